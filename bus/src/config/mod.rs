@@ -1,0 +1,175 @@
+//! `dropgate.toml`. Unknown keys are errors, and all errors come in one run.
+
+mod dev;
+mod route;
+mod section;
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use dropgate_schemas::Limits;
+
+use crate::kafka::check_property;
+pub use dev::DevServer;
+pub use route::{BUILT_IN_ROUTE, Route};
+use section::Section;
+
+pub const CONFIG_FILE: &str = "dropgate.toml";
+const BROKERS: &str = "bootstrap.servers";
+
+#[derive(Clone)]
+pub struct Config {
+    /// The config file's folder, or the current one.
+    pub folder: PathBuf,
+    pub contracts: PathBuf,
+    /// librdkafka properties. They hold secrets, which is why this type has no `Debug`.
+    pub kafka: BTreeMap<String, String>,
+    pub listen: SocketAddr,
+    /// `None` means the built-in registry.
+    pub registry_url: Option<String>,
+    pub limits: Limits,
+    /// The user's routes, then the built-in one.
+    pub routes: Vec<Route>,
+    /// Whether the broker is the embedded one, which has no transactions and no admin requests.
+    pub embedded: bool,
+}
+
+/// What the command line says about the config.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub file: Option<PathBuf>,
+    pub brokers: Option<String>,
+    pub contracts: Option<PathBuf>,
+}
+
+/// What a command needs from the config.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// No connection, so the secrets for one need not be set.
+    Offline,
+    /// The configured broker.
+    Configured,
+    /// The broker of a `dropgate dev` that runs in the folder, or else the configured one.
+    DevOrConfigured,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", problems.iter().map(|problem| format!("{}: {problem}", file.display())).collect::<Vec<_>>().join("\n"))]
+pub struct ConfigErrors {
+    pub file: PathBuf,
+    pub problems: Vec<String>,
+}
+
+impl Config {
+    /// Reads the named file, or else `dropgate.toml` if there is one.
+    pub fn load(overrides: &Overrides, scope: Scope) -> Result<Self, ConfigErrors> {
+        let file = overrides.file.clone().unwrap_or(CONFIG_FILE.into());
+        let fail = |problems| ConfigErrors { file: file.clone(), problems };
+        let text = match fs::read_to_string(&file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && overrides.file.is_none() => String::new(),
+            read => read.map_err(|error| fail(vec![format!("cannot be read: {error}")]))?,
+        };
+        let mut config = Self::parse(&text, file.parent().unwrap_or(Path::new("")), scope).map_err(fail)?;
+        if let Some(contracts) = &overrides.contracts {
+            config.contracts = contracts.clone();
+        }
+        if let Some(brokers) = &overrides.brokers {
+            config.kafka.insert(BROKERS.into(), brokers.clone());
+        } else if let Some(dev) = DevServer::find(&config.folder).filter(|_| scope == Scope::DevOrConfigured) {
+            config.use_embedded(&dev.brokers);
+            config.registry_url = Some(dev.registry_url);
+        }
+        Ok(config)
+    }
+
+    /// Paths in `text` are relative to `folder`.
+    pub fn parse(text: &str, folder: &Path, scope: Scope) -> Result<Self, Vec<String>> {
+        // The error's own text would quote the line, and with it any password there.
+        let table = text.parse::<toml::Table>().map_err(|error| {
+            let line =
+                error.span().and_then(|span| text.get(..span.start)).map_or(0, |before| before.matches('\n').count())
+                    + 1;
+            vec![format!("line {line}: {}", error.message())]
+        })?;
+        let problems = Default::default();
+        let mut top = Section::new(String::new(), table, &problems);
+        let contracts = folder.join(top.take::<String>("contracts").unwrap_or("contracts".into()));
+        let (mut kafka, mut registry) = (top.section("kafka"), top.section("registry"));
+        if scope == Scope::Offline {
+            kafka.skip();
+            registry.skip();
+        }
+        let config = Self {
+            folder: folder.into(),
+            contracts,
+            kafka: kafka_properties(kafka),
+            listen: listen_address(top.section("http")),
+            registry_url: registry_url(registry),
+            limits: limits(top.section("limits")),
+            routes: route::parse_all(&mut top),
+            embedded: false,
+        };
+        drop(top);
+        let problems = problems.into_inner();
+        if problems.is_empty() { Ok(config) } else { Err(problems) }
+    }
+
+    pub fn brokers(&self) -> &str {
+        self.kafka.get(BROKERS).map_or("", String::as_str)
+    }
+
+    /// Points at the embedded broker. The settings for a real one, such as SASL, do not apply to it.
+    pub fn use_embedded(&mut self, brokers: &str) {
+        self.kafka = BTreeMap::from([(BROKERS.into(), brokers.into())]);
+        self.embedded = true;
+    }
+}
+
+fn kafka_properties(mut section: Section<'_>) -> BTreeMap<String, String> {
+    let mut properties = section.take_all_as_text();
+    for (key, value) in &properties {
+        if let Err(problem) = check_property(key, value) {
+            section.problem(key, problem);
+        }
+    }
+    if let Some(brokers) = properties.remove("metadata.broker.list") {
+        properties.insert(BROKERS.into(), brokers);
+    }
+    properties.entry(BROKERS.into()).or_insert("localhost:9092".into());
+    properties
+}
+
+fn listen_address(mut section: Section<'_>) -> SocketAddr {
+    let resolve = |text: &str| text.to_socket_addrs().ok()?.next();
+    let listen = section.take_parsed("listen", "must be an address and a port, such as \"127.0.0.1:9470\"", resolve);
+    listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 9470)))
+}
+
+fn registry_url(mut section: Section<'_>) -> Option<String> {
+    section.take_parsed(
+        "url",
+        "must be an http:// address without a user or password, such as \"http://localhost:8081\"",
+        |text| {
+            let uri: ureq::http::Uri = text.parse().ok()?;
+            (uri.scheme_str() == Some("http") && !uri.authority()?.as_str().contains('@'))
+                .then(|| text.trim_end_matches('/').into())
+        },
+    )
+}
+
+fn limits(mut section: Section<'_>) -> Limits {
+    let default = Limits::default();
+    let limits = Limits {
+        max_bytes: section.take("max_bytes").unwrap_or(default.max_bytes),
+        max_depth: section.take("max_depth").unwrap_or(default.max_depth),
+        max_items: section.take("max_items").unwrap_or(default.max_items),
+        max_rule_steps: section.take("max_rule_steps").unwrap_or(default.max_rule_steps),
+    };
+    limits.problems().into_iter().for_each(|(key, problem)| section.problem(key, problem));
+    limits
+}
+
+#[cfg(test)]
+mod tests;

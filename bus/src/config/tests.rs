@@ -1,0 +1,77 @@
+use super::*;
+
+fn parse(text: &str) -> Result<Config, Vec<String>> {
+    Config::parse(text, Path::new("etc"), Scope::Configured)
+}
+
+fn problems(text: &str) -> Vec<String> {
+    parse(text).err().expect("the config is refused")
+}
+
+#[test]
+fn an_empty_config_has_one_route_and_the_built_in_one() {
+    let config = parse("").unwrap();
+    let routes: Vec<_> = config.routes.iter().map(|route| (route.staging.as_str(), route.group.as_str())).collect();
+    assert_eq!(routes, [("drops.staging", "dropgate.drops"), ("dropgate.staging", "dropgate.dropgate")]);
+    assert_eq!(config.contracts, Path::new("etc/contracts"));
+}
+
+#[test]
+fn kafka_properties_are_read_as_people_write_them() {
+    let config = parse(
+        "\u{feff}[kafka]\r\nbootstrap.servers = 'a:1'\r\n'linger.ms' = 7\r\n'client.id' = '$x ${CARGO_PKG_NAME}'",
+    )
+    .unwrap();
+    assert_eq!(
+        (config.brokers(), &*config.kafka["linger.ms"], &*config.kafka["client.id"]),
+        ("a:1", "7", "$x dropgate-bus")
+    );
+}
+
+#[test]
+fn all_errors_come_in_one_run() {
+    let found = problems(
+        "contract = 'c'\n[kafka]\n'boostrap.servers' = 'a'\n'isolation.level' = 'read_uncommitted'\n'sasl.password' = '${NO_SUCH_VARIABLE}'\n\
+         [http]\nlisten = '9470'\n[limits]\nmax_depth = 0\n[[route]]\nsnik = 's'\npartitions = 'many'\nretention = 'long'",
+    );
+    let causes = [
+        "did you mean `contracts`",
+        "kafka.boostrap.servers",
+        "kafka.isolation.level",
+        "NO_SUCH_VARIABLE",
+        "http.listen",
+        "limits.max_depth",
+        "did you mean `sink`",
+        "route[1].partitions",
+        "route[1].retention",
+    ];
+    assert!(
+        found.len() == causes.len() && causes.iter().all(|cause| found.iter().any(|problem| problem.contains(cause))),
+        "{found:#?}"
+    );
+}
+
+#[test]
+fn offline_commands_need_no_secrets() {
+    assert!(Config::parse("[kafka]\n'sasl.password' = '${NO_SUCH_VARIABLE}'", Path::new(""), Scope::Offline).is_ok());
+}
+
+#[test]
+fn a_syntax_error_does_not_quote_its_line() {
+    let found = problems("[kafka]\n'sasl.password' = hunter2");
+    assert!(found[0].starts_with("line 2") && !found[0].contains("hunter2"), "{found:?}");
+}
+
+#[test]
+fn topics_that_form_a_cycle_are_refused_and_a_chain_is_not() {
+    let chain = "[[route]]\nname = 'a'\nsink = 'b.staging'\n[[route]]\nname = 'b'\n";
+    assert!(parse(chain).is_ok());
+    for text in [
+        &format!("{chain}sink = 'a.staging'"),
+        "[[route]]\nsink = 'drops.staging'",
+        "[[route]]\ndead = 'drops.staging'",
+    ] {
+        assert!(problems(text).iter().all(|problem| problem.contains("a cycle")), "{text}");
+    }
+    assert!(problems("[[route]]\ndead = 'drops.sink'")[0].contains("as the sink topic of `drops` and the dead topic"));
+}

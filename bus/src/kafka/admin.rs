@@ -1,0 +1,184 @@
+//! Looking at topics, and creating them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_executor::block_on;
+use rdkafka::admin::{
+    self, AdminClient, AdminOptions, NewPartitions, ResourceSpecifier, TopicReplication, TopicResult,
+};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::metadata::Metadata;
+
+use super::settings::{self, REQUEST_TIMEOUT};
+use crate::error::Doing;
+use crate::{BusError, Config};
+
+const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TopicLayout {
+    /// By partition: whether it has a leader.
+    pub led: Vec<bool>,
+    pub replicas: usize,
+}
+
+impl TopicLayout {
+    pub fn partitions(&self) -> usize {
+        self.led.len()
+    }
+}
+
+/// `None` if the topic does not exist.
+pub(super) fn layout_of(metadata: &Metadata, name: &str) -> Result<Option<TopicLayout>, BusError> {
+    let Some(topic) = metadata.topics().iter().find(|topic| topic.name() == name) else { return Ok(None) };
+    match topic.error().map(RDKafkaErrorCode::from) {
+        Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic) => return Ok(None),
+        Some(code) => return Err(code).doing(format_args!("look up {name}")),
+        None => {}
+    }
+    let mut partitions: Vec<_> = topic.partitions().iter().collect();
+    partitions.sort_by_key(|partition| partition.id());
+    let replicas = partitions.first().map_or(0, |partition| partition.replicas().len());
+    Ok(Some(TopicLayout { led: partitions.iter().map(|partition| partition.leader() >= 0).collect(), replicas }))
+}
+
+/// The settings of a topic that decide what it takes and keeps.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicSettings {
+    pub max_bytes: usize,
+    pub compacted: bool,
+    pub unclean_election: bool,
+    /// How far a record's timestamp may lie behind the broker's clock, and ahead of it, in milliseconds.
+    pub timestamp_bounds: (i64, i64),
+}
+
+impl Default for TopicSettings {
+    /// Kafka's own defaults.
+    fn default() -> Self {
+        Self {
+            max_bytes: 1_048_588,
+            compacted: false,
+            unclean_election: false,
+            timestamp_bounds: (i64::MAX, 3_600_000),
+        }
+    }
+}
+
+impl TopicSettings {
+    /// The size of a batch that the topic surely takes. A broker refuses a larger one whole, and it is not split.
+    pub fn batch_bytes(&self) -> usize {
+        (self.max_bytes - self.max_bytes / 16).clamp(1, 1_000_000)
+    }
+}
+
+pub struct NewTopic {
+    pub name: String,
+    pub partitions: i32,
+    pub replicas: i32,
+    pub settings: Vec<(&'static str, String)>,
+}
+
+pub struct Admin {
+    client: AdminClient<DefaultClientContext>,
+    brokers: String,
+    embedded: bool,
+}
+
+impl Admin {
+    pub fn connect(config: &Config) -> Result<Self, BusError> {
+        let client = settings::admin(config).create().doing("create a Kafka client")?;
+        Ok(Self { client, brokers: config.brokers().into(), embedded: config.embedded })
+    }
+
+    fn metadata(&self, topic: &str) -> Result<Metadata, BusError> {
+        self.client
+            .inner()
+            .fetch_metadata(Some(topic), METADATA_TIMEOUT)
+            .doing(format_args!("reach Kafka at {}", self.brokers))
+    }
+
+    /// How many brokers the cluster of `topic` has.
+    pub fn broker_count(&self, topic: &str) -> Result<usize, BusError> {
+        Ok(self.metadata(topic)?.brokers().len())
+    }
+
+    /// `None` if the topic does not exist.
+    pub fn layout(&self, topic: &str) -> Result<Option<TopicLayout>, BusError> {
+        layout_of(&self.metadata(topic)?, topic)
+    }
+
+    /// Whether the partition has deleted its first records.
+    pub fn is_trimmed(&self, topic: &str, partition: i32) -> Result<bool, BusError> {
+        Ok(self
+            .client
+            .inner()
+            .fetch_watermarks(topic, partition, METADATA_TIMEOUT)
+            .doing(format_args!("read the offsets of {topic}"))?
+            .0
+            > 0)
+    }
+
+    pub fn settings(&self, topic: &str) -> Result<TopicSettings, BusError> {
+        if self.embedded {
+            return Ok(TopicSettings::default());
+        }
+        let action = format!("read the settings of {topic}");
+        let described =
+            block_on(self.client.describe_configs([&ResourceSpecifier::Topic(topic)], &options())).doing(&action)?;
+        let entries = described.into_iter().flatten().flat_map(|resource| resource.entries);
+        let values: HashMap<String, String> = entries.filter_map(|entry| Some((entry.name, entry.value?))).collect();
+        // The client drops the cause of a refusal, and gives no entries.
+        let max_bytes = values.get("max.message.bytes").and_then(|value| value.parse().ok());
+        let max_bytes =
+            max_bytes.ok_or("the topic is not there, or the DescribeConfigs permission is missing").doing(&action)?;
+        let is = |key: &str, word: &str| values.get(key).is_some_and(|value| value.contains(word));
+        let bound = |key: &str| {
+            values
+                .get(key)
+                .filter(|_| is("message.timestamp.type", "CreateTime"))
+                .and_then(|value| value.parse().ok())
+                .unwrap_or(i64::MAX)
+        };
+        Ok(TopicSettings {
+            max_bytes,
+            compacted: is("cleanup.policy", "compact"),
+            unclean_election: is("unclean.leader.election.enable", "true"),
+            timestamp_bounds: (bound("message.timestamp.before.max.ms"), bound("message.timestamp.after.max.ms")),
+        })
+    }
+
+    /// A topic that another gate has just created counts as created.
+    pub fn create(&self, topics: &[NewTopic]) -> Result<(), BusError> {
+        let requests: Vec<_> = (topics.iter())
+            .map(|topic| {
+                let request =
+                    admin::NewTopic::new(&topic.name, topic.partitions, TopicReplication::Fixed(topic.replicas));
+                topic.settings.iter().fold(request, |request, (key, value)| request.set(key, value))
+            })
+            .collect();
+        all_done(
+            block_on(self.client.create_topics(&requests, &options())),
+            "create",
+            RDKafkaErrorCode::TopicAlreadyExists,
+        )
+    }
+
+    /// A topic that has that many partitions already counts as grown.
+    pub fn grow(&self, topic: &str, partitions: usize) -> Result<(), BusError> {
+        let grown = block_on(self.client.create_partitions([&NewPartitions::new(topic, partitions)], &options()));
+        all_done(grown, "add partitions to", RDKafkaErrorCode::InvalidPartitions)
+    }
+}
+
+fn options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(2 * REQUEST_TIMEOUT)).operation_timeout(Some(REQUEST_TIMEOUT))
+}
+
+fn all_done(results: KafkaResult<Vec<TopicResult>>, action: &str, harmless: RDKafkaErrorCode) -> Result<(), BusError> {
+    results.doing(format_args!("{action} topics"))?.into_iter().try_for_each(|result| match result {
+        Err((topic, code)) if code != harmless => Err(code).doing(format_args!("{action} {topic}")),
+        _ => Ok(()),
+    })
+}

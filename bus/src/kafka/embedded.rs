@@ -1,0 +1,41 @@
+//! librdkafka's in-memory cluster, for trying things. It has no real transactions and keeps 5 MiB a partition.
+
+use std::sync::mpsc;
+
+use rdkafka::mocking::MockCluster;
+
+use crate::error::Doing;
+use crate::{BusError, Route};
+
+/// Runs until it is dropped.
+pub struct EmbeddedBroker {
+    pub address: String,
+    _keep_alive: mpsc::Sender<()>,
+}
+
+impl EmbeddedBroker {
+    /// Starts a broker on loopback with the topics of `routes`. It takes no admin requests later.
+    pub fn start(routes: &[Route]) -> Result<Self, BusError> {
+        let topics: Vec<_> = routes
+            .iter()
+            .flat_map(|route| route.topics().map(|(_, topic)| (topic.to_owned(), route.partitions)))
+            .collect();
+        let ((keep_alive, dropped), (started, address)) = (mpsc::channel(), mpsc::channel());
+        // The cluster cannot move between threads.
+        std::thread::spawn(move || {
+            let cluster = MockCluster::new(1);
+            let ready = cluster.as_ref().map_err(Clone::clone).and_then(|cluster| {
+                let mut created = std::collections::HashSet::new();
+                let mut new_topics = topics.iter().filter(|(topic, _)| created.insert(topic));
+                new_topics
+                    .try_for_each(|(topic, partitions)| cluster.create_topic(topic, *partitions, 1))
+                    .map(|()| cluster.bootstrap_servers())
+            });
+            if started.send(ready).is_ok() {
+                dropped.recv().unwrap_or_default();
+            }
+        });
+        let action = "start the embedded broker";
+        Ok(Self { address: address.recv().doing(action)?.doing(action)?, _keep_alive: keep_alive })
+    }
+}

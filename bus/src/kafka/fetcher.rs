@@ -1,0 +1,257 @@
+//! Fetches one topic's records in batches, from a queue apart from the group's events.
+//!
+//! A rebalance therefore happens only where the caller asks for events, never in the middle of a transaction.
+
+use std::collections::VecDeque;
+use std::ffi::CString;
+use std::ptr::{self, NonNull};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList, bindings as c};
+
+use super::Record;
+use super::settings::REQUEST_TIMEOUT;
+use crate::BusError;
+use crate::error::Doing;
+
+const BATCH: usize = 256;
+
+pub enum Fetched {
+    Record(Record),
+    /// Everything before `offset` has been delivered. Markers and aborted records take offsets too.
+    End {
+        partition: i32,
+        offset: i64,
+    },
+    /// The records at the partition's position no longer exist.
+    Gone {
+        partition: i32,
+    },
+    /// What follows in the partition may have been skipped.
+    Error {
+        partition: i32,
+        cause: String,
+    },
+}
+
+/// What the client's callbacks have to tell.
+#[derive(Default)]
+pub(super) struct Events {
+    /// Partitions that the group has offered, and that wait for [`Fetcher::assign`].
+    pub offered: Option<Vec<i32>>,
+    pub revoked: bool,
+    pub closing: bool,
+    pub last_error: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Callbacks(Mutex<Events>);
+
+impl Callbacks {
+    pub fn events(&self) -> std::sync::MutexGuard<'_, Events> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ClientContext for Callbacks {
+    fn error(&self, error: KafkaError, reason: &str) {
+        // The summary "all brokers are down" would hide why.
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            self.events().last_error = Some(reason.into());
+        }
+    }
+}
+
+impl ConsumerContext for Callbacks {
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
+        let mut events = self.events();
+        if kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS && !events.closing {
+            events.offered = Some(partitions.elements().iter().map(|element| element.partition()).collect());
+        } else {
+            (events.offered, events.revoked) = (None, true);
+            drop(events);
+            // Fails only in a client that is finished, which the next poll reports.
+            consumer.unassign().unwrap_or_default();
+        }
+    }
+}
+
+/// A consumer and its queues, which have to go before it does.
+pub(super) struct Client {
+    pub consumer: BaseConsumer<Callbacks>,
+    records: NonNull<c::rd_kafka_queue_t>,
+    partition_queues: Mutex<Vec<(i32, NonNull<c::rd_kafka_queue_t>)>>,
+}
+
+// SAFETY: librdkafka's queues are thread-safe.
+unsafe impl Send for Client {}
+// SAFETY: as above.
+unsafe impl Sync for Client {}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.consumer.context().events().closing = true;
+        // Also answers an offer that is still open, without which closing would wait for ever.
+        self.consumer.unassign().unwrap_or_default();
+        // SAFETY: the handles are ours, and the consumer is still there.
+        unsafe {
+            for (_, queue) in self.partition_queues.get_mut().unwrap_or_else(PoisonError::into_inner).drain(..) {
+                c::rd_kafka_queue_forward(queue.as_ptr(), ptr::null_mut());
+                c::rd_kafka_queue_destroy(queue.as_ptr());
+            }
+            c::rd_kafka_queue_destroy(self.records.as_ptr());
+        }
+    }
+}
+
+pub(super) struct Fetcher {
+    buffer: VecDeque<Record>,
+    pub client: Arc<Client>,
+    pub topic: String,
+}
+
+impl Fetcher {
+    pub fn new(settings: &ClientConfig, topic: &str) -> Result<Self, BusError> {
+        let consumer: BaseConsumer<Callbacks> =
+            settings.create_with_context(Callbacks::default()).doing("create a Kafka consumer")?;
+        // SAFETY: the client is live.
+        let records = NonNull::new(unsafe { c::rd_kafka_queue_new(consumer.client().native_ptr()) })
+            .ok_or("no memory")
+            .doing("create a queue")?;
+        Ok(Self {
+            buffer: VecDeque::new(),
+            client: Arc::new(Client { consumer, records, partition_queues: Mutex::default() }),
+            topic: topic.into(),
+        })
+    }
+
+    pub fn list(&self, offsets: impl IntoIterator<Item = (i32, i64)>) -> Result<TopicPartitionList, BusError> {
+        let mut list = TopicPartitionList::new();
+        for (partition, offset) in offsets {
+            list.add_partition_offset(&self.topic, partition, Offset::Offset(offset)).doing("list offsets")?;
+        }
+        Ok(list)
+    }
+
+    /// Starts to fetch exactly these partitions, at these offsets.
+    pub fn assign(&mut self, starts: &[(i32, i64)]) -> Result<(), BusError> {
+        let (client, topic) = (&self.client, CString::new(&*self.topic).doing("name the topic")?);
+        let mut queues = client.partition_queues.lock().unwrap_or_else(PoisonError::into_inner);
+        for &(partition, _) in starts {
+            if queues.iter().all(|(known, _)| *known != partition) {
+                // SAFETY: the client is live.
+                let queue = unsafe {
+                    c::rd_kafka_queue_get_partition(client.consumer.client().native_ptr(), topic.as_ptr(), partition)
+                };
+                queues.push((
+                    partition,
+                    NonNull::new(queue).ok_or("no such partition").doing("open a partition's queue")?,
+                ));
+            }
+        }
+        // SAFETY: both queues are ours.
+        queues
+            .iter()
+            .for_each(|(_, queue)| unsafe { c::rd_kafka_queue_forward(queue.as_ptr(), client.records.as_ptr()) });
+        self.buffer.clear();
+        let list = self.list(starts.iter().copied())?;
+        // A pause outlasts an assignment.
+        client
+            .consumer
+            .resume(&list)
+            .and_then(|()| client.consumer.assign(&list))
+            .doing(format_args!("start to read {}", self.topic))
+    }
+
+    pub fn discard_buffered(&mut self, partition: Option<i32>) {
+        self.buffer.retain(|record| partition.is_some_and(|partition| record.partition() != partition));
+    }
+
+    /// Serves the client's callbacks. Fails only if the client is finished.
+    pub fn serve_events(&self) -> Result<(), BusError> {
+        loop {
+            match self.client.consumer.poll(Duration::ZERO) {
+                None => return Ok(()),
+                Some(Ok(_)) => return Err(BusError("a record arrived outside its queue".into())),
+                Some(Err(KafkaError::MessageConsumptionFatal(code))) => {
+                    let cause =
+                        self.client.consumer.client().fatal_error().map_or(code.to_string(), |(_, cause)| cause);
+                    return Err(BusError(format!("the consumer of {} is finished: {cause}", self.topic)));
+                }
+                Some(Err(_)) => {}
+            }
+        }
+    }
+
+    /// The lowest offset, and the one after the last that a `read_committed` reader can see.
+    pub fn watermarks(&self, partition: i32, timeout: Duration) -> Result<(i64, i64), BusError> {
+        self.client
+            .consumer
+            .fetch_watermarks(&self.topic, partition, timeout)
+            .doing(format_args!("read the offsets of {}/{partition}", self.topic))
+    }
+
+    pub fn partition_count(&self) -> Result<usize, BusError> {
+        let metadata =
+            self.client.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT / 2).map_err(|error| {
+                self.serve_events().unwrap_or_default();
+                BusError(format!(
+                    "cannot reach Kafka: {}",
+                    self.client.consumer.context().events().last_error.take().unwrap_or(error.to_string())
+                ))
+            })?;
+        let layout = super::admin::layout_of(&metadata, &self.topic)?;
+        let missing = || BusError(format!("the topic {} does not exist; `dropgate gate` creates it", self.topic));
+        Ok(layout.ok_or_else(missing)?.partitions())
+    }
+
+    /// The next thing fetched, waiting at most `wait` for it.
+    #[inline]
+    pub fn next(&mut self, wait: Duration) -> Option<Fetched> {
+        if self.buffer.is_empty() {
+            self.refill(BATCH, Duration::ZERO);
+        }
+        // A batch would wait until it is full.
+        if self.buffer.is_empty() && !wait.is_zero() {
+            self.refill(1, wait);
+        }
+        let record = self.buffer.pop_front()?;
+        let partition = record.partition();
+        Some(match record.error() {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(record),
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End { partition, offset: record.offset() },
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET => Fetched::Gone { partition },
+            error => {
+                let detail = String::from_utf8_lossy(record.value().unwrap_or_default());
+                Fetched::Error {
+                    partition,
+                    cause: format!(
+                        "cannot fetch {}/{partition}: {}: {detail}",
+                        self.topic,
+                        RDKafkaErrorCode::from(error)
+                    ),
+                }
+            }
+        })
+    }
+
+    fn refill(&mut self, most: usize, wait: Duration) {
+        let mut messages = [ptr::null_mut(); BATCH];
+        // SAFETY: the queue is ours, and the array has room for `most`.
+        let count = unsafe {
+            c::rd_kafka_consume_batch_queue(
+                self.client.records.as_ptr(),
+                wait.as_millis() as i32,
+                messages.as_mut_ptr(),
+                most,
+            )
+        };
+        let messages = messages[..count.max(0) as usize].iter().filter_map(|message| NonNull::new(*message));
+        // SAFETY: each message was just handed to us.
+        self.buffer.extend(messages.map(|message| unsafe { Record::own(message, self.client.clone()) }));
+    }
+}

@@ -1,0 +1,104 @@
+//! Record headers as librdkafka holds them: order, repeats, nulls and names that are not text all survive.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::{self, NonNull};
+
+use rdkafka::bindings as c;
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
+
+/// # Safety
+/// `start` is null, or points to `length` bytes that stay unchanged for `'a`.
+pub(super) unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise.
+    (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), length) })
+}
+
+/// Each header's name, up to any NUL in it, and its value.
+///
+/// # Safety
+/// `list` is null, or a header list that stays unchanged for `'a`.
+pub(super) unsafe fn entries<'a>(
+    list: *const c::rd_kafka_headers_t,
+) -> impl Iterator<Item = (&'a CStr, Option<&'a [u8]>)> {
+    (0..).map_while(move |index| {
+        let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: the list is live, and on success the three outputs point into it.
+        unsafe {
+            (!list.is_null() && c::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut length) == OK)
+                .then(|| (CStr::from_ptr(name), bytes(value, length)))
+        }
+    })
+}
+
+/// The headers of a record that is about to be sent.
+pub struct Headers(NonNull<c::rd_kafka_headers_t>);
+
+impl Default for Headers {
+    fn default() -> Self {
+        // SAFETY: takes no pointer.
+        Self::own(unsafe { c::rd_kafka_headers_new(1) })
+    }
+}
+
+impl Headers {
+    fn own(list: *mut c::rd_kafka_headers_t) -> Self {
+        Self(NonNull::new(list).expect("librdkafka aborts rather than fail to allocate"))
+    }
+
+    /// A copy of `list` without the headers whose names start with `prefix`.
+    ///
+    /// # Safety
+    /// `list` is null or a live header list.
+    pub(super) unsafe fn copy_without(list: *const c::rd_kafka_headers_t, prefix: &str) -> Self {
+        if list.is_null() {
+            return Self::default();
+        }
+        // SAFETY: the caller's promise.
+        let (copy, all) = unsafe { (Self::own(c::rd_kafka_headers_copy(list)), entries(list)) };
+        // Each removal scans the list, so a record stuffed with such names is rebuilt instead.
+        let mut unwanted = all.map(|(name, _)| name).filter(|name| name.to_bytes().starts_with(prefix.as_bytes()));
+        for name in unwanted.by_ref().take(16) {
+            // SAFETY: the copy is ours, and the name lives in the original.
+            unsafe { c::rd_kafka_header_remove(copy.as_ptr(), name.as_ptr()) };
+        }
+        if unwanted.next().is_some() {
+            let mut rebuilt = Self::default();
+            // SAFETY: the caller's promise.
+            let kept = unsafe { entries(list) }.filter(|(name, _)| !name.to_bytes().starts_with(prefix.as_bytes()));
+            kept.for_each(|(name, value)| rebuilt.add_raw(name.to_bytes(), value));
+            return rebuilt;
+        }
+        copy
+    }
+
+    #[inline]
+    pub fn add(&mut self, name: &str, value: &[u8]) {
+        self.add_raw(name.as_bytes(), Some(value));
+    }
+
+    #[inline]
+    pub fn add_raw(&mut self, name: &[u8], value: Option<&[u8]>) {
+        let (start, length) = value.map_or((ptr::null(), 0), |value| (value.as_ptr(), value.len()));
+        // SAFETY: the list is ours, and both slices are copied. Only a read-only list refuses.
+        unsafe {
+            c::rd_kafka_header_add(
+                self.0.as_ptr(),
+                name.as_ptr().cast(),
+                name.len() as isize,
+                start.cast(),
+                length as isize,
+            )
+        };
+    }
+
+    pub(super) fn as_ptr(&self) -> *mut c::rd_kafka_headers_t {
+        self.0.as_ptr()
+    }
+}
+
+impl Drop for Headers {
+    fn drop(&mut self) {
+        // SAFETY: the list is ours. One that librdkafka has taken over is forgotten, not dropped.
+        unsafe { c::rd_kafka_headers_destroy(self.0.as_ptr()) }
+    }
+}

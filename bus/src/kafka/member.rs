@@ -1,0 +1,166 @@
+//! A gate's seat in a route's consumer group.
+
+use std::ffi::CString;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{CommitMode, Consumer, ConsumerGroupMetadata};
+use rdkafka::{Offset, bindings as c};
+
+use super::fetcher::{Fetched, Fetcher};
+use super::settings::{self, REQUEST_TIMEOUT};
+use crate::error::Doing;
+use crate::{BusError, Config, Route};
+
+pub enum GroupEvent {
+    /// All partitions are gone, with everything fetched from them.
+    Revoked,
+    /// Answer with [`Member::start`].
+    Offered(Vec<i32>),
+}
+
+pub struct Member {
+    pub(super) fetcher: Fetcher,
+    /// Taken with the assignment, and never refreshed: a commit under a later generation would pass for partitions
+    /// that another gate has had in between.
+    pub(super) generation: Option<ConsumerGroupMetadata>,
+    subscribed: bool,
+}
+
+impl Member {
+    /// Joins as a static member, so that a restart under the same `id` resumes without a rebalance.
+    pub fn join(config: &Config, route: &Route, id: &str) -> Result<Self, BusError> {
+        let fetcher =
+            Fetcher::new(settings::consumer(config, &route.group, &[]).set("group.instance.id", id), &route.staging)?;
+        let member = Self { fetcher, generation: None, subscribed: !config.embedded };
+        if member.subscribed {
+            member.subscribe()?;
+        } else {
+            // The embedded broker has one gate, and would keep it waiting for seconds for others to join.
+            let all = (0..member.fetcher.partition_count()? as i32).collect();
+            member.fetcher.client.consumer.context().events().offered = Some(all);
+        }
+        Ok(member)
+    }
+
+    fn subscribe(&self) -> Result<(), BusError> {
+        self.fetcher.client.consumer.subscribe(&[&self.fetcher.topic]).doing("join the consumer group")
+    }
+
+    /// Call this only between transactions.
+    pub fn next_event(&mut self) -> Result<Option<GroupEvent>, BusError> {
+        self.fetcher.serve_events()?;
+        let client = self.fetcher.client.clone();
+        let mut events = client.consumer.context().events();
+        if std::mem::take(&mut events.revoked) {
+            self.fetcher.discard_buffered(None);
+            self.generation = None;
+            return Ok(Some(GroupEvent::Revoked));
+        }
+        let offered = events.offered.take();
+        if offered.is_some() {
+            self.generation = client.consumer.group_metadata();
+        }
+        Ok(offered.map(GroupEvent::Offered))
+    }
+
+    /// The last error that the client reported, once.
+    pub fn take_error(&self) -> Option<String> {
+        self.fetcher.client.consumer.context().events().last_error.take()
+    }
+
+    /// The group's offsets. This waits for a transaction that a former owner has left open.
+    pub fn committed(&self, partitions: &[i32]) -> Result<Vec<Option<i64>>, BusError> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let asked = self.fetcher.list(partitions.iter().map(|partition| (*partition, 0)))?;
+        let found =
+            self.fetcher.client.consumer.committed_offsets(asked, REQUEST_TIMEOUT).doing("read the group's offsets")?;
+        let offset_of = |partition: &i32| {
+            let element = found
+                .find_partition(&self.fetcher.topic, *partition)
+                .ok_or("no answer")
+                .doing("read the group's offsets")?;
+            element.error().doing("read the group's offsets")?;
+            Ok(if let Offset::Offset(offset) = element.offset() { Some(offset) } else { None })
+        };
+        partitions.iter().map(offset_of).collect()
+    }
+
+    /// The lowest offset, and the one after the last that a `read_committed` reader can see.
+    pub fn watermarks(&self, partition: i32) -> Result<(i64, i64), BusError> {
+        self.fetcher.watermarks(partition, Duration::from_secs(2))
+    }
+
+    /// The partition's end as of the last fetch.
+    pub fn known_end(&self, partition: i32) -> Option<i64> {
+        let (topic, mut low, mut high) = (CString::new(&*self.fetcher.topic).ok()?, -1, -1);
+        // SAFETY: the client is live. On failure the outputs stay negative.
+        unsafe {
+            c::rd_kafka_get_watermark_offsets(
+                self.fetcher.client.consumer.client().native_ptr(),
+                topic.as_ptr(),
+                partition,
+                &mut low,
+                &mut high,
+            )
+        };
+        (high >= 0).then_some(high)
+    }
+
+    pub fn start(&mut self, offsets: &[(i32, i64)]) -> Result<(), BusError> {
+        self.fetcher.assign(offsets)
+    }
+
+    #[inline]
+    pub fn fetch(&mut self, wait: Duration) -> Option<Fetched> {
+        self.fetcher.next(wait)
+    }
+
+    /// Nothing more comes from the partition until it is resumed.
+    pub fn hold(&mut self, partition: i32) -> Result<(), BusError> {
+        self.fetcher.discard_buffered(Some(partition));
+        self.fetcher.client.consumer.pause(&self.fetcher.list([(partition, 0)])?).doing("pause a partition")
+    }
+
+    pub fn resume(&mut self, partition: i32, offset: i64) -> Result<(), BusError> {
+        let (consumer, list) = (&self.fetcher.client.consumer, self.fetcher.list([(partition, offset)])?);
+        let sought = consumer.resume(&list).and_then(|()| consumer.seek_partitions(list, REQUEST_TIMEOUT));
+        sought
+            .and_then(|list| list.elements().iter().try_for_each(|element| element.error()))
+            .doing("resume a partition")
+    }
+
+    pub(super) fn commit_plainly(&self, offsets: &[(i32, i64)]) -> Result<(), BusError> {
+        self.fetcher
+            .client
+            .consumer
+            .commit(&self.fetcher.list(offsets.iter().copied())?, CommitMode::Sync)
+            .doing("commit offsets")
+    }
+
+    /// Makes the group share out its partitions anew.
+    pub fn rebalance(&mut self) -> Result<(), BusError> {
+        self.leave();
+        self.subscribe()
+    }
+
+    /// Gives the partitions to the other gates now. A static member that just closes keeps them until it times out.
+    pub fn leave(&mut self) {
+        if !self.subscribed {
+            return;
+        }
+        self.fetcher.client.consumer.unsubscribe();
+        let (consumer, deadline) = (&self.fetcher.client.consumer, Instant::now() + Duration::from_secs(1));
+        while self.generation.is_some() && !consumer.context().events().revoked && Instant::now() < deadline {
+            consumer.poll(Duration::from_millis(5));
+        }
+        // The request to leave follows the revocation, unless the client is closing by then.
+        consumer.poll(Duration::from_millis(50));
+    }
+
+    /// Closes the client, waiting at most `patience` for that.
+    pub fn close(self, patience: Duration) {
+        super::close_within(self, patience);
+    }
+}

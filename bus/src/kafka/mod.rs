@@ -1,0 +1,34 @@
+//! The only shipped code that constructs a Kafka client.
+//!
+//! Records and headers go through librdkafka's C interface. The Rust wrapper panics on a header name that is not
+//! UTF-8, and it has no batch fetch.
+
+mod admin;
+mod embedded;
+mod fetcher;
+mod headers;
+mod member;
+mod outbox;
+mod record;
+mod scan;
+mod sender;
+mod settings;
+
+pub use admin::{Admin, NewTopic, TopicLayout, TopicSettings};
+pub use embedded::EmbeddedBroker;
+pub use fetcher::Fetched;
+pub use headers::Headers;
+pub use member::{GroupEvent, Member};
+pub use outbox::{Outbox, Outgoing, SendError, Topic};
+pub use record::Record;
+pub use scan::{Scan, ScanRange};
+pub use sender::{Delivery, Sender};
+pub(crate) use settings::check_property;
+
+/// Closing a client can block for long when its broker is gone, so it happens on a thread of its own.
+/// This waits for it, but no longer than `patience`.
+fn close_within<T: Send + 'static>(client: T, patience: std::time::Duration) {
+    let (closed, wait) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || drop((client, closed)));
+    wait.recv_timeout(patience).unwrap_or_default();
+}

@@ -1,0 +1,252 @@
+//! The gate's producer: records and staging offsets in one transaction.
+
+use std::ffi::{CString, c_void};
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::bindings::{self as c, rd_kafka_vtype_t::*};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
+use rdkafka::util::Timeout;
+use rdkafka::{ClientContext, Message};
+
+use super::settings::{self, REQUEST_TIMEOUT};
+use super::{Headers, Member};
+use crate::error::Doing;
+use crate::{BusError, Config};
+
+/// "This record is bad" and "the system is broken" are different things.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SendError {
+    /// The broker refused a batch for what it holds, and says the same of each record in it.
+    #[error("the broker of {topic} refuses a record: {cause}")]
+    Refused { topic: String, cause: &'static str },
+    #[error(transparent)]
+    Broken(#[from] BusError),
+}
+
+impl SendError {
+    fn new(topic: &str, code: RDKafkaErrorCode) -> Self {
+        let cause = match code {
+            RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge => {
+                "it needs to fit the topic's max.message.bytes"
+            }
+            RDKafkaErrorCode::InvalidTimestamp => "it needs a timestamp within the topic's bounds",
+            RDKafkaErrorCode::InvalidRecord => "it needs to be valid for the topic; a compacted one needs a key",
+            _ => return Self::Broken(BusError(format!("cannot write to {topic}: {code}"))),
+        };
+        Self::Refused { topic: topic.into(), cause }
+    }
+}
+
+/// A topic that an [`Outbox`] writes to.
+#[derive(Clone, Copy, Debug)]
+pub struct Topic(usize);
+
+pub struct Outgoing<'a> {
+    pub topic: Topic,
+    pub partition: i32,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    /// `None` means now.
+    pub timestamp: Option<i64>,
+    pub headers: Headers,
+}
+
+/// Keeps the first failed delivery; the others only follow from it.
+#[derive(Default)]
+struct Reports(Mutex<Option<SendError>>);
+
+impl ClientContext for Reports {
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!(%error, reason, "producer error");
+    }
+}
+
+impl ProducerContext for Reports {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, report: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, record)) = report {
+            let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail);
+            self.0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .get_or_insert_with(|| SendError::new(record.topic(), code));
+        }
+    }
+}
+
+/// After any error, drop it and open another: that aborts what it left open, and is the one recovery that always works.
+pub struct Outbox {
+    producer: ManuallyDrop<Arc<BaseProducer<Reports>>>,
+    topics: Vec<(String, NonNull<c::rd_kafka_topic_t>)>,
+    transactional: bool,
+}
+
+// SAFETY: librdkafka's topic handles are thread-safe.
+unsafe impl Send for Outbox {}
+
+impl Outbox {
+    /// Fences every earlier producer with this `id`. No batch of several records grows past `batch_bytes`.
+    pub fn open(config: &Config, id: &str, batch_bytes: usize) -> Result<Self, BusError> {
+        let mut settings = settings::producer(
+            config,
+            &[
+                ("transaction.timeout.ms", "10000"),
+                // A commit sends at once; this only lets batches fill under a backlog.
+                ("linger.ms", "20"),
+                // Re-bootstrapping hangs a transactional producer when its only broker restarts.
+                ("metadata.recovery.strategy", "none"),
+            ],
+        );
+        let batch_bytes =
+            settings.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(usize::MAX).min(batch_bytes);
+        settings.set("batch.size", batch_bytes.to_string()).set("delivery.report.only.error", "true");
+        // The caller bounds each transaction. A full queue would only be one more way to fail.
+        settings
+            .set("queue.buffering.max.messages", "0")
+            .set("queue.buffering.max.kbytes", "2147483647")
+            .set("message.max.bytes", "1000000000");
+        if !config.embedded {
+            settings.set("transactional.id", id);
+        }
+        let producer = Arc::new(settings.create_with_context(Reports::default()).doing("create a Kafka producer")?);
+        let outbox =
+            Self { producer: ManuallyDrop::new(producer), topics: Vec::new(), transactional: !config.embedded };
+        if outbox.transactional {
+            outbox.producer.init_transactions(REQUEST_TIMEOUT).doing("start transactions")?;
+        }
+        Ok(outbox)
+    }
+
+    pub fn topic(&mut self, name: &str) -> Result<Topic, BusError> {
+        let c_name = CString::new(name).doing("name a topic")?;
+        // SAFETY: the client is live.
+        let handle =
+            unsafe { c::rd_kafka_topic_new(self.producer.client().native_ptr(), c_name.as_ptr(), ptr::null_mut()) };
+        self.topics.push((
+            name.into(),
+            NonNull::new(handle).ok_or("librdkafka refuses its settings").doing(format_args!("open {name}"))?,
+        ));
+        // Otherwise the first record waits up to a second for the topic's leaders to be looked up.
+        self.producer.client().fetch_metadata(Some(name), REQUEST_TIMEOUT).doing(format_args!("look up {name}"))?;
+        Ok(Topic(self.topics.len() - 1))
+    }
+
+    pub fn begin(&self) -> Result<(), BusError> {
+        if self.transactional { self.producer.begin_transaction().doing("begin a transaction") } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn send(&self, record: Outgoing<'_>) -> Result<(), SendError> {
+        let raw = |bytes: Option<&[u8]>| {
+            bytes.map_or((ptr::null::<c_void>(), 0), |bytes| (bytes.as_ptr().cast(), bytes.len()))
+        };
+        let ((key, key_length), (value, value_length), (name, topic)) =
+            (raw(record.key), raw(record.value), &self.topics[record.topic.0]);
+        // SAFETY: each tag is followed by the types that rdkafka.h gives for it. Key and value are copied.
+        #[rustfmt::skip]
+        let outcome = unsafe {
+            c::rd_kafka_producev(
+                self.producer.client().native_ptr(),
+                RD_KAFKA_VTYPE_RKT, topic.as_ptr(),
+                RD_KAFKA_VTYPE_PARTITION, record.partition,
+                RD_KAFKA_VTYPE_MSGFLAGS, c::RD_KAFKA_MSG_F_COPY,
+                RD_KAFKA_VTYPE_KEY, key, key_length,
+                RD_KAFKA_VTYPE_VALUE, value, value_length,
+                RD_KAFKA_VTYPE_TIMESTAMP, record.timestamp.unwrap_or(0),
+                RD_KAFKA_VTYPE_HEADERS, record.headers.as_ptr(),
+                RD_KAFKA_VTYPE_END,
+            )
+        };
+        if outcome != OK {
+            // A transaction that has failed refuses further records. The cause is in a delivery report.
+            return Err(self.failed_delivery().unwrap_or_else(|| SendError::new(name, outcome.into())));
+        }
+        std::mem::forget(record.headers);
+        Ok(())
+    }
+
+    fn failed_delivery(&self) -> Option<SendError> {
+        // Each poll serves one event.
+        for _ in 0..self.producer.in_flight_count().min(8) {
+            self.producer.poll(Duration::ZERO);
+        }
+        self.producer.context().0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Waits until the broker has taken all that was sent, or refused some of it.
+    ///
+    /// The wrapper's own flush takes 100 ms whenever a record is outstanding.
+    pub fn drain(&self) -> Result<(), SendError> {
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
+        loop {
+            // SAFETY: the client is live. A failed record counts as outstanding until its report is served.
+            let drained = unsafe { c::rd_kafka_flush(self.producer.client().native_ptr(), 5) } == OK;
+            match self.failed_delivery() {
+                Some(error) => return Err(error),
+                None if drained => return Ok(()),
+                None if Instant::now() > deadline => return Err(BusError("the broker takes no records".into()).into()),
+                None => {}
+            }
+        }
+    }
+
+    /// Commits what was sent together with the next staging offset of each partition.
+    ///
+    /// An error does not prove that nothing was committed. Start again from the group's offsets, never from memory.
+    pub fn commit(&self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), SendError> {
+        self.drain()?;
+        if !self.transactional {
+            return Ok(member.commit_plainly(offsets)?);
+        }
+        let generation = member.generation.as_ref().ok_or("the partitions were revoked").doing("commit")?;
+        let offsets = member.fetcher.list(offsets.iter().copied())?;
+        retrying(|| self.producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
+            .doing("commit the staging offsets")?;
+        // "Never" stands for the rest of the transaction's time. Any other value can leave the client out of step.
+        Ok(retrying(|| self.producer.commit_transaction(Timeout::Never)).doing("commit a transaction")?)
+    }
+
+    /// Tries for at most `patience` to abort the open transaction. The next producer with this id would abort it too,
+    /// but takes longer.
+    pub fn abort(&self, patience: Duration) {
+        if !self.transactional {
+            return;
+        }
+        let producer = Arc::clone(&self.producer);
+        let aborting = std::thread::spawn(move || producer.abort_transaction(patience).unwrap_or_default());
+        // An abort waits until the reports of the records that it purges are served.
+        let deadline = Instant::now() + patience;
+        while !aborting.is_finished() && Instant::now() < deadline {
+            self.producer.poll(Duration::from_millis(1));
+        }
+    }
+}
+
+fn retrying(mut call: impl FnMut() -> KafkaResult<()>) -> KafkaResult<()> {
+    let deadline = Instant::now() + REQUEST_TIMEOUT;
+    loop {
+        match call() {
+            Err(KafkaError::Transaction(error))
+                if !error.txn_requires_abort() && error.is_retriable() && Instant::now() < deadline =>
+            {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        // SAFETY: the handles are ours, and the producer is still there.
+        self.topics.iter().for_each(|(_, topic)| unsafe { c::rd_kafka_topic_destroy(topic.as_ptr()) });
+        // SAFETY: this is the last use of the field.
+        super::close_within(unsafe { ManuallyDrop::take(&mut self.producer) }, Duration::ZERO);
+    }
+}

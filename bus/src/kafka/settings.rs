@@ -1,0 +1,135 @@
+//! The librdkafka properties of each kind of client: our defaults, then the user's, then those that the promises need.
+
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+
+use crate::Config;
+
+/// How long a request may take before it counts as a fault.
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+type Properties = &'static [(&'static str, &'static str)];
+
+const ALL_DEFAULTS: Properties = &[
+    ("client.id", "dropgate"),
+    ("reconnect.backoff.max.ms", "1000"),
+    // A transaction that follows a commit at once is told to retry, and the usual 100 ms would be most of the latency.
+    ("retry.backoff.ms", "2"),
+    ("socket.nagle.disable", "true"),
+    ("topic.metadata.refresh.interval.ms", "5000"),
+    ("enable.metrics.push", "false"),
+];
+
+const CONSUMER_DEFAULTS: Properties = &[
+    // The usual second would idle a gate that works off a backlog.
+    ("fetch.queue.backoff.ms", "2"),
+    ("fetch.wait.max.ms", "100"),
+    ("queued.max.messages.kbytes", "16384"),
+    ("queued.min.messages", "50000"),
+    ("fetch.max.bytes", "8388608"),
+    // Room for the largest batch that a broker accepts.
+    ("receive.message.max.bytes", "268435456"),
+    ("session.timeout.ms", "10000"),
+    ("heartbeat.interval.ms", "500"),
+];
+
+const PRODUCER_DEFAULTS: Properties = &[
+    ("compression.type", "lz4"),
+    ("batch.num.messages", "100000"),
+    // The broker's limit is on compressed bytes, so only the broker can judge a size.
+    ("message.max.bytes", "1000000000"),
+];
+
+const ALL_FIXED: Properties = &[("allow.auto.create.topics", "false")];
+
+const CONSUMER_FIXED: Properties = &[
+    // Only then does a new owner of a partition wait for the old owner's pending offsets.
+    ("isolation.level", "read_committed"),
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("auto.offset.reset", "error"),
+    ("enable.partition.eof", "true"),
+    ("check.crcs", "true"),
+    ("group.protocol", "classic"),
+    // Eager: an assignment lasts exactly one generation, so the generation fences every stale commit.
+    ("partition.assignment.strategy", "roundrobin"),
+];
+
+const PRODUCER_FIXED: Properties = &[("enable.idempotence", "true"), ("acks", "all")];
+
+/// Set for each client, or other names of fixed properties.
+const RESERVED: [&str; 7] = [
+    "group.id",
+    "group.instance.id",
+    "transactional.id",
+    "request.required.acks",
+    "auto.commit.enable",
+    "delivery.report.only.error",
+    "test.mock.num.brokers",
+];
+
+/// Fails with what is wrong with a property of the user's. The message never holds a secret.
+pub(crate) fn check_property(key: &str, value: &str) -> Result<(), String> {
+    let name = key.strip_prefix("topic.").unwrap_or(key);
+    match [ALL_FIXED, CONSUMER_FIXED, PRODUCER_FIXED].concat().iter().find(|(fixed, _)| *fixed == name) {
+        Some((_, needed)) if *needed == value => return Ok(()),
+        Some((_, needed)) => {
+            return Err(format!("must stay `{needed}`, which exactly-once delivery depends on; remove it"));
+        }
+        None if RESERVED.contains(&name) => {
+            return Err("is Dropgate's to set; remove it (a route's `group` names its consumer group)".into());
+        }
+        None => {}
+    }
+    match ClientConfig::new().set(key, value).create_native_config() {
+        Ok(_) => Ok(()),
+        Err(KafkaError::ClientConfig(_, cause, ..)) => Err(format!("is refused by librdkafka: {cause}")),
+        Err(_) => Err("is refused by librdkafka".into()),
+    }
+}
+
+fn build(config: &Config, defaults: &[Properties], fixed: Properties) -> ClientConfig {
+    let mut client = ClientConfig::new();
+    // Faults reach us as errors. The log would only repeat them, and warn of each property meant for another client.
+    client.set_log_level(if config.kafka.contains_key("debug") {
+        RDKafkaLogLevel::Debug
+    } else {
+        RDKafkaLogLevel::Emerg
+    });
+    let users = config.kafka.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    for (key, value) in
+        [ALL_DEFAULTS, &defaults.concat()].concat().into_iter().chain(users).chain([ALL_FIXED, fixed].concat())
+    {
+        // Given both names of one property, librdkafka would take either.
+        client.set(
+            match key {
+                "compression.codec" => "compression.type",
+                "queue.buffering.max.ms" => "linger.ms",
+                "delivery.timeout.ms" => "message.timeout.ms",
+                _ => key,
+            },
+            value,
+        );
+    }
+    client
+}
+
+pub(super) fn admin(config: &Config) -> ClientConfig {
+    build(config, &[], &[])
+}
+
+pub(super) fn consumer(config: &Config, group: &str, defaults: Properties) -> ClientConfig {
+    // The embedded broker sleeps through a whole fetch wait, whatever arrives.
+    let embedded: Properties = if config.embedded { &[("fetch.wait.max.ms", "10")] } else { &[] };
+    let mut client = build(config, &[CONSUMER_DEFAULTS, defaults, embedded], CONSUMER_FIXED);
+    // A producer's setting, but librdkafka refuses a consumer whose fetches are smaller.
+    client.set("group.id", group).remove("message.max.bytes");
+    client
+}
+
+pub(super) fn producer(config: &Config, defaults: Properties) -> ClientConfig {
+    build(config, &[PRODUCER_DEFAULTS, defaults], PRODUCER_FIXED)
+}

@@ -1,0 +1,105 @@
+//! A config together with the contracts and the registry that it names.
+
+use std::sync::Arc;
+
+use dropgate_schemas::{Contract, Contracts, LoadErrors, Lock, LockError, did_you_mean};
+
+use crate::{Config, Registry, RegistryClient, Route};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProjectError {
+    #[error(transparent)]
+    Contracts(#[from] LoadErrors),
+    #[error(transparent)]
+    Lock(#[from] LockError),
+    #[error("{0}")]
+    Route(String),
+}
+
+pub struct Project {
+    pub config: Config,
+    /// The folder's contracts, followed by the built-in ones.
+    pub contracts: Contracts,
+    pub registry: Registry,
+}
+
+impl Project {
+    pub fn open(config: Config) -> Result<Self, ProjectError> {
+        let contracts = Contracts::load(&config.contracts)?;
+        let lock = Lock::read(&config.contracts)?;
+        // A lock freezes its shapes whichever registry is in use, but only the built-in one needs all of them locked.
+        for contract in contracts.iter() {
+            match lock.verify(contract) {
+                Err(LockError::Unlocked(_)) if config.registry_url.is_some() => {}
+                verified => verified.map(drop)?,
+            }
+        }
+        let registry = config
+            .registry_url
+            .as_deref()
+            .map_or(Registry::BuiltIn(lock), |url| Registry::Remote(RegistryClient::new(url)));
+        Self::new(config, &contracts, registry)
+    }
+
+    pub fn new(config: Config, contracts: &Contracts, registry: Registry) -> Result<Self, ProjectError> {
+        let contracts = contracts.iter().chain(Contracts::built_in().iter()).cloned().collect();
+        let project = Self { config, contracts, registry };
+        let mut problems = Vec::new();
+        for route in &project.config.routes {
+            for pattern in route
+                .contracts
+                .iter()
+                .filter(|pattern| !project.candidates(route).any(|contract| matches(pattern, contract)))
+            {
+                let suggestion =
+                    did_you_mean(pattern, project.candidates(route).map(|contract| contract.name.as_str()));
+                problems.push(format!(
+                    "the route `{}` lists `{pattern}`, which matches no contract{suggestion}",
+                    route.name
+                ));
+            }
+        }
+        if problems.is_empty() { Ok(project) } else { Err(ProjectError::Route(problems.join("\n"))) }
+    }
+
+    fn candidates(&self, route: &Route) -> impl Iterator<Item = &Arc<Contract>> {
+        let is_own = |contract: &Contract| Contracts::built_in().iter().any(|own| own.name == contract.name);
+        self.contracts.iter().filter(move |contract| is_own(contract) == route.is_built_in())
+    }
+
+    /// The contracts that a route lists, retired ones included.
+    pub fn contracts_of(&self, route: &Route) -> Contracts {
+        self.candidates(route)
+            .filter(|contract| route.contracts.iter().any(|pattern| matches(pattern, contract)))
+            .cloned()
+            .collect()
+    }
+
+    /// The route called `name`. With no name: the one that lists `contract`, or with no contract the user's only route.
+    pub fn route(&self, name: Option<&str>, contract: Option<&Contract>) -> Result<&Route, ProjectError> {
+        let all = &self.config.routes;
+        let names = |routes: &[&Route]| routes.iter().map(|route| route.name.as_str()).collect::<Vec<_>>().join(", ");
+        let found: Vec<&Route> = (all.iter())
+            .filter(|route| match (name, contract) {
+                (Some(name), _) => route.name == name,
+                (None, Some(contract)) => {
+                    self.contracts_of(route).iter().any(|listed| std::ptr::eq(&**listed, contract))
+                }
+                (None, None) => !route.is_built_in(),
+            })
+            .collect();
+        Err(ProjectError::Route(match (&found[..], name, contract) {
+            ([route], ..) => return Ok(route),
+            ([], Some(name), _) => format!("there is no route `{name}`; there are: {}", names(&Vec::from_iter(all))),
+            ([], _, Some(contract)) => format!("no route lists the contract {contract}"),
+            _ => format!("choose a route with --route: {}", names(&found)),
+        }))
+    }
+}
+
+fn matches(pattern: &str, contract: &Contract) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(start) => contract.to_string().starts_with(start),
+        None => contract.name == pattern || contract.to_string() == pattern,
+    }
+}

@@ -1,0 +1,238 @@
+//! A client for any Confluent-compatible registry.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use dropgate_schemas::{Schema, SchemaId};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use ureq::http::{Method, Request};
+
+use super::{Lookup, RegistryError};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_REFERENCES: usize = 256;
+const CONTENT_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+
+const SUBJECT_NOT_FOUND: i64 = 40401;
+const SCHEMA_NOT_FOUND: i64 = 40403;
+
+#[derive(Deserialize)]
+struct Registered {
+    id: Option<u32>,
+    schema: String,
+    #[serde(rename = "schemaType")]
+    kind: Option<String>,
+    references: Option<Vec<Reference>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
+struct Reference {
+    subject: String,
+    version: i64,
+}
+
+/// A request that failed. `status` is 0 where no answer came.
+struct Failed {
+    status: u16,
+    code: i64,
+    error: RegistryError,
+}
+
+impl From<Failed> for RegistryError {
+    fn from(failed: Failed) -> Self {
+        failed.error
+    }
+}
+
+pub struct RegistryClient {
+    url: String,
+    agent: ureq::Agent,
+    /// The path of a schema that the registry is known to have.
+    known: Mutex<Option<String>>,
+}
+
+fn escape(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+impl RegistryClient {
+    pub fn new(url: &str) -> Self {
+        let agent =
+            ureq::Agent::config_builder().timeout_global(Some(TIMEOUT)).http_status_as_error(false).build().into();
+        Self { url: url.into(), agent, known: Mutex::default() }
+    }
+
+    fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T, Failed> {
+        let fail = |status, code, what: String| Failed {
+            status,
+            code,
+            error: RegistryError(format!("the registry at {} {what} ({method} {path})", self.url)),
+        };
+        let request = Request::builder()
+            .method(&method)
+            .uri(format!("{}{path}", self.url))
+            .header("accept", format!("{CONTENT_TYPE}, application/json"));
+        let exchange = || -> Result<_, ureq::Error> {
+            let mut response = match &body {
+                Some(body) => self.agent.run(request.header("content-type", CONTENT_TYPE).body(body.to_string())?)?,
+                None => self.agent.run(request.body(())?)?,
+            };
+            Ok((response.status().as_u16(), response.body_mut().read_to_vec()?))
+        };
+        let (status, answer) = exchange().map_err(|error| fail(0, 0, format!("does not answer: {error}")))?;
+        if (200..300).contains(&status) {
+            return serde_json::from_slice(&answer)
+                .map_err(|error| fail(status, 0, format!("gave an answer that is not a registry's: {error}")));
+        }
+        let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
+        let message: String = answer["message"].as_str().unwrap_or("no message").chars().take(300).collect();
+        Err(fail(status, answer["error_code"].as_i64().unwrap_or(0), format!("answered {status}: {message}")))
+    }
+
+    fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failed> {
+        self.call(Method::GET, path, None)
+    }
+
+    pub(super) fn look_up(&self, id: SchemaId, subject: &str) -> Result<Lookup, RegistryError> {
+        let path = match id {
+            // Ids are signed in every registry, and some answer a larger one with an error of their own.
+            SchemaId::Id(id) if i32::try_from(id).is_err() => return Ok(Lookup::Unknown),
+            SchemaId::Id(id) => id_path(id, subject),
+            SchemaId::Guid(guid) => format!("/schemas/guids/{guid}"),
+        };
+        match self.get(&path) {
+            Ok(registered) => {
+                *self.known.lock().unwrap_or_else(PoisonError::into_inner) = Some(path);
+                self.parse(registered)
+            }
+            Err(Failed { status: 404, code, .. }) if code == SCHEMA_NOT_FOUND || matches!(id, SchemaId::Guid(_)) => {
+                self.prove_readable(subject).map(|()| Lookup::Unknown)
+            }
+            Err(failed) => Err(failed.into()),
+        }
+    }
+
+    /// A registry that lost its data, or that hides it from us, says "not found" too. So a known id must still resolve.
+    fn prove_readable(&self, subject: &str) -> Result<(), RegistryError> {
+        let known = self.known.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let path = match known {
+            Some(path) => path,
+            None => {
+                let subjects: Vec<String> = self.get("/subjects")?;
+                let subject = subjects.iter().find(|found| *found == subject).or(subjects.first());
+                let subject = subject.ok_or_else(|| {
+                    RegistryError(format!("the registry at {} is empty; run `dropgate schemas register`", self.url))
+                })?;
+                let latest: Registered = self.get(&format!("/subjects/{}/versions/latest", escape(subject)))?;
+                id_path(latest.id.unwrap_or_default(), subject)
+            }
+        };
+        self.get::<Registered>(&path)
+            .map_err(|failed| RegistryError(format!("a known schema no longer resolves: {}", failed.error)))?;
+        *self.known.lock().unwrap_or_else(PoisonError::into_inner) = Some(path);
+        Ok(())
+    }
+
+    fn parse(&self, registered: Registered) -> Result<Lookup, RegistryError> {
+        if let Some(kind) = registered.kind.filter(|kind| kind != "AVRO") {
+            return Ok(Lookup::Unusable(format!("the schema is {kind}, and contracts are Avro")));
+        }
+        let (mut pending, mut seen, mut references) =
+            (registered.references.unwrap_or_default(), HashSet::new(), Vec::new());
+        while let Some(reference) = pending.pop() {
+            if seen.len() == MAX_REFERENCES {
+                return Ok(Lookup::Unusable(format!("the schema has more than {MAX_REFERENCES} references")));
+            }
+            if seen.insert(reference.clone()) {
+                let found: Registered = self.get(&format!(
+                    "/subjects/{}/versions/{}?deleted=true",
+                    escape(&reference.subject),
+                    reference.version
+                ))?;
+                pending.extend(found.references.unwrap_or_default());
+                references.push(found.schema);
+            }
+        }
+        Ok(match Schema::parse(&registered.schema, &references) {
+            Ok(schema) => Lookup::Avro(Arc::new(schema)),
+            Err(error) => Lookup::Unusable(format!("the schema cannot be read: {error}")),
+        })
+    }
+
+    /// The schemas under a subject with their ids, newest first, fetched as they are asked for.
+    fn versions(
+        &self,
+        subject: &str,
+    ) -> Result<impl Iterator<Item = Result<(Option<u32>, Lookup), RegistryError>>, RegistryError> {
+        let path = format!("/subjects/{}/versions", escape(subject));
+        let versions: Vec<i64> = match self.get(&path) {
+            Err(Failed { code: SUBJECT_NOT_FOUND, .. }) => Vec::new(),
+            listed => listed?,
+        };
+        Ok(versions.into_iter().rev().map(move |version| {
+            let registered: Registered = self.get(&format!("{path}/{version}"))?;
+            Ok((registered.id, self.parse(registered)?))
+        }))
+    }
+
+    /// The id of this shape under `subject`. Registries compare texts, which differ in docs and hints.
+    pub(super) fn find(&self, schema: &Schema, subject: &str) -> Result<Option<u32>, RegistryError> {
+        for version in self.versions(subject)? {
+            if let (id, Lookup::Avro(found)) = version?
+                && found.shape() == schema.shape()
+            {
+                return Ok(id);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Puts each schema under `subject` unless its shape is there. Gives each id, and whether it was added.
+    ///
+    /// Contracts that share a topic are not versions of one another, so a subject that this creates gets no
+    /// compatibility check. An existing subject's setting is its owner's to change.
+    pub fn register(&self, schemas: &[&Schema], subject: &str) -> Result<Vec<(u32, bool)>, RegistryError> {
+        let present: Vec<_> = self.versions(subject)?.collect::<Result<_, _>>()?;
+        let config = format!("/config/{}", escape(subject));
+        let mut ids = Vec::new();
+        for schema in schemas {
+            let same = |(id, found): &(Option<u32>, Lookup)| {
+                id.filter(|_| matches!(found, Lookup::Avro(found) if found.shape() == schema.shape()))
+            };
+            if let Some(id) = present.iter().find_map(same) {
+                ids.push((id, false));
+                continue;
+            }
+            let body = json!({"schema": schema.plain_avro().to_string()});
+            let added: Added = self
+                .call(Method::POST, &format!("/subjects/{}/versions", escape(subject)), Some(body))
+                .map_err(|failed| match failed.status {
+                    409 => RegistryError(format!(
+                        "{}; contracts that share a topic need PUT {config} with {{\"compatibility\": \"NONE\"}}",
+                        failed.error
+                    )),
+                    _ => failed.error,
+                })?;
+            if present.is_empty() && ids.is_empty() {
+                self.call::<Value>(Method::PUT, &config, Some(json!({"compatibility": "NONE"})))?;
+            }
+            ids.push((added.id, true));
+        }
+        Ok(ids)
+    }
+}
+
+#[derive(Deserialize)]
+struct Added {
+    id: u32,
+}
+
+/// The subject picks the context, in which ids are unique.
+fn id_path(id: u32, subject: &str) -> String {
+    format!("/schemas/ids/{id}?subject={}", escape(subject))
+}

@@ -1,0 +1,63 @@
+//! Where schema ids come from.
+
+mod client;
+
+use std::sync::Arc;
+
+use dropgate_schemas::{Contract, Lock, Schema, SchemaId};
+
+pub use client::RegistryClient;
+
+/// The registry gave no usable answer. That says nothing about a record.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct RegistryError(pub String);
+
+/// What a registry says about an id.
+#[derive(Clone, Debug)]
+pub enum Lookup {
+    Avro(Arc<Schema>),
+    /// A real schema that no contract can match, and why.
+    Unusable(String),
+    Unknown,
+}
+
+pub enum Registry {
+    BuiltIn(Lock),
+    Remote(RegistryClient),
+}
+
+impl Registry {
+    /// The subject under which stock serializers look for a topic's schemas.
+    pub fn subject(topic: &str) -> String {
+        format!("{topic}-value")
+    }
+
+    /// The schema of a record in `topic`. May block for seconds.
+    pub fn look_up(&self, id: SchemaId, topic: &str) -> Result<Lookup, RegistryError> {
+        match self {
+            Self::BuiltIn(lock) => {
+                Ok(lock.get(id).map_or(Lookup::Unknown, |locked| Lookup::Avro(locked.schema.clone())))
+            }
+            Self::Remote(client) => client.look_up(id, &Self::subject(topic)),
+        }
+    }
+
+    /// The id under which a producer writes `contract` to `topic`.
+    pub fn id_of(&self, contract: &Contract, topic: &str) -> Result<u32, RegistryError> {
+        match self {
+            Self::BuiltIn(lock) => {
+                lock.verify(contract).map(|locked| locked.id).map_err(|error| RegistryError(error.to_string()))
+            }
+            Self::Remote(client) => {
+                let subject = Self::subject(topic);
+                let found = client.find(&contract.schema, &subject)?;
+                found.ok_or_else(|| {
+                    RegistryError(format!(
+                        "{contract} is not registered under {subject}; run `dropgate schemas register`"
+                    ))
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+use std::fmt;
+use std::str::FromStr;
+
+/// Where a record stood in staging. It is also a dead letter's id.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub topic: String,
+    pub partition: i32,
+    pub offset: i64,
+}
+
+impl Origin {
+    /// Replaces `text` with an origin, without the cost of formatting machinery: this runs for every record.
+    #[inline]
+    pub fn write(text: &mut String, topic: &str, partition: i32, offset: i64) {
+        text.clear();
+        text.push_str(topic);
+        for number in [partition.into(), offset] {
+            text.push('/');
+            text.push_str(itoa::Buffer::new().format(number));
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        Self::write(&mut text, &self.topic, self.partition, self.offset);
+        f.write_str(&text)
+    }
+}
+
+impl FromStr for Origin {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let [topic, partition, offset] = text.split('/').collect::<Vec<_>>()[..] else { return None };
+            Some(Self { topic: topic.into(), partition: partition.parse().ok()?, offset: offset.parse().ok()? })
+        };
+        parse()
+            .filter(|origin| origin.topic.len() <= 249 && origin.partition >= 0 && origin.offset >= 0)
+            .ok_or("an origin is TOPIC/PARTITION/OFFSET")
+    }
+}

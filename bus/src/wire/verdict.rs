@@ -1,0 +1,26 @@
+use dropgate_schemas::Violation;
+use serde::{Deserialize, Serialize};
+
+/// The value of a record in the verdicts topic. Its key is the producer's token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VerdictRecord {
+    pub v: u32,
+    /// Whether the record is in the sink. If not, it is among the dead letters.
+    pub accepted: bool,
+    pub origin: String,
+    pub violations: Vec<Violation>,
+    /// The names of the broken warn-mode rules.
+    pub warnings: Vec<String>,
+}
+
+impl VerdictRecord {
+    pub const FORMAT: u32 = 1;
+    /// A longer token gets no verdict.
+    pub const MAX_TOKEN_BYTES: usize = 256;
+}
+
+/// Where a token's verdict goes. Only the part before its first `:` counts, so a producer reads one partition.
+pub fn verdict_partition(token: &[u8], partitions: usize) -> i32 {
+    let producer = token.split(|byte| *byte == b':').next().unwrap_or_default();
+    (crc32fast::hash(producer) as usize % partitions.max(1)) as i32
+}

@@ -1,0 +1,205 @@
+//! The built-in registry: Confluent's REST API over `registry.lock`, read-only.
+//!
+//! A subject lists the contracts of the route whose staging topic or sink it is named after. Each record's full name
+//! is a subject too, and so is `TOPIC-NAME`, for the other two naming strategies. A schema's version there is its id.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use dropgate_bus::{Project, Registry};
+use dropgate_schemas::{Contracts, Lock, Locked, Schema, SchemaId};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+struct Reply(StatusCode, Value);
+
+type Answer = Result<Reply, Reply>;
+
+impl IntoResponse for Reply {
+    fn into_response(self) -> Response {
+        (self.0, [(CONTENT_TYPE, "application/vnd.schemaregistry.v1+json")], self.1.to_string()).into_response()
+    }
+}
+
+fn ok(body: Value) -> Answer {
+    Ok(Reply(StatusCode::OK, body))
+}
+
+/// Confluent's codes start with their HTTP status.
+fn error(code: u16, message: impl Into<String>) -> Reply {
+    let status = StatusCode::from_u16(if code > 999 { code / 100 } else { code }).unwrap_or_default();
+    Reply(status, json!({"error_code": code, "message": message.into()}))
+}
+
+struct Subject {
+    name: String,
+    contracts: Contracts,
+}
+
+struct Catalogue {
+    lock: Lock,
+    subjects: Vec<Subject>,
+}
+
+type Shared = State<Arc<Catalogue>>;
+
+pub(crate) fn routes(project: &Project, lock: &Lock) -> Router {
+    Router::new()
+        .route("/", get(async || ok(json!({}))))
+        .route("/schemas/types", get(async || ok(json!(["AVRO"]))))
+        .route("/schemas/ids/{id}", get(async |state: Shared, Path(id): Path<String>| ok(describe(state.by_id(&id)?))))
+        .route(
+            "/schemas/guids/{guid}",
+            get(async |state: Shared, Path(guid): Path<String>| ok(describe(state.by_id(&guid)?))),
+        )
+        .route(
+            "/schemas/ids/{id}/schema",
+            get(async |state: Shared, Path(id): Path<String>| ok(state.by_id(&id)?.schema.plain_avro())),
+        )
+        .route("/schemas/ids/{id}/versions", get(versions_of_id))
+        .route(
+            "/subjects",
+            get(async |state: Shared| ok(state.subjects.iter().map(|subject| subject.name.as_str()).collect())),
+        )
+        .route(
+            "/subjects/{subject}",
+            post(async |state: Shared, Path(subject): Path<String>, body: Bytes| {
+                state.identify(&subject, &body, 40403)
+            }),
+        )
+        .route("/subjects/{subject}/versions", get(versions).post(register))
+        .route("/subjects/{subject}/versions/{version}", get(version))
+        .route("/config", get(compatibility))
+        .route("/config/{subject}", get(compatibility))
+        .route("/mode", get(async || ok(json!({"mode": "READONLY"}))))
+        .method_not_allowed_fallback(async || {
+            error(42205, "this registry is read-only: it serves the contracts in registry.lock")
+        })
+        // Stock serializers first ask for a topic's associations, and take only a 404 for "none".
+        .fallback(async || error(404, "not found"))
+        .with_state(Arc::new(Catalogue::new(project, lock)))
+}
+
+fn describe(locked: &Locked) -> Value {
+    json!({"id": locked.id, "guid": locked.guid, "schemaType": "AVRO", "schema": locked.schema.plain_avro().to_string()})
+}
+
+fn describe_in(subject: &str, locked: &Locked) -> Answer {
+    let mut description = describe(locked);
+    (description["subject"], description["version"]) = (subject.into(), locked.id.into());
+    ok(description)
+}
+
+async fn compatibility() -> Answer {
+    ok(json!({"compatibilityLevel": "NONE"}))
+}
+
+async fn register(state: Shared, Path(subject): Path<String>, body: Bytes) -> Answer {
+    state.identify(&subject, &body, 42201)
+}
+
+async fn versions(state: Shared, Path(subject): Path<String>) -> Answer {
+    ok(state.entries(state.subject(&subject)?).iter().map(|locked| locked.id).collect())
+}
+
+async fn versions_of_id(state: Shared, Path(id): Path<String>) -> Answer {
+    let id = state.by_id(&id)?.id;
+    let holding = state.subjects.iter().filter(|subject| state.entries(subject).iter().any(|locked| locked.id == id));
+    ok(holding.map(|subject| json!({"subject": subject.name, "version": id})).collect())
+}
+
+async fn version(state: Shared, Path((name, version)): Path<(String, String)>) -> Answer {
+    let subject = state.subject(&name)?;
+    let found = if matches!(version.as_str(), "latest" | "-1") {
+        subject
+            .contracts
+            .iter()
+            .filter(|contract| !contract.retired)
+            .filter_map(|contract| state.lock.verify(contract).ok())
+            .max_by_key(|locked| locked.id)
+    } else {
+        let id: u32 = version.parse().map_err(|_| error(42202, "a version is a number, or `latest`"))?;
+        state.entries(subject).into_iter().find(|locked| locked.id == id)
+    };
+    describe_in(&name, found.ok_or_else(|| error(40402, "version not found"))?)
+}
+
+#[derive(Deserialize)]
+struct Submitted {
+    schema: String,
+    #[serde(rename = "schemaType")]
+    kind: Option<String>,
+    references: Option<Vec<Value>>,
+}
+
+impl Catalogue {
+    fn new(project: &Project, lock: &Lock) -> Self {
+        let mut subjects = std::collections::BTreeMap::<String, Vec<_>>::new();
+        for route in &project.config.routes {
+            for contract in project.contracts_of(route).iter() {
+                let record = contract.schema.name();
+                let by_topic = [&route.staging, &route.sink]
+                    .into_iter()
+                    .flat_map(|topic| [Registry::subject(topic), format!("{topic}-{record}")]);
+                by_topic
+                    .chain([record.into()])
+                    .for_each(|name| subjects.entry(name).or_default().push(contract.clone()));
+            }
+        }
+        let subjects =
+            subjects.into_iter().map(|(name, contracts)| Subject { name, contracts: contracts.into_iter().collect() });
+        Self { lock: lock.clone(), subjects: subjects.collect() }
+    }
+
+    fn by_id(&self, text: &str) -> Result<&Locked, Reply> {
+        let id = text.parse().map(SchemaId::Id).or_else(|_| text.parse().map(SchemaId::Guid));
+        id.ok().and_then(|id| self.lock.get(id)).ok_or_else(|| error(40403, "schema not found"))
+    }
+
+    fn subject(&self, name: &str) -> Result<&Subject, Reply> {
+        let missing = || {
+            error(
+                40401,
+                "subject not found; it is named after a route's staging topic or sink, like drops.staging-value",
+            )
+        };
+        self.subjects.iter().find(|subject| subject.name == name).ok_or_else(missing)
+    }
+
+    fn entries(&self, subject: &Subject) -> Vec<&Locked> {
+        let mut entries: Vec<&Locked> =
+            subject.contracts.iter().filter_map(|contract| self.lock.verify(contract).ok()).collect();
+        entries.sort_by_key(|locked| locked.id);
+        entries.dedup_by_key(|locked| locked.id);
+        entries
+    }
+
+    /// A known shape gets its id, whatever the subject: admitting it to a route is the gate's business.
+    fn identify(&self, subject: &str, body: &[u8], code_if_unknown: u16) -> Answer {
+        let invalid = |why: String| error(42201, why);
+        let submitted: Submitted =
+            serde_json::from_slice(body).map_err(|why| invalid(format!("the request is not valid: {why}")))?;
+        if submitted.kind.is_some_and(|kind| kind != "AVRO")
+            || submitted.references.is_some_and(|references| !references.is_empty())
+        {
+            return Err(invalid("this registry takes only self-contained Avro schemas".into()));
+        }
+        let schema = Schema::parse(&submitted.schema, &[])
+            .map_err(|why| invalid(format!("the schema cannot be read: {why}")))?;
+        if let Some(locked) = self.lock.matching(&schema) {
+            return describe_in(subject, locked);
+        }
+        let all = || self.subjects.iter().flat_map(|subject| subject.contracts.iter().cloned()).collect();
+        let contracts = self.subject(subject).map_or_else(|_| all(), |subject| subject.contracts.clone());
+        Err(error(
+            code_if_unknown,
+            contracts.admit(&schema).err().map_or("schema not found".into(), |violation| violation.to_string()),
+        ))
+    }
+}

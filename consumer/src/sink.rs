@@ -1,0 +1,119 @@
+//! Reads the sink.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use chrono::{DateTime, Utc};
+use dropgate_bus::{Project, Route, Scan, ScanRange, header};
+use dropgate_schemas::Sensitive;
+use serde::Serialize;
+
+use crate::ReadError;
+use crate::decoder::{Content, Decoded, Decoder};
+use crate::recent::Recent;
+
+/// A retry is recognised if it follows its original within this many drops of the same partition.
+pub const DEDUPLICATION_WINDOW: usize = 10_000;
+
+/// What to do with a drop whose contract and `drop_id` were seen before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retries {
+    Skip,
+    Keep,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SinkRecord {
+    /// `None` for a record that did not come through the gate.
+    pub origin: Option<String>,
+    pub partition: i32,
+    pub offset: i64,
+    pub timestamp: DateTime<Utc>,
+    #[serde(flatten)]
+    pub key: Key,
+    pub contract: Option<String>,
+    pub version: Option<u32>,
+    /// The warn-mode rules that it broke.
+    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub content: Content,
+}
+
+#[derive(Debug, Serialize)]
+pub enum Key {
+    #[serde(rename = "key")]
+    Text(Option<String>),
+    #[serde(rename = "key_base64")]
+    Binary(String),
+}
+
+pub struct SinkReader {
+    scan: Scan,
+    decoder: Decoder,
+    retries: Retries,
+    /// By partition, so that what is skipped does not depend on the order in which partitions are fetched.
+    seen: HashMap<i32, Recent>,
+    /// How many retries have been skipped.
+    pub skipped: u64,
+}
+
+impl SinkReader {
+    pub fn open(
+        project: Arc<Project>,
+        route: &Route,
+        range: ScanRange,
+        sensitive: Sensitive,
+        retries: Retries,
+    ) -> Result<Self, ReadError> {
+        let scan = Scan::open(&project.config, &route.sink, range)?;
+        Ok(Self {
+            scan,
+            decoder: Decoder::new(project, &route.staging, sensitive),
+            retries,
+            seen: HashMap::new(),
+            skipped: 0,
+        })
+    }
+
+    pub fn scan(&self) -> &Scan {
+        &self.scan
+    }
+
+    /// The next record. `None` if none came within `wait`, or if the scan is finished.
+    pub fn next(&mut self, wait: Duration) -> Result<Option<SinkRecord>, ReadError> {
+        while let Some(record) = self.scan.next(wait)? {
+            let Decoded { contract, content } = self.decoder.decode(&record)?;
+            if let (Some(contract), Retries::Skip) = (&contract, self.retries)
+                && let Some(drop_id) = self.decoder.drop_id(contract, &record)
+                && !self
+                    .seen
+                    .entry(record.partition())
+                    .or_insert_with(|| Recent::new(DEDUPLICATION_WINDOW))
+                    .insert(format!("{}/{drop_id}", contract.name))
+            {
+                self.skipped += 1;
+                continue;
+            }
+            let warnings = record.header(header::WARNINGS).map(String::from_utf8_lossy);
+            return Ok(Some(SinkRecord {
+                origin: record.origin().map(|origin| origin.to_string()),
+                partition: record.partition(),
+                offset: record.offset(),
+                timestamp: DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default(),
+                key: match record.key().map(str::from_utf8).transpose() {
+                    Ok(text) => Key::Text(text.map(Into::into)),
+                    Err(_) => {
+                        Key::Binary(base64::engine::general_purpose::STANDARD.encode(record.key().unwrap_or_default()))
+                    }
+                },
+                version: contract.as_ref().map(|contract| contract.version),
+                contract: contract.map(|contract| contract.name.clone()),
+                warnings: warnings.iter().flat_map(|rules| rules.split(',')).map(Into::into).collect(),
+                content,
+            }));
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,184 @@
+//! The simulated fleet against the embedded pipeline, with the books kept from what is read back.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use dropgate_bus::{Config, ScanRange, Scope};
+use dropgate_consumer::{DeadLetters, Retries, SinkReader};
+use dropgate_producer::{Admitted, Checks, Door, Outcome, Receipt, RefusedBy, Run};
+use dropgate_schemas::{Code, Contracts, Json, Judge, Lock, Sensitive, Violation, frame};
+use serde::Serialize;
+
+use crate::Pipeline;
+use crate::fleet::{Act, Fleet};
+
+const DROPS_A_SECOND: f64 = 200.0;
+const SETTLE_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct DemoSummary {
+    pub sent: usize,
+    /// As the producers were told.
+    pub accepted: usize,
+    pub refused_at_door: BTreeMap<Code, usize>,
+    pub refused_at_gate: BTreeMap<Code, usize>,
+    /// As read back: the sink by contract, and the dead letters.
+    pub sink: BTreeMap<String, usize>,
+    pub dead_letters: usize,
+}
+
+impl DemoSummary {
+    pub fn in_sink(&self) -> usize {
+        self.sink.values().sum()
+    }
+
+    /// Whether each drop is in exactly the place that its producer was told.
+    pub fn balances(&self) -> bool {
+        let [at_door, at_gate]: [usize; 2] =
+            [&self.refused_at_door, &self.refused_at_gate].map(|counts| counts.values().sum());
+        self.sent == self.accepted + at_door + at_gate
+            && self.accepted == self.in_sink()
+            && at_gate == self.dead_letters
+    }
+}
+
+pub enum DemoEvent<'a> {
+    /// The first refusal of its kind.
+    Refused(RefusedBy, &'a Violation),
+    /// Once a second.
+    Progress(&'a DemoSummary),
+}
+
+pub struct Demo {
+    pub pipeline: Pipeline,
+    door: Door,
+    contracts: HashMap<&'static str, Admitted>,
+    sink: SinkReader,
+    dead: DeadLetters,
+    receipts: VecDeque<Receipt>,
+    summary: DemoSummary,
+}
+
+impl Demo {
+    pub fn start() -> Result<Self> {
+        let config =
+            Config::parse("", Path::new(""), Scope::Configured).map_err(|problems| anyhow!(problems.join("\n")))?;
+        let pipeline = Pipeline::start(config, &Contracts::from_files(&Contracts::REFERENCE_FILES)?, Lock::default())?;
+        let project = &pipeline.project;
+        let route = project.route(None, None)?;
+        Ok(Self {
+            door: Door::open(project.clone(), route)?,
+            sink: SinkReader::open(project.clone(), route, ScanRange::StoredAndNew, Sensitive::Mask, Retries::Keep)?,
+            dead: DeadLetters::open(project.clone(), route, ScanRange::StoredAndNew, Sensitive::Mask)?,
+            contracts: HashMap::new(),
+            receipts: VecDeque::new(),
+            summary: DemoSummary::default(),
+            pipeline,
+        })
+    }
+
+    /// Sends drops until `time` is up or `interrupted` says so, and then waits for the last of them.
+    pub fn run(
+        mut self,
+        time: Option<Duration>,
+        mut interrupted: impl FnMut() -> bool,
+        mut tell: impl FnMut(DemoEvent<'_>),
+    ) -> Result<DemoSummary> {
+        let (began, mut fleet, mut mistakes, mut seconds) = (Instant::now(), Fleet::new(7), 0, 0);
+        while !interrupted() && time.is_none_or(|time| (self.summary.sent as f64) < time.as_secs_f64() * DROPS_A_SECOND)
+        {
+            // Each kind of mistake comes thrice in the first second; after that they are rare.
+            let one_in = if mistakes < 3 * Fleet::KINDS_OF_MISTAKE { 4 } else { 50 };
+            let act = if self.summary.sent % one_in == one_in - 1 {
+                mistakes += 1;
+                fleet.mistake(mistakes - 1)
+            } else {
+                let (contract, drop) = fleet.good_drop(self.summary.sent);
+                Act::Publish(contract, drop)
+            };
+            self.perform(act)?;
+            self.read_back(&mut tell)?;
+            if began.elapsed().as_secs() > seconds {
+                seconds = began.elapsed().as_secs();
+                tell(DemoEvent::Progress(&self.summary));
+            }
+            std::thread::sleep(
+                Duration::from_secs_f64(self.summary.sent as f64 / DROPS_A_SECOND).saturating_sub(began.elapsed()),
+            );
+        }
+        let deadline = Instant::now() + SETTLE_PATIENCE;
+        while !self.summary.balances() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(10));
+            self.read_back(&mut tell)?;
+        }
+        let Self { pipeline, door, sink, dead, summary, .. } = self;
+        drop((door, sink, dead));
+        pipeline.monitor().stop();
+        pipeline.wait().map(|()| summary)
+    }
+
+    fn perform(&mut self, act: Act) -> Result<()> {
+        let receipt = match &act {
+            Act::Raw(value) => self.door.stage(None, *value),
+            Act::Publish(name, drop) | Act::Bypass(name, drop) | Act::Corrupt(name, drop, _) => {
+                if !self.contracts.contains_key(name) {
+                    // Not through `admit`: one simulated agent still writes a retired version.
+                    let project = &self.pipeline.project;
+                    let contract = project.contracts.find(name)?.clone();
+                    self.contracts
+                        .insert(name, Admitted { schema_id: project.registry.id_of(&contract, "")?, contract });
+                }
+                let (admitted, drop, run) = (&self.contracts[name], Json::from(drop), Run::new("demo"));
+                match act {
+                    Act::Corrupt(.., damage) => {
+                        let datum = Judge::default()
+                            .encode(&admitted.contract, &drop)
+                            .map_err(|found| anyhow!("{}", found[0]))?;
+                        let mut framed = frame(admitted.schema_id, &datum);
+                        damage(&mut framed);
+                        self.door.stage(None, Some(&framed))
+                    }
+                    Act::Bypass(..) => self.door.publish(admitted, &run, drop, None, Checks::AtGate),
+                    _ => self.door.publish(admitted, &run, drop, None, Checks::AtDoor),
+                }
+            }
+        };
+        self.receipts.push_back(receipt);
+        self.summary.sent += 1;
+        Ok(())
+    }
+
+    fn read_back(&mut self, tell: &mut impl FnMut(DemoEvent<'_>)) -> Result<()> {
+        while let Some(outcome) =
+            self.receipts.front().map(|receipt| receipt.wait(Duration::ZERO)).filter(Outcome::is_final)
+        {
+            self.receipts.pop_front();
+            match outcome {
+                Outcome::Accepted { .. } => self.summary.accepted += 1,
+                Outcome::Refused { by, violations, .. } => {
+                    let counts = if by == RefusedBy::Door {
+                        &mut self.summary.refused_at_door
+                    } else {
+                        &mut self.summary.refused_at_gate
+                    };
+                    let count = counts.entry(violations[0].code).or_default();
+                    *count += 1;
+                    if *count == 1 {
+                        tell(DemoEvent::Refused(by, &violations[0]));
+                    }
+                }
+                // The books will not balance.
+                _ => {}
+            }
+        }
+        while let Some(record) = self.sink.next(Duration::ZERO)? {
+            *self.summary.sink.entry(record.contract.unwrap_or_default()).or_default() += 1;
+        }
+        while self.dead.next(Duration::ZERO)?.is_some() {
+            self.summary.dead_letters += 1;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! Trying Dropgate without Kafka: the embedded pipeline, the simulated fleet, and a new project's files.
+
+mod demo;
+mod fleet;
+mod init;
+mod pipeline;
+
+pub use demo::{Demo, DemoEvent, DemoSummary};
+pub use fleet::Fleet;
+pub use init::init;
+pub use pipeline::{EMBEDDED_NOTICE, Pipeline};

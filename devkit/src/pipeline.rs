@@ -1,0 +1,101 @@
+//! The real gate, with its HTTP server, on the embedded broker.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use dropgate_bus::{Admin, Config, EmbeddedBroker, Project, Registry};
+use dropgate_console::{Console, REGISTRY_PATH};
+use dropgate_gate::{Gate, GateOptions};
+use dropgate_schemas::{Contracts, Lock};
+
+pub const EMBEDDED_NOTICE: &str = "This is the embedded broker, for trying things: it has no real transactions, keeps 5 MiB a partition, \
+    and forgets all when it stops. Exactly-once delivery needs `dropgate gate` on real Kafka.";
+
+const START_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Pipeline {
+    pub project: Arc<Project>,
+    pub http: SocketAddr,
+    gate: Gate,
+    _console: Console,
+    _keep_watching: mpsc::Sender<()>,
+    _broker: EmbeddedBroker,
+}
+
+impl Pipeline {
+    /// Returns once records flow. Contracts that `lock` lacks get ids that last for this run only.
+    pub fn start(mut config: Config, contracts: &Contracts, mut lock: Lock) -> Result<Self> {
+        lock.extend(contracts)?;
+        let broker = EmbeddedBroker::start(&config.routes)?;
+        config.use_embedded(&broker.address);
+        // It is only a trial, so a port that is taken is no reason to fail.
+        let listener = TcpListener::bind(config.listen)
+            .or_else(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
+            .context("cannot listen for HTTP")?;
+        let (http, project) =
+            (listener.local_addr()?, Arc::new(Project::new(config, contracts, Registry::BuiltIn(lock))?));
+        let gate = Gate::start(project.clone(), GateOptions { id: "embedded".into(), start_from: Vec::new() });
+        let console = Console::serve(listener, &project, gate.monitor.clone())?;
+        let deadline = Instant::now() + START_PATIENCE;
+        while let health = gate.monitor.health()
+            && !health.ready
+        {
+            if health.stopping || Instant::now() > deadline {
+                gate.monitor.stop();
+                gate.wait()?;
+                bail!(
+                    "the gate did not start: {}",
+                    health.routes.into_iter().find_map(|route| route.problem).unwrap_or_default()
+                );
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(Self {
+            _keep_watching: announce_trimming(&project.config)?,
+            project,
+            http,
+            gate,
+            _console: console,
+            _broker: broker,
+        })
+    }
+
+    pub fn registry_url(&self) -> String {
+        format!("http://{}{REGISTRY_PATH}", self.http)
+    }
+
+    pub fn monitor(&self) -> &dropgate_gate::Monitor {
+        &self.gate.monitor
+    }
+
+    /// Blocks until the gate has stopped.
+    pub fn wait(self) -> Result<()> {
+        Ok(self.gate.wait()?)
+    }
+}
+
+/// The embedded broker drops its oldest records without a word. This says so, once for each topic, while the sender lives.
+fn announce_trimming(config: &Config) -> Result<mpsc::Sender<()>> {
+    let (admin, (keep_watching, dropped)) = (Admin::connect(config)?, mpsc::channel());
+    let topics = config
+        .routes
+        .iter()
+        .flat_map(|route| [&route.staging, &route.sink, &route.dead].map(|topic| (topic.clone(), route.partitions)));
+    let mut whole: Vec<_> = topics.collect();
+    std::thread::spawn(move || {
+        while dropped.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            let is_trimmed = |(topic, partitions): &mut (String, i32)| {
+                (0..*partitions).any(|partition| admin.is_trimmed(topic, partition).unwrap_or(false))
+            };
+            for (topic, _) in whole.extract_if(.., is_trimmed) {
+                tracing::warn!(
+                    topic,
+                    "the embedded broker has begun to drop this topic's oldest records: it keeps 5 MiB a partition"
+                );
+            }
+        }
+    });
+    Ok(keep_watching)
+}

@@ -1,0 +1,157 @@
+//! From a record's schema id to its contract, without ever waiting long for the registry.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use dropgate_bus::{Lookup, Record, Registry, now_millis};
+use dropgate_schemas::{Code, SchemaId, Violation};
+use foldhash::HashMap;
+
+use crate::supervisor::RouteState;
+
+/// A registry node answers from its own copy of the store, which may lack an id that another has just given out.
+const GRACE: Duration = Duration::from_secs(2);
+/// The least time between two questions about one id.
+const PAUSE: Duration = Duration::from_millis(500);
+/// An answer that comes this soon spares holding the partition.
+const BRIEF_WAIT: Duration = Duration::from_millis(25);
+/// A flood of distinct ids must not grow the cache without bound.
+const MAX_ENTRIES: usize = 10_000;
+
+#[derive(Clone)]
+pub(crate) enum Admission {
+    /// With the contract's index in its route.
+    Admitted(usize),
+    /// With the index of a retired contract, where the schema is one.
+    Refused(Option<usize>, Box<Violation>),
+}
+
+/// By partition: its end when a question was asked. "Unknown" holds only for the records before it, because the id may
+/// have been registered since.
+type Ends = BTreeMap<i32, i64>;
+
+enum Entry {
+    Settled(Admission),
+    Unknown { ends: Ends, answered: Instant },
+    Asking { ends: Ends, failure: Option<String> },
+}
+
+type Answer = (SchemaId, Result<Lookup, String>);
+
+pub(crate) struct Admissions {
+    state: Arc<RouteState>,
+    entries: HashMap<SchemaId, Entry>,
+    answers: (mpsc::Sender<Answer>, mpsc::Receiver<Answer>),
+}
+
+impl Admissions {
+    pub fn new(state: Arc<RouteState>) -> Self {
+        Self { state, entries: HashMap::default(), answers: mpsc::channel() }
+    }
+
+    /// `None` while the registry is being asked: hold the record's partition.
+    #[inline]
+    pub fn admit(&mut self, id: SchemaId, record: &Record, ends: impl FnOnce() -> Ends) -> Option<Admission> {
+        self.cached(id, record).or_else(|| self.ask(id, record, ends()))
+    }
+
+    #[inline]
+    fn cached(&self, id: SchemaId, record: &Record) -> Option<Admission> {
+        match self.entries.get(&id)? {
+            Entry::Settled(admission) => Some(admission.clone()),
+            Entry::Unknown { ends, .. } if record.offset() < *ends.get(&record.partition())? => Some(unknown(id)),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    fn ask(&mut self, id: SchemaId, record: &Record, mut ends: Ends) -> Option<Admission> {
+        if self.entries.len() >= MAX_ENTRIES {
+            self.entries
+                .retain(|_, entry| matches!(entry, Entry::Asking { .. } | Entry::Settled(Admission::Admitted(_))));
+        }
+        let state = self.state.clone();
+        if let registry @ Registry::BuiltIn(_) = &state.shared.project.registry {
+            self.take_in((id, registry.look_up(id, &state.route.staging).map_err(|error| error.0)));
+            return self.cached(id, record).or(Some(unknown(id)));
+        }
+        let age = Duration::from_millis(
+            record.broker_timestamp().map_or(0, |staged| now_millis().saturating_sub(staged).max(0) as u64),
+        );
+        let (pause, grace) = match self.entries.get(&id) {
+            Some(Entry::Asking { .. }) => return None,
+            Some(Entry::Unknown { answered, .. }) => (PAUSE.saturating_sub(answered.elapsed()), Duration::ZERO),
+            _ => (Duration::ZERO, GRACE.saturating_sub(age)),
+        };
+        let end = ends.entry(record.partition()).or_default();
+        *end = (record.offset() + 1).max(*end);
+        self.entries.insert(id, Entry::Asking { ends, failure: None });
+        // One thread for each id, so that a hanging request holds up no other. Each held partition has at most one.
+        let answers = self.answers.0.clone();
+        std::thread::spawn(move || look_up(&state, id, pause, grace, &answers));
+        if let Ok(answer) = self.answers.1.recv_timeout(if pause.is_zero() { BRIEF_WAIT } else { Duration::ZERO }) {
+            self.take_in(answer);
+        }
+        self.cached(id, record)
+    }
+
+    /// Takes in the answers that have come.
+    pub fn collect(&mut self) {
+        while let Ok(answer) = self.answers.1.try_recv() {
+            self.take_in(answer);
+        }
+    }
+
+    /// `None` once the registry has answered. Until then: why it has not, if it has failed.
+    pub fn pending(&self, id: SchemaId) -> Option<Option<&str>> {
+        if let Some(Entry::Asking { failure, .. }) = self.entries.get(&id) { Some(failure.as_deref()) } else { None }
+    }
+
+    fn take_in(&mut self, (id, answer): Answer) {
+        let (listed, contracts) = (&self.state.listed, &self.state.contracts);
+        let index = |contract| contracts.iter().position(|listed| Arc::ptr_eq(listed, contract));
+        let entry = match (answer, self.entries.remove(&id)) {
+            (Ok(Lookup::Avro(schema)), _) => Entry::Settled(match listed.admit(&schema).map(index) {
+                Ok(Some(index)) => Admission::Admitted(index),
+                Ok(None) => return,
+                Err(violation) => Admission::Refused(listed.matching(&schema).and_then(index), violation.into()),
+            }),
+            (Ok(Lookup::Unusable(why)), _) => {
+                Entry::Settled(Admission::Refused(None, Violation::new(Code::SchemaNotAdmitted, "", why).into()))
+            }
+            (Ok(Lookup::Unknown), Some(Entry::Asking { ends, .. })) => {
+                Entry::Unknown { ends, answered: Instant::now() }
+            }
+            (Err(failure), Some(Entry::Asking { ends, .. })) => Entry::Asking { ends, failure: Some(failure) },
+            _ => return,
+        };
+        self.entries.insert(id, entry);
+    }
+}
+
+fn unknown(id: SchemaId) -> Admission {
+    Admission::Refused(
+        None,
+        Violation::new(Code::UnknownSchema, "", format!("needs a registered schema, and the registry has no {id}"))
+            .into(),
+    )
+}
+
+/// Asks until the registry gives an answer, passing on each failure meanwhile.
+fn look_up(state: &RouteState, id: SchemaId, mut pause: Duration, mut grace: Duration, answers: &mpsc::Sender<Answer>) {
+    while !state.shared.stop.wait(pause) {
+        let answer = state.shared.project.registry.look_up(id, &state.route.staging).map_err(|error| error.0);
+        if matches!(answer, Ok(Lookup::Unknown)) && !grace.is_zero() {
+            pause = grace.min(GRACE / 2);
+            grace -= pause;
+            continue;
+        }
+        let is_final = answer.is_ok();
+        if answers.send((id, answer)).is_err() || is_final {
+            return;
+        }
+        // A registry that comes back may need a moment to load its store.
+        (pause, grace) = (PAUSE, GRACE);
+    }
+}

@@ -1,0 +1,18 @@
+//! The service: every staged record goes to the sink or to the dead letters, exactly once.
+//!
+//! Each route has a supervisor, which watches its topics and keeps one session running. A session owns a consumer and
+//! a transactional producer. Whatever goes wrong, it ends, and the next one starts from the group's committed offsets.
+
+mod admission;
+mod caution;
+mod health;
+mod metrics;
+mod service;
+mod session;
+mod start;
+mod supervisor;
+mod topics;
+
+pub use health::{Health, RouteHealth};
+pub use service::{Gate, GateError, GateOptions, Monitor};
+pub use start::StartFrom;

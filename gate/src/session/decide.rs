@@ -1,0 +1,47 @@
+//! What is to become of one record.
+
+use dropgate_bus::Record;
+use dropgate_schemas::{Code, Verdict, Violation};
+
+use super::Session;
+use super::partitions::Hold;
+use crate::admission::Admission;
+
+pub(super) struct Decision {
+    /// The contract's index in its route.
+    pub contract: Option<usize>,
+    pub verdict: Verdict,
+    /// Whether the dead letter goes without the record.
+    pub truncated: bool,
+}
+
+impl Session<'_> {
+    #[inline]
+    pub(super) fn decide(&mut self, record: &Record) -> Result<Decision, Hold> {
+        let refused = |violation: Violation| Verdict::refused(vec![violation]);
+        let (contract, verdict) = match record.unframe() {
+            Err(violation) => (None, refused(violation)),
+            Ok(None) if self.state.route.forward_tombstones => (None, Verdict::default()),
+            Ok(None) => (
+                None,
+                refused(Violation::new(Code::Tombstone, "", "needs a value; this route does not forward tombstones")),
+            ),
+            Ok(Some((id, datum))) => {
+                let ends = || {
+                    self.partitions
+                        .assigned()
+                        .into_iter()
+                        .filter_map(|at| Some((at, self.member.known_end(at)?)))
+                        .collect()
+                };
+                match self.memory.admissions.admit(id, record, ends).ok_or(Hold::Schema(id))? {
+                    Admission::Admitted(index) => {
+                        (Some(index), self.memory.judge.judge(&self.state.contracts[index], datum, record.timestamp()))
+                    }
+                    Admission::Refused(index, violation) => (index, refused(*violation)),
+                }
+            }
+        };
+        Ok(Decision { contract, verdict, truncated: record.has_too_many_headers() })
+    }
+}

@@ -1,0 +1,136 @@
+//! How far each assigned partition has come, and what holds it.
+
+use std::time::Instant;
+
+use dropgate_schemas::SchemaId;
+
+use crate::admission::Admissions;
+use crate::start::Start;
+
+pub(super) enum Hold {
+    /// The next record's schema is being looked up.
+    Schema(SchemaId),
+    /// Its sink or dead-letter partition is not there.
+    Topics,
+    Fetch {
+        cause: String,
+        retry_at: Instant,
+    },
+}
+
+struct Partition {
+    /// Every record before this offset is committed, or in the open transaction.
+    next: i64,
+    committed: Option<i64>,
+    hold: Option<Hold>,
+    /// It stays through the retries, until the partition gets further.
+    fetch_error: Option<String>,
+    has_reached_end: bool,
+}
+
+/// By partition number. `None` until the group has given an assignment, which may be empty.
+#[derive(Default)]
+pub(super) struct Partitions(Option<Vec<Option<Partition>>>);
+
+impl Partitions {
+    pub fn starting_at(starts: &[Start]) -> Self {
+        let mut all = Vec::new();
+        all.resize_with(starts.iter().map(|start| start.partition as usize + 1).max().unwrap_or(0), || None);
+        for Start { partition, offset, is_committed } in starts {
+            let committed = is_committed.then_some(*offset);
+            all[*partition as usize] =
+                Some(Partition { next: *offset, committed, hold: None, fetch_error: None, has_reached_end: false });
+        }
+        Self(Some(all))
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (i32, &Partition)> {
+        self.0.iter().flatten().zip(0..).filter_map(|(partition, number)| Some((number, partition.as_ref()?)))
+    }
+
+    #[inline]
+    fn get(&self, partition: i32) -> Option<&Partition> {
+        self.0.as_ref()?.get(partition as usize)?.as_ref()
+    }
+
+    #[inline]
+    fn get_mut(&mut self, partition: i32) -> Option<&mut Partition> {
+        self.0.as_mut()?.get_mut(partition as usize)?.as_mut()
+    }
+
+    pub fn is_assigned(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn assigned(&self) -> Vec<i32> {
+        self.iter().map(|(number, _)| number).collect()
+    }
+
+    /// Whether each partition has been read to its end, or is held.
+    pub fn is_drained(&self) -> bool {
+        self.is_assigned() && self.iter().all(|(_, partition)| partition.has_reached_end || partition.hold.is_some())
+    }
+
+    /// Whether a fetched record is one to handle now. One from a held partition will be fetched again.
+    #[inline]
+    pub fn expects(&self, partition: i32, offset: i64) -> bool {
+        self.get(partition).is_some_and(|found| found.hold.is_none() && offset >= found.next)
+    }
+
+    #[inline]
+    pub fn advance(&mut self, partition: i32, next: i64) {
+        if let Some(found) = self.get_mut(partition) {
+            (found.next, found.fetch_error) = (next, None);
+        }
+    }
+
+    /// Steps over markers and aborted records, so that a drained partition shows no lag.
+    pub fn reach_end(&mut self, partition: i32, end: i64) {
+        if self.expects(partition, end) {
+            self.advance(partition, end);
+            self.get_mut(partition).into_iter().for_each(|found| found.has_reached_end = true);
+        }
+    }
+
+    pub fn uncommitted(&self) -> impl Iterator<Item = (i32, i64)> {
+        self.iter().filter(|(_, found)| found.committed != Some(found.next)).map(|(number, found)| (number, found.next))
+    }
+
+    pub fn mark_committed(&mut self) {
+        self.0.iter_mut().flatten().flatten().for_each(|found| found.committed = Some(found.next));
+    }
+
+    pub fn lag(&self, partition: i32, end: Option<i64>) -> i64 {
+        self.get(partition).zip(end).map_or(0, |(found, end)| (end - found.next).max(0))
+    }
+
+    /// Tells whether the partition was flowing until now.
+    pub fn hold(&mut self, partition: i32, hold: Hold) -> bool {
+        let Some(found) = self.get_mut(partition).filter(|found| found.hold.is_none()) else { return false };
+        if let Hold::Fetch { cause, .. } = &hold {
+            found.fetch_error = Some(cause.clone());
+        }
+        found.hold = Some(hold);
+        true
+    }
+
+    /// Ends a hold that has done its job, and gives the offset to go on from. The topics must be in order.
+    pub fn release(&mut self, partition: i32, admissions: &Admissions) -> Option<i64> {
+        let found = self.get_mut(partition)?;
+        let released = found.hold.take_if(|hold| match hold {
+            Hold::Schema(id) => admissions.pending(*id).is_none(),
+            Hold::Topics => true,
+            Hold::Fetch { retry_at, .. } => Instant::now() >= *retry_at,
+        });
+        released.map(|_| found.next)
+    }
+
+    /// The fault that keeps a partition from flowing. A look-up that is merely under way is none.
+    pub fn trouble<'a>(&'a self, partition: i32, admissions: &'a Admissions) -> Option<&'a str> {
+        let found = self.get(partition)?;
+        match &found.hold {
+            Some(Hold::Schema(id)) => admissions.pending(*id)?,
+            _ => found.fetch_error.as_deref(),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The sink record, the dead letter and the verdict for a staged record.
+
+use chrono::DateTime;
+use dropgate_bus::{
+    BusError, Headers, Lineage, Origin, Outbox, Outgoing, Record, Refusal, Topic, VerdictRecord, header,
+    verdict_partition,
+};
+use dropgate_schemas::Verdict;
+
+use super::decide::Decision;
+use crate::supervisor::RouteState;
+use crate::topics::Topology;
+
+/// A truncated letter keeps a key of up to this size, and its refusal leaves this much of the topic's limit free.
+const TRUNCATED_KEY_BYTES: usize = 128;
+const TRUNCATED_OVERHEAD: usize = 600;
+
+pub(super) struct Renderer<'a> {
+    state: &'a RouteState,
+    sink: Topic,
+    dead: Topic,
+    verdicts: Topic,
+    /// Of the record in hand.
+    origin: String,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(state: &'a RouteState, outbox: &mut Outbox) -> Result<Self, BusError> {
+        let route = &state.route;
+        Ok(Self {
+            state,
+            sink: outbox.topic(&route.sink)?,
+            dead: outbox.topic(&route.dead)?,
+            verdicts: outbox.topic(&route.verdicts)?,
+            origin: String::new(),
+        })
+    }
+
+    /// The record on its way to the sink or to the dead letters.
+    #[inline]
+    pub fn forwarded<'r>(&mut self, record: &'r Record, decision: &Decision, topology: &Topology) -> Outgoing<'r> {
+        Origin::write(&mut self.origin, &self.state.route.staging, record.partition(), record.offset());
+        let mut headers = if decision.truncated { Headers::default() } else { record.foreign_headers() };
+        headers.add(header::ORIGIN, self.origin.as_bytes());
+        let (key, value, partition) = (record.key(), record.value(), record.partition());
+        let Some(first) = decision.verdict.violations.first() else {
+            if !decision.verdict.warnings.is_empty() {
+                headers.add(header::WARNINGS, warned_rules(&decision.verdict).join(",").as_bytes());
+            }
+            return Outgoing { topic: self.sink, partition, key, value, timestamp: Some(record.timestamp()), headers };
+        };
+        let (key, value, room) = match decision.truncated {
+            false => (key, value, Refusal::MAX_BYTES),
+            true => (
+                key.filter(|key| key.len() <= TRUNCATED_KEY_BYTES),
+                None,
+                topology.dead.settings.max_bytes.saturating_sub(TRUNCATED_OVERHEAD),
+            ),
+        };
+        headers.add(header::REASON, first.code.to_string().as_bytes());
+        headers.add(header::REFUSAL, &self.refusal(record, decision).fit(room.min(Refusal::MAX_BYTES)));
+        // A fresh timestamp, because retention goes by it.
+        Outgoing {
+            topic: self.dead,
+            partition: topology.dead_partition(partition),
+            key,
+            value,
+            timestamp: None,
+            headers,
+        }
+    }
+
+    fn refusal(&self, record: &Record, decision: &Decision) -> Refusal {
+        let contract = decision.contract.map(|index| &self.state.contracts[index]);
+        let replayed = record.header(header::REPLAY).and_then(|json| serde_json::from_slice::<Lineage>(json).ok());
+        // Any producer can set that header, so only a true origin is passed on.
+        let replayed = replayed
+            .filter(|lineage| lineage.first_origin.len() <= 300 && lineage.first_origin.parse::<Origin>().is_ok());
+        Refusal {
+            v: Refusal::FORMAT,
+            contract: contract.map(|contract| contract.name.clone()),
+            version: contract.map(|contract| contract.version),
+            staged_at: DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default(),
+            lineage: replayed.unwrap_or_else(|| Lineage { first_origin: self.origin.clone(), replays: 0 }),
+            gate: self.state.shared.options.id.clone(),
+            violations: decision.verdict.violations.clone(),
+            omitted: 0,
+            truncated: decision.truncated,
+        }
+    }
+
+    /// The verdict on the record just forwarded, and its value, if the producer waits for one.
+    #[inline]
+    pub fn verdict<'r>(
+        &self,
+        record: &'r Record,
+        decision: &Decision,
+        topology: &Topology,
+    ) -> Option<(Outgoing<'r>, Vec<u8>)> {
+        let token = record.header(header::WAIT).filter(|token| token.len() <= VerdictRecord::MAX_TOKEN_BYTES)?;
+        let accepted = decision.verdict.passed();
+        // The same violations as in the dead letter, which bounds their size.
+        let violations = (!accepted).then(|| self.refusal(record, decision)).map(|mut refusal| {
+            refusal.fit(Refusal::MAX_BYTES);
+            refusal.violations
+        });
+        let warnings = if accepted { warned_rules(&decision.verdict) } else { Vec::new() };
+        let verdict = VerdictRecord {
+            v: VerdictRecord::FORMAT,
+            accepted,
+            origin: self.origin.clone(),
+            violations: violations.unwrap_or_default(),
+            warnings,
+        };
+        let partition = verdict_partition(token, topology.verdicts.layout.partitions());
+        let outgoing = Outgoing {
+            topic: self.verdicts,
+            partition,
+            key: Some(token),
+            value: None,
+            timestamp: None,
+            headers: Headers::default(),
+        };
+        Some((outgoing, serde_json::to_vec(&verdict).expect("a verdict has only strings for keys")))
+    }
+}
+
+fn warned_rules(verdict: &Verdict) -> Vec<String> {
+    let mut rules: Vec<String> = verdict.warnings.iter().filter_map(|warning| warning.rule.clone()).collect();
+    rules.sort();
+    rules.dedup();
+    rules
+}

@@ -1,0 +1,154 @@
+//! Where a partition starts. The gate never guesses.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use dropgate_bus::{BusError, Member, Origin, Scan, ScanRange};
+
+use crate::GateError;
+use crate::service::Fault;
+use crate::supervisor::{Pulse, RouteState, lock};
+
+/// An operator's answer, for the partitions where the gate cannot know. It never moves any other.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StartFrom {
+    /// After the last record that the sink or the dead letters hold, or at the first that still exists.
+    Resume,
+    Earliest,
+    Latest,
+    /// One partition's offset. It goes before the others.
+    At(Origin),
+}
+
+impl FromStr for StartFrom {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text {
+            "resume" => Self::Resume,
+            "earliest" => Self::Earliest,
+            "latest" => Self::Latest,
+            _ => Self::At(text.parse().map_err(|_| "give `resume`, `earliest`, `latest`, or TOPIC/PARTITION/OFFSET")?),
+        })
+    }
+}
+
+pub(crate) struct Start {
+    pub partition: i32,
+    pub offset: i64,
+    /// Whether the group has this offset already.
+    pub is_committed: bool,
+}
+
+struct Known {
+    partition: i32,
+    committed: Option<i64>,
+    low: i64,
+    high: i64,
+}
+
+pub(crate) fn find_starts(
+    state: &RouteState,
+    pulse: &Pulse,
+    member: &Member,
+    partitions: &[i32],
+) -> Result<Vec<Start>, Fault> {
+    let (mut starts, mut open) = (Vec::new(), Vec::new());
+    for (&partition, committed) in partitions.iter().zip(member.committed(partitions)?) {
+        pulse.beat()?;
+        match (committed, member.watermarks(partition)) {
+            (Some(offset), Ok((low, high))) if (low..=high).contains(&offset) => {
+                starts.push(Start { partition, offset, is_committed: true })
+            }
+            // A partition with no leader need not hold up the others. If its records are gone, its first fetch will tell.
+            (Some(offset), Err(_)) => starts.push(Start { partition, offset, is_committed: true }),
+            (_, watermarks) => open.push(watermarks.map(|(low, high)| Known { partition, committed, low, high })?),
+        }
+    }
+    let ever_used: Vec<i32> = open.iter().filter(|known| known.high > 0).map(|known| known.partition).collect();
+    let forwarded = last_forwarded(state, pulse, &ever_used)?;
+    let mut unanswered = Vec::new();
+    for known in open {
+        let forwarded = forwarded.get(&known.partition).copied();
+        let offset = match doubt(state, &known, forwarded) {
+            None => known.low,
+            Some(doubt) => match answer(state, &known, forwarded) {
+                Some(offset) if (known.low..=known.high).contains(&offset) => {
+                    tracing::warn!(route = state.route.name, offset, "{doubt}; going on");
+                    offset
+                }
+                Some(offset) => {
+                    unanswered.push(format!(
+                        "{doubt}; --start-from gives {offset}, which is outside {} to {}",
+                        known.low, known.high
+                    ));
+                    continue;
+                }
+                None => {
+                    unanswered.push(doubt);
+                    continue;
+                }
+            },
+        };
+        starts.push(Start { partition: known.partition, offset, is_committed: false });
+    }
+    if unanswered.is_empty() { Ok(starts) } else { Err(Fault::Fatal(GateError::NeedsStart(unanswered))) }
+}
+
+/// Why the start of the partition is not simply the right place.
+fn doubt(
+    state: &RouteState,
+    Known { partition, committed, low, high }: &Known,
+    forwarded: Option<i64>,
+) -> Option<String> {
+    let (staging, group) = (&state.route.staging, &state.route.group);
+    let doubt = match (committed, forwarded) {
+        (Some(next), _) if next < low => format!("offsets {next} to {} were deleted before they were judged", low - 1),
+        (Some(next), _) => format!("the group {group} is at offset {next}, but the partition ends at {high}"),
+        (None, Some(last)) => {
+            format!("the group {group} has no offset, but records up to offset {last} were already forwarded")
+        }
+        (None, None) => return None,
+    };
+    Some(format!("{staging}/{partition}: {doubt}"))
+}
+
+fn answer(state: &RouteState, known: &Known, forwarded: Option<i64>) -> Option<i64> {
+    // The embedded broker deletes what does not fit, and its user has been told so.
+    if state.shared.project.config.embedded {
+        return Some(known.low);
+    }
+    lock(&state.may_be_told_where).get(&known.partition)?;
+    let offsets = state.shared.options.start_from.iter().filter_map(|told| match told {
+        StartFrom::At(at) => {
+            (at.topic == state.route.staging && at.partition == known.partition).then_some((true, at.offset))
+        }
+        StartFrom::Resume => Some((false, forwarded.map_or(0, |last| last + 1).max(known.low))),
+        StartFrom::Earliest => Some((false, known.low)),
+        StartFrom::Latest => Some((false, known.high)),
+    });
+    offsets.max_by_key(|(is_specific, _)| *is_specific).map(|(_, offset)| offset)
+}
+
+/// By staging partition: the highest offset among the committed origins in the sink and the dead letters.
+fn last_forwarded(state: &RouteState, pulse: &Pulse, partitions: &[i32]) -> Result<BTreeMap<i32, i64>, BusError> {
+    let (config, route, mut last) = (&state.shared.project.config, &state.route, BTreeMap::new());
+    if partitions.is_empty() {
+        return Ok(last);
+    }
+    for topic in [&route.sink, &route.dead] {
+        // Which dead-letter partition a record went to depends on how many there were at the time.
+        let choose = |count: usize| {
+            (0..count as i32).filter(|partition| *topic == route.dead || partitions.contains(partition)).collect()
+        };
+        let mut scan = Scan::open_partitions(config, topic, ScanRange::Stored, choose)?;
+        while let Some(record) = scan.next_stored()? {
+            pulse.beat()?;
+            if let Some(origin) = record.origin().filter(|origin| origin.topic == route.staging) {
+                let highest = last.entry(origin.partition).or_insert(origin.offset);
+                *highest = origin.offset.max(*highest);
+            }
+        }
+    }
+    Ok(last)
+}

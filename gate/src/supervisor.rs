@@ -1,0 +1,157 @@
+//! Keeps one route running: watches its topics, starts session after session, and abandons one that hangs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use dropgate_bus::{Admin, BusError, Route};
+use dropgate_schemas::{Contract, Contracts};
+
+use crate::service::Shared;
+use crate::topics::Topology;
+use crate::{GateError, RouteHealth, session};
+
+/// Longer than any call that honours its timeout. librdkafka has been seen to overrun one by minutes.
+const STALL: Duration = Duration::from_secs(15);
+const SURVEY_EVERY: Duration = Duration::from_secs(2);
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Rules recurse, and so does the walk.
+const SESSION_STACK_BYTES: usize = 16 << 20;
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) struct RouteState {
+    pub shared: Arc<Shared>,
+    pub route: Route,
+    pub listed: Contracts,
+    /// The same, by index.
+    pub contracts: Vec<Arc<Contract>>,
+    pub topology: Mutex<Option<Arc<Topology>>>,
+    /// The partitions for which `--start-from` still counts: those that were there at the start, until each has begun.
+    pub may_be_told_where: Mutex<BTreeSet<i32>>,
+    topics_problem: Mutex<Option<String>>,
+    pulse: Mutex<Arc<Pulse>>,
+}
+
+/// How a session thread tells that it is alive, and how it fares. One that was abandoned keeps its own, unread.
+pub(crate) struct Pulse {
+    last_beat: Mutex<Instant>,
+    abandoned: AtomicBool,
+    pub report: Mutex<Report>,
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    pub problem: Option<String>,
+    pub lag: BTreeMap<i32, i64>,
+    pub held: BTreeMap<i32, String>,
+}
+
+impl Pulse {
+    fn new(problem: &str) -> Arc<Self> {
+        let report = Mutex::new(Report { problem: Some(problem.into()), ..Report::default() });
+        Arc::new(Self { last_beat: Mutex::new(Instant::now()), abandoned: AtomicBool::new(false), report })
+    }
+
+    /// Fails once another thread has taken over, whose clients this one must not fence.
+    pub fn beat(&self) -> Result<(), BusError> {
+        *lock(&self.last_beat) = Instant::now();
+        if self.abandoned.load(Ordering::SeqCst) { Err(BusError("the session was abandoned".into())) } else { Ok(()) }
+    }
+}
+
+impl RouteState {
+    pub fn new(shared: Arc<Shared>, route: &Route) -> Self {
+        let listed = shared.project.contracts_of(route);
+        Self {
+            shared,
+            route: route.clone(),
+            contracts: listed.iter().cloned().collect(),
+            listed,
+            topology: Mutex::default(),
+            may_be_told_where: Mutex::default(),
+            topics_problem: Mutex::default(),
+            pulse: Mutex::new(Pulse::new(session::STARTING)),
+        }
+    }
+
+    pub fn health(&self) -> RouteHealth {
+        let pulse = lock(&self.pulse).clone();
+        let report = lock(&pulse.report);
+        let problem = lock(&self.topics_problem).clone().or(report.problem.clone());
+        let ready = problem.is_none() && report.held.is_empty();
+        RouteHealth {
+            route: self.route.name.clone(),
+            ready,
+            problem,
+            lag: report.lag.clone(),
+            held: report.held.clone(),
+        }
+    }
+
+    pub fn report_topics(&self, outcome: Result<(), BusError>) {
+        let problem = outcome.err().map(|error| error.0);
+        let before = std::mem::replace(&mut *lock(&self.topics_problem), problem.clone());
+        if let Some(cause) = problem.filter(|problem| Some(problem) != before.as_ref()) {
+            tracing::warn!(route = self.route.name, cause, "waiting for the topics");
+        }
+    }
+}
+
+pub(crate) fn supervise(state: &Arc<RouteState>, admin: &Admin) {
+    let stop = &state.shared.stop;
+    // A topic that was created a moment ago takes another to show.
+    while survey(state, admin).is_none() {
+        if stop.wait(Duration::from_millis(100)) {
+            return;
+        }
+    }
+    let partitions = lock(&state.topology).as_ref().map_or(0, |topology| topology.staging_partitions);
+    *lock(&state.may_be_told_where) = (0..partitions as i32).collect();
+    let mut sessions = spawn_sessions(state, session::STARTING);
+    loop {
+        let all_well = lock(&state.topology).as_ref().is_some_and(|topology| {
+            (0..topology.staging_partitions as i32)
+                .all(|partition| topology.obstacle(&state.route, partition).is_none())
+        });
+        if stop.wait(if all_well { SURVEY_EVERY } else { SURVEY_EVERY / 8 }) {
+            break;
+        }
+        let pulse = lock(&state.pulse).clone();
+        if sessions.as_ref().is_none_or(JoinHandle::is_finished) {
+            stop.request(Err(GateError::Internal(format!(
+                "the thread of the route `{}` has failed",
+                state.route.name
+            ))));
+        } else if lock(&pulse.last_beat).elapsed() > STALL {
+            const STALLED: &str = "a call to Kafka hangs; starting again with new clients";
+            tracing::warn!(route = state.route.name, "{STALLED}");
+            pulse.abandoned.store(true, Ordering::SeqCst);
+            sessions = spawn_sessions(state, STALLED);
+        }
+        survey(state, admin);
+    }
+    let deadline = Instant::now() + STOP_PATIENCE;
+    while sessions.as_ref().is_some_and(|thread| !thread.is_finished()) && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+fn survey(state: &RouteState, admin: &Admin) -> Option<()> {
+    let surveyed = Topology::survey(admin, &state.shared.project.config, &state.route);
+    let surveyed = surveyed.map(|topology| *lock(&state.topology) = Some(Arc::new(topology)));
+    state.report_topics(surveyed.clone());
+    surveyed.ok()
+}
+
+fn spawn_sessions(state: &Arc<RouteState>, problem: &str) -> Option<JoinHandle<()>> {
+    let (state, pulse) = (state.clone(), Pulse::new(problem));
+    *lock(&state.pulse) = pulse.clone();
+    let thread = thread::Builder::new().name(format!("route {}", state.route.name)).stack_size(SESSION_STACK_BYTES);
+    thread.spawn(move || session::run_until_stopped(&state, &pulse)).ok()
+}

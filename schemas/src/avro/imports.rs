@@ -1,0 +1,88 @@
+//! Makes a schema self-contained by writing each type from elsewhere where it is first named.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Map, Value};
+
+/// Named types, by full name, each with an explicit namespace.
+type Definitions = HashMap<String, Map<String, Value>>;
+
+/// `schema` with the types that it takes from `imports`. Fails with a name that has two different definitions.
+pub(crate) fn inline(schema: &Value, imports: &[Value]) -> Result<Value, String> {
+    let mut schema = schema.clone();
+    let mut definitions = Definitions::new();
+    for document in imports.iter().chain([&schema]) {
+        collect(&mut document.clone(), "", &mut definitions)?;
+    }
+    expand(&mut schema, "", &definitions, &mut HashSet::new());
+    Ok(schema)
+}
+
+fn collect(schema: &mut Value, enclosing: &str, definitions: &mut Definitions) -> Result<(), String> {
+    let name = defined_name(schema, enclosing);
+    let namespace = name.as_deref().map_or(enclosing, namespace_of);
+    if let (Some(name), Some(object)) = (&name, schema.as_object()) {
+        let mut definition = object.clone();
+        definition.insert("namespace".into(), namespace.into());
+        if definitions.insert(name.clone(), definition.clone()).is_some_and(|earlier| earlier != definition) {
+            return Err(name.clone());
+        }
+    }
+    children(schema).into_iter().try_for_each(|child| collect(child, namespace, definitions))
+}
+
+fn expand(schema: &mut Value, enclosing: &str, definitions: &Definitions, written: &mut HashSet<String>) {
+    if let Some(name) = schema.as_str().map(|name| full_name(name, enclosing))
+        && !written.contains(&name)
+        && let Some(definition) = definitions.get(&name)
+    {
+        *schema = definition.clone().into();
+    }
+    let name = defined_name(schema, enclosing);
+    if let Some(name) = &name
+        && !written.insert(name.clone())
+    {
+        *schema = name.as_str().into();
+    }
+    let namespace = name.as_deref().map_or(enclosing, namespace_of);
+    children(schema).into_iter().for_each(|child| expand(child, namespace, definitions, written));
+}
+
+/// The schemas directly inside `schema`.
+pub(crate) fn children(schema: &mut Value) -> Vec<&mut Value> {
+    let mut found = Vec::new();
+    match schema {
+        Value::Array(branches) => found.extend(branches),
+        Value::Object(object) => {
+            for (key, value) in object {
+                match (key.as_str(), value) {
+                    ("fields", Value::Array(fields)) => {
+                        found.extend(fields.iter_mut().filter_map(|field| field.get_mut("type")))
+                    }
+                    ("items" | "values", inner) => found.push(inner),
+                    ("type", inner)
+                        if !matches!(inner.as_str(), Some("record" | "enum" | "fixed" | "array" | "map")) =>
+                    {
+                        found.push(inner)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        _ => {}
+    }
+    found
+}
+
+fn defined_name(schema: &Value, enclosing: &str) -> Option<String> {
+    matches!(schema["type"].as_str()?, "record" | "enum" | "fixed").then_some(())?;
+    Some(full_name(schema["name"].as_str()?, schema["namespace"].as_str().unwrap_or(enclosing)))
+}
+
+fn full_name(name: &str, namespace: &str) -> String {
+    if name.contains('.') || namespace.is_empty() { name.into() } else { format!("{namespace}.{name}") }
+}
+
+fn namespace_of(full_name: &str) -> &str {
+    full_name.rsplit_once('.').map_or("", |(namespace, _)| namespace)
+}

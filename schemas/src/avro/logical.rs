@@ -1,0 +1,186 @@
+//! Which values the logical types allow, and what they mean.
+
+use std::ops::RangeInclusive;
+
+use chrono::DateTime;
+use num_bigint::{BigInt, BigUint};
+
+pub(crate) const NANOS_PER_SECOND: i128 = 1_000_000_000;
+const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
+
+/// The years 1 to 9999, in nanoseconds since 1970.
+pub(crate) const CALENDAR: RangeInclusive<i128> = -719_162 * NANOS_PER_DAY..=2_932_897 * NANOS_PER_DAY - 1;
+
+pub(crate) const UUID_NEEDS: &str = "needs a UUID of 36 characters, hyphens included";
+
+#[inline]
+pub(crate) fn parse_uuid(text: &[u8]) -> Option<uuid::Uuid> {
+    (text.len() == 36).then(|| uuid::Uuid::try_parse_ascii(text).ok())?
+}
+
+pub(crate) fn date_time(nanos: i128) -> DateTime<chrono::Utc> {
+    let (seconds, nanos) = (nanos.div_euclid(NANOS_PER_SECOND), nanos.rem_euclid(NANOS_PER_SECOND));
+    DateTime::from_timestamp(seconds as i64, nanos as u32).unwrap_or_default()
+}
+
+pub(crate) fn nanos_of<Tz: chrono::TimeZone>(time: &DateTime<Tz>) -> i128 {
+    i128::from(time.timestamp()) * NANOS_PER_SECOND + i128::from(time.timestamp_subsec_nanos())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Millis,
+    Micros,
+    Nanos,
+}
+
+impl Unit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Millis => "millis",
+            Self::Micros => "micros",
+            Self::Nanos => "nanos",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Temporal {
+    Date,
+    Time(Unit),
+    Timestamp { unit: Unit, local: bool },
+}
+
+impl Temporal {
+    /// Whether the underlying type is `int` rather than `long`.
+    #[inline]
+    pub fn is_int(self) -> bool {
+        matches!(self, Self::Date | Self::Time(Unit::Millis))
+    }
+
+    /// Nanoseconds in one step of the underlying number.
+    #[inline]
+    pub fn tick(self) -> i128 {
+        match self {
+            Self::Date => NANOS_PER_DAY,
+            Self::Time(unit) | Self::Timestamp { unit, .. } => match unit {
+                Unit::Millis => 1_000_000,
+                Unit::Micros => 1_000,
+                Unit::Nanos => 1,
+            },
+        }
+    }
+
+    /// Nanoseconds since midnight for a time, else since 1970.
+    #[inline]
+    pub fn nanos(self, value: i64) -> i128 {
+        i128::from(value) * self.tick()
+    }
+
+    #[inline]
+    pub fn allows(self, value: i64) -> bool {
+        match self {
+            Self::Time(_) => (0..NANOS_PER_DAY).contains(&self.nanos(value)),
+            _ => CALENDAR.contains(&self.nanos(value)),
+        }
+    }
+
+    pub fn needs(self) -> String {
+        match self {
+            Self::Time(_) => format!("needs a {} before midnight", self.name()),
+            _ => format!("needs a {} in the years 1 to 9999", self.name()),
+        }
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            Self::Date => "date".into(),
+            Self::Time(unit) => format!("time-{}", unit.name()),
+            Self::Timestamp { unit, local } => {
+                format!("{}timestamp-{}", if local { "local-" } else { "" }, unit.name())
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Decimal {
+    pub precision: usize,
+    pub scale: usize,
+    /// The largest and the smallest unscaled value, in their shortest two's complement form.
+    largest: Vec<u8>,
+    smallest: Vec<u8>,
+}
+
+impl Decimal {
+    /// `None` where the logical type is invalid, so that the underlying type counts.
+    pub fn new(precision: usize, scale: usize, fixed_size: Option<usize>) -> Option<Self> {
+        // A registered schema is outside input, and the bound costs time by its precision. No database has more.
+        const MAX_PRECISION: usize = 150_000;
+        let largest =
+            (precision <= MAX_PRECISION).then(|| BigInt::from(BigUint::from(10u8).pow(precision as u32)) - 1u8)?;
+        let (smallest, largest) = ((-&largest).to_signed_bytes_be(), largest.to_signed_bytes_be());
+        fixed_size.is_none_or(|size| largest.len() <= size).then_some(Self { precision, scale, largest, smallest })
+    }
+
+    pub fn allows(&self, unscaled: &[u8]) -> bool {
+        let unscaled = shortest(unscaled);
+        match unscaled.first() {
+            None => false,
+            Some(0..0x80) => (unscaled.len(), unscaled) <= (self.largest.len(), &self.largest),
+            Some(_) => {
+                unscaled.len() < self.smallest.len()
+                    || unscaled.len() == self.smallest.len() && unscaled >= &self.smallest[..]
+            }
+        }
+    }
+
+    pub fn needs(&self) -> String {
+        format!("needs a decimal of at most {} digits, {} of them after the point", self.precision, self.scale)
+    }
+
+    pub fn format(&self, unscaled: &[u8]) -> String {
+        let value = BigInt::from_signed_bytes_be(shortest(unscaled));
+        let mut text = value.magnitude().to_string();
+        text.insert_str(0, &"0".repeat((self.scale + 1).saturating_sub(text.len())));
+        if self.scale > 0 {
+            text.insert(text.len() - self.scale, '.');
+        }
+        if value < BigInt::ZERO { format!("-{text}") } else { text }
+    }
+
+    /// The unscaled value of a plain decimal text, unless it would lose a digit.
+    pub fn parse(&self, text: &str) -> Option<Vec<u8>> {
+        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit())
+        {
+            return None;
+        }
+        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+        if fraction.len() > self.scale || whole.len() > self.precision - self.scale {
+            return None;
+        }
+        let value: BigInt = format!("0{whole}{fraction}{}", "0".repeat(self.scale - fraction.len())).parse().ok()?;
+        Some(if text.starts_with('-') { -value } else { value }.to_signed_bytes_be())
+    }
+
+    /// The nearest double, which is how rules see a decimal.
+    pub fn to_f64(&self, unscaled: &[u8]) -> f64 {
+        let unscaled = shortest(unscaled);
+        // Both operands are exact here, so the quotient is rounded once, as a literal in a rule is.
+        if let ([first, rest @ ..], 1..=6, ..=18) = (unscaled, unscaled.len(), self.scale) {
+            let value = rest.iter().fold(i64::from(*first as i8), |value, byte| value << 8 | i64::from(*byte));
+            return value as f64 / 10i64.pow(self.scale as u32) as f64;
+        }
+        self.format(unscaled).parse().unwrap_or(f64::NAN)
+    }
+}
+
+/// A two's complement number without its redundant sign bytes.
+fn shortest(mut bytes: &[u8]) -> &[u8] {
+    while let [0, 0..0x80, ..] | [0xff, 0x80..=0xff, ..] = bytes {
+        bytes = &bytes[1..];
+    }
+    bytes
+}

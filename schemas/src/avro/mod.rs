@@ -1,0 +1,14 @@
+//! Avro: schemas compiled into plans, and the one strict walk over a datum.
+
+mod container;
+pub(crate) mod imports;
+pub(crate) mod logical;
+pub(crate) mod plan;
+mod schema;
+pub(crate) mod shape;
+pub(crate) mod tape;
+mod walk;
+pub(crate) mod wire;
+
+pub use container::{Container, ContainerError};
+pub use schema::{Schema, SchemaError};

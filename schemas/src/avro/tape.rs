@@ -1,0 +1,139 @@
+//! What the walk leaves behind: one cell for each value, for the rules and the JSON form to read.
+
+use super::plan::{Node, NodeId, Plan};
+use crate::violation::{Step, pointer};
+
+/// An index into the tape. The root is cell 0.
+pub(crate) type CellId = u32;
+
+/// One decoded value. A union has no cell of its own: `node` is the branch that was taken.
+///
+/// A record's fields lie side by side. Items of an array are linked by `next`, and so are the keys of a map, each
+/// with its value in the following cell.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cell {
+    pub node: NodeId,
+    pub next: CellId,
+    /// A number's bits, a symbol's index, or a [`span`]: of bytes in the datum, or of a first child and a count.
+    pub word: u64,
+}
+
+#[inline(always)]
+pub(crate) fn span(start: usize, length: usize) -> u64 {
+    (length as u64) << 32 | start as u64
+}
+
+impl Cell {
+    #[inline(always)]
+    pub fn start(self) -> u32 {
+        self.word as u32
+    }
+
+    #[inline(always)]
+    pub fn length(self) -> usize {
+        (self.word >> 32) as usize
+    }
+
+    #[inline(always)]
+    pub fn bytes(self, datum: &[u8]) -> &[u8] {
+        &datum[self.start() as usize..][..self.length()]
+    }
+}
+
+/// One bit of 64, the same for equal keys. Most keys differ in it, which spares comparing them.
+#[inline(always)]
+pub(crate) fn key_bit(key: &[u8]) -> u64 {
+    let (Some(first), Some(last)) = (key.first(), key.last()) else { return 1 };
+    1 << ((usize::from(*last) + 11 * usize::from(*first) + 5 * key.len()) % 64)
+}
+
+/// Reused from record to record, so that a passing record allocates nothing.
+#[derive(Default)]
+pub(crate) struct Tape {
+    pub cells: Vec<Cell>,
+    /// The records that have rules, innermost first.
+    pub ruled: Vec<CellId>,
+    /// Values that decode but that their logical type forbids.
+    pub invalid: Vec<(CellId, String)>,
+    /// The hash table that finds a repeated map key.
+    pub key_table: Vec<CellId>,
+    pub key_hasher: foldhash::fast::RandomState,
+}
+
+/// A datum that decoded.
+#[derive(Clone, Copy)]
+pub(crate) struct Decoded<'a> {
+    pub plan: &'a Plan,
+    pub cells: &'a [Cell],
+    pub datum: &'a [u8],
+}
+
+impl<'a> Decoded<'a> {
+    #[inline(always)]
+    pub fn cell(&self, id: CellId) -> Cell {
+        self.cells[id as usize]
+    }
+
+    #[inline(always)]
+    pub fn node(&self, id: CellId) -> &'a Node {
+        self.plan.node(self.cell(id).node)
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self, id: CellId) -> &'a [u8] {
+        self.cell(id).bytes(self.datum)
+    }
+
+    /// A string or a map key, which the walk found to be UTF-8.
+    pub fn text(&self, id: CellId) -> &'a str {
+        simdutf8::basic::from_utf8(self.bytes(id)).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn field(&self, record: CellId, position: usize) -> CellId {
+        self.cell(record).start() + position as CellId
+    }
+
+    /// The items of an array, or the keys of a map.
+    #[inline(always)]
+    pub fn items(&self, collection: CellId) -> impl ExactSizeIterator<Item = CellId> + use<'a> {
+        linked(self.cells, self.cell(collection))
+    }
+
+    /// The JSON Pointer of `target`.
+    pub fn path(&self, target: CellId) -> String {
+        let mut steps = Vec::new();
+        self.find(0, target, &mut steps);
+        pointer(steps.into_iter().rev())
+    }
+
+    fn find(&self, from: CellId, target: CellId, steps: &mut Vec<Step<'a>>) -> bool {
+        // All that an item holds lies between it and the next item, so only one item needs to be searched.
+        let nearest = || self.items(from).enumerate().take_while(|(_, item)| *item <= target).last();
+        let step = match self.node(from) {
+            _ if from == target => return true,
+            Node::Record(record) => (record.fields.iter().enumerate())
+                .find(|(position, _)| self.find(self.field(from, *position), target, steps))
+                .map(|(_, field)| field.step()),
+            Node::Array(_) => {
+                nearest().filter(|(_, item)| self.find(*item, target, steps)).map(|(at, _)| Step::Index(at))
+            }
+            Node::Map(_) => {
+                nearest().filter(|(_, key)| self.find(key + 1, target, steps)).map(|(_, key)| Step::Key(self.text(key)))
+            }
+            _ => None,
+        };
+        steps.extend(step);
+        step.is_some()
+    }
+}
+
+#[inline(always)]
+pub(crate) fn linked(cells: &[Cell], collection: Cell) -> impl ExactSizeIterator<Item = CellId> + use<'_> {
+    let mut next = collection.start();
+    (0..collection.length()).map(move |_| {
+        let item = next;
+        next = cells[item as usize].next;
+        item
+    })
+}

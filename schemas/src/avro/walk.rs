@@ -1,0 +1,327 @@
+//! The strict pass over a datum. Every byte is accounted for, and nothing is allocated on a length's say-so.
+
+use std::hash::BuildHasher;
+
+use super::logical::{UUID_NEEDS, parse_uuid};
+use super::plan::{Binary, Meaning, Node, NodeId, Plan, ROOT, Record};
+use super::tape::{Cell, CellId, Decoded, Tape, key_bit, linked, span};
+use super::wire::{Cursor, Malformed, TRUNCATED};
+use crate::violation::{Step, pointer};
+use crate::{Code, Limits, MAX_VIOLATIONS, Violation};
+
+/// A tape that one huge record has grown past this is given back.
+const CELLS_KEPT: usize = 1 << 20;
+
+impl Plan {
+    /// Decodes all of `datum` onto `tape`.
+    #[inline]
+    pub fn decode(&self, datum: &[u8], limits: &Limits, tape: &mut Tape) -> Result<(), Vec<Violation>> {
+        if datum.len() > limits.max_bytes {
+            let message = format!("needs to be at most {} bytes (limits.max_bytes)", limits.max_bytes);
+            return Err(vec![Violation::new(Code::LimitExceeded, "", message)]);
+        }
+        if self.walk(datum, limits, tape).map_err(|violation| vec![violation])? < datum.len() {
+            return Err(vec![Violation::new(
+                Code::Malformed,
+                "",
+                "needs to end with its last field, but bytes follow",
+            )]);
+        }
+        if tape.invalid.is_empty() {
+            return Ok(());
+        }
+        let decoded = Decoded { plan: self, cells: &tape.cells, datum };
+        Err(tape
+            .invalid
+            .drain(..)
+            .map(|(cell, needs)| Violation::new(Code::InvalidValue, decoded.path(cell), needs))
+            .collect())
+    }
+
+    /// Walks the datum at the start of `bytes`, and gives its length.
+    #[inline]
+    pub fn walk(&self, bytes: &[u8], limits: &Limits, tape: &mut Tape) -> Result<usize, Violation> {
+        if tape.cells.capacity() > CELLS_KEPT {
+            *tape = Tape::default();
+        }
+        tape.cells.clear();
+        tape.ruled.clear();
+        tape.invalid.clear();
+        tape.cells.push(Cell::default());
+        let input = Cursor { bytes, at: 0 };
+        let mut walk = Walk { plan: self, input, tape, limits, items_left: limits.max_items, depth: 0 };
+        match walk.value(ROOT, 0) {
+            Ok(()) => Ok(walk.input.at),
+            Err(stop) => Err(Violation::new(stop.code, pointer(stop.steps.into_iter().rev()), stop.message)),
+        }
+    }
+
+    fn takes_bytes(&self, node: NodeId, depth: usize) -> bool {
+        match self.node(node) {
+            Node::Null => false,
+            Node::Binary(binary) => binary.fixed.as_ref().is_none_or(|fixed| fixed.size > 0),
+            Node::Record(record) => {
+                depth == 0 || record.fields.iter().any(|field| self.takes_bytes(field.node, depth - 1))
+            }
+            _ => true,
+        }
+    }
+}
+
+/// Why the walk stopped. The path is gathered while the walk unwinds, so a passing record pays nothing for it.
+struct Stop<'a> {
+    code: Code,
+    message: String,
+    steps: Vec<Step<'a>>,
+}
+
+type Walked<'a, T = ()> = Result<T, Box<Stop<'a>>>;
+
+impl From<Malformed> for Box<Stop<'_>> {
+    #[cold]
+    fn from(message: Malformed) -> Self {
+        Box::new(Stop { code: Code::Malformed, message: message.into(), steps: Vec::new() })
+    }
+}
+
+#[cold]
+fn past_limit<'a>(limit: usize, what: &str) -> Box<Stop<'a>> {
+    Box::new(Stop {
+        code: Code::LimitExceeded,
+        message: format!("needs to have at most {limit} {what}"),
+        steps: Vec::new(),
+    })
+}
+
+#[cold]
+fn inside<'a>(mut stop: Box<Stop<'a>>, step: Step<'a>) -> Box<Stop<'a>> {
+    stop.steps.push(step);
+    stop
+}
+
+struct Walk<'a, 't> {
+    plan: &'a Plan,
+    input: Cursor<'a>,
+    tape: &'t mut Tape,
+    limits: &'t Limits,
+    items_left: usize,
+    depth: usize,
+}
+
+impl<'a> Walk<'a, '_> {
+    #[inline(always)]
+    fn value(&mut self, mut node: NodeId, cell: usize) -> Walked<'a> {
+        let word = loop {
+            break match self.plan.node(node) {
+                Node::Null => 0,
+                Node::Boolean => match self.input.array()? {
+                    [byte @ (0 | 1)] => u64::from(byte),
+                    _ => return Err("needs a boolean: the byte 0 or 1".into()),
+                },
+                Node::Int => self.input.int()? as u64,
+                Node::Long => self.input.long()? as u64,
+                Node::Float => f64::from(f32::from_le_bytes(self.input.array()?)).to_bits(),
+                Node::Double => u64::from_le_bytes(self.input.array()?),
+                Node::String => {
+                    let text = self.string()?;
+                    self.just_read(text)
+                }
+                Node::Uuid => self.uuid(cell)?,
+                Node::Temporal(temporal) => {
+                    let value = if temporal.is_int() { self.input.int()? } else { self.input.long()? };
+                    if !temporal.allows(value) {
+                        self.invalid(cell, || temporal.needs());
+                    }
+                    value as u64
+                }
+                Node::Binary(binary) => self.binary(binary, cell)?,
+                Node::Enum(symbols) => match self.input.int()? as u64 {
+                    index if index < symbols.symbols.len() as u64 => index,
+                    _ => return Err("needs the index of one of the enum's symbols".into()),
+                },
+                Node::Union(branches) => {
+                    let index = usize::try_from(self.input.int()?).ok();
+                    node = *index
+                        .and_then(|at| branches.get(at))
+                        .ok_or("needs the index of one of the union's branches")?;
+                    continue;
+                }
+                Node::Array(item) => self.array(*item)?,
+                Node::Map(value) => self.map(*value)?,
+                Node::Record(record) => self.record(record, cell)?,
+            };
+        };
+        // By now the tape ends with all that this value holds, which is where a following item will start.
+        self.tape.cells[cell] = Cell { node, next: self.tape.cells.len() as CellId, word };
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn just_read(&self, bytes: &[u8]) -> u64 {
+        span(self.input.at - bytes.len(), bytes.len())
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Walked<'a, &'a [u8]> {
+        let bytes = self.input.sized()?;
+        if is_utf8(bytes) { Ok(bytes) } else { Err(NOT_UTF8.into()) }
+    }
+
+    fn uuid(&mut self, cell: usize) -> Walked<'a, u64> {
+        let bytes = self.input.sized()?;
+        if parse_uuid(bytes).is_none() {
+            if !is_utf8(bytes) {
+                return Err(NOT_UTF8.into());
+            }
+            self.invalid(cell, || UUID_NEEDS.into());
+        }
+        Ok(self.just_read(bytes))
+    }
+
+    fn binary(&mut self, binary: &Binary, cell: usize) -> Walked<'a, u64> {
+        let bytes = match &binary.fixed {
+            Some(fixed) => self.input.take(fixed.size)?,
+            None => self.input.sized()?,
+        };
+        if let Meaning::Decimal(decimal) = &binary.meaning
+            && !decimal.allows(bytes)
+        {
+            self.invalid(cell, || decimal.needs());
+        }
+        Ok(self.just_read(bytes))
+    }
+
+    #[cold]
+    fn invalid(&mut self, cell: usize, needs: impl FnOnce() -> String) {
+        if self.tape.invalid.len() < MAX_VIOLATIONS {
+            self.tape.invalid.push((cell as CellId, needs()));
+        }
+    }
+
+    #[inline(always)]
+    fn descend(&mut self) -> Walked<'a> {
+        self.depth += 1;
+        if self.depth > self.limits.max_depth {
+            return Err(past_limit(self.limits.max_depth, "nested records, arrays or maps (limits.max_depth)"));
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, record: &'a Record, cell: usize) -> Walked<'a, u64> {
+        self.descend()?;
+        let first = self.tape.cells.len();
+        // Fields can take no bytes and are no items, so neither limit alone would bound the tape.
+        let most_values = self.limits.max_bytes + 2 * self.limits.max_items;
+        if first > most_values {
+            return Err(past_limit(most_values, "values"));
+        }
+        self.tape.cells.resize(first + record.fields.len(), Cell::default());
+        for (position, field) in record.fields.iter().enumerate() {
+            self.value(field.node, first + position).map_err(|stop| inside(stop, field.step()))?;
+        }
+        if record.ruled {
+            self.tape.ruled.push(cell as CellId);
+        }
+        self.depth -= 1;
+        Ok(span(first, record.fields.len()))
+    }
+
+    fn array(&mut self, item: NodeId) -> Walked<'a, u64> {
+        let mut blocks = self.open()?;
+        while self.next_item(&mut blocks, Some(item))? {
+            let cell = self.tape.cells.len();
+            self.tape.cells.push(Cell::default());
+            self.value(item, cell).map_err(|stop| inside(stop, Step::Index(blocks.count - 1)))?;
+        }
+        Ok(span(blocks.first, blocks.count))
+    }
+
+    fn map(&mut self, value: NodeId) -> Walked<'a, u64> {
+        let mut blocks = self.open()?;
+        let (mut key_bits, mut repeated_bits) = (0, 0);
+        while self.next_item(&mut blocks, None)? {
+            let key = self.string()?;
+            repeated_bits |= key_bits & key_bit(key);
+            key_bits |= key_bit(key);
+            let cell = self.tape.cells.len();
+            self.tape.cells.extend([Cell { word: self.just_read(key), ..Cell::default() }, Cell::default()]);
+            self.value(value, cell + 1)
+                .map_err(|stop| inside(stop, Step::Key(str::from_utf8(key).unwrap_or_default())))?;
+            self.tape.cells[cell].next = self.tape.cells.len() as CellId;
+        }
+        let word = span(blocks.first, blocks.count);
+        if repeated_bits != 0 && self.repeats_a_key(Cell { word, ..Cell::default() }) {
+            return Err("needs each map key to appear once".into());
+        }
+        Ok(word)
+    }
+
+    fn repeats_a_key(&mut self, map: Cell) -> bool {
+        let Tape { cells, key_table: table, key_hasher, .. } = &mut *self.tape;
+        let text = |key: CellId| cells[key as usize].bytes(self.input.bytes);
+        let mask = (map.length() * 4).next_power_of_two() - 1;
+        table.clear();
+        // The root is no key, so 0 marks a free slot.
+        table.resize(mask + 1, 0);
+        linked(cells, map).any(|key| {
+            let mut slot = key_hasher.hash_one(text(key)) as usize & mask;
+            while table[slot] != 0 {
+                if text(table[slot]) == text(key) {
+                    return true;
+                }
+                slot = (slot + 1) & mask;
+            }
+            table[slot] = key;
+            false
+        })
+    }
+
+    #[inline(always)]
+    fn open(&mut self) -> Walked<'a, Blocks> {
+        self.descend()?;
+        Ok(Blocks { first: self.tape.cells.len(), count: 0, left: 0, end: None })
+    }
+
+    /// Moves to the next item of an array of `item`s, or of a map. After the last, it closes what `open` opened.
+    #[inline(always)]
+    fn next_item(&mut self, blocks: &mut Blocks, item: Option<NodeId>) -> Walked<'a, bool> {
+        if blocks.left == 0 {
+            if blocks.end.is_some_and(|end| end != self.input.at as i128) {
+                return Err("needs a block size that matches the block".into());
+            }
+            let count = self.input.long()?;
+            if count == 0 {
+                self.depth -= 1;
+                return Ok(false);
+            }
+            blocks.end = if count < 0 { Some(i128::from(self.input.long()?) + self.input.at as i128) } else { None };
+            blocks.left = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX);
+            if blocks.left > self.input.bytes.len() - self.input.at
+                && item.is_none_or(|item| self.plan.takes_bytes(item, self.limits.max_depth))
+            {
+                return Err(TRUNCATED.into());
+            }
+            self.items_left = (self.items_left.checked_sub(blocks.left))
+                .ok_or_else(|| past_limit(self.limits.max_items, "items in its arrays and maps (limits.max_items)"))?;
+        }
+        blocks.left -= 1;
+        blocks.count += 1;
+        Ok(true)
+    }
+}
+
+/// Progress through the blocks of one array or map.
+struct Blocks {
+    first: usize,
+    count: usize,
+    left: usize,
+    /// Where the current block says that it ends.
+    end: Option<i128>,
+}
+
+const NOT_UTF8: Malformed = "needs a string in valid UTF-8";
+
+#[inline(always)]
+fn is_utf8(bytes: &[u8]) -> bool {
+    bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok()
+}

@@ -1,0 +1,121 @@
+//! Loaded contracts, and which of them a schema matches.
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::avro::shape::first_difference;
+use crate::rules::Rules;
+use crate::stamp::Stamp;
+use crate::suggest::listed;
+use crate::{Code, Schema, Violation, did_you_mean};
+
+/// One `NAME.vN.avsc`, compiled.
+#[derive(Debug)]
+pub struct Contract {
+    pub name: String,
+    pub version: u32,
+    /// Still decodes, no longer passes.
+    pub retired: bool,
+    /// The contract that answers this one.
+    pub reply: Option<String>,
+    pub schema: Schema,
+    pub(crate) stamp: Option<Stamp>,
+    pub(crate) rules: Rules,
+}
+
+impl Contract {
+    /// The names of the stamp's fields, or `None` for a contract without a stamp.
+    pub fn stamp_fields(&self) -> Option<impl Iterator<Item = &str>> {
+        Some(self.schema.plan.record(self.stamp.as_ref()?.node)?.field_names())
+    }
+
+    /// The same contract with all rules on the interpreter, which is the reference for the lowered forms.
+    pub fn interpreted(mut self) -> Self {
+        self.rules.forget_lowered();
+        self
+    }
+
+    /// The names of the rules that always run on the interpreter, which is some ten times slower.
+    pub fn interpreted_rules(&self) -> impl Iterator<Item = &str> {
+        self.rules.interpreted()
+    }
+}
+
+impl fmt::Display for Contract {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.v{}", self.name, self.version)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoSuchContract(String);
+
+/// A set of contracts, ordered by name and version.
+#[derive(Clone, Debug, Default)]
+pub struct Contracts(Vec<Arc<Contract>>);
+
+impl FromIterator<Arc<Contract>> for Contracts {
+    fn from_iter<I: IntoIterator<Item = Arc<Contract>>>(contracts: I) -> Self {
+        let mut contracts: Vec<_> = contracts.into_iter().collect();
+        contracts.sort_by(|a, b| (&a.name, a.version).cmp(&(&b.name, b.version)));
+        Self(contracts)
+    }
+}
+
+impl Contracts {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Contract>> {
+        self.0.iter()
+    }
+
+    /// `NAME.vN`, or for a bare name its newest live version.
+    pub fn find(&self, wanted: &str) -> Result<&Arc<Contract>, NoSuchContract> {
+        let mut newest_first = self.iter().rev();
+        let found = newest_first
+            .find(|contract| contract.name == wanted && !contract.retired || contract.to_string() == wanted);
+        found.ok_or_else(|| {
+            let all: Vec<_> = self.iter().map(ToString::to_string).collect();
+            let suggestion = did_you_mean(wanted, self.iter().map(|contract| contract.name.as_str()));
+            NoSuchContract(if self.iter().any(|contract| contract.name == wanted) {
+                format!("every version of the contract `{wanted}` is retired")
+            } else if suggestion.is_empty() {
+                format!("there is no contract `{wanted}`; there are: {}", listed(all.iter().map(String::as_str)))
+            } else {
+                format!("there is no contract `{wanted}`{suggestion}")
+            })
+        })
+    }
+
+    /// The contract of this shape: the live one, or else the newest retired one.
+    pub fn matching(&self, written: &Schema) -> Option<&Arc<Contract>> {
+        self.iter()
+            .filter(|contract| contract.schema.shape() == written.shape())
+            .max_by_key(|contract| !contract.retired)
+    }
+
+    /// The live contract of this shape, or the violation that names the nearest one.
+    pub fn admit(&self, written: &Schema) -> Result<&Arc<Contract>, Violation> {
+        let subject = match self.matching(written) {
+            Some(contract) if !contract.retired => return Ok(contract),
+            Some(retired) => format!("{retired} is retired"),
+            None => "the schema matches no contract admitted here".into(),
+        };
+        let nearest = (self.iter().filter(|contract| !contract.retired))
+            .filter_map(|contract| Some((contract, first_difference(&contract.schema.plan, &written.plan)?)))
+            .min_by_key(|(contract, difference)| {
+                (
+                    Reverse(difference.agreed),
+                    strsim::levenshtein(contract.schema.name(), written.name()),
+                    Reverse(contract.version),
+                )
+            });
+        Err(match nearest {
+            Some((contract, difference)) => {
+                let message = format!("{subject}; the nearest, {contract}, {}", difference.message);
+                Violation::new(Code::SchemaNotAdmitted, difference.path, message)
+            }
+            None => Violation::new(Code::SchemaNotAdmitted, "", subject),
+        })
+    }
+}

@@ -1,0 +1,184 @@
+//! From the JSON form to Avro.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use super::scalar::{self, Dialect};
+use super::tree::{Json, repeated};
+use super::union::Choice;
+use crate::avro::plan::{Field, Node, NodeId, Plan, ROOT, Record};
+use crate::avro::wire::{put_long, put_sized};
+use crate::stamp::STAMP;
+use crate::violation::{Step, pointer};
+use crate::{Code, Contract, Limits, MAX_VIOLATIONS, Violation, did_you_mean};
+
+pub(crate) fn encode(contract: &Contract, record: &Json<'_>, limits: &Limits) -> Result<Vec<u8>, Vec<Violation>> {
+    let mut encoder = Encoder::new(&contract.schema.plan, Dialect::Form, limits.max_depth);
+    encoder.value(ROOT, record);
+    if contract.stamp.is_some()
+        && matches!(record.get(STAMP), None | Some(Json::Null))
+        && matches!(record, Json::Object(_))
+    {
+        // This holds even where the field has a default: a stamp that nobody wrote says nothing.
+        let path = format!("/{STAMP}");
+        encoder.violations.retain(|violation| violation.path != path);
+        encoder.violations.insert(0, Violation::new(Code::StampMissing, path, "needs its stamp, beside the body"));
+        encoder.violations.truncate(MAX_VIOLATIONS);
+    }
+    if encoder.violations.is_empty() { Ok(encoder.out) } else { Err(encoder.violations) }
+}
+
+/// Fails with what a field's default would need to be.
+pub(crate) fn check_default(plan: &Plan, field: &Field) -> Result<(), String> {
+    field.default.as_ref().map_or(Ok(()), |default| encode_default(plan, field.node, default, DEFAULT_DEPTH).map(drop))
+}
+
+/// Defaults can lean on defaults, even on themselves.
+const DEFAULT_DEPTH: usize = 32;
+
+fn encode_default(plan: &Plan, node: NodeId, default: &serde_json::Value, depth: usize) -> Result<Vec<u8>, String> {
+    let json = Json::from(default);
+    let mut encoder = Encoder::new(plan, Dialect::Default, depth);
+    encoder.value(node, &json);
+    encoder.violations.into_iter().next().map_or(Ok(encoder.out), |violation| Err(violation.message))
+}
+
+type Entries<'j> = [(Cow<'j, str>, Json<'j>)];
+
+pub(super) struct Encoder<'a> {
+    pub plan: &'a Plan,
+    pub dialect: Dialect,
+    out: Vec<u8>,
+    violations: Vec<Violation>,
+    path: Vec<Step<'a>>,
+    max_depth: usize,
+    /// Inside a trial: whether it has failed.
+    trial_failed: Option<bool>,
+    /// By a value's address and its union. Without it, trials inside trials take exponential time.
+    pub choices: HashMap<(usize, NodeId), Choice<'a>>,
+}
+
+impl<'a> Encoder<'a> {
+    pub fn new(plan: &'a Plan, dialect: Dialect, max_depth: usize) -> Self {
+        let (out, violations, path, choices) = Default::default();
+        Self { plan, dialect, out, violations, path, max_depth, trial_failed: None, choices }
+    }
+
+    /// Whether `json` is a value of `node`.
+    pub fn fits(&mut self, node: NodeId, json: &'a Json<'a>) -> bool {
+        let (length, outer) = (self.out.len(), self.trial_failed.replace(false));
+        self.value(node, json);
+        self.out.truncate(length);
+        std::mem::replace(&mut self.trial_failed, outer) == Some(false)
+    }
+
+    fn report(&mut self, code: Code, step: Option<Step<'_>>, message: impl FnOnce() -> String) {
+        if let Some(failed) = &mut self.trial_failed {
+            *failed = true;
+        } else if self.violations.len() < MAX_VIOLATIONS {
+            self.violations.push(Violation::new(code, pointer(self.path.iter().copied().chain(step)), message()));
+        }
+    }
+
+    fn value(&mut self, id: NodeId, json: &'a Json<'a>) {
+        match (self.plan.node(id), json) {
+            _ if self.trial_failed == Some(true) || self.violations.len() == MAX_VIOLATIONS => {}
+            (Node::Union(branches), _) => self.union(id, branches, json),
+            (Node::Record(_) | Node::Array(_) | Node::Map(_), _) if self.path.len() >= self.max_depth => {
+                let max_depth = self.max_depth;
+                self.report(Code::LimitExceeded, None, || {
+                    format!("needs to have at most {max_depth} nested records, arrays or maps")
+                });
+            }
+            (Node::Record(record), Json::Object(entries)) => self.record(record, entries),
+            (Node::Array(item), Json::Array(items)) => self.block(items.len(), |encoder| {
+                items.iter().enumerate().for_each(|(index, json)| encoder.inside(Step::Index(index), *item, json));
+            }),
+            (Node::Map(value), Json::Object(entries)) => self.map(*value, entries),
+            (node, _) => {
+                if scalar::encode(node, json, self.dialect, &mut self.out).is_none() {
+                    self.report(Code::InvalidValue, None, || scalar::needs(node));
+                }
+            }
+        }
+    }
+
+    fn inside(&mut self, step: Step<'a>, node: NodeId, json: &'a Json<'a>) {
+        self.path.push(step);
+        self.value(node, json);
+        self.path.pop();
+    }
+
+    fn block(&mut self, count: usize, items: impl FnOnce(&mut Self)) {
+        if count > 0 {
+            put_long(&mut self.out, count as i64);
+            items(self);
+        }
+        self.out.push(0);
+    }
+
+    fn map(&mut self, value: NodeId, entries: &'a Entries<'a>) {
+        if let Some(key) = repeated(entries) {
+            self.report(Code::Malformed, Some(Step::Key(key)), || "needs each map key to appear once".into());
+        }
+        self.block(entries.len(), |encoder| {
+            for (key, json) in entries {
+                put_sized(&mut encoder.out, key.as_bytes());
+                encoder.inside(Step::Key(key), value, json);
+            }
+        });
+    }
+
+    fn record(&mut self, record: &'a Record, entries: &'a Entries<'a>) {
+        let (mut found, mut next) = (0, 0);
+        for field in &record.fields {
+            // Keys mostly come in the fields' order, so the search starts after the last find.
+            match ((next..entries.len()).chain(0..next).find(|at| entries[*at].0 == field.name), &field.default) {
+                (Some(at), _) => {
+                    (found, next) = (found + 1, at + 1);
+                    self.inside(field.step(), field.node, &entries[at].1);
+                }
+                (None, Some(default)) => {
+                    let depth = if self.dialect == Dialect::Form {
+                        DEFAULT_DEPTH
+                    } else {
+                        self.max_depth - self.path.len() - 1
+                    };
+                    match encode_default(self.plan, field.node, default, depth) {
+                        Ok(bytes) => self.out.extend(bytes),
+                        Err(needs) => return self.report(Code::InvalidValue, Some(field.step()), || needs),
+                    }
+                }
+                (None, None) => {
+                    self.report(Code::MissingField, Some(field.step()), || format!("needs the field `{}`", field.name))
+                }
+            }
+        }
+        if found < entries.len() {
+            self.surplus(record, entries);
+        }
+    }
+
+    fn surplus(&mut self, record: &Record, entries: &Entries<'_>) {
+        if let Some(key) = repeated(entries) {
+            self.report(Code::Malformed, Some(Step::Key(key)), || "needs each field to appear once".into());
+        }
+        for (key, _) in entries.iter().filter(|(key, _)| record.position(key).is_none()).take(MAX_VIOLATIONS) {
+            let message = || format!("{} has no such field{}", record.name, did_you_mean(key, record.field_names()));
+            self.report(Code::UnknownField, Some(Step::Key(key)), message);
+        }
+    }
+
+    fn union(&mut self, id: NodeId, branches: &'a [NodeId], json: &'a Json<'a>) {
+        match self.choose(id, branches, json) {
+            Choice::Branch { index, value } => {
+                put_long(&mut self.out, index as i64);
+                self.value(branches[index], value);
+            }
+            Choice::None(reason) => {
+                let (plan, (code, step)) = (self.plan, reason.place());
+                self.report(code, step, || reason.message(plan, branches));
+            }
+        }
+    }
+}

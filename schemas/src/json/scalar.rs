@@ -1,0 +1,173 @@
+//! JSON values without parts, as Avro bytes.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+
+use super::Json;
+use crate::avro::logical::{NANOS_PER_SECOND, Temporal, UUID_NEEDS, nanos_of, parse_uuid};
+use crate::avro::plan::{Binary, Meaning, Node};
+use crate::avro::wire::{put_long, put_sized};
+use crate::suggest::listed;
+
+/// Which JSON is being read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dialect {
+    /// The JSON form.
+    Form,
+    /// A default in a schema: bytes are code points, and a union takes the first branch that fits.
+    Default,
+}
+
+/// Appends `json` as a value of `node`. `None` if it is no such value.
+pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut Vec<u8>) -> Option<()> {
+    match (node, json) {
+        (Node::Null, Json::Null) => {}
+        (Node::Boolean, Json::Bool(value)) => out.push(u8::from(*value)),
+        (Node::Int, _) => put_long(out, i32::try_from(whole_number(json)?).ok()?.into()),
+        (Node::Long, _) => put_long(out, whole_number(json)?),
+        (Node::Double, _) => out.extend(number(json)?.to_le_bytes()),
+        (Node::Float, _) => {
+            let value = number(json).filter(|value| (*value as f32).is_finite() == value.is_finite())?;
+            out.extend((value as f32).to_le_bytes());
+        }
+        (Node::String, Json::String(text)) => put_sized(out, text.as_bytes()),
+        (Node::Uuid, Json::String(text)) => parse_uuid(text.as_bytes()).map(|_| put_sized(out, text.as_bytes()))?,
+        (Node::Enum(symbols), Json::String(text)) => {
+            put_long(out, symbols.symbols.iter().position(|symbol| symbol == text)? as i64)
+        }
+        (Node::Temporal(temporal), _) => {
+            let value =
+                if let Json::String(text) = json { parse_temporal(*temporal, text) } else { whole_number(json) };
+            put_long(out, value.filter(|value| temporal.allows(*value))?);
+        }
+        (Node::Binary(binary), _) => match (&binary.fixed, binary_bytes(binary, json, dialect)?) {
+            (None, bytes) => put_sized(out, &bytes),
+            (Some(fixed), bytes) => (bytes.len() == fixed.size).then(|| out.extend(bytes))?,
+        },
+        _ => return None,
+    }
+    Some(())
+}
+
+/// Whether `json` is how the JSON form itself writes `node`, rather than a spelling that is also read.
+pub(super) fn is_usual(node: &Node, json: &Json<'_>) -> bool {
+    match node {
+        Node::Int | Node::Long => matches!(json, Json::Int(_)),
+        Node::Float | Node::Double => matches!(json, Json::Float(_)),
+        Node::Temporal(_) | Node::Binary(_) => matches!(json, Json::String(_)),
+        _ => true,
+    }
+}
+
+/// What a value of `node` looks like in the JSON form.
+pub(super) fn needs(node: &Node) -> String {
+    let precision = |temporal: &Temporal| format!("no finer than its type, {}", temporal.name());
+    match node {
+        Node::Null => "needs null".into(),
+        Node::Boolean => "needs true or false".into(),
+        Node::Int => "needs a whole number that fits 32 bits".into(),
+        Node::Long => "needs a whole number that fits 64 bits".into(),
+        Node::Float => "needs a number that fits a 32-bit float".into(),
+        Node::Double => "needs a number".into(),
+        Node::String => "needs a string".into(),
+        Node::Uuid => UUID_NEEDS.into(),
+        Node::Enum(symbols) => format!("needs one of: {}", listed(symbols.symbols.iter().map(String::as_str))),
+        Node::Temporal(date @ Temporal::Date) => format!("{}, written like 2026-01-31", date.needs()),
+        Node::Temporal(time @ Temporal::Time(_)) => format!("needs a time written like 14:30:00, {}", precision(time)),
+        Node::Temporal(time @ Temporal::Timestamp { local, .. }) => {
+            let form = if *local {
+                "without an offset, like 2026-01-31T14:30:00"
+            } else {
+                "with its offset, like 2026-01-31T14:30:00Z"
+            };
+            format!("needs a time in the years 1 to 9999 {form}, {}", precision(time))
+        }
+        Node::Binary(binary) => match (&binary.meaning, &binary.fixed) {
+            (Meaning::Uuid, _) => UUID_NEEDS.into(),
+            (Meaning::Decimal(decimal), _) => format!("{}, in a string", decimal.needs()),
+            (_, Some(fixed)) => format!("needs {} bytes in base64", fixed.size),
+            (_, None) => "needs bytes in base64".into(),
+        },
+        Node::Array(_) => "needs an array".into(),
+        Node::Map(_) | Node::Record(_) | Node::Union(_) => "needs an object".into(),
+    }
+}
+
+fn whole_number(json: &Json<'_>) -> Option<i64> {
+    // From here on, a float may already have lost digits.
+    const EXACT: f64 = (1u64 << 53) as f64;
+    match json {
+        Json::Int(value) => Some(*value),
+        Json::Float(value) if value.fract() == 0.0 && value.abs() < EXACT => Some(*value as i64),
+        _ => None,
+    }
+}
+
+fn number(json: &Json<'_>) -> Option<f64> {
+    match json {
+        Json::Int(value) => Some(*value as f64),
+        Json::Float(value) => Some(*value),
+        Json::String(text) if matches!(&**text, "NaN" | "Infinity" | "-Infinity") => text.parse().ok(),
+        _ => None,
+    }
+}
+
+fn parse_temporal(temporal: Temporal, text: &str) -> Option<i64> {
+    // chrono drops digits past the ninth, and reads second 60 as a leap second, which Avro does not have.
+    let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
+    if fraction.bytes().take_while(u8::is_ascii_digit).skip(9).any(|digit| digit != b'0') {
+        return None;
+    }
+    let (nanos, in_second) = match temporal {
+        Temporal::Date => {
+            // chrono would read 26-01-31 as the year 26.
+            let date = NaiveDate::parse_from_str(text, "%Y-%m-%d").ok().filter(|_| text.len() == 10)?;
+            (nanos_of(&date.and_time(NaiveTime::MIN).and_utc()), 0)
+        }
+        Temporal::Time(_) => {
+            let time: NaiveTime = text.parse().ok()?;
+            (
+                i128::from(time.num_seconds_from_midnight()) * NANOS_PER_SECOND + i128::from(time.nanosecond()),
+                time.nanosecond(),
+            )
+        }
+        Temporal::Timestamp { .. } if text.as_bytes().get(4) != Some(&b'-') => return None,
+        Temporal::Timestamp { local: true, .. } => {
+            let time = text.replacen(' ', "T", 1).parse::<NaiveDateTime>().ok()?.and_utc();
+            (nanos_of(&time), time.nanosecond())
+        }
+        Temporal::Timestamp { local: false, .. } => {
+            let time = DateTime::parse_from_rfc3339(text).or_else(|_| text.parse()).ok()?;
+            (nanos_of(&time), time.nanosecond())
+        }
+    };
+    let is_exact = nanos % temporal.tick() == 0 && i128::from(in_second) < NANOS_PER_SECOND;
+    is_exact.then(|| i64::try_from(nanos / temporal.tick()).ok())?
+}
+
+fn binary_bytes(binary: &Binary, json: &Json<'_>, dialect: Dialect) -> Option<Vec<u8>> {
+    let bytes = match (&binary.meaning, json) {
+        (_, Json::String(text)) if dialect == Dialect::Default => {
+            text.chars().map(|point| u8::try_from(point).ok()).collect::<Option<_>>()?
+        }
+        (Meaning::Decimal(decimal), _) => {
+            let mut unscaled = match json {
+                Json::String(text) => decimal.parse(text)?,
+                Json::Int(value) => decimal.parse(&value.to_string())?,
+                _ => return None,
+            };
+            let sign = if unscaled[0] < 0x80 { 0 } else { 0xff };
+            let padding = binary.fixed.as_ref().map_or(0, |fixed| fixed.size.saturating_sub(unscaled.len()));
+            unscaled.splice(0..0, std::iter::repeat_n(sign, padding));
+            unscaled
+        }
+        (Meaning::Uuid, Json::String(text)) => parse_uuid(text.as_bytes())?.as_bytes().into(),
+        (_, Json::String(text)) => BASE64.decode(&**text).ok()?,
+        _ => return None,
+    };
+    match &binary.meaning {
+        Meaning::Decimal(decimal) if !decimal.allows(&bytes) => None,
+        _ => Some(bytes),
+    }
+}

@@ -1,0 +1,71 @@
+//! One contract's files, compiled.
+
+use serde_json::Value;
+
+use super::source::Folder;
+use super::{LoadError, attributes};
+use crate::avro::plan::ROOT;
+use crate::rules::Rules;
+use crate::stamp::Stamp;
+use crate::{Contract, Schema, SchemaError, json};
+
+pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract, Vec<LoadError>> {
+    let (name, version) = parse_file_name(file_name).ok_or_else(|| {
+        vec![folder.error_in(
+            file_name,
+            "",
+            "a contract's file is named NAME.vN.avsc, such as step_drop.v1.avsc".into(),
+        )]
+    })?;
+    let sources = folder.with_imports(file_name).map_err(|error| vec![error])?;
+    let file = &sources[0];
+    // The fault may lie in an imported type.
+    let locate = |needles: &[&str], message: String| {
+        let mut places = needles.iter().flat_map(|needle| sources.iter().map(move |source| (source, *needle)));
+        let (source, needle) =
+            places.find(|(source, needle)| source.line_of(needle).is_some()).unwrap_or((file, "name"));
+        source.error(needle, message)
+    };
+
+    let mut errors = Vec::new();
+    sources.iter().for_each(|source| attributes::check(source, &mut errors));
+    let imports: Vec<Value> = sources[1..].iter().map(|source| source.json.clone()).collect();
+    let schema = match Schema::from_json(&file.json, &imports) {
+        Ok(schema) if errors.is_empty() => schema,
+        Ok(_) => return Err(errors),
+        Err(error) => {
+            let name = match &error {
+                SchemaError::Undefined(name) | SchemaError::Redefined(name) => name.as_str(),
+                _ => "name",
+            };
+            errors.push(locate(&[name, name.rsplit('.').next().unwrap_or(name)], error.to_string()));
+            return Err(errors);
+        }
+    };
+    let plan = &schema.plan;
+    let root = plan.record(ROOT).ok_or_else(|| vec![file.error("type", "a contract must be a record".into())])?;
+
+    let stamp = match file.json["stamped"].as_bool().unwrap_or(true).then(|| Stamp::compile(plan, root)).transpose() {
+        Ok(stamp) => stamp,
+        Err((needle, message)) => return Err(vec![locate(&[&needle], message)]),
+    };
+    for field in plan.records().flat_map(|(_, record)| &record.fields) {
+        if let Err(needs) = json::check_default(plan, field) {
+            errors.push(locate(&[&field.name], format!("the default of `{}` {needs}", field.name)));
+        }
+    }
+    let rules = Rules::compile(plan, stamp.as_ref(), &mut |needles, message| errors.push(locate(needles, message)));
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    let (retired, reply) = (file.json["retired"] == true, file.json["reply"].as_str().map(Into::into));
+    Ok(Contract { name: name.into(), version, retired, reply, schema, stamp, rules })
+}
+
+fn parse_file_name(file_name: &str) -> Option<(&str, u32)> {
+    let (name, digits) = file_name.strip_suffix(".avsc")?.rsplit_once(".v")?;
+    let version: u32 = digits.parse().ok()?;
+    let is_name = (1..=128).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
+    (is_name && version.to_string() == digits).then_some((name, version))
+}

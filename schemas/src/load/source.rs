@@ -1,0 +1,97 @@
+//! Contract files as text, so that an error can name its line.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::LoadError;
+use crate::Json;
+
+pub(super) struct Source {
+    pub path: PathBuf,
+    text: String,
+    pub json: Value,
+}
+
+impl Source {
+    /// The line on which `needle` first stands as a JSON string.
+    pub fn line_of(&self, needle: &str) -> Option<usize> {
+        let at = self.text.find(&Value::from(needle).to_string())?;
+        Some(self.text[..at].matches('\n').count() + 1)
+    }
+
+    pub fn error(&self, needle: &str, message: String) -> LoadError {
+        LoadError { file: self.path.clone(), line: self.line_of(needle), message }
+    }
+}
+
+/// Reads each file of a contracts folder once.
+pub(super) struct Folder<'a> {
+    path: &'a Path,
+    read: &'a dyn Fn(&str) -> io::Result<String>,
+    sources: RefCell<HashMap<String, Rc<Source>>>,
+}
+
+impl<'a> Folder<'a> {
+    pub fn new(path: &'a Path, read: &'a dyn Fn(&str) -> io::Result<String>) -> Self {
+        Self { path, read, sources: RefCell::default() }
+    }
+
+    pub fn error_in(&self, name: &str, needle: &str, message: String) -> LoadError {
+        let line = self.sources.borrow().get(name).and_then(|source| source.line_of(needle));
+        LoadError { file: self.path.join(name), line, message }
+    }
+
+    /// The file `name`, followed by all that it imports, directly or not.
+    pub fn with_imports(&self, name: &str) -> Result<Vec<Rc<Source>>, LoadError> {
+        let mut sources = vec![self.source(name, |error| self.error_in(name, "", format!("cannot be read: {error}")))?];
+        let mut visited = 0;
+        while let Some(importer) = sources.get(visited).cloned() {
+            visited += 1;
+            let imports = importer
+                .json
+                .get("imports")
+                .map_or(Ok(Vec::new()), |list| serde_json::from_value::<Vec<String>>(list.clone()));
+            for import in imports.map_err(|_| importer.error("imports", "`imports` must be a list of paths".into()))? {
+                if !Path::new(&import).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+                {
+                    return Err(
+                        importer.error(&import, format!("the import `{import}` must lie inside the contracts folder"))
+                    );
+                }
+                let source = self
+                    .source(&import, |error| importer.error(&import, format!("cannot import `{import}`: {error}")))?;
+                if !sources.iter().any(|known| Rc::ptr_eq(known, &source)) {
+                    sources.push(source);
+                }
+            }
+        }
+        Ok(sources)
+    }
+
+    fn source(&self, name: &str, unreadable: impl FnOnce(io::Error) -> LoadError) -> Result<Rc<Source>, LoadError> {
+        if let Some(source) = self.sources.borrow().get(name) {
+            return Ok(source.clone());
+        }
+        let path = self.path.join(name);
+        let text = (self.read)(name).map_err(unreadable)?.trim_start_matches('\u{feff}').to_owned();
+        let json = serde_json::from_str(&text).map_err(|error| LoadError {
+            file: path.clone(),
+            line: Some(error.line()),
+            message: format!("not JSON: {error}"),
+        })?;
+        let source = Rc::new(Source { path, text, json });
+        // The later of two `rules` would silently replace the earlier.
+        if let Some(key) =
+            Json::parse(source.text.as_bytes(), &crate::Limits::default()).ok().as_ref().and_then(Json::repeated_key)
+        {
+            return Err(source.error(key, format!("the key `{key}` appears twice in one object")));
+        }
+        self.sources.borrow_mut().insert(name.into(), source.clone());
+        Ok(source)
+    }
+}

@@ -1,0 +1,187 @@
+//! `registry.lock`: every released shape, whole, under the id that the built-in registry gives it.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::avro::shape::first_difference;
+use crate::{Contract, Contracts, Schema, SchemaId};
+
+pub const LOCK_FILE: &str = "registry.lock";
+const FORMAT: u32 = 1;
+
+/// Ids above this one belong to Dropgate's own contracts.
+const RESERVED_IDS: u32 = 2_000_000_000;
+
+/// The built-in contracts in the order of their ids. Append only.
+const BUILT_IN_IDS: [&str; 3] = ["run_started.v1", "door_return.v1", "door_refusal.v1"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum LockError {
+    #[error("{}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{}: {cause}; restore the file from version control", path.display())]
+    Damaged { path: PathBuf, cause: String },
+    #[error("{}: format {found} comes from a newer Dropgate; upgrade", path.display())]
+    Newer { path: PathBuf, found: u32 },
+    #[error(
+        "the shape of {contract} is locked, and its file differs at `{path}`: the locked shape {message}. Undo that, and put the new shape in a new version"
+    )]
+    ShapeChanged { contract: String, path: String, message: String },
+    #[error("{0} is not in {LOCK_FILE}; run `dropgate schemas lock`")]
+    Unlocked(String),
+}
+
+/// One released shape.
+#[derive(Clone, Debug)]
+pub struct Locked {
+    pub id: u32,
+    pub guid: Uuid,
+    pub contract: String,
+    pub version: u32,
+    pub schema: Arc<Schema>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct File {
+    v: u32,
+    #[serde(default)]
+    schemas: Vec<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    id: u32,
+    guid: Uuid,
+    contract: String,
+    version: u32,
+    schema: Value,
+}
+
+impl TryFrom<Entry> for Locked {
+    type Error = String;
+
+    fn try_from(Entry { id, guid, contract, version, schema }: Entry) -> Result<Self, String> {
+        let schema = Schema::from_json(&schema, &[]).map_err(|error| format!("id {id} is {error}"))?;
+        Ok(Self { id, guid, contract, version, schema: Arc::new(schema) })
+    }
+}
+
+impl Locked {
+    fn new(id: u32, contract: &Contract) -> Self {
+        let guid = Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{contract} {}", contract.schema.shape()).as_bytes());
+        let entry = Entry {
+            id,
+            guid,
+            contract: contract.name.clone(),
+            version: contract.version,
+            schema: contract.schema.plain_avro(),
+        };
+        entry.try_into().expect("a contract's schema still parses without Dropgate's attributes")
+    }
+}
+
+/// A folder's lock, together with the built-in contracts.
+#[derive(Clone, Debug)]
+pub struct Lock {
+    entries: Vec<Locked>,
+}
+
+impl Default for Lock {
+    fn default() -> Self {
+        let entries = BUILT_IN_IDS.iter().zip(RESERVED_IDS + 1..).map(|(name, id)| {
+            Locked::new(id, Contracts::built_in().find(name).expect("each reserved id has its contract"))
+        });
+        Self { entries: entries.collect() }
+    }
+}
+
+impl Lock {
+    /// The lock in a contracts folder; an empty one if the folder has none.
+    pub fn read(folder: &Path) -> Result<Self, LockError> {
+        let path = folder.join(LOCK_FILE);
+        let mut lock = Self::default();
+        let text = match fs::read_to_string(&path) {
+            Ok(text) => text,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(lock),
+            Err(cause) => return Err(LockError::Io { path, cause }),
+        };
+        let damaged = |cause: String| LockError::Damaged { path: path.clone(), cause };
+        let file: File =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| damaged(error.to_string()))?;
+        if file.v > FORMAT {
+            return Err(LockError::Newer { path, found: file.v });
+        }
+        let mut ids = HashSet::new();
+        for entry in file.schemas {
+            let entry: Entry = serde_json::from_value(entry).map_err(|error| damaged(error.to_string()))?;
+            if entry.id >= RESERVED_IDS || !ids.insert(entry.id) {
+                return Err(damaged(format!("id {} is taken twice", entry.id)));
+            }
+            lock.entries.push(entry.try_into().map_err(damaged)?);
+        }
+        Ok(lock)
+    }
+
+    /// Replaces the folder's lock in one step.
+    pub fn write(&self, folder: &Path) -> Result<(), LockError> {
+        let (path, draft) = (folder.join(LOCK_FILE), folder.join(format!(".{LOCK_FILE}.new")));
+        let save = || {
+            let schemas = self.iter().filter(|locked| locked.id < RESERVED_IDS).map(|locked| {
+                let Locked { id, guid, contract, version, schema } = locked.clone();
+                serde_json::to_value(Entry { id, guid, contract, version, schema: schema.plain_avro() })
+            });
+            let file = File { v: FORMAT, schemas: schemas.collect::<Result<_, _>>()? };
+            fs::write(&draft, serde_json::to_string_pretty(&file)? + "\n")?;
+            fs::rename(&draft, &path)
+        };
+        save().map_err(|cause| LockError::Io { path: path.clone(), cause })
+    }
+
+    /// Appends the contracts that are new, and gives their entries.
+    pub fn extend(&mut self, contracts: &Contracts) -> Result<Vec<Locked>, LockError> {
+        let before = self.entries.len();
+        for contract in contracts.iter() {
+            match self.verify(contract) {
+                Err(LockError::Unlocked(_)) => {
+                    let last = self.iter().map(|locked| locked.id).filter(|id| *id < RESERVED_IDS).max();
+                    self.entries.push(Locked::new(last.unwrap_or(0) + 1, contract));
+                }
+                known => known.map(drop)?,
+            }
+        }
+        Ok(self.entries[before..].to_vec())
+    }
+
+    /// The contract's entry, provided that its file still has the locked shape.
+    pub fn verify(&self, contract: &Contract) -> Result<&Locked, LockError> {
+        let locked = self.iter().find(|locked| locked.version == contract.version && locked.contract == contract.name);
+        let locked = locked.ok_or_else(|| LockError::Unlocked(contract.to_string()))?;
+        match first_difference(&locked.schema.plan, &contract.schema.plan) {
+            None => Ok(locked),
+            Some(found) => Err(LockError::ShapeChanged {
+                contract: contract.to_string(),
+                path: found.path,
+                message: found.message,
+            }),
+        }
+    }
+
+    pub fn get(&self, id: SchemaId) -> Option<&Locked> {
+        self.iter().find(|locked| id == SchemaId::Id(locked.id) || id == SchemaId::Guid(locked.guid))
+    }
+
+    /// The newest entry of this shape.
+    pub fn matching(&self, schema: &Schema) -> Option<&Locked> {
+        self.iter().rfind(|locked| locked.schema.shape() == schema.shape())
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Locked> {
+        self.entries.iter()
+    }
+}

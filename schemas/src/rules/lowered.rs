@@ -1,0 +1,344 @@
+//! Lowered rules, which read the tape directly and allocate nothing.
+
+use std::cmp::Ordering;
+
+use regex::bytes::Regex;
+
+use super::value::Value;
+use super::{Failure, Subject};
+use crate::avro::logical::CALENDAR;
+use crate::avro::tape::{CellId, Decoded};
+
+/// `this`, `stamp`, and the variables of nested loops.
+pub(super) const SLOTS: usize = 5;
+pub(super) const THIS: usize = 0;
+pub(super) const STAMP: usize = 1;
+
+/// Searching this few items is as quick as any look-up, and costs no steps.
+const SHORT: usize = 16;
+
+#[derive(Debug)]
+#[repr(u8)]
+pub(super) enum Expr {
+    Constant(Value<'static>),
+    String(Box<[u8]>),
+    Bytes(Box<[u8]>),
+    StagedAt,
+    Variable(usize),
+    /// A field of `this` or `stamp`, whose types are known.
+    Field {
+        slot: usize,
+        position: usize,
+    },
+    Select(Box<(Expr, Selector)>),
+    Has(Box<(Expr, Selector)>),
+    Index(Box<[Expr; 2]>),
+    Size(Box<Expr>),
+    Arithmetic(Arithmetic, Box<[Expr; 2]>),
+    Conditional(Box<[Expr; 3]>),
+    Not(Box<Expr>),
+    And(Box<[Expr; 2]>),
+    Or(Box<[Expr; 2]>),
+    Equal(Box<[Expr; 2]>),
+    /// True if the operands' order is either of these.
+    Order([Ordering; 2], Box<[Expr; 2]>),
+    In(Box<[Expr; 2]>),
+    InConstants(Box<Expr>, Vec<Expr>),
+    Text(fn(&str, &str) -> bool, Box<[Expr; 2]>),
+    Matches(Box<(Expr, Regex)>),
+    /// `exists`, which stops at true, or `all`, which stops at false: over a range, with a predicate.
+    Loop {
+        stops_at: bool,
+        slot: usize,
+        parts: Box<[Expr; 2]>,
+    },
+}
+
+#[derive(Debug)]
+pub(super) struct Selector {
+    pub name: String,
+    /// By node: where that record type has the field.
+    pub positions: Box<[Option<u16>]>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+enum Halt {
+    /// An error or a rare case, which is the interpreter's to decide.
+    Defer,
+    OutOfSteps,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    cell: CellId,
+    /// The map whose key `cell` is, or 0.
+    key_of: CellId,
+}
+
+struct Run<'a, 's> {
+    drop: &'s Decoded<'a>,
+    staged_at: i64,
+    slots: [Slot; SLOTS],
+    steps: u64,
+    loops: usize,
+}
+
+impl Expr {
+    /// `None` leaves the rule to the interpreter.
+    #[inline]
+    pub fn run(&self, subject: &Subject<'_>, steps: &mut u64) -> Option<Result<bool, Failure>> {
+        let mut run = Run {
+            drop: &subject.drop,
+            staged_at: subject.staged_at,
+            slots: Default::default(),
+            steps: *steps,
+            loops: 0,
+        };
+        (run.slots[THIS].cell, run.slots[STAMP].cell) = (subject.this, subject.stamp);
+        let outcome = match run.test(self) {
+            Ok(holds) => Ok(holds),
+            Err(Halt::OutOfSteps) => Err(Failure::OutOfSteps),
+            Err(Halt::Defer) => return None,
+        };
+        *steps = run.steps;
+        Some(outcome)
+    }
+}
+
+impl<'a> Run<'a, '_> {
+    fn test(&mut self, expr: &'a Expr) -> Result<bool, Halt> {
+        Ok(match expr {
+            Expr::Not(operand) => !self.test(operand)?,
+            Expr::And(operands) => self.test(&operands[0])? && self.test(&operands[1])?,
+            Expr::Or(operands) => self.test(&operands[0])? || self.test(&operands[1])?,
+            Expr::Equal(operands) => equal(self.value(&operands[0])?, self.value(&operands[1])?)?,
+            Expr::Order(wanted, operands) => order(self.value(&operands[0])?, self.value(&operands[1])?)?
+                .is_some_and(|found| found == wanted[0] || found == wanted[1]),
+            Expr::Loop { stops_at, slot, parts } => self.run_loop(*stops_at, *slot, parts)?,
+            _ => match self.value(expr)? {
+                Value::Bool(holds) => holds,
+                _ => return Err(Halt::Defer),
+            },
+        })
+    }
+
+    #[inline(always)]
+    fn value(&mut self, expr: &'a Expr) -> Result<Value<'a>, Halt> {
+        match expr {
+            Expr::Field { slot, position } => Ok(self.read(self.drop.field(self.slots[*slot].cell, *position))),
+            Expr::Constant(value) => Ok(*value),
+            _ => self.compute(expr),
+        }
+    }
+
+    fn compute(&mut self, expr: &'a Expr) -> Result<Value<'a>, Halt> {
+        Ok(match expr {
+            Expr::String(text) => Value::String(text),
+            Expr::Bytes(bytes) => Value::Bytes(bytes),
+            Expr::StagedAt => Value::staged_at(self.staged_at),
+            Expr::Variable(slot) => match self.slots[*slot] {
+                Slot { cell, key_of: 0 } => self.read(cell),
+                Slot { cell, .. } => Value::String(self.drop.bytes(cell)),
+            },
+            Expr::Select(select) => {
+                let from = self.value(&select.0)?;
+                let cell = self.select(from, &select.1)?;
+                self.read(cell.ok_or(Halt::Defer)?)
+            }
+            Expr::Has(select) => Value::Bool(match self.value(&select.0)? {
+                Value::Null => false,
+                from => self.select(from, &select.1)?.is_some_and(|cell| !matches!(self.read(cell), Value::Null)),
+            }),
+            Expr::Index(operands) => {
+                let cell = self.index(&operands[0], &operands[1])?;
+                self.read(cell.ok_or(Halt::Defer)?)
+            }
+            Expr::Size(operand) => Value::Int(match self.value(operand)? {
+                Value::String(text) => text.iter().filter(|byte| !(0x80..0xc0).contains(*byte)).count(),
+                Value::Bytes(bytes) => bytes.len(),
+                Value::List(cell) | Value::Map(cell) => self.drop.cell(cell).length(),
+                _ => return Err(Halt::Defer),
+            } as i64),
+            Expr::Arithmetic(operator, operands) => {
+                calculate(*operator, self.value(&operands[0])?, self.value(&operands[1])?).ok_or(Halt::Defer)?
+            }
+            Expr::Conditional(parts) => {
+                let branch = if self.test(&parts[0])? { 1 } else { 2 };
+                self.value(&parts[branch])?
+            }
+            Expr::In(operands) => Value::Bool(match (self.value(&operands[0])?, self.value(&operands[1])?) {
+                (wanted, Value::List(list)) => {
+                    self.spend(self.drop.cell(list).length())?;
+                    contains(self.drop.items(list).map(|item| Ok(self.read(item))), wanted)?
+                }
+                (Value::String(key), Value::Map(map)) => self.look_up(map, key)?.is_some(),
+                _ => return Err(Halt::Defer),
+            }),
+            Expr::InConstants(wanted, constants) => {
+                let wanted = self.value(wanted)?;
+                Value::Bool(contains(constants.iter().map(|constant| self.value(constant)), wanted)?)
+            }
+            Expr::Text(holds, operands) => Value::Bool(holds(self.text(&operands[0])?, self.text(&operands[1])?)),
+            Expr::Matches(matches) => Value::Bool(matches.1.is_match(self.text(&matches.0)?.as_bytes())),
+            Expr::Field { .. } | Expr::Constant(_) => self.value(expr)?,
+            Expr::Not(_) | Expr::And(_) | Expr::Or(_) | Expr::Equal(_) | Expr::Order(..) | Expr::Loop { .. } => {
+                Value::Bool(self.test(expr)?)
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn read(&self, cell: CellId) -> Value<'a> {
+        Value::read(self.drop, cell)
+    }
+
+    fn text(&mut self, expr: &'a Expr) -> Result<&'a str, Halt> {
+        match self.value(expr)? {
+            Value::String(text) => simdutf8::basic::from_utf8(text).map_err(|_| Halt::Defer),
+            _ => Err(Halt::Defer),
+        }
+    }
+
+    #[inline]
+    fn spend(&mut self, steps: usize) -> Result<(), Halt> {
+        self.steps = self.steps.checked_sub(steps as u64).ok_or(Halt::OutOfSteps)?;
+        Ok(())
+    }
+
+    /// Pays for a search through `items`. In a loop, the interpreter's indexed collections do better.
+    fn search(&mut self, items: usize) -> Result<(), Halt> {
+        match (items, self.loops) {
+            (..=SHORT, _) => Ok(()),
+            (_, 0) => self.spend(items),
+            _ => Err(Halt::Defer),
+        }
+    }
+
+    #[inline]
+    fn select(&mut self, from: Value<'a>, selector: &Selector) -> Result<Option<CellId>, Halt> {
+        match from {
+            Value::Record(record) => {
+                let position = selector.positions[self.drop.cell(record).node as usize];
+                Ok(position.map(|position| self.drop.field(record, position.into())))
+            }
+            Value::Map(map) => self.look_up(map, selector.name.as_bytes()),
+            _ => Err(Halt::Defer),
+        }
+    }
+
+    fn look_up(&mut self, map: CellId, key: &[u8]) -> Result<Option<CellId>, Halt> {
+        self.search(self.drop.cell(map).length())?;
+        Ok(self.drop.items(map).find(|found| self.drop.bytes(*found) == key).map(|found| found + 1))
+    }
+
+    fn index(&mut self, from: &'a Expr, index: &'a Expr) -> Result<Option<CellId>, Halt> {
+        match (self.value(from)?, index, self.value(index)?) {
+            (Value::Map(map), Expr::Variable(slot), _) if self.slots[*slot].key_of == map => {
+                Ok(Some(self.slots[*slot].cell + 1))
+            }
+            (Value::Map(map), _, Value::String(key)) => self.look_up(map, key),
+            (Value::List(list), _, Value::Int(index)) if (0..self.drop.cell(list).length() as i64).contains(&index) => {
+                self.search(index as usize)?;
+                Ok(self.drop.items(list).nth(index as usize))
+            }
+            _ => Err(Halt::Defer),
+        }
+    }
+
+    fn run_loop(&mut self, stops_at: bool, slot: usize, [range, predicate]: &'a [Expr; 2]) -> Result<bool, Halt> {
+        let (collection, key_of) = match self.value(range)? {
+            Value::List(list) => (list, 0),
+            Value::Map(map) => (map, map),
+            _ => return Err(Halt::Defer),
+        };
+        let mut stopped = false;
+        self.loops += 1;
+        for cell in self.drop.items(collection) {
+            self.spend(1)?;
+            self.slots[slot] = Slot { cell, key_of };
+            stopped = self.test(predicate)? == stops_at;
+            if stopped {
+                break;
+            }
+        }
+        self.loops -= 1;
+        Ok(stopped == stops_at)
+    }
+}
+
+fn contains<'a>(items: impl Iterator<Item = Result<Value<'a>, Halt>>, wanted: Value<'a>) -> Result<bool, Halt> {
+    for item in items {
+        if equal(item?, wanted)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+#[inline(always)]
+fn equal(left: Value<'_>, right: Value<'_>) -> Result<bool, Halt> {
+    match (left, right) {
+        (Value::String(left), Value::String(right)) => Ok(left == right),
+        (Value::Null, other) | (other, Value::Null) => Ok(matches!(other, Value::Null)),
+        _ => Ok(order(left, right)? == Some(Ordering::Equal)),
+    }
+}
+
+/// `None` where NaN takes part.
+#[inline(always)]
+fn order(left: Value<'_>, right: Value<'_>) -> Result<Option<Ordering>, Halt> {
+    Ok(match (left, right) {
+        (Value::Int(left), Value::Int(right)) => Some(left.cmp(&right)),
+        (Value::Double(left), Value::Double(right)) => left.partial_cmp(&right),
+        (Value::Int(left), Value::Double(right)) => (left as f64).partial_cmp(&right),
+        (Value::Double(left), Value::Int(right)) => left.partial_cmp(&(right as f64)),
+        (Value::Timestamp(left), Value::Timestamp(right)) | (Value::Duration(left), Value::Duration(right)) => {
+            Some(left.cmp(&right))
+        }
+        (Value::String(left), Value::String(right)) | (Value::Bytes(left), Value::Bytes(right)) => {
+            Some(left.cmp(right))
+        }
+        (Value::Bool(left), Value::Bool(right)) => Some(left.cmp(&right)),
+        _ => return Err(Halt::Defer),
+    })
+}
+
+#[inline]
+fn calculate<'a>(operator: Arithmetic, left: Value<'a>, right: Value<'a>) -> Option<Value<'a>> {
+    use Arithmetic::{Add, Divide, Multiply, Remainder, Subtract};
+    let timestamp = |nanos: i128| CALENDAR.contains(&nanos).then_some(Value::Timestamp(nanos));
+    match (left, right) {
+        (Value::Int(left), Value::Int(right)) => match operator {
+            Add => left.checked_add(right),
+            Subtract => left.checked_sub(right),
+            Multiply => left.checked_mul(right),
+            Divide => left.checked_div(right),
+            Remainder => left.checked_rem(right),
+        }
+        .map(Value::Int),
+        (Value::Double(left), Value::Double(right)) => Some(Value::Double(match operator {
+            Add => left + right,
+            Subtract => left - right,
+            Multiply => left * right,
+            Divide => left / right,
+            Remainder => return None,
+        })),
+        (Value::Timestamp(time), Value::Duration(span)) => match operator {
+            Add => timestamp(time + span),
+            Subtract => timestamp(time - span),
+            _ => None,
+        },
+        (Value::Timestamp(left), Value::Timestamp(right)) if matches!(operator, Subtract) => {
+            i64::try_from(left - right).ok().map(|nanos| Value::Duration(nanos.into()))
+        }
+        _ => None,
+    }
+}

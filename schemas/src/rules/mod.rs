@@ -1,0 +1,163 @@
+//! CEL rules: parsed by the `cel` crate, type-checked against the schema, and run on the walked values.
+//!
+//! The crate's interpreter defines what a rule means. Common forms are also lowered to code that is many times faster;
+//! that code knows only the ordinary cases, and hands every other one, errors included, to the interpreter.
+
+mod bind;
+mod interpreter;
+mod lower;
+mod lowered;
+mod rewrite;
+mod typecheck;
+mod types;
+mod value;
+
+use serde::Deserialize;
+
+use crate::avro::plan::{NodeId, Plan};
+use crate::avro::tape::{CellId, Decoded};
+use crate::stamp::Stamp;
+use crate::{Code, MAX_VIOLATIONS, Verdict, Violation};
+use interpreter::Interpreted;
+pub(crate) use value::exactly_equal;
+
+/// A rule as its file states it.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stated {
+    name: String,
+    check: String,
+    message: String,
+    #[serde(default)]
+    mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    #[default]
+    Enforce,
+    Warn,
+}
+
+#[derive(Debug)]
+struct Rule {
+    stated: Stated,
+    lowered: Option<lowered::Expr>,
+    interpreted: Interpreted,
+}
+
+/// What a rule is run on.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    drop: Decoded<'a>,
+    this: CellId,
+    stamp: CellId,
+    /// `record.timestamp`, in milliseconds.
+    staged_at: i64,
+}
+
+/// Why a rule is neither true nor false.
+enum Failure {
+    OutOfSteps,
+    /// The cause, in words that quote no value.
+    Error(&'static str),
+}
+
+/// A contract's rules, by the record type that carries them.
+#[derive(Debug)]
+pub(crate) struct Rules {
+    by_node: Vec<Vec<Rule>>,
+    stamp_position: usize,
+}
+
+impl Rules {
+    /// `report` takes the strings that locate a fault in its file, and the message.
+    pub fn compile(plan: &Plan, stamp: Option<&Stamp>, report: &mut dyn FnMut(&[&str], String)) -> Self {
+        let mut by_node: Vec<Vec<Rule>> = plan.nodes.iter().map(|_| Vec::new()).collect();
+        for (node, record) in plan.records() {
+            let rules = &mut by_node[node as usize];
+            for json in record.attributes.get("rules").and_then(|rules| rules.as_array()).into_iter().flatten() {
+                let [name, check] = ["name", "check"].map(|key| json[key].as_str().unwrap_or("rules"));
+                match Rule::compile(json, plan, node, stamp.map(|stamp| stamp.node)) {
+                    Ok(_) if rules.iter().any(|earlier| earlier.stated.name == name) => {
+                        report(&[check, name], format!("{} has two rules named `{name}`", record.name));
+                    }
+                    Ok(rule) => rules.push(rule),
+                    Err(cause) => report(&[check, name], format!("rule `{name}` of {}: {cause}", record.name)),
+                }
+            }
+        }
+        Self { by_node, stamp_position: stamp.map_or(0, |stamp| stamp.position) }
+    }
+
+    pub fn forget_lowered(&mut self) {
+        self.by_node.iter_mut().flatten().for_each(|rule| rule.lowered = None);
+    }
+
+    pub fn interpreted(&self) -> impl Iterator<Item = &str> {
+        self.by_node.iter().flatten().filter(|rule| rule.lowered.is_none()).map(|rule| rule.stated.name.as_str())
+    }
+
+    /// Runs the rules of each of `records`.
+    #[inline]
+    pub fn check(&self, drop: Decoded<'_>, records: &[CellId], staged_at: i64, max_steps: u64, verdict: &mut Verdict) {
+        let stamp = drop.field(0, self.stamp_position);
+        // Warnings have their own budget, or adding one could refuse a drop.
+        let (mut enforce_steps, mut warn_steps) = (max_steps, max_steps);
+        for &this in records {
+            let subject = Subject { drop, this, stamp, staged_at };
+            for rule in &self.by_node[drop.cell(this).node as usize] {
+                let (steps, found) = match rule.stated.mode {
+                    Mode::Enforce => (&mut enforce_steps, &mut verdict.violations),
+                    Mode::Warn => (&mut warn_steps, &mut verdict.warnings),
+                };
+                if found.last().is_some_and(|last| last.code == Code::LimitExceeded || found.len() == MAX_VIOLATIONS) {
+                    continue;
+                }
+                match rule.run(&subject, steps) {
+                    Ok(true) => {}
+                    outcome => found.push(rule.violation(outcome.err(), drop.path(this), max_steps)),
+                }
+            }
+        }
+    }
+}
+
+impl Rule {
+    fn compile(json: &serde_json::Value, plan: &Plan, this: NodeId, stamp: Option<NodeId>) -> Result<Self, String> {
+        let stated = Stated::deserialize(json).map_err(|error| error.to_string())?;
+        // Names go into headers and metric labels.
+        if !(1..=100).contains(&stated.name.len())
+            || stated.name.contains(|letter: char| letter.is_control() || letter == ',')
+        {
+            return Err("needs a name of 1 to 100 bytes, without commas".into());
+        }
+        let ast = interpreter::parse(&stated.check)?;
+        typecheck::check(&ast, plan, this, stamp)?;
+        Ok(Self { lowered: lower::lower(&ast, plan, this, stamp), interpreted: Interpreted::new(ast), stated })
+    }
+
+    #[inline]
+    fn run(&self, subject: &Subject<'_>, steps: &mut u64) -> Result<bool, Failure> {
+        match self.lowered.as_ref().and_then(|lowered| lowered.run(subject, steps)) {
+            Some(outcome) => outcome,
+            None => self.interpreted.run(subject, steps),
+        }
+    }
+
+    #[cold]
+    fn violation(&self, failure: Option<Failure>, path: String, max_steps: u64) -> Violation {
+        let (code, message) = match failure {
+            None => (Code::RuleFailed, self.stated.message.clone()),
+            Some(Failure::Error(cause)) => {
+                (Code::RuleError, format!("{} (the rule could not be evaluated: {cause})", self.stated.message))
+            }
+            Some(Failure::OutOfSteps) => (
+                Code::LimitExceeded,
+                format!("needs its rules to finish within {max_steps} steps (limits.max_rule_steps)"),
+            ),
+        };
+        Violation { code, path, rule: Some(self.stated.name.clone()), message }
+    }
+}

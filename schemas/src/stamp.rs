@@ -1,0 +1,185 @@
+//! The stamp rules. No key is hard-coded: each drop is compared with its own stamp.
+
+use std::collections::HashSet;
+
+use crate::avro::plan::{Node, NodeId, Plan, ROOT, Record};
+use crate::avro::tape::{CellId, Decoded, key_bit};
+use crate::json::{Sensitive, write_value};
+use crate::{Code, MAX_VIOLATIONS, Violation, rules};
+
+pub(crate) const STAMP: &str = "stamp";
+
+/// What a contract's schema says about its stamp.
+#[derive(Debug)]
+pub(crate) struct Stamp {
+    /// The stamp's position among the root's fields.
+    pub position: usize,
+    pub node: NodeId,
+    shared: Vec<String>,
+    /// The key bits of its field names.
+    field_bits: u64,
+}
+
+impl Stamp {
+    /// Fails with the name to look for in the file, and what is wrong there.
+    pub fn compile(plan: &Plan, root: &Record) -> Result<Self, (String, String)> {
+        let position = root.position(STAMP).ok_or_else(|| {
+            ("fields".into(), "a contract needs a top-level record field `stamp`, or `\"stamped\": false`".into())
+        })?;
+        let node = root.fields[position].node;
+        let record =
+            plan.record(node).ok_or_else(|| (STAMP.into(), "`stamp` must be a record, and not optional".into()))?;
+        let shared = record
+            .attributes
+            .get("shared_with_body")
+            .map_or(Ok(Vec::new()), |names| serde_json::from_value(names.clone()));
+        let shared =
+            shared.map_err(|_| ("shared_with_body".into(), "`shared_with_body` must be a list of names".into()))?;
+        let stamp =
+            Self { position, node, shared, field_bits: record.fields.iter().fold(0, |bits, field| bits | field.bit) };
+        match stamp.collision(plan, record, ROOT, &mut HashSet::new()) {
+            None => Ok(stamp),
+            Some(name) => Err((
+                name.into(),
+                format!(
+                    "the body's field `{name}` is also a field of the stamp; rename it, or list it in the stamp's `shared_with_body`"
+                ),
+            )),
+        }
+    }
+
+    fn collision<'p>(
+        &self,
+        plan: &'p Plan,
+        stamp: &Record,
+        node: NodeId,
+        seen: &mut HashSet<NodeId>,
+    ) -> Option<&'p str> {
+        let is_top = seen.is_empty();
+        let record = plan.record(node).filter(|_| seen.insert(node))?;
+        record.fields.iter().filter(|field| !(is_top && field.name == STAMP)).find_map(|field| {
+            if stamp.position(&field.name).is_some() && !self.is_shared(field.name.as_bytes()) {
+                return Some(field.name.as_str());
+            }
+            plan.branches(&field.node).iter().find_map(|branch| self.collision(plan, stamp, *branch, seen))
+        })
+    }
+
+    fn is_shared(&self, key: &[u8]) -> bool {
+        self.shared.iter().any(|name| name.as_bytes() == key)
+    }
+
+    /// Adds what the drop breaks to `violations`. `map_keys` is scratch space.
+    #[inline]
+    pub fn check(&self, drop: Decoded<'_>, map_keys: &mut Vec<CellId>, violations: &mut Vec<Violation>) {
+        let cell = drop.field(0, self.position);
+        let (Node::Record(root), Node::Record(record)) = (drop.node(0), drop.node(cell)) else { return };
+        map_keys.clear();
+        let mut check = Check { stamp: self, record, cell, drop, bits: self.field_bits, map_keys, violations };
+        check.stamp_fields(record, cell, true);
+        check.map_keys.sort_unstable_by_key(|key| drop.bytes(*key));
+        check.body_fields(root, 0, Some(self.position));
+    }
+}
+
+struct Check<'a> {
+    stamp: &'a Stamp,
+    record: &'a Record,
+    cell: CellId,
+    drop: Decoded<'a>,
+    /// The key bits of all of this stamp's keys.
+    bits: u64,
+    /// The keys of this stamp's maps, sorted.
+    map_keys: &'a mut Vec<CellId>,
+    violations: &'a mut Vec<Violation>,
+}
+
+impl Check<'_> {
+    fn stamp_fields(&mut self, record: &Record, cell: CellId, is_top: bool) {
+        for position in 0..record.fields.len() {
+            let field = self.drop.field(cell, position);
+            match self.drop.node(field) {
+                Node::String if self.is_blank(field) => {
+                    self.report(Code::StampBlank, field, "needs more than white space")
+                }
+                Node::Record(inner) => self.stamp_fields(inner, field, false),
+                Node::Map(_) if is_top => {
+                    for key in self.drop.items(field) {
+                        self.bits |= key_bit(self.drop.bytes(key));
+                        self.map_keys.push(key);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    #[inline]
+    fn is_blank(&self, string: CellId) -> bool {
+        !self.drop.bytes(string).first().is_some_and(u8::is_ascii_graphic) && self.drop.text(string).trim().is_empty()
+    }
+
+    fn body_fields(&mut self, record: &Record, cell: CellId, stamp_position: Option<usize>) {
+        for (position, field) in record.fields.iter().enumerate() {
+            if Some(position) == stamp_position {
+                continue;
+            }
+            let value = self.drop.field(cell, position);
+            if field.bit & self.bits != 0 {
+                self.body_key(field.name.as_bytes(), value);
+            }
+            match self.drop.node(value) {
+                Node::Record(inner) => self.body_fields(inner, value, None),
+                Node::Map(_) => {
+                    for key in self.drop.items(value) {
+                        let text = self.drop.bytes(key);
+                        if key_bit(text) & self.bits != 0 {
+                            self.body_key(text, key + 1);
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn body_key(&mut self, key: &[u8], value: CellId) {
+        let drop = self.drop;
+        let field = self.record.fields.iter().position(|field| field.name.as_bytes() == key);
+        let from = self.map_keys.partition_point(|stamp_key| drop.bytes(*stamp_key) < key);
+        let entries = self.map_keys[from..].iter().take_while(|stamp_key| drop.bytes(**stamp_key) == key);
+        let mut in_stamp =
+            field.map(|position| drop.field(self.cell, position)).into_iter().chain(entries.map(|key| key + 1));
+        if !self.stamp.is_shared(key) {
+            if in_stamp.next().is_some() {
+                self.report(
+                    Code::StampCollision,
+                    value,
+                    "needs a key that the stamp does not have: the stamp rides beside the body",
+                );
+            }
+        } else if in_stamp.any(|stamped| differ(drop, stamped, value)) {
+            self.report(Code::StampMismatch, value, "needs to equal the stamp's value of the same name");
+        }
+    }
+
+    #[cold]
+    fn report(&mut self, code: Code, cell: CellId, message: &str) {
+        if self.violations.len() < MAX_VIOLATIONS {
+            self.violations.push(Violation::new(code, self.drop.path(cell), message));
+        }
+    }
+}
+
+/// Whether neither value is null and they are unequal.
+fn differ(drop: Decoded<'_>, left: CellId, right: CellId) -> bool {
+    if matches!(drop.node(left), Node::Null) || matches!(drop.node(right), Node::Null) {
+        return false;
+    }
+    let json = |cell: CellId| {
+        let mut text = Vec::new();
+        write_value(drop, drop.cell(cell).node, cell, Sensitive::Reveal, &mut text);
+        serde_json::from_slice::<serde_json::Value>(&text).map_err(|_| text)
+    };
+    !rules::exactly_equal(drop, left, right).unwrap_or_else(|| json(left) == json(right))
+}

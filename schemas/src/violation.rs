@@ -1,0 +1,113 @@
+//! What the judge says about a record.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A verdict lists at most this many violations.
+pub const MAX_VIOLATIONS: usize = 20;
+
+/// The kind of a violation. The names are a stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    BadFrame,
+    UnknownSchema,
+    SchemaNotAdmitted,
+    Malformed,
+    InvalidValue,
+    LimitExceeded,
+    MissingField,
+    UnknownField,
+    StampMissing,
+    StampBlank,
+    StampCollision,
+    StampMismatch,
+    RuleFailed,
+    RuleError,
+    Tombstone,
+    Unforwardable,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// One thing that is wrong with a record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Violation {
+    pub code: Code,
+    /// A JSON Pointer into the record's JSON form; `""` is the root.
+    pub path: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// What was needed. It never quotes a value.
+    pub message: String,
+}
+
+impl Violation {
+    pub fn new(code: Code, path: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { code, path: path.into(), rule: None, message: message.into() }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.code)?;
+        if let Some(rule) = &self.rule {
+            write!(f, " ({rule})")?;
+        }
+        if !self.path.is_empty() {
+            write!(f, " at {}", self.path)?;
+        }
+        write!(f, ": {}", self.message)
+    }
+}
+
+/// The judge's answer. A record passes when it has no violations, whatever its warnings.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Verdict {
+    pub violations: Vec<Violation>,
+    /// Broken rules of `mode: "warn"`.
+    pub warnings: Vec<Violation>,
+}
+
+impl Verdict {
+    pub fn refused(violations: Vec<Violation>) -> Self {
+        Self { violations, warnings: Vec::new() }
+    }
+
+    pub fn passed(&self) -> bool {
+        self.violations.is_empty()
+    }
+}
+
+/// One step from a value to a value inside it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Step<'a> {
+    Field { name: &'a str, sensitive: bool },
+    Key(&'a str),
+    Index(usize),
+}
+
+/// The JSON Pointer for `steps`, which stops at a sensitive field because the keys below it are data.
+pub(crate) fn pointer<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> String {
+    let mut path = String::new();
+    for step in steps {
+        path.push('/');
+        match step {
+            Step::Field { name, sensitive } => {
+                path.push_str(name);
+                if sensitive {
+                    break;
+                }
+            }
+            Step::Key(key) => path.push_str(&key.replace('~', "~0").replace('/', "~1")),
+            Step::Index(index) => path.push_str(&index.to_string()),
+        }
+    }
+    path
+}

@@ -1,0 +1,109 @@
+use dropgate_schemas::Contracts;
+use serde_json::json;
+
+use crate::support::*;
+
+fn errors(files: &[(&str, &str)]) -> Vec<String> {
+    Contracts::from_files(files).unwrap_err().0.iter().map(ToString::to_string).collect()
+}
+
+/// The errors of the reference contracts after replacing `from` with `to` in each file.
+fn errors_after(from: &str, to: &str) -> Vec<String> {
+    let texts = Contracts::REFERENCE_FILES.map(|(path, text)| (path, text.replace(from, to)));
+    errors(&texts.each_ref().map(|(path, text)| (*path, text.as_str())))
+}
+
+#[test]
+fn a_fault_in_a_shared_type_is_reported_once_with_its_file_and_line() {
+    assert_eq!(
+        errors_after("this.attempt >=", "this.atempt >="),
+        [
+            "types/stamp.v1.avsc:16: rule `attempt_counts_from_one` of fleet.Stamp: there is no field `atempt`; did you mean `attempt`?"
+        ]
+    );
+}
+
+#[test]
+fn what_would_switch_a_check_off_unseen_does_not_load() {
+    for (from, to, cause) in [
+        (
+            r#""rules": [{"name": "question_present""#,
+            r#""rule": [{"name": "question_present""#,
+            "did you mean `rules`?",
+        ),
+        (r#""sensitive": true"#, r#""sensitve": true"#, "did you mean `sensitive`?"),
+        (r#""sensitive": true"#, r#""sensitive": "true""#, "must be true or false"),
+        (r#""size": 32"#, r#""size": 32, "sensitive": true"#, "belongs on a field"),
+        (r#""name": "question","#, r#""name": "question", "rules": [],"#, "belongs on a record"),
+        (r#""reply": "research_return""#, r#""rules": []"#, "`rules` appears twice"),
+        (r#""message": "a request needs a question""#, r#""message": "m", "mode": "wran""#, "unknown variant `wran`"),
+        (r#""name": "not_from_the_future""#, r#""name": "attempt_counts_from_one""#, "two rules named"),
+        (r#""reply": "research_return""#, r#""reply": "research_retrun""#, "did you mean `research_return`?"),
+        (r#""name": "request_id""#, r#""name": "asked""#, "needs a field `request_id`"),
+        (r#""name": "family_id""#, r#""name": "agent""#, "`agent` is also a field of the stamp"),
+        (r#""imports": ["types/stamp.v1.avsc"],"#, "", "`fleet.Stamp` is not defined"),
+        ("types/stamp.v1.avsc", "../stamp.v1.avsc", "must lie inside the contracts folder"),
+    ] {
+        let found = errors_after(from, to);
+        assert!(found.iter().all(|error| error.contains(cause)), "{to}: {found:?}");
+    }
+}
+
+#[test]
+fn all_errors_of_a_folder_come_in_one_run() {
+    let good = schema(json!([]), &[]).to_string();
+    let found = errors(&[
+        ("a.v1.avsc", &good),
+        ("b.v1.avsc", &good),
+        ("c.avsc", &good),
+        ("d.v1.avsc", "{\n\"type\": ,}"),
+        ("e.v1.avsc", "\"int\""),
+    ]);
+    let causes = [
+        "b.v1.avsc:1: has the same shape as a.v1",
+        "c.avsc: a contract's file is named",
+        "d.v1.avsc:2: not JSON",
+        "e.v1.avsc: a contract must be a record",
+    ];
+    assert!(found.len() == 4 && found.iter().zip(causes).all(|(error, cause)| error.starts_with(cause)), "{found:?}");
+}
+
+#[test]
+fn imports_nest_and_a_type_may_be_named_before_the_type_that_holds_it() {
+    let inner = json!({"type": "enum", "name": "Inner", "namespace": "deep", "symbols": ["a"]}).to_string();
+    let outer = json!({"type": "record", "name": "Outer", "namespace": "shared", "imports": ["types/inner.v1.avsc"], "fields": [
+        {"name": "inner", "type": "deep.Inner"}, {"name": "own", "type": {"type": "fixed", "name": "Own", "size": 1}}]});
+    let mut top = schema(
+        json!([{"name": "own", "type": "shared.Own"}, {"name": "a", "type": "shared.Outer"}, {"name": "b", "type": "shared.Outer"}]),
+        &[],
+    );
+    top["imports"] = json!(["types/outer.v1.avsc"]);
+    let top = format!("\u{feff}{top:#}").replace('\n', "\r\n");
+    let contracts = Contracts::from_files(&[
+        ("top.v1.avsc", &top),
+        ("types/outer.v1.avsc", &outer.to_string()),
+        ("types/inner.v1.avsc", &inner),
+    ])
+    .unwrap();
+    let pair = json!({"inner": "a", "own": "AQ=="});
+    assert_eq!(
+        encode(contracts.find("top").unwrap(), &json!({"own": "Ag==", "a": pair, "b": pair}).to_string()).unwrap(),
+        [2, 0, 1, 0, 1]
+    );
+}
+
+#[test]
+fn a_bare_name_means_the_newest_live_version() {
+    let version = |field: &str, retired: bool| {
+        let mut schema = schema(json!([{"name": field, "type": "int"}]), &[]);
+        schema["retired"] = retired.into();
+        schema.to_string()
+    };
+    let contracts = Contracts::from_files(&[
+        ("c.v2.avsc", &version("a", false)),
+        ("c.v10.avsc", &version("b", false)),
+        ("c.v11.avsc", &version("c", true)),
+    ])
+    .unwrap();
+    assert_eq!(["c", "c.v2", "c.v11"].map(|name| contracts.find(name).unwrap().version), [10, 2, 11]);
+}

@@ -1,0 +1,53 @@
+use dropgate_schemas::{Contracts, LOCK_FILE, Lock, LockError, SchemaId};
+use serde_json::json;
+
+use crate::support::*;
+
+fn contracts(files: &[(&str, &str, &str)]) -> Contracts {
+    let texts: Vec<_> = files
+        .iter()
+        .map(|(_, kind, check)| schema(json!([{"name": "x", "type": kind}]), &[check]).to_string())
+        .collect();
+    Contracts::from_files(
+        &files.iter().zip(&texts).map(|((path, ..), text)| (*path, text.as_str())).collect::<Vec<_>>(),
+    )
+    .unwrap()
+}
+
+#[test]
+fn ids_and_shapes_outlive_their_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let lock_in = |contracts: &Contracts| {
+        let mut lock = Lock::read(folder.path()).unwrap();
+        let added: Vec<_> =
+            lock.extend(contracts).unwrap().into_iter().map(|locked| (locked.id, locked.contract)).collect();
+        lock.write(folder.path()).unwrap();
+        added
+    };
+    let first = contracts(&[("m.v1.avsc", "int", "true")]);
+    assert_eq!(lock_in(&first), [(1, "m".into())]);
+    assert_eq!(lock_in(&contracts(&[("m.v1.avsc", "int", "this.x > 0")])), [], "rules change in place");
+    assert_eq!(lock_in(&contracts(&[("a.v1.avsc", "long", "true")])), [(2, "a".into())]);
+    let lock = Lock::read(folder.path()).unwrap();
+    assert_eq!(lock.get(SchemaId::Id(1)).unwrap().schema.shape(), first.find("m").unwrap().schema.shape());
+}
+
+#[test]
+fn a_locked_shape_cannot_change() {
+    let mut lock = Lock::default();
+    lock.extend(&contracts(&[("m.v1.avsc", "int", "true")])).unwrap();
+    let error = lock.extend(&contracts(&[("m.v1.avsc", "long", "true")])).unwrap_err();
+    assert!(matches!(&error, LockError::ShapeChanged { path, .. } if path == "/x"), "{error}");
+}
+
+#[test]
+fn a_badly_merged_or_newer_lock_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let entry = json!({"id": 1, "guid": stamp()["drop_id"], "contract": "m", "version": 1, "schema": "int"});
+    for (text, cause) in
+        [(json!({"v": 1, "schemas": [entry, entry]}), "id 1 is taken twice"), (json!({"v": 2}), "newer Dropgate")]
+    {
+        std::fs::write(folder.path().join(LOCK_FILE), text.to_string()).unwrap();
+        assert!(Lock::read(folder.path()).unwrap_err().to_string().contains(cause));
+    }
+}

@@ -1,0 +1,13 @@
+//! The judge, the JSON form and the loader, through the crate's public interface.
+
+mod allocation;
+mod json_form;
+mod loading;
+mod lock;
+mod lowering_properties;
+mod random;
+mod rules;
+mod shapes;
+mod stamps;
+mod support;
+mod walker_properties;

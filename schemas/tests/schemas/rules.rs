@@ -1,0 +1,160 @@
+use dropgate_schemas::{Code, Contract, Judge, Limits, MAX_VIOLATIONS};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn fields() -> Value {
+    json!([
+        {"name": "n", "type": "int"},
+        {"name": "text", "type": "string"},
+        {"name": "maybe", "type": ["null", {"type": "record", "name": "Inner", "fields": [{"name": "id", "type": ["null", "int"]}]}]},
+        {"name": "list", "type": {"type": "array", "items": "int"}},
+        {"name": "map", "type": {"type": "map", "values": "int"}},
+        {"name": "status", "type": {"type": "enum", "name": "Status", "symbols": ["complete", "blocked"]}},
+        {"name": "day", "type": {"type": "int", "logicalType": "date"}},
+        {"name": "time", "type": {"type": "int", "logicalType": "time-millis"}},
+        {"name": "price", "type": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}}
+    ])
+}
+
+fn record() -> Value {
+    json!({"n": 3, "text": "Straße", "maybe": null, "list": [1, 2, 3], "map": {"c": 3, "a": 1, "b": 2}, "status": "blocked",
+           "day": "2026-01-31", "time": "14:30:00", "price": "99.99"})
+}
+
+#[test]
+fn valid_cel_beyond_the_lowered_forms_loads_and_runs() {
+    let true_rules = [
+        "this.list.map(i, i * 2) == [2, 4, 6]",
+        "this.list.filter(i, i > 1).size() == 2",
+        "this.list.exists_one(i, i == 2)",
+        "this.map.map(k, k) == ['a', 'b', 'c']",
+        "{'a': 1, 'b': 2, 'c': 3} == this.map",
+        "-this.n == -3",
+        "uint(this.n) == 3u",
+        "string(this.n) + 'x' == '3x'",
+        "type(this.n) == int",
+        "type(this.day) == google.protobuf.Timestamp",
+        "dyn(this.n) != 'x'",
+        "this.day.getFullYear() == 2026",
+        "this.time == duration('14h30m')",
+        "this.price <= 99.99 && this.price > 99",
+        "this.text.matches('^S' + 't')",
+        "matches(this.text, 'ß') && [1].size() == 1",
+        "this.text.lowerAscii().startsWith('str')",
+        "math.greatest(this.list) == 3",
+        "sets.contains(this.list, [1])",
+        "cel.bind(twice, this.n * 2, twice + twice == 12)",
+        "this.map[?'z'].orValue(7) == 7",
+        "!has(this.maybe) && !has(this.maybe.id) && [1] != []",
+        "this['n'] == 3",
+        "'n' in this",
+        "this.maybe.id > 0 || true",
+        "this.list.all(this, this > 0)",
+        "this.list.all(stamp, [stamp] != [])",
+        "[].all(x, x > 0)",
+        "record.timestamp > this.day",
+        "(this.list + [4]).all(i, i in [1, 2, 3, 4])",
+        "this.n in this.list",
+        "b'a' + b'b' == b'ab'",
+        "this.list.map(i, {'v': i}).all(m, m.v > 0)",
+        "this.maybe == null ? true : this.maybe.id == 1",
+        "1 / 0 == 1 || true",
+    ];
+    for check in true_rules {
+        assert_eq!(faults(&compile(&schema(fields(), &[check])), &record()), [""; 0], "{check}");
+        assert_eq!(
+            faults(&compile(&schema(fields(), &[&format!("!({check})")])), &record()),
+            ["rule_failed "],
+            "{check}"
+        );
+    }
+}
+
+#[test]
+fn a_rule_that_can_never_work_is_refused_at_load_with_its_cause() {
+    let deep = format!("{}1 > 0", "this.n + ".repeat(200));
+    for (check, cause) in [
+        ("this.txet != ''", "did you mean `text`?"),
+        ("text != ''", "did you mean `this.text`?"),
+        ("this.maybe.di > 0", "did you mean `id`?"),
+        ("this.list.map(i, this.maybe).all(m, m.di > 0)", "did you mean `id`?"),
+        ("record.timestmp > this.day", "did you mean `timestamp`?"),
+        ("stamp.agent != ''", "`stamp` is not known"),
+        ("this.n == '3'", "`==` does not apply to int and string"),
+        ("this.n != null", "`!=` does not apply to int and null"),
+        ("this.n + 1.5 > 0", "`+` does not apply to int and double"),
+        ("this.day > 0", "`>` does not apply to timestamp and int"),
+        ("this.list.all(i, i)", "does not apply to bool and int"),
+        ("'a' in this.list", "`in` does not apply to string and list"),
+        ("size(this.n) > 0", "`size` does not apply to int"),
+        ("this.text.startswith('a')", "did you mean `startsWith`?"),
+        ("this.status == 'compelte'", "did you mean `complete`?"),
+        ("this.status in ['blocked', 'done']", "'done' is none of the enum's symbols"),
+        ("this.text.matches('[a-')", "the pattern is not valid"),
+        ("this.time < duration('5 minutes')", "'5 minutes' is not a duration"),
+        ("this.n", "must give true or false"),
+        ("this.n >", "is not valid CEL"),
+        (&deep, "CEL"),
+    ] {
+        let error =
+            Contract::from_text("case.v1.avsc", &schema(fields(), &[check]).to_string()).unwrap_err().to_string();
+        assert!(error.contains(cause) || check == deep && error.contains("nested more than"), "{check}: {error}");
+    }
+}
+
+#[test]
+fn the_rules_of_the_reference_contracts_are_all_lowered() {
+    assert_eq!(reference().iter().flat_map(|contract| contract.interpreted_rules()).count(), 0);
+}
+
+#[test]
+fn an_error_in_a_rule_quotes_no_value() {
+    let contract = with_x(json!("string"), &["int(this.x) > 0", "{'a': 1}[this.x] == 1", "'a'.matches(this.x)"]);
+    let found = verdict(&contract, &json!({"x": "(hunter2"})).violations;
+    assert!(
+        found.len() == 3 && found.iter().all(|one| one.code == Code::RuleError && !one.message.contains("hunter2")),
+        "{found:?}"
+    );
+}
+
+#[test]
+fn lowered_and_interpreted_rules_stop_at_the_same_budget() {
+    for check in ["this.x.all(a, this.x.all(b, a + b >= 0))", "this.x.all(a, a in this.x)"] {
+        let load = || with_x(json!({"type": "array", "items": "int"}), &[check, check]);
+        for contract in [load(), load().interpreted()] {
+            let mut judge = Judge::new(Limits { max_rule_steps: 10_000, ..Limits::default() });
+            let mut codes = |items: i32| {
+                let datum = encode(&contract, &json!({"x": Vec::from_iter(0..items)}).to_string()).unwrap();
+                judge.judge(&contract, &datum, NOW).violations.iter().map(|found| found.code).collect::<Vec<_>>()
+            };
+            assert_eq!(codes(60), []);
+            // Either rule alone would fit: the budget is the record's.
+            assert_eq!(codes(80), [Code::LimitExceeded]);
+        }
+    }
+}
+
+#[test]
+fn a_warning_marks_a_record_but_never_refuses_it() {
+    let mut schema = schema(json!([{"name": "x", "type": "int"}]), &["this.x > 0", "1 / this.x > 0", "this.x == 0"]);
+    (schema["rules"][0]["mode"], schema["rules"][1]["mode"]) = (json!("warn"), json!("warn"));
+    let verdict = verdict(&compile(&schema), &json!({"x": 0}));
+    assert!(verdict.passed());
+    assert_eq!(
+        verdict.warnings.iter().map(|found| found.code).collect::<Vec<_>>(),
+        [Code::RuleFailed, Code::RuleError]
+    );
+}
+
+#[test]
+fn rules_run_on_every_instance_and_the_list_of_violations_is_capped() {
+    let item = json!({"type": "record", "name": "Item", "fields": [{"name": "n", "type": "int"}],
+                      "rules": [{"name": "positive", "check": "this.n > 0", "message": "m"}]});
+    let contract = with_x(json!({"type": "map", "values": {"type": "array", "items": item}}), &[]);
+    assert_eq!(
+        faults(&contract, &json!({"x": {"a": [{"n": 1}], "b/~": [{"n": 1}, {"n": 0}]}})),
+        ["rule_failed /x/b~1~0/1"]
+    );
+    assert_eq!(faults(&contract, &json!({"x": {"a": vec![json!({"n": 0}); 50]}})).len(), MAX_VIOLATIONS);
+}

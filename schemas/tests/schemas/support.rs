@@ -1,0 +1,53 @@
+use dropgate_schemas::{Contract, Contracts, Json, Judge, Limits, Sensitive, Verdict, Violation};
+use serde_json::{Value, json};
+
+pub const NOW: i64 = 1_790_000_000_000;
+
+pub fn reference() -> Contracts {
+    Contracts::from_files(&Contracts::REFERENCE_FILES).unwrap()
+}
+
+/// An unstamped contract with these fields and rules.
+pub fn schema(fields: Value, checks: &[&str]) -> Value {
+    let rules: Vec<_> = (checks.iter().enumerate())
+        .map(|(at, check)| json!({"name": format!("r{at}"), "check": check, "message": "m"}))
+        .collect();
+    json!({"type": "record", "name": "Case", "stamped": false, "fields": fields, "rules": rules})
+}
+
+pub fn compile(schema: &Value) -> Contract {
+    Contract::from_text("case.v1.avsc", &schema.to_string()).unwrap_or_else(|error| panic!("{error}\n{schema}"))
+}
+
+/// A contract whose one field `x` has this type.
+pub fn with_x(kind: Value, checks: &[&str]) -> Contract {
+    compile(&schema(json!([{"name": "x", "type": kind}]), checks))
+}
+
+pub fn encode(contract: &Contract, text: &str) -> Result<Vec<u8>, Vec<Violation>> {
+    let json = Json::parse(text.as_bytes(), &Limits::default()).map_err(|error| vec![error.into()])?;
+    Judge::default().encode(contract, &json)
+}
+
+pub fn verdict(contract: &Contract, record: &Value) -> Verdict {
+    encode(contract, &record.to_string())
+        .map_or_else(Verdict::refused, |datum| Judge::default().judge(contract, &datum, NOW))
+}
+
+/// Each violation as `code path`.
+pub fn faults(contract: &Contract, record: &Value) -> Vec<String> {
+    verdict(contract, record).violations.iter().map(|found| format!("{} {}", found.code, found.path)).collect()
+}
+
+pub fn shown(contract: &Contract, datum: &[u8], sensitive: Sensitive) -> String {
+    Judge::default().to_json(&contract.schema, datum, sensitive).unwrap()
+}
+
+pub fn stamp() -> Value {
+    json!({"drop_id": "0b8f6c1e-6d0a-4c57-9a43-2f1f7f0e9d11", "run_id": "run-7", "agent": "reader", "document_id": "doc-1",
+           "produced_at": NOW, "baggage": {"tenant": "acme"}})
+}
+
+pub fn step_drop(payload: Value) -> Value {
+    json!({"stamp": stamp(), "document_id": "doc-1", "payload": payload})
+}

@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# What the scripts share: where downloads go, and starting and stopping a server.
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${DROPGATE_CACHE:-$root/target/tools}
+mkdir -p "$cache"
+
+# Prints the comment at the top of the calling script.
+usage() {
+  sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&2
+  exit 2
+}
+
+listens() { (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+
+require_free() {
+  if listens "$1"; then
+    echo "port $1 is taken already" >&2
+    exit 1
+  fi
+}
+
+# maven_libs POM FOLDER: fetches the POM's dependencies, unless the folder holds them already.
+maven_libs() {
+  cmp -s "$1" "$2/pom.xml" && return
+  rm -rf "$2"
+  mvn -q -B -f "$1" dependency:copy-dependencies "-DoutputDirectory=$2" >&2
+  cp "$1" "$2/pom.xml"
+}
+
+# python_env: makes $cache/venv hold scripts/requirements.txt.
+python_env() {
+  cmp -s "$root/scripts/requirements.txt" "$cache/venv/requirements.txt" && return
+  python3 -m venv --clear "$cache/venv"
+  "$cache/venv/bin/pip" install -q -r "$root/scripts/requirements.txt" >&2
+  cp "$root/scripts/requirements.txt" "$cache/venv/requirements.txt"
+}
+
+# launch STATE PORT java ARGUMENT...: runs it in the background, and returns once it listens on the port.
+launch() {
+  local state=$1 port=$2
+  shift 2
+  nohup "$1" "-Ddropgate.state=$state" "${@:2}" >"$state.log" 2>&1 </dev/null &
+  echo $! >"$state.pid"
+  for _ in $(seq 1200); do
+    listens "$port" && return
+    runs "$state" || break
+    sleep 0.1
+  done
+  cat "$state.log" >&2
+  halt "$state" KILL
+  exit 1
+}
+
+# The marker on the command line tells our server from a later process with the same id.
+runs() { [ -f "$1.pid" ] && [[ $(ps -ww -o args= -p "$(cat "$1.pid")") == *"-Ddropgate.state=$1 "* ]]; }
+
+# halt STATE SIGNAL
+halt() {
+  if runs "$1"; then
+    kill "-$2" "$(cat "$1.pid")"
+    while ps -o stat= -p "$(cat "$1.pid")" | grep -qv '^Z *$'; do sleep 0.05; done
+  fi
+  rm -f "$1.pid"
+}

@@ -1,0 +1,199 @@
+//! The command line. These comments are the help text.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use dropgate_bus::{Config, Overrides, Project, Scope};
+use dropgate_gate::StartFrom;
+use dropgate_schemas::Sensitive;
+
+/// A contract gate for Kafka: what passes reaches the sink, and the rest becomes a dead letter with a typed reason.
+#[derive(Parser)]
+#[command(
+    name = "dropgate",
+    version,
+    after_help = "Exit codes: 0 all well; 1 something was refused or does not hold; 2 the command could not do its job."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten, next_help_heading = "Options of every command")]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// The config file [default: dropgate.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Kafka's bootstrap servers, in place of the config's
+    #[arg(long, global = true, value_name = "HOST:PORT")]
+    pub brokers: Option<String>,
+    /// The contracts folder, in place of the config's
+    #[arg(long, global = true, value_name = "DIR")]
+    pub contracts: Option<PathBuf>,
+    /// With `json`, results are JSON Lines on stdout, and logs JSON Lines on stderr
+    #[arg(long, global = true, value_enum, default_value = "text")]
+    pub output: Format,
+}
+
+impl Common {
+    pub fn config(&self, scope: Scope) -> Result<Config> {
+        let overrides =
+            Overrides { file: self.config.clone(), brokers: self.brokers.clone(), contracts: self.contracts.clone() };
+        Ok(Config::load(&overrides, scope)?)
+    }
+
+    pub fn project(&self, scope: Scope) -> Result<Arc<Project>> {
+        Ok(Arc::new(Project::open(self.config(scope)?)?))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Watch the whole pipeline with a simulated fleet, on the embedded broker
+    Demo {
+        /// End with a summary after this long [default: run until Ctrl-C]
+        #[arg(long, value_name = "N")]
+        seconds: Option<u32>,
+    },
+    /// Start a project: a config, a contract and two example drops
+    Init {
+        #[arg(default_value = ".", value_name = "DIR")]
+        folder: PathBuf,
+    },
+    /// Run this folder's contracts on the embedded broker, which other commands in the folder then use
+    Dev,
+    /// Run the gate on real Kafka; it creates missing topics
+    Gate(GateArgs),
+    /// Judge files offline
+    Check(Input),
+    /// Publish through the door, and wait for the verdicts
+    Send(SendArgs),
+    /// Read the sink
+    Tail(TailArgs),
+    /// Work on contracts
+    #[command(subcommand)]
+    Schemas(SchemasCommand),
+    /// Work on dead letters
+    #[command(subcommand)]
+    Dlq(DlqCommand),
+}
+
+#[derive(Args)]
+pub struct GateArgs {
+    /// Unique among running gates, and the same after a restart [default: the host name and the listen port]
+    #[arg(long, value_parser = gate_id)]
+    pub id: Option<String>,
+    /// The HTTP address, in place of the config's
+    #[arg(long, value_name = "IP:PORT")]
+    pub listen: Option<SocketAddr>,
+    /// Where to go on in partitions for which the gate has asked: `resume` (after the last record that was forwarded),
+    /// `earliest`, `latest`, or TOPIC/PARTITION/OFFSET. It moves no other partition
+    #[arg(long, value_name = "WHERE", value_delimiter = ',')]
+    pub start_from: Vec<StartFrom>,
+}
+
+fn gate_id(text: &str) -> Result<String, &'static str> {
+    let is_legal = (1..=100).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    is_legal.then(|| text.into()).ok_or("use 1 to 100 letters, digits, dots, hyphens or underscores")
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// NAME for its newest live version, or NAME.vN
+    #[arg(long, value_name = "NAME")]
+    pub contract: String,
+    /// JSON, JSON Lines, Avro containers, or .bin (one bare datum) [default: standard input]
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct SendArgs {
+    #[command(flatten)]
+    pub input: Input,
+    /// Needed only if several routes list the contract
+    #[arg(long)]
+    pub route: Option<String>,
+    /// Leave the judging to the gate, so that a wrong drop becomes a dead letter
+    #[arg(long)]
+    pub unchecked: bool,
+    /// The Kafka key of every drop [default: each drop's drop_id]
+    #[arg(long)]
+    pub key: Option<String>,
+    /// The agent in the stamp of a drop that has none
+    #[arg(long, default_value = "dropgate-send")]
+    pub agent: String,
+    /// The run in the stamp of a drop that has none [default: a new one]
+    #[arg(long, value_name = "ID")]
+    pub run_id: Option<String>,
+    /// How long to wait for each verdict
+    #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+    pub timeout: Duration,
+}
+
+#[derive(Args)]
+pub struct Reading {
+    /// Needed only if there are several routes
+    #[arg(long)]
+    pub route: Option<String>,
+    /// Stop after this many records
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u64>,
+    /// Show sensitive fields, and records that match no contract
+    #[arg(long)]
+    pub reveal: bool,
+}
+
+impl Reading {
+    pub fn sensitive(&self) -> Sensitive {
+        if self.reveal { Sensitive::Reveal } else { Sensitive::Mask }
+    }
+}
+
+#[derive(Args)]
+pub struct TailArgs {
+    #[command(flatten)]
+    pub reading: Reading,
+    /// After what the sink holds, wait for more
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Skip what the sink holds, and wait for more
+    #[arg(long)]
+    pub new: bool,
+    /// Also show a drop whose drop_id was shown before
+    #[arg(long)]
+    pub retries: bool,
+}
+
+#[derive(Subcommand)]
+pub enum SchemasCommand {
+    /// Load the contracts, and report every error
+    Lint,
+    /// Give new contracts their ids in registry.lock, which freezes their shapes
+    Lock {
+        /// Write nothing, and exit with 1 if the lock lacks a contract
+        #[arg(long)]
+        check: bool,
+    },
+    /// Register the contracts, built-in ones included, for each route's staging topic and sink
+    Register,
+}
+
+#[derive(Subcommand)]
+pub enum DlqCommand {
+    /// List the dead letters
+    Ls(Reading),
+}

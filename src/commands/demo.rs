@@ -1,0 +1,57 @@
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::time::Duration;
+
+use anyhow::Result;
+use dropgate_devkit::{Demo, DemoEvent, DemoSummary, EMBEDDED_NOTICE};
+use dropgate_producer::RefusedBy;
+
+use super::serve::catch_signals;
+use crate::Finding;
+use crate::output::{Output, note};
+
+pub fn run(seconds: Option<u32>, out: &mut Output) -> Result<Finding> {
+    let mut signals = catch_signals()?;
+    let demo = Demo::start()?;
+    let ending = seconds.map_or("Ctrl-C ends it with a summary".into(), |seconds| format!("It runs for {seconds} s"));
+    note(&format!("{EMBEDDED_NOTICE}\n\nA simulated fleet publishes drops, some of them wrong. {ending}."));
+    note(&format!("Metrics: http://{}/metrics\n", demo.pipeline.http));
+    let time = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+    let summary = demo.run(
+        time,
+        || signals.pending().next().is_some(),
+        |event| match event {
+            DemoEvent::Refused(RefusedBy::Door, violation) => note(&format!("door refused  {violation}")),
+            DemoEvent::Refused(RefusedBy::Gate, violation) => note(&format!("gate refused  {violation}")),
+            DemoEvent::Progress(so_far) => note(&format!(
+                "{:>7} sent {:>7} in the sink {:>5} dead letters",
+                so_far.sent,
+                so_far.in_sink(),
+                so_far.dead_letters
+            )),
+        },
+    )?;
+    out.result(&summary, || lines(&summary))?;
+    Ok(Finding::well_if(summary.balances()))
+}
+
+fn lines(summary: &DemoSummary) -> Vec<String> {
+    let verdict = if summary.balances() {
+        "Every drop is where its producer was told, once."
+    } else {
+        "The books do not balance."
+    };
+    [
+        vec![String::new(), format!("{:>7}  sent", summary.sent)],
+        section("in the sink", &summary.sink),
+        section("dead letters", &summary.refused_at_gate),
+        section("refused at the door, never staged", &summary.refused_at_door),
+        vec![String::new(), verdict.into()],
+    ]
+    .concat()
+}
+
+fn section(title: &str, counts: &BTreeMap<impl Display, usize>) -> Vec<String> {
+    let heading = format!("{:>7}  {title}", counts.values().sum::<usize>());
+    std::iter::once(heading).chain(counts.iter().map(|(name, count)| format!("{count:>14}  {name}"))).collect()
+}

@@ -1,0 +1,27 @@
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::Finding;
+use crate::output::{Output, note};
+
+const NEXT_STEPS: &str = "
+In that folder, try:
+  dropgate check --contract summary examples/good.json examples/bad.json
+  dropgate dev                       # and in a second terminal:
+  dropgate send --contract summary --unchecked examples/good.json examples/bad.json
+  dropgate tail
+  dropgate dlq ls
+When the contracts are ready for real Kafka:
+  dropgate schemas lock && dropgate gate";
+
+pub fn run(folder: &Path, out: &mut Output) -> Result<Finding> {
+    for path in dropgate_devkit::init(folder)? {
+        let path = path.strip_prefix(".").unwrap_or(&path).display().to_string();
+        out.result(&json!({"created": path}), || [format!("created {path}")])?;
+    }
+    out.flush()?;
+    note(NEXT_STEPS);
+    Ok(Finding::AllWell)
+}

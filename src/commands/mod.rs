@@ -1,0 +1,32 @@
+mod check;
+mod demo;
+mod init;
+mod read;
+mod schemas;
+mod send;
+mod serve;
+
+use anyhow::Result;
+
+use crate::Finding;
+use crate::cli::{Cli, Command, DlqCommand, SchemasCommand};
+use crate::output::Output;
+
+pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
+    let out = &mut Output::new(common.output);
+    let finding = match command {
+        Command::Demo { seconds } => demo::run(seconds, out),
+        Command::Init { folder } => init::run(&folder, out),
+        Command::Dev => serve::dev(&common, out),
+        Command::Gate(arguments) => serve::gate(&common, arguments),
+        Command::Check(input) => check::run(&common, &input, out),
+        Command::Send(arguments) => send::run(&common, &arguments, out),
+        Command::Tail(arguments) => read::tail(&common, &arguments, out),
+        Command::Schemas(SchemasCommand::Lint) => schemas::lint(&common, out),
+        Command::Schemas(SchemasCommand::Lock { check }) => schemas::lock(&common, check, out),
+        Command::Schemas(SchemasCommand::Register) => schemas::register(&common, out),
+        Command::Dlq(DlqCommand::Ls(reading)) => read::dead_letters(&common, &reading, out),
+    };
+    let flushed = out.flush();
+    finding.and_then(|finding| Ok(flushed.map(|()| finding)?))
+}

@@ -1,0 +1,94 @@
+//! `tail` and `dlq ls`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use dropgate_bus::{Project, Scan, ScanRange, Scope};
+use dropgate_consumer::{Content, DeadLetter, DeadLetters, Retries, SinkReader};
+
+use crate::Finding;
+use crate::cli::{Common, Reading, TailArgs};
+use crate::output::{Output, count, note, with_violations};
+
+/// Output waits in its buffer no longer than this.
+const WAIT: Duration = Duration::from_millis(20);
+
+const NO_ORIGIN: &str = "(not from the gate)";
+
+pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<Finding> {
+    let (project, reading) = (common.project(Scope::DevOrConfigured)?, &arguments.reading);
+    let range = match (arguments.new, arguments.follow) {
+        (true, _) => ScanRange::New,
+        (_, true) => ScanRange::StoredAndNew,
+        _ => ScanRange::Stored,
+    };
+    let (route, retries) =
+        (project.route(reading.route.as_deref(), None)?, if arguments.retries { Retries::Keep } else { Retries::Skip });
+    let (mut reader, mut shown) = (SinkReader::open(project.clone(), route, range, reading.sensitive(), retries)?, 0);
+    warn_if_trimmed(&project, reader.scan());
+    while !reader.scan().is_finished() && Some(shown) != reading.limit {
+        let Some(record) = reader.next(WAIT)? else {
+            out.flush()?;
+            continue;
+        };
+        shown += 1;
+        out.result(&record, || {
+            let origin = record.origin.as_deref().unwrap_or(NO_ORIGIN);
+            [format!("{origin}  {}  {}", contract(&record.contract, record.version), content(&record.content))]
+        })?;
+    }
+    out.flush()?;
+    if reader.skipped > 0 {
+        note(&format!("skipped {} with a drop_id shown before; --retries shows all", count(reader.skipped, "record")));
+    } else if shown == 0 && range == ScanRange::Stored {
+        note(&format!("{} is empty; --follow waits for records", route.sink));
+    }
+    Ok(Finding::AllWell)
+}
+
+pub fn dead_letters(common: &Common, reading: &Reading, out: &mut Output) -> Result<Finding> {
+    let project = common.project(Scope::DevOrConfigured)?;
+    let route = project.route(reading.route.as_deref(), None)?;
+    let (mut letters, mut shown) =
+        (DeadLetters::open(project.clone(), route, ScanRange::Stored, reading.sensitive())?, 0);
+    warn_if_trimmed(&project, letters.scan());
+    while !letters.scan().is_finished() && Some(shown) != reading.limit {
+        if let Some(letter) = letters.next(WAIT)? {
+            shown += 1;
+            out.result(&letter, || letter_lines(&letter))?;
+        }
+    }
+    out.flush()?;
+    note(&count(shown, "dead letter"));
+    Ok(Finding::AllWell)
+}
+
+fn letter_lines(letter: &DeadLetter) -> Vec<String> {
+    let origin = letter.origin.as_deref().unwrap_or(NO_ORIGIN);
+    let Some(refusal) = &letter.refusal else { return vec![format!("{origin}  {}", content(&letter.content))] };
+    let heading = format!(
+        "{origin}  {}  {}",
+        contract(&refusal.contract, refusal.version),
+        refusal.staged_at.format("%Y-%m-%dT%H:%M:%SZ")
+    );
+    with_violations(heading, &refusal.violations)
+        .chain((refusal.omitted > 0).then(|| format!("  and {} more", refusal.omitted)))
+        .collect()
+}
+
+fn contract(name: &Option<String>, version: Option<u32>) -> String {
+    name.as_ref().zip(version).map_or("(no contract)".into(), |(name, version)| format!("{name}.v{version}"))
+}
+
+fn content(content: &Content) -> String {
+    match content {
+        Content::Record(json) => json.get().into(),
+        Content::Undecoded(why) => format!("(not decoded: {why})"),
+    }
+}
+
+fn warn_if_trimmed(project: &Project, scan: &Scan) {
+    if project.config.embedded && scan.is_trimmed {
+        note("warning: the embedded broker has dropped this topic's oldest records; it keeps 5 MiB a partition");
+    }
+}

@@ -1,0 +1,74 @@
+//! `gate` and `dev`, which run until a signal stops them.
+
+use std::net::TcpListener;
+
+use anyhow::{Context, Result, bail};
+use dropgate_bus::{DevServer, Scope};
+use dropgate_console::Console;
+use dropgate_devkit::{EMBEDDED_NOTICE, Pipeline};
+use dropgate_gate::{Gate, GateOptions, Monitor};
+use dropgate_schemas::{Contracts, Lock};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::Finding;
+use crate::cli::{Common, GateArgs};
+use crate::output::{Output, note};
+
+pub fn gate(common: &Common, arguments: GateArgs) -> Result<Finding> {
+    let signals = catch_signals()?;
+    let project = common.project(Scope::Configured)?;
+    let address = arguments.listen.unwrap_or(project.config.listen);
+    let listener = TcpListener::bind(address)
+        .with_context(|| format!("cannot listen on {address}; a second gate on one host needs its own --listen"))?;
+    let http = listener.local_addr()?;
+    let id =
+        arguments.id.unwrap_or_else(|| format!("{}-{}", gethostname::gethostname().to_string_lossy(), http.port()));
+    tracing::info!(id, %http, brokers = project.config.brokers(), version = env!("CARGO_PKG_VERSION"), "starting");
+    let gate = Gate::start(project.clone(), GateOptions { id, start_from: arguments.start_from });
+    let _console = Console::serve(listener, &project, gate.monitor.clone())?;
+    stop_on(signals, gate.monitor.clone());
+    gate.wait()?;
+    Ok(Finding::AllWell)
+}
+
+pub fn dev(common: &Common, out: &mut Output) -> Result<Finding> {
+    let signals = catch_signals()?;
+    let config = common.config(Scope::Offline)?;
+    if let Some(running) = DevServer::find(&config.folder) {
+        bail!("`dropgate dev` runs in this folder already, on {}", running.brokers);
+    }
+    let (contracts, lock) = (Contracts::load(&config.contracts)?, Lock::read(&config.contracts)?);
+    let pipeline = Pipeline::start(config, &contracts, lock)?;
+    let config = &pipeline.project.config;
+    let server = DevServer { brokers: config.brokers().into(), registry_url: pipeline.registry_url() };
+    let _announced = server.announce(&config.folder).context("cannot write .dropgate/dev.json")?;
+    out.result(&server, || {
+        let names: Vec<_> = contracts.iter().map(ToString::to_string).collect();
+        [
+            format!("brokers    {}", server.brokers),
+            format!("registry   {}", server.registry_url),
+            format!("contracts  {}", names.join(", ")),
+        ]
+    })?;
+    out.flush()?;
+    note(&format!(
+        "\n{EMBEDDED_NOTICE}\n`dropgate send`, `tail` and `dlq ls` in this folder now use it. Ctrl-C stops it."
+    ));
+    stop_on(signals, pipeline.monitor().clone());
+    pipeline.wait()?;
+    Ok(Finding::AllWell)
+}
+
+/// From here on they wait to be read, so one that comes early is not lost.
+pub(super) fn catch_signals() -> Result<Signals> {
+    Signals::new([SIGTERM, SIGINT]).context("cannot catch signals")
+}
+
+fn stop_on(mut signals: Signals, monitor: Monitor) {
+    std::thread::spawn(move || {
+        signals.forever().next();
+        tracing::info!("stopping");
+        monitor.stop();
+    });
+}

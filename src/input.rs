@@ -1,0 +1,82 @@
+//! The records in the files that `check` and `send` are given.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use dropgate_schemas::{Container, Contract, Contracts, Json, JsonRecords, Limits, Violation};
+
+pub enum Item<'a> {
+    Json(Json<'a>),
+    Datum(&'a [u8]),
+    /// It could not even be read as a record of the contract.
+    Refused(Violation),
+}
+
+/// Takes where a record stands, and the record.
+pub type Visit<'v> = dyn FnMut(String, Item<'_>) -> Result<()> + 'v;
+
+const STANDARD_INPUT: &str = "-";
+
+/// Fails before any record is visited if a file cannot be opened, so that a typing error sends nothing by halves.
+pub fn for_each(files: &[PathBuf], contract: &Arc<Contract>, limits: &Limits, visit: &mut Visit<'_>) -> Result<()> {
+    for path in files.iter().filter(|path| *path != Path::new(STANDARD_INPUT)) {
+        if path.metadata().with_context(|| format!("cannot read {}", path.display()))?.is_dir() {
+            bail!("{} is a folder; name the files in it", path.display());
+        }
+    }
+    let standard_input = [PathBuf::from(STANDARD_INPUT)];
+    for path in if files.is_empty() { &standard_input[..] } else { files } {
+        let name = if path == Path::new(STANDARD_INPUT) { "stdin".into() } else { path.display().to_string() };
+        read_file(path, &name, contract, limits, visit).with_context(|| format!("cannot read {name}"))?;
+    }
+    Ok(())
+}
+
+fn read_file(path: &Path, name: &str, contract: &Arc<Contract>, limits: &Limits, visit: &mut Visit<'_>) -> Result<()> {
+    let source: Box<dyn Read> =
+        if path == Path::new(STANDARD_INPUT) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let (mut input, mut bytes) = (BufReader::with_capacity(1 << 16, source), Vec::new());
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bin")) {
+        // One byte past the limit is enough for the judge to refuse it.
+        input.take(limits.max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+        return visit(name.into(), Item::Datum(&bytes));
+    }
+    match input.fill_buf()? {
+        start if start.starts_with(Container::MAGIC) => {
+            input.read_to_end(&mut bytes)?;
+            read_container(&Container::open(&bytes)?, name, contract, limits, visit)
+        }
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => bail!("it is UTF-16, and JSON is UTF-8; save it as UTF-8"),
+        _ => read_json(JsonRecords::new(input, limits), name, limits, visit),
+    }
+}
+
+fn read_json(mut records: JsonRecords<impl BufRead>, name: &str, limits: &Limits, visit: &mut Visit<'_>) -> Result<()> {
+    let mut is_empty = true;
+    while let Some((line, text)) = records.next_record()? {
+        is_empty = false;
+        visit(
+            format!("{name}:{line}"),
+            Json::parse_from_line(text, line, limits).map_or_else(|error| Item::Refused(error.into()), Item::Json),
+        )?;
+    }
+    if is_empty { bail!("it holds no record") } else { Ok(()) }
+}
+
+fn read_container(
+    container: &Container<'_>,
+    name: &str,
+    contract: &Arc<Contract>,
+    limits: &Limits,
+    visit: &mut Visit<'_>,
+) -> Result<()> {
+    let mismatch = Contracts::from_iter([contract.clone()]).admit(&container.schema).err();
+    let mut number = 0;
+    container.for_each(limits, |datum| {
+        number += 1;
+        visit(format!("{name}#{number}"), mismatch.clone().map_or(datum, Err).map_or_else(Item::Refused, Item::Datum))
+    })
+}

@@ -1,0 +1,62 @@
+//! The `dropgate` command: arguments and printing only.
+
+mod cli;
+mod commands;
+mod input;
+mod output;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use cli::{Cli, Format};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// How a command that did its job ends. One that could not ends with an error, and exit code 2.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Finding {
+    AllWell,
+    /// Something was refused, or does not hold.
+    NotWell,
+}
+
+impl Finding {
+    fn well_if(holds: bool) -> Self {
+        if holds { Self::AllWell } else { Self::NotWell }
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(&cli);
+    match commands::run(cli) {
+        Ok(Finding::AllWell) => ExitCode::SUCCESS,
+        Ok(Finding::NotWell) => ExitCode::from(1),
+        Err(error) => {
+            // The reader, such as `head`, has had enough.
+            if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+                output::note(&format!("error: {error:#}"));
+            }
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn start_logging(cli: &Cli) {
+    let level = if matches!(cli.command, cli::Command::Gate(_)) { "info" } else { "warn" };
+    // The Avro parser warns of things that are legal.
+    let filter = EnvFilter::try_from_env("DROPGATE_LOG").unwrap_or_else(|_| format!("{level},apache_avro=off").into());
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    match cli.common.output {
+        Format::Json => logs.json().flatten_event(true).init(),
+        Format::Text => logs.with_ansi(io::stderr().is_terminal()).init(),
+    }
+}
