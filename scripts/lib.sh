@@ -19,6 +19,21 @@ require_free() {
   fi
 }
 
+# Installs the system's part of what tests need where it can, and otherwise names it.
+system_packages() {
+  local missing=() need
+  for need in cc:gcc c++:g++ make:make ps:procps javac:default-jdk-headless mvn:maven; do
+    command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
+  done
+  python3 -c 'import ensurepip, venv' 2>/dev/null || missing+=(python3-venv)
+  [ ${#missing[@]} -gt 0 ] || return 0
+  if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+    echo "install these first (Debian's names): ${missing[*]}" >&2
+    exit 1
+  fi
+  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "${missing[@]}"
+}
+
 # maven_libs POM FOLDER: fetches the POM's dependencies, unless the folder holds them already.
 maven_libs() {
   cmp -s "$1" "$2/pom.xml" && return

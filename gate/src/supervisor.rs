@@ -105,7 +105,6 @@ impl RouteState {
 
 pub(crate) fn supervise(state: &Arc<RouteState>, admin: &Admin) {
     let stop = &state.shared.stop;
-    // A topic that was created a moment ago takes another to show.
     while survey(state, admin).is_none() {
         if stop.wait(Duration::from_millis(100)) {
             return;

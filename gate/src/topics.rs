@@ -1,6 +1,6 @@
 //! The start-up check, and what the gate keeps knowing about a route's topics.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dropgate_bus::{Admin, BusError, Config, NewTopic, Refusal, Route, TopicLayout, TopicSettings};
 
@@ -31,9 +31,18 @@ pub(crate) fn prepare(admin: &Admin, config: &Config) -> Result<(), Fault> {
             missing.iter().for_each(|topic| {
                 tracing::info!(topic = topic.name, partitions = topic.partitions, replicas, "created a topic")
             });
+            await_visible(admin, &missing);
         }
     }
     if problems.is_empty() { Ok(()) } else { Err(Fault::Fatal(GateError::UnsafeTopics(problems))) }
+}
+
+/// A new topic takes a moment to show on the brokers, which is no cause for a warning.
+fn await_visible(admin: &Admin, topics: &[NewTopic]) {
+    let deadline = Instant::now() + Duration::from_secs(3);
+    while Instant::now() < deadline && topics.iter().any(|topic| admin.settings(&topic.name).is_err()) {
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 fn hazards(role: &str, topic: &str, layout: &TopicLayout, settings: &TopicSettings) -> Vec<String> {

@@ -1,1 +1,45 @@
+//! What the tests and the benchmarks share. It drives the `dropgate` binary from outside, and shares no code with it.
 
+mod books;
+mod kafka;
+mod process;
+mod record;
+mod server;
+mod site;
+mod trial;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use books::check_books;
+pub use kafka::{Kafka, Writer};
+pub use process::{Ran, Service, http};
+pub use record::Record;
+pub use server::{Server, free_port};
+pub use site::Site;
+pub use trial::{Load, broker_restart_trial, crash_trial};
+
+/// Generous, since it only bounds a failure.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().into()
+}
+
+/// Waits until `probe` gives a value.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}

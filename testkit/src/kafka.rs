@@ -1,0 +1,186 @@
+//! Stock clients for setting up, writing and reading back.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use futures_executor::block_on;
+use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+
+use crate::{PATIENCE, Record, eventually, wait_until};
+
+const REQUEST: Duration = Duration::from_secs(10);
+
+pub struct Kafka {
+    pub brokers: String,
+    admin: AdminClient<DefaultClientContext>,
+    committed: BaseConsumer,
+    uncommitted: BaseConsumer,
+}
+
+fn settings(brokers: &str) -> ClientConfig {
+    let mut settings = ClientConfig::new();
+    settings.set("bootstrap.servers", brokers).set("allow.auto.create.topics", "false").set("reconnect.backoff.max.ms", "500");
+    settings.set("metadata.recovery.strategy", "none");
+    settings
+}
+
+impl Kafka {
+    pub fn at(brokers: &str) -> Self {
+        let [committed, uncommitted] = ["read_committed", "read_uncommitted"].map(|level| settings(brokers).set("isolation.level", level).create().unwrap());
+        Self { brokers: brokers.into(), admin: settings(brokers).create().unwrap(), committed, uncommitted }
+    }
+
+    /// The broker that `scripts/test` starts.
+    pub fn shared() -> Self {
+        let brokers = std::env::var("DROPGATE_TEST_KAFKA").unwrap_or("127.0.0.1:19092".into());
+        assert!(std::net::TcpStream::connect(&brokers).is_ok(), "this test needs Kafka at {brokers}: run it with scripts/test");
+        Self::at(&brokers)
+    }
+
+    pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let request = settings.iter().fold(NewTopic::new(topic, partitions, TopicReplication::Fixed(1)), |request, (key, value)| request.set(key, value));
+        block_on(self.admin.create_topics([&request], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_until("the topic shows", || self.partitions(topic) == partitions);
+    }
+
+    pub fn grow(&self, topic: &str, partitions: i32) {
+        block_on(self.admin.create_partitions([&NewPartitions::new(topic, partitions as usize)], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_until("the partitions show", || self.partitions(topic) == partitions);
+    }
+
+    pub fn delete(&self, topics: &[&str]) {
+        block_on(self.admin.delete_topics(topics, &AdminOptions::new())).unwrap();
+        wait_until("the topics are gone", || topics.iter().all(|topic| self.partitions(topic) == 0));
+    }
+
+    pub fn delete_group(&self, group: &str) {
+        wait_until("the group is deleted", || block_on(self.admin.delete_groups(&[group], &AdminOptions::new())).unwrap()[0].is_ok());
+    }
+
+    pub fn delete_records(&self, topic: &str, partition: i32, before: i64) {
+        let mut offsets = TopicPartitionList::new();
+        offsets.add_partition_offset(topic, partition, Offset::Offset(before)).unwrap();
+        block_on(self.admin.delete_records(&offsets, &AdminOptions::new())).unwrap();
+    }
+
+    /// Replaces all of the topic's settings with this one.
+    pub fn reconfigure(&self, topic: &str, key: &str, value: &str) {
+        let request = AlterConfig::new(ResourceSpecifier::Topic(topic)).set(key, value);
+        block_on(self.admin.alter_configs([&request], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_until("the setting shows", || self.setting(topic, key) == value);
+    }
+
+    pub fn setting(&self, topic: &str, key: &str) -> String {
+        let described = block_on(self.admin.describe_configs([&ResourceSpecifier::Topic(topic)], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        described.get(key).and_then(|entry| entry.value.clone()).unwrap_or_default()
+    }
+
+    /// 0 if there is no such topic.
+    pub fn partitions(&self, topic: &str) -> i32 {
+        eventually("Kafka answers", || self.admin.inner().fetch_metadata(Some(topic), REQUEST).ok()).topics()[0].partitions().len() as i32
+    }
+
+    /// The offset after the last one, by partition.
+    pub fn ends(&self, topic: &str) -> Vec<i64> {
+        self.ends_for(&self.uncommitted, topic)
+    }
+
+    pub fn has_no_open_transaction(&self, topic: &str) -> bool {
+        self.ends_for(&self.committed, topic) == self.ends(topic)
+    }
+
+    fn ends_for(&self, reader: &BaseConsumer, topic: &str) -> Vec<i64> {
+        (0..self.partitions(topic)).map(|at| eventually("the offsets show", || reader.fetch_watermarks(topic, at, REQUEST).ok()).1).collect()
+    }
+
+    fn consumer(&self, group: &str, isolation: &str) -> BaseConsumer {
+        let mut settings = settings(&self.brokers);
+        settings.set("group.id", group).set("isolation.level", isolation).set("enable.auto.commit", "false").set("enable.partition.eof", "true");
+        settings.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "5").create().unwrap()
+    }
+
+    /// Gives a group's committed offsets by partition, each time that it is called; 0 where there is none.
+    pub fn progress(&self, group: &str, topic: &str) -> impl Fn() -> Vec<i64> + use<> {
+        let (consumer, mut asked) = (self.consumer(group, "read_uncommitted"), TopicPartitionList::new());
+        asked.add_partition_range(topic, 0, self.partitions(topic) - 1);
+        move || {
+            let found = eventually("the group's offsets show", || consumer.committed_offsets(asked.clone(), REQUEST).ok());
+            found.elements().iter().map(|element| if let Offset::Offset(offset) = element.offset() { offset } else { 0 }).collect()
+        }
+    }
+
+    /// Visits each record, as a reader of this isolation level sees the topic now.
+    pub fn visit(&self, topic: &str, isolation: &str, mut visit: impl FnMut(Record)) {
+        let (consumer, mut all) = (self.consumer("dropgate-test", isolation), TopicPartitionList::new());
+        let mut open: Vec<i32> = (0..self.partitions(topic)).collect();
+        open.iter().for_each(|partition| all.add_partition_offset(topic, *partition, Offset::Beginning).unwrap());
+        consumer.assign(&all).unwrap();
+        while !open.is_empty() {
+            match consumer.poll(PATIENCE).expect("the topic can be read to its end") {
+                Ok(message) => visit(Record::read(&message)),
+                Err(KafkaError::PartitionEOF(ended)) => open.retain(|partition| *partition != ended),
+                Err(error) => panic!("cannot read {topic}: {error}"),
+            }
+        }
+    }
+
+    /// The committed records, by partition and offset.
+    pub fn read(&self, topic: &str) -> Vec<Record> {
+        let mut records = Vec::new();
+        self.visit(topic, "read_committed", |record| records.push(record));
+        records.sort_by_key(|record| (record.partition, record.offset));
+        records
+    }
+
+    pub fn writer(&self, topic: &str, more: &[(&str, &str)]) -> Writer {
+        let mut settings = settings(&self.brokers);
+        settings.set("enable.idempotence", "true").set("message.max.bytes", "100000000").set("delivery.report.only.error", "true");
+        settings.set("compression.type", "lz4");
+        let producer: BaseProducer<Failures> = more.iter().fold(&mut settings, |all, (key, value)| all.set(*key, *value)).create_with_context(Failures::default()).unwrap();
+        producer.client().fetch_metadata(Some(topic), REQUEST).unwrap();
+        Writer { producer, topic: topic.into() }
+    }
+}
+
+#[derive(Default)]
+pub struct Failures(Mutex<Vec<String>>);
+
+impl ClientContext for Failures {}
+
+impl ProducerContext for Failures {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, report: &DeliveryResult<'_>, (): ()) {
+        self.0.lock().unwrap().extend(report.as_ref().err().map(|(error, _)| error.to_string()));
+    }
+}
+
+pub struct Writer {
+    pub producer: BaseProducer<Failures>,
+    topic: String,
+}
+
+impl Writer {
+    pub fn send(&self, record: &Record) {
+        let mut outgoing = BaseRecord::<[u8], [u8]>::to(&self.topic).partition(record.partition).headers(record.kafka_headers());
+        (outgoing.key, outgoing.payload, outgoing.timestamp) = (record.key.as_deref(), record.value.as_deref(), record.timestamp);
+        let deadline = Instant::now() + PATIENCE;
+        while let Err((error, unsent)) = self.producer.send(outgoing) {
+            assert!(error.rdkafka_error_code() == Some(RDKafkaErrorCode::QueueFull) && Instant::now() < deadline, "{error}");
+            outgoing = unsent;
+            self.producer.poll(Duration::from_millis(2));
+        }
+    }
+
+    /// Sends the records, and waits until all so far are stored.
+    pub fn write<'a>(&self, records: impl IntoIterator<Item = &'a Record>) {
+        records.into_iter().for_each(|record| self.send(record));
+        self.producer.flush(PATIENCE).unwrap();
+        assert_eq!(self.producer.context().0.lock().unwrap().first(), None);
+    }
+}

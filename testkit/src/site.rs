@@ -1,0 +1,99 @@
+//! A project folder with the reference contracts, and topics of its own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Kafka, Ran, Record, Service, repository, wait_until};
+
+pub struct Site {
+    pub kafka: Kafka,
+    /// The route's name, which no other site has.
+    pub name: String,
+    binary: PathBuf,
+    folder: TempDir,
+}
+
+impl Site {
+    /// The id that a fresh lock of the reference contracts gives `step_drop.v1`.
+    pub const STEP_DROP: u32 = 5;
+
+    pub fn new(binary: impl Into<PathBuf>, kafka: Kafka) -> Self {
+        let site = Self { kafka, name: format!("t{}", &uuid::Uuid::new_v4().simple().to_string()[..10]), binary: binary.into(), folder: TempDir::new().unwrap() };
+        assert!(Command::new("cp").arg("-r").arg(repository().join("schemas/contracts")).arg(site.path("")).status().unwrap().success());
+        site.configure("partitions = 2");
+        site.run(&["schemas", "lock"]).lines(0);
+        site
+    }
+
+    /// Writes the config. `more` follows the route's name, and may go on to other tables.
+    pub fn configure(&self, more: &str) {
+        let (name, brokers) = (&self.name, &self.kafka.brokers);
+        // Sites that shared the built-in route would share its group, and wait for each other's killed gates.
+        let own: String = ["staging", "sink", "dead", "verdicts", "ledger", "group"].map(|key| format!("{key} = '{name}-own.{key}'\n")).concat();
+        let routes = format!("[[route]]\nname = 'dropgate'\n{own}[[route]]\nname = '{name}'\n{more}\n");
+        self.write("dropgate.toml", format!("http.listen = '127.0.0.1:0'\nkafka.'bootstrap.servers' = '{brokers}'\n{routes}"));
+    }
+
+    pub fn path(&self, file: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(file)
+    }
+
+    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(file), content).unwrap();
+    }
+
+    /// The route's topic for a role such as `sink`.
+    pub fn topic(&self, role: &str) -> String {
+        format!("{}.{role}", self.name)
+    }
+
+    pub fn group(&self) -> String {
+        format!("dropgate.{}", self.name)
+    }
+
+    /// `dropgate` in the site's folder, with JSON output.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(arguments).args(["--output", "json"]).current_dir(self.path(""));
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        Ran::of(&mut self.command(arguments), b"")
+    }
+
+    pub fn start_gate(&self, id: &str, arguments: &[&str]) -> Service {
+        Service::start(self.command(&["gate", "--id", id]).args(arguments))
+    }
+
+    /// A gate that is ready.
+    pub fn gate(&self) -> Service {
+        self.start_gate("a", &[]).ready()
+    }
+
+    pub fn stage<'a>(&self, records: impl IntoIterator<Item = &'a Record>) {
+        self.kafka.writer(&self.topic("staging"), &[]).write(records);
+    }
+
+    pub fn read(&self, role: &str) -> Vec<Record> {
+        self.kafka.read(&self.topic(role))
+    }
+
+    /// The sink and the dead letters, once the gate has committed all that is staged.
+    pub fn drained(&self) -> (Vec<Record>, Vec<Record>) {
+        self.until_drained();
+        (self.read("sink"), self.read("dead"))
+    }
+
+    pub fn until_drained(&self) {
+        let (ends, committed) = (self.kafka.ends(&self.topic("staging")), self.kafka.progress(&self.group(), &self.topic("staging")));
+        wait_until("staging is drained", || committed() == ends);
+        // The markers that make the records visible can follow the offsets by a moment.
+        for topic in ["sink", "dead", "verdicts"].map(|role| self.topic(role)) {
+            wait_until("the transaction's markers are written", || self.kafka.has_no_open_transaction(&topic));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Records that a destination will not take.
+
+use dropgate_testkit::{Record, Site, check_books};
+use serde_json::json;
+
+use crate::support::*;
+
+fn sized(label: &str, confidence: f64) -> Record {
+    drop_under(Site::STEP_DROP, label, confidence)
+}
+
+#[test]
+fn a_record_that_fits_only_compressed_arrives_whole() {
+    // Once in the gate's own topics, and once in topics of Kafka's default size.
+    for made_by_hand in [false, true] {
+        let site = site();
+        ["sink", "dead"].iter().filter(|_| made_by_hand).for_each(|role| site.kafka.create(&site.topic(role), 2, &[]));
+        let _gate = site.gate();
+        let letters = "a".repeat(2_000_000);
+        site.stage(&[sized(&letters, 0.5), sized(&letters, 2.0)]);
+        assert_eq!(reasons(&settle(&site, |record| record.offset == 1).1), ["rule_failed"]);
+    }
+}
+
+#[test]
+fn a_record_too_large_for_the_sink_is_unforwardable_and_its_neighbours_pass_once() {
+    let site = site();
+    site.kafka.create(&site.topic("sink"), 2, &[("max.message.bytes", "2000")]);
+    let gate = site.gate();
+    let small = || (0..100).map(|_| good());
+    site.stage(&small().chain([sized(&noise(3000), 0.5)]).chain(small()).collect::<Vec<_>>());
+    assert_eq!(reasons(&settle(&site, |record| record.offset == 100).1), ["unforwardable"]);
+    assert_eq!(gate.metric(&["dropgate_transactions_total", "aborted"]), 1.0, "the gate does not spin");
+}
+
+#[test]
+fn a_missing_key_or_a_wild_timestamp_is_unforwardable_where_the_sink_says_so() {
+    let site = site();
+    site.kafka.create(&site.topic("staging"), 1, &[("message.timestamp.after.max.ms", &i64::MAX.to_string())]);
+    site.kafka.create(&site.topic("sink"), 1, &[("cleanup.policy", "compact")]);
+    let _gate = site.gate();
+    site.stage(&[good().keyed("a"), good(), Record { timestamp: Some(4_000_000_000_000), ..good().keyed("b") }, good().keyed("c")]);
+    assert_eq!(reasons(&settle(&site, |record| (1..=2).contains(&record.offset)).1), ["unforwardable"; 2]);
+}
+
+#[test]
+fn a_refusal_that_the_gate_could_not_foresee_costs_only_its_own_record() {
+    let site = site();
+    let gate = site.gate();
+    // The gate wakes with records in hand before it has seen the new limit.
+    gate.signal("STOP");
+    site.kafka.reconfigure(&site.topic("sink"), "max.message.bytes", "50000");
+    let records: Vec<_> = (0..600).map(|at| if at == 300 { sized(&noise(100_000), 0.5) } else { good() }).collect();
+    site.stage(&records);
+    gate.signal("CONT");
+    assert_eq!(reasons(&settle(&site, |record| record.offset == 300).1), ["unforwardable"]);
+}
+
+#[test]
+fn a_letter_that_cannot_fit_is_truncated_and_points_to_staging() {
+    let site = site();
+    site.kafka.create(&site.topic("dead"), 1, &[("max.message.bytes", "2000")]);
+    let _gate = site.gate();
+    site.stage(&[bad(), sized(&noise(5000), 2.0), good()]);
+    let (sink, dead) = site.drained();
+    assert_eq!((offsets(&sink), offsets(&dead), reasons(&dead)), (vec![2], vec![0, 1], vec!["rule_failed"; 2]));
+    assert_eq!((&dead[1].value, &dead[1].refusal()["truncated"]), (&None, &json!(true)));
+    check_books(&site.read("staging")[..1], &[], &dead[..1], |_| true).unwrap();
+    assert!(site.run(&["dlq", "ls"]).lines(0)[1]["undecoded"].as_str().unwrap().contains("in staging"));
+}
+
+#[test]
+fn the_dead_letter_topic_may_have_fewer_partitions_than_staging() {
+    let site = site();
+    site.configure("partitions = 4");
+    site.kafka.create(&site.topic("dead"), 1, &[]);
+    let _gate = site.gate();
+    site.stage(&[bad().on(3)]);
+    assert_eq!(settle(&site, |_| true).1[0].origin(), (site.topic("staging").as_str(), 3, 0));
+}

@@ -1,0 +1,103 @@
+//! Exactly once under crashes, freezes, rebalances and broker failures.
+
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::sync::LazyLock;
+
+use dropgate_testkit::{Kafka, Load, Server, Site, broker_restart_trial, crash_trial, wait_until};
+
+use crate::support::*;
+
+fn load(records: usize) -> Load<'static> {
+    static DATUMS: LazyLock<Vec<Vec<u8>>> =
+        LazyLock::new(|| (0..100).map(|at| datum("step_drop", &classify("lease", if at % 50 == 49 { 2.0 } else { 0.5 }))).collect());
+    Load { datums: &DATUMS, records, per_second: 5_000 }
+}
+
+#[test]
+fn a_gate_that_is_killed_again_and_again_loses_and_doubles_nothing() {
+    assert_eq!(crash_trial(&site(), &load(60_000)).0.len(), 5);
+}
+
+#[test]
+fn a_restart_of_the_broker_needs_no_operator() {
+    let broker = Server::kafka();
+    assert_eq!(broker_restart_trial(&Site::new(BINARY, Kafka::at(&broker.address())), &broker, &load(45_000)).len(), 2);
+}
+
+#[test]
+fn gates_join_and_stop_under_load_and_a_stop_aborts_nothing() {
+    let (site, load) = (site(), load(30_000));
+    let [first, second] = Load::two_gates(&site);
+    let mut running = vec![first, second];
+    load.run_with(&site, 3, |turn| {
+        running.remove(0).stop();
+        wait_until("the gate that stays has all partitions", || running[0].partitions() == 8);
+        running.push(site.start_gate(&format!("new-{turn}"), &[]).ready());
+    });
+    load.check(&site);
+    let mut written = 0;
+    site.kafka.visit(&site.topic("sink"), "read_uncommitted", |_| written += 1);
+    assert_eq!(written, load.records / 50 * 49);
+}
+
+#[test]
+fn a_gate_frozen_in_mid_transaction_is_fenced_and_rejoins() {
+    let (site, load) = (site(), load(40_000));
+    site.configure("partitions = 8");
+    let (frozen, mut other) = (site.gate(), None);
+    load.run_with(&site, 1, |_| {
+        wait_until("the gate is caught with an open transaction", || {
+            frozen.signal("STOP");
+            // Long enough for a commit that was under way to finish.
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            let is_caught = !site.kafka.has_no_open_transaction(&site.topic("sink"));
+            is_caught || (frozen.signal("CONT"), false).1
+        });
+        let successor = other.insert(site.start_gate("b", &[]));
+        wait_until("the other gate takes over", || successor.partitions() == 8 && successor.metric(&["dropgate_records_total"]) > 0.0);
+        frozen.signal("CONT");
+        wait_until("the thawed gate rejoins", || successor.partitions() == 4 && frozen.partitions() == 4);
+    });
+    load.check(&site);
+    frozen.until_ready();
+}
+
+#[test]
+fn two_gates_with_one_id_fence_each_other_but_stay_exact() {
+    let (site, load) = (site(), load(10_000));
+    site.configure("partitions = 8");
+    let gate = site.gate();
+    load.run_with(&site, 1, |_| {
+        let twin = site.start_gate("a", &[]);
+        wait_until("both have been fenced", || [&gate, &twin].iter().all(|one| one.log().contains("starting again")));
+    });
+    load.check(&site);
+}
+
+#[test]
+fn a_gate_waits_for_its_broker_and_never_skips_a_batch_that_it_cannot_fetch() {
+    let broker = Server::kafka();
+    let site = Site::new(BINARY, Kafka::at(&broker.address()));
+    broker.command("kill");
+    let gate = site.start_gate("a", &[]);
+    gate.until_troubled_by("cannot reach Kafka");
+    broker.command("start");
+    gate.ready().stop();
+
+    let writer = site.kafka.writer(&site.topic("staging"), &[("compression.type", "none")]);
+    [good(), good().keyed("the damaged batch"), good(), good().on(1)].iter().for_each(|record| writer.write([record]));
+    let segment = broker.data().join(format!("{}-0/00000000000000000000.log", site.topic("staging")));
+    let at = fs::read(&segment).unwrap().windows(7).position(|bytes| bytes == b"damaged").unwrap() as u64;
+    let segment = fs::File::options().write(true).open(segment).unwrap();
+    segment.write_all_at(b"D", at).unwrap();
+
+    let gate = site.start_gate("a", &[]);
+    gate.until_troubled_by("cannot fetch");
+    wait_until("the other partition flows", || site.read("sink").iter().any(|record| record.partition == 1));
+    assert!(site.read("sink").iter().all(|record| record.origin().2 == 0), "nothing behind the damage is forwarded");
+    assert_eq!(gate.metric(&["dropgate_held_partitions"]), 1.0);
+    segment.write_all_at(b"d", at).unwrap();
+    assert_eq!(settle(&site, |_| false).0.len(), 4);
+    gate.until_ready();
+}

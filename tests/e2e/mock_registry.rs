@@ -1,0 +1,84 @@
+//! A registry that fails in the ways that a real one cannot be made to.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use dropgate_testkit::free_port;
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Mood {
+    #[default]
+    Well,
+    RefusesConnections,
+    Hangs,
+    Answers(u16),
+    /// Says "schema not found" to everything, as some do to a client without permission.
+    HidesAll,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub mood: Mood,
+    pub schemas: HashMap<u32, Value>,
+    pub requests: usize,
+}
+
+pub struct MockRegistry {
+    pub url: String,
+    pub state: Arc<Mutex<State>>,
+}
+
+impl MockRegistry {
+    pub fn start() -> Self {
+        let (address, state) = (format!("127.0.0.1:{}", free_port()), Arc::<Mutex<State>>::default());
+        let (url, alive) = (format!("http://{address}"), Arc::downgrade(&state));
+        std::thread::spawn(move || {
+            let mut listener = None;
+            while let Some(state) = alive.upgrade() {
+                if state.lock().unwrap().mood == Mood::RefusesConnections {
+                    listener = None;
+                } else {
+                    let listener = listener.get_or_insert_with(|| TcpListener::bind(&address).unwrap());
+                    listener.set_nonblocking(true).unwrap();
+                    if let Ok((stream, _)) = listener.accept() {
+                        std::thread::spawn(move || answer(stream, &state));
+                    }
+                }
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        });
+        Self { url, state }
+    }
+
+    pub fn add(&self, id: u32, entry: Value) {
+        self.state.lock().unwrap().schemas.insert(id, entry);
+    }
+
+    pub fn turn(&self, mood: Mood) {
+        self.state.lock().unwrap().mood = mood;
+    }
+}
+
+fn answer(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
+    stream.set_nonblocking(false).ok()?;
+    let head: Vec<String> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let path = head.first()?.split([' ', '?']).nth(1)?;
+    let mut state = state.lock().unwrap();
+    state.requests += 1;
+    let schema = path.strip_prefix("/schemas/ids/").and_then(|id| state.schemas.get(&id.parse().ok()?));
+    let (status, body) = match (state.mood, schema) {
+        (Mood::Hangs | Mood::RefusesConnections, _) => {
+            drop(state);
+            // Until the client gives up.
+            return BufReader::new(&stream).lines().next().map(drop);
+        }
+        (Mood::Answers(status), _) => (status, json!({"error_code": status, "message": "trouble"})),
+        (Mood::Well, Some(schema)) => (200, schema.clone()),
+        _ => (404, json!({"error_code": 40403, "message": "Schema not found"})),
+    };
+    write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.to_string().len()).ok()
+}

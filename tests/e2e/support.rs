@@ -1,0 +1,73 @@
+use std::process::Command;
+use std::sync::LazyLock;
+
+use dropgate_schemas::{Contracts, Json, Judge};
+use dropgate_testkit::{Kafka, Record, Site, check_books};
+use serde_json::{Value, json};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_dropgate");
+
+pub static REFERENCE: LazyLock<Contracts> = LazyLock::new(|| Contracts::from_files(&Contracts::REFERENCE_FILES).unwrap());
+
+pub fn site() -> Site {
+    Site::new(BINARY, Kafka::shared())
+}
+
+/// `dropgate` in a folder, with no Kafka.
+pub fn dropgate(folder: impl AsRef<std::path::Path>, arguments: &[&str]) -> Command {
+    let mut command = Command::new(BINARY);
+    command.args(arguments).current_dir(folder);
+    command
+}
+
+pub fn stamp() -> Value {
+    json!({"drop_id": uuid::Uuid::new_v4(), "run_id": "run-7", "agent": "reader", "produced_at": "2026-01-31T14:30:00Z"})
+}
+
+/// A `step_drop` that passes unless `confidence` is past 1.
+pub fn classify(label: &str, confidence: f64) -> Value {
+    json!({"stamp": stamp(), "document_id": "doc-1", "payload": {"kind": "classify", "label": label, "confidence": confidence}})
+}
+
+pub fn datum(contract: &str, drop: &Value) -> Vec<u8> {
+    Judge::default().encode(REFERENCE.find(contract).unwrap(), &Json::from(drop)).unwrap()
+}
+
+pub fn drop_under(id: u32, label: &str, confidence: f64) -> Record {
+    Record::framed(id, &datum("step_drop", &classify(label, confidence)))
+}
+
+pub fn good() -> Record {
+    drop_under(Site::STEP_DROP, "lease", 0.5)
+}
+
+pub fn bad() -> Record {
+    drop_under(Site::STEP_DROP, "lease", 2.0)
+}
+
+/// Text that no codec can shrink by much.
+pub fn noise(bytes: usize) -> String {
+    std::iter::repeat_with(|| uuid::Uuid::new_v4().simple().to_string()).take(bytes / 32).collect()
+}
+
+/// The staging offsets that these records came from.
+pub fn offsets(records: &[Record]) -> Vec<i64> {
+    records.iter().map(|record| record.origin().2).collect()
+}
+
+pub fn reasons(dead: &[Record]) -> Vec<&str> {
+    dead.iter().map(Record::reason).collect()
+}
+
+/// Waits for the gate, checks the books, and gives the sink and the dead letters.
+#[track_caller]
+pub fn settle(site: &Site, is_bad: impl Fn(&Record) -> bool) -> (Vec<Record>, Vec<Record>) {
+    let (sink, dead) = site.drained();
+    check_books(&site.read("staging"), &sink, &dead, is_bad).unwrap();
+    (sink, dead)
+}
+
+/// The text of `step_drop.v1` as a registry holds it.
+pub fn step_drop_text() -> String {
+    REFERENCE.find("step_drop").unwrap().schema.plain_avro().to_string()
+}
