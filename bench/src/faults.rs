@@ -22,13 +22,19 @@ fn seconds(times: &[Duration]) -> String {
 pub fn crash() {
     with_load(|site, _, load| {
         let (resumed, aborted) = crash_trial(site, load);
-        println!("Five kills left {aborted} records in aborted transactions. Seconds from restart to first commit: {}.", seconds(&resumed));
+        println!(
+            "Five kills left {aborted} records in aborted transactions. Seconds from restart to first commit: {}.",
+            seconds(&resumed)
+        );
     });
 }
 
 pub fn restart() {
     with_load(|site, broker, load| {
         let resumed = broker_restart_trial(site, broker, load);
-        println!("Seconds from the broker's return until both gates commit, after SIGTERM and after SIGKILL: {}.", seconds(&resumed));
+        println!(
+            "Seconds from the broker's return until both gates commit, after SIGTERM and after SIGKILL: {}.",
+            seconds(&resumed)
+        );
     });
 }

@@ -18,7 +18,10 @@ const LONGEST_RUN: Duration = Duration::from_secs(600);
 #[derive(Clone, Copy, Debug)]
 enum Contender {
     Dropgate,
+    /// With the contract's rules in cel-java.
     KafkaStreams,
+    /// With the rules of this one schema written in Java, which no CEL library would beat.
+    KafkaStreamsByHand,
 }
 
 struct Measured {
@@ -29,7 +32,9 @@ struct Measured {
 
 pub fn run() {
     let broker = Server::kafka();
-    println!("| record | gate | records a second | CPU, µs a record | peak memory, MB | ratio |\n| --- | --- | --- | --- | --- | --- |");
+    println!(
+        "| record | gate | records a second | CPU, µs a record | peak memory, MB | Dropgate is faster by |\n| --- | --- | --- | --- | --- | --- |"
+    );
     for (workload, records) in [(Workload::small(), 8_000_000), (Workload::medium(), 1_600_000)] {
         let site = Site::new(crate::dropgate(), Kafka::at(&broker.address()));
         let (staging, load) = (site.topic("staging"), Load { datums: &workload.datums, records, per_second: 0 });
@@ -38,31 +43,52 @@ pub fn run() {
         (0..records).for_each(|number| writer.send(&load.record(number)));
         writer.write([]);
 
-        let contenders = [Contender::Dropgate, Contender::KafkaStreams];
-        let rounds: Vec<_> = (0..ROUNDS).map(|round| contenders.map(|contender| race(contender, round, &site, &workload, records))).collect();
+        let contenders = [Contender::Dropgate, Contender::KafkaStreams, Contender::KafkaStreamsByHand];
+        let rounds: Vec<_> = (0..ROUNDS)
+            .map(|round| contenders.map(|contender| race(contender, round, &site, &workload, records)))
+            .collect();
         let of = |at: usize, figure: fn(&Measured) -> f64| spread(rounds.iter().map(|round| figure(&round[at])));
         for (at, contender) in contenders.iter().enumerate() {
             let [rate, least, most] = of(at, |run| run.per_second / 1000.0);
-            let (cpu, memory, ratio) = (of(at, |run| run.cpu_micros)[0], of(at, |run| run.peak_megabytes)[2], rate / of(1, |run| run.per_second / 1000.0)[0]);
-            println!("| {} B | {contender:?} | {rate:.0}k ({least:.0}-{most:.0}) | {cpu:.1} | {memory:.0} | {ratio:.2} |", workload.mean_bytes());
+            let (cpu, memory, ratio) = (
+                of(at, |run| run.cpu_micros)[0],
+                of(at, |run| run.peak_megabytes)[2],
+                of(0, |run| run.per_second / 1000.0)[0] / rate,
+            );
+            println!(
+                "| {} B | {contender:?} | {rate:.0}k ({least:.0}-{most:.0}) | {cpu:.1} | {memory:.0} | {ratio:.2} |",
+                workload.mean_bytes()
+            );
         }
         site.kafka.delete(&[&staging]);
     }
 }
 
 fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, records: usize) -> Measured {
-    let [group, sink, dead] = ["group", "sink", "dead"].map(|role| site.topic(&format!("{contender:?}-{round}-{role}")));
+    let [group, sink, dead] =
+        ["group", "sink", "dead"].map(|role| site.topic(&format!("{contender:?}-{round}-{role}")));
     [&sink, &dead].iter().for_each(|topic| site.kafka.create(topic, PARTITIONS, &[]));
     let gate = match contender {
         Contender::Dropgate => {
             site.configure(&format!("group = '{group}'\nsink = '{sink}'\ndead = '{dead}'"));
             site.start_gate("bench", &[])
         }
-        Contender::KafkaStreams => {
+        Contender::KafkaStreams | Contender::KafkaStreamsByHand => {
+            let rules = if matches!(contender, Contender::KafkaStreams) { "cel" } else { "hand" };
             let libs = crate::cache().join("streams-libs");
-            let mut java = Command::new("java");
-            java.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", &format!("{0}/classes:{0}/*", libs.display()), "Peer", "cel"]);
-            Service::start(java.args([&site.kafka.brokers, &site.topic("staging"), &sink, &dead, &group]).arg(workload.schema_file()).arg("lz4"))
+            let mut java = Command::new(std::env::var_os("PEER_JAVA").unwrap_or("java".into()));
+            java.args([
+                "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+                "-cp",
+                &format!("{0}/classes:{0}/*", libs.display()),
+                "Peer",
+                rules,
+            ]);
+            Service::start(
+                java.args([&site.kafka.brokers, &site.topic("staging"), &sink, &dead, &group])
+                    .arg(workload.schema_file())
+                    .arg("lz4"),
+            )
         }
     };
     let (committed, began) = (site.kafka.progress(&group, &site.topic("staging")), Instant::now());
@@ -77,7 +103,11 @@ fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, re
     let (from, to) = (reach(records as f64 * WARM_UP), reach(records as f64));
     let (count, peak_megabytes) = (to.0 - from.0, peak_megabytes(&gate));
     drop(gate);
-    let measured = Measured { per_second: count / (to.1 - from.1).as_secs_f64(), cpu_micros: (to.2 - from.2) * 1e6 / count, peak_megabytes };
+    let measured = Measured {
+        per_second: count / (to.1 - from.1).as_secs_f64(),
+        cpu_micros: (to.2 - from.2) * 1e6 / count,
+        peak_megabytes,
+    };
     eprintln!("{contender:?}: {:.0} a second, {:.2} µs each", measured.per_second, measured.cpu_micros);
 
     // A figure counts only if each record went where it belongs, once.
@@ -96,10 +126,22 @@ fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, re
 fn cpu_seconds(process: &Service) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
     // User and system time, in hundredths, follow the name.
-    stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    stat.rsplit(')')
+        .next()
+        .unwrap()
+        .split_whitespace()
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
+        .sum()
 }
 
 fn peak_megabytes(process: &Service) -> f64 {
     let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok()).unwrap() * 1024.0 / 1e6
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
+        .unwrap()
+        * 1024.0
+        / 1e6
 }

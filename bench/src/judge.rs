@@ -25,7 +25,9 @@ pub fn run() {
             began.elapsed().as_secs_f64() * 1e6 / workload.datums.len() as f64
         };
         let round = |_| {
-            let ours = micros_each(&mut |number, datum| assert_eq!(judge.judge(contract, datum, STAGED_AT).passed(), number % 50 != 49));
+            let ours = micros_each(&mut |number, datum| {
+                assert_eq!(judge.judge(contract, datum, STAGED_AT).passed(), number % 50 != 49)
+            });
             (ours, micros_each(&mut |_, mut datum| drop(black_box(reader.read_value(&mut datum).unwrap()))))
         };
         let (ours, theirs): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();

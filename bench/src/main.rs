@@ -10,7 +10,8 @@ use std::path::PathBuf;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 4] = [("judge", judge::run), ("gates", gates::run), ("crash", faults::crash), ("restart", faults::restart)];
+const BENCHMARKS: [(&str, fn()); 4] =
+    [("judge", judge::run), ("gates", gates::run), ("crash", faults::crash), ("restart", faults::restart)];
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();

@@ -22,7 +22,10 @@ impl Workload {
     fn generate(scale: usize, count: usize) -> Self {
         let folder = TempDir::new().unwrap();
         let mut python = Command::new(crate::cache().join("venv/bin/python"));
-        python.arg(repository().join("bench/workload.py")).args([scale, count].map(|number| number.to_string())).arg(folder.path());
+        python
+            .arg(repository().join("bench/workload.py"))
+            .args([scale, count].map(|number| number.to_string()))
+            .arg(folder.path());
         assert!(python.status().unwrap().success());
         let file = std::fs::read(folder.path().join("records")).unwrap();
         let (mut rest, mut datums) = (&file[..], Vec::new());

@@ -4,7 +4,9 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -24,32 +26,46 @@ pub struct Kafka {
 
 fn settings(brokers: &str) -> ClientConfig {
     let mut settings = ClientConfig::new();
-    settings.set("bootstrap.servers", brokers).set("allow.auto.create.topics", "false").set("reconnect.backoff.max.ms", "500");
+    settings
+        .set("bootstrap.servers", brokers)
+        .set("allow.auto.create.topics", "false")
+        .set("reconnect.backoff.max.ms", "500");
     settings.set("metadata.recovery.strategy", "none");
     settings
 }
 
 impl Kafka {
     pub fn at(brokers: &str) -> Self {
-        let [committed, uncommitted] = ["read_committed", "read_uncommitted"].map(|level| settings(brokers).set("isolation.level", level).create().unwrap());
+        let [committed, uncommitted] = ["read_committed", "read_uncommitted"]
+            .map(|level| settings(brokers).set("isolation.level", level).create().unwrap());
         Self { brokers: brokers.into(), admin: settings(brokers).create().unwrap(), committed, uncommitted }
     }
 
     /// The broker that `scripts/test` starts.
     pub fn shared() -> Self {
         let brokers = std::env::var("DROPGATE_TEST_KAFKA").unwrap_or("127.0.0.1:19092".into());
-        assert!(std::net::TcpStream::connect(&brokers).is_ok(), "this test needs Kafka at {brokers}: run it with scripts/test");
+        assert!(
+            std::net::TcpStream::connect(&brokers).is_ok(),
+            "this test needs Kafka at {brokers}: run it with scripts/test"
+        );
         Self::at(&brokers)
     }
 
     pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
-        let request = settings.iter().fold(NewTopic::new(topic, partitions, TopicReplication::Fixed(1)), |request, (key, value)| request.set(key, value));
+        let request = settings
+            .iter()
+            .fold(NewTopic::new(topic, partitions, TopicReplication::Fixed(1)), |request, (key, value)| {
+                request.set(key, value)
+            });
         block_on(self.admin.create_topics([&request], &AdminOptions::new())).unwrap().remove(0).unwrap();
         wait_until("the topic shows", || self.partitions(topic) == partitions);
     }
 
     pub fn grow(&self, topic: &str, partitions: i32) {
-        block_on(self.admin.create_partitions([&NewPartitions::new(topic, partitions as usize)], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        block_on(self.admin.create_partitions([&NewPartitions::new(topic, partitions as usize)], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
         wait_until("the partitions show", || self.partitions(topic) == partitions);
     }
 
@@ -59,7 +75,9 @@ impl Kafka {
     }
 
     pub fn delete_group(&self, group: &str) {
-        wait_until("the group is deleted", || block_on(self.admin.delete_groups(&[group], &AdminOptions::new())).unwrap()[0].is_ok());
+        wait_until("the group is deleted", || {
+            block_on(self.admin.delete_groups(&[group], &AdminOptions::new())).unwrap()[0].is_ok()
+        });
     }
 
     pub fn delete_records(&self, topic: &str, partition: i32, before: i64) {
@@ -76,13 +94,18 @@ impl Kafka {
     }
 
     pub fn setting(&self, topic: &str, key: &str) -> String {
-        let described = block_on(self.admin.describe_configs([&ResourceSpecifier::Topic(topic)], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        let described = block_on(self.admin.describe_configs([&ResourceSpecifier::Topic(topic)], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
         described.get(key).and_then(|entry| entry.value.clone()).unwrap_or_default()
     }
 
     /// 0 if there is no such topic.
     pub fn partitions(&self, topic: &str) -> i32 {
-        eventually("Kafka answers", || self.admin.inner().fetch_metadata(Some(topic), REQUEST).ok()).topics()[0].partitions().len() as i32
+        eventually("Kafka answers", || self.admin.inner().fetch_metadata(Some(topic), REQUEST).ok()).topics()[0]
+            .partitions()
+            .len() as i32
     }
 
     /// The offset after the last one, by partition.
@@ -95,12 +118,23 @@ impl Kafka {
     }
 
     fn ends_for(&self, reader: &BaseConsumer, topic: &str) -> Vec<i64> {
-        (0..self.partitions(topic)).map(|at| eventually("the offsets show", || reader.fetch_watermarks(topic, at, REQUEST).ok()).1).collect()
+        let end = |partition| {
+            // It may have gained partitions since this client last looked.
+            reader
+                .fetch_metadata(Some(topic), REQUEST)
+                .and_then(|_| reader.fetch_watermarks(topic, partition, REQUEST))
+                .ok()
+        };
+        (0..self.partitions(topic)).map(|partition| eventually("the offsets show", || end(partition)).1).collect()
     }
 
     fn consumer(&self, group: &str, isolation: &str) -> BaseConsumer {
         let mut settings = settings(&self.brokers);
-        settings.set("group.id", group).set("isolation.level", isolation).set("enable.auto.commit", "false").set("enable.partition.eof", "true");
+        settings
+            .set("group.id", group)
+            .set("isolation.level", isolation)
+            .set("enable.auto.commit", "false")
+            .set("enable.partition.eof", "true");
         settings.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "5").create().unwrap()
     }
 
@@ -109,8 +143,13 @@ impl Kafka {
         let (consumer, mut asked) = (self.consumer(group, "read_uncommitted"), TopicPartitionList::new());
         asked.add_partition_range(topic, 0, self.partitions(topic) - 1);
         move || {
-            let found = eventually("the group's offsets show", || consumer.committed_offsets(asked.clone(), REQUEST).ok());
-            found.elements().iter().map(|element| if let Offset::Offset(offset) = element.offset() { offset } else { 0 }).collect()
+            let found =
+                eventually("the group's offsets show", || consumer.committed_offsets(asked.clone(), REQUEST).ok());
+            found
+                .elements()
+                .iter()
+                .map(|element| if let Offset::Offset(offset) = element.offset() { offset } else { 0 })
+                .collect()
         }
     }
 
@@ -139,9 +178,16 @@ impl Kafka {
 
     pub fn writer(&self, topic: &str, more: &[(&str, &str)]) -> Writer {
         let mut settings = settings(&self.brokers);
-        settings.set("enable.idempotence", "true").set("message.max.bytes", "100000000").set("delivery.report.only.error", "true");
+        settings
+            .set("enable.idempotence", "true")
+            .set("message.max.bytes", "100000000")
+            .set("delivery.report.only.error", "true");
         settings.set("compression.type", "lz4");
-        let producer: BaseProducer<Failures> = more.iter().fold(&mut settings, |all, (key, value)| all.set(*key, *value)).create_with_context(Failures::default()).unwrap();
+        let producer: BaseProducer<Failures> = more
+            .iter()
+            .fold(&mut settings, |all, (key, value)| all.set(*key, *value))
+            .create_with_context(Failures::default())
+            .unwrap();
         producer.client().fetch_metadata(Some(topic), REQUEST).unwrap();
         Writer { producer, topic: topic.into() }
     }
@@ -167,11 +213,16 @@ pub struct Writer {
 
 impl Writer {
     pub fn send(&self, record: &Record) {
-        let mut outgoing = BaseRecord::<[u8], [u8]>::to(&self.topic).partition(record.partition).headers(record.kafka_headers());
-        (outgoing.key, outgoing.payload, outgoing.timestamp) = (record.key.as_deref(), record.value.as_deref(), record.timestamp);
+        let mut outgoing =
+            BaseRecord::<[u8], [u8]>::to(&self.topic).partition(record.partition).headers(record.kafka_headers());
+        (outgoing.key, outgoing.payload, outgoing.timestamp) =
+            (record.key.as_deref(), record.value.as_deref(), record.timestamp);
         let deadline = Instant::now() + PATIENCE;
         while let Err((error, unsent)) = self.producer.send(outgoing) {
-            assert!(error.rdkafka_error_code() == Some(RDKafkaErrorCode::QueueFull) && Instant::now() < deadline, "{error}");
+            assert!(
+                error.rdkafka_error_code() == Some(RDKafkaErrorCode::QueueFull) && Instant::now() < deadline,
+                "{error}"
+            );
             outgoing = unsent;
             self.producer.poll(Duration::from_millis(2));
         }

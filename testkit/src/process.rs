@@ -30,7 +30,10 @@ impl Ran {
     #[track_caller]
     pub fn lines(&self, code: i32) -> Vec<Value> {
         assert_eq!(self.code, code, "{self:?}");
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"))).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}")))
+            .collect()
     }
 
     /// Checks that the command could not do its job, and said why.
@@ -49,8 +52,16 @@ pub struct Service {
 
 /// The status and body of a request on loopback; `None` if nothing answers.
 pub fn http(method: &str, url: &str, body: &str) -> Option<(u16, String)> {
-    let settings = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(Duration::from_secs(20)));
-    let request = ureq::http::Request::builder().method(method).uri(url).header("content-type", "application/json").body(body).unwrap();
+    let settings = ureq::Agent::config_builder()
+        .http_status_as_error(false)
+        .proxy(None)
+        .timeout_global(Some(Duration::from_secs(20)));
+    let request = ureq::http::Request::builder()
+        .method(method)
+        .uri(url)
+        .header("content-type", "application/json")
+        .body(body)
+        .unwrap();
     let mut response = ureq::Agent::from(settings.build()).run(request).ok()?;
     Some((response.status().as_u16(), response.body_mut().read_to_string().ok()?))
 }
@@ -117,7 +128,10 @@ impl Service {
 
     /// Waits until the gate is not ready and gives `cause` as a reason.
     pub fn until_troubled_by(&self, cause: &str) {
-        wait_until(&format!("the gate reports {cause:?}"), || matches!(self.get("/readyz"), (503, health) if health.contains(cause)));
+        wait_until(
+            &format!("the gate reports {cause:?}"),
+            || matches!(self.get("/readyz"), (503, health) if health.contains(cause)),
+        );
     }
 
     /// The staging partitions that the gate reads for its first route.
@@ -128,7 +142,8 @@ impl Service {
     /// The sum of the series that contain each of `parts`.
     pub fn metric(&self, parts: &[&str]) -> f64 {
         let metrics = self.get("/metrics").1;
-        let series = metrics.lines().filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
+        let series =
+            metrics.lines().filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
         series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }
 }

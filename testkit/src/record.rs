@@ -82,7 +82,14 @@ impl Record {
             }
         }
         let (key, value) = (message.key().map(Into::into), message.payload().map(Into::into));
-        Self { partition: message.partition(), offset: message.offset(), timestamp: message.timestamp().to_millis(), key, value, headers }
+        Self {
+            partition: message.partition(),
+            offset: message.offset(),
+            timestamp: message.timestamp().to_millis(),
+            key,
+            value,
+            headers,
+        }
     }
 
     pub(crate) fn kafka_headers(&self) -> OwnedHeaders {
@@ -91,7 +98,9 @@ impl Record {
         for (name, value) in &self.headers {
             let (start, length) = value.as_ref().map_or((ptr::null(), 0), |value| (value.as_ptr(), value.len()));
             // SAFETY: the list is live, and both slices are copied.
-            unsafe { c::rd_kafka_header_add(list, name.as_ptr().cast(), name.len() as isize, start.cast(), length as isize) };
+            unsafe {
+                c::rd_kafka_header_add(list, name.as_ptr().cast(), name.len() as isize, start.cast(), length as isize)
+            };
         }
         // SAFETY: `OwnedHeaders` is one pointer to a list that it owns, and has no other way in.
         unsafe { std::mem::transmute::<*mut c::rd_kafka_headers_t, OwnedHeaders>(list) }

@@ -13,7 +13,9 @@ use crate::repository;
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let is_free = |port: u16| TcpListener::bind(("127.0.0.1", port)).is_ok();
-    let candidates = std::iter::repeat_with(|| 20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(2, Ordering::Relaxed));
+    let candidates = std::iter::repeat_with(|| {
+        20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(2, Ordering::Relaxed)
+    });
     candidates.take(500).find(|port| is_free(*port) && is_free(port + 1)).expect("a free port")
 }
 
@@ -50,8 +52,18 @@ impl Server {
 
     pub fn command(&self, verb: &str) {
         let mut script = Command::new(repository().join("scripts").join(self.script));
-        let ran = script.arg(verb).envs(["KAFKA_PORT", "APICURIO_PORT"].map(|name| (name, self.port.to_string()))).env("KAFKA_DATA", self.data()).output().unwrap();
-        assert!(ran.status.success() || std::thread::panicking(), "{} {verb}: {}", self.script, String::from_utf8_lossy(&ran.stderr));
+        let ran = script
+            .arg(verb)
+            .envs(["KAFKA_PORT", "APICURIO_PORT"].map(|name| (name, self.port.to_string())))
+            .env("KAFKA_DATA", self.data())
+            .output()
+            .unwrap();
+        assert!(
+            ran.status.success() || std::thread::panicking(),
+            "{} {verb}: {}",
+            self.script,
+            String::from_utf8_lossy(&ran.stderr)
+        );
     }
 }
 

@@ -21,8 +21,21 @@ impl Site {
     pub const STEP_DROP: u32 = 5;
 
     pub fn new(binary: impl Into<PathBuf>, kafka: Kafka) -> Self {
-        let site = Self { kafka, name: format!("t{}", &uuid::Uuid::new_v4().simple().to_string()[..10]), binary: binary.into(), folder: TempDir::new().unwrap() };
-        assert!(Command::new("cp").arg("-r").arg(repository().join("schemas/contracts")).arg(site.path("")).status().unwrap().success());
+        let site = Self {
+            kafka,
+            name: format!("t{}", &uuid::Uuid::new_v4().simple().to_string()[..10]),
+            binary: binary.into(),
+            folder: TempDir::new().unwrap(),
+        };
+        assert!(
+            Command::new("cp")
+                .arg("-r")
+                .arg(repository().join("schemas/contracts"))
+                .arg(site.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
         site.configure("partitions = 2");
         site.run(&["schemas", "lock"]).lines(0);
         site
@@ -32,9 +45,14 @@ impl Site {
     pub fn configure(&self, more: &str) {
         let (name, brokers) = (&self.name, &self.kafka.brokers);
         // Sites that shared the built-in route would share its group, and wait for each other's killed gates.
-        let own: String = ["staging", "sink", "dead", "verdicts", "ledger", "group"].map(|key| format!("{key} = '{name}-own.{key}'\n")).concat();
+        let own: String = ["staging", "sink", "dead", "verdicts", "ledger", "group"]
+            .map(|key| format!("{key} = '{name}-own.{key}'\n"))
+            .concat();
         let routes = format!("[[route]]\nname = 'dropgate'\n{own}[[route]]\nname = '{name}'\n{more}\n");
-        self.write("dropgate.toml", format!("http.listen = '127.0.0.1:0'\nkafka.'bootstrap.servers' = '{brokers}'\n{routes}"));
+        self.write(
+            "dropgate.toml",
+            format!("http.listen = '127.0.0.1:0'\nkafka.'bootstrap.servers' = '{brokers}'\n{routes}"),
+        );
     }
 
     pub fn path(&self, file: impl AsRef<Path>) -> PathBuf {
@@ -57,7 +75,7 @@ impl Site {
     /// `dropgate` in the site's folder, with JSON output.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
-        command.args(arguments).args(["--output", "json"]).current_dir(self.path(""));
+        command.args(["--output", "json"]).args(arguments).current_dir(self.path(""));
         command
     }
 
@@ -89,7 +107,8 @@ impl Site {
     }
 
     pub fn until_drained(&self) {
-        let (ends, committed) = (self.kafka.ends(&self.topic("staging")), self.kafka.progress(&self.group(), &self.topic("staging")));
+        let (ends, committed) =
+            (self.kafka.ends(&self.topic("staging")), self.kafka.progress(&self.group(), &self.topic("staging")));
         wait_until("staging is drained", || committed() == ends);
         // The markers that make the records visible can follow the offsets by a moment.
         for topic in ["sink", "dead", "verdicts"].map(|role| self.topic(role)) {

@@ -19,7 +19,9 @@ impl Load<'_> {
     /// Its key is its number.
     pub fn record(&self, number: usize) -> Record {
         // Fifty in a row share a partition, so that every partition has bad ones.
-        Record::framed(Site::STEP_DROP, &self.datums[number % self.datums.len()]).keyed(number.to_string()).on((number / 50 % PARTITIONS) as i32)
+        Record::framed(Site::STEP_DROP, &self.datums[number % self.datums.len()])
+            .keyed(number.to_string())
+            .on((number / 50 % PARTITIONS) as i32)
     }
 
     pub fn number(record: &Record) -> usize {

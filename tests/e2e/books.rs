@@ -3,8 +3,11 @@ use dropgate_testkit::{Record, check_books};
 #[test]
 fn the_check_of_the_books_catches_each_kind_of_fault() {
     let staging: Vec<_> = (0..3).map(|offset| Record { offset, ..Record::of([offset as u8]) }).collect();
-    let copy = |at: usize| staging[at].clone().with_header("dropgate.origin", Some(format!("staging/0/{at}").as_bytes()));
-    let check = |sink: &[Record], dead: &[Record]| check_books(&staging, sink, dead, |record| record.offset == 2).err().unwrap_or_default();
+    let copy =
+        |at: usize| staging[at].clone().with_header("dropgate.origin", Some(format!("staging/0/{at}").as_bytes()));
+    let check = |sink: &[Record], dead: &[Record]| {
+        check_books(&staging, sink, dead, |record| record.offset == 2).err().unwrap_or_default()
+    };
     assert_eq!(check(&[copy(0), copy(1)], &[copy(2)]), "");
     assert_eq!(check(&[copy(0)], &[copy(2)]), "0/1 is lost");
     assert_eq!(check(&[copy(0), copy(1), copy(1)], &[copy(2)]), "0/1 is doubled");

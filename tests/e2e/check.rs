@@ -16,7 +16,12 @@ fn check(input: &[u8], arguments: &[&str]) -> Ran {
 /// Each record as `source code`.
 fn verdicts(input: &[u8], contract: &str) -> Vec<String> {
     let lines = check(input, &[contract, "--output", "json"]).lines(1);
-    lines.iter().map(|line| format!("{} {}", line["source"].as_str().unwrap(), line["violations"][0]["code"].as_str().unwrap_or("ok"))).collect()
+    lines
+        .iter()
+        .map(|line| {
+            format!("{} {}", line["source"].as_str().unwrap(), line["violations"][0]["code"].as_str().unwrap_or("ok"))
+        })
+        .collect()
 }
 
 #[test]
@@ -32,7 +37,9 @@ fn avro_containers_are_judged_in_every_common_codec() {
     for codec in ["null", "deflate", "snappy", "zstandard"] {
         let mut writer = Writer::with_codec(&schema, Vec::new(), Codec::from_str(codec).unwrap()).unwrap();
         for confidence in [0.5, 2.0, 1.0] {
-            writer.append_value(reader.read_value(&mut &datum("step_drop", &classify("a", confidence))[..]).unwrap()).unwrap();
+            writer
+                .append_value(reader.read_value(&mut &datum("step_drop", &classify("a", confidence))[..]).unwrap())
+                .unwrap();
         }
         let file = writer.into_inner().unwrap();
         assert_eq!(verdicts(&file, "step_drop"), ["stdin#1 ok", "stdin#2 rule_failed", "stdin#3 ok"], "{codec}");

@@ -17,7 +17,9 @@ fn fault(case: &Value) -> Option<String> {
         write("contracts/case.v1.avsc", schema.to_string().as_bytes());
     }
     let (file, bytes) = match case["hex"].as_str() {
-        Some(hex) => ("record.bin", (0..hex.len() / 2).map(|at| u8::from_str_radix(&hex[2 * at..][..2], 16).unwrap()).collect()),
+        Some(hex) => {
+            ("record.bin", (0..hex.len() / 2).map(|at| u8::from_str_radix(&hex[2 * at..][..2], 16).unwrap()).collect())
+        }
         None => ("record.json", Vec::from(case["text"].as_str().unwrap())),
     };
     write(file, &bytes);
@@ -26,9 +28,16 @@ fn fault(case: &Value) -> Option<String> {
     let holds = match case["expect"].as_array() {
         None => ran.code == 2 && ran.stderr.contains(case["names"].as_str().unwrap()),
         Some(expected) => {
-            let found = serde_json::from_str::<Value>(&ran.stdout).unwrap_or_default()["violations"].as_array().cloned().unwrap_or_default();
-            let is_found = |wanted: &Value| found.iter().any(|one| wanted.as_object().unwrap().iter().all(|(key, value)| one[key] == *value));
-            ran.code == i32::from(!expected.is_empty()) && found.len() == expected.len() && expected.iter().all(is_found)
+            let found = serde_json::from_str::<Value>(&ran.stdout).unwrap_or_default()["violations"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default();
+            let is_found = |wanted: &Value| {
+                found.iter().any(|one| wanted.as_object().unwrap().iter().all(|(key, value)| one[key] == *value))
+            };
+            ran.code == i32::from(!expected.is_empty())
+                && found.len() == expected.len()
+                && expected.iter().all(is_found)
         }
     };
     (!holds).then(|| format!("{}: wanted {}, got {ran:?}", case["name"], case["expect"]))
@@ -36,7 +45,8 @@ fn fault(case: &Value) -> Option<String> {
 
 #[test]
 fn every_conformance_case_gets_its_verdict() {
-    let cases: Vec<Value> = include_str!("../conformance/cases.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let cases: Vec<Value> =
+        include_str!("../conformance/cases.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(!cases.is_empty());
     assert_eq!(cases.iter().filter_map(fault).collect::<Vec<_>>(), [""; 0]);
 }

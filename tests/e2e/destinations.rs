@@ -39,7 +39,12 @@ fn a_missing_key_or_a_wild_timestamp_is_unforwardable_where_the_sink_says_so() {
     site.kafka.create(&site.topic("staging"), 1, &[("message.timestamp.after.max.ms", &i64::MAX.to_string())]);
     site.kafka.create(&site.topic("sink"), 1, &[("cleanup.policy", "compact")]);
     let _gate = site.gate();
-    site.stage(&[good().keyed("a"), good(), Record { timestamp: Some(4_000_000_000_000), ..good().keyed("b") }, good().keyed("c")]);
+    site.stage(&[
+        good().keyed("a"),
+        good(),
+        Record { timestamp: Some(4_000_000_000_000), ..good().keyed("b") },
+        good().keyed("c"),
+    ]);
     assert_eq!(reasons(&settle(&site, |record| (1..=2).contains(&record.offset)).1), ["unforwardable"; 2]);
 }
 

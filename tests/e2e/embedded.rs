@@ -7,13 +7,37 @@ use crate::support::*;
 
 #[test]
 fn the_demo_sends_every_contract_and_a_few_of_each_mistake() {
-    let summary = Ran::of(&mut dropgate(std::env::temp_dir(), &["demo", "--seconds", "1", "--output", "json"]), b"").lines(0).remove(0);
-    let keys = |of: &str| summary[of].as_object().unwrap().iter().filter(|(_, count)| count.as_u64() >= Some(3)).map(|(key, _)| key.as_str()).collect::<Vec<_>>();
+    let summary = Ran::of(&mut dropgate(std::env::temp_dir(), &["demo", "--seconds", "1", "--output", "json"]), b"")
+        .lines(0)
+        .remove(0);
+    let keys = |of: &str| {
+        summary[of]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(_, count)| count.as_u64() >= Some(3))
+            .map(|(key, _)| key.as_str())
+            .collect::<Vec<_>>()
+    };
     assert_eq!(keys("sink"), ["research_request", "research_return", "result_artifact", "step_drop"]);
-    assert_eq!(keys("refused_at_door"), ["limit_exceeded", "missing_field", "unknown_field", "stamp_missing", "rule_failed"]);
+    assert_eq!(
+        keys("refused_at_door"),
+        ["limit_exceeded", "missing_field", "unknown_field", "stamp_missing", "rule_failed"]
+    );
     assert_eq!(
         keys("refused_at_gate"),
-        ["bad_frame", "unknown_schema", "schema_not_admitted", "malformed", "invalid_value", "stamp_blank", "stamp_collision", "stamp_mismatch", "rule_failed", "tombstone"]
+        [
+            "bad_frame",
+            "unknown_schema",
+            "schema_not_admitted",
+            "malformed",
+            "invalid_value",
+            "stamp_blank",
+            "stamp_collision",
+            "stamp_mismatch",
+            "rule_failed",
+            "tombstone"
+        ]
     );
 }
 

@@ -9,8 +9,9 @@ use dropgate_testkit::{Kafka, Load, Server, Site, broker_restart_trial, crash_tr
 use crate::support::*;
 
 fn load(records: usize) -> Load<'static> {
-    static DATUMS: LazyLock<Vec<Vec<u8>>> =
-        LazyLock::new(|| (0..100).map(|at| datum("step_drop", &classify("lease", if at % 50 == 49 { 2.0 } else { 0.5 }))).collect());
+    static DATUMS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+        (0..100).map(|at| datum("step_drop", &classify("lease", if at % 50 == 49 { 2.0 } else { 0.5 }))).collect()
+    });
     Load { datums: &DATUMS, records, per_second: 5_000 }
 }
 
@@ -55,7 +56,9 @@ fn a_gate_frozen_in_mid_transaction_is_fenced_and_rejoins() {
             is_caught || (frozen.signal("CONT"), false).1
         });
         let successor = other.insert(site.start_gate("b", &[]));
-        wait_until("the other gate takes over", || successor.partitions() == 8 && successor.metric(&["dropgate_records_total"]) > 0.0);
+        wait_until("the other gate takes over", || {
+            successor.partitions() == 8 && successor.metric(&["dropgate_records_total"]) > 0.0
+        });
         frozen.signal("CONT");
         wait_until("the thawed gate rejoins", || successor.partitions() == 4 && frozen.partitions() == 4);
     });

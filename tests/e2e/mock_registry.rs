@@ -65,7 +65,8 @@ impl MockRegistry {
 
 fn answer(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
     stream.set_nonblocking(false).ok()?;
-    let head: Vec<String> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<String> =
+        BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let path = head.first()?.split([' ', '?']).nth(1)?;
     let mut state = state.lock().unwrap();
     state.requests += 1;
@@ -80,5 +81,10 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
         (Mood::Well, Some(schema)) => (200, schema.clone()),
         _ => (404, json!({"error_code": 40403, "message": "Schema not found"})),
     };
-    write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.to_string().len()).ok()
+    write!(
+        stream,
+        "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        body.to_string().len()
+    )
+    .ok()
 }

@@ -39,7 +39,11 @@ fn batches_of_every_codec_pass() {
     let site = site();
     let _gate = site.gate();
     for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
-        site.kafka.writer(&site.topic("staging"), &[("compression.type", codec), ("linger.ms", "50")]).write(&vec![good(); 20]);
+        site.kafka.writer(&site.topic("staging"), &[("compression.type", codec), ("linger.ms", "50")]).write(&vec![
+            good(
+            );
+            20
+        ]);
     }
     assert_eq!(settle(&site, |_| false).0.len(), 100);
 }
@@ -50,8 +54,10 @@ fn the_schema_id_header_decides_and_must_not_contradict_itself() {
     let site = site();
     let _gate = site.gate();
     let lock: Value = serde_json::from_slice(&std::fs::read(site.path("contracts/registry.lock")).unwrap()).unwrap();
-    let guid: uuid::Uuid = serde_json::from_value(lock["schemas"][Site::STEP_DROP as usize - 1]["guid"].clone()).unwrap();
-    let (by_guid, by_id, other) = ([&[1], &guid.as_bytes()[..]].concat(), [0, 0, 0, 0, Site::STEP_DROP as u8], [0, 0, 0, 0, 1]);
+    let guid: uuid::Uuid =
+        serde_json::from_value(lock["schemas"][Site::STEP_DROP as usize - 1]["guid"].clone()).unwrap();
+    let (by_guid, by_id, other) =
+        ([&[1], &guid.as_bytes()[..]].concat(), [0, 0, 0, 0, Site::STEP_DROP as u8], [0, 0, 0, 0, 1]);
     let bare = |confidence| Record::of(datum("step_drop", &classify("lease", confidence)));
     site.stage(&[
         bare(0.5).with_header(NAME, Some(&by_guid)),
@@ -70,8 +76,17 @@ fn the_schema_id_header_decides_and_must_not_contradict_itself() {
 fn headers_keep_their_order_repeats_nulls_and_bytes() {
     let site = site();
     let _gate = site.gate();
-    let headers = vec![(b"a".into(), Some(b"1".into())), (b"a".into(), Some(b"2".into())), (b"b".into(), None), (b"c".into(), Some(vec![])), (vec![0xff], Some(vec![0xfe]))];
-    site.stage(&[Record { headers: headers.clone(), ..good().keyed([]) }, Record { headers: headers.clone(), ..bad() }]);
+    let headers = vec![
+        (b"a".into(), Some(b"1".into())),
+        (b"a".into(), Some(b"2".into())),
+        (b"b".into(), None),
+        (b"c".into(), Some(vec![])),
+        (vec![0xff], Some(vec![0xfe])),
+    ];
+    site.stage(&[
+        Record { headers: headers.clone(), ..good().keyed([]) },
+        Record { headers: headers.clone(), ..bad() },
+    ]);
     let (sink, dead) = settle(&site, |record| record.offset == 1);
     assert_eq!((&sink[0].headers[..5], &dead[0].headers[..5]), (&headers[..], &headers[..]));
     assert_eq!((&sink[0].key, &dead[0].key), (&Some(vec![]), &None));
@@ -86,7 +101,9 @@ fn forged_headers_change_no_verdict_and_are_replaced() {
     let _gate = site.gate();
     let forge = |record: Record, copies: usize| {
         let names = ["origin", "origin", "reason", "refusal", "warnings", "replay", "passed"].repeat(copies);
-        names.iter().fold(record.with_header("own", None), |record, name| record.with_header(format!("dropgate.{name}"), Some(b"forged/0/0")))
+        names.iter().fold(record.with_header("own", None), |record, name| {
+            record.with_header(format!("dropgate.{name}"), Some(b"forged/0/0"))
+        })
     };
     site.stage(&[forge(good(), 1), forge(bad(), 1), forge(good(), 1000)]);
     let (sink, dead) = settle(&site, |record| record.offset == 1);
@@ -100,7 +117,10 @@ fn a_record_with_more_headers_than_can_be_read_is_refused_not_stripped() {
     let _gate = site.gate();
     site.stage(&[Record { headers: vec![(b"h".into(), None); 100_001], ..good() }, good()]);
     let (sink, dead) = site.drained();
-    assert_eq!((offsets(&sink), reasons(&dead), &dead[0].refusal()["truncated"]), (vec![1], vec!["limit_exceeded"], &json!(true)));
+    assert_eq!(
+        (offsets(&sink), reasons(&dead), &dead[0].refusal()["truncated"]),
+        (vec![1], vec!["limit_exceeded"], &json!(true))
+    );
 }
 
 #[test]
@@ -121,7 +141,10 @@ fn a_tombstone_is_refused_unless_the_route_forwards_them() {
 fn a_warn_mode_rule_passes_the_drop_but_marks_and_counts_it() {
     let site = site();
     let contract = std::fs::read_to_string(site.path("contracts/step_drop.v1.avsc")).unwrap();
-    site.write("contracts/step_drop.v1.avsc", contract.replace(r#""name": "confidence_is_a_probability","#, r#""name": "sure", "mode": "warn","#));
+    site.write(
+        "contracts/step_drop.v1.avsc",
+        contract.replace(r#""name": "confidence_is_a_probability","#, r#""name": "sure", "mode": "warn","#),
+    );
     let gate = site.gate();
     site.stage(&[bad(), good()]);
     let (sink, _) = settle(&site, |_| false);
@@ -134,7 +157,10 @@ fn a_backlog_is_judged_by_when_it_was_staged_not_by_the_clock() {
     let site = site();
     site.kafka.create(&site.topic("staging"), 1, &[]);
     let produced_at = 1_769_869_800_000;
-    site.stage(&[Record { timestamp: Some(produced_at - 299_000), ..good() }, Record { timestamp: Some(produced_at - 301_000), ..good() }]);
+    site.stage(&[
+        Record { timestamp: Some(produced_at - 299_000), ..good() },
+        Record { timestamp: Some(produced_at - 301_000), ..good() },
+    ]);
     let _gate = site.gate();
     let (_, dead) = settle(&site, |record| record.offset == 1);
     assert_eq!(dead[0].refusal()["violations"][0]["rule"], "not_from_the_future");
@@ -145,12 +171,14 @@ fn a_backlog_is_judged_by_when_it_was_staged_not_by_the_clock() {
 fn what_a_producer_aborts_goes_nowhere_and_leaves_no_lag() {
     let site = site();
     let gate = site.gate();
-    let (writer, time) = (site.kafka.writer(&site.topic("staging"), &[("transactional.id", &site.name)]), Duration::from_secs(30));
+    let (writer, time) =
+        (site.kafka.writer(&site.topic("staging"), &[("transactional.id", &site.name)]), Duration::from_secs(30));
     writer.producer.init_transactions(time).unwrap();
     for commits in [true, false, true, false] {
         writer.producer.begin_transaction().unwrap();
         writer.write(&[good(), bad().keyed("bad")]);
-        if commits { writer.producer.commit_transaction(time) } else { writer.producer.abort_transaction(time) }.unwrap();
+        if commits { writer.producer.commit_transaction(time) } else { writer.producer.abort_transaction(time) }
+            .unwrap();
     }
     wait_until("the last marker is written", || site.kafka.ends(&site.topic("staging"))[0] == 12);
     let (sink, dead) = settle(&site, |record| record.key.is_some());

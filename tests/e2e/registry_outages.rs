@@ -39,7 +39,11 @@ fn an_outage_holds_only_the_partitions_that_need_the_registry_and_they_resume_un
         gate.until_troubled_by(cause);
         site.stage(&[drop_under(KNOWN, "elsewhere", 0.5).on(1)]);
         wait_until("the known id flows", || site.read("sink").len() > before);
-        assert_eq!((site.read("sink").len(), gate.metric(&["dropgate_held_partitions"])), (before + 1, 1.0), "{mood:?}");
+        assert_eq!(
+            (site.read("sink").len(), gate.metric(&["dropgate_held_partitions"])),
+            (before + 1, 1.0),
+            "{mood:?}"
+        );
         registry.turn(Mood::Well);
         settle(&site, |_| false);
         gate.until_ready();
@@ -75,5 +79,8 @@ fn protobuf_and_unreadable_schemas_are_not_admitted() {
     registry.add(2, json!({"schemaType": "PROTOBUF", "schema": "syntax = \"proto3\";"}));
     registry.add(3, json!({"schema": r#"{"type": "record", "name": "R", "fields": [{"name": "x", "type": "int", "default": "", "size": "large"}]}"#}));
     site.stage(&[drop_under(2, "a", 0.5), drop_under(3, "a", 0.5), drop_under(u32::MAX, "a", 0.5)]);
-    assert_eq!(reasons(&settle(&site, |record| record.offset > 0).1), ["schema_not_admitted", "schema_not_admitted", "unknown_schema"]);
+    assert_eq!(
+        reasons(&settle(&site, |record| record.offset > 0).1),
+        ["schema_not_admitted", "schema_not_admitted", "unknown_schema"]
+    );
 }

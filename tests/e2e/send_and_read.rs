@@ -17,14 +17,28 @@ fn each_drop_gets_its_outcome_from_the_door_or_the_gate() {
     let drops = [classify("good", 0.5), classify("bad", 2.0), json!({"payload": 1})];
     let outcomes = |arguments: &[&str]| {
         let lines = send(&site, arguments, &drops).lines(1);
-        lines.iter().map(|line| format!("{} {} {}", line["outcome"], line["by"], line["violations"][0]["code"]).replace('"', "")).collect::<Vec<_>>()
+        lines
+            .iter()
+            .map(|line| {
+                format!("{} {} {}", line["outcome"], line["by"], line["violations"][0]["code"]).replace('"', "")
+            })
+            .collect::<Vec<_>>()
     };
-    assert_eq!(outcomes(&["step_drop"]), ["accepted null null", "refused door rule_failed", "refused door missing_field"]);
+    assert_eq!(
+        outcomes(&["step_drop"]),
+        ["accepted null null", "refused door rule_failed", "refused door missing_field"]
+    );
     assert_eq!(site.read("staging").len(), 1, "what the door refuses never leaves");
-    assert_eq!(outcomes(&["step_drop", "--unchecked"]), ["accepted null null", "refused gate rule_failed", "refused door missing_field"]);
+    assert_eq!(
+        outcomes(&["step_drop", "--unchecked"]),
+        ["accepted null null", "refused gate rule_failed", "refused door missing_field"]
+    );
     site.until_drained();
     let letters = site.run(&["dlq", "ls"]).lines(0);
-    assert_eq!((letters.len(), &letters[0]["reason"], &letters[0]["record"]["payload"]["label"]), (1, &json!("rule_failed"), &json!("bad")));
+    assert_eq!(
+        (letters.len(), &letters[0]["reason"], &letters[0]["record"]["payload"]["label"]),
+        (1, &json!("rule_failed"), &json!("bad"))
+    );
     // The good drop was sent twice, as a retry would be.
     assert_eq!([&["tail"][..], &["tail", "--retries"]].map(|command| site.run(command).lines(0).len()), [1, 2]);
 }
@@ -57,7 +71,10 @@ fn with_no_gate_a_drop_is_pending_and_is_judged_later() {
     send(&site, &["step_drop"], &[classify("a", 0.5)]).failed_with("`dropgate gate` creates it");
     site.gate().stop();
     let follower = Service::start(&mut site.command(&["tail", "--follow"]));
-    assert_eq!(send(&site, &["step_drop", "--timeout", "3s"], &[classify("waited", 0.5)]).lines(2)[0]["outcome"], "pending");
+    assert_eq!(
+        send(&site, &["step_drop", "--timeout", "3s"], &[classify("waited", 0.5)]).lines(2)[0]["outcome"],
+        "pending"
+    );
     let _gate = site.gate();
     wait_until("the follower shows it", || follower.stdout().contains("waited"));
 }
@@ -69,7 +86,11 @@ fn a_drop_too_large_for_staging_is_refused_and_its_neighbours_are_not() {
     let _gate = site.gate();
     let drops: Vec<_> = (0..201).map(|at| classify(&noise(if at == 100 { 8000 } else { 32 }), 0.5)).collect();
     let lines = send(&site, &["step_drop"], &drops).lines(1);
-    assert!(lines[100]["violations"][0]["message"].as_str().unwrap().contains("max.message.bytes, 4000"), "{}", lines[100]);
+    assert!(
+        lines[100]["violations"][0]["message"].as_str().unwrap().contains("max.message.bytes, 4000"),
+        "{}",
+        lines[100]
+    );
     assert_eq!((lines.iter().filter(|line| line["ok"] == true).count(), site.drained().0.len()), (200, 200));
 }
 

@@ -73,7 +73,11 @@ fn a_crash_in_the_first_transaction_needs_no_operator() {
     site.stage(&[good()]);
     // What a gate leaves behind when it dies before its first commit.
     let crashed = site.kafka.writer(&site.topic("sink"), &[("transactional.id", &format!("{}.a", site.group()))]);
-    crashed.producer.init_transactions(dropgate_testkit::PATIENCE).and_then(|()| crashed.producer.begin_transaction()).unwrap();
+    crashed
+        .producer
+        .init_transactions(dropgate_testkit::PATIENCE)
+        .and_then(|()| crashed.producer.begin_transaction())
+        .unwrap();
     crashed.write(&[good().with_header("dropgate.origin", Some(format!("{}/0/0", site.topic("staging")).as_bytes()))]);
     let _gate = site.gate();
     assert_eq!(settle(&site, |_| false).0.len(), 1);

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_dropgate");
 
-pub static REFERENCE: LazyLock<Contracts> = LazyLock::new(|| Contracts::from_files(&Contracts::REFERENCE_FILES).unwrap());
+pub static REFERENCE: LazyLock<Contracts> =
+    LazyLock::new(|| Contracts::from_files(&Contracts::REFERENCE_FILES).unwrap());
 
 pub fn site() -> Site {
     Site::new(BINARY, Kafka::shared())

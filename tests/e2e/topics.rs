@@ -10,15 +10,23 @@ fn missing_topics_are_created_to_keep_everything() {
     let site = site();
     let _gate = site.gate();
     let setting = |role: &str, key: &str| site.kafka.setting(&site.topic(role), key);
-    assert_eq!(["staging", "sink", "dead", "ledger", "verdicts"].map(|role| setting(role, "retention.ms")), ["-1", "-1", "-1", "-1", "86400000"]);
-    assert_eq!(["staging", "sink"].map(|role| setting(role, "message.timestamp.type")), ["LogAppendTime", "CreateTime"]);
+    assert_eq!(
+        ["staging", "sink", "dead", "ledger", "verdicts"].map(|role| setting(role, "retention.ms")),
+        ["-1", "-1", "-1", "-1", "86400000"]
+    );
+    assert_eq!(
+        ["staging", "sink"].map(|role| setting(role, "message.timestamp.type")),
+        ["LogAppendTime", "CreateTime"]
+    );
     assert_eq!(["staging", "sink"].map(|role| site.kafka.partitions(&site.topic(role))), [2, 2]);
 }
 
 #[test]
 fn compacted_topics_and_cycles_are_refused_at_start() {
     let site = site();
-    ["staging", "dead"].iter().for_each(|role| site.kafka.create(&site.topic(role), 1, &[("cleanup.policy", "compact,delete")]));
+    ["staging", "dead"]
+        .iter()
+        .for_each(|role| site.kafka.create(&site.topic(role), 1, &[("cleanup.policy", "compact,delete")]));
     let ran = site.run(&["gate"]);
     ["staging", "dead"].iter().for_each(|role| ran.failed_with(&format!("{} is compacted", site.topic(role))));
     assert_eq!(site.kafka.partitions(&site.topic("sink")), 0, "a gate that refuses to start creates nothing");
@@ -33,9 +41,14 @@ fn each_route_admits_only_its_own_contracts_and_the_built_in_route_is_served() {
     site.configure(&format!("partitions = 1\ncontracts = ['step_drop']\n[[route]]\nname = '{research}'\npartitions = 1\ncontracts = ['research_*']"));
     let _gate = site.gate();
     let request = json!({"question": "Why?", "allowed_sources": [], "as_of": "2026-01-31"});
-    let send = |contract: &str, drop: &serde_json::Value| Ran::of(&mut site.command(&["send", "--contract", contract]), drop.to_string().as_bytes());
+    let send = |contract: &str, drop: &serde_json::Value| {
+        Ran::of(&mut site.command(&["send", "--contract", contract]), drop.to_string().as_bytes())
+    };
     assert_eq!(send("research_request", &request).lines(0)[0]["origin"], format!("{research}.staging/0/0"));
-    assert_eq!(send("run_started", &json!({"door": "d", "host": "h"})).lines(0)[0]["origin"], format!("{}-own.staging/0/0", site.name));
+    assert_eq!(
+        send("run_started", &json!({"door": "d", "host": "h"})).lines(0)[0]["origin"],
+        format!("{}-own.staging/0/0", site.name)
+    );
     send("result_artifact", &json!({})).failed_with("no route lists");
 
     let mut stamped = request.clone();

@@ -30,8 +30,9 @@ pub enum Fetched {
     /// The records at the partition's position no longer exist.
     Gone {
         partition: i32,
+        cause: String,
     },
-    /// What follows in the partition may have been skipped.
+    /// What follows in the partition may have been skipped, or be misread.
     Error {
         partition: i32,
         cause: String,
@@ -221,12 +222,16 @@ impl Fetcher {
         }
         let record = self.buffer.pop_front()?;
         let partition = record.partition();
+        let detail = |error: &Record| String::from_utf8_lossy(error.value().unwrap_or_default()).into_owned();
         Some(match record.error() {
             RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(record),
             RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End { partition, offset: record.offset() },
-            RDKafkaRespErr::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET => Fetched::Gone { partition },
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET => Fetched::Gone {
+                partition,
+                cause: format!("the next records of {}/{partition} are gone: {}", self.topic, detail(&record)),
+            },
             error => {
-                let detail = String::from_utf8_lossy(record.value().unwrap_or_default());
+                let detail = detail(&record);
                 Fetched::Error {
                     partition,
                     cause: format!(

@@ -125,10 +125,10 @@ impl Member {
 
     pub fn resume(&mut self, partition: i32, offset: i64) -> Result<(), BusError> {
         let (consumer, list) = (&self.fetcher.client.consumer, self.fetcher.list([(partition, offset)])?);
-        let sought = consumer.resume(&list).and_then(|()| consumer.seek_partitions(list, REQUEST_TIMEOUT));
-        sought
-            .and_then(|list| list.elements().iter().try_for_each(|element| element.error()))
-            .doing("resume a partition")
+        // The seek comes first: the client's own position is past the held record, or there is none.
+        let list = consumer.seek_partitions(list, REQUEST_TIMEOUT).doing("rewind a partition")?;
+        list.elements().iter().try_for_each(|element| element.error()).doing("rewind a partition")?;
+        consumer.resume(&list).doing("resume a partition")
     }
 
     pub(super) fn commit_plainly(&self, offsets: &[(i32, i64)]) -> Result<(), BusError> {

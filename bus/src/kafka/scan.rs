@@ -71,13 +71,7 @@ impl Scan {
             let (partition, next, record) = match fetched {
                 Fetched::Record(record) => (record.partition(), record.offset() + 1, Some(record)),
                 Fetched::End { partition, offset } => (partition, offset, None),
-                Fetched::Gone { partition } => {
-                    return Err(BusError(format!(
-                        "records of {}/{partition} were deleted before they could be read",
-                        self.fetcher.topic
-                    )));
-                }
-                Fetched::Error { cause, .. } => return Err(BusError(cause)),
+                Fetched::Gone { cause, .. } | Fetched::Error { cause, .. } => return Err(BusError(cause)),
             };
             let Some(&end) = self.ends.get(&partition) else { continue };
             if next >= end {

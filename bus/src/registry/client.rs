@@ -219,7 +219,11 @@ impl RegistryClient {
                     _ => failed.error,
                 })?;
             if present.is_empty() && ids.is_empty() {
-                self.call::<Value>(Method::PUT, &config, Some(json!({"compatibility": "NONE"})))?;
+                match self.call::<Value>(Method::PUT, &config, Some(json!({"compatibility": "NONE"}))) {
+                    // Apicurio's answer where there is no check to switch off.
+                    Ok(_) | Err(Failed { status: 404, .. }) => {}
+                    Err(failed) => return Err(failed.into()),
+                }
             }
             ids.push((added.id, true));
         }

@@ -5,6 +5,7 @@ mod partitions;
 mod render;
 mod transaction;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -26,7 +27,7 @@ pub(crate) const STARTING: &str = "starting";
 /// How often an idle session looks for news.
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
-const FETCH_RETRY: Duration = Duration::from_secs(1);
+const FETCH_RETRY: Duration = Duration::from_secs(3);
 const OWNERS_CHECK_EVERY: Duration = Duration::from_secs(12);
 
 /// Why a session ended before it was told to.
@@ -34,6 +35,8 @@ enum Ended {
     Failed(BusError),
     /// The broker refused a record of a transaction that held several.
     Refused(SendError),
+    /// It is time to try again where a fetch failed.
+    Refetch,
     Fatal(GateError),
 }
 
@@ -63,6 +66,8 @@ struct Memory {
     judge: Judge,
     admissions: Admissions,
     caution: Caution,
+    /// By partition. Each stays through the retries, until its partition gets further.
+    fetch_errors: BTreeMap<i32, String>,
 }
 
 pub(crate) fn run_until_stopped(state: &Arc<RouteState>, pulse: &Pulse) {
@@ -71,6 +76,7 @@ pub(crate) fn run_until_stopped(state: &Arc<RouteState>, pulse: &Pulse) {
         judge: Judge::new(state.shared.project.config.limits),
         admissions: Admissions::new(state.clone()),
         caution: Caution::default(),
+        fetch_errors: BTreeMap::new(),
     };
     let mut pause = Duration::ZERO;
     while !stop.wait(pause) && pulse.beat().is_ok() {
@@ -78,6 +84,7 @@ pub(crate) fn run_until_stopped(state: &Arc<RouteState>, pulse: &Pulse) {
         let was_well = lock(&pulse.report).problem.is_none();
         pause = match outcome {
             Ok(()) => return,
+            Err(Ended::Refetch) => Duration::ZERO,
             Err(Ended::Fatal(error)) => return stop.request(Err(error)),
             Err(Ended::Refused(cause)) => {
                 tracing::info!(route, %cause, "looking for the record that the broker refuses");
@@ -107,6 +114,7 @@ struct Session<'a> {
     partitions: Partitions,
     /// How many staging partitions are known to have an owner, and when that was last in doubt.
     owned: (usize, Instant),
+    refetch_at: Option<Instant>,
 }
 
 impl<'a> Session<'a> {
@@ -125,6 +133,7 @@ impl<'a> Session<'a> {
             writer,
             partitions: Partitions::default(),
             owned: (0, Instant::now()),
+            refetch_at: None,
         })
     }
 
@@ -138,7 +147,7 @@ impl<'a> Session<'a> {
                     outcome = Err(BusError(cause.to_string()).into());
                 }
             }
-            Err(Ended::Failed(_)) => {}
+            Err(Ended::Failed(_) | Ended::Refetch) => {}
             Ok(()) | Err(Ended::Fatal(_)) => self.member.leave(),
         }
         self.writer.close();
@@ -158,19 +167,22 @@ impl<'a> Session<'a> {
             }
             match self.member.fetch(self.writer.patience().unwrap_or(IDLE_WAIT)) {
                 Some(Fetched::Record(record)) => self.handle(&record)?,
-                Some(Fetched::End { partition, offset }) => self.partitions.reach_end(partition, offset),
-                Some(Fetched::Gone { partition }) => {
+                Some(Fetched::End { partition, offset }) if self.partitions.expects(partition, offset) => {
+                    // This steps over markers and aborted records, so that a drained partition shows no lag.
+                    self.advance(partition, offset);
+                    self.partitions.mark_end_reached(partition);
+                }
+                Some(Fetched::Gone { partition, cause }) if !self.partitions.awaits_refetch(partition) => {
                     // The next session's start names the offsets.
                     self.commit()?;
-                    return Err(BusError(format!(
-                        "the next records of {}/{partition} are gone",
-                        self.state.route.staging
-                    ))
-                    .into());
+                    return Err(BusError(cause).into());
                 }
                 Some(Fetched::Error { partition, cause }) => {
-                    self.hold(partition, Hold::Fetch { cause, retry_at: Instant::now() + FETCH_RETRY })?
+                    self.memory.fetch_errors.insert(partition, cause);
+                    self.refetch_at.get_or_insert(Instant::now() + FETCH_RETRY);
+                    self.hold(partition, Hold::Fetch)?;
                 }
+                Some(Fetched::End { .. } | Fetched::Gone { .. }) => {}
                 None => self.commit()?,
             }
             if self.writer.is_full() {
@@ -198,8 +210,14 @@ impl<'a> Session<'a> {
             self.commit()?;
         }
         self.writer.write(record, decision, company == 1)?;
-        self.partitions.advance(partition, offset + 1);
+        self.advance(partition, offset + 1);
         Ok(())
+    }
+
+    #[inline]
+    fn advance(&mut self, partition: i32, next: i64) {
+        self.partitions.advance(partition, next);
+        self.memory.fetch_errors.remove(&partition);
     }
 
     fn commit(&mut self) -> Result<(), Ended> {
@@ -229,6 +247,9 @@ impl<'a> Session<'a> {
 
     fn between_transactions(&mut self) -> Result<(), Ended> {
         self.pulse.beat()?;
+        if self.refetch_at.is_some_and(|due| Instant::now() >= due) {
+            return Err(Ended::Refetch);
+        }
         self.follow_topology()?;
         while let Some(event) = self.member.next_event()? {
             self.partitions = Partitions::default();
@@ -259,6 +280,7 @@ impl<'a> Session<'a> {
         let starts = find_starts(self.state, self.pulse, &self.member, partitions)?;
         self.member.start(&starts.iter().map(|start| (start.partition, start.offset)).collect::<Vec<_>>())?;
         self.partitions = Partitions::starting_at(&starts);
+        self.memory.fetch_errors.retain(|partition, _| partitions.contains(partition));
         // With an offset from the first moment, a partition that later has none has surely lost it.
         self.commit()?;
         lock(&self.state.may_be_told_where).retain(|partition| !partitions.contains(partition));
@@ -268,7 +290,7 @@ impl<'a> Session<'a> {
 
     /// Holds the partitions that have nowhere to go, resumes those that can go on, and reports on all.
     fn review_holds(&mut self) -> Result<(), BusError> {
-        let (mut lag, mut held) = (std::collections::BTreeMap::new(), std::collections::BTreeMap::new());
+        let (mut lag, mut held) = (BTreeMap::new(), self.memory.fetch_errors.clone());
         for partition in self.partitions.assigned() {
             if let Some(cause) = self.topology.obstacle(&self.state.route, partition) {
                 self.hold(partition, Hold::Topics)?;
@@ -277,7 +299,9 @@ impl<'a> Session<'a> {
                 self.member.resume(partition, offset)?;
             }
             held.extend(
-                self.partitions.trouble(partition, &self.memory.admissions).map(|cause| (partition, cause.to_owned())),
+                self.partitions
+                    .registry_fault(partition, &self.memory.admissions)
+                    .map(|cause| (partition, cause.to_owned())),
             );
             lag.insert(partition, self.partitions.lag(partition, self.member.known_end(partition)));
         }

@@ -1,7 +1,5 @@
 //! How far each assigned partition has come, and what holds it.
 
-use std::time::Instant;
-
 use dropgate_schemas::SchemaId;
 
 use crate::admission::Admissions;
@@ -12,10 +10,8 @@ pub(super) enum Hold {
     Schema(SchemaId),
     /// Its sink or dead-letter partition is not there.
     Topics,
-    Fetch {
-        cause: String,
-        retry_at: Instant,
-    },
+    /// After a damaged batch the client's position is garbage, so only a new session ends this hold.
+    Fetch,
 }
 
 struct Partition {
@@ -23,8 +19,7 @@ struct Partition {
     next: i64,
     committed: Option<i64>,
     hold: Option<Hold>,
-    /// It stays through the retries, until the partition gets further.
-    fetch_error: Option<String>,
+
     has_reached_end: bool,
 }
 
@@ -38,8 +33,7 @@ impl Partitions {
         all.resize_with(starts.iter().map(|start| start.partition as usize + 1).max().unwrap_or(0), || None);
         for Start { partition, offset, is_committed } in starts {
             let committed = is_committed.then_some(*offset);
-            all[*partition as usize] =
-                Some(Partition { next: *offset, committed, hold: None, fetch_error: None, has_reached_end: false });
+            all[*partition as usize] = Some(Partition { next: *offset, committed, hold: None, has_reached_end: false });
         }
         Self(Some(all))
     }
@@ -71,7 +65,7 @@ impl Partitions {
         self.is_assigned() && self.iter().all(|(_, partition)| partition.has_reached_end || partition.hold.is_some())
     }
 
-    /// Whether a fetched record is one to handle now. One from a held partition will be fetched again.
+    /// Whether what was fetched at this offset counts. From a held partition it does not, and will be fetched again.
     #[inline]
     pub fn expects(&self, partition: i32, offset: i64) -> bool {
         self.get(partition).is_some_and(|found| found.hold.is_none() && offset >= found.next)
@@ -80,16 +74,16 @@ impl Partitions {
     #[inline]
     pub fn advance(&mut self, partition: i32, next: i64) {
         if let Some(found) = self.get_mut(partition) {
-            (found.next, found.fetch_error) = (next, None);
+            found.next = next;
         }
     }
 
-    /// Steps over markers and aborted records, so that a drained partition shows no lag.
-    pub fn reach_end(&mut self, partition: i32, end: i64) {
-        if self.expects(partition, end) {
-            self.advance(partition, end);
-            self.get_mut(partition).into_iter().for_each(|found| found.has_reached_end = true);
-        }
+    pub fn awaits_refetch(&self, partition: i32) -> bool {
+        self.get(partition).is_some_and(|found| matches!(found.hold, Some(Hold::Fetch)))
+    }
+
+    pub fn mark_end_reached(&mut self, partition: i32) {
+        self.get_mut(partition).into_iter().for_each(|found| found.has_reached_end = true);
     }
 
     pub fn uncommitted(&self) -> impl Iterator<Item = (i32, i64)> {
@@ -107,9 +101,7 @@ impl Partitions {
     /// Tells whether the partition was flowing until now.
     pub fn hold(&mut self, partition: i32, hold: Hold) -> bool {
         let Some(found) = self.get_mut(partition).filter(|found| found.hold.is_none()) else { return false };
-        if let Hold::Fetch { cause, .. } = &hold {
-            found.fetch_error = Some(cause.clone());
-        }
+
         found.hold = Some(hold);
         true
     }
@@ -120,17 +112,14 @@ impl Partitions {
         let released = found.hold.take_if(|hold| match hold {
             Hold::Schema(id) => admissions.pending(*id).is_none(),
             Hold::Topics => true,
-            Hold::Fetch { retry_at, .. } => Instant::now() >= *retry_at,
+            Hold::Fetch => false,
         });
         released.map(|_| found.next)
     }
 
-    /// The fault that keeps a partition from flowing. A look-up that is merely under way is none.
-    pub fn trouble<'a>(&'a self, partition: i32, admissions: &'a Admissions) -> Option<&'a str> {
-        let found = self.get(partition)?;
-        match &found.hold {
-            Some(Hold::Schema(id)) => admissions.pending(*id)?,
-            _ => found.fetch_error.as_deref(),
-        }
+    /// Why the registry has not answered for the partition's next record. A look-up that is merely under way is no fault.
+    pub fn registry_fault<'a>(&self, partition: i32, admissions: &'a Admissions) -> Option<&'a str> {
+        let Some(Hold::Schema(id)) = self.get(partition)?.hold else { return None };
+        admissions.pending(id)?
     }
 }

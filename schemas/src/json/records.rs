@@ -22,6 +22,7 @@ pub struct JsonRecords<R> {
 
 #[derive(Default)]
 struct Scanner {
+    in_array: bool,
     depth: usize,
     in_string: bool,
     escaped: bool,
@@ -49,7 +50,10 @@ impl Scanner {
             }
             let at_line_start = std::mem::replace(&mut self.at_line_start, byte == b'\n');
             match byte {
-                b'\n' | b',' | b']' if self.depth == 0 && self.last != 0 => return Some(at),
+                b'\n' if self.depth == 0 => return Some(at),
+                b',' | b']' if self.depth == 0 && self.in_array => return Some(at),
+                // Text that is not JSON at all takes its whole line.
+                _ if self.depth == 0 && self.last != 0 => {}
                 b'\n' => {
                     self.in_lines &= self.lines > 0 || !matches!(self.last, b'{');
                     self.lines += 1;
@@ -87,7 +91,8 @@ impl<R: BufRead> JsonRecords<R> {
             }
             return Ok(None);
         }
-        let (first_line, mut scanner) = (self.line, Scanner { in_lines: self.in_lines, ..Scanner::default() });
+        let (first_line, mut scanner) =
+            (self.line, Scanner { in_lines: self.in_lines, in_array: self.in_array, ..Scanner::default() });
         self.text.clear();
         loop {
             let bytes = self.input.fill_buf()?;

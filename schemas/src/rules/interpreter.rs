@@ -14,7 +14,7 @@ use regex::Regex;
 
 use super::bind::bind_variables;
 use super::rewrite::{self, Rewritten};
-use super::{Failure, Subject};
+use super::{BYTES_A_STEP, Failure, Subject};
 
 const MAX_RULE_BYTES: usize = 16 << 10;
 
@@ -29,10 +29,11 @@ pub(super) static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
         extensions::bindings,
         extensions::network,
     ];
-    let helpers: [(&str, usize, Function); 4] = [
+    let helpers: [(&str, usize, Function); 5] = [
         (rewrite::HAS, 2, has),
         (rewrite::MATCHES, 2, matches),
         (rewrite::SEARCHED, 1, searched),
+        (rewrite::SCANNED, 1, scanned),
         (rewrite::ORDERED, 1, ordered),
     ];
     libraries.into_iter().try_for_each(|library| env.add_extension(library)).expect("the extensions do not clash");
@@ -154,9 +155,17 @@ fn matches<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
     Ok(CowVal::owned(CelBool::from(pattern.0.is_match(text.inner()))))
 }
 
-fn searched<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
-    let items = arguments[0].downcast_ref::<CelList<'_>>().map_or(0, |list| list.len());
-    if spend(items) { Ok(arguments.swap_remove(0)) } else { Err(ExecutionError::Interrupted) }
+fn searched<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
+    pay(arguments[0].downcast_ref::<CelList<'_>>().map_or(0, |list| list.len()), arguments)
+}
+
+fn scanned<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
+    pay(arguments[0].downcast_ref::<CelString<'_>>().map_or(0, |text| text.len() / BYTES_A_STEP), arguments)
+}
+
+/// Gives back the one argument, if the budget holds.
+fn pay<'b, 'v>(steps: usize, mut arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
+    if spend(steps) { Ok(arguments.swap_remove(0)) } else { Err(ExecutionError::Interrupted) }
 }
 
 fn ordered<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use regex::bytes::Regex;
 
 use super::value::Value;
-use super::{Failure, Subject};
+use super::{BYTES_A_STEP, Failure, Subject};
 use crate::avro::logical::CALENDAR;
 use crate::avro::tape::{CellId, Decoded};
 
@@ -162,7 +162,7 @@ impl<'a> Run<'a, '_> {
                 self.read(cell.ok_or(Halt::Defer)?)
             }
             Expr::Size(operand) => Value::Int(match self.value(operand)? {
-                Value::String(text) => text.iter().filter(|byte| !(0x80..0xc0).contains(*byte)).count(),
+                Value::String(text) => self.scan(text)?.iter().filter(|byte| !(0x80..0xc0).contains(*byte)).count(),
                 Value::Bytes(bytes) => bytes.len(),
                 Value::List(cell) | Value::Map(cell) => self.drop.cell(cell).length(),
                 _ => return Err(Halt::Defer),
@@ -202,7 +202,7 @@ impl<'a> Run<'a, '_> {
 
     fn text(&mut self, expr: &'a Expr) -> Result<&'a str, Halt> {
         match self.value(expr)? {
-            Value::String(text) => simdutf8::basic::from_utf8(text).map_err(|_| Halt::Defer),
+            Value::String(text) => simdutf8::basic::from_utf8(self.scan(text)?).map_err(|_| Halt::Defer),
             _ => Err(Halt::Defer),
         }
     }
@@ -211,6 +211,10 @@ impl<'a> Run<'a, '_> {
     fn spend(&mut self, steps: usize) -> Result<(), Halt> {
         self.steps = self.steps.checked_sub(steps as u64).ok_or(Halt::OutOfSteps)?;
         Ok(())
+    }
+
+    fn scan(&mut self, text: &'a [u8]) -> Result<&'a [u8], Halt> {
+        self.spend(text.len() / BYTES_A_STEP).map(|()| text)
     }
 
     /// Pays for a search through `items`. In a loop, the interpreter's indexed collections do better.

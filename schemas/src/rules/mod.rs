@@ -21,6 +21,9 @@ use crate::{Code, MAX_VIOLATIONS, Verdict, Violation};
 use interpreter::Interpreted;
 pub(crate) use value::exactly_equal;
 
+/// Scanning this many bytes of text costs one step. Otherwise a loop over one field could search another for hours.
+const BYTES_A_STEP: usize = 256;
+
 /// A rule as its file states it.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -8,7 +8,7 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use regex::Regex;
 
-use super::interpreter::string_literal;
+use super::interpreter::{ENV, string_literal};
 
 /// `has()`, false for null.
 pub(super) const HAS: &str = "@has";
@@ -16,6 +16,8 @@ pub(super) const HAS: &str = "@has";
 pub(super) const MATCHES: &str = "@matches";
 /// The right side of `in`, whose items cost steps.
 pub(super) const SEARCHED: &str = "@searched";
+/// An operand of a function, whose text costs steps.
+pub(super) const SCANNED: &str = "@scanned";
 /// The range of a loop. A map's keys come sorted, so that a verdict never depends on hash order.
 pub(super) const ORDERED: &str = "@ordered";
 
@@ -42,6 +44,25 @@ fn call(name: &str, args: Vec<IdedExpr>) -> Expr {
 
 fn wrap(name: &str, ast: &mut IdedExpr) {
     ast.expr = call(name, vec![mem::take(ast)]);
+}
+
+/// Functions and `+` may take time by the length of a text.
+fn charge_for_text(invocation: &mut CallExpr) {
+    let name = &invocation.func_name;
+    if name == MATCHES
+        || name == operators::ADD && invocation.args.iter().all(|operand| !is_accumulator(operand))
+        || name.starts_with(char::is_alphabetic)
+    {
+        // As in `math.ceil(x)`.
+        let is_namespace = |ast: &IdedExpr| matches!(&ast.expr, Expr::Ident(space) if ENV.function(&format!("{space}.{name}")).is_some());
+        let target = invocation.target.as_deref_mut().filter(|target| !is_namespace(target));
+        target.into_iter().chain(&mut invocation.args).for_each(|operand| wrap(SCANNED, operand));
+    }
+}
+
+/// The interpreter appends to it in place, but only if it recognises the step.
+fn is_accumulator(ast: &IdedExpr) -> bool {
+    matches!(&ast.expr, Expr::Ident(name) if name.starts_with('@'))
 }
 
 impl Rewritten {
@@ -71,6 +92,7 @@ impl Rewritten {
                     .chain(&mut invocation.args)
                     .for_each(|operand| self.visit(operand));
                 self.replace_call(invocation);
+                charge_for_text(invocation);
             }
             Expr::Comprehension(parts) => {
                 for part in [

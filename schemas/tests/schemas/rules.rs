@@ -136,6 +136,31 @@ fn lowered_and_interpreted_rules_stop_at_the_same_budget() {
 }
 
 #[test]
+fn scanning_one_long_text_for_each_item_is_past_the_budget() {
+    let fields =
+        json!([{"name": "text", "type": "string"}, {"name": "words", "type": {"type": "array", "items": "string"}}]);
+    for check in [
+        "this.words.all(w, !this.text.contains(w))",
+        "this.words.all(w, !this.text.matches('b'))",
+        "this.words.all(w, this.text + w != '')",
+    ] {
+        let load = || compile(&schema(fields.clone(), &[check]));
+        for contract in [load(), load().interpreted()] {
+            let datum =
+                encode(&contract, &json!({"text": "a".repeat(256_000), "words": vec!["b"; 20]}).to_string()).unwrap();
+            let codes = |max_rule_steps| {
+                Judge::new(Limits { max_rule_steps, ..Limits::default() })
+                    .judge(&contract, &datum, NOW)
+                    .violations
+                    .pop()
+                    .map(|found| found.code)
+            };
+            assert_eq!((codes(21_000), codes(19_000)), (None, Some(Code::LimitExceeded)), "{check}");
+        }
+    }
+}
+
+#[test]
 fn a_warning_marks_a_record_but_never_refuses_it() {
     let mut schema = schema(json!([{"name": "x", "type": "int"}]), &["this.x > 0", "1 / this.x > 0", "this.x == 0"]);
     (schema["rules"][0]["mode"], schema["rules"][1]["mode"]) = (json!("warn"), json!("warn"));
