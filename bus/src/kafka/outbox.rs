@@ -98,7 +98,9 @@ impl Outbox {
             &[
                 ("transaction.timeout.ms", "10000"),
                 // A commit sends at once; this only lets batches fill under a backlog.
-                ("linger.ms", "20"),
+                ("linger.ms", "5"),
+                // A batch of this size is still in the cache when it is compressed.
+                ("batch.size", "262144"),
                 // Re-bootstrapping hangs a transactional producer when its only broker restarts.
                 ("metadata.recovery.strategy", "none"),
             ],

@@ -29,7 +29,7 @@ const CONSUMER_DEFAULTS: Properties = &[
     ("fetch.wait.max.ms", "100"),
     ("queued.max.messages.kbytes", "16384"),
     ("queued.min.messages", "50000"),
-    ("fetch.max.bytes", "8388608"),
+    ("fetch.max.bytes", "2097152"),
     // Room for the largest batch that a broker accepts.
     ("receive.message.max.bytes", "268435456"),
     ("session.timeout.ms", "10000"),

@@ -323,5 +323,15 @@ const NOT_UTF8: Malformed = "needs a string in valid UTF-8";
 
 #[inline(always)]
 fn is_utf8(bytes: &[u8]) -> bool {
-    bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok()
+    bytes.is_ascii() || is_utf8_beyond_ascii(bytes)
+}
+
+fn is_utf8_beyond_ascii(bytes: &[u8]) -> bool {
+    // simdutf8 leaves anything under 64 bytes to a byte-by-byte check, which is slower than padding it.
+    let mut padded = [0; 64];
+    match padded.get_mut(..bytes.len()) {
+        Some(start) => start.copy_from_slice(bytes),
+        None => return simdutf8::basic::from_utf8(bytes).is_ok(),
+    }
+    simdutf8::basic::from_utf8(&padded).is_ok()
 }
