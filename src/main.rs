@@ -48,8 +48,9 @@ fn main() -> ExitCode {
 
 fn start_logging(cli: &Cli) {
     let level = if matches!(cli.command, cli::Command::Gate(_)) { "info" } else { "warn" };
-    // The Avro parser warns of things that are legal.
-    let filter = EnvFilter::try_from_env("DROPGATE_LOG").unwrap_or_else(|_| format!("{level},apache_avro=off").into());
+    // The Avro parser warns of things that are legal, and the Kafka client of faults that the gate reports itself.
+    let filter = EnvFilter::try_from_env("DROPGATE_LOG")
+        .unwrap_or_else(|_| format!("{level},apache_avro=off,rdkafka=off,librdkafka=off").into());
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)

@@ -8,7 +8,7 @@ use dropgate_bus::{Lookup, Record, Registry, now_millis};
 use dropgate_schemas::{Code, SchemaId, Violation};
 use foldhash::HashMap;
 
-use crate::supervisor::RouteState;
+use crate::supervisor::{RouteState, big_stack};
 
 /// A registry node answers from its own copy of the store, which may lack an id that another has just given out.
 const GRACE: Duration = Duration::from_secs(2);
@@ -89,7 +89,10 @@ impl Admissions {
         self.entries.insert(id, Entry::Asking { ends, failure: None });
         // One thread for each id, so that a hanging request holds up no other. Each held partition has at most one.
         let answers = self.answers.0.clone();
-        std::thread::spawn(move || look_up(&state, id, pause, grace, &answers));
+        if big_stack().spawn(move || look_up(&state, id, pause, grace, &answers)).is_err() {
+            // The partition resumes, and its record asks again.
+            self.entries.remove(&id);
+        }
         if let Ok(answer) = self.answers.1.recv_timeout(if pause.is_zero() { BRIEF_WAIT } else { Duration::ZERO }) {
             self.take_in(answer);
         }

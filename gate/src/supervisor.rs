@@ -18,8 +18,10 @@ const STALL: Duration = Duration::from_secs(15);
 const SURVEY_EVERY: Duration = Duration::from_secs(2);
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Rules recurse, and so does the walk.
-const SESSION_STACK_BYTES: usize = 16 << 20;
+/// Rules recurse, and so do the walk and the schema parser.
+pub(crate) fn big_stack() -> thread::Builder {
+    thread::Builder::new().stack_size(16 << 20)
+}
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -151,6 +153,6 @@ fn survey(state: &RouteState, admin: &Admin) -> Option<()> {
 fn spawn_sessions(state: &Arc<RouteState>, problem: &str) -> Option<JoinHandle<()>> {
     let (state, pulse) = (state.clone(), Pulse::new(problem));
     *lock(&state.pulse) = pulse.clone();
-    let thread = thread::Builder::new().name(format!("route {}", state.route.name)).stack_size(SESSION_STACK_BYTES);
+    let thread = big_stack().name(format!("route {}", state.route.name));
     thread.spawn(move || session::run_until_stopped(&state, &pulse)).ok()
 }

@@ -20,9 +20,10 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The highest settings: the walk recurses, and its offsets are 32 bits wide.
+    /// The highest settings. A record must fit one request to a broker, the walk recurses, and rules must finish well
+    /// within a transaction's time.
     pub const CEILING: Self =
-        Self { max_bytes: 90 << 20, max_depth: 512, max_items: 100_000_000, max_rule_steps: 1_000_000_000 };
+        Self { max_bytes: 90 << 20, max_depth: 512, max_items: 100_000_000, max_rule_steps: 10_000_000 };
 
     /// Each setting that is 0 or past its ceiling, with what it must be.
     pub fn problems(&self) -> Vec<(&'static str, String)> {

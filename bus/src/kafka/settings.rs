@@ -29,7 +29,8 @@ const CONSUMER_DEFAULTS: Properties = &[
     ("fetch.wait.max.ms", "100"),
     ("queued.max.messages.kbytes", "16384"),
     ("queued.min.messages", "50000"),
-    ("fetch.max.bytes", "2097152"),
+    // A fetch is decompressed whole, so its size times the compression ratio comes on top of the queue.
+    ("fetch.max.bytes", "1048576"),
     // Room for the largest batch that a broker accepts.
     ("receive.message.max.bytes", "268435456"),
     ("session.timeout.ms", "10000"),
@@ -126,7 +127,7 @@ pub(super) fn consumer(config: &Config, group: &str, defaults: Properties) -> Cl
     let embedded: Properties = if config.embedded { &[("fetch.wait.max.ms", "10")] } else { &[] };
     let mut client = build(config, &[CONSUMER_DEFAULTS, defaults, embedded], CONSUMER_FIXED);
     // A producer's setting, but librdkafka refuses a consumer whose fetches are smaller.
-    client.set("group.id", group).remove("message.max.bytes");
+    client.set("group.id", group).set("message.max.bytes", "1000");
     client
 }
 

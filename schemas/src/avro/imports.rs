@@ -4,17 +4,22 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
+use super::SchemaError;
+
 /// Named types, by full name, each with an explicit namespace.
 type Definitions = HashMap<String, Map<String, Value>>;
 
-/// `schema` with the types that it takes from `imports`. Fails with a name that has two different definitions.
-pub(crate) fn inline(schema: &Value, imports: &[Value]) -> Result<Value, String> {
+/// Types that name one another can nest far deeper than their text does, and every later pass recurses.
+const MAX_DEPTH: usize = 100;
+
+/// `schema` with the types that it takes from `imports`.
+pub(crate) fn inline(schema: &Value, imports: &[Value]) -> Result<Value, SchemaError> {
     let mut schema = schema.clone();
     let mut definitions = Definitions::new();
     for document in imports.iter().chain([&schema]) {
-        collect(&mut document.clone(), "", &mut definitions)?;
+        collect(&mut document.clone(), "", &mut definitions).map_err(SchemaError::Redefined)?;
     }
-    expand(&mut schema, "", &definitions, &mut HashSet::new());
+    expand(&mut schema, "", &definitions, &mut HashSet::new(), 0)?;
     Ok(schema)
 }
 
@@ -31,7 +36,16 @@ fn collect(schema: &mut Value, enclosing: &str, definitions: &mut Definitions) -
     children(schema).into_iter().try_for_each(|child| collect(child, namespace, definitions))
 }
 
-fn expand(schema: &mut Value, enclosing: &str, definitions: &Definitions, written: &mut HashSet<String>) {
+fn expand(
+    schema: &mut Value,
+    enclosing: &str,
+    definitions: &Definitions,
+    written: &mut HashSet<String>,
+    depth: usize,
+) -> Result<(), SchemaError> {
+    if depth > MAX_DEPTH {
+        return Err(SchemaError::TooDeep(MAX_DEPTH));
+    }
     if let Some(name) = schema.as_str().map(|name| full_name(name, enclosing))
         && !written.contains(&name)
         && let Some(definition) = definitions.get(&name)
@@ -45,7 +59,7 @@ fn expand(schema: &mut Value, enclosing: &str, definitions: &Definitions, writte
         *schema = name.as_str().into();
     }
     let namespace = name.as_deref().map_or(enclosing, namespace_of);
-    children(schema).into_iter().for_each(|child| expand(child, namespace, definitions, written));
+    children(schema).into_iter().try_for_each(|child| expand(child, namespace, definitions, written, depth + 1))
 }
 
 /// The schemas directly inside `schema`.

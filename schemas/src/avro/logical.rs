@@ -1,9 +1,11 @@
 //! Which values the logical types allow, and what they mean.
 
+use std::f64::consts::LOG10_2;
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 
 use chrono::DateTime;
-use num_bigint::{BigInt, BigUint};
+use num_bigint::BigInt;
 
 pub(crate) const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
@@ -107,31 +109,30 @@ impl Temporal {
 pub(crate) struct Decimal {
     pub precision: usize,
     pub scale: usize,
-    /// The largest and the smallest unscaled value, in their shortest two's complement form.
-    largest: Vec<u8>,
-    smallest: Vec<u8>,
+    /// The smallest and the largest unscaled value, in their shortest two's complement form. They cost time by the
+    /// precision, so a schema that is only compared does not compute them.
+    bounds: OnceLock<[Vec<u8>; 2]>,
 }
 
 impl Decimal {
     /// `None` where the logical type is invalid, so that the underlying type counts.
     pub fn new(precision: usize, scale: usize, fixed_size: Option<usize>) -> Option<Self> {
-        // A registered schema is outside input, and the bound costs time by its precision. No database has more.
+        // More than any database has.
         const MAX_PRECISION: usize = 150_000;
-        let largest =
-            (precision <= MAX_PRECISION).then(|| BigInt::from(BigUint::from(10u8).pow(precision as u32)) - 1u8)?;
-        let (smallest, largest) = ((-&largest).to_signed_bytes_be(), largest.to_signed_bytes_be());
-        fixed_size.is_none_or(|size| largest.len() <= size).then_some(Self { precision, scale, largest, smallest })
+        let room = fixed_size.map_or(MAX_PRECISION, |size| ((8.0 * size as f64 - 1.0) * LOG10_2) as usize);
+        (precision <= room.min(MAX_PRECISION)).then_some(Self { precision, scale, bounds: OnceLock::new() })
     }
 
     pub fn allows(&self, unscaled: &[u8]) -> bool {
+        let [smallest, largest] = self.bounds.get_or_init(|| {
+            let largest = BigInt::from(10).pow(self.precision as u32) - 1u8;
+            [-&largest, largest].map(|bound| bound.to_signed_bytes_be())
+        });
         let unscaled = shortest(unscaled);
         match unscaled.first() {
             None => false,
-            Some(0..0x80) => (unscaled.len(), unscaled) <= (self.largest.len(), &self.largest),
-            Some(_) => {
-                unscaled.len() < self.smallest.len()
-                    || unscaled.len() == self.smallest.len() && unscaled >= &self.smallest[..]
-            }
+            Some(0..0x80) => (unscaled.len(), unscaled) <= (largest.len(), largest),
+            Some(_) => (smallest.len(), unscaled) >= (unscaled.len(), smallest),
         }
     }
 

@@ -19,6 +19,8 @@ pub enum SchemaError {
     Redefined(String),
     #[error("the type `{0}` is not defined; define it, or import the file that does")]
     Undefined(String),
+    #[error("its types are nested more than {0} deep")]
+    TooDeep(usize),
     #[error("not a valid Avro schema: {0}")]
     Avro(String),
 }
@@ -39,7 +41,7 @@ impl Schema {
     }
 
     pub(crate) fn from_json(json: &Value, imports: &[Value]) -> Result<Self, SchemaError> {
-        let json = imports::inline(json, imports).map_err(SchemaError::Redefined)?;
+        let json = imports::inline(json, imports)?;
         // The parser panics on some odd attributes, and a registered schema is outside input.
         let parsed = catch_unwind(|| apache_avro::Schema::parse(json.clone()))
             .map_err(|_| SchemaError::Avro("the parser gave up on it".into()))?

@@ -47,14 +47,17 @@ impl<'a> Json<'a> {
         if text.len() > limits.max_json_bytes() {
             return Err(JsonError::Limit(limits.max_json_bytes(), "bytes of JSON (four times limits.max_bytes)"));
         }
-        let mut parser = serde_json::Deserializer::from_slice(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text));
+        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        let mut parser = serde_json::Deserializer::from_slice(text);
         parser.disable_recursion_limit();
         let budget = Budget { items: Cell::new(0), limits, passed: Cell::new(None) };
         let parsed =
             Builder { depth: 0, budget: &budget }.deserialize(&mut parser).and_then(|json| parser.end().map(|()| json));
         parsed.map_err(|error| {
             budget.passed.take().unwrap_or_else(|| {
-                let cause = error.to_string().split(" at line ").next().unwrap_or_default().to_owned();
+                let message = error.to_string();
+                let cause =
+                    near_miss(text, &error).or(message.split(" at line ").next()).unwrap_or_default().to_owned();
                 JsonError::Syntax { cause, line: first_line + error.line().saturating_sub(1), column: error.column() }
             })
         })
@@ -75,6 +78,18 @@ impl<'a> Json<'a> {
             _ => None,
         }
     }
+}
+
+/// Names what people and other languages often write in place of JSON, where the parser only says what it expected.
+fn near_miss(text: &[u8], error: &serde_json::Error) -> Option<&'static str> {
+    let line = text.split(|byte| *byte == b'\n').nth(error.line().checked_sub(1)?).filter(|_| error.is_syntax())?;
+    Some(match line.get(error.column().checked_sub(1)?..)? {
+        [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..] => "NaN or Infinity without quotes",
+        [b'/', b'/' | b'*', ..] | [b'#', ..] => "a comment",
+        [b'`', b'`', ..] => "a Markdown fence",
+        [b'\'', ..] => "single quotes",
+        _ => return None,
+    })
 }
 
 pub(super) fn repeated<'j>(entries: &'j [(Cow<'_, str>, Json<'_>)]) -> Option<&'j str> {

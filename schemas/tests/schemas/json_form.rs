@@ -117,6 +117,21 @@ fn a_sensitive_field_is_masked_unless_revealed() {
     assert_eq!(shown(&contract, &[2, 4], Sensitive::Reveal), r#"{"pin":1,"n":2}"#);
 }
 
+#[test]
+fn text_that_is_nearly_json_is_refused_with_its_cause() {
+    for (text, cause) in [
+        ("{\n\"x\": NaN}", "NaN or Infinity without quotes at line 2, column 6"),
+        ("{\"x\": -Infinity}", "NaN or Infinity without quotes"),
+        ("{\"x\": 1 // one\n}", "a comment"),
+        ("```json", "a Markdown fence"),
+        ("{'x': 1}", "single quotes"),
+        ("{\"x\": 1,}", "trailing comma"),
+    ] {
+        let message = Json::parse(text.as_bytes(), &Limits::default()).unwrap_err().to_string();
+        assert!(message.contains(cause), "{text}: {message}");
+    }
+}
+
 /// Each record's line, and whether it parses.
 fn records_in(text: &str) -> Vec<(usize, bool)> {
     let limits = Limits { max_bytes: 10, ..Limits::default() };

@@ -1,6 +1,7 @@
 //! The judge, the JSON form and the loader, through the crate's public interface.
 
 mod allocation;
+mod edges;
 mod json_form;
 mod loading;
 mod lock;

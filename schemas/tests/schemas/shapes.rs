@@ -77,6 +77,13 @@ fn a_decimals_scale_is_part_of_the_shape() {
 }
 
 #[test]
+fn a_chain_of_types_that_name_one_another_is_refused_not_followed() {
+    let link = |at: usize| json!({"type": "record", "name": format!("T{at}"), "fields": [{"name": "next", "type": format!("T{}", at + 1)}]});
+    let error = Schema::parse(&json!(Vec::from_iter((0..5000).map(link))).to_string(), &[]).unwrap_err();
+    assert!(error.to_string().contains("nested more than"), "{error}");
+}
+
+#[test]
 fn the_schema_id_header_wins_over_a_prefix_and_must_be_well_formed() {
     let (value, id) = (&[0, 0, 0, 0, 7, 42][..], &[0, 0, 0, 0, 9][..]);
     let read = |headers: &[Option<&[u8]>]| unframe(value, headers.iter().copied()).map_err(|found| found.code);
