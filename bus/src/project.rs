@@ -18,7 +18,7 @@ pub enum ProjectError {
 
 pub struct Project {
     pub config: Config,
-    /// The folder's contracts, followed by the built-in ones.
+    /// The folder's contracts and the built-in ones.
     pub contracts: Contracts,
     pub registry: Registry,
 }
@@ -27,18 +27,21 @@ impl Project {
     pub fn open(config: Config) -> Result<Self, ProjectError> {
         let contracts = Contracts::load(&config.contracts)?;
         let lock = Lock::read(&config.contracts)?;
-        // A lock freezes its shapes whichever registry is in use, but only the built-in one needs all of them locked.
+        // A lock freezes its shapes whichever registry is in use.
         for contract in contracts.iter() {
-            match lock.verify(contract) {
-                Err(LockError::Unlocked(_)) if config.registry_url.is_some() => {}
-                verified => verified.map(drop)?,
-            }
+            lock.entry_if_any(contract)?;
         }
         let registry = config
             .registry_url
             .as_deref()
             .map_or(Registry::BuiltIn(lock), |url| Registry::Remote(RegistryClient::new(url)));
         Self::new(config, &contracts, registry)
+    }
+
+    /// Fails if the built-in registry has no id for one of the contracts, so that no producer could send it.
+    pub fn require_ids(&self) -> Result<(), LockError> {
+        let Registry::BuiltIn(lock) = &self.registry else { return Ok(()) };
+        self.contracts.iter().try_for_each(|contract| lock.verify(contract).map(drop))
     }
 
     pub fn new(config: Config, contracts: &Contracts, registry: Registry) -> Result<Self, ProjectError> {

@@ -19,12 +19,12 @@ pub(crate) enum Act {
     Raw(Option<&'static [u8]>),
 }
 
-pub struct Fleet {
+pub(crate) struct Fleet {
     rng: StdRng,
 }
 
 impl Fleet {
-    pub(crate) const KINDS_OF_MISTAKE: usize = 15;
+    pub const KINDS_OF_MISTAKE: usize = 15;
 
     pub fn new(seed: u64) -> Self {
         Self { rng: StdRng::seed_from_u64(seed) }
@@ -103,7 +103,7 @@ impl Fleet {
         }
     }
 
-    pub(crate) fn mistake(&mut self, turn: usize) -> Act {
+    pub fn mistake(&mut self, turn: usize) -> Act {
         let with = |mut drop: Value, at: &str, value: Value| {
             drop.pointer_mut(at).into_iter().for_each(|old| *old = value.clone());
             drop

@@ -6,6 +6,6 @@ mod init;
 mod pipeline;
 
 pub use demo::{Demo, DemoEvent, DemoSummary};
-pub use fleet::Fleet;
+
 pub use init::init;
 pub use pipeline::{EMBEDDED_NOTICE, Pipeline};

@@ -147,12 +147,9 @@ impl Lock {
     pub fn extend(&mut self, contracts: &Contracts) -> Result<Vec<Locked>, LockError> {
         let before = self.entries.len();
         for contract in contracts.iter() {
-            match self.verify(contract) {
-                Err(LockError::Unlocked(_)) => {
-                    let last = self.iter().map(|locked| locked.id).filter(|id| *id < RESERVED_IDS).max();
-                    self.entries.push(Locked::new(last.unwrap_or(0) + 1, contract));
-                }
-                known => known.map(drop)?,
+            if self.entry_if_any(contract)?.is_none() {
+                let last = self.iter().map(|locked| locked.id).filter(|id| *id < RESERVED_IDS).max();
+                self.entries.push(Locked::new(last.unwrap_or(0) + 1, contract));
             }
         }
         Ok(self.entries[before..].to_vec())
@@ -160,10 +157,15 @@ impl Lock {
 
     /// The contract's entry, provided that its file still has the locked shape.
     pub fn verify(&self, contract: &Contract) -> Result<&Locked, LockError> {
+        self.entry_if_any(contract)?.ok_or_else(|| LockError::Unlocked(contract.to_string()))
+    }
+
+    /// The same, where it is no fault that the contract is not locked yet.
+    pub fn entry_if_any(&self, contract: &Contract) -> Result<Option<&Locked>, LockError> {
         let locked = self.iter().find(|locked| locked.version == contract.version && locked.contract == contract.name);
-        let locked = locked.ok_or_else(|| LockError::Unlocked(contract.to_string()))?;
+        let Some(locked) = locked else { return Ok(None) };
         match first_difference(&locked.schema.plan, &contract.schema.plan) {
-            None => Ok(locked),
+            None => Ok(Some(locked)),
             Some(found) => Err(LockError::ShapeChanged {
                 contract: contract.to_string(),
                 path: found.path,

@@ -1,20 +1,45 @@
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use dropgate_bus::{Registry, Scope};
-use dropgate_schemas::{Contracts, LOCK_FILE, Lock, LockError};
+use dropgate_schemas::{Contracts, LOCK_FILE, LoadError, Lock};
 use serde_json::json;
 
 use crate::Finding;
 use crate::cli::Common;
 use crate::output::{Output, note};
 
+/// `None` after printing each fault of the folder's files, changes to locked shapes included.
+fn load_or_report(folder: &Path, out: &mut Output) -> Result<Option<(Contracts, Lock)>> {
+    let lock = Lock::read(folder)?;
+    let faults = match Contracts::load(folder) {
+        Err(errors) if errors.0[0].file == folder => return Err(errors.into()),
+        Err(errors) => errors.0,
+        Ok(contracts) => {
+            let changed = contracts.iter().filter_map(|contract| {
+                let message = lock.entry_if_any(contract).err()?.to_string();
+                Some(LoadError { file: folder.join(format!("{contract}.avsc")), line: None, message })
+            });
+            let changed: Vec<_> = changed.collect();
+            if changed.is_empty() {
+                return Ok(Some((contracts, lock)));
+            }
+            changed
+        }
+    };
+    for fault in faults {
+        out.result(&json!({"file": fault.file.to_string_lossy(), "line": fault.line, "error": fault.message}), || {
+            [fault.to_string()]
+        })?;
+    }
+    Ok(None)
+}
+
 pub fn lint(common: &Common, out: &mut Output) -> Result<Finding> {
     let folder = common.config(Scope::Offline)?.contracts;
-    let (contracts, lock) = (Contracts::load(&folder)?, Lock::read(&folder)?);
+    let Some((contracts, lock)) = load_or_report(&folder, out)? else { return Ok(Finding::NotWell) };
     for contract in contracts.iter() {
-        let id = match lock.verify(contract) {
-            Err(LockError::Unlocked(_)) => None,
-            locked => Some(locked?.id),
-        };
+        let id = lock.entry_if_any(contract)?.map(|locked| locked.id);
         let interpreted: Vec<&str> = contract.interpreted_rules().collect();
         let json = json!({"contract": contract.name, "version": contract.version, "retired": contract.retired, "id": id, "interpreted_rules": interpreted});
         out.result(&json, || {
@@ -33,7 +58,7 @@ pub fn lint(common: &Common, out: &mut Output) -> Result<Finding> {
 
 pub fn lock(common: &Common, only_check: bool, out: &mut Output) -> Result<Finding> {
     let folder = common.config(Scope::Offline)?.contracts;
-    let (contracts, mut lock) = (Contracts::load(&folder)?, Lock::read(&folder)?);
+    let Some((contracts, mut lock)) = load_or_report(&folder, out)? else { return Ok(Finding::NotWell) };
     let added = lock.extend(&contracts)?;
     if added.is_empty() {
         note(&format!("{LOCK_FILE} is up to date"));
@@ -51,12 +76,10 @@ pub fn lock(common: &Common, only_check: bool, out: &mut Output) -> Result<Findi
 }
 
 pub fn register(common: &Common, out: &mut Output) -> Result<Finding> {
-    let config = common.config(Scope::Configured)?;
-    if config.registry_url.is_none() {
-        bail!("no `[registry] url` is configured; the built-in registry needs only `dropgate schemas lock`");
-    }
-    let project = dropgate_bus::Project::open(config)?;
-    let Registry::Remote(client) = &project.registry else { bail!("the built-in registry is read-only") };
+    let project = common.project(Scope::Configured)?;
+    let Registry::Remote(client) = &project.registry else {
+        bail!("no `[registry] url` is configured; the built-in registry needs only `dropgate schemas lock`")
+    };
     for route in &project.config.routes {
         let listed = project.contracts_of(route);
         // Retired ones first, so that a subject's latest version is a live one.

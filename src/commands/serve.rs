@@ -18,6 +18,7 @@ use crate::output::{Output, note};
 pub fn gate(common: &Common, arguments: GateArgs) -> Result<Finding> {
     let signals = catch_signals()?;
     let project = common.project(Scope::Configured)?;
+    project.require_ids()?;
     let address = arguments.listen.unwrap_or(project.config.listen);
     let listener = TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address}; a second gate on one host needs its own --listen"))?;

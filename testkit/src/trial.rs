@@ -40,8 +40,9 @@ impl Load<'_> {
             scope.spawn(|| {
                 for number in 0..self.records {
                     // A fault that takes long must not outlast the records, so they slow to a trickle until it is over.
-                    if done.load(Relaxed) < faults && number > (done.load(Relaxed) + 1) * step + step / 2 {
-                        std::thread::sleep(Duration::from_millis(5));
+                    let over = done.load(Relaxed);
+                    if over < faults && number > (over + 1) * step + step / 2 {
+                        std::thread::sleep(Duration::from_millis(15));
                     } else if number % 100 == 0 {
                         std::thread::sleep(Duration::from_secs(100) / self.per_second as u32);
                     }

@@ -53,7 +53,10 @@ fn a_gate_frozen_in_mid_transaction_is_fenced_and_rejoins() {
             // Long enough for a commit that was under way to finish.
             std::thread::sleep(std::time::Duration::from_millis(200));
             let is_caught = !site.kafka.has_no_open_transaction(&site.topic("sink"));
-            is_caught || (frozen.signal("CONT"), false).1
+            if !is_caught {
+                frozen.signal("CONT");
+            }
+            is_caught
         });
         let successor = other.insert(site.start_gate("b", &[]));
         wait_until("the other gate takes over", || {

@@ -155,7 +155,7 @@ fn a_warn_mode_rule_passes_the_drop_but_marks_and_counts_it() {
 #[test]
 fn a_backlog_is_judged_by_when_it_was_staged_not_by_the_clock() {
     let site = site();
-    site.kafka.create(&site.topic("staging"), 1, &[]);
+    site.kafka.create(&site.topic("staging"), 1, &[("retention.ms", "-1")]);
     let produced_at = 1_769_869_800_000;
     site.stage(&[
         Record { timestamp: Some(produced_at - 299_000), ..good() },

@@ -61,9 +61,10 @@ fn the_gate_wants_every_contract_locked_and_unchanged() {
     assert_eq!(site.run(&["schemas", "lock", "--check"]).lines(1).len(), 1);
     assert_eq!(site.run(&["schemas", "lock"]).lines(0), [json!({"contract": "note", "version": 1, "id": 6})]);
     site.write("contracts/note.v1.avsc", note("long"));
-    [&["gate"][..], &["schemas", "lock"], &["schemas", "lint"]]
-        .iter()
-        .for_each(|command| site.run(command).failed_with("differs at `/x`"));
+    site.run(&["gate"]).failed_with("differs at `/x`");
+    for command in ["lock", "lint"] {
+        assert!(site.run(&["schemas", command]).lines(1)[0]["error"].as_str().unwrap().contains("differs at `/x`"));
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use ureq::http::{Method, Request};
+use ureq::http::{Method, Request, Uri};
 
 use super::{Lookup, RegistryError};
 
@@ -62,8 +62,11 @@ fn escape(text: &str) -> String {
 
 impl RegistryClient {
     pub fn new(url: &str) -> Self {
-        let agent =
-            ureq::Agent::config_builder().timeout_global(Some(TIMEOUT)).http_status_as_error(false).build().into();
+        // A proxy from the environment cannot reach this machine's loopback, where `dev` serves its registry.
+        let is_local =
+            url.parse::<Uri>().is_ok_and(|uri| matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]")));
+        let settings = ureq::Agent::config_builder().proxy(ureq::Proxy::try_from_env().filter(|_| !is_local));
+        let agent = settings.timeout_global(Some(TIMEOUT)).http_status_as_error(false).build().into();
         Self { url: url.into(), agent, known: Mutex::default() }
     }
 
