@@ -9,7 +9,7 @@ use dropgate_testkit::{Kafka, Load, Server, Service, Site};
 use crate::spread;
 use crate::workload::Workload;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const PARTITIONS: i32 = 8;
 /// The part of the backlog that warms a contender up, and is not timed.
 const WARM_UP: f64 = 0.3;
@@ -20,8 +20,6 @@ enum Contender {
     Dropgate,
     /// With the contract's rules in cel-java.
     KafkaStreams,
-    /// With the rules of this one schema written in Java, which no CEL library would beat.
-    KafkaStreamsByHand,
 }
 
 struct Measured {
@@ -43,7 +41,7 @@ pub fn run() {
         (0..records).for_each(|number| writer.send(&load.record(number)));
         writer.write([]);
 
-        let contenders = [Contender::Dropgate, Contender::KafkaStreams, Contender::KafkaStreamsByHand];
+        let contenders = [Contender::Dropgate, Contender::KafkaStreams];
         let rounds: Vec<_> = (0..ROUNDS)
             .map(|round| contenders.map(|contender| race(contender, round, &site, &workload, records)))
             .collect();
@@ -73,8 +71,7 @@ fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, re
             site.configure(&format!("group = '{group}'\nsink = '{sink}'\ndead = '{dead}'"));
             site.start_gate("bench", &[])
         }
-        Contender::KafkaStreams | Contender::KafkaStreamsByHand => {
-            let rules = if matches!(contender, Contender::KafkaStreams) { "cel" } else { "hand" };
+        Contender::KafkaStreams => {
             let libs = crate::cache().join("streams-libs");
             let mut java = Command::new(std::env::var_os("PEER_JAVA").unwrap_or("java".into()));
             java.args([
@@ -82,7 +79,7 @@ fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, re
                 "-cp",
                 &format!("{0}/classes:{0}/*", libs.display()),
                 "Peer",
-                rules,
+                "cel",
             ]);
             Service::start(
                 java.args([&site.kafka.brokers, &site.topic("staging"), &sink, &dead, &group])

@@ -14,6 +14,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList, bindings as c};
 
 use super::Record;
+use super::headers::bytes;
 use super::settings::REQUEST_TIMEOUT;
 use crate::BusError;
 use crate::error::Doing;
@@ -256,6 +257,12 @@ impl Fetcher {
             )
         };
         let messages = messages[..count.max(0) as usize].iter().filter_map(|message| NonNull::new(*message));
+        // Another thread wrote the records. Asking for all of them at once overlaps the cache misses.
+        for message in messages.clone() {
+            // SAFETY: each message was just handed to us, and holds its value.
+            let value = unsafe { bytes(message.as_ref().payload, message.as_ref().len) }.unwrap_or_default();
+            std::hint::black_box(value.iter().step_by(64).take(4).chain(value.last()).fold(0, |all, byte| all | byte));
+        }
         // SAFETY: each message was just handed to us.
         self.buffer.extend(messages.map(|message| unsafe { Record::own(message, self.client.clone()) }));
     }

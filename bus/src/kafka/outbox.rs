@@ -97,10 +97,9 @@ impl Outbox {
             config,
             &[
                 ("transaction.timeout.ms", "10000"),
-                // A commit sends at once; this only lets batches fill under a backlog.
-                ("linger.ms", "5"),
-                // A batch of this size is still in the cache when it is compressed.
-                ("batch.size", "262144"),
+                // A commit sends at once; this only lets batches fill under a backlog. They should be few and large:
+                // librdkafka spins while a batch is ready behind one that is in flight.
+                ("linger.ms", "25"),
                 // Re-bootstrapping hangs a transactional producer when its only broker restarts.
                 ("metadata.recovery.strategy", "none"),
             ],
@@ -108,7 +107,7 @@ impl Outbox {
         let batch_bytes =
             settings.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(usize::MAX).min(batch_bytes);
         settings.set("batch.size", batch_bytes.to_string()).set("delivery.report.only.error", "true");
-        // The caller bounds each transaction. A full queue would only be one more way to fail.
+        // The caller bounds what is outstanding. A full queue would only be one more way to fail.
         settings
             .set("queue.buffering.max.messages", "0")
             .set("queue.buffering.max.kbytes", "2147483647")
@@ -181,14 +180,15 @@ impl Outbox {
         self.producer.context().0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Waits until the broker has taken all that was sent, or refused some of it.
+    /// Waits until the broker has taken all but `most` of the records that were sent, or has refused one.
     ///
     /// The wrapper's own flush takes 100 ms whenever a record is outstanding.
-    pub fn drain(&self) -> Result<(), SendError> {
+    pub fn drain_to(&self, most: usize) -> Result<(), SendError> {
         let deadline = Instant::now() + REQUEST_TIMEOUT;
         loop {
             // SAFETY: the client is live. A failed record counts as outstanding until its report is served.
-            let drained = unsafe { c::rd_kafka_flush(self.producer.client().native_ptr(), 5) } == OK;
+            let flush = || unsafe { c::rd_kafka_flush(self.producer.client().native_ptr(), 2) } == OK;
+            let drained = self.producer.in_flight_count() as usize <= most || flush();
             match self.failed_delivery() {
                 Some(error) => return Err(error),
                 None if drained => return Ok(()),
@@ -202,7 +202,7 @@ impl Outbox {
     ///
     /// An error does not prove that nothing was committed. Start again from the group's offsets, never from memory.
     pub fn commit(&self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), SendError> {
-        self.drain()?;
+        self.drain_to(0)?;
         if !self.transactional {
             return Ok(member.commit_plainly(offsets)?);
         }

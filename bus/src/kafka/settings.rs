@@ -30,7 +30,7 @@ const CONSUMER_DEFAULTS: Properties = &[
     ("queued.max.messages.kbytes", "16384"),
     ("queued.min.messages", "50000"),
     // A fetch is decompressed whole, so its size times the compression ratio comes on top of the queue.
-    ("fetch.max.bytes", "1048576"),
+    ("fetch.max.bytes", "4194304"),
     // Room for the largest batch that a broker accepts.
     ("receive.message.max.bytes", "268435456"),
     ("session.timeout.ms", "10000"),

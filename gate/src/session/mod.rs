@@ -26,6 +26,8 @@ pub(crate) const STARTING: &str = "starting";
 
 /// How often an idle session looks for news.
 const IDLE_WAIT: Duration = Duration::from_millis(50);
+/// How long an open transaction waits for records that staging is known to hold.
+const BACKLOG_WAIT: Duration = Duration::from_millis(20);
 const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
 const FETCH_RETRY: Duration = Duration::from_secs(3);
 const OWNERS_CHECK_EVERY: Duration = Duration::from_secs(12);
@@ -165,7 +167,7 @@ impl<'a> Session<'a> {
                 }
                 self.between_transactions()?;
             }
-            match self.member.fetch(self.writer.patience().unwrap_or(IDLE_WAIT)) {
+            match self.fetch() {
                 Some(Fetched::Record(record)) => self.handle(&record)?,
                 Some(Fetched::End { partition, offset }) if self.partitions.expects(partition, offset) => {
                     // This steps over markers and aborted records, so that a drained partition shows no lag.
@@ -185,10 +187,27 @@ impl<'a> Session<'a> {
                 Some(Fetched::End { .. } | Fetched::Gone { .. }) => {}
                 None => self.commit()?,
             }
-            if self.writer.is_full() {
+            if self.writer.is_due() {
                 self.commit()?;
             }
         }
+    }
+
+    /// `None` means that staging is drained.
+    #[inline]
+    fn fetch(&mut self) -> Option<Fetched> {
+        if self.writer.records() == 0 {
+            return self.member.fetch(IDLE_WAIT);
+        }
+        self.member.fetch(Duration::ZERO).or_else(|| {
+            // An offset or two may be markers.
+            let is_behind = |partition: i32| {
+                self.partitions.is_flowing(partition)
+                    && self.partitions.lag(partition, self.member.known_end(partition)) > 2
+            };
+            let has_backlog = self.writer.is_large() && self.partitions.assigned().into_iter().any(is_behind);
+            has_backlog.then(|| self.member.fetch(BACKLOG_WAIT))?
+        })
     }
 
     #[inline]

@@ -78,6 +78,10 @@ impl Partitions {
         }
     }
 
+    pub fn is_flowing(&self, partition: i32) -> bool {
+        self.get(partition).is_some_and(|found| found.hold.is_none())
+    }
+
     pub fn awaits_refetch(&self, partition: i32) -> bool {
         self.get(partition).is_some_and(|found| matches!(found.hold, Some(Hold::Fetch)))
     }

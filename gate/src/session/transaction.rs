@@ -13,14 +13,16 @@ use crate::metrics::Tally;
 use crate::supervisor::{Pulse, RouteState};
 use crate::topics::Topology;
 
-/// A transaction is committed as soon as staging is drained. Under a backlog it grows to these bounds, which also bound
-/// the producer's memory.
-const MAX_AGE: Duration = Duration::from_millis(100);
-const MAX_BYTES: usize = 32 << 20;
+/// A transaction is committed as soon as staging is drained. Under a backlog it grows to this age, because each commit
+/// stalls the producer for some 20 ms.
+const MAX_AGE: Duration = Duration::from_millis(500);
 
-/// So much in one transaction is a backlog, and the next fetch is worth a short wait.
-const BACKLOG_BYTES: usize = 512 << 10;
-const BACKLOG_WAIT: Duration = Duration::from_millis(10);
+/// After writing this much, the writer waits until the broker has taken all that came before it. So a slow sink stops
+/// the fetching, and the producer holds at most twice this.
+const WINDOW_BYTES: usize = 12 << 20;
+
+/// A transaction with less than this is no sign of a backlog.
+const BACKLOG_BYTES: usize = 256 << 10;
 
 /// What librdkafka holds for each record beside its bytes, and about what the gate's headers take.
 const RECORD_OVERHEAD: usize = 400;
@@ -32,6 +34,8 @@ struct Open {
     began: Instant,
     records: usize,
     bytes: usize,
+    /// The records and bytes at the start of the current window.
+    window: (usize, usize),
     tally: Tally,
 }
 
@@ -85,15 +89,13 @@ impl<'a> Writer<'a> {
         self.open.as_ref().map_or(0, |open| open.records)
     }
 
-    /// How long the open transaction may wait for another record.
-    #[inline]
-    pub fn patience(&self) -> Option<Duration> {
-        self.open.as_ref().map(|open| if open.bytes < BACKLOG_BYTES { Duration::ZERO } else { BACKLOG_WAIT })
+    pub fn is_large(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.bytes >= BACKLOG_BYTES)
     }
 
     #[inline]
-    pub fn is_full(&self) -> bool {
-        self.open.as_ref().is_some_and(|open| open.bytes >= MAX_BYTES || open.began.elapsed() >= MAX_AGE)
+    pub fn is_due(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.began.elapsed() >= MAX_AGE)
     }
 
     /// Whether the destination's settings give reason to doubt that it takes the record. Only the broker can tell.
@@ -120,6 +122,7 @@ impl<'a> Writer<'a> {
             began: Instant::now(),
             records: 0,
             bytes: 0,
+            window: (0, 0),
             tally: Tally::default(),
         }))
     }
@@ -139,6 +142,11 @@ impl<'a> Writer<'a> {
         open.records += 1;
         open.bytes += record.size() + RECORD_OVERHEAD * (1 + decision.verdict.violations.len());
         open.tally.add(decision.contract, decision.verdict);
+        if open.bytes - open.window.1 >= WINDOW_BYTES {
+            let (records_before, _) = std::mem::replace(&mut open.window, (open.records, open.bytes));
+            let in_window = open.records - records_before;
+            self.outbox.drain_to(in_window)?;
+        }
         Ok(())
     }
 
@@ -153,7 +161,7 @@ impl<'a> Writer<'a> {
     #[cold]
     fn write_alone(&mut self, record: &Record, decision: &mut Decision) -> Result<(), BusError> {
         loop {
-            match self.send(record, decision).and_then(|()| self.outbox.drain()) {
+            match self.send(record, decision).and_then(|()| self.outbox.drain_to(0)) {
                 Ok(()) => return Ok(()),
                 Err(SendError::Refused { cause, .. }) if decision.verdict.passed() => {
                     let message = format!("is valid, but the sink's broker refuses it: {cause}");
