@@ -113,8 +113,10 @@ impl Kafka {
         self.ends_for(&self.uncommitted, topic)
     }
 
-    pub fn has_no_open_transaction(&self, topic: &str) -> bool {
-        self.ends_for(&self.committed, topic) == self.ends(topic)
+    /// The partitions that hold records of a transaction which has not ended.
+    pub fn in_open_transaction(&self, topic: &str) -> Vec<i32> {
+        let ends = self.ends_for(&self.committed, topic).into_iter().zip(self.ends(topic));
+        (0..).zip(ends).filter(|(_, (stable, end))| stable < end).map(|(partition, _)| partition).collect()
     }
 
     fn ends_for(&self, reader: &BaseConsumer, topic: &str) -> Vec<i64> {

@@ -135,8 +135,13 @@ impl Service {
     }
 
     /// The staging partitions that the gate reads for its first route.
-    pub fn partitions(&self) -> usize {
-        serde_json::from_str::<Value>(&self.get("/healthz").1).unwrap()["routes"][0]["lag"].as_object().unwrap().len()
+    pub fn partitions(&self) -> Vec<i32> {
+        serde_json::from_str::<Value>(&self.get("/healthz").1).unwrap()["routes"][0]["lag"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .map(|partition| partition.parse().unwrap())
+            .collect()
     }
 
     /// The sum of the series that contain each of `parts`.

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -92,6 +93,22 @@ impl Site {
         self.start_gate("a", &[]).ready()
     }
 
+    /// Stops a busy gate with SIGSTOP at a moment when the sink holds records that it has not committed.
+    pub fn freeze_in_transaction(&self, gate: &Service) {
+        let own = gate.partitions();
+        wait_until("the gate is caught with an open transaction", || {
+            gate.signal("STOP");
+            // Long enough for a commit that was under way to finish.
+            std::thread::sleep(Duration::from_millis(200));
+            let is_caught =
+                self.kafka.in_open_transaction(&self.topic("sink")).iter().any(|partition| own.contains(partition));
+            if !is_caught {
+                gate.signal("CONT");
+            }
+            is_caught
+        });
+    }
+
     pub fn stage<'a>(&self, records: impl IntoIterator<Item = &'a Record>) {
         self.kafka.writer(&self.topic("staging"), &[]).write(records);
     }
@@ -112,7 +129,7 @@ impl Site {
         wait_until("staging is drained", || committed() == ends);
         // The markers that make the records visible can follow the offsets by a moment.
         for topic in ["sink", "dead", "verdicts"].map(|role| self.topic(role)) {
-            wait_until("the transaction's markers are written", || self.kafka.has_no_open_transaction(&topic));
+            wait_until("the transaction's markers are written", || self.kafka.in_open_transaction(&topic).is_empty());
         }
     }
 }

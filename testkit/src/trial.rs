@@ -72,7 +72,9 @@ impl Load<'_> {
     pub fn two_gates(site: &Site) -> [Service; 2] {
         site.configure(&format!("partitions = {PARTITIONS}"));
         let gates = ["a", "b"].map(|id| site.start_gate(id, &[]));
-        wait_until("the gates share the partitions", || gates.iter().all(|gate| gate.partitions() == PARTITIONS / 2));
+        wait_until("the gates share the partitions", || {
+            gates.iter().all(|gate| gate.partitions().len() == PARTITIONS / 2)
+        });
         gates
     }
 }
@@ -91,13 +93,14 @@ fn until_it_commits(gate: &Service) {
     wait_until("the gate commits records", || gate.metric(&["dropgate_records_total"]) > before);
 }
 
-/// Kills one of two gates five times. Gives the time from each restart to its first commit, and how many records the
-/// kills left behind in aborted transactions.
+/// Kills one of two gates five times, each time in mid-transaction. Gives the time from each restart to its first
+/// commit, and how many records the kills left behind in aborted transactions.
 pub fn crash_trial(site: &Site, load: &Load<'_>) -> (Vec<Duration>, usize) {
     let [mut victim, _survivor] = Load::two_gates(site);
     let mut resumed = Vec::new();
     load.run_with(site, 5, |_| {
         until_it_commits(&victim);
+        site.freeze_in_transaction(&victim);
         victim.signal("KILL");
         let restarted = Instant::now();
         victim = site.start_gate("a", &[]);
@@ -107,6 +110,7 @@ pub fn crash_trial(site: &Site, load: &Load<'_>) -> (Vec<Duration>, usize) {
     load.check(site);
     let mut written = 0;
     ["sink", "dead"].iter().for_each(|role| site.kafka.visit(&site.topic(role), "read_uncommitted", |_| written += 1));
+    assert!(written > load.records, "no kill cut a transaction short");
     (resumed, written - load.records)
 }
 

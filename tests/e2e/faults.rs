@@ -33,7 +33,7 @@ fn gates_join_and_stop_under_load_and_a_stop_aborts_nothing() {
     let mut running = vec![first, second];
     load.run_with(&site, 3, |turn| {
         running.remove(0).stop();
-        wait_until("the gate that stays has all partitions", || running[0].partitions() == 8);
+        wait_until("the gate that stays has all partitions", || running[0].partitions().len() == 8);
         running.push(site.start_gate(&format!("new-{turn}"), &[]).ready());
     });
     load.check(&site);
@@ -48,22 +48,13 @@ fn a_gate_frozen_in_mid_transaction_is_fenced_and_rejoins() {
     site.configure("partitions = 8");
     let (frozen, mut other) = (site.gate(), None);
     load.run_with(&site, 1, |_| {
-        wait_until("the gate is caught with an open transaction", || {
-            frozen.signal("STOP");
-            // Long enough for a commit that was under way to finish.
-            std::thread::sleep(std::time::Duration::from_millis(200));
-            let is_caught = !site.kafka.has_no_open_transaction(&site.topic("sink"));
-            if !is_caught {
-                frozen.signal("CONT");
-            }
-            is_caught
-        });
+        site.freeze_in_transaction(&frozen);
         let successor = other.insert(site.start_gate("b", &[]));
         wait_until("the other gate takes over", || {
-            successor.partitions() == 8 && successor.metric(&["dropgate_records_total"]) > 0.0
+            successor.partitions().len() == 8 && successor.metric(&["dropgate_records_total"]) > 0.0
         });
         frozen.signal("CONT");
-        wait_until("the thawed gate rejoins", || successor.partitions() == 4 && frozen.partitions() == 4);
+        wait_until("the thawed gate rejoins", || successor.partitions().len() == 4 && frozen.partitions().len() == 4);
     });
     load.check(&site);
     frozen.until_ready();
