@@ -75,7 +75,9 @@ impl Member {
         }
         let asked = self.fetcher.list(partitions.iter().map(|partition| (*partition, 0)))?;
         let found =
-            self.fetcher.client.consumer.committed_offsets(asked, REQUEST_TIMEOUT).doing("read the group's offsets")?;
+            self.fetcher.client.consumer.committed_offsets(asked, REQUEST_TIMEOUT).map_err(|cause| {
+    BusError(format!("cannot read the group's offsets: {cause}; if this lasts, look for a transaction that hangs on __consumer_offsets"))
+})?;
         let offset_of = |partition: &i32| {
             let element = found
                 .find_partition(&self.fetcher.topic, *partition)
