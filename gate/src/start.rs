@@ -52,9 +52,10 @@ pub(crate) fn find_starts(
     pulse: &Pulse,
     member: &Member,
     partitions: &[i32],
+    committed: Vec<Option<i64>>,
 ) -> Result<Vec<Start>, Fault> {
     let (mut starts, mut open) = (Vec::new(), Vec::new());
-    for (&partition, committed) in partitions.iter().zip(member.committed(partitions)?) {
+    for (&partition, committed) in partitions.iter().zip(committed) {
         pulse.beat()?;
         match (committed, member.watermarks(partition)) {
             (Some(offset), Ok((low, high))) if (low..=high).contains(&offset) => {

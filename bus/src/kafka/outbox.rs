@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
 use rdkafka::util::Timeout;
-use rdkafka::{ClientContext, Message};
+use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::{Headers, Member};
@@ -198,20 +198,31 @@ impl Outbox {
         }
     }
 
-    /// Commits what was sent together with the next staging offset of each partition.
+    /// Commits what was sent and drained, together with the next staging offset of each partition.
     ///
     /// An error does not prove that nothing was committed. Start again from the group's offsets, never from memory.
     pub fn commit(&self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), SendError> {
-        self.drain_to(0)?;
         if !self.transactional {
             return Ok(member.commit_plainly(offsets)?);
         }
+        Ok(self.commit_list(member, &member.fetcher.list(offsets.iter().copied())?)?)
+    }
+
+    /// Commits a transaction that moves no staging offset, but writes a commit marker where the group keeps them.
+    /// It takes an offset to get one, so this commits 0 for `unread_topic`.
+    pub fn commit_marker(&self, member: &Member, unread_topic: &str) -> Result<(), BusError> {
+        let mut offsets = TopicPartitionList::new();
+        offsets.add_partition_offset(unread_topic, 0, Offset::Offset(0)).doing("list offsets")?;
+        self.begin()?;
+        self.commit_list(member, &offsets)
+    }
+
+    fn commit_list(&self, member: &Member, offsets: &TopicPartitionList) -> Result<(), BusError> {
         let generation = member.generation.as_ref().ok_or("the partitions were revoked").doing("commit")?;
-        let offsets = member.fetcher.list(offsets.iter().copied())?;
-        retrying(|| self.producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
+        retrying(|| self.producer.send_offsets_to_transaction(offsets, generation, REQUEST_TIMEOUT))
             .doing("commit the staging offsets")?;
         // "Never" stands for the rest of the transaction's time. Any other value can leave the client out of step.
-        Ok(retrying(|| self.producer.commit_transaction(Timeout::Never)).doing("commit a transaction")?)
+        retrying(|| self.producer.commit_transaction(Timeout::Never)).doing("commit a transaction")
     }
 
     /// Tries for at most `patience` to abort the open transaction. The next producer with this id would abort it too,

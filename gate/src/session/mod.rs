@@ -70,6 +70,8 @@ struct Memory {
     caution: Caution,
     /// By partition. Each stays through the retries, until its partition gets further.
     fetch_errors: BTreeMap<i32, String>,
+    /// Whether Kafka acknowledged the commit of the last transaction to which this gate sent offsets.
+    last_commit_is_sure: bool,
 }
 
 pub(crate) fn run_until_stopped(state: &Arc<RouteState>, pulse: &Pulse) {
@@ -79,6 +81,7 @@ pub(crate) fn run_until_stopped(state: &Arc<RouteState>, pulse: &Pulse) {
         admissions: Admissions::new(state.clone()),
         caution: Caution::default(),
         fetch_errors: BTreeMap::new(),
+        last_commit_is_sure: false,
     };
     let mut pause = Duration::ZERO;
     while !stop.wait(pause) && pulse.beat().is_ok() {
@@ -246,7 +249,10 @@ impl<'a> Session<'a> {
         }
         let had_records = self.writer.records() > 0;
         self.pulse.beat()?;
+        self.writer.drain()?;
+        self.memory.last_commit_is_sure = false;
         self.writer.commit(&self.member, &offsets)?;
+        self.memory.last_commit_is_sure = !self.state.shared.project.config.embedded;
         self.partitions.mark_committed();
         if had_records {
             self.report_well();
@@ -295,8 +301,25 @@ impl<'a> Session<'a> {
         self.writer.follow(&self.topology)
     }
 
+    /// A broker that stops during a commit can lose the marker for the group's offsets, which then stay unsettled for
+    /// ever. This producer's next marker settles them. It may be a commit marker only if that commit was acknowledged.
+    fn group_offsets(&self, partitions: &[i32]) -> Result<Vec<Option<i64>>, BusError> {
+        self.member.committed(partitions).or_else(|unsettled| {
+            if !self.memory.last_commit_is_sure {
+                return Err(unsettled);
+            }
+            tracing::warn!(
+                route = self.state.route.name,
+                "the group's offsets are unsettled; repeating the last commit's marker"
+            );
+            self.pulse.beat()?;
+            self.writer.repeat_commit_marker(&self.member)?;
+            self.member.committed(partitions)
+        })
+    }
+
     fn take_over(&mut self, partitions: &[i32]) -> Result<(), Ended> {
-        let starts = find_starts(self.state, self.pulse, &self.member, partitions)?;
+        let starts = find_starts(self.state, self.pulse, &self.member, partitions, self.group_offsets(partitions)?)?;
         self.member.start(&starts.iter().map(|start| (start.partition, start.offset)).collect::<Vec<_>>())?;
         self.partitions = Partitions::starting_at(&starts);
         self.memory.fetch_errors.retain(|partition, _| partitions.contains(partition));

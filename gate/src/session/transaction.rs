@@ -174,6 +174,15 @@ impl<'a> Writer<'a> {
         }
     }
 
+    pub fn drain(&self) -> Result<(), SendError> {
+        self.outbox.drain_to(0)
+    }
+
+    pub fn repeat_commit_marker(&self, member: &Member) -> Result<(), BusError> {
+        self.outbox.commit_marker(member, &self.state.route.ledger)
+    }
+
+    /// Call [`Self::drain`] first.
     pub fn commit(&mut self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), SendError> {
         self.begin()?;
         self.outbox.commit(member, offsets)?;
