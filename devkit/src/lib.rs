@@ -6,6 +6,5 @@ mod init;
 mod pipeline;
 
 pub use demo::{Demo, DemoEvent, DemoSummary};
-
 pub use init::init;
 pub use pipeline::{EMBEDDED_NOTICE, Pipeline};

@@ -70,20 +70,17 @@ impl Member {
 
     /// The group's offsets. This waits for a transaction that a former owner has left open.
     pub fn committed(&self, partitions: &[i32]) -> Result<Vec<Option<i64>>, BusError> {
+        const ACTION: &str = "read the group's offsets";
+        const HINT: &str = "if this lasts, look for a transaction that hangs on __consumer_offsets";
         if partitions.is_empty() {
             return Ok(Vec::new());
         }
         let asked = self.fetcher.list(partitions.iter().map(|partition| (*partition, 0)))?;
-        let found =
-            self.fetcher.client.consumer.committed_offsets(asked, REQUEST_TIMEOUT).map_err(|cause| {
-    BusError(format!("cannot read the group's offsets: {cause}; if this lasts, look for a transaction that hangs on __consumer_offsets"))
-})?;
+        let found = self.fetcher.client.consumer.committed_offsets(asked, REQUEST_TIMEOUT);
+        let found = found.map_err(|cause| format!("{cause}; {HINT}")).doing(ACTION)?;
         let offset_of = |partition: &i32| {
-            let element = found
-                .find_partition(&self.fetcher.topic, *partition)
-                .ok_or("no answer")
-                .doing("read the group's offsets")?;
-            element.error().doing("read the group's offsets")?;
+            let element = found.find_partition(&self.fetcher.topic, *partition).ok_or("no answer").doing(ACTION)?;
+            element.error().doing(ACTION)?;
             Ok(if let Offset::Offset(offset) = element.offset() { Some(offset) } else { None })
         };
         partitions.iter().map(offset_of).collect()

@@ -201,11 +201,11 @@ impl Outbox {
     /// Commits what was sent and drained, together with the next staging offset of each partition.
     ///
     /// An error does not prove that nothing was committed. Start again from the group's offsets, never from memory.
-    pub fn commit(&self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), SendError> {
+    pub fn commit(&self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), BusError> {
         if !self.transactional {
-            return Ok(member.commit_plainly(offsets)?);
+            return member.commit_plainly(offsets);
         }
-        Ok(self.commit_list(member, &member.fetcher.list(offsets.iter().copied())?)?)
+        self.commit_list(member, &member.fetcher.list(offsets.iter().copied())?)
     }
 
     /// Commits a transaction that moves no staging offset, but writes a commit marker where the group keeps them.

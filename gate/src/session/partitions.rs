@@ -19,7 +19,6 @@ struct Partition {
     next: i64,
     committed: Option<i64>,
     hold: Option<Hold>,
-
     has_reached_end: bool,
 }
 
@@ -105,7 +104,6 @@ impl Partitions {
     /// Tells whether the partition was flowing until now.
     pub fn hold(&mut self, partition: i32, hold: Hold) -> bool {
         let Some(found) = self.get_mut(partition).filter(|found| found.hold.is_none()) else { return false };
-
         found.hold = Some(hold);
         true
     }

@@ -183,7 +183,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Call [`Self::drain`] first.
-    pub fn commit(&mut self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), SendError> {
+    pub fn commit(&mut self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), BusError> {
         self.begin()?;
         self.outbox.commit(member, offsets)?;
         if let Some(open) = self.open.take() {
