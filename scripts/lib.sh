@@ -22,7 +22,7 @@ require_free() {
 # Installs the system's part of what tests need where it can, and otherwise names it.
 system_packages() {
   local missing=() need
-  for need in cc:gcc c++:g++ make:make ps:procps javac:default-jdk-headless mvn:maven; do
+  for need in cc:gcc c++:g++ make:make ps:procps javac:default-jdk-headless mvn:maven node:nodejs npm:npm; do
     command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
   done
   python3 -c 'import ensurepip, venv' 2>/dev/null || missing+=(python3-venv)
@@ -48,6 +48,19 @@ python_env() {
   python3 -m venv --clear "$cache/venv"
   "$cache/venv/bin/pip" install -q -r "$root/scripts/requirements.txt" >&2
   cp "$root/scripts/requirements.txt" "$cache/venv/requirements.txt"
+}
+
+# typescript_env: makes $cache/node hold the TypeScript compiler.
+typescript_env() {
+  local version=7.1.2
+  [ "$("$cache/node/node_modules/.bin/tsc" --version 2>/dev/null)" = "Version $version" ] && return
+  npm install --silent --no-audit --no-fund --prefix "$cache/node" "typescript@$version" >&2
+}
+
+# python_package PROFILE: builds the Python package with that Cargo profile, and installs it in $cache/venv.
+python_package() {
+  PATH=$cache/venv/bin:$PATH MATURIN_PEP517_ARGS="--profile $1 --locked" \
+    pip install -q --no-build-isolation --no-deps --force-reinstall "$root/python" >&2
 }
 
 # launch STATE PORT java ARGUMENT...: runs it in the background, and returns once it listens on the port.

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use dropgate_bus::{Config, Overrides, Project, Scope};
 use dropgate_gate::StartFrom;
 use dropgate_schemas::Sensitive;
+use dropgate_schemas::codegen::Language;
 
 /// A contract gate for Kafka: what passes reaches the sink, and the rest becomes a dead letter with a typed reason.
 #[derive(Parser)]
@@ -180,8 +182,12 @@ pub struct TailArgs {
 
 #[derive(Subcommand)]
 pub enum SchemasCommand {
-    /// Load the contracts, and report every error
+    /// Report every fault of the contracts, with file, line and the fix
     Lint,
+    /// Check that the versions of each contract can read one another's records, each against all
+    Compat(CompatArgs),
+    /// Generate types from the live contracts
+    Gen(GenArgs),
     /// Give new contracts their ids in registry.lock, which freezes their shapes
     Lock {
         /// Write nothing, and exit with 1 if the lock lacks a contract
@@ -190,6 +196,41 @@ pub enum SchemasCommand {
     },
     /// Register the contracts, built-in ones included, for each route's staging topic and sink
     Register,
+}
+
+#[derive(Args)]
+pub struct CompatArgs {
+    /// NAME for all of its versions, or several NAME.vN. Breaks with a retired version count only if it is named
+    /// [default: every contract]
+    #[arg(value_name = "CONTRACT")]
+    pub names: Vec<String>,
+    #[arg(long, value_enum, default_value = "backward")]
+    pub mode: CompatMode,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CompatMode {
+    /// Readers of a newer version read every older one's records
+    Backward,
+    /// Readers of an older version read every newer one's records
+    Forward,
+    /// Both
+    Full,
+}
+
+#[derive(Args)]
+pub struct GenArgs {
+    #[arg(value_parser = PossibleValuesParser::new(Language::NAMES).try_map(|name| name.parse::<Language>()))]
+    pub language: Language,
+    /// The folder for the generated files
+    #[arg(long, default_value = ".", value_name = "DIR")]
+    pub out: PathBuf,
+    /// Write nothing, and exit with 1 if a generated file is stale
+    #[arg(long)]
+    pub check: bool,
+    /// Generate Dropgate's own contracts, such as door_refusal, in place of the folder's
+    #[arg(long)]
+    pub built_in: bool,
 }
 
 #[derive(Subcommand)]

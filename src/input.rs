@@ -6,17 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use dropgate_schemas::{Container, Contract, Contracts, Json, JsonRecords, Limits, Violation};
-
-pub enum Item<'a> {
-    Json(Json<'a>),
-    Datum(&'a [u8]),
-    /// It could not even be read as a record of the contract.
-    Refused(Violation),
-}
+use dropgate_producer::Draft;
+use dropgate_schemas::{Container, Contract, Contracts, Json, JsonRecords, Limits};
 
 /// Takes where a record stands, and the record.
-pub type Visit<'v> = dyn FnMut(String, Item<'_>) -> Result<()> + 'v;
+pub type Visit<'v> = dyn FnMut(String, Draft<'_>) -> Result<()> + 'v;
 
 const STANDARD_INPUT: &str = "-";
 
@@ -42,7 +36,7 @@ fn read_file(path: &Path, name: &str, contract: &Arc<Contract>, limits: &Limits,
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bin")) {
         // One byte past the limit is enough for the judge to refuse it.
         input.take(limits.max_bytes as u64 + 1).read_to_end(&mut bytes)?;
-        return visit(name.into(), Item::Datum(&bytes));
+        return visit(name.into(), Draft::Datum(&bytes));
     }
     match input.fill_buf()? {
         start if start.starts_with(Container::MAGIC) => {
@@ -60,7 +54,7 @@ fn read_json(mut records: JsonRecords<impl BufRead>, name: &str, limits: &Limits
         is_empty = false;
         visit(
             format!("{name}:{line}"),
-            Json::parse_from_line(text, line, limits).map_or_else(|error| Item::Refused(error.into()), Item::Json),
+            Json::parse_from_line(text, line, limits).map_or_else(|error| Draft::Unreadable(error.into()), Draft::Json),
         )?;
     }
     if is_empty { bail!("it holds no record") } else { Ok(()) }
@@ -77,6 +71,9 @@ fn read_container(
     let mut number = 0;
     container.for_each(limits, |datum| {
         number += 1;
-        visit(format!("{name}#{number}"), mismatch.clone().map_or(datum, Err).map_or_else(Item::Refused, Item::Datum))
+        visit(
+            format!("{name}#{number}"),
+            mismatch.clone().map_or(datum, Err).map_or_else(Draft::Unreadable, Draft::Datum),
+        )
     })
 }

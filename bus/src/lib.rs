@@ -7,11 +7,11 @@ mod project;
 mod registry;
 mod wire;
 
-pub use config::{BUILT_IN_ROUTE, CONFIG_FILE, Config, ConfigErrors, DevServer, Overrides, Route, Scope};
+pub use config::{BUILT_IN_ROUTE, CONFIG_FILE, Config, ConfigErrors, DevServer, HttpDoor, Overrides, Route, Scope};
 pub use error::BusError;
 pub use kafka::{
-    Admin, Delivery, EmbeddedBroker, Fetched, GroupEvent, Headers, Member, NewTopic, Outbox, Outgoing, Record, Scan,
-    ScanRange, SendError, Sender, Topic, TopicLayout, TopicSettings,
+    Admin, Bookmark, Delivery, Detached, EmbeddedBroker, Fetched, GroupEvent, Headers, Member, NewTopic, Outbox,
+    Outgoing, Parcel, Record, Scan, ScanRange, SendError, Sender, Topic, TopicLayout, TopicSettings,
 };
 pub use project::{Project, ProjectError};
 pub use registry::{Lookup, Registry, RegistryClient, RegistryError};

@@ -66,8 +66,7 @@ impl Project {
     }
 
     fn candidates(&self, route: &Route) -> impl Iterator<Item = &Arc<Contract>> {
-        let is_own = |contract: &Contract| Contracts::built_in().iter().any(|own| own.name == contract.name);
-        self.contracts.iter().filter(move |contract| is_own(contract) == route.is_built_in())
+        self.contracts.iter().filter(move |contract| contract.is_built_in() == route.is_built_in())
     }
 
     /// The contracts that a route lists, retired ones included.
@@ -95,7 +94,7 @@ impl Project {
             ([route], ..) => return Ok(route),
             ([], Some(name), _) => format!("there is no route `{name}`; there are: {}", names(&Vec::from_iter(all))),
             ([], _, Some(contract)) => format!("no route lists the contract {contract}"),
-            _ => format!("choose a route with --route: {}", names(&found)),
+            _ => format!("choose a route (on the command line, with --route): {}", names(&found)),
         }))
     }
 }

@@ -8,7 +8,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use dropgate_gate::Monitor;
 
-const INDEX: &str = "Dropgate\n\n/metrics   Prometheus metrics\n/healthz   200 while the gate runs\n/readyz    200 while records flow\n/registry  the built-in schema registry, unless another is configured\n";
+const INDEX: &str = "Dropgate\n\n/metrics   Prometheus metrics\n/healthz   200 while the gate runs\n/readyz    200 while records flow\n/registry  the built-in schema registry, unless another is configured\n/v1/drops  the HTTP door; see /v1/openapi.json\n";
 
 pub(crate) fn routes(monitor: Monitor) -> Router {
     Router::new()

@@ -6,16 +6,13 @@ use std::time::Duration;
 
 use base64::Engine;
 use chrono::{DateTime, Utc};
-use dropgate_bus::{Project, Route, Scan, ScanRange, header};
+use dropgate_bus::{Project, Route, Scan, ScanRange};
 use dropgate_schemas::Sensitive;
 use serde::Serialize;
 
 use crate::ReadError;
 use crate::decoder::{Content, Decoded, Decoder};
-use crate::recent::Recent;
-
-/// A retry is recognised if it follows its original within this many drops of the same partition.
-pub const DEDUPLICATION_WINDOW: usize = 10_000;
+use crate::recent::{Identity, Recent};
 
 /// What to do with a drop whose contract and `drop_id` were seen before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,18 +82,18 @@ impl SinkReader {
     pub fn next(&mut self, wait: Duration) -> Result<Option<SinkRecord>, ReadError> {
         while let Some(record) = self.scan.next(wait)? {
             let Decoded { contract, content } = self.decoder.decode(&record)?;
-            if let (Some(contract), Retries::Skip) = (&contract, self.retries)
-                && let Some(drop_id) = self.decoder.drop_id(contract, &record)
-                && !self
-                    .seen
-                    .entry(record.partition())
-                    .or_insert_with(|| Recent::new(DEDUPLICATION_WINDOW))
-                    .insert(format!("{}/{drop_id}", contract.name))
-            {
-                self.skipped += 1;
-                continue;
+            if self.retries == Retries::Skip {
+                let identity = contract
+                    .as_ref()
+                    .and_then(|own| Some(Identity::of(&own.name, &self.decoder.drop_id(own, &record)?)));
+                let seen = self.seen.entry(record.partition()).or_default();
+                let is_retry = seen.contains(identity);
+                seen.push(record.offset(), record.size(), identity);
+                if is_retry {
+                    self.skipped += 1;
+                    continue;
+                }
             }
-            let warnings = record.header(header::WARNINGS).map(String::from_utf8_lossy);
             return Ok(Some(SinkRecord {
                 origin: record.origin().map(|origin| origin.to_string()),
                 partition: record.partition(),
@@ -110,7 +107,7 @@ impl SinkReader {
                 },
                 version: contract.as_ref().map(|contract| contract.version),
                 contract: contract.map(|contract| contract.name.clone()),
-                warnings: warnings.iter().flat_map(|rules| rules.split(',')).map(Into::into).collect(),
+                warnings: record.warnings(),
                 content,
             }));
         }

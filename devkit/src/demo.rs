@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use dropgate_bus::{Config, ScanRange, Scope};
 use dropgate_consumer::{DeadLetters, Retries, SinkReader};
-use dropgate_producer::{Admitted, Checks, Door, Outcome, Receipt, RefusedBy, Run};
-use dropgate_schemas::{Code, Contracts, Json, Judge, Lock, Sensitive, Violation, frame};
+use dropgate_producer::{AnyDoor, Client, Draft, Outcome, Receipt, RefusedBy, Run, Sending};
+use dropgate_schemas::{Code, Contracts, Judge, Lock, Sensitive, Violation, frame};
 use serde::Serialize;
 
 use crate::Pipeline;
-use crate::fleet::{Act, Fleet};
+use crate::fleet::{Act, Fleet, Written};
 
 const DROPS_A_SECOND: f64 = 200.0;
 const SETTLE_PATIENCE: Duration = Duration::from_secs(10);
@@ -53,8 +53,7 @@ pub enum DemoEvent<'a> {
 
 pub struct Demo {
     pub pipeline: Pipeline,
-    door: Door,
-    contracts: HashMap<&'static str, Admitted>,
+    doors: HashMap<String, AnyDoor>,
     sink: SinkReader,
     dead: DeadLetters,
     receipts: VecDeque<Receipt>,
@@ -68,11 +67,16 @@ impl Demo {
         let pipeline = Pipeline::start(config, &Contracts::from_files(&Contracts::REFERENCE_FILES)?, Lock::default())?;
         let project = &pipeline.project;
         let route = project.route(None, None)?;
+        let (client, contracts) = (Client::new(project.clone()), project.contracts_of(route));
+        let doors = contracts
+            .iter()
+            .filter(|contract| !contract.retired)
+            .map(|contract| Ok((contract.name.clone(), AnyDoor::open(&client, contract)?)));
         Ok(Self {
-            door: Door::open(project.clone(), route)?,
+            doors: doors.collect::<Result<_>>()?,
             sink: SinkReader::open(project.clone(), route, ScanRange::StoredAndNew, Sensitive::Mask, Retries::Keep)?,
             dead: DeadLetters::open(project.clone(), route, ScanRange::StoredAndNew, Sensitive::Mask)?,
-            contracts: HashMap::new(),
+
             receipts: VecDeque::new(),
             summary: DemoSummary::default(),
             pipeline,
@@ -95,8 +99,7 @@ impl Demo {
                 mistakes += 1;
                 fleet.mistake(mistakes - 1)
             } else {
-                let (contract, drop) = fleet.good_drop(self.summary.sent);
-                Act::Publish(contract, drop)
+                Act::Publish(fleet.good_drop(self.summary.sent))
             };
             self.perform(act)?;
             self.read_back(&mut tell)?;
@@ -113,47 +116,36 @@ impl Demo {
             std::thread::sleep(Duration::from_millis(10));
             self.read_back(&mut tell)?;
         }
-        let Self { pipeline, door, sink, dead, summary, .. } = self;
-        drop((door, sink, dead));
+        let Self { pipeline, doors, sink, dead, summary, .. } = self;
+        drop((doors, sink, dead));
         pipeline.monitor().stop();
         pipeline.wait().map(|()| summary)
     }
 
     fn perform(&mut self, act: Act) -> Result<()> {
-        let receipt = match &act {
-            Act::Raw(value) => self.door.stage(None, *value),
-            Act::Publish(name, drop) | Act::Bypass(name, drop) | Act::Corrupt(name, drop, _) => {
-                if !self.contracts.contains_key(name) {
-                    // Not through `admit`: one simulated agent still writes a retired version.
-                    let project = &self.pipeline.project;
-                    let contract = project.contracts.find(name)?.clone();
-                    self.contracts
-                        .insert(name, Admitted { schema_id: project.registry.id_of(&contract, "")?, contract });
-                }
-                let (admitted, drop, run) = (&self.contracts[name], Json::from(drop), Run::new("demo"));
-                match act {
-                    Act::Corrupt(.., damage) => {
-                        let datum = Judge::default()
-                            .encode(&admitted.contract, &drop)
-                            .map_err(|found| anyhow!("{}", found[0]))?;
-                        let mut framed = frame(admitted.schema_id, &datum);
-                        damage(&mut framed);
-                        self.door.stage(None, Some(&framed))
-                    }
-                    Act::Bypass(..) => self.door.publish(admitted, &run, drop, None, Checks::AtGate),
-                    _ => self.door.publish(admitted, &run, drop, None, Checks::AtDoor),
-                }
+        let (project, run) = (&self.pipeline.project, Run::new("demo"));
+        let door = |name: &str| self.doors.get(name).ok_or_else(|| anyhow!("no door is open for {name}"));
+        // Raw bytes are the same through any door.
+        let raw = |value: Option<&[u8]>| door("step_drop").map(|door| door.depart_raw(&run, value));
+        let departure = match &act {
+            Act::Publish(Written(name, drop)) => door(name)?.depart(&run, Draft::Json(drop.into()), Sending::default()),
+            Act::Bypass(Written(name, drop), damage) => {
+                let contract = project.contracts.find(name)?;
+                let datum = Judge::default().encode(contract, &drop.into()).map_err(|found| anyhow!("{}", found[0]))?;
+                let mut framed = frame(project.registry.id_of(contract, "")?, &datum);
+                damage(&mut framed);
+                raw(Some(&framed))?
             }
+            Act::Raw(value) => raw(*value)?,
         };
+        let receipt = departure.finish().receipt();
         self.receipts.push_back(receipt);
         self.summary.sent += 1;
         Ok(())
     }
 
     fn read_back(&mut self, tell: &mut impl FnMut(DemoEvent<'_>)) -> Result<()> {
-        while let Some(outcome) =
-            self.receipts.front().map(|receipt| receipt.wait(Duration::ZERO)).filter(Outcome::is_final)
-        {
+        while let Some(outcome) = self.receipts.front().map(Receipt::outcome).filter(Outcome::is_final) {
             self.receipts.pop_front();
             match outcome {
                 Outcome::Accepted { .. } => self.summary.accepted += 1,

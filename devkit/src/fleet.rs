@@ -1,21 +1,41 @@
 //! Simulated agents: seeded drops of every reference contract, and the mistakes that real agents make.
 
-use base64::Engine;
+use chrono::SubsecRound;
 use dropgate_schemas::Limits;
+use dropgate_schemas::typed::{Body, Bytes, Fixed, Utc, Uuid};
 use rand::prelude::*;
 use serde_json::{Value, json};
+
+use crate::reference::*;
 
 const WORDS: [&str; 12] =
     ["the", "tenant", "shall", "pay", "rent", "deed", "schedule", "annex", "notice", "término", "Straße", "契約"];
 
+/// A contract's name, and a drop in the JSON form. No generated type can hold most of the mistakes.
+pub(crate) struct Written(pub &'static str, pub Value);
+
+impl Written {
+    fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
+        let (parent, field) = path.rsplit_once('/').unwrap_or_default();
+        self.1
+            .pointer_mut(parent)
+            .and_then(Value::as_object_mut)
+            .map(|object| object.insert(field.into(), value.into()));
+        self
+    }
+
+    fn without_family(mut self) -> Self {
+        self.1["payload"].as_object_mut().map(|payload| payload.remove("family"));
+        self
+    }
+}
+
 /// What an agent does next.
 pub(crate) enum Act {
     /// Goes through the door, which judges it.
-    Publish(&'static str, Value),
-    /// An agent with a stock serializer, which knows the schema but not the rules.
-    Bypass(&'static str, Value),
-    /// The same, but with this done to the framed bytes.
-    Corrupt(&'static str, Value, fn(&mut Vec<u8>)),
+    Publish(Written),
+    /// An agent with a stock serializer, which knows the schema but not the rules. The function may damage its bytes.
+    Bypass(Written, fn(&mut Vec<u8>)),
     Raw(Option<&'static [u8]>),
 }
 
@@ -34,112 +54,95 @@ impl Fleet {
         (0..words).map(|_| WORDS[self.rng.random_range(..WORDS.len())]).collect::<Vec<_>>().join(" ")
     }
 
-    fn uuid(&mut self) -> String {
-        uuid::Builder::from_random_bytes(self.rng.random()).into_uuid().to_string()
+    fn uuid(&mut self) -> Uuid {
+        uuid::Builder::from_random_bytes(self.rng.random()).into_uuid()
     }
 
-    fn stamped(&mut self, agent: &str, mut body: Value) -> Value {
-        body["stamp"] = json!({
-            "drop_id": self.uuid(), "run_id": format!("run-{}", self.rng.random_range(1..40)), "agent": agent,
-            "document_id": body["document_id"], "produced_at": dropgate_bus::now_millis(), "baggage": {"tenant": "acme"},
-        });
-        body
+    fn stamped<T: Body>(&mut self, agent: &str, document_id: Option<String>, body: T) -> Written {
+        let (run_id, now) = (format!("run-{}", self.rng.random_range(1..40)), Utc::now().trunc_subsecs(3));
+        let baggage = [("tenant".into(), "acme".into())].into();
+        let stamp = Stamp { document_id, baggage, ..Stamp::new(self.uuid(), run_id, agent.into(), now) };
+        Written(&T::contract().name, json!(body)).with("/stamp", json!(stamp))
     }
 
-    fn step(&mut self, agent: &str, payload: Value) -> Value {
-        let body = json!({"document_id": format!("doc-{}", self.rng.random_range(1000..10_000)), "payload": payload});
-        self.stamped(agent, body)
+    fn step(&mut self, agent: &str, payload: StepDropPayload) -> Written {
+        let document_id = format!("doc-{}", self.rng.random_range(1000..10_000));
+        self.stamped(agent, Some(document_id.clone()), StepDrop { document_id, payload })
     }
 
-    fn carve(&mut self) -> Value {
-        let count = self.rng.random_range(1..5);
-        let members: Vec<_> = (1..=count)
-            .map(|n| json!({"number": n, "title": self.text(3), "first_page": 2 * n - 1, "last_page": 2 * n}))
-            .collect();
-        self.step(
-            "registrar",
-            json!({"kind": "carve", "members": members, "family": {"family_id": "bundle", "member_count": count}}),
-        )
+    fn carve(&mut self) -> Written {
+        let member_count = self.rng.random_range(1..5);
+        let member = |number| Member { number, title: self.text(3), first_page: 2 * number - 1, last_page: 2 * number };
+        let (members, family) =
+            ((1..=member_count).map(member).collect(), Family { family_id: "bundle".into(), member_count });
+        self.step("registrar", StepDropPayload::Carve(Carve { members, family }))
     }
 
-    fn card(&mut self) -> Value {
-        let payload = json!({"kind": "card", "summary": self.text(8), "card": {"party": self.text(2)}});
-        self.step("reader", payload)
+    fn card(&mut self) -> Written {
+        let card = Card { summary: self.text(8), card: [("party".into(), self.text(2))].into() };
+        self.step("reader", StepDropPayload::Card(card))
     }
 
-    fn request(&mut self) -> Value {
-        let body = json!({"question": self.text(6), "allowed_sources": ["registry", "archive"], "as_of": "2026-01-31"});
-        self.stamped("planner", body)
+    fn request(&mut self) -> Written {
+        let allowed_sources = vec!["registry".into(), "archive".into()];
+        let request = ResearchRequest { question: self.text(6), allowed_sources, as_of: Utc::now().date_naive() };
+        self.stamped("planner", None, request)
     }
 
-    /// A right drop in the JSON form, with its contract's name. Seven in a row cover every contract and payload.
-    pub fn good_drop(&mut self, turn: usize) -> (&'static str, Value) {
+    /// A right drop. Seven in a row cover every contract and payload.
+    pub fn good_drop(&mut self, turn: usize) -> Written {
         match turn % 7 {
-            0 => ("step_drop", self.carve()),
-            1 => ("step_drop", self.card()),
+            0 => self.carve(),
+            1 => self.card(),
             2 => {
-                let confidence: f64 = self.rng.random();
-                ("step_drop", self.step("classifier", json!({"kind": "classify", "label": "lease", "confidence": confidence, "scores": {"lease": confidence}})))
+                let confidence = self.rng.random();
+                let classify =
+                    Classify { label: "lease".into(), confidence, scores: [("lease".into(), confidence)].into() };
+                self.step("classifier", StepDropPayload::Classify(classify))
             }
             3 => {
-                let span = json!({"start": 0, "end": 80, "label": "body", "text": self.text(12)});
-                ("step_drop", self.step("segmenter", json!({"kind": "segment", "segmentation": [span]})))
+                let segmentation = vec![Span { start: 0, end: 80, label: "body".into(), text: self.text(12) }];
+                self.step("segmenter", StepDropPayload::Segment(Segment { segmentation }))
             }
-            4 => ("research_request", self.request()),
+            4 => self.request(),
             5 => {
-                let finding =
-                    json!({"claim": self.text(5), "evidence": [{"source": "archive", "quote": self.text(7)}]});
-                let body =
-                    json!({"request_id": self.uuid(), "status": "complete", "findings": [finding], "unanswered": []});
-                ("research_return", self.stamped("researcher", body))
+                let evidence = vec![Evidence { source: "archive".into(), quote: self.text(7) }];
+                let findings = vec![Finding { claim: self.text(5), evidence }];
+                let answer = ResearchReturn {
+                    request_id: self.uuid(),
+                    status: ResearchStatus::Complete,
+                    findings,
+                    unanswered: Vec::new(),
+                };
+                self.stamped("researcher", None, answer)
             }
             _ => {
-                let [sha256, content] = [self.rng.random::<[u8; 32]>().to_vec(), self.text(10).into()]
-                    .map(|bytes| base64::engine::general_purpose::STANDARD.encode(bytes));
-                let body =
-                    json!({"name": "report.txt", "media_type": "text/plain", "sha256": sha256, "content": content});
-                ("result_artifact", self.stamped("writer", body))
+                let artifact = ResultArtifact::new("report.txt".into(), "text/plain".into(), Fixed(self.rng.random()));
+                let content = Some(Bytes(self.text(10).into()));
+                self.stamped("writer", None, ResultArtifact { content, ..artifact })
             }
         }
     }
 
     pub fn mistake(&mut self, turn: usize) -> Act {
-        let with = |mut drop: Value, at: &str, value: Value| {
-            drop.pointer_mut(at).into_iter().for_each(|old| *old = value.clone());
-            drop
-        };
-        let without = |mut drop: Value, parent: &str, field: &str| {
-            drop.pointer_mut(parent).and_then(Value::as_object_mut).map(|object| object.remove(field));
-            drop
-        };
-        const STEP: &str = "step_drop";
+        let bypass = |drop| Act::Bypass(drop, |_| {});
         match turn % Self::KINDS_OF_MISTAKE {
-            0 => Act::Bypass(STEP, with(self.carve(), "/payload/family/member_count", json!(9))),
-            1 => Act::Bypass(STEP, with(self.card(), "/payload/card", json!({"run_id": "run-7"}))),
-            2 => Act::Bypass("step_drop.v0", without(self.carve(), "/payload", "family")),
+            0 => bypass(self.carve().with("/payload/family/member_count", 9)),
+            1 => bypass(self.card().with("/payload/card/run_id", "run-7")),
+            2 => bypass(Written("step_drop.v0", self.carve().without_family().1)),
             3 => Act::Raw(Some(br#"{"note": "plain JSON on an Avro topic"}"#)),
-            4 => Act::Bypass(STEP, with(self.card(), "/stamp/agent", json!(" "))),
-            5 => Act::Bypass(STEP, with(self.card(), "/document_id", json!("doc-1"))),
-            6 => Act::Corrupt(STEP, self.card(), |framed| framed.truncate(framed.len() - 4)),
-            7 => Act::Corrupt(STEP, self.card(), |framed| framed[3] = 0x63),
+            4 => bypass(self.card().with("/stamp/agent", " ")),
+            5 => bypass(self.card().with("/document_id", "doc-1")),
+            6 => Act::Bypass(self.card(), |framed| framed.truncate(framed.len() - 4)),
+            7 => Act::Bypass(self.card(), |framed| framed[3] = 0x63),
             // The drop's id comes first, after the frame and its length.
-            8 => Act::Corrupt(STEP, self.card(), |framed| framed[6] = b'?'),
+            8 => Act::Bypass(self.card(), |framed| framed[6] = b'?'),
             9 => Act::Raw(None),
-            10 => Act::Publish(STEP, without(self.carve(), "/payload", "family")),
-            11 => Act::Publish(STEP, with(self.card(), "/stamp", Value::Null)),
-            12 => Act::Publish(
-                STEP,
-                with(
-                    self.card(),
-                    "/payload",
-                    json!({"kind": "card", "summary": "A lease", "card": {}, "sumary": "A lease"}),
-                ),
-            ),
-            13 => Act::Publish(STEP, with(self.card(), "/payload/summary", json!(""))),
-            _ => Act::Publish(
-                "research_request",
-                with(self.request(), "/question", json!("?".repeat(Limits::default().max_bytes))),
-            ),
+            10 => Act::Publish(self.carve().without_family()),
+            11 => Act::Publish(self.card().with("/stamp", Value::Null)),
+            12 => Act::Publish(self.card().with("/payload/sumary", "A lease")),
+            13 => Act::Publish(self.card().with("/payload/summary", "")),
+            _ => Act::Publish(self.request().with("/question", "?".repeat(Limits::default().max_bytes))),
         }
     }
 }

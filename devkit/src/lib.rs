@@ -4,6 +4,9 @@ mod demo;
 mod fleet;
 mod init;
 mod pipeline;
+/// The types of the reference contracts.
+#[path = "reference/contracts.rs"]
+pub mod reference;
 
 pub use demo::{Demo, DemoEvent, DemoSummary};
 pub use init::init;

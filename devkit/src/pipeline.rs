@@ -4,8 +4,8 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use dropgate_bus::{Admin, Config, EmbeddedBroker, Project, Registry};
+use anyhow::{Context, Result, bail, ensure};
+use dropgate_bus::{Admin, Config, EmbeddedBroker, Member, Project, Registry};
 use dropgate_console::{Console, REGISTRY_PATH};
 use dropgate_gate::{Gate, GateOptions};
 use dropgate_schemas::{Contracts, Lock};
@@ -68,6 +68,24 @@ impl Pipeline {
 
     pub fn monitor(&self) -> &dropgate_gate::Monitor {
         &self.gate.monitor
+    }
+
+    /// Waits until the gate has judged all that is staged.
+    pub fn settle(&self) -> Result<()> {
+        let (config, deadline) = (&self.project.config, Instant::now() + START_PATIENCE);
+        for route in &config.routes {
+            // On the embedded broker a member joins no group, so this one only looks.
+            let (member, partitions) = (Member::join(config, route, "onlooker")?, Vec::from_iter(0..route.partitions));
+            let ends =
+                partitions.iter().map(|partition| Ok(member.watermarks(*partition)?.1)).collect::<Result<Vec<_>>>()?;
+            while member.committed(&partitions)?.iter().zip(&ends).any(|(committed, end)| committed.unwrap_or(0) < *end)
+            {
+                ensure!(Instant::now() < deadline, "the gate does not get through {}", route.staging);
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            member.close(Duration::ZERO);
+        }
+        Ok(())
     }
 
     /// Blocks until the gate has stopped.

@@ -90,7 +90,13 @@ fn new_topic(config: &Config, route: &Route, role: &str, name: &str, partitions:
     if role == "sink" && config.routes.iter().all(|other| other.staging != name) {
         settings.push(("message.timestamp.after.max.ms", i64::MAX.to_string()));
     }
-    NewTopic { name: name.into(), partitions: if role == "ledger" { 1 } else { partitions }, replicas, settings }
+    let partitions = match role {
+        "ledger" => 1,
+        // A waiting producer reads one partition, so more of them mean fewer verdicts of others to pass over.
+        "verdicts" if !route.is_built_in() => (4 * partitions).min(partitions.max(64)),
+        _ => partitions,
+    };
+    NewTopic { name: name.into(), partitions, replicas, settings }
 }
 
 /// A topic that the gate writes to.

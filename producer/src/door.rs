@@ -1,128 +1,92 @@
-use std::sync::Arc;
+//! The typed door.
 
-use dropgate_bus::{Admin, BusError, Delivery, Project, Route, Sender, header, now_millis};
-use dropgate_schemas::{Code, Contract, Json, Judge, Violation, frame};
+use std::marker::PhantomData;
+use std::time::Duration;
 
-use crate::outcome::{Outcome, Receipt, RefusedBy, Slot};
-use crate::run::Run;
-use crate::verdicts::Verdicts;
+use dropgate_schemas::typed::{Body, to_json};
+use dropgate_schemas::{Json, Refused};
 
-#[derive(Debug, thiserror::Error)]
-pub enum DoorError {
-    #[error(transparent)]
-    Bus(#[from] BusError),
-    #[error("{0}")]
-    NotAdmitted(String),
+use crate::{AnyDoor, Client, DEFAULT_WAIT, Departure, Draft, OpenError, Receipt, Run, Sending, Unstaged};
+
+/// Publishes one contract's drops for one run. They are batched and pipelined: publish many, then wait on their receipts.
+///
+/// Dropping it flushes, and says on stderr if that fails.
+pub struct Door<T: Body> {
+    door: AnyDoor,
+    run: Run,
+    body: PhantomData<fn(T)>,
 }
 
-/// A contract that the door's route takes, with its schema id.
-pub struct Admitted {
-    pub contract: Arc<Contract>,
-    pub schema_id: u32,
-}
-
-/// Who judges a drop first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Checks {
-    /// A wrong drop never leaves.
-    AtDoor,
-    /// A wrong drop becomes a dead letter, provided that it can be written in Avro at all.
-    AtGate,
-}
-
-/// Publishes to one route. Drops are batched and pipelined: publish many, then wait on their receipts.
-pub struct Door {
-    project: Arc<Project>,
-    route: Route,
-    judge: Judge,
-    sender: Sender,
-    verdicts: Verdicts,
-    max_bytes: usize,
-}
-
-impl Door {
-    pub fn open(project: Arc<Project>, route: &Route) -> Result<Self, DoorError> {
-        let config = &project.config;
-        let verdicts = Verdicts::listen(config, &route.verdicts)?;
-        // A producer need not have the permission to read them.
-        let settings = Admin::connect(config)?.settings(&route.staging).unwrap_or_default();
-        let sender = Sender::open(config, &route.staging, settings.batch_bytes())?;
-        Ok(Self {
-            judge: Judge::new(config.limits),
-            route: route.clone(),
-            sender,
-            verdicts,
-            max_bytes: settings.max_bytes,
-            project,
-        })
+impl<T: Body> Door<T> {
+    /// Fails unless the client's folder has `T`'s contract, live, with the same shape, a route and a schema id.
+    pub fn open(client: &Client, run: Run) -> Result<Self, OpenError> {
+        Ok(Self { door: AnyDoor::open(client, client.contract_like(T::contract())?)?, run, body: PhantomData })
     }
 
-    /// Checks, before any drop is sent, that the gate would take this contract.
-    pub fn admit(&self, contract: &Arc<Contract>) -> Result<Admitted, DoorError> {
-        let refuse = |why: String| Err(DoorError::NotAdmitted(why));
-        if contract.retired {
-            return refuse(format!("{contract} is retired"));
+    /// Stamps, judges and queues a drop. It blocks only while the queue is full, or until the broker has taken a drop
+    /// that is near the topic's size limit.
+    pub fn publish(&self, body: &T) -> Result<Receipt, Refused> {
+        self.prepare(body).publish()
+    }
+
+    /// A publication that takes options.
+    pub fn prepare<'a>(&'a self, body: &'a T) -> Publication<'a, T> {
+        Publication { door: self, body, stamp: None, sending: Sending::default() }
+    }
+
+    /// Waits until every drop so far is staged. Fails for those that may not be, unless their receipts were read.
+    pub fn flush(&self, time: Duration) -> Result<(), Unstaged> {
+        self.door.flush(time)
+    }
+}
+
+impl<T: Body> Drop for Door<T> {
+    fn drop(&mut self) {
+        if let Err(unstaged) = self.door.flush(DEFAULT_WAIT) {
+            // A loss must show even in a program that collects no logs.
+            eprintln!("dropgate: {}: {unstaged}", self.door.contract());
         }
-        if !self.project.contracts_of(&self.route).iter().any(|listed| Arc::ptr_eq(listed, contract)) {
-            return refuse(format!("the route `{}` does not list {contract}", self.route.name));
-        }
-        match self.project.registry.id_of(contract, &self.route.staging) {
-            Ok(schema_id) => Ok(Admitted { contract: contract.clone(), schema_id }),
-            Err(_) if self.project.config.embedded => {
-                refuse(format!("the running `dropgate dev` does not know this shape of {contract}; restart it"))
+    }
+}
+
+#[must_use = "nothing is sent until `publish` is called"]
+pub struct Publication<'a, T: Body> {
+    door: &'a Door<T>,
+    body: &'a T,
+    stamp: Option<&'a T::Stamp>,
+    sending: Sending<'a>,
+}
+
+impl<'a, T: Body> Publication<'a, T> {
+    /// Drops of one contract, agent and run with the same key get the same `drop_id`, so readers see only the first.
+    pub fn idempotency_key(mut self, key: &'a str) -> Self {
+        self.sending.idempotency_key = Some(key);
+        self
+    }
+
+    /// The Kafka key, in place of the `drop_id`. Drops with one key keep their order.
+    pub fn key(mut self, key: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        self.sending.key = Some(key.as_ref());
+        self
+    }
+
+    /// A whole stamp, in place of the one that the run would fill.
+    pub fn stamp(self, stamp: &'a T::Stamp) -> Self {
+        Self { stamp: Some(stamp), ..self }
+    }
+
+    pub fn publish(self) -> Result<Receipt, Refused> {
+        self.depart().finish().admitted()
+    }
+
+    /// The steps of [`publish`](Self::publish), for a caller that must not block.
+    pub fn depart(self) -> Departure {
+        let draft = to_json(self.body).and_then(|mut drop| {
+            if let (Json::Object(fields), Some(stamp), Some(_)) = (&mut drop, self.stamp, T::contract().stamp()) {
+                fields.insert(0, ("stamp".into(), to_json(stamp)?));
             }
-            Err(error) => refuse(error.0),
-        }
-    }
-
-    /// Publishes a drop in the JSON form. If it has no stamp, `run` gives it one.
-    pub fn publish<'a>(
-        &mut self,
-        admitted: &'a Admitted,
-        run: &'a Run,
-        mut drop: Json<'a>,
-        key: Option<&[u8]>,
-        checks: Checks,
-    ) -> Receipt {
-        run.stamp(&admitted.contract, &mut drop);
-        match self.judge.encode(&admitted.contract, &drop) {
-            Ok(datum) => self.publish_datum(admitted, &datum, key, checks),
-            Err(violations) => Receipt::refused(violations),
-        }
-    }
-
-    /// Publishes a bare Avro datum. With no key it is keyed by its `drop_id`, so that a retry keeps its partition.
-    pub fn publish_datum(&mut self, admitted: &Admitted, datum: &[u8], key: Option<&[u8]>, checks: Checks) -> Receipt {
-        if checks == Checks::AtDoor {
-            let verdict = self.judge.judge(&admitted.contract, datum, now_millis());
-            if !verdict.passed() {
-                return Receipt::refused(verdict.violations);
-            }
-        }
-        let drop_id = key.is_none().then(|| self.judge.drop_id(&admitted.contract, datum)).flatten();
-        self.stage(key.or(drop_id.as_deref().map(str::as_bytes)), Some(&frame(admitted.schema_id, datum)))
-    }
-
-    /// Stages a record as it is, and leaves all to the gate.
-    pub fn stage(&self, key: Option<&[u8]>, value: Option<&[u8]>) -> Receipt {
-        let slot = Slot::new(Outcome::Unknown { cause: "the broker has not answered".into() });
-        let (token, reported, max_bytes) = (self.verdicts.expect(&slot), slot.clone(), self.max_bytes);
-        self.sender.send(key, value, &[(header::WAIT, token.as_bytes())], move |delivery| {
-            reported.update(match delivery {
-                Delivery::Stored(origin) => Outcome::Pending { origin: origin.to_string() },
-                Delivery::Failed(cause) => Outcome::Unavailable { cause },
-                Delivery::Unknown(cause) => Outcome::Unknown { cause },
-                Delivery::TooLarge => {
-                    let message =
-                        format!("needs to fit the staging topic's max.message.bytes, {max_bytes}, when compressed");
-                    Outcome::Refused {
-                        by: RefusedBy::Door,
-                        origin: None,
-                        violations: vec![Violation::new(Code::LimitExceeded, "", message)],
-                    }
-                }
-            });
+            Ok(drop)
         });
-        Receipt(slot)
+        self.door.door.depart(&self.door.run, draft.map_or_else(Draft::Unreadable, Draft::Typed), self.sending)
     }
 }

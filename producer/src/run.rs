@@ -1,39 +1,82 @@
+use std::borrow::Cow;
+
 use dropgate_schemas::{Contract, Json};
+use serde_json::{Map, Value};
 use uuid::Uuid;
+
+/// Under this, an idempotency key becomes a `drop_id`. Changing it would double the retries that span an upgrade.
+const KEYED_DROPS: Uuid = uuid::uuid!("6d1f0c52-9a3e-4b7d-8c14-2e5a7f90b3d6");
 
 /// Who is publishing. It fills the stamp of a drop that comes without one.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub agent: String,
     pub run_id: String,
+    /// Without one, the stamp's default, or else 1.
+    pub attempt: Option<i32>,
+    /// The stamp's other fields, in the JSON form.
+    pub stamp: Map<String, Value>,
 }
 
 impl Run {
     /// A run with a fresh id.
     pub fn new(agent: &str) -> Self {
-        Self { agent: agent.into(), run_id: Uuid::new_v4().to_string() }
+        Self { agent: agent.into(), run_id: Uuid::new_v4().to_string(), attempt: None, stamp: Map::new() }
     }
 
-    /// A stamp that is there, whole or not, is its writer's word and stays as it is.
-    pub fn stamp<'a>(&'a self, contract: &'a Contract, drop: &mut Json<'a>) {
-        let (Some(fields), None) = (contract.stamp_fields(), drop.get("stamp")) else { return };
-        let known = fields.filter_map(|field| {
-            let value = match field {
-                "drop_id" => Json::String(Uuid::new_v4().to_string().into()),
+    /// Idempotency keys count within one run, so a process that takes a run up again needs its id.
+    pub fn id(self, run_id: &str) -> Self {
+        Self { run_id: run_id.into(), ..self }
+    }
+
+    pub fn attempt(self, attempt: i32) -> Self {
+        Self { attempt: Some(attempt), ..self }
+    }
+
+    /// Sets another field of the stamp.
+    pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.stamp.insert(field.into(), value.into());
+        self
+    }
+
+    /// A later version of the contract, or a later attempt, gives the same id.
+    fn drop_id(&self, contract: &Contract, idempotency_key: Option<&str>) -> Uuid {
+        let Some(key) = idempotency_key else { return Uuid::new_v4() };
+        let scope = [&contract.name, &self.agent, &self.run_id, key].map(|part| format!("{}:{part}", part.len()));
+        Uuid::new_v5(&KEYED_DROPS, scope.concat().as_bytes())
+    }
+
+    /// A stamp that is there, whole or not, is its writer's word and stays as it is. Tells whether this made one.
+    pub(crate) fn fill<'a>(
+        &'a self,
+        contract: &'a Contract,
+        idempotency_key: Option<&str>,
+        drop: &mut Json<'a>,
+    ) -> bool {
+        let (Some((_, stamp)), None) = (contract.stamp(), drop.get("stamp")) else { return false };
+        let mut entries: Vec<(Cow<'a, str>, Json<'a>)> = Vec::with_capacity(stamp.fields.len());
+        for field in stamp.fields.iter().filter(|field| !self.stamp.contains_key(&field.name)) {
+            let value = match field.name.as_str() {
+                "drop_id" => Json::String(self.drop_id(contract, idempotency_key).to_string().into()),
                 "run_id" => Json::String(self.run_id.as_str().into()),
                 "agent" => Json::String(self.agent.as_str().into()),
-                "produced_at" => Json::String(rfc3339_now().into()),
-                _ => return None,
+                "attempt" if self.attempt.is_some() || field.default.is_none() => {
+                    Json::Int(self.attempt.unwrap_or(1).into())
+                }
+                // As text it suits a timestamp of any unit.
+                "produced_at" => {
+                    Json::String(chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true).into())
+                }
+                // Only a name in `shared_with_body` can be in both.
+                name if let (None, Some(shared)) = (&field.default, drop.get(name)) => shared.clone(),
+                _ => continue,
             };
-            Some((field.into(), value))
-        });
-        if let Json::Object(entries) = drop {
-            entries.insert(0, ("stamp".into(), Json::Object(known.collect())));
+            entries.push((field.name.as_str().into(), value));
         }
+        entries.extend(self.stamp.iter().map(|(name, value)| (name.into(), value.into())));
+        if let Json::Object(fields) = drop {
+            fields.insert(0, ("stamp".into(), Json::Object(entries)));
+        }
+        true
     }
-}
-
-/// As text it suits a timestamp of any unit.
-fn rfc3339_now() -> String {
-    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
 }

@@ -1,68 +1,54 @@
-//! Listens for this door's verdicts, on the one partition that its tokens map to.
+//! Listens for one connection's verdicts, on the one partition that its tokens name.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use dropgate_bus::{BusError, Config, Record, Scan, ScanRange, VerdictRecord, verdict_partition};
 use uuid::Uuid;
 
-use crate::outcome::{Outcome, RefusedBy, Slot};
-
-#[derive(Default)]
-struct Waiting {
-    /// By token. A receipt that was dropped leaves a dead entry, until the next sweep.
-    slots: HashMap<String, Weak<Slot>>,
-    issued: u64,
-}
+use crate::receipt::Slot;
+use crate::waiting::Expected;
+use crate::{Outcome, RefusedBy};
 
 pub(crate) struct Verdicts {
-    door: String,
-    waiting: Arc<Mutex<Waiting>>,
+    /// How all of its tokens start.
+    prefix: String,
+    issued: AtomicU64,
+    expected: Arc<Expected<Slot>>,
 }
 
 impl Verdicts {
     /// Has found its place in the topic when it returns, so it misses no verdict on a later drop.
     pub fn listen(config: &Config, topic: &str) -> Result<Self, BusError> {
-        let door = Uuid::new_v4().simple().to_string();
+        let (id, mut partition) = (Uuid::new_v4(), 0);
         let mut scan = Scan::open_partitions(config, topic, ScanRange::New, |count| {
-            vec![verdict_partition(door.as_bytes(), count)]
+            partition = verdict_partition(id.to_string().as_bytes(), count);
+            vec![partition]
         })?;
-        let waiting = Arc::<Mutex<Waiting>>::default();
-        let while_open = Arc::downgrade(&waiting);
+        let expected = Arc::<Expected<Slot>>::default();
+        let while_open = Arc::downgrade(&expected);
         std::thread::spawn(move || {
-            while let Some(waiting) = while_open.upgrade() {
+            while let Some(expected) = while_open.upgrade() {
                 match scan.next(Duration::from_millis(100)) {
-                    Ok(record) => record.and_then(|record| deliver(&waiting, &record)).unwrap_or_default(),
+                    Ok(record) => record.and_then(|record| deliver(&expected, &record)).unwrap_or_default(),
                     Err(cause) => tracing::warn!(%cause, "cannot read the verdicts"),
                 }
             }
         });
-        Ok(Self { door, waiting })
+        Ok(Self { prefix: format!("@{partition}:{}", id.simple()), issued: 0.into(), expected })
     }
 
     /// A token whose verdict will go to `slot`.
     pub fn expect(&self, slot: &Arc<Slot>) -> String {
-        let mut waiting = self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
-        if waiting.slots.len() == waiting.slots.capacity() {
-            waiting.slots.retain(|_, slot| slot.strong_count() > 0);
-            let room = waiting.slots.len();
-            waiting.slots.reserve(room);
-        }
-        waiting.issued += 1;
-        let token = format!("{}:{}", self.door, waiting.issued);
-        waiting.slots.insert(token.clone(), Arc::downgrade(slot));
+        let token = format!("{}:{}", self.prefix, self.issued.fetch_add(1, Ordering::Relaxed));
+        self.expected.insert(token.clone(), slot);
         token
     }
 }
 
-fn deliver(waiting: &Mutex<Waiting>, record: &Record) -> Option<()> {
-    let slot = waiting
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .slots
-        .remove(str::from_utf8(record.key()?).ok()?)?
-        .upgrade()?;
+fn deliver(expected: &Expected<Slot>, record: &Record) -> Option<()> {
+    let slot = expected.take(str::from_utf8(record.key()?).ok()?)?;
     let VerdictRecord { accepted, origin, violations, warnings, .. } = serde_json::from_slice(record.value()?).ok()?;
     slot.update(match accepted {
         true => Outcome::Accepted { origin, warnings },

@@ -1,10 +1,13 @@
 //! Loaded contracts, and which of them a schema matches.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::avro::plan::{Field, ROOT, Record};
 use crate::avro::shape::first_difference;
+use crate::avro::tape::Decoded;
 use crate::rules::Rules;
 use crate::stamp::Stamp;
 use crate::suggest::listed;
@@ -25,9 +28,32 @@ pub struct Contract {
 }
 
 impl Contract {
-    /// The names of the stamp's fields, or `None` for a contract without a stamp.
-    pub fn stamp_fields(&self) -> Option<impl Iterator<Item = &str>> {
-        Some(self.schema.plan.record(self.stamp.as_ref()?.node)?.field_names())
+    /// Whether it is one of Dropgate's own.
+    pub fn is_built_in(&self) -> bool {
+        Contracts::built_in().iter().any(|own| own.name == self.name)
+    }
+
+    /// The stamp's position among the root's fields, and its record. `None` for a contract without a stamp.
+    pub fn stamp(&self) -> Option<(usize, &Record)> {
+        let stamp = self.stamp.as_ref()?;
+        Some((stamp.position, self.schema.plan.record(stamp.node)?))
+    }
+
+    /// The root's fields without the stamp, each with its position.
+    pub fn body_fields(&self) -> impl Iterator<Item = (usize, &Field)> {
+        let fields = self.schema.plan.record(ROOT).into_iter().flat_map(|root| root.fields.iter().enumerate());
+        fields.filter(|(position, _)| self.stamp.as_ref().is_none_or(|stamp| stamp.position != *position))
+    }
+
+    /// The `drop_id` in the stamp of one of this contract's drops.
+    pub fn drop_id<'d>(&self, drop: Decoded<'d>) -> Option<Cow<'d, str>> {
+        let (position, stamp) = self.stamp()?;
+        drop.spelling(drop.field(drop.field(0, position), stamp.position("drop_id")?))
+    }
+
+    /// The `request_id` of one of this contract's drops.
+    pub fn request_id<'d>(&self, drop: Decoded<'d>) -> Option<Cow<'d, str>> {
+        drop.spelling(drop.field(0, self.schema.plan.record(ROOT)?.position("request_id")?))
     }
 
     /// The same contract with all rules on the interpreter, which is the reference for the lowered forms.

@@ -1,7 +1,9 @@
 //! The one judge. The gate, the door and `check` all call it.
 
+use crate::avro::plan::ROOT;
 use crate::avro::tape::{CellId, Decoded, Tape};
-use crate::json::{self, Json, Sensitive};
+use crate::json::{self, Dialect, Json, Sensitive};
+use crate::stamp::STAMP;
 use crate::{Code, Contract, Limits, Schema, Verdict, Violation};
 
 /// Holds the limits and the scratch space, so keep one per thread. Once warm, it passes a record without allocating.
@@ -41,31 +43,42 @@ impl Judge {
 
     /// The bare datum for a record in the JSON form. It still has to be judged.
     pub fn encode(&self, contract: &Contract, record: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
-        json::encode(contract, record, &self.limits)
+        json::encode(contract, record, Dialect::Form, &self.limits)
+    }
+
+    /// The same for the value of a generated type, which names the branch of each union that needs it.
+    pub fn encode_typed(&self, contract: &Contract, record: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
+        json::encode(contract, record, Dialect::Typed, &self.limits)
+    }
+
+    /// Judges a body in the JSON form as far as that is possible without a stamp or a time. The datum that this gives
+    /// has a stamp which says nothing.
+    pub fn judge_body(&mut self, contract: &Contract, body: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
+        let datum = json::encode_body(contract, body, Dialect::Form, &self.limits)?;
+        let mut violations = self.judge(contract, &datum, 0).violations;
+        violations.retain(|found| {
+            let is_in_stamp = contract.stamp.is_some() && found.path.split('/').nth(1) == Some(STAMP);
+            let needs_staging = found.rule.as_ref().is_some_and(|rule| contract.rules.needs_staging(rule));
+            !is_in_stamp && !needs_staging && found.code != Code::StampMismatch
+        });
+        if violations.is_empty() { Ok(datum) } else { Err(violations) }
+    }
+
+    /// Decodes a datum strictly, without judging it.
+    pub fn decode<'a>(&'a mut self, schema: &'a Schema, datum: &'a [u8]) -> Result<Decoded<'a>, Vec<Violation>> {
+        schema.plan.decode(datum, &self.limits, &mut self.tape)?;
+        Ok(Decoded { plan: &schema.plan, cells: &self.tape.cells, datum })
     }
 
     /// A datum in the JSON form. Only a contract's schema knows which fields are sensitive.
     pub fn to_json(&mut self, schema: &Schema, datum: &[u8], sensitive: Sensitive) -> Result<String, Vec<Violation>> {
-        schema.plan.decode(datum, &self.limits, &mut self.tape)?;
         let mut text = Vec::with_capacity(datum.len() * 2);
-        let drop = Decoded { plan: &schema.plan, cells: &self.tape.cells, datum };
-        json::write_value(drop, crate::avro::plan::ROOT, 0, sensitive, &mut text);
+        json::write_value(self.decode(schema, datum)?, ROOT, 0, sensitive, &mut text);
         Ok(String::from_utf8(text).unwrap_or_default())
     }
 
     /// The `drop_id` in a datum's stamp, as text.
     pub fn drop_id(&mut self, contract: &Contract, datum: &[u8]) -> Option<String> {
-        let (plan, stamp) = (&contract.schema.plan, contract.stamp.as_ref()?);
-        let position = plan.record(stamp.node)?.position("drop_id")?;
-        plan.decode(datum, &self.limits, &mut self.tape).ok()?;
-        let drop = Decoded { plan, cells: &self.tape.cells, datum };
-        let cell = drop.field(drop.field(0, stamp.position), position);
-        let mut text = Vec::new();
-        json::write_value(drop, drop.cell(cell).node, cell, Sensitive::Reveal, &mut text);
-        match serde_json::from_slice(&text).ok()? {
-            serde_json::Value::Null => None,
-            serde_json::Value::String(id) => Some(id),
-            other => Some(other.to_string()),
-        }
+        contract.drop_id(self.decode(&contract.schema, datum).ok()?).map(Into::into)
     }
 }

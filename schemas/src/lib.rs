@@ -3,7 +3,9 @@
 //! Nothing here touches Kafka, a runtime or the clock, so a backlog gets the verdict that it would have got live.
 
 mod avro;
+pub mod codegen;
 mod contract;
+mod evolution;
 mod frame;
 mod json;
 mod judge;
@@ -13,15 +15,25 @@ mod lock;
 mod rules;
 mod stamp;
 mod suggest;
+pub mod typed;
 mod violation;
 
 pub use avro::{Container, ContainerError, Schema, SchemaError};
 pub use contract::{Contract, Contracts, NoSuchContract};
+pub use evolution::{Break, Direction, convert};
 pub use frame::{SCHEMA_ID_HEADER, SchemaId, frame, unframe};
 pub use json::{Json, JsonError, JsonRecords, Sensitive};
 pub use judge::Judge;
 pub use limits::Limits;
-pub use load::{LoadError, LoadErrors};
+pub use load::{Incompatibility, LoadError, LoadErrors, compat, lint};
 pub use lock::{LOCK_FILE, Lock, LockError, Locked};
 pub use suggest::did_you_mean;
-pub use violation::{Code, MAX_VIOLATIONS, Verdict, Violation};
+pub use violation::{Code, MAX_VIOLATIONS, Refused, Verdict, Violation};
+
+/// A schema's types and a datum's values, for the bindings of other languages.
+pub mod binding {
+    pub use crate::avro::logical::Temporal;
+    pub use crate::avro::plan::{Field, Meaning, Node, NodeId, Plan, ROOT, Record};
+    pub use crate::avro::tape::{CellId, Decoded};
+    pub use crate::json::body_to_json;
+}

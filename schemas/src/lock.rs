@@ -32,7 +32,7 @@ pub enum LockError {
     #[error(
         "the shape of {contract} is locked, and its file differs at `{path}`: the locked shape {message}. Undo that, and put the new shape in a new version"
     )]
-    ShapeChanged { contract: String, path: String, message: String },
+    ShapeChanged { contract: String, record: String, path: String, message: String },
     #[error("{0} is not in {LOCK_FILE}; run `dropgate schemas lock`")]
     Unlocked(String),
 }
@@ -168,6 +168,7 @@ impl Lock {
             None => Ok(Some(locked)),
             Some(found) => Err(LockError::ShapeChanged {
                 contract: contract.to_string(),
+                record: found.record,
                 path: found.path,
                 message: found.message,
             }),

@@ -20,52 +20,58 @@ pub(crate) struct Stamp {
     field_bits: u64,
 }
 
+/// Why a schema has no usable stamp, with the record and the field at fault.
+pub(crate) struct Misfit<'p> {
+    pub record: &'p str,
+    pub field: Option<&'p str>,
+    pub message: String,
+}
+
 impl Stamp {
-    /// Fails with the name to look for in the file, and what is wrong there.
-    pub fn compile(plan: &Plan, root: &Record) -> Result<Self, (String, String)> {
-        let position = root.position(STAMP).ok_or_else(|| {
-            ("fields".into(), "a contract needs a top-level record field `stamp`, or `\"stamped\": false`".into())
+    pub fn compile<'p>(plan: &'p Plan, root: &'p Record) -> Result<Self, Misfit<'p>> {
+        let misfit =
+            |record: &'p Record, field, message: &str| Misfit { record: &record.name, field, message: message.into() };
+        let position = (root.position(STAMP)).ok_or_else(|| {
+            misfit(root, None, "a contract needs a top-level record field `stamp`, or `\"stamped\": false`")
         })?;
         let node = root.fields[position].node;
-        let record =
-            plan.record(node).ok_or_else(|| (STAMP.into(), "`stamp` must be a record, and not optional".into()))?;
+        let record = plan.record(node).ok_or_else(|| {
+            misfit(root, Some(STAMP), "`stamp` must be a record, and not optional; give it the stamp's type alone")
+        })?;
         let shared = record
             .attributes
             .get("shared_with_body")
             .map_or(Ok(Vec::new()), |names| serde_json::from_value(names.clone()));
-        let shared =
-            shared.map_err(|_| ("shared_with_body".into(), "`shared_with_body` must be a list of names".into()))?;
+        let shared = shared.map_err(|_| misfit(record, None, "`shared_with_body` must be a list of names"))?;
         let stamp =
             Self { position, node, shared, field_bits: record.fields.iter().fold(0, |bits, field| bits | field.bit) };
-        match stamp.collision(plan, record, ROOT, &mut HashSet::new()) {
+        let collision = stamp.body_keys(plan).into_iter().find(|(_, name)| record.position(name).is_some());
+        match collision {
             None => Ok(stamp),
-            Some(name) => Err((
-                name.into(),
-                format!(
+            Some((owner, name)) => Err(misfit(
+                owner,
+                Some(name),
+                &format!(
                     "the body's field `{name}` is also a field of the stamp; rename it, or list it in the stamp's `shared_with_body`"
                 ),
             )),
         }
     }
 
-    fn collision<'p>(
-        &self,
-        plan: &'p Plan,
-        stamp: &Record,
-        node: NodeId,
-        seen: &mut HashSet<NodeId>,
-    ) -> Option<&'p str> {
-        let is_top = seen.is_empty();
-        let record = plan.record(node).filter(|_| seen.insert(node))?;
-        record.fields.iter().filter(|field| !(is_top && field.name == STAMP)).find_map(|field| {
-            if stamp.position(&field.name).is_some() && !self.is_shared(field.name.as_bytes()) {
-                return Some(field.name.as_str());
+    /// The field names that count as keys of the body and are not shared with the stamp, each with its record.
+    pub fn body_keys<'p>(&self, plan: &'p Plan) -> Vec<(&'p Record, &'p str)> {
+        let (mut keys, mut pending, mut seen) = (Vec::new(), vec![ROOT], HashSet::new());
+        while let Some(id) = pending.pop() {
+            let Some(record) = plan.record(id).filter(|_| seen.insert(id)) else { continue };
+            for field in record.fields.iter().filter(|field| id != ROOT || field.name != STAMP) {
+                keys.extend((!self.is_shared(field.name.as_bytes())).then_some((record, field.name.as_str())));
+                pending.extend(plan.branches(&field.node));
             }
-            plan.branches(&field.node).iter().find_map(|branch| self.collision(plan, stamp, *branch, seen))
-        })
+        }
+        keys
     }
 
-    fn is_shared(&self, key: &[u8]) -> bool {
+    pub fn is_shared(&self, key: &[u8]) -> bool {
         self.shared.iter().any(|name| name.as_bytes() == key)
     }
 

@@ -66,6 +66,15 @@ impl fmt::Display for Violation {
     }
 }
 
+/// Why a drop was refused before it left. The text lists the violations, and suits a person or a model alike.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{contract} was refused:{}", violations.iter().map(|found| format!("\n- {found}")).collect::<String>())]
+pub struct Refused {
+    /// Such as `step_drop.v1`.
+    pub contract: String,
+    pub violations: Vec<Violation>,
+}
+
 /// The judge's answer. A record passes when it has no violations, whatever its warnings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]

@@ -1,11 +1,12 @@
 use anyhow::Result;
 use dropgate_bus::{Scope, now_millis};
+use dropgate_producer::Draft;
 use dropgate_schemas::{Contracts, Judge, Verdict, Violation};
 use serde::Serialize;
 
 use crate::Finding;
 use crate::cli::{Common, Input};
-use crate::input::{self, Item};
+use crate::input;
 use crate::output::{Output, count, note, with_violations};
 
 #[derive(Serialize)]
@@ -26,11 +27,11 @@ pub fn run(common: &Common, input: &Input, out: &mut Output) -> Result<Finding> 
     let (mut judge, mut records, mut refused) = (Judge::new(config.limits), 0, 0);
     input::for_each(&input.files, &contract, &config.limits, &mut |source, item| {
         let verdict = match item {
-            Item::Json(json) => judge
+            Draft::Json(json) | Draft::Typed(json) => judge
                 .encode(&contract, &json)
                 .map_or_else(Verdict::refused, |datum| judge.judge(&contract, &datum, now_millis())),
-            Item::Datum(datum) => judge.judge(&contract, datum, now_millis()),
-            Item::Refused(violation) => Verdict::refused(vec![violation]),
+            Draft::Datum(datum) => judge.judge(&contract, datum, now_millis()),
+            Draft::Unreadable(violation) => Verdict::refused(vec![violation]),
         };
         (records, refused) = (records + 1, refused + u64::from(!verdict.passed()));
         let checked = Checked {

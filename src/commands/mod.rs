@@ -1,5 +1,7 @@
 mod check;
+mod compat;
 mod demo;
+mod generate;
 mod init;
 mod read;
 mod schemas;
@@ -23,6 +25,8 @@ pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
         Command::Send(arguments) => send::run(&common, &arguments, out),
         Command::Tail(arguments) => read::tail(&common, &arguments, out),
         Command::Schemas(SchemasCommand::Lint) => schemas::lint(&common, out),
+        Command::Schemas(SchemasCommand::Compat(arguments)) => compat::run(&common, &arguments, out),
+        Command::Schemas(SchemasCommand::Gen(arguments)) => generate::run(&common, &arguments, out),
         Command::Schemas(SchemasCommand::Lock { check }) => schemas::lock(&common, check, out),
         Command::Schemas(SchemasCommand::Register) => schemas::register(&common, out),
         Command::Dlq(DlqCommand::Ls(reading)) => read::dead_letters(&common, &reading, out),

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use dropgate_bus::{Registry, Scope};
-use dropgate_schemas::{Contracts, LOCK_FILE, LoadError, Lock};
+use dropgate_schemas::{Contracts, LOCK_FILE, Lock};
 use serde_json::json;
 
 use crate::Finding;
@@ -12,21 +12,10 @@ use crate::output::{Output, note};
 /// `None` after printing each fault of the folder's files, changes to locked shapes included.
 fn load_or_report(folder: &Path, out: &mut Output) -> Result<Option<(Contracts, Lock)>> {
     let lock = Lock::read(folder)?;
-    let faults = match Contracts::load(folder) {
-        Err(errors) if errors.0[0].file == folder => return Err(errors.into()),
-        Err(errors) => errors.0,
-        Ok(contracts) => {
-            let changed = contracts.iter().filter_map(|contract| {
-                let message = lock.entry_if_any(contract).err()?.to_string();
-                Some(LoadError { file: folder.join(format!("{contract}.avsc")), line: None, message })
-            });
-            let changed: Vec<_> = changed.collect();
-            if changed.is_empty() {
-                return Ok(Some((contracts, lock)));
-            }
-            changed
-        }
-    };
+    let faults = dropgate_schemas::lint(folder, &lock)?;
+    if faults.is_empty() {
+        return Ok(Some((Contracts::load(folder)?, lock)));
+    }
     for fault in faults {
         out.result(&json!({"file": fault.file.to_string_lossy(), "line": fault.line, "error": fault.message}), || {
             [fault.to_string()]

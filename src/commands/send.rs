@@ -3,12 +3,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use dropgate_bus::Scope;
-use dropgate_producer::{Checks, Door, Outcome, Receipt, RefusedBy, Run};
+use dropgate_producer::{AnyDoor, Checks, Client, Outcome, Receipt, RefusedBy, Report, Run, Sending};
 use serde::Serialize;
 
 use crate::Finding;
 use crate::cli::{Common, SendArgs};
-use crate::input::{self, Item};
+use crate::input;
 use crate::output::{Output, count, note, with_violations};
 
 /// How many drops may be on their way while the first still waits for its verdict.
@@ -25,7 +25,7 @@ struct Reported<'a> {
     source: &'a str,
     ok: bool,
     #[serde(flatten)]
-    outcome: &'a Outcome,
+    report: &'a Report,
 }
 
 #[derive(Default)]
@@ -38,30 +38,25 @@ struct Totals {
 pub fn run(common: &Common, arguments: &SendArgs, out: &mut Output) -> Result<Finding> {
     let project = common.project(Scope::DevOrConfigured)?;
     let contract = project.contracts.find(&arguments.input.contract)?;
-    let mut door = Door::open(project.clone(), project.route(arguments.route.as_deref(), Some(contract))?)?;
-    let admitted = door.admit(contract)?;
+    let door = AnyDoor::open(&Client::new(project.clone()).on_route(arguments.route.as_deref()), contract)?;
     let mut run = Run::new(&arguments.agent);
     run.run_id = arguments.run_id.clone().unwrap_or(run.run_id);
-    let (key, checks) = (
-        arguments.key.as_deref().map(str::as_bytes),
-        if arguments.unchecked { Checks::AtGate } else { Checks::AtDoor },
-    );
+    let checks = if arguments.unchecked { Checks::AtGate } else { Checks::AtDoor };
+    let sending = Sending { key: arguments.key.as_deref().map(str::as_bytes), idempotency_key: None, checks };
 
     let (sent, waiting) = mpsc::sync_channel(IN_FLIGHT);
     let (published, totals) = std::thread::scope(|scope| {
         let reporter = scope.spawn(|| report(waiting, arguments.timeout, out));
         let published =
             input::for_each(&arguments.input.files, contract, &project.config.limits, &mut |source, item| {
-                let receipt = match item {
-                    Item::Json(json) => door.publish(&admitted, &run, json, key, checks),
-                    Item::Datum(datum) => door.publish_datum(&admitted, datum, key, checks),
-                    Item::Refused(violation) => Receipt::refused(vec![violation]),
-                };
+                let receipt = door.depart(&run, item, sending).finish().receipt();
                 sent.send(Sent { source, receipt, at: Instant::now() }).map_err(|_| anyhow!("the output is closed"))
             });
         drop(sent);
         (published, reporter.join())
     });
+    // Each drop's outcome has been printed. This only lets the reports of refusals leave.
+    door.flush(Duration::ZERO).unwrap_or_default();
     let Totals { accepted, refused, undecided } = totals.map_err(|_| anyhow!("the output failed"))??;
     if accepted + refused + undecided > 1 {
         note(&format!("{accepted} accepted, {refused} refused"));
@@ -97,9 +92,10 @@ fn report(waiting: Receiver<Sent>, timeout: Duration, out: &mut Output) -> Resul
             Outcome::Refused { .. } => totals.refused += 1,
             _ => totals.undecided += 1,
         }
-        let reported = Reported { source: &source, ok: matches!(outcome, Outcome::Accepted { .. }), outcome: &outcome };
+        let report = &Report::new(outcome, receipt.drop_id());
+        let reported = Reported { source: &source, ok: matches!(report.outcome, Outcome::Accepted { .. }), report };
         out.result(&reported, || {
-            let (word, violations) = describe(&outcome);
+            let (word, violations) = describe(&report.outcome);
             with_violations(format!("{source}: {word}"), violations)
         })?;
     }
@@ -115,8 +111,9 @@ fn describe(outcome: &Outcome) -> (String, &[dropgate_schemas::Violation]) {
         Outcome::Refused { origin, violations, .. } => {
             (format!("refused by the gate, dead letter {}", origin.as_deref().unwrap_or_default()), violations)
         }
-        Outcome::Pending { origin } => (format!("pending as {origin}"), &[]),
+        Outcome::Pending { origin, .. } => (format!("pending as {origin}"), &[]),
         Outcome::Unavailable { cause } => (format!("not staged: {cause}"), &[]),
-        Outcome::Unknown { cause } => (format!("unknown: {cause}"), &[]),
+        Outcome::Unknown { cause, .. } => (format!("unknown: {cause}"), &[]),
+        Outcome::Cancelled { .. } => ("cancelled".into(), &[]),
     }
 }

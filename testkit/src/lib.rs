@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use books::check_books;
 pub use kafka::{Kafka, Writer};
-pub use process::{Ran, Service, http};
+pub use process::{Ran, Service, http, http_with};
 pub use record::Record;
 pub use server::{Server, free_port};
 pub use site::Site;

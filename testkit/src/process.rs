@@ -52,16 +52,17 @@ pub struct Service {
 
 /// The status and body of a request on loopback; `None` if nothing answers.
 pub fn http(method: &str, url: &str, body: &str) -> Option<(u16, String)> {
+    http_with(method, url, &[("content-type", "application/json")], body)
+}
+
+pub fn http_with(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Option<(u16, String)> {
     let settings = ureq::Agent::config_builder()
         .http_status_as_error(false)
         .proxy(None)
         .timeout_global(Some(Duration::from_secs(20)));
-    let request = ureq::http::Request::builder()
-        .method(method)
-        .uri(url)
-        .header("content-type", "application/json")
-        .body(body)
-        .unwrap();
+    let request = ureq::http::Request::builder().method(method).uri(url);
+    let request =
+        headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).body(body).unwrap();
     let mut response = ureq::Agent::from(settings.build()).run(request).ok()?;
     Some((response.status().as_u16(), response.body_mut().read_to_string().ok()?))
 }

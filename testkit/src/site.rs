@@ -49,11 +49,15 @@ impl Site {
         let own: String = ["staging", "sink", "dead", "verdicts", "ledger", "group"]
             .map(|key| format!("{key} = '{name}-own.{key}'\n"))
             .concat();
-        let routes = format!("[[route]]\nname = 'dropgate'\n{own}[[route]]\nname = '{name}'\n{more}\n");
-        self.write(
-            "dropgate.toml",
-            format!("http.listen = '127.0.0.1:0'\nkafka.'bootstrap.servers' = '{brokers}'\n{routes}"),
-        );
+        let mut config = format!("[[route]]\nname = 'dropgate'\n{own}[[route]]\nname = '{name}'\n{more}\n");
+
+        for (table, setting) in
+            [("[http]", "listen = '127.0.0.1:0'".into()), ("[kafka]", format!("'bootstrap.servers' = '{brokers}'"))]
+        {
+            let (before, after) = config.split_once(table).unwrap_or((&config, "\n"));
+            config = format!("{before}{table}\n{setting}{after}");
+        }
+        self.write("dropgate.toml", config);
     }
 
     pub fn path(&self, file: impl AsRef<Path>) -> PathBuf {

@@ -1,4 +1,4 @@
-//! The `dropgate` binary, driven as its users drive it, on real Apache Kafka. `scripts/test` starts the broker.
+//! The binary and the Rust libraries, driven as their users drive them, on real Apache Kafka. `scripts/test` starts the broker.
 
 mod books;
 mod check;
@@ -6,11 +6,16 @@ mod conformance;
 mod destinations;
 mod embedded;
 mod faults;
+mod golden;
+mod http_door;
 mod mock_registry;
 mod records;
 mod registries;
 mod registry_outages;
+mod schema_commands;
 mod send_and_read;
 mod starting_point;
 mod support;
 mod topics;
+mod typed_door;
+mod typed_reader;

@@ -1,6 +1,8 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
+use dropgate_devkit::reference::{Classify, ResearchRequest, StepDrop, StepDropPayload};
+use dropgate_producer::{Client, Overrides};
 use dropgate_schemas::{Contracts, Json, Judge};
 use dropgate_testkit::{Kafka, Record, Site, check_books};
 use serde_json::{Value, json};
@@ -19,6 +21,29 @@ pub fn dropgate(folder: impl AsRef<std::path::Path>, arguments: &[&str]) -> Comm
     let mut command = Command::new(BINARY);
     command.args(arguments).current_dir(folder);
     command
+}
+
+pub fn client(site: &Site) -> Client {
+    Client::connect_with(&Overrides { file: Some(site.path("dropgate.toml")), ..Overrides::default() }).unwrap()
+}
+
+/// Changes one of the site's contract files.
+pub fn edit(site: &Site, file: &str, from: &str, to: &str) {
+    let (file, text) =
+        (format!("contracts/{file}"), std::fs::read_to_string(site.path("contracts").join(file)).unwrap());
+    assert!(text.contains(from));
+    site.write(&file, text.replace(from, to));
+}
+
+pub fn classified(label: &str, confidence: f64) -> StepDrop {
+    StepDrop {
+        document_id: "doc-1".into(),
+        payload: StepDropPayload::Classify(Classify::new(label.into(), confidence)),
+    }
+}
+
+pub fn request(question: &str) -> ResearchRequest {
+    ResearchRequest { question: question.into(), allowed_sources: Vec::new(), as_of: Default::default() }
 }
 
 pub fn stamp() -> Value {

@@ -27,6 +27,7 @@ pub struct Config {
     /// librdkafka properties. They hold secrets, which is why this type has no `Debug`.
     pub kafka: BTreeMap<String, String>,
     pub listen: SocketAddr,
+    pub http_door: HttpDoor,
     /// `None` means the built-in registry.
     pub registry_url: Option<String>,
     pub limits: Limits,
@@ -34,6 +35,14 @@ pub struct Config {
     pub routes: Vec<Route>,
     /// Whether the broker is the embedded one, which has no transactions and no admin requests.
     pub embedded: bool,
+}
+
+/// The settings of `/v1/drops`.
+#[derive(Clone)]
+pub struct HttpDoor {
+    /// What a producer must show. Without one, the door opens only on loopback.
+    pub producer_token: Option<String>,
+    pub max_body_bytes: usize,
 }
 
 /// What the command line says about the config.
@@ -101,11 +110,13 @@ impl Config {
             kafka.skip();
             registry.skip();
         }
+        let mut http = top.section("http");
         let config = Self {
             folder: folder.into(),
             contracts,
             kafka: kafka_properties(kafka),
-            listen: listen_address(top.section("http")),
+            listen: listen_address(&mut http),
+            http_door: http_door(http, scope),
             registry_url: registry_url(registry),
             limits: limits(top.section("limits")),
             routes: route::parse_all(&mut top),
@@ -141,10 +152,26 @@ fn kafka_properties(mut section: Section<'_>) -> BTreeMap<String, String> {
     properties
 }
 
-fn listen_address(mut section: Section<'_>) -> SocketAddr {
+fn listen_address(section: &mut Section<'_>) -> SocketAddr {
     let resolve = |text: &str| text.to_socket_addrs().ok()?.next();
     let listen = section.take_parsed("listen", "must be an address and a port, such as \"127.0.0.1:9470\"", resolve);
     listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 9470)))
+}
+
+fn http_door(mut section: Section<'_>, scope: Scope) -> HttpDoor {
+    if scope != Scope::Configured {
+        section.ignore("producer_token");
+    }
+    let is_token = |text: &str| text.len() >= 16 && text.bytes().all(|byte| byte.is_ascii_graphic());
+    let producer_token =
+        section.take_parsed("producer_token", "must be 16 or more ASCII characters, without spaces", |text| {
+            is_token(text).then(|| text.into())
+        });
+    let max_body_bytes = section.take("max_body_bytes").unwrap_or(16 << 20);
+    if max_body_bytes == 0 {
+        section.problem("max_body_bytes", "must be 1 or more");
+    }
+    HttpDoor { producer_token, max_body_bytes }
 }
 
 fn registry_url(mut section: Section<'_>) -> Option<String> {

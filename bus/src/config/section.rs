@@ -31,6 +31,11 @@ impl<'p> Section<'p> {
         self.table.clear();
     }
 
+    /// Passes over a key that is known, so that the variables in it need not be set.
+    pub fn ignore(&mut self, key: &str) {
+        self.table.remove(key);
+    }
+
     pub fn take<T: DeserializeOwned>(&mut self, key: &'static str) -> Option<T> {
         self.known.push(key);
         let value = match self.table.remove(key)? {

@@ -44,6 +44,11 @@ pub(super) fn layout_of(metadata: &Metadata, name: &str) -> Result<Option<TopicL
     Ok(Some(TopicLayout { led: partitions.iter().map(|partition| partition.leader() >= 0).collect(), replicas }))
 }
 
+pub(super) fn existing_layout(metadata: &Metadata, name: &str) -> Result<TopicLayout, BusError> {
+    layout_of(metadata, name)?
+        .ok_or_else(|| BusError(format!("the topic {name} does not exist; `dropgate gate` creates it")))
+}
+
 /// The settings of a topic that decide what it takes and keeps.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TopicSettings {

@@ -206,9 +206,7 @@ impl Fetcher {
                     self.client.consumer.context().events().last_error.take().unwrap_or(error.to_string())
                 ))
             })?;
-        let layout = super::admin::layout_of(&metadata, &self.topic)?;
-        let missing = || BusError(format!("the topic {} does not exist; `dropgate gate` creates it", self.topic));
-        Ok(layout.ok_or_else(missing)?.partitions())
+        Ok(super::admin::existing_layout(&metadata, &self.topic)?.partitions())
     }
 
     /// The next thing fetched, waiting at most `wait` for it.

@@ -1,10 +1,12 @@
-//! A gate's seat in a route's consumer group.
+//! A seat in a consumer group: a gate's on staging, or a reader's on the sink.
 
 use std::ffi::CString;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{CommitMode, Consumer, ConsumerGroupMetadata};
-use rdkafka::{Offset, bindings as c};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::{ClientConfig, Offset, bindings as c};
 
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
@@ -18,6 +20,12 @@ pub enum GroupEvent {
     Offered(Vec<i32>),
 }
 
+/// A group's offset in a partition, and the note that was committed with it.
+pub struct Bookmark {
+    pub offset: i64,
+    pub note: String,
+}
+
 pub struct Member {
     pub(super) fetcher: Fetcher,
     /// Taken with the assignment, and never refreshed: a commit under a later generation would pass for partitions
@@ -29,13 +37,25 @@ pub struct Member {
 impl Member {
     /// Joins as a static member, so that a restart under the same `id` resumes without a rebalance.
     pub fn join(config: &Config, route: &Route, id: &str) -> Result<Self, BusError> {
-        let fetcher =
-            Fetcher::new(settings::consumer(config, &route.group, &[]).set("group.instance.id", id), &route.staging)?;
+        Self::open(config, settings::consumer(config, &route.group, &[]).set("group.instance.id", id), &route.staging)
+    }
+
+    /// Joins as a reader. What it [marks](Self::mark) is committed in the background, and before a partition moves.
+    pub fn join_as_reader(config: &Config, topic: &str, group: &str) -> Result<Self, BusError> {
+        // An agent may work on one drop for a long time.
+        let defaults = &[("max.poll.interval.ms", "3600000"), ("auto.commit.interval.ms", "100")];
+        let member =
+            Self::open(config, settings::consumer(config, group, defaults).set("enable.auto.commit", "true"), topic)?;
+        member.fetcher.partition_count().map(|_| member)
+    }
+
+    fn open(config: &Config, settings: &ClientConfig, topic: &str) -> Result<Self, BusError> {
+        let fetcher = Fetcher::new(settings, topic)?;
         let member = Self { fetcher, generation: None, subscribed: !config.embedded };
         if member.subscribed {
             member.subscribe()?;
         } else {
-            // The embedded broker has one gate, and would keep it waiting for seconds for others to join.
+            // The embedded broker would keep a member waiting for seconds for others to join.
             let all = (0..member.fetcher.partition_count()? as i32).collect();
             member.fetcher.client.consumer.context().events().offered = Some(all);
         }
@@ -70,6 +90,10 @@ impl Member {
 
     /// The group's offsets. This waits for a transaction that a former owner has left open.
     pub fn committed(&self, partitions: &[i32]) -> Result<Vec<Option<i64>>, BusError> {
+        Ok(self.bookmarks(partitions)?.into_iter().map(|found| found.map(|bookmark| bookmark.offset)).collect())
+    }
+
+    pub fn bookmarks(&self, partitions: &[i32]) -> Result<Vec<Option<Bookmark>>, BusError> {
         const ACTION: &str = "read the group's offsets";
         const HINT: &str = "if this lasts, look for a transaction that hangs on __consumer_offsets";
         if partitions.is_empty() {
@@ -81,7 +105,8 @@ impl Member {
         let offset_of = |partition: &i32| {
             let element = found.find_partition(&self.fetcher.topic, *partition).ok_or("no answer").doing(ACTION)?;
             element.error().doing(ACTION)?;
-            Ok(if let Offset::Offset(offset) = element.offset() { Some(offset) } else { None })
+            let Offset::Offset(offset) = element.offset() else { return Ok(None) };
+            Ok(Some(Bookmark { offset, note: element.metadata().into() }))
         };
         partitions.iter().map(offset_of).collect()
     }
@@ -128,6 +153,29 @@ impl Member {
         let list = consumer.seek_partitions(list, REQUEST_TIMEOUT).doing("rewind a partition")?;
         list.elements().iter().try_for_each(|element| element.error()).doing("rewind a partition")?;
         consumer.resume(&list).doing("resume a partition")
+    }
+
+    /// Notes that a reader has finished all before the bookmark.
+    pub fn mark(&self, partition: i32, bookmark: &Bookmark) -> Result<(), BusError> {
+        let list = self.fetcher.list([(partition, bookmark.offset)])?;
+        list.elements().iter_mut().for_each(|element| element.set_metadata(&bookmark.note));
+        self.fetcher.client.consumer.store_offsets(&list).doing("note an offset")
+    }
+
+    /// Commits a reader's marks, and closes the client. Fails unless the broker confirms them within `patience`.
+    pub fn commit_and_close(self, patience: Duration) -> Result<(), BusError> {
+        let (confirm, confirmed) = mpsc::channel();
+        std::thread::spawn(move || {
+            let committed = match self.fetcher.client.consumer.commit_consumer_state(CommitMode::Sync) {
+                Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::NoOffset) => Ok(()),
+                committed => committed.doing("commit what was finished"),
+            };
+            // Closing leaves the group, which spares the next reader a wait.
+            self.close(Duration::from_secs(1));
+            confirm.send(committed)
+        });
+
+        confirmed.recv_timeout(patience).map_err(|_| "the broker does not answer").doing("commit what was finished")?
     }
 
     pub(super) fn commit_plainly(&self, offsets: &[(i32, i64)]) -> Result<(), BusError> {

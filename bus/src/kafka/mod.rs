@@ -18,11 +18,11 @@ pub use admin::{Admin, NewTopic, TopicLayout, TopicSettings};
 pub use embedded::EmbeddedBroker;
 pub use fetcher::Fetched;
 pub use headers::Headers;
-pub use member::{GroupEvent, Member};
+pub use member::{Bookmark, GroupEvent, Member};
 pub use outbox::{Outbox, Outgoing, SendError, Topic};
 pub use record::Record;
 pub use scan::{Scan, ScanRange};
-pub use sender::{Delivery, Sender};
+pub use sender::{Delivery, Parcel, Sender};
 pub(crate) use settings::check_property;
 
 /// Closing a client can block for long when its broker is gone, so it happens on a thread of its own.
@@ -31,4 +31,27 @@ fn close_within<T: Send + 'static>(client: T, patience: std::time::Duration) {
     let (closed, wait) = std::sync::mpsc::channel::<()>();
     std::thread::spawn(move || drop((client, closed)));
     wait.recv_timeout(patience).unwrap_or_default();
+}
+
+/// A client that closes in the background, so that dropping it never blocks an event loop.
+pub struct Detached<T: Send + 'static>(Option<T>);
+
+impl<T: Send> Detached<T> {
+    pub fn new(client: T) -> Self {
+        Self(Some(client))
+    }
+}
+
+impl<T: Send> std::ops::Deref for Detached<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("it is taken only when dropped")
+    }
+}
+
+impl<T: Send> Drop for Detached<T> {
+    fn drop(&mut self) {
+        close_within(self.0.take(), std::time::Duration::ZERO);
+    }
 }

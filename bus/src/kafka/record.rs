@@ -121,6 +121,12 @@ impl Record {
         str::from_utf8(self.header(header::ORIGIN)?).ok()?.parse().ok()
     }
 
+    /// The warn-mode rules that a sink record broke.
+    pub fn warnings(&self) -> Vec<String> {
+        let rules = self.header(header::WARNINGS).map(String::from_utf8_lossy);
+        rules.iter().flat_map(|rules| rules.split(',')).map(Into::into).collect()
+    }
+
     /// Whether there are too many headers to read, so that no copy of the record is whole.
     pub fn has_too_many_headers(&self) -> bool {
         self.too_many_headers

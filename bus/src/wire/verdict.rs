@@ -20,7 +20,10 @@ impl VerdictRecord {
 }
 
 /// Where a token's verdict goes. Only the part before its first `:` counts, so a producer reads one partition.
+///
+/// `@7` names partition 7, which stays right when the topic gains partitions. Anything else is hashed.
 pub fn verdict_partition(token: &[u8], partitions: usize) -> i32 {
     let producer = token.split(|byte| *byte == b':').next().unwrap_or_default();
-    (crc32fast::hash(producer) as usize % partitions.max(1)) as i32
+    let named = producer.strip_prefix(b"@").and_then(|number| str::from_utf8(number).ok()?.parse().ok());
+    (named.unwrap_or_else(|| crc32fast::hash(producer)) as usize % partitions.max(1)) as i32
 }

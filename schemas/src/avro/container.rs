@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use apache_avro::Codec;
 
+use super::plan::ROOT;
 use super::tape::Tape;
 use super::wire::{Cursor, Malformed};
 use super::{Schema, SchemaError};
@@ -76,7 +77,7 @@ impl<'a> Container<'a> {
             let (count, block) = self.block(&mut input, limits)?;
             let mut rest = &block[..];
             for index in 0..count {
-                match self.schema.plan.walk(rest, limits, &mut tape) {
+                match self.schema.plan.walk(ROOT, rest, limits, &mut tape) {
                     Ok(length) => {
                         let (datum, later) = rest.split_at(length);
                         rest = later;

@@ -30,7 +30,7 @@ pub(crate) fn nanos_of<Tz: chrono::TimeZone>(time: &DateTime<Tz>) -> i128 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Unit {
+pub enum Unit {
     Millis,
     Micros,
     Nanos,
@@ -47,7 +47,7 @@ impl Unit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Temporal {
+pub enum Temporal {
     Date,
     Time(Unit),
     Timestamp { unit: Unit, local: bool },
@@ -106,7 +106,7 @@ impl Temporal {
 }
 
 #[derive(Debug)]
-pub(crate) struct Decimal {
+pub struct Decimal {
     pub precision: usize,
     pub scale: usize,
     /// The smallest and the largest unscaled value, in their shortest two's complement form. They cost time by the

@@ -3,6 +3,7 @@
 mod container;
 pub(crate) mod imports;
 pub(crate) mod logical;
+pub(crate) mod placeholder;
 pub(crate) mod plan;
 mod schema;
 pub(crate) mod shape;

@@ -3,21 +3,27 @@
 use std::collections::{BTreeMap, HashMap};
 
 use apache_avro::Schema as Avro;
-use apache_avro::schema::{FixedSchema, InnerDecimalSchema, Name, RecordSchema, UuidSchema};
+use apache_avro::schema::{Alias, FixedSchema, InnerDecimalSchema, Name, RecordSchema, UuidSchema};
 use serde_json::Value;
 
 use super::logical::{Decimal, Temporal, Unit};
 use super::tape::key_bit;
 use crate::violation::Step;
 
-pub(crate) type NodeId = u32;
+pub type NodeId = u32;
 
 /// The root of every plan.
-pub(crate) const ROOT: NodeId = 0;
+pub const ROOT: NodeId = 0;
+
+/// The field whose enum tells the records of a union apart.
+pub(crate) const TAG: &str = "kind";
+
+/// Where a field's default stands while apache-avro parses the schema. Its own check does not say which field is wrong.
+pub(super) const HIDDEN_DEFAULT: &str = "dropgate.default";
 
 #[derive(Debug)]
 #[repr(u8)]
-pub(crate) enum Node {
+pub enum Node {
     Null,
     Boolean,
     Int,
@@ -38,20 +44,21 @@ pub(crate) enum Node {
 }
 
 #[derive(Debug)]
-pub(crate) struct Binary {
+pub struct Binary {
     pub fixed: Option<Fixed>,
     pub meaning: Meaning,
 }
 
 #[derive(Debug)]
-pub(crate) struct Fixed {
+pub struct Fixed {
     pub name: String,
+    pub aliases: Vec<String>,
     pub size: usize,
 }
 
 /// The logical type of a [`Binary`].
 #[derive(Debug)]
-pub(crate) enum Meaning {
+pub enum Meaning {
     Raw,
     Uuid,
     Decimal(Decimal),
@@ -60,14 +67,20 @@ pub(crate) enum Meaning {
 }
 
 #[derive(Debug)]
-pub(crate) struct Enum {
+pub struct Enum {
     pub name: String,
+    pub aliases: Vec<String>,
+    pub doc: Option<String>,
     pub symbols: Vec<String>,
+    /// What a reader takes for a symbol that it does not have.
+    pub default: Option<String>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Record {
+pub struct Record {
     pub name: String,
+    pub aliases: Vec<String>,
+    pub doc: Option<String>,
     pub fields: Vec<Field>,
     pub attributes: BTreeMap<String, Value>,
     /// Whether the walk notes each instance for the rules.
@@ -75,17 +88,19 @@ pub(crate) struct Record {
 }
 
 #[derive(Debug)]
-pub(crate) struct Field {
+pub struct Field {
     pub name: String,
+    pub aliases: Vec<String>,
+    pub doc: Option<String>,
     pub node: NodeId,
     pub default: Option<Value>,
     pub sensitive: bool,
     /// The name's [`key_bit`].
-    pub bit: u64,
+    pub(crate) bit: u64,
 }
 
 impl Field {
-    pub fn step(&self) -> Step<'_> {
+    pub(crate) fn step(&self) -> Step<'_> {
         Step::Field { name: &self.name, sensitive: self.sensitive }
     }
 }
@@ -101,6 +116,16 @@ impl Record {
 }
 
 impl Node {
+    /// The types directly inside this one, each with its field's name if it has one.
+    pub(crate) fn children(&self) -> Vec<(Option<&str>, NodeId)> {
+        match self {
+            Self::Array(inner) | Self::Map(inner) => vec![(None, *inner)],
+            Self::Union(branches) => branches.iter().map(|branch| (None, *branch)).collect(),
+            Self::Record(record) => record.fields.iter().map(|field| (Some(field.name.as_str()), field.node)).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// The name that Avro's wrapped JSON form gives a union branch of this type.
     pub fn branch_name(&self) -> &str {
         match self {
@@ -124,13 +149,13 @@ impl Node {
 }
 
 #[derive(Debug)]
-pub(crate) struct Plan {
+pub struct Plan {
     pub nodes: Vec<Node>,
 }
 
 impl Plan {
     /// Fails with the name of a type that `schema` refers to but does not define.
-    pub fn compile(schema: &Avro) -> Result<Self, String> {
+    pub(crate) fn compile(schema: &Avro) -> Result<Self, String> {
         let mut compiler = Compiler::default();
         compiler.add(schema)?;
         Ok(Self { nodes: compiler.nodes })
@@ -158,6 +183,32 @@ impl Plan {
             Node::Union(branches) => branches,
             _ => std::slice::from_ref(id),
         }
+    }
+
+    /// Those of `branches` that are not null.
+    pub fn not_null<'p>(&'p self, branches: &'p [NodeId]) -> impl Iterator<Item = NodeId> + Clone {
+        branches.iter().copied().filter(|branch| !matches!(self.node(*branch), Node::Null))
+    }
+
+    /// The symbols of a record's tag; none for any other type.
+    pub(crate) fn tags(&self, id: NodeId) -> &[String] {
+        match self.record(id).and_then(|record| Some(self.node(record.fields[record.position(TAG)?].node))) {
+            Some(Node::Enum(tag)) => &tag.symbols,
+            _ => &[],
+        }
+    }
+
+    /// Whether `branch` has a tag that shares no symbol with another of `branches`.
+    pub(crate) fn has_own_tags(&self, branch: NodeId, branches: &[NodeId]) -> bool {
+        let own = self.tags(branch);
+        let shares = |other: &NodeId| *other != branch && self.tags(*other).iter().any(|tag| own.contains(tag));
+        !own.is_empty() && !branches.iter().any(shares)
+    }
+
+    /// Whether a union holds several records, and each has one symbol of its own for a tag.
+    pub(crate) fn is_tagged(&self, branches: &[NodeId]) -> bool {
+        let mut records = self.not_null(branches);
+        records.clone().count() > 1 && records.all(|id| self.tags(id).len() == 1 && self.has_own_tags(id, branches))
     }
 }
 
@@ -208,9 +259,13 @@ impl Compiler {
             Avro::LocalTimestampMillis => timestamp(Unit::Millis, true),
             Avro::LocalTimestampMicros => timestamp(Unit::Micros, true),
             Avro::LocalTimestampNanos => timestamp(Unit::Nanos, true),
-            Avro::Enum(symbols) => {
-                Node::Enum(Box::new(Enum { name: self.define(&symbols.name, id), symbols: symbols.symbols.clone() }))
-            }
+            Avro::Enum(symbols) => Node::Enum(Box::new(Enum {
+                name: self.define(&symbols.name, id),
+                aliases: short_names(&symbols.aliases),
+                doc: symbols.doc.clone(),
+                symbols: symbols.symbols.clone(),
+                default: symbols.default.clone(),
+            })),
             Avro::Array(array) => Node::Array(self.add(&array.items)?),
             Avro::Map(map) => Node::Map(self.add(&map.types)?),
             Avro::Union(union) => {
@@ -228,7 +283,11 @@ impl Compiler {
     }
 
     fn binary(&mut self, id: NodeId, fixed: Option<&FixedSchema>, meaning: Meaning) -> Node {
-        let fixed = fixed.map(|fixed| Fixed { name: self.define(&fixed.name, id), size: fixed.size });
+        let fixed = fixed.map(|fixed| Fixed {
+            name: self.define(&fixed.name, id),
+            aliases: short_names(&fixed.aliases),
+            size: fixed.size,
+        });
         Node::Binary(Box::new(Binary { fixed, meaning }))
     }
 
@@ -238,13 +297,31 @@ impl Compiler {
         for field in &record.fields {
             fields.push(Field {
                 name: field.name.clone(),
+                aliases: field.aliases.clone(),
+                doc: field.doc.clone(),
                 node: self.add(&field.schema)?,
-                default: field.default.clone(),
+                default: field.custom_attributes.get(HIDDEN_DEFAULT).cloned(),
                 sensitive: field.custom_attributes.get("sensitive") == Some(&Value::Bool(true)),
                 bit: key_bit(field.name.as_bytes()),
             });
         }
-        let attributes = record.attributes.clone();
-        Ok(Node::Record(Box::new(Record { name, fields, ruled: attributes.contains_key("rules"), attributes })))
+        let (aliases, doc, attributes) = (short_names(&record.aliases), record.doc.clone(), record.attributes.clone());
+        Ok(Node::Record(Box::new(Record {
+            name,
+            aliases,
+            doc,
+            fields,
+            ruled: attributes.contains_key("rules"),
+            attributes,
+        })))
     }
+}
+
+fn short_names(aliases: &Option<Vec<Alias>>) -> Vec<String> {
+    aliases.iter().flatten().map(|alias| alias.name().into()).collect()
+}
+
+/// A full name without its namespace.
+pub(crate) fn short_name(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
 }

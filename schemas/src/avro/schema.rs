@@ -2,14 +2,14 @@
 
 use std::panic::catch_unwind;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::plan::{Plan, ROOT};
+use super::plan::{HIDDEN_DEFAULT, Plan, ROOT, Record, short_name};
 use super::{imports, shape};
 
-/// The attributes that only Dropgate reads, on records and on fields.
-pub(crate) const CONTRACT_ATTRIBUTES: [&str; 7] =
-    ["imports", "rules", "shared_with_body", "reply", "stamped", "retired", "sensitive"];
+/// The attributes that only Dropgate reads: at the top of a file, and on records and fields.
+const FILE_ATTRIBUTES: [&str; 4] = ["imports", "reply", "stamped", "retired"];
+const TYPE_ATTRIBUTES: [&str; 3] = ["rules", "shared_with_body", "sensitive"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum SchemaError {
@@ -42,20 +42,32 @@ impl Schema {
 
     pub(crate) fn from_json(json: &Value, imports: &[Value]) -> Result<Self, SchemaError> {
         let json = imports::inline(json, imports)?;
+        let mut hidden = json.clone();
+        edit(&mut hidden, &mut |object, is_field| {
+            let default = is_field.then(|| object.shift_remove("default")).flatten();
+            object.shift_remove(HIDDEN_DEFAULT);
+            object.extend(default.map(|default| (HIDDEN_DEFAULT.into(), default)));
+        });
         // The parser panics on some odd attributes, and a registered schema is outside input.
-        let parsed = catch_unwind(|| apache_avro::Schema::parse(json.clone()))
+        let parsed = catch_unwind(|| apache_avro::Schema::parse(hidden))
             .map_err(|_| SchemaError::Avro("the parser gave up on it".into()))?
             .map_err(|error| match error.into_details() {
                 apache_avro::error::Details::ParsePrimitive(name) => SchemaError::Undefined(name),
                 details => SchemaError::Avro(details.to_string()),
             })?;
         let plan = Plan::compile(&parsed).map_err(SchemaError::Undefined)?;
-        Ok(Self { shape: shape::canonical(&plan), plan, json })
+        Ok(Self { shape: shape::canonical(&plan, ROOT), plan, json })
     }
 
     /// The full name of the root type.
     pub fn name(&self) -> &str {
         self.plan.node(ROOT).branch_name()
+    }
+
+    /// Whether the root of `written` has this root's name, or one of its aliases.
+    pub fn is_called_like(&self, written: &Self) -> bool {
+        let is_alias = |root: &Record| root.aliases.iter().any(|alias| alias == short_name(written.name()));
+        self.name() == written.name() || self.plan.record(ROOT).is_some_and(is_alias)
     }
 
     /// Equal for two schemas exactly when their names, order, types and logical types are.
@@ -65,19 +77,33 @@ impl Schema {
 
     /// The schema as registries get it: self-contained, and without what may change in place.
     pub fn plain_avro(&self) -> Value {
-        let mut json = self.json.clone();
-        strip(&mut json);
+        self.without(&[&FILE_ATTRIBUTES[..], &TYPE_ATTRIBUTES].concat())
+    }
+
+    /// The schema with its rules, as one file that imports nothing.
+    pub(crate) fn self_contained(&self) -> Value {
+        let mut json = self.without(&FILE_ATTRIBUTES);
+        if self.json["stamped"] == false {
+            json["stamped"] = false.into();
+        }
         json
+    }
+
+    fn without(&self, attributes: &[&str]) -> Value {
+        let mut json = self.json.clone();
+        edit(&mut json, &mut |object, _| object.retain(|key, _| !attributes.contains(&key.as_str())));
+        json
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
     }
 }
 
-fn strip(schema: &mut Value) {
-    let remove = |from: &mut Value| {
-        if let Some(object) = from.as_object_mut() {
-            object.retain(|key, _| !CONTRACT_ATTRIBUTES.contains(&key.as_str()));
-        }
-    };
-    remove(schema);
-    schema.get_mut("fields").and_then(Value::as_array_mut).into_iter().flatten().for_each(remove);
-    imports::children(schema).into_iter().for_each(strip);
+/// Gives `change` each type that is written as an object, and each field, saying which it is.
+fn edit(schema: &mut Value, change: &mut impl FnMut(&mut Map<String, Value>, bool)) {
+    schema.as_object_mut().into_iter().for_each(|object| change(object, false));
+    let fields = schema.get_mut("fields").and_then(Value::as_array_mut).into_iter().flatten();
+    fields.filter_map(Value::as_object_mut).for_each(|field| change(field, true));
+    imports::children(schema).into_iter().for_each(|child| edit(child, change));
 }

@@ -7,9 +7,9 @@ use std::collections::HashSet;
 use super::plan::{Meaning, Node, NodeId, Plan, ROOT};
 use crate::violation::{Step, pointer};
 
-pub(crate) fn canonical(plan: &Plan) -> String {
+pub(crate) fn canonical(plan: &Plan, id: NodeId) -> String {
     let mut shape = String::new();
-    write(plan, ROOT, &mut HashSet::new(), &mut shape);
+    write(plan, id, &mut HashSet::new(), &mut shape);
     shape
 }
 
@@ -19,7 +19,7 @@ fn write(plan: &Plan, id: NodeId, written: &mut HashSet<NodeId>, out: &mut Strin
         return out.push_str(node.branch_name());
     }
     out.push_str(&describe(node));
-    for (field, child) in children(node) {
+    for (field, child) in node.children() {
         out.push_str(&format!("({}:", field.unwrap_or_default()));
         write(plan, child, written, out);
         out.push(')');
@@ -47,27 +47,25 @@ pub(crate) fn describe(node: &Node) -> String {
     }
 }
 
-fn children(node: &Node) -> Vec<(Option<&str>, NodeId)> {
-    match node {
-        Node::Array(inner) | Node::Map(inner) => vec![(None, *inner)],
-        Node::Union(branches) => branches.iter().map(|branch| (None, *branch)).collect(),
-        Node::Record(record) => record.fields.iter().map(|field| (Some(field.name.as_str()), field.node)).collect(),
-        _ => Vec::new(),
-    }
-}
-
 /// The first place where a schema differs from a contract.
 pub(crate) struct Difference {
     pub path: String,
+    /// The written schema's innermost record on that path.
+    pub record: String,
     pub message: String,
     /// How many types agreed before it.
     pub agreed: usize,
 }
 
 pub(crate) fn first_difference(contract: &Plan, written: &Plan) -> Option<Difference> {
-    let mut comparison = Comparison { contract, written, agreed: HashSet::new(), path: Vec::new() };
+    let mut comparison = Comparison { contract, written, agreed: HashSet::new(), path: Vec::new(), record: "" };
     let message = comparison.compare(ROOT, ROOT).err()?;
-    Some(Difference { path: pointer(comparison.path), message, agreed: comparison.agreed.len() })
+    Some(Difference {
+        path: pointer(comparison.path),
+        record: comparison.record.into(),
+        message,
+        agreed: comparison.agreed.len(),
+    })
 }
 
 struct Comparison<'a> {
@@ -75,6 +73,7 @@ struct Comparison<'a> {
     written: &'a Plan,
     agreed: HashSet<(NodeId, NodeId)>,
     path: Vec<Step<'a>>,
+    record: &'a str,
 }
 
 impl Comparison<'_> {
@@ -86,9 +85,10 @@ impl Comparison<'_> {
         if !self.agreed.insert((wanted_id, found_id)) {
             return Ok(());
         }
-        let (wanted, found) = (children(wanted), children(found));
+        let (wanted, found) = (wanted.children(), found.children());
         for position in 0..wanted.len().max(found.len()) {
             let depth = self.path.len();
+            self.record = self.written.record(found_id).map_or(self.record, |record| &record.name);
             match (wanted.get(position), found.get(position)) {
                 (Some((name, wanted)), Some((found_name, found))) if name == found_name => {
                     self.path.extend(name.map(Step::Key));

@@ -4,14 +4,14 @@ use super::plan::{Node, NodeId, Plan};
 use crate::violation::{Step, pointer};
 
 /// An index into the tape. The root is cell 0.
-pub(crate) type CellId = u32;
+pub type CellId = u32;
 
 /// One decoded value. A union has no cell of its own: `node` is the branch that was taken.
 ///
 /// A record's fields lie side by side. Items of an array are linked by `next`, and so are the keys of a map, each
 /// with its value in the following cell.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Cell {
+pub struct Cell {
     pub node: NodeId,
     pub next: CellId,
     /// A number's bits, a symbol's index, or a [`span`]: of bytes in the datum, or of a first child and a count.
@@ -62,10 +62,10 @@ pub(crate) struct Tape {
 
 /// A datum that decoded.
 #[derive(Clone, Copy)]
-pub(crate) struct Decoded<'a> {
+pub struct Decoded<'a> {
     pub plan: &'a Plan,
-    pub cells: &'a [Cell],
-    pub datum: &'a [u8],
+    pub(crate) cells: &'a [Cell],
+    pub(crate) datum: &'a [u8],
 }
 
 impl<'a> Decoded<'a> {

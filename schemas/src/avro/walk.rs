@@ -15,12 +15,12 @@ const CELLS_KEPT: usize = 1 << 20;
 impl Plan {
     /// Decodes all of `datum` onto `tape`.
     #[inline]
-    pub fn decode(&self, datum: &[u8], limits: &Limits, tape: &mut Tape) -> Result<(), Vec<Violation>> {
+    pub(crate) fn decode(&self, datum: &[u8], limits: &Limits, tape: &mut Tape) -> Result<(), Vec<Violation>> {
         if datum.len() > limits.max_bytes {
             let message = format!("needs to be at most {} bytes (limits.max_bytes)", limits.max_bytes);
             return Err(vec![Violation::new(Code::LimitExceeded, "", message)]);
         }
-        if self.walk(datum, limits, tape).map_err(|violation| vec![violation])? < datum.len() {
+        if self.walk(ROOT, datum, limits, tape).map_err(|violation| vec![violation])? < datum.len() {
             return Err(vec![Violation::new(
                 Code::Malformed,
                 "",
@@ -38,9 +38,15 @@ impl Plan {
             .collect())
     }
 
-    /// Walks the datum at the start of `bytes`, and gives its length.
+    /// Walks the value of `node` at the start of `bytes`, and gives its length.
     #[inline]
-    pub fn walk(&self, bytes: &[u8], limits: &Limits, tape: &mut Tape) -> Result<usize, Violation> {
+    pub(crate) fn walk(
+        &self,
+        node: NodeId,
+        bytes: &[u8],
+        limits: &Limits,
+        tape: &mut Tape,
+    ) -> Result<usize, Violation> {
         if tape.cells.capacity() > CELLS_KEPT {
             *tape = Tape::default();
         }
@@ -50,7 +56,7 @@ impl Plan {
         tape.cells.push(Cell::default());
         let input = Cursor { bytes, at: 0 };
         let mut walk = Walk { plan: self, input, tape, limits, items_left: limits.max_items, depth: 0 };
-        match walk.value(ROOT, 0) {
+        match walk.value(node, 0) {
             Ok(()) => Ok(walk.input.at),
             Err(stop) => Err(Violation::new(stop.code, pointer(stop.steps.into_iter().rev()), stop.message)),
         }

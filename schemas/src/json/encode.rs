@@ -6,14 +6,20 @@ use std::collections::HashMap;
 use super::scalar::{self, Dialect};
 use super::tree::{Json, repeated};
 use super::union::Choice;
+use crate::avro::placeholder::placeholder;
 use crate::avro::plan::{Field, Node, NodeId, Plan, ROOT, Record};
 use crate::avro::wire::{put_long, put_sized};
 use crate::stamp::STAMP;
 use crate::violation::{Step, pointer};
 use crate::{Code, Contract, Limits, MAX_VIOLATIONS, Violation, did_you_mean};
 
-pub(crate) fn encode(contract: &Contract, record: &Json<'_>, limits: &Limits) -> Result<Vec<u8>, Vec<Violation>> {
-    let mut encoder = Encoder::new(&contract.schema.plan, Dialect::Form, limits.max_depth);
+pub(crate) fn encode(
+    contract: &Contract,
+    record: &Json<'_>,
+    dialect: Dialect,
+    limits: &Limits,
+) -> Result<Vec<u8>, Vec<Violation>> {
+    let mut encoder = Encoder::new(&contract.schema.plan, dialect, limits.max_depth);
     encoder.value(ROOT, record);
     if contract.stamp.is_some()
         && matches!(record.get(STAMP), None | Some(Json::Null))
@@ -25,12 +31,25 @@ pub(crate) fn encode(contract: &Contract, record: &Json<'_>, limits: &Limits) ->
         encoder.violations.insert(0, Violation::new(Code::StampMissing, path, "needs its stamp, beside the body"));
         encoder.violations.truncate(MAX_VIOLATIONS);
     }
-    if encoder.violations.is_empty() { Ok(encoder.out) } else { Err(encoder.violations) }
+    encoder.finish()
 }
 
-/// Fails with what a field's default would need to be.
-pub(crate) fn check_default(plan: &Plan, field: &Field) -> Result<(), String> {
-    field.default.as_ref().map_or(Ok(()), |default| encode_default(plan, field.node, default, DEFAULT_DEPTH).map(drop))
+/// The datum for a body alone, with a stamp that says nothing.
+pub(crate) fn encode_body(
+    contract: &Contract,
+    body: &Json<'_>,
+    dialect: Dialect,
+    limits: &Limits,
+) -> Result<Vec<u8>, Vec<Violation>> {
+    let mut encoder = Encoder::new(&contract.schema.plan, dialect, limits.max_depth);
+    encoder.invents_stamp = contract.stamp.is_some();
+    encoder.value(ROOT, body);
+    encoder.finish()
+}
+
+/// A field's default in Avro, if it has one. Fails with what it would need to be.
+pub(crate) fn default_of(plan: &Plan, field: &Field) -> Option<Result<Vec<u8>, String>> {
+    Some(encode_default(plan, field.node, field.default.as_ref()?, DEFAULT_DEPTH))
 }
 
 /// Defaults can lean on defaults, even on themselves.
@@ -52,6 +71,7 @@ pub(super) struct Encoder<'a> {
     violations: Vec<Violation>,
     path: Vec<Step<'a>>,
     max_depth: usize,
+    invents_stamp: bool,
     /// Inside a trial: whether it has failed.
     trial_failed: Option<bool>,
     /// By a value's address and its union. Without it, trials inside trials take exponential time.
@@ -61,7 +81,11 @@ pub(super) struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     pub fn new(plan: &'a Plan, dialect: Dialect, max_depth: usize) -> Self {
         let (out, violations, path, choices) = Default::default();
-        Self { plan, dialect, out, violations, path, max_depth, trial_failed: None, choices }
+        Self { plan, dialect, out, violations, path, max_depth, invents_stamp: false, trial_failed: None, choices }
+    }
+
+    fn finish(self) -> Result<Vec<u8>, Vec<Violation>> {
+        if self.violations.is_empty() { Ok(self.out) } else { Err(self.violations) }
     }
 
     /// Whether `json` is a value of `node`.
@@ -97,7 +121,8 @@ impl<'a> Encoder<'a> {
             (Node::Map(value), Json::Object(entries)) => self.map(*value, entries),
             (node, _) => {
                 if scalar::encode(node, json, self.dialect, &mut self.out).is_none() {
-                    self.report(Code::InvalidValue, None, || scalar::needs(node));
+                    let dialect = self.dialect;
+                    self.report(Code::InvalidValue, None, || scalar::needs(node, dialect));
                 }
             }
         }
@@ -134,12 +159,21 @@ impl<'a> Encoder<'a> {
         for field in &record.fields {
             // Keys mostly come in the fields' order, so the search starts after the last find.
             match ((next..entries.len()).chain(0..next).find(|at| entries[*at].0 == field.name), &field.default) {
+                (given, _) if self.invents_stamp && self.path.is_empty() && field.name == STAMP => {
+                    placeholder(self.plan, field.node, DEFAULT_DEPTH, &mut self.out);
+                    if given.is_some() {
+                        found += 1;
+                        self.report(Code::UnknownField, Some(field.step()), || {
+                            "needs the body alone: the door adds the stamp".into()
+                        });
+                    }
+                }
                 (Some(at), _) => {
                     (found, next) = (found + 1, at + 1);
                     self.inside(field.step(), field.node, &entries[at].1);
                 }
                 (None, Some(default)) => {
-                    let depth = if self.dialect == Dialect::Form {
+                    let depth = if self.dialect != Dialect::Default {
                         DEFAULT_DEPTH
                     } else {
                         self.max_depth - self.path.len() - 1

@@ -7,8 +7,9 @@ mod tree;
 mod union;
 mod write;
 
-pub(crate) use encode::{check_default, encode};
+pub(crate) use encode::{default_of, encode, encode_body};
 pub use records::JsonRecords;
+pub(crate) use scalar::{Dialect, needs};
 pub use tree::{Json, JsonError};
-pub use write::Sensitive;
 pub(crate) use write::write_value;
+pub use write::{Sensitive, body_to_json};

@@ -7,14 +7,18 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use super::Json;
 use crate::avro::logical::{NANOS_PER_SECOND, Temporal, UUID_NEEDS, nanos_of, parse_uuid};
 use crate::avro::plan::{Binary, Meaning, Node};
+use crate::avro::shape::describe;
 use crate::avro::wire::{put_long, put_sized};
 use crate::suggest::listed;
 
 /// Which JSON is being read.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Dialect {
+pub(crate) enum Dialect {
     /// The JSON form.
     Form,
+    /// A value of a generated type. Only a union of several types that no tag tells apart is wrapped, and always is.
+    /// A time is a clock's reading, so digits past its unit are cut.
+    Typed,
     /// A default in a schema: bytes are code points, and a union takes the first branch that fits.
     Default,
 }
@@ -23,6 +27,12 @@ pub(super) enum Dialect {
 pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut Vec<u8>) -> Option<()> {
     match (node, json) {
         (Node::Null, Json::Null) => {}
+        // Other Avro tools take only Avro's own numbers for these defaults.
+        (Node::Int | Node::Long | Node::Temporal(_), Json::Float(_) | Json::String(_))
+            if dialect == Dialect::Default =>
+        {
+            return None;
+        }
         (Node::Boolean, Json::Bool(value)) => out.push(u8::from(*value)),
         (Node::Int, _) => put_long(out, i32::try_from(whole_number(json)?).ok()?.into()),
         (Node::Long, _) => put_long(out, whole_number(json)?),
@@ -37,8 +47,11 @@ pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut V
             put_long(out, symbols.symbols.iter().position(|symbol| symbol == text)? as i64)
         }
         (Node::Temporal(temporal), _) => {
-            let value =
-                if let Json::String(text) = json { parse_temporal(*temporal, text) } else { whole_number(json) };
+            let value = if let Json::String(text) = json {
+                parse_temporal(*temporal, text, dialect)
+            } else {
+                whole_number(json)
+            };
             put_long(out, value.filter(|value| temporal.allows(*value))?);
         }
         (Node::Binary(binary), _) => match (&binary.fixed, binary_bytes(binary, json, dialect)?) {
@@ -61,9 +74,15 @@ pub(super) fn is_usual(node: &Node, json: &Json<'_>) -> bool {
 }
 
 /// What a value of `node` looks like in the JSON form.
-pub(super) fn needs(node: &Node) -> String {
+pub(crate) fn needs(node: &Node, dialect: Dialect) -> String {
     let precision = |temporal: &Temporal| format!("no finer than its type, {}", temporal.name());
     match node {
+        Node::Temporal(temporal) if dialect == Dialect::Default => {
+            format!("needs a {} as Avro's number", temporal.name())
+        }
+        Node::Binary(_) if dialect == Dialect::Default => {
+            format!("needs {}, as a string with one code point a byte", describe(node))
+        }
         Node::Null => "needs null".into(),
         Node::Boolean => "needs true or false".into(),
         Node::Int => "needs a whole number that fits 32 bits".into(),
@@ -113,7 +132,7 @@ fn number(json: &Json<'_>) -> Option<f64> {
     }
 }
 
-fn parse_temporal(temporal: Temporal, text: &str) -> Option<i64> {
+fn parse_temporal(temporal: Temporal, text: &str, dialect: Dialect) -> Option<i64> {
     // chrono drops digits past the ninth, and reads second 60 as a leap second, which Avro does not have.
     let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
     if fraction.bytes().take_while(u8::is_ascii_digit).skip(9).any(|digit| digit != b'0') {
@@ -142,8 +161,8 @@ fn parse_temporal(temporal: Temporal, text: &str) -> Option<i64> {
             (nanos_of(&time), time.nanosecond())
         }
     };
-    let is_exact = nanos % temporal.tick() == 0 && i128::from(in_second) < NANOS_PER_SECOND;
-    is_exact.then(|| i64::try_from(nanos / temporal.tick()).ok())?
+    let fits = (dialect == Dialect::Typed || nanos % temporal.tick() == 0) && i128::from(in_second) < NANOS_PER_SECOND;
+    fits.then(|| i64::try_from(nanos.div_euclid(temporal.tick())).ok())?
 }
 
 fn binary_bytes(binary: &Binary, json: &Json<'_>, dialect: Dialect) -> Option<Vec<u8>> {

@@ -19,6 +19,8 @@ pub enum Json<'a> {
     String(Cow<'a, str>),
     Array(Vec<Json<'a>>),
     Object(Vec<(Cow<'a, str>, Json<'a>)>),
+    /// No text gives this. It stands for another language's value that fits no type, so that its violation has a path.
+    Misfit,
 }
 
 /// Why a text is not one JSON value within the limits.
@@ -193,7 +195,6 @@ impl<'a> Visitor<'a> for Builder<'_> {
 impl<'a> From<&'a serde_json::Value> for Json<'a> {
     fn from(value: &'a serde_json::Value) -> Self {
         let budget = Budget { limits: &Limits::CEILING, items: Cell::new(0), passed: Cell::new(None) };
-        // Past the ceiling, null stands in: no record has that type, so it is refused.
-        Builder { depth: 0, budget: &budget }.deserialize(value).unwrap_or(Self::Null)
+        Builder { depth: 0, budget: &budget }.deserialize(value).unwrap_or(Self::Misfit)
     }
 }

@@ -4,13 +4,10 @@ use super::Json;
 use super::encode::Encoder;
 use super::scalar::{self, Dialect};
 use crate::Code;
-use crate::avro::plan::{Node, NodeId, Plan};
+use crate::avro::plan::{Node, NodeId, Plan, TAG};
 use crate::avro::shape::describe;
 use crate::suggest::listed;
 use crate::violation::Step;
-
-/// The field whose enum tells records apart.
-const TAG: &str = "kind";
 
 #[derive(Clone, Copy)]
 pub(super) enum Choice<'a> {
@@ -45,7 +42,7 @@ impl Undecided {
             Self::TagMissing | Self::TagUnknown => {
                 format!(
                     "needs `{TAG}` to be one of: {}",
-                    listed(nodes().flat_map(|node| tags(plan, node)).map(String::as_str))
+                    listed(branches.iter().flat_map(|branch| plan.tags(*branch)).map(String::as_str))
                 )
             }
             Self::NoneFits => format!(
@@ -60,18 +57,6 @@ impl Undecided {
     }
 }
 
-/// The symbols of a record's tag; none for any other type.
-fn tags<'p>(plan: &'p Plan, node: &'p Node) -> &'p [String] {
-    match node {
-        Node::Record(record)
-            if let Some(Node::Enum(tag)) = record.position(TAG).map(|at| plan.node(record.fields[at].node)) =>
-        {
-            &tag.symbols
-        }
-        _ => &[],
-    }
-}
-
 /// Whether every value of the union reads back from its plain form, so that the writer need not try.
 pub(super) fn is_never_ambiguous(plan: &Plan, branches: &[NodeId]) -> bool {
     let nodes = || branches.iter().map(|branch| plan.node(*branch)).filter(|node| !matches!(node, Node::Null));
@@ -81,11 +66,8 @@ pub(super) fn is_never_ambiguous(plan: &Plan, branches: &[NodeId]) -> bool {
         }
         _ => matches!(node, Node::Map(_)),
     };
-    let has_own_tags = |node: &Node| {
-        let own = tags(plan, node);
-        !own.is_empty() && nodes().filter(|other| tags(plan, other).iter().any(|tag| own.contains(tag))).count() == 1
-    };
-    !nodes().any(looks_wrapped) && (nodes().count() <= 1 || nodes().all(has_own_tags))
+    !nodes().any(looks_wrapped)
+        && (nodes().count() <= 1 || plan.not_null(branches).all(|branch| plan.has_own_tags(branch, branches)))
 }
 
 /// Whether `json` is the right sort of JSON value for `node`, whatever it holds.
@@ -108,8 +90,13 @@ impl<'a> Encoder<'a> {
             }
             _ => None,
         };
-        let wrapped = wrapped.filter(|_| self.dialect == Dialect::Form);
-        let has_tag = |index: &usize| matches!(json.get(TAG), Some(Json::String(tag)) if tags(plan, plan.node(branches[*index])).iter().any(|own| own == tag));
+        let wrapped = match (self.dialect, wrapped) {
+            (Dialect::Typed, Some((index, value))) if plan.not_null(branches).count() > 1 => {
+                return Choice::Branch { index, value };
+            }
+            _ => wrapped.filter(|_| self.dialect == Dialect::Form),
+        };
+        let has_tag = |index: &usize| matches!(json.get(TAG), Some(Json::String(tag)) if plan.tags(branches[*index]).iter().any(|own| own == tag));
         if wrapped.is_none()
             && let Some(index) = only(alike.clone()).or_else(|| only(alike.clone().filter(has_tag)))
         {
@@ -144,15 +131,14 @@ impl<'a> Encoder<'a> {
         }
         // Nothing decides, so point at what was most likely meant.
         let mut not_null = (0..branches.len()).filter(|index| !matches!(plan.node(branches[*index]), Node::Null));
-        let all_tagged =
-            !alike.is_empty() && alike.iter().all(|index| !tags(plan, plan.node(branches[*index])).is_empty());
+        let all_tagged = !alike.is_empty() && alike.iter().all(|index| !plan.tags(branches[*index]).is_empty());
         Choice::None(match (wrapped, not_null.next(), not_null.next(), json.get(TAG)) {
             _ if !fitting.is_empty() => Undecided::SeveralFit,
             (Some((index, value)), ..) => return Choice::Branch { index, value },
             (_, Some(index), None, _) => return Choice::Branch { index, value: json },
             (.., None) if all_tagged => Undecided::TagMissing,
             (.., Some(Json::String(tag)))
-                if branches.iter().any(|branch| tags(plan, plan.node(*branch)).iter().any(|own| own == tag)) =>
+                if branches.iter().any(|branch| plan.tags(*branch).iter().any(|own| own == tag)) =>
             {
                 Undecided::NoneFits
             }

@@ -1,18 +1,20 @@
 //! From a decoded datum to the JSON form.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use chrono::SecondsFormat;
 use serde::Serialize;
 
 use super::Json;
-use super::encode::Encoder;
+use super::encode::{Encoder, encode_body};
 use super::scalar::Dialect;
 use super::union::{Choice, is_never_ambiguous};
-use crate::Limits;
 use crate::avro::logical::{Temporal, date_time};
-use crate::avro::plan::{Meaning, Node, NodeId};
+use crate::avro::plan::{Field, Meaning, Node, NodeId};
 use crate::avro::tape::{CellId, Decoded};
+use crate::{Contract, Judge, Limits, Violation};
 
 /// What to do with fields that the contract marks `sensitive`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +31,42 @@ impl Sensitive {
 /// Appends the value in `cell`, whose declared type is `declared`.
 pub(crate) fn write_value(drop: Decoded<'_>, declared: NodeId, cell: CellId, sensitive: Sensitive, out: &mut Vec<u8>) {
     Writer { drop, sensitive, out }.value(declared, cell);
+}
+
+/// The body of a generated type in the JSON form, whatever its rules say.
+pub fn body_to_json(contract: &Contract, typed: &Json<'_>) -> Result<String, Vec<Violation>> {
+    let (datum, mut judge) =
+        (encode_body(contract, typed, Dialect::Typed, &Limits::CEILING)?, Judge::new(Limits::CEILING));
+    let (drop, mut text) = (judge.decode(&contract.schema, &datum)?, Vec::new());
+    Writer { drop, sensitive: Sensitive::Reveal, out: &mut text }.record(contract.body_fields(), 0);
+    Ok(String::from_utf8(text).unwrap_or_default())
+}
+
+impl<'a> Decoded<'a> {
+    /// The text of a value that the JSON form writes as a string, or the digits of a whole number.
+    pub fn spelling(&self, cell: CellId) -> Option<Cow<'a, str>> {
+        let word = self.cell(cell).word;
+        Some(match self.node(cell) {
+            Node::String | Node::Uuid => self.text(cell).into(),
+            Node::Enum(symbols) => symbols.symbols[word as usize].as_str().into(),
+            Node::Int | Node::Long => (word as i64).to_string().into(),
+            Node::Temporal(temporal) => {
+                let text = date_time(temporal.nanos(word as i64)).to_rfc3339_opts(SecondsFormat::AutoSi, true);
+                let part = match temporal {
+                    Temporal::Date => &text[..10],
+                    Temporal::Time(_) => &text[11..text.len() - 1],
+                    Temporal::Timestamp { local, .. } => &text[..text.len() - usize::from(*local)],
+                };
+                part.to_owned().into()
+            }
+            Node::Binary(binary) => Cow::Owned(match &binary.meaning {
+                Meaning::Decimal(decimal) => decimal.format(self.bytes(cell)),
+                Meaning::Uuid => uuid::Uuid::from_slice(self.bytes(cell)).unwrap_or_default().to_string(),
+                Meaning::Raw | Meaning::Opaque(_) => BASE64.encode(self.bytes(cell)),
+            }),
+            _ => return None,
+        })
+    }
 }
 
 struct Writer<'a> {
@@ -68,36 +106,28 @@ impl Writer<'_> {
             Node::Boolean => self.put(word != 0),
             Node::Int | Node::Long => self.put(word as i64),
             node @ (Node::Float | Node::Double) => self.number(f64::from_bits(word), matches!(node, Node::Float)),
-            Node::String | Node::Uuid => self.put(drop.text(cell)),
-            Node::Enum(symbols) => self.put(&symbols.symbols[word as usize]),
-            Node::Temporal(temporal) => {
-                let text = date_time(temporal.nanos(word as i64)).to_rfc3339_opts(SecondsFormat::AutoSi, true);
-                self.put(match temporal {
-                    Temporal::Date => &text[..10],
-                    Temporal::Time(_) => &text[11..text.len() - 1],
-                    Temporal::Timestamp { local, .. } => &text[..text.len() - usize::from(*local)],
-                });
+            Node::String | Node::Uuid | Node::Enum(_) | Node::Temporal(_) | Node::Binary(_) => {
+                self.put(drop.spelling(cell))
             }
-            Node::Binary(binary) => self.put(match &binary.meaning {
-                Meaning::Decimal(decimal) => decimal.format(drop.bytes(cell)),
-                Meaning::Uuid => uuid::Uuid::from_slice(drop.bytes(cell)).unwrap_or_default().to_string(),
-                Meaning::Raw | Meaning::Opaque(_) => BASE64.encode(drop.bytes(cell)),
-            }),
             Node::Array(item) => self.list(b"[]", drop.items(cell), |writer, cell| writer.value(*item, cell)),
             Node::Map(value) => self.list(b"{}", drop.items(cell), |writer, key| {
                 writer.key(drop.text(key));
                 writer.value(*value, key + 1);
             }),
-            Node::Record(record) => self.list(b"{}", record.fields.iter().enumerate(), |writer, (position, field)| {
-                writer.key(&field.name);
-                if field.sensitive && writer.sensitive == Sensitive::Mask {
-                    writer.put(Sensitive::MASK);
-                } else {
-                    writer.value(field.node, drop.field(cell, position));
-                }
-            }),
+            Node::Record(record) => self.record(record.fields.iter().enumerate(), cell),
             Node::Union(branches) => self.union(declared, branches, cell),
         }
+    }
+
+    fn record<'f>(&mut self, fields: impl Iterator<Item = (usize, &'f Field)>, cell: CellId) {
+        self.list(b"{}", fields, |writer, (position, field)| {
+            writer.key(&field.name);
+            if field.sensitive && writer.sensitive == Sensitive::Mask {
+                writer.put(Sensitive::MASK);
+            } else {
+                writer.value(field.node, writer.drop.field(cell, position));
+            }
+        });
     }
 
     fn number(&mut self, value: f64, is_float: bool) {

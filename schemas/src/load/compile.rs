@@ -2,15 +2,16 @@
 
 use serde_json::Value;
 
+use super::outline::error_at;
 use super::source::Folder;
 use super::{LoadError, attributes};
 use crate::avro::plan::ROOT;
 use crate::rules::Rules;
-use crate::stamp::Stamp;
+use crate::stamp::{Misfit, Stamp};
 use crate::{Contract, Schema, SchemaError, json};
 
 pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract, Vec<LoadError>> {
-    let (name, version) = parse_file_name(file_name).ok_or_else(|| {
+    let (name, version) = parse_file_name(file_name, ".avsc").ok_or_else(|| {
         vec![folder.error_in(
             file_name,
             "",
@@ -47,11 +48,13 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
 
     let stamp = match file.json["stamped"].as_bool().unwrap_or(true).then(|| Stamp::compile(plan, root)).transpose() {
         Ok(stamp) => stamp,
-        Err((needle, message)) => return Err(vec![locate(&[&needle], message)]),
+        Err(Misfit { record, field, message }) => return Err(vec![error_at(&sources, record, field, message)]),
     };
-    for field in plan.records().flat_map(|(_, record)| &record.fields) {
-        if let Err(needs) = json::check_default(plan, field) {
-            errors.push(locate(&[&field.name], format!("the default of `{}` {needs}", field.name)));
+    for (record, field) in plan.records().flat_map(|(_, record)| record.fields.iter().map(move |field| (record, field)))
+    {
+        if let Some(Err(needs)) = json::default_of(plan, field) {
+            let message = format!("the default of `{}` {needs}; change the default, or remove it", field.name);
+            errors.push(error_at(&sources, &record.name, Some(&field.name), message));
         }
     }
     let rules = Rules::compile(plan, stamp.as_ref(), &mut |needles, message| errors.push(locate(needles, message)));
@@ -62,8 +65,9 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
     Ok(Contract { name: name.into(), version, retired, reply, schema, stamp, rules })
 }
 
-fn parse_file_name(file_name: &str) -> Option<(&str, u32)> {
-    let (name, digits) = file_name.strip_suffix(".avsc")?.rsplit_once(".v")?;
+/// The contract and the version in `NAME.vN` followed by `suffix`.
+pub(crate) fn parse_file_name<'n>(file_name: &'n str, suffix: &str) -> Option<(&'n str, u32)> {
+    let (name, digits) = file_name.strip_suffix(suffix)?.rsplit_once(".v")?;
     let version: u32 = digits.parse().ok()?;
     let is_name = (1..=128).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));

@@ -1,7 +1,10 @@
 //! From a folder of files to contracts, with every error in one run.
 
 mod attributes;
+mod compat;
 mod compile;
+mod lint;
+mod outline;
 mod source;
 
 use std::collections::HashMap;
@@ -11,6 +14,9 @@ use std::{fmt, fs};
 
 use crate::avro::plan::ROOT;
 use crate::{Contract, Contracts};
+pub use compat::{Incompatibility, compat};
+pub(crate) use compile::parse_file_name;
+pub use lint::lint;
 use source::Folder;
 
 /// One thing that is wrong in a contract's file.
@@ -47,15 +53,7 @@ impl Contracts {
 
     /// Loads every `NAME.vN.avsc` in `folder`.
     pub fn load(folder: &Path) -> Result<Self, LoadErrors> {
-        let fail = |message: String| LoadErrors(vec![LoadError { file: folder.into(), line: None, message }]);
-        let names: Vec<String> = fs::read_dir(folder)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect())
-            .map_err(|error| fail(format!("cannot read the contracts folder: {error}; name it with --contracts")))?;
-        let contracts = load_all(&Folder::new(folder, &|name| fs::read_to_string(folder.join(name))), names, true)?;
-        if contracts.iter().next().is_none() {
-            return Err(fail("holds no contract; a contract is a file named NAME.vN.avsc".into()));
-        }
-        Ok(contracts)
+        load_all(&Folder::on_disk(folder), &contract_files(folder)?, true)
     }
 
     /// Loads contracts from pairs of a relative path and the file's text.
@@ -77,8 +75,26 @@ impl Contracts {
 impl Contract {
     /// Compiles one self-contained contract from its file name and text.
     pub fn from_text(file_name: &str, text: &str) -> Result<Self, LoadErrors> {
-        compile::contract(&Folder::new(Path::new(""), &|_| Ok(text.into())), file_name).map_err(LoadErrors)
+        compile::contract(&Folder::new(Path::new(""), |_| Ok(text.into())), file_name).map_err(LoadErrors)
     }
+}
+
+fn contract_files(folder: &Path) -> Result<Vec<String>, LoadErrors> {
+    let fail = |message: String| LoadErrors(vec![LoadError { file: folder.into(), line: None, message }]);
+    let mut names: Vec<String> = fs::read_dir(folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect())
+        .map_err(|error| fail(format!("cannot read the contracts folder: {error}; name it with --contracts")))?;
+    names.retain(|name| is_contract_file(name));
+    if names.is_empty() {
+        Err(fail("holds no contract; a contract is a file named NAME.vN.avsc".into()))
+    } else {
+        Ok(names)
+    }
+}
+
+fn is_contract_file(path: &str) -> bool {
+    // Editors and Kubernetes keep their own files behind a dot.
+    path.to_lowercase().ends_with(".avsc") && !path.starts_with('.') && !path.contains('/')
 }
 
 fn from_files(files: &[(&str, &str)], are_users: bool) -> Result<Contracts, LoadErrors> {
@@ -86,15 +102,14 @@ fn from_files(files: &[(&str, &str)], are_users: bool) -> Result<Contracts, Load
         let file = files.iter().find(|(path, _)| *path == name);
         file.map(|(_, text)| (*text).to_owned()).ok_or(std::io::ErrorKind::NotFound.into())
     };
-    let names = files.iter().map(|(path, _)| (*path).to_owned()).filter(|path| !path.contains('/')).collect();
-    load_all(&Folder::new(Path::new(""), &read), names, are_users)
+    let names: Vec<_> =
+        files.iter().map(|(path, _)| (*path).to_owned()).filter(|path| is_contract_file(path)).collect();
+    load_all(&Folder::new(Path::new(""), read), &names, are_users)
 }
 
-fn load_all(folder: &Folder<'_>, mut names: Vec<String>, are_users: bool) -> Result<Contracts, LoadErrors> {
-    // Editors and Kubernetes keep their own files behind a dot.
-    names.retain(|name| name.to_lowercase().ends_with(".avsc") && !name.starts_with('.'));
+fn load_all(folder: &Folder<'_>, names: &[String], are_users: bool) -> Result<Contracts, LoadErrors> {
     let (mut loaded, mut errors) = (Vec::new(), Vec::new());
-    for name in &names {
+    for name in names {
         match compile::contract(folder, name) {
             Ok(contract) => loaded.push(Arc::new(contract)),
             Err(found) => errors.extend(found),
@@ -106,7 +121,7 @@ fn load_all(folder: &Folder<'_>, mut names: Vec<String>, are_users: bool) -> Res
     for contract in contracts.iter() {
         let mut report =
             |needle: &str, message: String| errors.push(folder.error_in(&format!("{contract}.avsc"), needle, message));
-        if are_users && Contracts::built_in().iter().any(|own| own.name == contract.name) {
+        if are_users && contract.is_built_in() {
             report("name", format!("`{}` is the name of a built-in contract; rename the file", contract.name));
         }
         if contract.retired {
@@ -121,7 +136,7 @@ fn load_all(folder: &Folder<'_>, mut names: Vec<String>, are_users: bool) -> Res
             );
         }
         if let Some(Err(message)) =
-            contract.reply.as_ref().filter(|_| all_loaded).map(|reply| check_reply(&contracts, reply))
+            contract.reply.as_ref().filter(|_| all_loaded).map(|reply| check_reply(&contracts, contract, reply))
         {
             report("reply", message);
         }
@@ -132,8 +147,14 @@ fn load_all(folder: &Folder<'_>, mut names: Vec<String>, are_users: bool) -> Res
     if errors.is_empty() { Ok(contracts) } else { Err(LoadErrors(errors)) }
 }
 
-fn check_reply(contracts: &Contracts, reply: &str) -> Result<(), String> {
+fn check_reply(contracts: &Contracts, request: &Contract, reply: &str) -> Result<(), String> {
     let reply = contracts.find(reply).map_err(|error| format!("`reply`: {error}"))?;
+    if reply.retired {
+        return Err(format!("its reply, {reply}, is retired; name a live version"));
+    }
+    if request.stamp().and_then(|(_, stamp)| stamp.position("drop_id")).is_none() {
+        return Err("a contract with a `reply` needs a field `drop_id` in its stamp, for the reply to name".into());
+    }
     let request_id = reply.schema.plan.record(ROOT).and_then(|root| root.position("request_id"));
     request_id
         .map(drop)

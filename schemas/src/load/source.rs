@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
+use std::{fs, io};
 
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use crate::Json;
 
 pub(super) struct Source {
     pub path: PathBuf,
-    text: String,
+    pub text: String,
     pub json: Value,
 }
 
@@ -21,7 +21,11 @@ impl Source {
     /// The line on which `needle` first stands as a JSON string.
     pub fn line_of(&self, needle: &str) -> Option<usize> {
         let at = self.text.find(&Value::from(needle).to_string())?;
-        Some(self.text[..at].matches('\n').count() + 1)
+        Some(self.line_at(at))
+    }
+
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.text[..offset].matches('\n').count() + 1
     }
 
     pub fn error(&self, needle: &str, message: String) -> LoadError {
@@ -29,16 +33,22 @@ impl Source {
     }
 }
 
+type Read<'a> = dyn Fn(&str) -> io::Result<String> + 'a;
+
 /// Reads each file of a contracts folder once.
 pub(super) struct Folder<'a> {
     path: &'a Path,
-    read: &'a dyn Fn(&str) -> io::Result<String>,
+    read: Box<Read<'a>>,
     sources: RefCell<HashMap<String, Rc<Source>>>,
 }
 
 impl<'a> Folder<'a> {
-    pub fn new(path: &'a Path, read: &'a dyn Fn(&str) -> io::Result<String>) -> Self {
-        Self { path, read, sources: RefCell::default() }
+    pub fn new(path: &'a Path, read: impl Fn(&str) -> io::Result<String> + 'a) -> Self {
+        Self { path, read: Box::new(read), sources: RefCell::default() }
+    }
+
+    pub fn on_disk(path: &'a Path) -> Self {
+        Self::new(path, move |name| fs::read_to_string(path.join(name)))
     }
 
     pub fn error_in(&self, name: &str, needle: &str, message: String) -> LoadError {

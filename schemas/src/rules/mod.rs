@@ -14,7 +14,7 @@ mod value;
 
 use serde::Deserialize;
 
-use crate::avro::plan::{NodeId, Plan};
+use crate::avro::plan::{NodeId, Plan, ROOT};
 use crate::avro::tape::{CellId, Decoded};
 use crate::stamp::Stamp;
 use crate::{Code, MAX_VIOLATIONS, Verdict, Violation};
@@ -48,6 +48,8 @@ struct Rule {
     stated: Stated,
     lowered: Option<lowered::Expr>,
     interpreted: Interpreted,
+    /// Whether it reads the stamp or the record's time, which a body alone does not have.
+    needs_staging: bool,
 }
 
 /// What a rule is run on.
@@ -102,6 +104,15 @@ impl Rules {
         self.by_node.iter().flatten().filter(|rule| rule.lowered.is_none()).map(|rule| rule.stated.name.as_str())
     }
 
+    /// The messages of a record's rules, each with whether it only warns.
+    pub fn messages(&self, record: NodeId) -> impl Iterator<Item = (&str, bool)> {
+        self.by_node[record as usize].iter().map(|rule| (rule.stated.message.as_str(), rule.stated.mode == Mode::Warn))
+    }
+
+    pub fn needs_staging(&self, name: &str) -> bool {
+        self.by_node.iter().flatten().any(|rule| rule.needs_staging && rule.stated.name == name)
+    }
+
     /// Runs the rules of each of `records`.
     #[inline]
     pub fn check(&self, drop: Decoded<'_>, records: &[CellId], staged_at: i64, max_steps: u64, verdict: &mut Verdict) {
@@ -138,7 +149,14 @@ impl Rule {
         }
         let ast = interpreter::parse(&stated.check)?;
         typecheck::check(&ast, plan, this, stamp)?;
-        Ok(Self { lowered: lower::lower(&ast, plan, this, stamp), interpreted: Interpreted::new(ast), stated })
+        let needs_staging = ["stamp", "record"].iter().any(|variable| ast.references().has_variable(variable))
+            || this == ROOT && stamp.is_some() && stated.check.contains("this.stamp");
+        Ok(Self {
+            lowered: lower::lower(&ast, plan, this, stamp),
+            interpreted: Interpreted::new(ast),
+            needs_staging,
+            stated,
+        })
     }
 
     #[inline]

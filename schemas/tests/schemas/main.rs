@@ -2,6 +2,7 @@
 
 mod allocation;
 mod edges;
+mod evolution;
 mod json_form;
 mod loading;
 mod lock;

@@ -1,0 +1,147 @@
+//! The HTTP door, for agents with no Kafka client.
+
+mod access;
+mod answer;
+mod openapi;
+mod publish;
+mod receipts;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use dropgate_bus::Project;
+use dropgate_producer::{AnyDoor, Client, DEFAULT_WAIT, Receipt};
+use serde::Deserialize;
+use tokio::sync::watch;
+
+use answer::{Answer, Problem};
+use publish::{Format, Parameters};
+use receipts::Receipts;
+
+const MAX_WAIT: Duration = Duration::from_secs(300);
+
+pub(crate) struct HttpDoor {
+    client: Client,
+    /// By contract and route. Each opens when it is first used.
+    doors: Mutex<HashMap<(String, Option<String>), AnyDoor>>,
+    receipts: Receipts,
+    is_on_loopback: bool,
+    stopping: watch::Receiver<bool>,
+}
+
+type Shared = State<Arc<HttpDoor>>;
+
+impl HttpDoor {
+    pub fn new(project: Arc<Project>, is_on_loopback: bool, stopping: watch::Receiver<bool>) -> Arc<Self> {
+        Arc::new(Self {
+            client: Client::new(project),
+            doors: Mutex::default(),
+            receipts: Receipts::default(),
+            is_on_loopback,
+            stopping,
+        })
+    }
+
+    pub fn routes(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route("/v1/drops/{contract}", post(publish))
+            .route("/v1/receipts/{receipt}", get(wait_again))
+            .route("/v1/openapi.json", get(async |State(door): Shared| Json(openapi::document(&door.client.project))))
+            .route_layer(middleware::from_fn_with_state(self.clone(), access::guard))
+            .with_state(self.clone())
+    }
+
+    /// Gives the broker until `deadline` to take the drops that are still on their way.
+    pub fn drain(&self, deadline: Instant) {
+        for door in self.doors.lock().unwrap_or_else(PoisonError::into_inner).values() {
+            door.drain(deadline.saturating_duration_since(Instant::now()));
+        }
+    }
+
+    /// Waits for the verdicts, but not past `wait`, and not while the gate stops.
+    async fn settle(&self, receipts: impl Iterator<Item = &Receipt> + Clone, wait: Duration) {
+        let (all, mut stopping) = (receipts.clone(), self.stopping.clone());
+        let settled = async move {
+            for receipt in all {
+                let _ = receipt.settled().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = tokio::time::timeout(wait, settled) => {}
+            _ = stopping.wait_for(|stopping| *stopping) => receipts.for_each(Receipt::cancel),
+        }
+    }
+}
+
+fn parse_wait(text: Option<&str>) -> Result<Duration, Problem> {
+    let wait = text.map_or(Some(DEFAULT_WAIT), |text| humantime::parse_duration(text).ok());
+    wait.filter(|wait| *wait <= MAX_WAIT)
+        .ok_or_else(|| Problem::bad_request("`wait` must be a duration of at most 5m, such as 30s"))
+}
+
+async fn publish(
+    State(door): Shared,
+    Path(contract): Path<String>,
+    parameters: Result<Query<Parameters>, QueryRejection>,
+    request: Request,
+) -> Result<Response, Problem> {
+    let (Query(parameters), headers) = (parameters?, request.headers());
+    let (wait, format) = (parse_wait(parameters.wait.as_deref())?, Format::of(headers.get(CONTENT_TYPE))?);
+    let parameters = parameters.with_headers(headers)?;
+    let limit = door.client.project.config.http_door.max_body_bytes;
+    let too_large = || {
+        Problem(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body must be at most {limit} bytes (http.max_body_bytes); nothing was sent"),
+        )
+    };
+    if headers
+        .get(CONTENT_LENGTH)
+        .and_then(|length| length.to_str().ok()?.parse::<usize>().ok())
+        .is_some_and(|length| length > limit)
+    {
+        return Err(too_large());
+    }
+    let body = axum::body::to_bytes(request.into_body(), limit).await.map_err(|_| too_large())?;
+    let sender = door.clone();
+    let sent = tokio::task::spawn_blocking(move || publish::send(&sender, &contract, &parameters, format, &body));
+    let sent = sent.await.map_err(|_| Problem(StatusCode::INTERNAL_SERVER_ERROR, "the door failed".into()))??;
+    door.settle(sent.iter().filter_map(|(_, receipt)| receipt.as_ref().ok()), wait).await;
+    let mut answers = sent.iter().map(|(line, receipt)| match receipt {
+        Ok(receipt) => Answer::of(receipt, &door.receipts).on_line(*line),
+        Err(cause) => Answer::unavailable(cause).on_line(*line),
+    });
+    Ok(match format {
+        Format::Json if let Some(answer) = answers.next() => answer.alone(),
+        _ => answer::lines(answers),
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Waiting {
+    wait: Option<String>,
+}
+
+async fn wait_again(
+    State(door): Shared,
+    Path(id): Path<String>,
+    waiting: Result<Query<Waiting>, QueryRejection>,
+) -> Result<Response, Problem> {
+    let wait = parse_wait(waiting?.wait.as_deref())?;
+    let unknown = || {
+        Problem(StatusCode::NOT_FOUND, "this gate has no such receipt; each gate keeps its own, for 10 minutes".into())
+    };
+    let receipt = door.receipts.get(&id).ok_or_else(unknown)?;
+    door.settle(std::iter::once(&receipt), wait).await;
+    Ok(Answer::of(&receipt, &door.receipts).alone())
+}

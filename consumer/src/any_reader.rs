@@ -1,0 +1,205 @@
+//! The reader itself, for a contract that is known only at run time. The typed readers stand on it.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use dropgate_bus::{Bookmark, BusError, Fetched, GroupEvent, Member, Project, Record};
+use dropgate_producer::{Client, OpenError};
+use dropgate_schemas::Contract;
+
+use crate::recent::{Identity, Recent};
+use crate::versions::Versions;
+use crate::{Place, ReadError, Selected};
+
+/// How long a reader goes without looking at its group.
+const GROUP_CHECK: Duration = Duration::from_millis(20);
+const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The note on each committed offset: where the window of recent drops starts.
+const WINDOW_NOTE: &str = "dropgate.window=";
+
+struct Partition {
+    /// What lies before it was finished by an earlier reader, and is read only to fill `recent`.
+    resumes_at: i64,
+    recent: Recent,
+}
+
+/// An item that has been handed out, and what finishing it records.
+struct InHand {
+    item: Selected,
+    next_offset: i64,
+    size: usize,
+    identity: Option<Identity>,
+}
+
+pub struct AnyReader {
+    project: Arc<Project>,
+    sink: String,
+    group: String,
+    versions: Versions,
+    /// `None` after a fault, which a new member recovers from.
+    member: Option<Member>,
+    group_checked: Instant,
+    partitions: HashMap<i32, Partition>,
+    /// Fetched, and waiting for its schema.
+    unselected: Option<Record>,
+    in_hand: VecDeque<InHand>,
+}
+
+impl AnyReader {
+    /// Readers of one contract with the same `name` share its drops, and their progress.
+    pub fn open(client: &Client, contract: &Arc<Contract>, name: &str) -> Result<Self, OpenError> {
+        let (project, route) = (client.project.clone(), client.route_of(contract)?);
+        // In one group, readers of two contracts would pass over each other's drops.
+        let group = format!("{name}.{}", contract.name);
+        Ok(Self {
+            member: Some(Member::join_as_reader(&project.config, &route.sink, &group)?),
+            versions: Versions::new(&project, route, contract.clone()),
+            sink: route.sink.clone(),
+            group_checked: Instant::now(),
+            partitions: HashMap::new(),
+            unselected: None,
+            in_hand: VecDeque::new(),
+            project,
+            group,
+        })
+    }
+
+    /// The first item that is not finished. `None` if none came within `wait`.
+    pub fn next(&mut self, wait: Duration) -> Result<Option<&Selected>, ReadError> {
+        let began = Instant::now();
+        loop {
+            let left = wait.saturating_sub(began.elapsed());
+            let stepped = self.follow_group().map_err(Into::into).and_then(|()| self.step(Some(left.min(GROUP_CHECK))));
+            if let Err(ReadError::Bus(_)) = stepped {
+                self.forget_partitions();
+                self.member.take().into_iter().for_each(|member| member.close(Duration::from_secs(1)));
+            }
+            let has_more = stepped?;
+            if !self.in_hand.is_empty() || left.is_zero() && (!has_more || began.elapsed() > GROUP_CHECK) {
+                return Ok(self.in_hand.front().map(|in_hand| &in_hand.item));
+            }
+        }
+    }
+
+    /// The same without any waiting, for an event loop. After `None`, call [`next`](Self::next).
+    pub fn next_at_hand(&mut self) -> Option<&Selected> {
+        while self.group_checked.elapsed() < GROUP_CHECK {
+            match self.step(None) {
+                Ok(_) if !self.in_hand.is_empty() => return self.in_hand.front().map(|in_hand| &in_hand.item),
+                Ok(true) => {}
+                Ok(false) => break,
+                // The next member meets the fault again, in a call that may wait.
+                Err(_) => {
+                    self.forget_partitions();
+                    self.member.take().into_iter().for_each(|member| member.close(Duration::ZERO));
+                }
+            }
+        }
+        None
+    }
+
+    /// Says that the item which [`next`](Self::next) gave is done with. It is committed within about 100 ms.
+    pub fn finish(&mut self) -> Result<(), ReadError> {
+        let Some(InHand { item, next_offset, size, identity }) = self.in_hand.pop_front() else { return Ok(()) };
+        Ok(self.pass(item.place.partition, next_offset, size, identity)?)
+    }
+
+    /// Commits what was finished, and leaves the group.
+    pub fn close(&mut self) -> Result<(), ReadError> {
+        self.forget_partitions();
+        Ok(self.member.take().map_or(Ok(()), |member| member.commit_and_close(CLOSE_PATIENCE))?)
+    }
+
+    fn forget_partitions(&mut self) {
+        self.partitions.clear();
+        self.in_hand.clear();
+        self.unselected = None;
+    }
+
+    fn follow_group(&mut self) -> Result<(), BusError> {
+        if self.member.is_some() && self.group_checked.elapsed() < GROUP_CHECK {
+            return Ok(());
+        }
+        let mut member = match self.member.take() {
+            Some(member) => member,
+            None => Member::join_as_reader(&self.project.config, &self.sink, &self.group)?,
+        };
+        let mut follow = || loop {
+            match member.next_event()? {
+                Some(GroupEvent::Revoked) => self.forget_partitions(),
+                Some(GroupEvent::Offered(partitions)) => self.start(&mut member, &partitions)?,
+                None => return Ok(()),
+            }
+        };
+        let followed = follow();
+        (self.member, self.group_checked) = (Some(member), Instant::now());
+        followed
+    }
+
+    fn start(&mut self, member: &mut Member, partitions: &[i32]) -> Result<(), BusError> {
+        let mut starts = Vec::new();
+        for (&partition, bookmark) in partitions.iter().zip(member.bookmarks(partitions)?) {
+            let (low, high) = member.watermarks(partition)?;
+            // An offset past the end was committed for an earlier topic of this name.
+            let bookmark = bookmark.filter(|bookmark| bookmark.offset <= high);
+            let resumes_at = bookmark.as_ref().map_or(low, |bookmark| bookmark.offset);
+            let window = bookmark.and_then(|bookmark| bookmark.note.strip_prefix(WINDOW_NOTE)?.parse().ok());
+            if resumes_at < low {
+                let reason = format!("offsets {resumes_at} to {} were deleted before this reader got to them", low - 1);
+                let item =
+                    Selected { place: Place { partition, offset: resumes_at, ..Place::default() }, datum: Err(reason) };
+                self.in_hand.push_back(InHand { item, next_offset: low, size: 0, identity: None });
+            }
+            starts.push((partition, window.unwrap_or(resumes_at).min(resumes_at).max(low)));
+            self.partitions.insert(partition, Partition { resumes_at, recent: Recent::default() });
+        }
+        member.start(&starts)
+    }
+
+    /// Takes one record in, unless an item is in hand. Without `wait` it waits for nothing. Tells whether it got on.
+    fn step(&mut self, wait: Option<Duration>) -> Result<bool, ReadError> {
+        let Some(member) = self.member.as_mut().filter(|_| self.in_hand.is_empty()) else { return Ok(false) };
+        let record =
+            match self.unselected.take().map(Fetched::Record).or_else(|| member.fetch(wait.unwrap_or_default())) {
+                Some(Fetched::Record(record)) => &*self.unselected.insert(record),
+                Some(Fetched::End { .. }) => return Ok(true),
+                Some(Fetched::Gone { cause, .. } | Fetched::Error { cause, .. }) => return Err(BusError(cause).into()),
+                None => return Ok(false),
+            };
+        if wait.is_none() && !self.versions.is_at_hand(record) {
+            return Ok(false);
+        }
+        let mut identity = None;
+        let item = self
+            .versions
+            .select(record, |own, drop| identity = own.drop_id(drop).map(|id| Identity::of(&own.name, &id)))?;
+        let (number, next_offset, size) = (record.partition(), record.offset() + 1, record.size());
+        self.unselected = None;
+        let Some(partition) = self.partitions.get(&number) else { return Ok(true) };
+        match item.filter(|_| next_offset > partition.resumes_at && !partition.recent.contains(identity)) {
+            Some(item) => self.in_hand.push_back(InHand { item, next_offset, size, identity }),
+            None => self.pass(number, next_offset, size, identity)?,
+        }
+        Ok(true)
+    }
+
+    fn pass(&mut self, number: i32, next_offset: i64, size: usize, identity: Option<Identity>) -> Result<(), BusError> {
+        let (Some(partition), Some(member)) = (self.partitions.get_mut(&number), &self.member) else { return Ok(()) };
+        partition.recent.push(next_offset - 1, size, identity);
+        if next_offset <= partition.resumes_at {
+            return Ok(());
+        }
+        let note = format!("{WINDOW_NOTE}{}", partition.recent.first_offset().unwrap_or(next_offset));
+        member.mark(number, &Bookmark { offset: next_offset, note })
+    }
+}
+
+impl Drop for AnyReader {
+    fn drop(&mut self) {
+        if let Err(cause) = self.close() {
+            tracing::warn!(%cause, "the next reader may get some finished drops again");
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Listens in the sink for the replies to one asker's requests.
+
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+use std::time::Duration;
+
+use dropgate_bus::{Scan, ScanRange};
+use dropgate_producer::waiting::{Expected, Watched};
+use dropgate_producer::{Client, Departure, OpenError, Outcome, Receipt};
+use dropgate_schemas::Contract;
+
+use crate::versions::Versions;
+use crate::{Ending, Selected};
+
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// `None` while the question is open.
+type Answer = Watched<Option<Ending<Selected>>>;
+
+pub struct Replies(Arc<Expected<Answer>>);
+
+impl Replies {
+    /// Has found its place in the sink when it returns, so it misses no reply to a later request.
+    pub fn listen(client: &Client, reply: &Arc<Contract>) -> Result<Self, OpenError> {
+        // The route that was named for the request need not carry the reply.
+        let unrouted = client.on_route(None);
+        let route = client.route_of(reply).or_else(|_| unrouted.route_of(reply))?;
+        let scan = Scan::open(&client.project.config, &route.sink, ScanRange::New)?;
+        let (versions, expected) = (Versions::new(&client.project, route, reply.clone()), Arc::default());
+        let while_open = Arc::downgrade(&expected);
+        std::thread::spawn(move || deliver(scan, versions, &while_open));
+        Ok(Self(expected))
+    }
+
+    /// Call this before the request leaves.
+    pub fn expect(&self, request: &Departure) -> AnyQuestion {
+        let question = AnyQuestion { request: request.receipt(), answer: Arc::default(), _listener: self.0.clone() };
+        if let Some(drop_id) = question.request.drop_id() {
+            self.0.insert(drop_id.into(), &question.answer);
+        }
+        question
+    }
+}
+
+fn deliver(mut scan: Scan, mut versions: Versions, while_open: &Weak<Expected<Answer>>) {
+    let mut unselected = None;
+    while let Some(expected) = while_open.upgrade() {
+        let mut step = || -> Result<(), crate::ReadError> {
+            let Some(record) = unselected.take().map_or_else(|| scan.next(PAUSE), |record| Ok(Some(record)))? else {
+                return Ok(());
+            };
+            let mut answer = None;
+            let reply = versions.select(unselected.insert(record), |own, drop| {
+                answer = own.request_id(drop).and_then(|id| expected.take(&id.to_ascii_lowercase()));
+            })?;
+            unselected = None;
+            if let (Some(answer), Some(reply)) = (answer, reply) {
+                answer.change(|ending| *ending = ending.take().or(Some(Ending::Answered(reply))));
+            }
+            Ok(())
+        };
+        if let Err(cause) = step() {
+            tracing::warn!(%cause, "cannot read the replies");
+            std::thread::sleep(10 * PAUSE);
+        }
+    }
+}
+
+/// A request on its way, whose reply is left as a datum.
+#[derive(Clone)]
+pub struct AnyQuestion {
+    request: Receipt,
+    answer: Arc<Answer>,
+    _listener: Arc<Expected<Answer>>,
+}
+
+impl AnyQuestion {
+    pub fn request_id(&self) -> Option<&str> {
+        self.request.drop_id()
+    }
+
+    /// Whether waiting longer is pointless. If not, `waker` is woken at the next news.
+    pub fn has_ended(&self, waker: &Waker) -> bool {
+        self.answer.poll(waker, |ending| ending.as_ref().map(drop)).is_some()
+            || self.request.is_final(waker) && !matches!(self.request.outcome(), Outcome::Accepted { .. })
+    }
+
+    /// How it ends if the wait ends now.
+    pub fn ending(&self) -> Ending<Selected> {
+        match (self.answer.with(|ending| ending.clone()), self.request.outcome()) {
+            (Some(ending), _) => ending,
+            (None, Outcome::Refused { by, origin, violations }) => Ending::Refused { by, origin, violations },
+            (None, request) => Ending::TimedOut { request },
+        }
+    }
+
+    /// Ends every wait as cancelled, unless it is answered or refused. It does not call the request back.
+    pub fn cancel(&self) {
+        if !matches!(self.request.outcome(), Outcome::Refused { .. }) {
+            self.answer.change(|ending| *ending = ending.take().or(Some(Ending::Cancelled)));
+        }
+    }
+}

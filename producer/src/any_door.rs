@@ -1,0 +1,146 @@
+//! The door itself, for a contract that is known only at run time. The typed doors and the HTTP door stand on it.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use dropgate_bus::{BusError, now_millis};
+use dropgate_schemas::{Contract, Json, Judge, Violation, frame};
+
+use crate::connection::Connection;
+use crate::in_flight::InFlight;
+use crate::receipt::Slot;
+use crate::waiting::locked;
+use crate::{Client, Departure, OpenError, Outcome, Run, Unstaged, refusals};
+
+/// A drop as its writer has it.
+pub enum Draft<'a> {
+    /// In the JSON form.
+    Json(Json<'a>),
+    /// From a generated type.
+    Typed(Json<'a>),
+    /// Bare Avro, stamp included.
+    Datum(&'a [u8]),
+    /// It could not even be read as a record of the contract.
+    Unreadable(Violation),
+}
+
+/// Who judges a drop first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Checks {
+    /// A wrong drop never leaves.
+    #[default]
+    AtDoor,
+    /// A wrong drop becomes a dead letter, provided that it can be written in Avro at all.
+    AtGate,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sending<'a> {
+    /// Without one, a drop is keyed by its `drop_id`, so that a retry keeps its partition.
+    pub key: Option<&'a [u8]>,
+    pub idempotency_key: Option<&'a str>,
+    pub checks: Checks,
+}
+
+pub(crate) struct Shared {
+    pub contract: Arc<Contract>,
+    pub connection: Arc<Connection>,
+    pub in_flight: Arc<InFlight>,
+    schema_id: u32,
+    judge: Mutex<Judge>,
+}
+
+#[derive(Clone)]
+pub struct AnyDoor(Arc<Shared>);
+
+impl AnyDoor {
+    /// Checks, before any drop is sent, that the gate would take this contract of the client's folder.
+    pub fn open(client: &Client, contract: &Arc<Contract>) -> Result<Self, OpenError> {
+        let project = &client.project;
+        if contract.retired {
+            return Err(OpenError::NotAdmitted(format!("{contract} is retired")));
+        }
+        let route = client.route_of(contract)?;
+        let schema_id =
+            project.registry.id_of(contract, &route.staging).map_err(|error| match project.config.embedded {
+                true => {
+                    BusError(format!("the running `dropgate dev` does not know this shape of {contract}; restart it"))
+                }
+                false => BusError(error.0),
+            })?;
+        let (connection, judge) = (client.connection(route)?, Judge::new(project.config.limits).into());
+        Ok(Self(Arc::new(Shared {
+            contract: contract.clone(),
+            connection,
+            in_flight: Arc::default(),
+            schema_id,
+            judge,
+        })))
+    }
+
+    pub fn contract(&self) -> &Arc<Contract> {
+        &self.0.contract
+    }
+
+    /// Stamps and judges a drop, without waiting for anything. It leaves when its departure is advanced.
+    pub fn depart(&self, run: &Run, draft: Draft<'_>, sending: Sending<'_>) -> Departure {
+        let door = &self.0;
+        match door.prepare(run, draft, sending) {
+            Ok((slot, value)) => {
+                let key = sending.key.or(slot.drop_id.as_deref().map(str::as_bytes)).map(Into::into);
+                Departure::new(door, run, slot, key, Some(value))
+            }
+            Err(violations) => {
+                refusals::report(door, run, &violations);
+                Departure::ended(door, Outcome::refused_at_door(violations))
+            }
+        }
+    }
+
+    /// A record as it is, with all left to the gate.
+    pub fn depart_raw(&self, run: &Run, value: Option<&[u8]>) -> Departure {
+        Departure::new(&self.0, run, Slot::new(None, false, None), None, value.map(Into::into))
+    }
+
+    /// Tells whether the broker answered all drops within `time`.
+    pub fn drain(&self, time: Duration) -> bool {
+        self.0.in_flight.drain(time)
+    }
+
+    /// Waits until every drop so far is staged. Fails for those that may not be, unless their receipts were read.
+    pub fn flush(&self, time: Duration) -> Result<(), Unstaged> {
+        self.0.in_flight.flush(time)
+    }
+}
+
+impl Shared {
+    /// The slot for its outcome, and the record's value.
+    fn prepare<'a>(
+        &'a self,
+        run: &'a Run,
+        draft: Draft<'a>,
+        sending: Sending<'_>,
+    ) -> Result<(Arc<Slot>, Vec<u8>), Vec<Violation>> {
+        let (contract, mut judge) = (&*self.contract, locked(&self.judge));
+        let is_typed = matches!(draft, Draft::Typed(_));
+        let (datum, was_stamped_here): (Cow<'_, [u8]>, _) = match draft {
+            Draft::Unreadable(violation) => return Err(vec![violation]),
+            Draft::Datum(datum) => (datum.into(), false),
+            Draft::Json(mut drop) | Draft::Typed(mut drop) => {
+                let stamped = run.fill(contract, sending.idempotency_key, &mut drop);
+                let datum = if is_typed { judge.encode_typed(contract, &drop) } else { judge.encode(contract, &drop) };
+                (datum?.into(), stamped)
+            }
+        };
+        if sending.checks == Checks::AtDoor {
+            let verdict = judge.judge(contract, &datum, now_millis());
+            if !verdict.passed() {
+                return Err(verdict.violations);
+            }
+        }
+        let drop_id = judge.drop_id(contract, &datum);
+        let is_repeatable = drop_id.is_some() && (!was_stamped_here || sending.idempotency_key.is_some());
+        Ok((Slot::new(drop_id, is_repeatable, None), frame(self.schema_id, &datum)))
+    }
+}

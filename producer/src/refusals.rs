@@ -1,0 +1,63 @@
+//! Tells the route `dropgate` of refusals at the door, which no gate would otherwise see.
+
+use std::sync::Arc;
+
+use dropgate_bus::{BUILT_IN_ROUTE, Parcel, Project, Sender, now_millis};
+use dropgate_schemas::typed::{Body, to_json};
+use dropgate_schemas::{Contract, Judge, Violation, frame};
+
+use crate::Run;
+use crate::any_door::Shared;
+use crate::built_in::{self, DoorRefusal};
+
+pub(crate) struct RefusalTopic {
+    name: String,
+    schema_id: u32,
+}
+
+impl RefusalTopic {
+    pub fn find(project: &Project, sender: &Sender) -> Result<Self, String> {
+        let name = project.route(Some(BUILT_IN_ROUTE), None).map_err(|error| error.to_string())?.staging.clone();
+        sender.look_up(&name).map_err(|error| error.0)?;
+        Ok(Self { schema_id: project.registry.id_of(DoorRefusal::contract(), &name).map_err(|error| error.0)?, name })
+    }
+}
+
+/// Never blocks, and a report that cannot be sent is lost: the caller has the refusal itself.
+pub(crate) fn report(door: &Arc<Shared>, run: &Run, violations: &[Violation]) -> Option<()> {
+    let (topic, contract) = (door.connection.refusals.as_ref()?, &door.contract);
+    let violation = |found: &Violation| built_in::Violation {
+        code: found.code.to_string(),
+        path: without_data(contract, &found.path),
+        rule: found.rule.clone(),
+        message: found.message.clone(),
+    };
+    let refusal = DoorRefusal {
+        route: door.connection.route.name.clone(),
+        contract: contract.name.clone(),
+        version: contract.version as i32,
+        violations: violations.iter().map(violation).collect(),
+    };
+    // A blank name may be the very thing that was refused.
+    let named = |name: &str| Some(name).filter(|name| !name.trim().is_empty()).unwrap_or("(blank)").to_owned();
+    let attempt = run.attempt.filter(|attempt| *attempt >= 1);
+    let run = Run { agent: named(&run.agent), run_id: named(&run.run_id), attempt, stamp: Default::default() };
+    let (mut drop, mut judge) = (to_json(&refusal).ok()?, Judge::default());
+    run.fill(DoorRefusal::contract(), None, &mut drop);
+    let datum = judge.encode_typed(DoorRefusal::contract(), &drop).ok()?;
+    judge.judge(DoorRefusal::contract(), &datum, now_millis()).passed().then_some(())?;
+
+    let (value, in_flight) = (frame(topic.schema_id, &datum), door.in_flight.clone());
+    let parcel = Parcel { topic: &topic.name, key: None, value: Some(&value), token: None };
+    in_flight.0.with(|counts| counts.reports += 1);
+    if !door.connection.sender.try_send(&parcel, move |_| in_flight.0.change(|counts| counts.reports -= 1)) {
+        door.in_flight.0.change(|counts| counts.reports -= 1);
+    }
+    Some(())
+}
+
+/// Map keys and unknown names are the drop's data, so each step that is no field of the contract becomes `*`.
+fn without_data(contract: &Contract, path: &str) -> String {
+    let is_field = |step: &str| contract.schema.plan().records().any(|(_, record)| record.position(step).is_some());
+    path.split('/').skip(1).flat_map(|step| ["/", if is_field(step) { step } else { "*" }]).collect()
+}

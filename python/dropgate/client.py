@@ -1,0 +1,49 @@
+"""A program's project, and who is publishing."""
+
+import os
+import uuid
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import _native
+
+Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Fills the stamp of each drop."""
+
+    agent: str
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    """Idempotency keys count within one run, so a process that takes a run up again needs its id."""
+    attempt: int | None = None
+    stamp: Mapping[str, Any] = field(default_factory=dict)
+    """The stamp's other fields, in the JSON form."""
+
+
+class Client:
+    """The config and the contracts. Doors that are opened on one client share their Kafka clients.
+
+    Without arguments it reads `dropgate.toml` in the current folder, and uses a `dropgate dev` that runs there.
+    """
+
+    def __init__(
+        self, config: Path | None = None, *, brokers: str | None = None, contracts: Path | None = None
+    ) -> None:
+        self._native = stand_ins[-1] if stand_ins else _native.Client(config, brokers, contracts)
+
+
+stand_ins: list[_native.Client] = []
+"""While a test's pipeline runs, every new client is the pipeline's."""
+
+_defaults: weakref.WeakValueDictionary[tuple[int, str], Client] = weakref.WeakValueDictionary()
+
+
+def or_default(client: Client | None) -> Client:
+    if client is not None or stand_ins:
+        return client or Client()
+    key = (os.getpid(), os.getcwd())
+    return _defaults.get(key) or _defaults.setdefault(key, Client())

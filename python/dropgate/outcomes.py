@@ -1,0 +1,135 @@
+"""What became of a drop or a question, what a reader gives, and the errors.
+
+Each outcome has `retry_safe`: whether publishing the same drop again can help, and cannot put it before a reader twice.
+"""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+Body_co = TypeVar("Body_co", covariant=True)
+Stamp_co = TypeVar("Stamp_co", covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    code: str
+    path: str
+    """A JSON Pointer into the drop."""
+    message: str
+    rule: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Accepted:
+    """In the sink."""
+
+    origin: str
+    warnings: tuple[str, ...]
+    """The warn-mode rules that it broke."""
+    drop_id: str | None
+    retry_safe: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """By the door, so it never left, or by the gate, so it is the dead letter `origin`."""
+
+    violations: tuple[Violation, ...]
+    by: Literal["door", "gate"]
+    origin: str | None
+    drop_id: str | None
+    retry_safe: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """Staged, with no verdict yet. Waiting again may bring one."""
+
+    origin: str
+    drop_id: str | None
+    retry_safe: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Unavailable:
+    """Surely not staged."""
+
+    cause: str
+    drop_id: str | None
+    retry_safe: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """The broker has not answered, so it may or may not be staged."""
+
+    cause: str
+    drop_id: str | None
+    retry_safe: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Cancelled:
+    """The wait was called off. The drop may still arrive."""
+
+    drop_id: str | None
+    retry_safe: bool
+
+
+Outcome = Accepted | Refused | Pending | Unavailable | Unknown | Cancelled
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a record stands in the sink, and what came with it."""
+
+    partition: int
+    offset: int
+    origin: str | None
+    key: bytes | None
+    version: int | None
+    """The version that it was written in, if the reader's folder has that."""
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Drop(Generic[Body_co, Stamp_co]):
+    body: Body_co
+    stamp: Stamp_co
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Undecodable:
+    """A record that may be of the reader's contract, and that cannot be had as its class."""
+
+    reason: str
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Answered(Generic[Body_co, Stamp_co]):
+    reply: Drop[Body_co, Stamp_co]
+
+
+@dataclass(frozen=True, slots=True)
+class TimedOut:
+    """No answer yet. Unless the request is `Unavailable`, waiting again may bring one."""
+
+    request: Outcome
+
+
+class DropgateError(Exception):
+    """A fault of the setup or the system. It never counts against a drop."""
+
+
+class RefusedError(ValueError):
+    """A drop is wrong. The text lists the violations, and can be handed back to the model that wrote it."""
+
+    def __init__(self, text: str, outcome: Refused) -> None:
+        super().__init__(text, outcome)
+        self.outcome = outcome
+        self.violations = outcome.violations
+
+    def __str__(self) -> str:
+        return str(self.args[0])

@@ -1,0 +1,28 @@
+use std::path::PathBuf;
+
+use dropgate_producer::Overrides;
+use pyo3::prelude::*;
+
+use crate::fork::OwnProcess;
+use crate::results::error;
+
+#[pyclass(frozen, module = "dropgate._native")]
+pub struct Client(pub OwnProcess<dropgate_producer::Client>);
+
+#[pymethods]
+impl Client {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        file: Option<PathBuf>,
+        brokers: Option<String>,
+        contracts: Option<PathBuf>,
+    ) -> PyResult<Self> {
+        let client = py.detach(|| dropgate_producer::Client::connect_with(&Overrides { file, brokers, contracts }));
+        Ok(Self(OwnProcess::new(client.map_err(error)?)))
+    }
+
+    fn on_route(&self, route: Option<&str>) -> PyResult<Self> {
+        Ok(Self(OwnProcess::new(self.0.get()?.on_route(route))))
+    }
+}

@@ -1,0 +1,88 @@
+//! The embedded pipeline, for users' tests.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use dropgate_bus::{Config, Overrides, ScanRange, Scope};
+use dropgate_consumer::{DeadLetters, stored};
+use dropgate_schemas::{Contracts, Judge, Lock, Sensitive};
+use pyo3::prelude::*;
+
+use crate::client::Client;
+use crate::fork::OwnProcess;
+use crate::results::error;
+use crate::shape::Shape;
+
+#[pyclass(frozen, module = "dropgate._native")]
+pub struct Pipeline {
+    /// `None` once it has stopped.
+    pipeline: OwnProcess<Mutex<Option<dropgate_devkit::Pipeline>>>,
+    #[pyo3(get)]
+    client: Py<Client>,
+    #[pyo3(get)]
+    url: String,
+}
+
+impl Pipeline {
+    fn settled(&self, py: Python<'_>) -> PyResult<&dropgate_producer::Client> {
+        let pipeline = self.pipeline.get()?;
+        let settled =
+            py.detach(|| pipeline.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(|own| own.settle()));
+        settled.ok_or_else(|| error("the pipeline has stopped"))?.map_err(error)?;
+        self.client.get().0.get()
+    }
+}
+
+#[pymethods]
+impl Pipeline {
+    #[new]
+    fn new(py: Python<'_>, file: Option<PathBuf>, contracts: Option<PathBuf>) -> PyResult<Self> {
+        let pipeline = py.detach(|| {
+            let mut config =
+                Config::load(&Overrides { file, brokers: None, contracts }, Scope::Offline).map_err(error)?;
+            config.listen = (Ipv4Addr::LOCALHOST, 0).into();
+            let (contracts, lock) =
+                (Contracts::load(&config.contracts).map_err(error)?, Lock::read(&config.contracts).map_err(error)?);
+            dropgate_devkit::Pipeline::start(config, &contracts, lock).map_err(error)
+        })?;
+        let client = Py::new(py, Client(OwnProcess::new(dropgate_producer::Client::new(pipeline.project.clone()))))?;
+        Ok(Self { client, url: format!("http://{}", pipeline.http), pipeline: OwnProcess::new(Some(pipeline).into()) })
+    }
+
+    fn sink<'py>(&self, py: Python<'py>, shape: &Shape, route: Option<&str>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let client = self.settled(py)?.on_route(route);
+        let contract = client.contract_like(&shape.contract).map_err(error)?;
+        let route = client.route_of(contract).map_err(error)?;
+        let drops = py.detach(|| stored(&client.project, route, contract)).map_err(error)?;
+        let mut judge = Judge::new(client.project.config.limits);
+        drops.into_iter().map(|selected| shape.item(py, selected, &mut judge)).collect()
+    }
+
+    /// Each as `dropgate dlq ls --output json` prints it.
+    fn dead_letters(&self, py: Python<'_>, route: Option<&str>) -> PyResult<Vec<String>> {
+        let project = &self.settled(py)?.project;
+        py.detach(|| {
+            let route = project.route(route, None).map_err(error)?;
+            let (mut letters, mut all) = (
+                DeadLetters::open(project.clone(), route, ScanRange::Stored, Sensitive::Reveal).map_err(error)?,
+                Vec::new(),
+            );
+            while !letters.scan().is_finished() {
+                let letter = letters.next(Duration::from_millis(20)).map_err(error)?;
+                all.extend(letter.map(|letter| serde_json::to_string(&letter)).transpose().map_err(error)?);
+            }
+            Ok(all)
+        })
+    }
+
+    fn stop(&self, py: Python<'_>) -> PyResult<()> {
+        let pipeline = self.pipeline.get()?;
+        py.detach(|| {
+            let Some(pipeline) = pipeline.lock().unwrap_or_else(PoisonError::into_inner).take() else { return Ok(()) };
+            pipeline.monitor().stop();
+            pipeline.wait().map_err(error)
+        })
+    }
+}

@@ -1,0 +1,69 @@
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use dropgate_consumer::{AnyReader, Selected};
+use dropgate_schemas::{Judge, Limits};
+use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
+
+use crate::client::Client;
+use crate::fork::OwnProcess;
+use crate::results::{duration, error};
+use crate::shape::Shape;
+
+type Item<'py> = PyResult<Option<Bound<'py, PyAny>>>;
+
+#[pyclass(frozen, module = "dropgate._native")]
+pub struct Reader {
+    /// `None` once it is closed.
+    reader: OwnProcess<Mutex<Option<AnyReader>>>,
+    shape: Py<Shape>,
+}
+
+fn locked(reader: &Mutex<Option<AnyReader>>) -> MutexGuard<'_, Option<AnyReader>> {
+    reader.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Reader {
+    fn item<'py>(&self, py: Python<'py>, selected: Option<Selected>) -> Item<'py> {
+        // It has been decoded within the project's limits already.
+        selected.map(|selected| self.shape.get().item(py, selected, &mut Judge::new(Limits::CEILING))).transpose()
+    }
+}
+
+#[pymethods]
+impl Reader {
+    #[new]
+    fn new(py: Python<'_>, client: &Client, shape: Py<Shape>, name: &str) -> PyResult<Self> {
+        let client = client.0.get()?;
+        let reader = py.detach(|| AnyReader::open(client, client.contract_like(&shape.get().contract)?, name));
+        Ok(Self { reader: OwnProcess::new(Some(reader.map_err(error)?).into()), shape })
+    }
+
+    /// The item, and the fault of the system that stood in its way.
+    fn next<'py>(&self, py: Python<'py>, seconds: f64) -> PyResult<(Option<Bound<'py, PyAny>>, Option<String>)> {
+        let reader = self.reader.get()?;
+        match py
+            .detach(|| locked(reader).as_mut().map(|reader| reader.next(duration(seconds)).map(Option::<&_>::cloned)))
+        {
+            None => Ok((None, None)),
+            Some(Ok(selected)) => Ok((self.item(py, selected)?, None)),
+            Some(Err(fault)) => Ok((None, Some(fault.to_string()))),
+        }
+    }
+
+    fn next_at_hand<'py>(&self, py: Python<'py>) -> Item<'py> {
+        let selected =
+            self.reader.get()?.try_lock().ok().and_then(|mut reader| reader.as_mut()?.next_at_hand().cloned());
+        self.item(py, selected)
+    }
+
+    fn finish(&self, py: Python<'_>) -> PyResult<()> {
+        let mut reader = self.reader.get()?.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
+        reader.as_mut().map_or(Ok(()), AnyReader::finish).map_err(error)
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        let reader = self.reader.get()?;
+        py.detach(|| locked(reader).take().map_or(Ok(()), |mut reader| reader.close())).map_err(error)
+    }
+}

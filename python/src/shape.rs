@@ -1,0 +1,121 @@
+//! A generated class, tied to the types of its contract.
+
+use std::collections::HashMap;
+
+use dropgate_consumer::Selected;
+use dropgate_schemas::binding::{NodeId, body_to_json};
+use dropgate_schemas::typed::parse_body;
+use dropgate_schemas::{Contract, Judge, Limits, Refused, Violation};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString, PyTuple, PyType};
+
+use crate::results::{Object, error, new, refusal};
+
+/// A pydantic class, and for each of its fields the attribute's name and the position in its record.
+pub struct Model {
+    pub class: Py<PyType>,
+    pub fields: Vec<(Py<PyString>, usize)>,
+    pub validate: Py<PyAny>,
+}
+
+impl Model {
+    fn new(class: Bound<'_, PyType>, positions: impl Iterator<Item = usize>) -> PyResult<Self> {
+        class.call_method0("model_rebuild")?;
+        let names = class.getattr("model_fields")?.try_iter()?.map(|name| Ok(name?.cast_into::<PyString>()?.unbind()));
+        let fields = names.collect::<PyResult<Vec<_>>>()?.into_iter().zip(positions).collect();
+        Ok(Self {
+            fields,
+            validate: class.getattr("__pydantic_validator__")?.getattr("validate_python")?.unbind(),
+            class: class.unbind(),
+        })
+    }
+}
+
+#[pyclass(frozen, module = "dropgate._native")]
+pub struct Shape {
+    pub contract: Contract,
+    pub body: Model,
+    /// By node.
+    records: Vec<Option<Model>>,
+}
+
+impl Shape {
+    pub fn model(&self, record: NodeId) -> Option<&Model> {
+        self.records[record as usize].as_ref()
+    }
+
+    pub fn refusal(&self, py: Python<'_>, violations: Vec<Violation>) -> PyErr {
+        refusal(py, Refused { contract: self.contract.to_string(), violations })
+    }
+
+    /// Fails unless `value` is an instance of `model`'s class.
+    pub fn require(&self, model: &Model, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        let class = model.class.bind(value.py());
+        if value.is_instance(class)? {
+            return Ok(());
+        }
+        let (name, given) = (class.name()?, value.get_type().name()?);
+        let parse = if std::ptr::eq(model, &self.body) {
+            format!(", or from JSON or a dict with {name}.parse(…)")
+        } else {
+            String::new()
+        };
+        Err(PyTypeError::new_err(format!(
+            "{} needs a {name}, not a {given}; make one with {name}(…){parse}",
+            self.contract
+        )))
+    }
+
+    /// A `Drop`, or an `Undecodable`.
+    pub fn item<'py>(&self, py: Python<'py>, Selected { place, datum }: Selected, judge: &mut Judge) -> Object<'py> {
+        let read = |datum: Vec<u8>| {
+            let drop = judge.decode(&self.contract.schema, &datum).map_err(|violations| violations[0].to_string())?;
+            // The class's own complaint would quote the record.
+            let unfit = |_| "it does not fit the generated class; generate that again".to_owned();
+            Ok((self.body_of(py, drop).map_err(unfit)?, self.stamp_of(py, drop).map_err(unfit)?))
+        };
+        let key = place.key.map(|key| PyBytes::new(py, &key));
+        let warnings = PyTuple::new(py, place.warnings)?;
+        let place = new!(py, "Place", place.partition, place.offset, place.origin, key, place.version, warnings)?;
+        match datum.and_then(read) {
+            Ok((body, stamp)) => new!(py, "Drop", body, stamp, place),
+            Err(reason) => new!(py, "Undecodable", reason, place),
+        }
+    }
+}
+
+#[pymethods]
+impl Shape {
+    #[new]
+    fn new(
+        body: Bound<'_, PyType>,
+        file_name: &str,
+        mut records: HashMap<String, Bound<'_, PyType>>,
+        text: &str,
+    ) -> PyResult<Self> {
+        let contract = Contract::from_text(file_name, text).map_err(error)?;
+        let plan = contract.schema.plan();
+        let model = |id| {
+            let record = plan.record(id)?;
+            Some(Model::new(records.remove(&record.name)?, 0..record.fields.len()))
+        };
+        let records = (0..plan.nodes.len() as NodeId).map(model).map(Option::transpose).collect::<PyResult<_>>()?;
+        Ok(Self { body: Model::new(body, contract.body_fields().map(|(position, _)| position))?, records, contract })
+    }
+
+    fn parse<'py>(&self, py: Python<'py>, text: &str) -> Object<'py> {
+        let mut judge = Judge::new(Limits::default());
+        let datum = parse_body(&self.contract, text, &mut judge).map_err(|violations| self.refusal(py, violations))?;
+        self.body_of(
+            py,
+            judge.decode(&self.contract.schema, &datum).map_err(|violations| self.refusal(py, violations))?,
+        )
+    }
+
+    fn to_json(&self, body: &Bound<'_, PyAny>) -> PyResult<String> {
+        let json = self.json_of(body, None)?.map_err(|violation| vec![violation]);
+        json.and_then(|json| body_to_json(&self.contract, &json))
+            .map_err(|violations| self.refusal(body.py(), violations))
+    }
+}

@@ -1,0 +1,27 @@
+//! A value of any type that decodes and means nothing.
+
+use super::plan::{Node, NodeId, Plan};
+use super::wire::{put_long, put_sized};
+
+/// Appends one. A type that cannot end within `depth` leaves bytes that do not decode.
+pub(crate) fn placeholder(plan: &Plan, id: NodeId, depth: usize, out: &mut Vec<u8>) {
+    match plan.node(id) {
+        Node::Null => {}
+        Node::Float => out.extend([0; 4]),
+        Node::Double => out.extend([0; 8]),
+        Node::String | Node::Uuid => put_sized(out, uuid::Uuid::nil().to_string().as_bytes()),
+        Node::Binary(binary) => match &binary.fixed {
+            Some(fixed) => out.resize(out.len() + fixed.size, 0),
+            None => put_sized(out, &[0]),
+        },
+        Node::Union(branches) if !branches.is_empty() => {
+            let index = branches.iter().position(|branch| plan.record(*branch).is_none()).unwrap_or(0);
+            put_long(out, index as i64);
+            placeholder(plan, branches[index], depth, out);
+        }
+        Node::Record(record) if depth > 0 => {
+            record.fields.iter().for_each(|field| placeholder(plan, field.node, depth - 1, out));
+        }
+        _ => out.push(0),
+    }
+}

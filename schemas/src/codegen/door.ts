@@ -1,0 +1,139 @@
+import { type Contracts, versions } from "./contracts.js";
+
+export interface Violation {
+  code: string;
+  /** A JSON Pointer into the drop. */
+  path: string;
+  rule?: string;
+  message: string;
+}
+
+/** What became of a drop. `retry_safe` says whether sending it again can help and cannot double it. */
+export type Outcome = { retry_safe: boolean; drop_id: string | null } & (
+  | { outcome: "accepted"; origin: string; warnings: string[] }
+  | { outcome: "refused"; by: "door" | "gate"; origin: string | null; violations: Violation[] }
+  | { outcome: "pending"; origin: string; receipt: string }
+  | { outcome: "unavailable"; cause: string }
+  | { outcome: "unknown"; cause: string; receipt?: string }
+  | { outcome: "cancelled" }
+);
+
+export interface DoorOptions {
+  /** The gate's HTTP address, such as `http://127.0.0.1:9470`. */
+  url: string;
+  agent: string;
+  /** A new one unless given. Idempotency keys count within one run. */
+  runId?: string;
+  attempt?: number;
+  /** The gate's `http.producer_token`. */
+  token?: string;
+}
+
+export interface WaitOptions {
+  /** How long to wait for the verdict: 30 s unless given, and at most 5 minutes. */
+  waitMs?: number;
+  /** Ends the wait as `cancelled`. The drop may still arrive. */
+  signal?: AbortSignal;
+}
+
+export interface PublishOptions<Stamp> extends WaitOptions {
+  /** Gives a retry the same `drop_id`. */
+  idempotencyKey?: string;
+  /** The Kafka key; the `drop_id` unless given. */
+  key?: string;
+  /** Needed only if several routes list the contract. */
+  route?: string;
+  /** A whole stamp, in place of the one that the door would make. */
+  stamp?: Stamp;
+}
+
+/** The request itself was wrong, such as by a bad token or a contract that the gate does not admit. */
+export class DoorError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.name = "DoorError";
+    this.status = status;
+  }
+}
+
+/** A client for a gate's HTTP door. */
+export class Door {
+  readonly runId: string;
+  readonly #options: DoorOptions;
+
+  constructor(options: DoorOptions) {
+    this.runId = options.runId ?? crypto.randomUUID();
+    this.#options = options;
+  }
+
+  async publish<Name extends keyof Contracts>(
+    contract: Name,
+    body: Contracts[Name]["body"],
+    options: PublishOptions<Contracts[Name]["stamp"]> = {},
+  ): Promise<Outcome> {
+    const { agent, attempt } = this.#options;
+    const { idempotencyKey, key, route, stamp } = options;
+    const version = versions.find(([name]) => name === contract)?.[1];
+    const path = `drops/${contract}${version === undefined ? "" : `.v${version}`}`;
+    const query = { agent, run_id: this.runId, attempt, idempotency_key: idempotencyKey, key, route };
+    const isRepeatable = idempotencyKey !== undefined || stamp !== undefined;
+    return this.#call(path, query, encode(stamp === undefined ? body : { ...body, stamp }), options, isRepeatable);
+  }
+
+  /** Waits again for a drop whose outcome may still change. Any other outcome is given back as it is. */
+  async wait(earlier: Outcome, options: WaitOptions = {}): Promise<Outcome> {
+    if (!("receipt" in earlier) || earlier.receipt === undefined) return earlier;
+    return this.#call(`receipts/${encodeURIComponent(earlier.receipt)}`, {}, null, options, earlier.retry_safe);
+  }
+
+  async #call(
+    path: string,
+    query: { [name: string]: string | number | undefined },
+    body: string | null,
+    { waitMs = 30_000, signal }: WaitOptions,
+    retry_safe: boolean,
+  ): Promise<Outcome> {
+    const { token } = this.#options;
+    const url = new URL(`${this.#options.url.replace(/\/+$/, "")}/v1/${path}`);
+    for (const [name, value] of Object.entries({ ...query, wait: `${Math.ceil(waitMs)}ms` })) {
+      if (value !== undefined) url.searchParams.set(name, String(value));
+    }
+    const headers = new Headers({ "content-type": "application/json" });
+    if (token !== undefined) headers.set("authorization", `Bearer ${token}`);
+    // The gate answers when the wait is over, so a longer silence is a fault.
+    const patience = AbortSignal.timeout(Math.ceil(waitMs) + 30_000);
+    const request = { method: body === null ? "GET" : "POST", headers, body };
+    let status: number;
+    let answer: Outcome | { error: string };
+    try {
+      const response = await fetch(url, { ...request, signal: signal ? AbortSignal.any([signal, patience]) : patience });
+      status = response.status;
+      answer = (await response.json()) as typeof answer;
+    } catch (error) {
+      if (signal?.aborted) return { outcome: "cancelled", retry_safe, drop_id: null };
+      const { cause = error } = error as { cause?: unknown };
+      const neverLeft = body !== null && ["ECONNREFUSED", "ENOTFOUND"].includes((cause as { code?: string }).code ?? "");
+      return neverLeft
+        ? { outcome: "unavailable", cause: String(cause), retry_safe: true, drop_id: null }
+        : { outcome: "unknown", cause: String(cause), retry_safe, drop_id: null };
+    }
+    if ("outcome" in answer) return answer;
+    // A proxy's answer says nothing of what the gate did.
+    if (status >= 500) return { outcome: "unknown", cause: `HTTP ${status}`, retry_safe, drop_id: null };
+    throw new DoorError(status, answer.error);
+  }
+}
+
+/** `JSON.stringify` would refuse a bigint, write null for NaN, and drop the sign of zero. */
+function encode(value: unknown): string {
+  if (typeof value === "bigint") return value.toString();
+  if (Object.is(value, -0)) return "-0.0";
+  if (typeof value === "number" && !Number.isFinite(value)) return `"${value}"`;
+  if (Array.isArray(value)) return `[${Array.from(value, encode).join(",")}]`;
+  if (typeof value !== "object" || value === null || value instanceof Date) return JSON.stringify(value ?? null);
+  const entries = value instanceof Map ? [...value] : Object.entries(value);
+  const present = entries.filter(([, inner]) => inner !== undefined);
+  return `{${present.map(([key, inner]) => `${JSON.stringify(key)}:${encode(inner)}`).join(",")}}`;
+}

@@ -1,0 +1,109 @@
+//! From a decoded datum to a generated type. Each union takes the branch that the wire names; none is found by trial.
+
+use serde::de::value::{Error, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
+use serde::de::{DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
+use serde::forward_to_deserialize_any;
+
+use crate::avro::plan::{Node, NodeId, ROOT};
+use crate::avro::tape::{CellId, Decoded};
+
+/// The root's field at `stamp`, and the rest of the root.
+pub(super) fn split<S: DeserializeOwned, B: DeserializeOwned>(
+    drop: Decoded<'_>,
+    stamp: Option<usize>,
+) -> Result<(S, B), Error> {
+    let root = Value { drop, declared: ROOT, cell: 0, left_out: stamp };
+    let stamp = match stamp.map(|position| drop.field(0, position)) {
+        Some(cell) => S::deserialize(root.at(drop.cell(cell).node, cell)),
+        None => S::deserialize(().into_deserializer()),
+    };
+    Ok((stamp?, B::deserialize(root)?))
+}
+
+#[derive(Clone, Copy)]
+struct Value<'a> {
+    drop: Decoded<'a>,
+    declared: NodeId,
+    cell: CellId,
+    left_out: Option<usize>,
+}
+
+impl<'a> Value<'a> {
+    fn at(self, declared: NodeId, cell: CellId) -> Self {
+        Self { declared, cell, left_out: None, ..self }
+    }
+
+    fn branch(self) -> Self {
+        Self { declared: self.drop.cell(self.cell).node, ..self }
+    }
+
+    /// The value under its branch's name, if its union is of the kind that generated types wrap.
+    fn wrapped(self) -> Option<MapDeserializer<'a, std::iter::Once<(&'a str, Self)>, Error>> {
+        let (plan, taken) = (self.drop.plan, self.drop.node(self.cell));
+        let branches = plan.branches(&self.declared);
+        (!matches!(taken, Node::Null) && plan.not_null(branches).count() > 1 && !plan.is_tagged(branches))
+            .then(|| MapDeserializer::new(std::iter::once((taken.branch_name(), self.branch()))))
+    }
+}
+
+impl<'a> IntoDeserializer<'a> for Value<'a> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'a> Deserializer<'a> for Value<'a> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
+        let (drop, cell, word) = (self.drop, self.cell, self.drop.cell(self.cell).word);
+        match drop.plan.node(self.declared) {
+            Node::Null => visitor.visit_unit(),
+            Node::Boolean => visitor.visit_bool(word != 0),
+            Node::Int | Node::Long => visitor.visit_i64(word as i64),
+            Node::Float | Node::Double => visitor.visit_f64(f64::from_bits(word)),
+            Node::String | Node::Uuid => visitor.visit_borrowed_str(drop.text(cell)),
+            Node::Enum(symbols) => visitor.visit_borrowed_str(&symbols.symbols[word as usize]),
+            Node::Temporal(_) | Node::Binary(_) => visitor.visit_string(drop.spelling(cell).unwrap_or_default().into()),
+            Node::Array(item) => visitor.visit_seq(SeqDeserializer::new(drop.items(cell).map(|at| self.at(*item, at)))),
+            Node::Map(value) => visitor.visit_map(MapDeserializer::new(
+                drop.items(cell).map(|key| (drop.text(key), self.at(*value, key + 1))),
+            )),
+            Node::Record(record) => {
+                let fields = record.fields.iter().enumerate().filter(|(position, _)| Some(*position) != self.left_out);
+                visitor.visit_map(MapDeserializer::new(
+                    fields.map(|(position, field)| {
+                        (field.name.as_str(), self.at(field.node, drop.field(cell, position)))
+                    }),
+                ))
+            }
+            Node::Union(_) => match self.wrapped() {
+                Some(wrapped) => visitor.visit_map(wrapped),
+                None => self.branch().deserialize_any(visitor),
+            },
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
+        if matches!(self.drop.node(self.cell), Node::Null) { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'a>>(self, _: &str, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V: Visitor<'a>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+        match self.wrapped() {
+            Some(wrapped) => visitor.visit_enum(MapAccessDeserializer::new(wrapped)),
+            None => visitor.visit_enum(self.drop.spelling(self.cell).unwrap_or_default().into_deserializer()),
+        }
+    }
+
+    forward_to_deserialize_any! {
+        <W: Visitor<'a>>
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct seq tuple
+        tuple_struct map struct identifier ignored_any
+    }
+}

@@ -1,0 +1,219 @@
+//! The Rust reader and `ask`, on real Kafka.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use dropgate_consumer::{Asker, Ending, Item, Reader, Received};
+use dropgate_devkit::reference::*;
+use dropgate_producer::{Body, Door, Outcome, RefusedBy, Run};
+use dropgate_testkit::{PATIENCE, Record, Site, wait_until};
+use rdkafka::producer::Producer;
+use serde_json::json;
+
+use crate::support::*;
+
+#[track_caller]
+fn next<T: Body + std::fmt::Debug>(reader: &mut Reader<T>) -> Received<T> {
+    match reader.next(PATIENCE).unwrap().expect("an item comes") {
+        Item::Drop(received) => received,
+        Item::Undecodable { reason, .. } => panic!("{reason}"),
+    }
+}
+
+fn one_partition() -> Site {
+    let site = site();
+    site.configure("partitions = 1");
+    site
+}
+
+#[test]
+fn only_what_was_finished_is_committed_and_a_retry_is_skipped_after_a_restart() {
+    let site = one_partition();
+    let (_gate, client) = (site.gate(), client(&site));
+    let (requests, steps) = (Door::open(&client, Run::new("a")).unwrap(), Door::open(&client, Run::new("a")).unwrap());
+    let publish =
+        |question: &str| requests.prepare(&request(question)).idempotency_key(question).publish().map(drop).unwrap();
+    let open = || Reader::<ResearchRequest>::open(&client, &site.name).unwrap();
+    ["1", "1", "2", "3"].into_iter().for_each(publish);
+    drop(steps.publish(&classified("of another contract", 0.5)).unwrap());
+
+    let mut reader = open();
+    assert_eq!([next(&mut reader).body.question, next(&mut reader).body.question], ["1", "1"], "it is not finished");
+    reader.finish().unwrap();
+    assert_eq!(next(&mut reader).body.question, "2");
+    reader.close().unwrap();
+
+    ["1", "2", "4"].into_iter().for_each(publish);
+    let mut reader = open();
+    for question in ["2", "3", "4"] {
+        assert_eq!(next(&mut reader).body.question, question);
+        reader.finish().unwrap();
+    }
+    // A reader of the same name, for another contract, has its own progress.
+    assert_eq!(
+        next(&mut Reader::<StepDrop>::open(&client, &site.name).unwrap()).body,
+        classified("of another contract", 0.5)
+    );
+}
+
+#[test]
+fn readers_of_one_name_share_the_drops_and_handle_each_once() {
+    let site = site();
+    let (_gate, client) = (site.gate(), client(&site));
+    let door = Door::open(&client, Run::new("a")).unwrap();
+    let (handled, done) = (std::sync::Mutex::new(Vec::new()), std::sync::atomic::AtomicBool::new(false));
+    let read = |who: usize| {
+        let mut reader = Reader::<ResearchRequest>::open(&client, &site.name).unwrap();
+        while !done.load(std::sync::atomic::Ordering::Relaxed) {
+            if let Some(Item::Drop(received)) = reader.next(Duration::from_millis(50)).unwrap() {
+                handled.lock().unwrap().push((who, received.body.question));
+                reader.finish().unwrap();
+            }
+        }
+    };
+    let mut published = 0;
+    std::thread::scope(|scope| {
+        let _stop = scopeguard(|| done.store(true, std::sync::atomic::Ordering::Relaxed));
+        for who in 0..2 {
+            scope.spawn(move || read(who));
+            wait_until("the new reader gets a drop", || {
+                published += 1;
+                // Each with a late retry, which may reach the partition's next owner.
+                for number in [published, (published + 1) / 2].map(|number: usize| number.to_string()) {
+                    drop(door.prepare(&request(&number)).idempotency_key(&number).publish().unwrap());
+                }
+                handled.lock().unwrap().iter().filter(|(by, _)| *by == who).count() >= 20
+            });
+        }
+        let last = |partition: &str| drop(door.prepare(&request("last")).key(partition).publish().unwrap());
+        ["a", "b", "c", "d", "e", "f"].into_iter().for_each(last);
+        wait_until("all are handled", || handled.lock().unwrap().len() >= published + 6);
+    });
+    let questions: Vec<String> = handled.into_inner().unwrap().into_iter().map(|(_, question)| question).collect();
+    assert_eq!((questions.len(), questions.iter().collect::<HashSet<_>>().len()), (published + 6, published + 1));
+}
+
+/// Runs `end` when it is dropped, so that a failed assertion also ends the readers.
+fn scopeguard(end: impl FnMut()) -> impl Drop {
+    struct Guard<F: FnMut()>(F);
+    impl<F: FnMut()> Drop for Guard<F> {
+        fn drop(&mut self) {
+            self.0();
+        }
+    }
+    Guard(end)
+}
+
+#[test]
+fn an_old_version_is_read_as_the_new_type_and_what_cannot_be_is_an_item() {
+    let site = one_partition();
+    let old = std::fs::read_to_string(site.path("contracts/result_artifact.v1.avsc")).unwrap();
+    let mut old: serde_json::Value = serde_json::from_str(&old).unwrap();
+    old["rules"] = json!([]);
+    // Without `uri`, with `content` required, with a field that has gone since, and in another order.
+    old["fields"] = json!([{"name": "pages", "type": "int"}, {"name": "content", "type": "bytes"}, old["fields"][3], old["fields"][2], old["fields"][1], old["fields"][0]]);
+    site.write("contracts/result_artifact.v0.avsc", old.to_string());
+    old["fields"].as_array_mut().unwrap().remove(3);
+    site.write("contracts/result_artifact.v2.avsc", old.to_string());
+    site.run(&["schemas", "lock"]).lines(0);
+    let gate = site.gate();
+    let mut body = json!({"pages": 3, "content": "AQI=", "sha256": "A".repeat(43), "name": "n"});
+    let send = |version: &str, body: &serde_json::Value| {
+        dropgate_testkit::Ran::of(&mut site.command(&["send", "--contract", version]), body.to_string().as_bytes())
+            .lines(0)
+    };
+    send("result_artifact.v2", &body);
+    body["media_type"] = "text/plain".into();
+    send("result_artifact.v0", &body);
+    gate.stop();
+    let aborting = site.kafka.writer(&site.topic("sink"), &[("transactional.id", &site.name)]);
+    aborting.producer.init_transactions(PATIENCE).and_then(|()| aborting.producer.begin_transaction()).unwrap();
+    aborting.write([&Record::of("aborted")]);
+    aborting.producer.abort_transaction(PATIENCE).unwrap();
+    site.kafka.writer(&site.topic("sink"), &[]).write([&Record::framed(999, b""), &Record::of("not Avro")]);
+    // Only the lock still knows this version.
+    std::fs::remove_file(site.path("contracts/result_artifact.v0.avsc")).unwrap();
+
+    let mut reader = Reader::<ResultArtifact>::open(&client(&site), &site.name).unwrap();
+    let mut items = std::iter::repeat_with(|| {
+        let item = reader.next(PATIENCE).unwrap().unwrap();
+        reader.finish().unwrap();
+        item
+    });
+    let says = |item: Option<Item<_>>, cause: &str| {
+        assert!(matches!(&item, Some(Item::Undecodable { reason, .. }) if reason.contains(cause)), "{item:?}")
+    };
+    says(items.next(), "missing_field at /media_type");
+    let Some(Item::Drop(Received { body, stamp, .. })) = items.next() else { panic!() };
+    let content = Some(dropgate_schemas::typed::Bytes(vec![1, 2]));
+    assert_eq!(
+        body,
+        ResultArtifact {
+            content,
+            ..ResultArtifact::new("n".into(), "text/plain".into(), dropgate_schemas::typed::Fixed([0; 32]))
+        }
+    );
+    assert_eq!(stamp.agent, "dropgate-send");
+    says(items.next(), "the registry has no id 999");
+    says(items.next(), "bad_frame");
+    assert_eq!(reader.next(Duration::from_millis(300)).unwrap(), None, "the aborted record is no item");
+}
+
+#[test]
+fn a_reader_is_told_of_records_that_were_deleted_before_it_got_to_them() {
+    let site = one_partition();
+    site.gate().stop();
+    site.kafka.writer(&site.topic("sink"), &[]).write(&[good(), good(), good(), good()]);
+    let open = || Reader::<StepDrop>::open(&client(&site), &site.name).unwrap();
+    let mut reader = open();
+    next(&mut reader);
+    reader.finish().and_then(|()| reader.close()).unwrap();
+    site.kafka.delete_records(&site.topic("sink"), 0, 3);
+    let mut reader = open();
+    assert!(
+        matches!(reader.next(PATIENCE).unwrap(), Some(Item::Undecodable { reason, .. }) if reason.contains("offsets 1 to 2 were deleted"))
+    );
+    reader.finish().unwrap();
+    assert_eq!(next(&mut reader).place.offset, 3);
+}
+
+#[test]
+fn a_question_ends_as_answered_refused_timed_out_or_cancelled() {
+    let site = site();
+    let client = client(&site);
+    edit(&site, "research_request.v1.avsc", "this.question != ''", "size(this.question) > 1");
+    let _gate = site.gate();
+    let asker = Asker::<ResearchRequest>::open(&client, Run::new("planner")).unwrap();
+    let [empty, short, first, second, unwanted] =
+        ["", "?", "first", "second", "unwanted"].map(|question| asker.ask(&request(question)));
+    assert!(matches!(empty.wait(PATIENCE), Ending::Refused { by: RefusedBy::Door, .. }));
+    assert!(matches!(short.wait(PATIENCE), Ending::Refused { by: RefusedBy::Gate, origin: Some(_), .. }));
+    wait_until("it times out", || {
+        matches!(first.wait(Duration::from_millis(50)), Ending::TimedOut { request: Outcome::Accepted { .. } })
+    });
+    unwanted.cancel();
+
+    // The replies come in another order, after one for a stranger, and on a partition that the sink has gained since.
+    site.kafka.grow(&site.topic("staging"), 15);
+    let answers = Door::open(&crate::support::client(&site), Run::new("researcher")).unwrap();
+    let stranger = uuid::Uuid::new_v4().to_string();
+    for (id, label) in [
+        (Some(&*stranger), "stranger"),
+        (second.request_id(), "second"),
+        (unwanted.request_id(), "unwanted"),
+        (first.request_id(), "first"),
+    ] {
+        let answer = ResearchReturn {
+            request_id: id.unwrap().parse().unwrap(),
+            status: ResearchStatus::Blocked,
+            findings: Vec::new(),
+            unanswered: vec![label.into()],
+        };
+        drop(answers.prepare(&answer).key("TT0124").publish().unwrap());
+    }
+    for (ending, label) in [(first.wait(PATIENCE), "first"), (futures_executor::block_on(second.ended()), "second")] {
+        let Ending::Answered(reply) = ending else { panic!("{ending:?}") };
+        assert_eq!((&*reply.body.unanswered[0], &*reply.stamp.agent, reply.place.partition), (label, "researcher", 10));
+    }
+    assert_eq!(unwanted.wait(PATIENCE), Ending::Cancelled);
+}

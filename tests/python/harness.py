@@ -1,0 +1,137 @@
+"""A project folder with topics of its own, and real gates and brokers for it. `scripts/test` starts the shared broker."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+import uuid
+from pathlib import Path
+
+from confluent_kafka import Consumer, KafkaError, TopicPartition
+
+ROOT = Path(__file__).parents[2]
+BUILT = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
+CACHE = Path(os.environ.get("DROPGATE_CACHE", ROOT / "target" / "tools"))
+GENERATED = CACHE / "generated"
+REFERENCE = ROOT / "schemas" / "contracts"
+TRIAL = ROOT / "tests" / "types" / "contracts"
+BROKERS = os.environ.get("DROPGATE_TEST_KAFKA", "127.0.0.1:19092")
+PATIENCE = 90
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+GOLDEN = json_lines((ROOT / "tests" / "golden" / "step_drop.jsonl").read_text())
+SAMPLES = json_lines((ROOT / "tests" / "types" / "samples.jsonl").read_text())
+
+
+def run(*command, timeout=PATIENCE, check=False, **more):
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=check, **more)
+
+
+def dropgate(*arguments, **more):
+    ran = run(BUILT / "dropgate", "--output", "json", *arguments, **more)
+    assert ran.returncode == 0, ran
+    return json_lines(ran.stdout)
+
+
+def eventually(what, probe):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := probe()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.02)
+    return found
+
+
+class Broker:
+    def __init__(self, data):
+        def is_free(port):
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) != 0
+
+        port = next(port for port in range(19200, 19900, 2) if is_free(port) and is_free(port + 1))
+        self.address = f"127.0.0.1:{port}"
+        self.environment = {**os.environ, "KAFKA_PORT": str(port), "KAFKA_DATA": str(data)}
+
+    def command(self, verb):
+        run(ROOT / "scripts" / "kafka", verb, env=self.environment, check=True)
+
+
+class Site:
+    def __init__(self, folder, brokers, kafka=""):
+        self.folder, self.brokers, self.name, self.processes = folder, brokers, f"t{uuid.uuid4().hex[:10]}", []
+        shutil.copytree(REFERENCE, folder / "contracts")
+        self.configure(kafka)
+        self.run("schemas", "lock")
+
+    def configure(self, kafka):
+        own = "".join(
+            f"{key} = '{self.name}-own.{key}'\n" for key in ["staging", "sink", "dead", "verdicts", "ledger", "group"]
+        )
+        (self.folder / "dropgate.toml").write_text(
+            f"[http]\nlisten = '127.0.0.1:0'\n[kafka]\n'bootstrap.servers' = '{self.brokers}'\n{kafka}\n"
+            f"[[route]]\nname = 'dropgate'\n{own}[[route]]\nname = '{self.name}'\npartitions = 1\n"
+        )
+
+    def edit(self, file, old, new):
+        path = self.folder / "contracts" / file
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    def run(self, *arguments, **more):
+        return dropgate(*arguments, cwd=self.folder, **more)
+
+    def start(self, *command, **more):
+        self.processes.append(subprocess.Popen(command, cwd=self.folder, text=True, **more))
+        return self.processes[-1]
+
+    def python(self, code):
+        """Starts a program that has the package's names and the reference types."""
+        code = f"from dropgate import *\nfrom reference.contracts import *\n{code}"
+        environment = {**os.environ, "PYTHONPATH": str(GENERATED)}
+        return self.start(sys.executable, "-uc", code, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+    def gate(self):
+        """A gate that is ready, with its HTTP address as `url`."""
+        log = self.folder / f"gate-{len(self.processes)}.log"
+        with log.open("w") as stderr:
+            gate = self.start(BUILT / "dropgate", "--output", "json", "gate", "--id", "a", stderr=stderr)
+        first = eventually("the gate starts", lambda: log.read_text().split("\n")[:-1])[0]
+        gate.url = f"http://{json.loads(first)['http']}"
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        eventually("the gate is ready", lambda: json.load(direct.open(f"{gate.url}/healthz"))["ready"])
+        return gate
+
+    def topics_without_gate(self):
+        gate = self.gate()
+        gate.terminate()
+        assert gate.wait(PATIENCE) == 0
+
+    def staged(self):
+        """The values in staging, as a stock client reads them."""
+        consumer = Consumer({"bootstrap.servers": self.brokers, "group.id": "test", "enable.partition.eof": True})
+        consumer.assign([TopicPartition(f"{self.name}.staging", 0, 0)])
+        values = []
+        while not (message := consumer.poll(PATIENCE)).error():
+            values.append(message.value())
+        assert message.error().code() == KafkaError._PARTITION_EOF
+        consumer.close()
+        return values
+
+    def staged_golden(self):
+        """Whether staging holds exactly the golden drops, under the id of step_drop.v1."""
+        return [value.hex() for value in self.staged()] == [f"0000000005{golden['hex']}" for golden in GOLDEN]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+            process.communicate()

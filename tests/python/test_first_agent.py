@@ -1,0 +1,71 @@
+"""docs/first-agent.md, command by command, and the fixture that its reader would use next."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+
+from harness import BUILT, ROOT, run
+
+
+def test_the_page_leads_from_init_to_a_mended_and_accepted_drop(tmp_path):
+    blocks = re.findall(
+        r"^```(\w*)\n(.*?)^```$", (ROOT / "docs" / "first-agent.md").read_text(), re.MULTILINE | re.DOTALL
+    )
+    commands = [text for kind, text in blocks if kind == "sh"]
+    [shown] = [text for kind, text in blocks if not kind]
+    split = commands.index("dropgate dev\n") + 1
+    environment = {
+        **os.environ,
+        "DROPGATE": str(ROOT),
+        "PATH": f"{BUILT}:{os.environ['PATH']}",
+        "MATURIN_PEP517_ARGS": "--profile dev",
+    }
+    log = tmp_path / "first terminal"
+    with log.open("w") as output:
+        script = "".join(commands[: split - 1]) + f"exec {commands[split - 1]}"
+        first = subprocess.Popen(["bash", "-ec", script], cwd=tmp_path, env=environment, stdout=output, stderr=output)
+    try:
+        # Installing compiles, which may take longer than one wait.
+        for _ in range(900):
+            if "Ctrl-C stops it" in log.read_text() or first.poll() is not None:
+                break
+            time.sleep(1)
+        agent, tail = (
+            run("bash", "-ec", text, cwd=tmp_path / "my-fleet", env=environment) for text in commands[split:]
+        )
+    finally:
+        first.kill()
+        first.wait()
+    assert (agent.stdout, agent.stderr) == (shown, ""), log.read_text()
+    assert re.fullmatch(
+        r'drops.staging/\d/0  summary.v1  \{"stamp":.*"agent":"reader".*"confidence":0.9,.*\n', tail.stdout
+    )
+
+
+USERS_TESTS = """
+from contracts import Summary
+from dropgate import Door, Reader, Run
+
+def agent():
+    Door(Summary, Run("reader")).publish(Summary(text="t", confidence=0.5, sources=["s"]))
+
+def test_the_agent(dropgate_pipeline):
+    agent()
+    [drop] = dropgate_pipeline.sink(Summary)
+    assert (drop.stamp.agent, dropgate_pipeline.dead_letters()) == ("reader", [])
+    with Reader(Summary, "indexer") as reader:
+        assert reader.next(30) == drop
+
+def test_each_test_starts_empty(dropgate_pipeline):
+    assert dropgate_pipeline.sink(Summary) == []
+"""
+
+
+def test_the_fixture_gives_a_users_tests_a_pipeline_of_their_own(tmp_path):
+    for command in (["init"], ["schemas", "gen", "python"]):
+        run(BUILT / "dropgate", *command, cwd=tmp_path, check=True)
+    (tmp_path / "test_agent.py").write_text(USERS_TESTS)
+    ran = run(sys.executable, "-m", "pytest", "-q", cwd=tmp_path)
+    assert "2 passed" in ran.stdout and ran.returncode == 0, ran.stdout

@@ -1,0 +1,87 @@
+"""Exits, signals and forks, on real Kafka."""
+
+import signal
+
+import pytest
+from harness import PATIENCE
+
+# Drops stay in the producer's queue for two seconds, so only a flush gets them out.
+SLOW = "'linger.ms' = 2000"
+PUBLISH = """
+import datetime, os, time
+def publish(door):
+    return door.publish(ResearchRequest(question="q", allowed_sources=[], as_of=datetime.date.today()))
+def publish_and_keep():
+    global kept
+    kept = Door(ResearchRequest, Run("a"))
+    return [publish(kept) for _ in range(3)]
+"""
+IN_WORKER = "import multiprocessing as mp; worker = mp.get_context('fork').Process(target=publish_and_keep)"
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [
+        ("publish_and_keep()", 0),
+        ("publish_and_keep(); raise KeyError", 1),
+        ("publish_and_keep(); os.kill(os.getpid(), 15); time.sleep(60)", -signal.SIGTERM),
+        (
+            "import threading; t = threading.Thread(target=publish_and_keep); t.start(); t.join(); os.kill(os.getpid(), 15)",
+            -signal.SIGTERM,
+        ),
+        (
+            "import signal, sys; signal.signal(15, lambda *_: sys.exit(7)); publish_and_keep(); os.kill(os.getpid(), 15)",
+            7,
+        ),
+        (f"{IN_WORKER}; worker.start(); worker.join()", 0),
+    ],
+    ids=["exit", "exception", "SIGTERM", "SIGTERM with a door from a thread", "own handler", "multiprocessing"],
+)
+def test_pending_drops_are_flushed_however_the_process_ends(site, ending, code):
+    site.topics_without_gate()
+    site.configure(SLOW)
+    program = site.python(PUBLISH + ending)
+    assert (program.wait(PATIENCE), len(site.staged())) == (code, 3), program.stderr.read()
+
+
+@pytest.mark.parametrize(
+    "waiting",
+    [
+        "receipt = publish_and_keep()[0]; print(); receipt.wait(None)",
+        "reader = Reader(StepDrop, 'r'); print(); list(reader)",
+        (
+            "import asyncio; from dropgate import aio\n"
+            "async def main():\n"
+            "    async with aio.Reader(StepDrop, 'r') as reader: print(); await reader.next()\n"
+            "asyncio.run(main())"
+        ),
+    ],
+    ids=["receipt", "reader", "asyncio"],
+)
+def test_ctrl_c_ends_a_wait(site, waiting):
+    site.topics_without_gate()
+    program = site.python(f"import signal; signal.signal(2, signal.default_int_handler)\n{PUBLISH}{waiting}")
+    assert program.stdout.readline() == "\n"
+    with pytest.raises(Exception, match="timed out"):
+        program.wait(0.3)
+    program.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in program.communicate(timeout=PATIENCE)[1]
+
+
+def test_after_a_fork_an_old_door_says_why_not_and_a_new_one_works(site):
+    site.gate()
+    program = site.python(f"""{PUBLISH}
+door, reader = Door(ResearchRequest, Run("parent")), Reader(StepDrop, "r")
+if os.fork() == 0:
+    try:
+        publish(door)
+    except DropgateError as error:
+        print(error)
+    del door, reader
+    print(type(publish(Door(ResearchRequest, Run("child"))).wait()).__name__)
+else:
+    print(os.wait()[1], type(publish(door).wait()).__name__)
+""")
+    said, errors = program.communicate(timeout=PATIENCE)
+    why_not, *rest = said.splitlines()
+    assert "open a new one in the child" in why_not and rest == ["Accepted", "0 Accepted"], errors

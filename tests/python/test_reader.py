@@ -1,0 +1,100 @@
+"""The reader and `ask`, on real Kafka."""
+
+import asyncio
+import os
+import shutil
+import sys
+from uuid import UUID
+
+import pytest
+from confluent_kafka import Producer
+from flavours import both, classified, request
+from harness import BUILT, PATIENCE, ROOT, eventually, run
+from reference.contracts import ResearchRequest, ResearchReturn, StepDrop
+
+from dropgate import Accepted, Answered, Cancelled, Client, Door, Reader, Refused, Run, TimedOut, Undecodable, aio
+
+
+def read_blocking(name, handle):
+    with Reader(ResearchRequest, name) as reader:
+        for item in reader:
+            handle(item)
+
+
+def read_in_asyncio(name, handle):
+    async def read():
+        async with aio.Reader(ResearchRequest, name) as reader:
+            async for item in reader:
+                handle(item)
+
+    asyncio.run(read())
+
+
+@pytest.mark.parametrize("read", [read_blocking, read_in_asyncio])
+def test_an_item_whose_handler_failed_comes_again_and_a_retry_never_does(site, read):
+    site.gate()
+    door, seen = Door(ResearchRequest, Run("a")), []
+
+    def read_until_failing_at(last, questions):
+        def handle(item):
+            seen.append("?" if isinstance(item, Undecodable) else item.body.question)
+            if seen[-1] == last:
+                raise KeyError(last)
+
+        for question in questions:
+            assert isinstance(door.publish(request(question), idempotency_key=question).wait(PATIENCE), Accepted)
+        with pytest.raises(KeyError):
+            read(site.name, handle)
+
+    Door(StepDrop, Run("a")).publish(classified())
+    read_until_failing_at("2", "112")
+    around_the_gate = Producer({"bootstrap.servers": site.brokers})
+    around_the_gate.produce(f"{site.name}.sink", b"not Avro")
+    assert around_the_gate.flush(PATIENCE) == 0
+    read_until_failing_at("3", "123")
+    assert seen == ["1", "2", "2", "?", "3"]
+
+
+@both
+def test_a_question_ends_as_answered_refused_timed_out_or_cancelled(site, api):
+    lenient = Client()
+    site.edit("research_request.v1.avsc", "this.question != ''", "size(this.question) > 1")
+    site.gate()
+    with api.Asker(ResearchRequest, Run("planner"), client=lenient) as asker:
+        empty, short, patient, unwanted = (asker.ask(request(text)) for text in ["", "?", "patient", "unwanted"])
+    assert [(type(ending), ending.by) for ending in (empty.wait(), short.wait(PATIENCE))] == [
+        (Refused, "door"),
+        (Refused, "gate"),
+    ]
+    eventually(
+        "it times out", lambda: type(ending := patient.wait(0.05)) is TimedOut and type(ending.request) is Accepted
+    )
+    unwanted.cancel()
+    with Door(ResearchReturn, Run("researcher")) as door:
+        for question in (unwanted, patient):
+            door.publish(
+                ResearchReturn(request_id=UUID(question.drop_id), status="blocked", findings=[], unanswered=["?"])
+            )
+    answered = patient.wait(PATIENCE)
+    assert isinstance(answered, Answered) and str(answered.reply.body.request_id) == patient.drop_id
+    assert isinstance(unwanted.wait(), Cancelled)
+
+
+@pytest.mark.parametrize(("planner", "researcher"), [("rust", "python"), ("python", "rust")])
+def test_the_research_example_answers_across_languages(site, planner, researcher):
+    def command(language, side):
+        return (
+            [BUILT / side]
+            if language == "rust"
+            else [sys.executable, shutil.copy(ROOT / "examples" / "research" / f"{side}.py", os.curdir)]
+        )
+
+    site.gate()
+    site.run("schemas", "gen", "python")
+    site.start(*command(researcher, "researcher"))
+    answers = [run(*command(planner, "planner"), question) for question in ["How long is the lease?", "Who pays?", ""]]
+    assert [answer.stdout for answer in answers[:2]] == [
+        "found: The lease runs for five years.\n",
+        "still open: Who pays?\n",
+    ]
+    assert answers[2].returncode == 1 and "a request needs a question" in answers[2].stderr

@@ -1,0 +1,89 @@
+"""The generated TypeScript: what tsc says of it, and its client against a real gate."""
+
+import json
+import re
+import shutil
+
+from harness import CACHE, GOLDEN, REFERENCE, ROOT, SAMPLES, TRIAL, dropgate, json_lines, run
+
+from dropgate.testing import Pipeline
+
+PROGRAMS = ROOT / "tests" / "typescript"
+
+
+def compile_with(contracts, folder, name, text):
+    dropgate("schemas", "gen", "typescript", "--contracts", contracts, "--out", folder)
+    shutil.copy(PROGRAMS / "tsconfig.json", folder)
+    (folder / "package.json").write_text('{"type": "module"}')
+    (folder / name).write_text(text)
+    return run(CACHE / "node" / "node_modules" / ".bin" / "tsc", "--pretty", "false", cwd=folder).stdout
+
+
+def run_with(contracts, folder, text, url):
+    assert compile_with(contracts, folder, "program.ts", text.replace("URL", url)) == ""
+    ran = run("node", folder / "program.js")
+    assert ran.returncode == 0, ran.stderr
+    return json_lines(ran.stdout)
+
+
+def test_misuse_gets_the_diagnostic_that_explains_it(tmp_path):
+    text = (PROGRAMS / "misuse.ts").read_text()
+    said = compile_with(REFERENCE, tmp_path, "misuse.ts", text)
+    errors = {
+        int(line): error
+        for line, error in re.findall(r"^misuse.ts\((\d+),\d+\): error (.*(?:\n .*)*)", said, re.MULTILINE)
+    }
+    wanted = {number: line.split(" // ")[1] for number, line in enumerate(text.split("\n"), 1) if " // " in line}
+    assert errors.keys() == wanted.keys() and all(wanted[line] in errors[line] for line in wanted), said
+
+
+def test_the_client_writes_the_golden_bytes(site):
+    calls = [
+        f"await door.publish('step_drop', {json.dumps({**golden['drop'], 'stamp': None})}, {{stamp: {json.dumps(golden['drop']['stamp'])}}});".replace(
+            '"stamp": null, ', ""
+        )
+        for golden in GOLDEN
+    ]
+    opening = "import { Door } from './door.js'; const door = new Door({url: 'URL', agent: 'unused'});"
+    run_with(REFERENCE, site.folder / "ts", "\n".join([opening, *calls]), site.gate().url)
+    assert site.staged_golden()
+
+
+def test_the_client_gives_each_outcome(site):
+    text = (PROGRAMS / "outcomes.ts").read_text()
+    assert run_with(REFERENCE, site.folder / "ts", text, site.gate().url) == [
+        ["accepted", False],
+        ["refused", False, "/payload"],
+        ["waited again", "accepted", "same id"],
+        ["cancelled", False],
+        ["DoorError", 404],
+    ]
+    gate = site.processes[0]
+    gate.kill()
+    gate.wait()
+    assert json_lines(run("node", site.folder / "ts" / "program.js").stdout) == [["unavailable", True]]
+    assert site.run("tail")[0]["record"]["payload"]["segmentation"][0]["end"] == 2**63 - 1
+
+
+def test_every_value_and_branch_survives_the_client(tmp_path):
+    from test_models import CLASSES
+
+    def literal(sample):
+        text = json.dumps(sample["body"]).replace(str(2**63 - 1), f"{2**63 - 1}n").replace("-0.0", "-0")
+        return re.sub(r'"(NaN|-?Infinity)"', r"\1", text)
+
+    calls = [
+        f"console.log(JSON.stringify(await door.publish('{sample['contract']}', {literal(sample)}, "
+        f"{{key: 'one', {'stamp: stamp()' if sample['contract'] == 'scalars.v1' else ''}}})));"
+        for sample in SAMPLES
+    ]
+    opening = (
+        "import { Door } from './door.js'; const door = new Door({url: 'URL', agent: 'unused'});\n"
+        "const stamp = () => ({drop_id: crypto.randomUUID(), agent: 'a', tenant: 't', produced_at: new Date().toISOString()});"
+    )
+    with Pipeline(contracts=TRIAL) as pipeline:
+        outcomes = run_with(TRIAL, tmp_path, "\n".join([opening, *calls]), pipeline.url)
+        assert {outcome["outcome"] for outcome in outcomes} == {"accepted"}, outcomes
+        for name in ["scalars.v1", "unions.v1", "awkward-names.v1"]:
+            wanted = [CLASSES[name].parse(sample["body"]).to_json() for sample in SAMPLES if sample["contract"] == name]
+            assert [drop.body.to_json() for drop in pipeline.sink(CLASSES[name])][: len(wanted)] == wanted

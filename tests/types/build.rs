@@ -1,0 +1,3 @@
+fn main() {
+    dropgate_schemas::codegen::build("contracts");
+}
