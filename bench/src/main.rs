@@ -1,5 +1,6 @@
 //! The benchmarks behind docs/performance.md. `bench/run` prepares what they need.
 
+mod doors;
 mod faults;
 mod gates;
 mod judge;
@@ -10,8 +11,13 @@ use std::path::PathBuf;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 4] =
-    [("judge", judge::run), ("gates", gates::run), ("crash", faults::crash), ("restart", faults::restart)];
+const BENCHMARKS: [(&str, fn()); 5] = [
+    ("judge", judge::run),
+    ("gates", gates::run),
+    ("doors", doors::run),
+    ("crash", faults::crash),
+    ("restart", faults::restart),
+];
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();

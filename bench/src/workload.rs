@@ -19,6 +19,10 @@ impl Workload {
         Self::generate(16, 10_000)
     }
 
+    pub fn large() -> Self {
+        Self::generate(512, 200)
+    }
+
     fn generate(scale: usize, count: usize) -> Self {
         let folder = TempDir::new().unwrap();
         let mut python = Command::new(crate::cache().join("venv/bin/python"));

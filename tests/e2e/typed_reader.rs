@@ -71,7 +71,7 @@ fn readers_of_one_name_share_the_drops_and_handle_each_once() {
             }
         }
     };
-    let mut published = 0;
+    let mut published = 0usize;
     std::thread::scope(|scope| {
         let _stop = scopeguard(|| done.store(true, std::sync::atomic::Ordering::Relaxed));
         for who in 0..2 {
@@ -79,7 +79,7 @@ fn readers_of_one_name_share_the_drops_and_handle_each_once() {
             wait_until("the new reader gets a drop", || {
                 published += 1;
                 // Each with a late retry, which may reach the partition's next owner.
-                for number in [published, (published + 1) / 2].map(|number: usize| number.to_string()) {
+                for number in [published, published.div_ceil(2)].map(|number| number.to_string()) {
                     drop(door.prepare(&request(&number)).idempotency_key(&number).publish().unwrap());
                 }
                 handled.lock().unwrap().iter().filter(|(by, _)| *by == who).count() >= 20
