@@ -14,7 +14,7 @@ use crate::{Place, ReadError, Selected};
 
 /// How long a reader goes without looking at its group.
 const GROUP_CHECK: Duration = Duration::from_millis(20);
-const CLOSE_PATIENCE: Duration = Duration::from_secs(10);
+const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The note on each committed offset: where the window of recent drops starts.
 const WINDOW_NOTE: &str = "dropgate.window=";
@@ -73,8 +73,7 @@ impl AnyReader {
             let left = wait.saturating_sub(began.elapsed());
             let stepped = self.follow_group().map_err(Into::into).and_then(|()| self.step(Some(left.min(GROUP_CHECK))));
             if let Err(ReadError::Bus(_)) = stepped {
-                self.forget_partitions();
-                self.member.take().into_iter().for_each(|member| member.close(Duration::from_secs(1)));
+                self.abandon_member();
             }
             let has_more = stepped?;
             if !self.in_hand.is_empty() || left.is_zero() && (!has_more || began.elapsed() > GROUP_CHECK) {
@@ -91,10 +90,7 @@ impl AnyReader {
                 Ok(true) => {}
                 Ok(false) => break,
                 // The next member meets the fault again, in a call that may wait.
-                Err(_) => {
-                    self.forget_partitions();
-                    self.member.take().into_iter().for_each(|member| member.close(Duration::ZERO));
-                }
+                Err(_) => self.abandon_member(),
             }
         }
         None
@@ -110,6 +106,12 @@ impl AnyReader {
     pub fn close(&mut self) -> Result<(), ReadError> {
         self.forget_partitions();
         Ok(self.member.take().map_or(Ok(()), |member| member.commit_and_close(CLOSE_PATIENCE))?)
+    }
+
+    /// After a fetch error its positions cannot be trusted.
+    fn abandon_member(&mut self) {
+        self.forget_partitions();
+        self.member.take().into_iter().for_each(|member| member.close(Duration::ZERO));
     }
 
     fn forget_partitions(&mut self) {

@@ -2,16 +2,15 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use dropgate_bus::{BusError, now_millis};
-use dropgate_schemas::{Contract, Json, Judge, Violation, frame};
+use dropgate_schemas::{Code, Contract, Json, Judge, Violation, frame};
 
 use crate::connection::Connection;
 use crate::in_flight::InFlight;
 use crate::receipt::Slot;
 use crate::waiting::locked;
-use crate::{Client, Departure, OpenError, Outcome, Run, Unstaged, refusals};
+use crate::{Client, Departure, Flush, OpenError, Outcome, Run, refusals};
 
 /// A drop as its writer has it.
 pub enum Draft<'a> {
@@ -103,14 +102,8 @@ impl AnyDoor {
         Departure::new(&self.0, run, Slot::new(None, false, None), None, value.map(Into::into))
     }
 
-    /// Tells whether the broker answered all drops within `time`.
-    pub fn drain(&self, time: Duration) -> bool {
-        self.0.in_flight.drain(time)
-    }
-
-    /// Waits until every drop so far is staged. Fails for those that may not be, unless their receipts were read.
-    pub fn flush(&self, time: Duration) -> Result<(), Unstaged> {
-        self.0.in_flight.flush(time)
+    pub fn flush(&self) -> Flush {
+        Flush::begin(&self.0.in_flight)
     }
 }
 
@@ -122,6 +115,14 @@ impl Shared {
         draft: Draft<'a>,
         sending: Sending<'_>,
     ) -> Result<(Arc<Slot>, Vec<u8>), Vec<Violation>> {
+        // Most likely an unset variable, which would make readers skip all drops but the first.
+        if sending.idempotency_key == Some("") {
+            return Err(vec![Violation::new(
+                Code::StampBlank,
+                "/stamp/drop_id",
+                "needs an idempotency key that is not empty, or none",
+            )]);
+        }
         let (contract, mut judge) = (&*self.contract, locked(&self.judge));
         let is_typed = matches!(draft, Draft::Typed(_));
         let (datum, was_stamped_here): (Cow<'_, [u8]>, _) = match draft {

@@ -62,7 +62,7 @@ impl Departure {
             if is_overdue {
                 let cause = "the producer's queue stayed full".to_owned();
                 self.slot.update(Outcome::Unavailable { cause: cause.clone() });
-                self.door.in_flight.0.with(|counts| counts.fail(self.slot.clone(), cause));
+                self.door.in_flight.fail(self.slot.clone(), cause);
                 break;
             } else if called.elapsed() >= time {
                 return false;
@@ -105,7 +105,7 @@ impl Waiting {
     /// False if the queue is full.
     fn enqueue(&self, door: &Shared, slot: &Arc<Slot>) -> bool {
         let (slot, in_flight, connection) = (slot.clone(), door.in_flight.clone(), &door.connection);
-        let (limit, size) = (connection.max_bytes(), self.size());
+        let (limit, size, round) = (connection.max_bytes(), self.size(), in_flight.begin());
         let report = move |delivery| {
             let retry_safe = slot.is_repeatable;
             let (failure, outcome) = match delivery {
@@ -118,12 +118,10 @@ impl Waiting {
                 }
             };
             slot.update(outcome);
-            in_flight.0.change(|counts| {
-                counts.drops -= 1;
-                if let Some(cause) = failure {
-                    counts.fail(slot, cause);
-                }
-            });
+            if let Some(cause) = failure {
+                in_flight.fail(slot, cause);
+            }
+            in_flight.end(round);
         };
         let parcel = Parcel {
             topic: &connection.route.staging,
@@ -131,10 +129,10 @@ impl Waiting {
             value: self.value.as_deref(),
             token: Some(&self.token),
         };
-        door.in_flight.0.with(|counts| counts.drops += 1);
+
         let is_taken = connection.sender.try_send(&parcel, report);
         if !is_taken {
-            door.in_flight.0.change(|counts| counts.drops -= 1);
+            door.in_flight.end(round);
         }
         is_taken
     }

@@ -36,13 +36,13 @@ impl<T: Body> Door<T> {
 
     /// Waits until every drop so far is staged. Fails for those that may not be, unless their receipts were read.
     pub fn flush(&self, time: Duration) -> Result<(), Unstaged> {
-        self.door.flush(time)
+        self.door.flush().finish(time)
     }
 }
 
 impl<T: Body> Drop for Door<T> {
     fn drop(&mut self) {
-        if let Err(unstaged) = self.door.flush(DEFAULT_WAIT) {
+        if let Err(unstaged) = self.flush(DEFAULT_WAIT) {
             // A loss must show even in a program that collects no logs.
             eprintln!("dropgate: {}: {unstaged}", self.door.contract());
         }

@@ -22,7 +22,7 @@ pub use door::{Door, Publication};
 pub use dropgate_bus::Overrides;
 pub use dropgate_schemas::typed::Body;
 pub use dropgate_schemas::{Code, Refused, Violation};
-pub use in_flight::Unstaged;
+pub use in_flight::{Flush, Unstaged};
 pub use outcome::{Outcome, RefusedBy, Report};
 pub use receipt::Receipt;
 pub use run::Run;

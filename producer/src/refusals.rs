@@ -49,9 +49,9 @@ pub(crate) fn report(door: &Arc<Shared>, run: &Run, violations: &[Violation]) ->
 
     let (value, in_flight) = (frame(topic.schema_id, &datum), door.in_flight.clone());
     let parcel = Parcel { topic: &topic.name, key: None, value: Some(&value), token: None };
-    in_flight.0.with(|counts| counts.reports += 1);
-    if !door.connection.sender.try_send(&parcel, move |_| in_flight.0.change(|counts| counts.reports -= 1)) {
-        door.in_flight.0.change(|counts| counts.reports -= 1);
+    in_flight.reports.with(|count| *count += 1);
+    if !door.connection.sender.try_send(&parcel, move |_| in_flight.reports.change(|count| *count -= 1)) {
+        door.in_flight.reports.change(|count| *count -= 1);
     }
     Some(())
 }

@@ -47,7 +47,7 @@ def flush_all() -> None:
 
 
 def _close_all() -> None:
-    # Doors first: what a handler published must be staged before its item counts as finished.
+    # Doors first, since SIGKILL may follow: a reader that is cut short only repeats an item.
     for closer in sorted(_open, key=lambda closer: closer.flush is None):
         closer.run()
 

@@ -144,11 +144,13 @@ class Reader(_Twin[reader.Reader[B, S]], Generic[B, S]):
     async def next(self, timeout: float | None = None) -> Drop[B, S] | Undecodable | None:
         """If the task is cancelled, no item is lost: only `finish` moves on."""
         blocking = self._blocking
+        blocking._has_given = False
         item: Drop[B, S] | Undecodable | None = blocking._native.next_at_hand()
         if item is None:
             for seconds in slices(timeout):
                 if blocking._is_closed or (item := await asyncio.to_thread(blocking._step, seconds)) is not None:
                     break
+        blocking._has_given = item is not None
         return item
 
     def finish(self) -> None:

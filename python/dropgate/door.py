@@ -54,8 +54,9 @@ class Question(Ticket, Generic[R, RS]):
 
 
 def _flush(door: _native.Door, timeout: float | None = DEFAULT_WAIT) -> None:
-    until(door.drain, timeout)
-    door.check_staged()
+    flush = door.flush()
+    until(flush.wait, timeout)
+    flush.finish()
 
 
 def _close(door: _native.Door) -> None:

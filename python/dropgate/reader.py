@@ -18,7 +18,7 @@ class Reader(Generic[B, S]):
     """Reads one contract's drops: every version as its class, each `drop_id` once, in each partition's order.
 
     Readers of one contract with the same `name` share its drops, and their progress. A new name starts at the
-    beginning. While Kafka or the registry is away, it logs why and keeps trying.
+    beginning. While Kafka or the registry is away, it logs why and keeps trying. It is for one thread.
     """
 
     def __init__(
@@ -29,6 +29,7 @@ class Reader(Generic[B, S]):
         self._closer = Closer(self, self._native.close)
         self._resumes_at = 0.0
         self._is_closed = False
+        self._has_given = False
 
     def _step(self, seconds: float) -> Drop[B, S] | Undecodable | None:
         if time.monotonic() < self._resumes_at:
@@ -48,11 +49,15 @@ class Reader(Generic[B, S]):
             for seconds in slices(timeout):
                 if self._is_closed or (item := self._step(seconds)) is not None:
                     break
+        self._has_given = item is not None
         return item
 
     def finish(self) -> None:
         """Says that the last item is done with. Only what is finished is ever committed."""
-        self._native.finish()
+        # A cancelled task may have fetched an item that nobody has seen.
+        if self._has_given:
+            self._has_given = False
+            self._native.finish()
 
     def items(self, idle: float | None = None) -> Iterator[Drop[B, S] | Undecodable]:
         """Ends after `idle` seconds without an item.

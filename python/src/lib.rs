@@ -8,10 +8,12 @@ mod client;
 mod door;
 mod fork;
 mod from_python;
+mod opening;
 mod pipeline;
 mod reader;
 mod results;
 mod shape;
+mod ticket;
 mod to_python;
 
 #[pyo3::pymodule]
@@ -20,10 +22,11 @@ mod _native {
     use crate::{
         bell::Bell,
         client::Client,
-        door::{Door, Ticket},
+        door::{Door, Flush},
         fork::after_fork,
         pipeline::Pipeline,
         reader::Reader,
         shape::Shape,
+        ticket::Ticket,
     };
 }

@@ -7,6 +7,7 @@ use pyo3::sync::MutexExt;
 
 use crate::client::Client;
 use crate::fork::OwnProcess;
+use crate::opening::interruptibly;
 use crate::results::{duration, error};
 use crate::shape::Shape;
 
@@ -34,9 +35,10 @@ impl Reader {
 impl Reader {
     #[new]
     fn new(py: Python<'_>, client: &Client, shape: Py<Shape>, name: &str) -> PyResult<Self> {
-        let client = client.0.get()?;
-        let reader = py.detach(|| AnyReader::open(client, client.contract_like(&shape.get().contract)?, name));
-        Ok(Self { reader: OwnProcess::new(Some(reader.map_err(error)?).into()), shape })
+        let (client, name) = (client.0.get()?.clone(), name.to_owned());
+        let contract = client.contract_like(&shape.get().contract).map_err(error)?.clone();
+        let reader = interruptibly(py, move || AnyReader::open(&client, &contract, &name))?;
+        Ok(Self { reader: OwnProcess::new(Some(reader).into()), shape })
     }
 
     /// The item, and the fault of the system that stood in its way.

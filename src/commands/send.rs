@@ -56,7 +56,7 @@ pub fn run(common: &Common, arguments: &SendArgs, out: &mut Output) -> Result<Fi
         (published, reporter.join())
     });
     // Each drop's outcome has been printed. This only lets the reports of refusals leave.
-    door.flush(Duration::ZERO).unwrap_or_default();
+    door.flush().finish(Duration::from_secs(1)).unwrap_or_default();
     let Totals { accepted, refused, undecided } = totals.map_err(|_| anyhow!("the output failed"))??;
     if accepted + refused + undecided > 1 {
         note(&format!("{accepted} accepted, {refused} refused"));

@@ -93,7 +93,7 @@ fn a_wrong_request_is_told_why_and_sends_nothing() {
         ("step_drop", &[JSON, ("host", "rebound.example:80")], &good, 403, "Host must be localhost"),
         ("step_drop", &[LINES], "\n", 400, "holds no drop"),
         ("step_drop", &[LINES], &format!("{good}\n{}", "{}\n".repeat(10_000)), 413, "at most 10000 drops"),
-        ("step_drop", &[JSON], &format!("{good}{}", " ".repeat(50_000)), 413, "at most 50000 bytes"),
+        ("step_drop", &[JSON], &format!("{good}{}", " ".repeat(20_000_000)), 413, "at most 50000 bytes"),
     ] {
         let (got, answer) = call(&gate, "POST", &format!("/v1/drops/{path}"), headers, text);
         assert!(got == status && answer[0]["error"].as_str().unwrap().contains(cause), "{path}: {got} {answer:?}");
@@ -119,6 +119,15 @@ fn with_a_token_set_the_door_needs_it_and_other_commands_do_not() {
     assert_eq!(["", "Bearer ", "Bearer 0123456789abcdeF", "Bearer 0123456789abcdef"].map(status), [401, 401, 401, 200]);
     site.until_drained();
     assert_eq!(site.run(&["tail"]).lines(0).len(), 1);
+}
+
+#[test]
+fn beyond_loopback_the_door_stays_shut_without_a_token() {
+    let site = site();
+    let gate = site.start_gate("a", &["--listen", "0.0.0.0:0"]);
+    let url = gate.url("/v1/drops/step_drop").replace("0.0.0.0", "127.0.0.1");
+    let (status, answer) = http_with("POST", &url, &[JSON], &body("a", 0.5).to_string()).unwrap();
+    assert!(status == 403 && answer.contains("until http.producer_token is set"), "{answer}");
 }
 
 #[test]

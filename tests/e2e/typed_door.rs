@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use dropgate_consumer::{Item, Reader};
 use dropgate_devkit::reference::*;
 use dropgate_producer::{Code, Door, Outcome, RefusedBy, Run};
 use dropgate_testkit::{Kafka, PATIENCE, Server, Site, eventually, wait_until};
@@ -76,6 +77,9 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
     let retry = || door.prepare(&drop).idempotency_key("k").publish().unwrap();
     assert!(matches!(door.publish(&drop).unwrap().wait(PATIENCE), Outcome::Accepted { .. }));
 
+    let mut reader = Reader::<StepDrop>::open(&client(&site), "r").unwrap();
+    assert!(reader.next(PATIENCE).unwrap().is_some());
+
     server.command("freeze");
     let (plain, keyed) = (door.publish(&drop).unwrap(), retry());
     assert!(matches!(plain.wait(Duration::from_secs(5)), Outcome::Unknown { retry_safe: false, .. }));
@@ -93,6 +97,30 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
     door.flush(PATIENCE).unwrap();
     let _never_read = [door.publish(&drop), door.publish(&drop)];
     assert_eq!(door.flush(PATIENCE).unwrap_err().count, 2);
+
+    server.command("start");
+    wait_until("the door goes on unaided", || {
+        matches!(door.publish(&classified("after", 0.5)).unwrap().wait(PATIENCE), Outcome::Accepted { .. })
+    });
+    wait_until("the reader does too", || {
+        let item = reader.next(Duration::from_secs(1)).ok().flatten();
+        reader.finish().is_ok()
+            && matches!(item, Some(Item::Drop(received)) if received.body == classified("after", 0.5))
+    });
+}
+
+#[test]
+fn a_flush_does_not_wait_for_what_other_threads_publish_meanwhile() {
+    let site = site();
+    site.gate().stop();
+    let (door, drop) = (open(&site, Run::new("a")), classified("lease", 0.5));
+    std::thread::scope(|scope| {
+        let flushes = scope.spawn(|| (0..20).try_for_each(|_| door.flush(Duration::from_secs(20))));
+        while !flushes.is_finished() {
+            let _unread = door.publish(&drop);
+        }
+        flushes.join().unwrap().unwrap();
+    });
 }
 
 #[test]
@@ -115,6 +143,9 @@ fn an_idempotency_key_counts_within_its_contract_agent_and_run() {
         id(Run::new("a").id("bc"), "l"),
         other_contract.unwrap().drop_id().unwrap().into(),
     ];
+    assert!(
+        Door::open(&client, Run::new("a")).unwrap().prepare(&request("Why?")).idempotency_key("").publish().is_err()
+    );
     assert_eq!(others.iter().chain([&first]).collect::<HashSet<_>>().len(), 5);
 }
 

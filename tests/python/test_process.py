@@ -3,7 +3,12 @@
 import signal
 
 import pytest
-from harness import PATIENCE
+from confluent_kafka import Consumer, TopicPartition
+from flavours import request
+from harness import PATIENCE, eventually
+from reference.contracts import ResearchRequest
+
+from dropgate import Door, Run
 
 # Drops stay in the producer's queue for two seconds, so only a flush gets them out.
 SLOW = "'linger.ms' = 2000"
@@ -85,3 +90,20 @@ else:
     said, errors = program.communicate(timeout=PATIENCE)
     why_not, *rest = said.splitlines()
     assert "open a new one in the child" in why_not and rest == ["Accepted", "0 Accepted"], errors
+
+
+def test_after_sigkill_only_the_unfinished_item_comes_again(site):
+    site.gate()
+    with Door(ResearchRequest, Run("a")) as door:
+        for question in ["finished", "in hand"]:
+            door.publish(request(question))
+    loop = f"for item in Reader(ResearchRequest, '{site.name}'): print(item.body.question); "
+    first = site.python(f"import time\n{loop}time.sleep(600 * (item.body.question == 'in hand'))")
+    assert [first.stdout.readline(), first.stdout.readline()] == ["finished\n", "in hand\n"]
+    onlooker = Consumer({"bootstrap.servers": site.brokers, "group.id": f"{site.name}.research_request"})
+    eventually(
+        "it commits meanwhile", lambda: onlooker.committed([TopicPartition(f"{site.name}.sink", 0)])[0].offset > 0
+    )
+    onlooker.close()
+    first.kill()
+    assert site.python(loop).stdout.readline() == "in hand\n"

@@ -168,8 +168,8 @@ fn http_door(mut section: Section<'_>, scope: Scope) -> HttpDoor {
             is_token(text).then(|| text.into())
         });
     let max_body_bytes = section.take("max_body_bytes").unwrap_or(16 << 20);
-    if max_body_bytes == 0 {
-        section.problem("max_body_bytes", "must be 1 or more");
+    if !(1..=1 << 30).contains(&max_body_bytes) {
+        section.problem("max_body_bytes", "must be between 1 and 1073741824");
     }
     HttpDoor { producer_token, max_body_bytes }
 }

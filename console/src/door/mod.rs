@@ -2,6 +2,7 @@
 
 mod access;
 mod answer;
+mod body;
 mod openapi;
 mod publish;
 mod receipts;
@@ -13,7 +14,7 @@ use std::time::{Duration, Instant};
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
@@ -23,6 +24,7 @@ use serde::Deserialize;
 use tokio::sync::watch;
 
 use answer::{Answer, Problem};
+use body::Bodies;
 use publish::{Format, Parameters};
 use receipts::Receipts;
 
@@ -32,6 +34,7 @@ pub(crate) struct HttpDoor {
     client: Client,
     /// By contract and route. Each opens when it is first used.
     doors: Mutex<HashMap<(String, Option<String>), AnyDoor>>,
+    bodies: Bodies,
     receipts: Receipts,
     is_on_loopback: bool,
     stopping: watch::Receiver<bool>,
@@ -42,6 +45,7 @@ type Shared = State<Arc<HttpDoor>>;
 impl HttpDoor {
     pub fn new(project: Arc<Project>, is_on_loopback: bool, stopping: watch::Receiver<bool>) -> Arc<Self> {
         Arc::new(Self {
+            bodies: Bodies::new(project.config.http_door.max_body_bytes),
             client: Client::new(project),
             doors: Mutex::default(),
             receipts: Receipts::default(),
@@ -62,7 +66,7 @@ impl HttpDoor {
     /// Gives the broker until `deadline` to take the drops that are still on their way.
     pub fn drain(&self, deadline: Instant) {
         for door in self.doors.lock().unwrap_or_else(PoisonError::into_inner).values() {
-            door.drain(deadline.saturating_duration_since(Instant::now()));
+            door.flush().wait(deadline.saturating_duration_since(Instant::now()));
         }
     }
 
@@ -97,23 +101,12 @@ async fn publish(
     let (Query(parameters), headers) = (parameters?, request.headers());
     let (wait, format) = (parse_wait(parameters.wait.as_deref())?, Format::of(headers.get(CONTENT_TYPE))?);
     let parameters = parameters.with_headers(headers)?;
-    let limit = door.client.project.config.http_door.max_body_bytes;
-    let too_large = || {
-        Problem(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body must be at most {limit} bytes (http.max_body_bytes); nothing was sent"),
-        )
-    };
-    if headers
-        .get(CONTENT_LENGTH)
-        .and_then(|length| length.to_str().ok()?.parse::<usize>().ok())
-        .is_some_and(|length| length > limit)
-    {
-        return Err(too_large());
-    }
-    let body = axum::body::to_bytes(request.into_body(), limit).await.map_err(|_| too_large())?;
+    let (body, memory) = door.bodies.read(request.into_body()).await?;
     let sender = door.clone();
-    let sent = tokio::task::spawn_blocking(move || publish::send(&sender, &contract, &parameters, format, &body));
+    let sent = tokio::task::spawn_blocking(move || {
+        let _until_sent = memory;
+        publish::send(&sender, &contract, &parameters, format, body)
+    });
     let sent = sent.await.map_err(|_| Problem(StatusCode::INTERNAL_SERVER_ERROR, "the door failed".into()))??;
     door.settle(sent.iter().filter_map(|(_, receipt)| receipt.as_ref().ok()), wait).await;
     let mut answers = sent.iter().map(|(line, receipt)| match receipt {

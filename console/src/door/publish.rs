@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::HttpDoor;
 use super::answer::{JSON_LINES, Problem};
 
-pub(super) const MAX_LINES: usize = 10_000;
+const MAX_LINES: usize = 10_000;
 
 /// A misspelt `idempotency_key` would make a retry unsafe unseen, so an unknown name is an error.
 #[derive(Deserialize)]
@@ -74,20 +74,20 @@ pub(super) fn send(
     contract: &str,
     parameters: &Parameters,
     format: Format,
-    body: &[u8],
+    body: Vec<u8>,
 ) -> Result<Vec<Sent>, Problem> {
     let limits = &http.client.project.config.limits;
-    let texts = if format == Format::Json { vec![(1, body.to_vec())] } else { split(body, limits)? };
+    let texts = if format == Format::Json { vec![(1, body)] } else { split(&body, limits)? };
     let (door, run, mut occurrences) =
         (open(http, contract, parameters.route.as_deref())?, parameters.run(), HashMap::new());
     let sent = texts.iter().map(|(line, text)| {
         // By its text rather than its place, so that a retry of only some lines gives them their own ids again.
         let key = parameters.idempotency_key.as_ref().map(|key| match format {
-            Format::Json => key.clone(),
-            Format::Lines => {
+            Format::Lines if !key.is_empty() => {
                 let occurrence = occurrences.entry(text).and_modify(|count| *count += 1).or_insert(1);
                 format!("{key}\n{occurrence}\n{}", String::from_utf8_lossy(text))
             }
+            _ => key.clone(),
         });
         let sending = Sending {
             key: parameters.key.as_deref().map(str::as_bytes),

@@ -15,7 +15,7 @@ const KEYWORDS: &str = "False None True and as assert async await break class co
 const TAKEN: &str = "construct copy dict from_orm json parse parse_file parse_obj parse_raw schema schema_json self to_json \
     update_forward_refs validate model_computed_fields model_config model_construct model_copy model_extra model_fields \
     model_fields_set model_json_schema model_parametrized_name model_post_init model_rebuild model_dump model_dump_json \
-    model_validate model_validate_json model_validate_strings bool float list staticmethod str Config";
+    model_validate model_validate_json model_validate_strings bool float list mro register staticmethod str Config";
 
 pub(super) fn generate(catalog: &Catalog<'_>) -> String {
     let header = format!(
@@ -77,6 +77,10 @@ fn field_names(scope: &Scope<'_>, fields: &[&Field]) -> Vec<String> {
 fn class(scope: &Scope<'_>, name: &str, base: &str, id: NodeId, fields: &[&Field]) -> String {
     let field = |(field, name): (&&Field, String)| {
         let default = with_default(scope.plan, field, |value| match value.node(0) {
+            // mypy infers the items' types without looking at the field's.
+            Node::Array(_) | Node::Map(_) if value.items(0).len() > 0 => {
+                format!("default_factory=lambda: _typing.cast(_typing.Any, {})", literal(scope, value, 0))
+            }
             Node::Array(_) | Node::Map(_) | Node::Record(_) => {
                 format!("default_factory=lambda: {}", literal(scope, value, 0))
             }

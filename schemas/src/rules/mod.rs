@@ -150,7 +150,7 @@ impl Rule {
         let ast = interpreter::parse(&stated.check)?;
         typecheck::check(&ast, plan, this, stamp)?;
         let needs_staging = ["stamp", "record"].iter().any(|variable| ast.references().has_variable(variable))
-            || this == ROOT && stamp.is_some() && stated.check.contains("this.stamp");
+            || this == ROOT && stamp.is_some() && stated.check.contains(".stamp");
         Ok(Self {
             lowered: lower::lower(&ast, plan, this, stamp),
             interpreted: Interpreted::new(ast),
