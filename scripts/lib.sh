@@ -22,7 +22,7 @@ require_free() {
 # Installs the system's part of what tests need where it can, and otherwise names it.
 system_packages() {
   local missing=() need
-  for need in cc:gcc c++:g++ make:make ps:procps javac:default-jdk-headless mvn:maven node:nodejs npm:npm; do
+  for need in cc:gcc c++:g++ make:make ps:procps javac:default-jdk-headless mvn:maven jq:jq node:nodejs npm:npm; do
     command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
   done
   python3 -c 'import ensurepip, venv' 2>/dev/null || missing+=(python3-venv)

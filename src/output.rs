@@ -17,6 +17,14 @@ impl Output {
         Self { format, out: BufWriter::with_capacity(1 << 16, io::stdout()) }
     }
 
+    pub fn always_json(&mut self) {
+        self.format = Format::Json;
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.format == Format::Json
+    }
+
     /// Prints one result: `json`, or the lines that `text` gives.
     pub fn result<Lines: IntoIterator<Item = String>>(
         &mut self,

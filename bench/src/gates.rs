@@ -98,7 +98,7 @@ fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, re
         std::thread::sleep(Duration::from_millis(25));
     };
     let (from, to) = (reach(records as f64 * WARM_UP), reach(records as f64));
-    let (count, peak_megabytes) = (to.0 - from.0, peak_megabytes(&gate));
+    let (count, peak_megabytes) = (to.0 - from.0, crate::peak_megabytes(gate.id()).unwrap());
     drop(gate);
     let measured = Measured {
         per_second: count / (to.1 - from.1).as_secs_f64(),
@@ -131,14 +131,4 @@ fn cpu_seconds(process: &Service) -> f64 {
         .take(2)
         .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
         .sum()
-}
-
-fn peak_megabytes(process: &Service) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
-        .unwrap()
-        * 1024.0
-        / 1e6
 }

@@ -4,6 +4,7 @@ mod doors;
 mod faults;
 mod gates;
 mod judge;
+mod letters;
 mod workload;
 
 use std::path::PathBuf;
@@ -11,10 +12,11 @@ use std::path::PathBuf;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 5] = [
+const BENCHMARKS: [(&str, fn()); 6] = [
     ("judge", judge::run),
     ("gates", gates::run),
     ("doors", doors::run),
+    ("letters", letters::run),
     ("crash", faults::crash),
     ("restart", faults::restart),
 ];
@@ -37,6 +39,13 @@ fn dropgate() -> PathBuf {
 
 fn cache() -> PathBuf {
     std::env::var_os("DROPGATE_CACHE").expect("run this through bench/run").into()
+}
+
+/// `None` once the process has ended.
+fn peak_megabytes(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().trim_end_matches(" kB");
+    Some(kibibytes.parse::<f64>().ok()? * 1024.0 / 1e6)
 }
 
 /// The median, the least and the greatest.

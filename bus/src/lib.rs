@@ -12,10 +12,11 @@ pub use error::BusError;
 pub use kafka::{
     Admin, Bookmark, Delivery, Detached, EmbeddedBroker, Fetched, GroupEvent, Headers, Member, NewTopic, Outbox,
     Outgoing, Parcel, Record, Scan, ScanRange, SendError, Sender, Topic, TopicLayout, TopicSettings,
+    await_transactions, judged_until,
 };
 pub use project::{Project, ProjectError};
 pub use registry::{Lookup, Registry, RegistryClient, RegistryError};
-pub use wire::{Lineage, Origin, Refusal, VerdictRecord, header, verdict_partition};
+pub use wire::{Action, Deed, LedgerEntry, Lineage, Origin, Refusal, VerdictRecord, header, verdict_partition};
 
 /// The time in milliseconds since 1970, as Kafka counts it.
 pub fn now_millis() -> i64 {

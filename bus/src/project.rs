@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use dropgate_schemas::{Contract, Contracts, LoadErrors, Lock, LockError, did_you_mean};
 
+use crate::config::matches;
 use crate::{Config, Registry, RegistryClient, Route};
 
 #[derive(Debug, thiserror::Error)]
@@ -71,10 +72,7 @@ impl Project {
 
     /// The contracts that a route lists, retired ones included.
     pub fn contracts_of(&self, route: &Route) -> Contracts {
-        self.candidates(route)
-            .filter(|contract| route.contracts.iter().any(|pattern| matches(pattern, contract)))
-            .cloned()
-            .collect()
+        self.contracts.iter().filter(|contract| route.lists(contract)).cloned().collect()
     }
 
     /// The route called `name`. With no name: the one that lists `contract`, or with no contract the user's only route.
@@ -96,12 +94,5 @@ impl Project {
             ([], _, Some(contract)) => format!("no route lists the contract {contract}"),
             _ => format!("choose a route (on the command line, with --route): {}", names(&found)),
         }))
-    }
-}
-
-fn matches(pattern: &str, contract: &Contract) -> bool {
-    match pattern.strip_suffix('*') {
-        Some(start) => contract.to_string().starts_with(start),
-        None => contract.name == pattern || contract.to_string() == pattern,
     }
 }

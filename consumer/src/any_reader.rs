@@ -45,6 +45,8 @@ pub struct AnyReader {
     /// Fetched, and waiting for its schema.
     unselected: Option<Record>,
     in_hand: VecDeque<InHand>,
+    /// The last fault that the client works around by itself, such as a broker that is away.
+    pub trouble: Option<String>,
 }
 
 impl AnyReader {
@@ -54,13 +56,14 @@ impl AnyReader {
         // In one group, readers of two contracts would pass over each other's drops.
         let group = format!("{name}.{}", contract.name);
         Ok(Self {
-            member: Some(Member::join_as_reader(&project.config, &route.sink, &group)?),
+            member: Some(Member::join_as_reader(&project.config, &route.sink, &group)?.require_topic()?),
             versions: Versions::new(&project, route, contract.clone()),
             sink: route.sink.clone(),
             group_checked: Instant::now(),
             partitions: HashMap::new(),
             unselected: None,
             in_hand: VecDeque::new(),
+            trouble: None,
             project,
             group,
         })
@@ -72,8 +75,9 @@ impl AnyReader {
         loop {
             let left = wait.saturating_sub(began.elapsed());
             let stepped = self.follow_group().map_err(Into::into).and_then(|()| self.step(Some(left.min(GROUP_CHECK))));
-            if let Err(ReadError::Bus(_)) = stepped {
+            if let Err(ReadError::Bus(cause)) = stepped {
                 self.abandon_member();
+                return Err(BusError(cause.0 + self.project.config.absence_hint()).into());
             }
             let has_more = stepped?;
             if !self.in_hand.is_empty() || left.is_zero() && (!has_more || began.elapsed() > GROUP_CHECK) {
@@ -136,6 +140,10 @@ impl AnyReader {
             }
         };
         let followed = follow();
+        if let Some(cause) = member.take_error() {
+            tracing::warn!(cause, "the reader will try again");
+            self.trouble = Some(cause + self.project.config.absence_hint());
+        }
         (self.member, self.group_checked) = (Some(member), Instant::now());
         followed
     }

@@ -24,18 +24,25 @@ pub(crate) struct Decoded {
     pub content: Content,
 }
 
+/// What a record's schema and stamp say, as far as they can be read and may be shown.
+#[derive(Default)]
+pub(crate) struct Author {
+    pub contract: Option<Arc<Contract>>,
+    pub agent: Option<String>,
+    pub run_id: Option<String>,
+}
+
 pub(crate) struct Decoder {
-    sensitive: Sensitive,
     judge: Judge,
     schemas: Schemas,
 }
 
 impl Decoder {
-    pub fn new(project: Arc<Project>, staging: &str, sensitive: Sensitive) -> Self {
-        Self { judge: Judge::new(project.config.limits), sensitive, schemas: Schemas::new(project, staging) }
+    pub fn new(project: Arc<Project>, staging: &str) -> Self {
+        Self { judge: Judge::new(project.config.limits), schemas: Schemas::new(project, staging) }
     }
 
-    pub fn decode(&mut self, record: &Record) -> Result<Decoded, RegistryError> {
+    pub fn decode(&mut self, record: &Record, sensitive: Sensitive) -> Result<Decoded, RegistryError> {
         let plain = |content| Ok(Decoded { contract: None, content });
         let (id, datum) = match record.unframe() {
             Ok(Some(unframed)) => unframed,
@@ -45,18 +52,28 @@ impl Decoder {
         let (contract, schema) = match self.schemas.get(id)? {
             Written::Contract(contract) => (Some(contract.clone()), &contract.schema),
             // Without a contract, nothing says which fields are sensitive.
-            Written::Foreign(_) if self.sensitive == Sensitive::Mask => {
+            Written::Foreign(_) if sensitive == Sensitive::Mask => {
                 return plain(
                     to_raw_value(Sensitive::MASK)
                         .map_or_else(|error| Content::Undecoded(error.to_string()), Content::Record),
                 );
             }
             Written::Foreign(schema) => (None, &**schema),
-            Written::Unusable(why) => return plain(Content::Undecoded(why.clone())),
+            Written::Unusable(why) => return plain(Content::Undecoded(why.to_string())),
         };
-        let json = self.judge.to_json(schema, datum, self.sensitive).map_err(|violations| violations[0].to_string());
+        let json = self.judge.to_json(schema, datum, sensitive).map_err(|violations| violations[0].to_string());
         let json = json.and_then(|json| RawValue::from_string(json).map_err(|error| error.to_string()));
         Ok(Decoded { contract, content: json.map_or_else(Content::Undecoded, Content::Record) })
+    }
+
+    /// Much cheaper than [`decode`](Self::decode).
+    pub fn identify(&mut self, record: &Record, sensitive: Sensitive) -> Result<Author, RegistryError> {
+        let Ok(Some((id, datum))) = record.unframe() else { return Ok(Author::default()) };
+        let Written::Contract(contract) = self.schemas.get(id)? else { return Ok(Author::default()) };
+        let drop = self.judge.decode_leniently(&contract.schema, datum).ok();
+        let [agent, run_id] =
+            ["agent", "run_id"].map(|field| Some(contract.stamp_text(drop?, field, sensitive)?.into()));
+        Ok(Author { contract: Some(contract.clone()), agent, run_id })
     }
 
     pub fn drop_id(&mut self, contract: &Contract, record: &Record) -> Option<String> {

@@ -1,9 +1,14 @@
-//! Reading the sink and the dead letters, always as a `read_committed` reader.
+//! Reading the sink, always as a `read_committed` reader, and an operator's work: dead letters, backtest and audit.
 
 mod any_reader;
 mod ask;
+mod audit;
+mod backtest;
 mod decoder;
-mod letters;
+mod desk;
+pub mod dlq;
+mod envelope;
+mod examiner;
 mod reader;
 mod recent;
 mod replies;
@@ -14,8 +19,11 @@ mod versions;
 
 pub use any_reader::AnyReader;
 pub use ask::{Asker, Ending, Question};
+pub use audit::{Audit, Discrepancy, Flaw};
+pub use backtest::{Backtest, Change};
 pub use decoder::Content;
-pub use letters::{DeadLetter, DeadLetters};
+pub use desk::{Desk, DeskError};
+pub use envelope::{Header, Key};
 pub use reader::{Item, Reader, Received};
 pub use replies::{AnyQuestion, Replies};
 pub use sink::{Retries, SinkReader, SinkRecord};

@@ -4,17 +4,27 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use dropgate_bus::{Lookup, Project, RegistryError};
-use dropgate_schemas::{Contract, Schema, SchemaId};
+use dropgate_schemas::{Code, Contract, Schema, SchemaId, Violation};
 
 /// Dead letters can hold any number of distinct ids.
-const MAX_CACHED_IDS: usize = 10_000;
+pub(crate) const MAX_CACHED_IDS: usize = 10_000;
 
 pub(crate) enum Written {
     Contract(Arc<Contract>),
     /// A schema that matches no contract of the folder.
     Foreign(Arc<Schema>),
     /// Why there is no schema to decode with.
-    Unusable(String),
+    Unusable(Violation),
+}
+
+impl Written {
+    pub fn schema(&self) -> Result<&Schema, &Violation> {
+        match self {
+            Self::Contract(contract) => Ok(&contract.schema),
+            Self::Foreign(schema) => Ok(schema),
+            Self::Unusable(why) => Err(why),
+        }
+    }
 }
 
 pub(crate) struct Schemas {
@@ -43,8 +53,8 @@ impl Schemas {
                     .matching(&schema)
                     .cloned()
                     .map_or(Written::Foreign(schema), Written::Contract),
-                Lookup::Unusable(why) => Written::Unusable(why),
-                Lookup::Unknown => Written::Unusable(format!("the registry has no {id}")),
+                Lookup::Unusable(why) => Written::Unusable(Violation::new(Code::SchemaNotAdmitted, "", why)),
+                Lookup::Unknown => Written::Unusable(id.unknown()),
             };
             if self.known.len() == MAX_CACHED_IDS {
                 self.known.clear();

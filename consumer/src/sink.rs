@@ -4,15 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
 use chrono::{DateTime, Utc};
 use dropgate_bus::{Project, Route, Scan, ScanRange};
 use dropgate_schemas::Sensitive;
 use serde::Serialize;
 
-use crate::ReadError;
 use crate::decoder::{Content, Decoded, Decoder};
 use crate::recent::{Identity, Recent};
+use crate::{Key, ReadError};
 
 /// What to do with a drop whose contract and `drop_id` were seen before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,17 +37,10 @@ pub struct SinkRecord {
     pub content: Content,
 }
 
-#[derive(Debug, Serialize)]
-pub enum Key {
-    #[serde(rename = "key")]
-    Text(Option<String>),
-    #[serde(rename = "key_base64")]
-    Binary(String),
-}
-
 pub struct SinkReader {
     scan: Scan,
     decoder: Decoder,
+    sensitive: Sensitive,
     retries: Retries,
     /// By partition, so that what is skipped does not depend on the order in which partitions are fetched.
     seen: HashMap<i32, Recent>,
@@ -67,7 +59,8 @@ impl SinkReader {
         let scan = Scan::open(&project.config, &route.sink, range)?;
         Ok(Self {
             scan,
-            decoder: Decoder::new(project, &route.staging, sensitive),
+            decoder: Decoder::new(project, &route.staging),
+            sensitive,
             retries,
             seen: HashMap::new(),
             skipped: 0,
@@ -81,7 +74,7 @@ impl SinkReader {
     /// The next record. `None` if none came within `wait`, or if the scan is finished.
     pub fn next(&mut self, wait: Duration) -> Result<Option<SinkRecord>, ReadError> {
         while let Some(record) = self.scan.next(wait)? {
-            let Decoded { contract, content } = self.decoder.decode(&record)?;
+            let Decoded { contract, content } = self.decoder.decode(&record, self.sensitive)?;
             if self.retries == Retries::Skip {
                 let identity = contract
                     .as_ref()
@@ -99,12 +92,7 @@ impl SinkReader {
                 partition: record.partition(),
                 offset: record.offset(),
                 timestamp: DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default(),
-                key: match record.key().map(str::from_utf8).transpose() {
-                    Ok(text) => Key::Text(text.map(Into::into)),
-                    Err(_) => {
-                        Key::Binary(base64::engine::general_purpose::STANDARD.encode(record.key().unwrap_or_default()))
-                    }
-                },
+                key: Key::of(record.key()),
                 version: contract.as_ref().map(|contract| contract.version),
                 contract: contract.map(|contract| contract.name.clone()),
                 warnings: record.warnings(),

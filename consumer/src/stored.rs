@@ -8,7 +8,12 @@ use crate::versions::Versions;
 use crate::{ReadError, Selected};
 
 /// All of a contract's drops that the sink holds now, each `drop_id` once. For tests: it keeps them all in memory.
-pub fn stored(project: &Arc<Project>, route: &Route, contract: &Arc<Contract>) -> Result<Vec<Selected>, ReadError> {
+/// `None` if the sink has deleted some.
+pub fn stored(
+    project: &Arc<Project>,
+    route: &Route,
+    contract: &Arc<Contract>,
+) -> Result<Option<Vec<Selected>>, ReadError> {
     let (mut scan, mut versions) =
         (Scan::open(&project.config, &route.sink, ScanRange::Stored)?, Versions::new(project, route, contract.clone()));
     let (mut drops, mut seen) = (Vec::new(), HashSet::new());
@@ -19,5 +24,5 @@ pub fn stored(project: &Arc<Project>, route: &Route, contract: &Arc<Contract>) -
         drops.extend(selected.filter(|_| is_new).map(|selected| (record.timestamp(), selected)));
     }
     drops.sort_by_key(|(timestamp, selected)| (*timestamp, selected.place.partition, selected.place.offset));
-    Ok(drops.into_iter().map(|(_, selected)| selected).collect())
+    Ok((!scan.is_trimmed()).then(|| drops.into_iter().map(|(_, selected)| selected).collect()))
 }

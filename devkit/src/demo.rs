@@ -5,14 +5,14 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use dropgate_bus::{Config, ScanRange, Scope};
-use dropgate_consumer::{DeadLetters, Retries, SinkReader};
+use dropgate_bus::{Config, Scan, ScanRange, Scope};
+use dropgate_consumer::{Desk, Retries, SinkReader};
 use dropgate_producer::{AnyDoor, Client, Draft, Outcome, Receipt, RefusedBy, Run, Sending};
 use dropgate_schemas::{Code, Contracts, Judge, Lock, Sensitive, Violation, frame};
 use serde::Serialize;
 
-use crate::Pipeline;
 use crate::fleet::{Act, Fleet, Written};
+use crate::{Pipeline, Story, story};
 
 const DROPS_A_SECOND: f64 = 200.0;
 const SETTLE_PATIENCE: Duration = Duration::from_secs(10);
@@ -55,7 +55,7 @@ pub struct Demo {
     pub pipeline: Pipeline,
     doors: HashMap<String, AnyDoor>,
     sink: SinkReader,
-    dead: DeadLetters,
+    dead: Scan,
     receipts: VecDeque<Receipt>,
     summary: DemoSummary,
 }
@@ -75,7 +75,7 @@ impl Demo {
         Ok(Self {
             doors: doors.collect::<Result<_>>()?,
             sink: SinkReader::open(project.clone(), route, ScanRange::StoredAndNew, Sensitive::Mask, Retries::Keep)?,
-            dead: DeadLetters::open(project.clone(), route, ScanRange::StoredAndNew, Sensitive::Mask)?,
+            dead: Scan::open(&project.config, &route.dead, ScanRange::StoredAndNew)?,
 
             receipts: VecDeque::new(),
             summary: DemoSummary::default(),
@@ -83,13 +83,13 @@ impl Demo {
         })
     }
 
-    /// Sends drops until `time` is up or `interrupted` says so, and then waits for the last of them.
+    /// Sends drops until `time` is up or `interrupted` says so, waits for the last of them, and tells the story.
     pub fn run(
         mut self,
         time: Option<Duration>,
         mut interrupted: impl FnMut() -> bool,
         mut tell: impl FnMut(DemoEvent<'_>),
-    ) -> Result<DemoSummary> {
+    ) -> Result<(DemoSummary, Story)> {
         let (began, mut fleet, mut mistakes, mut seconds) = (Instant::now(), Fleet::new(7), 0, 0);
         while !interrupted() && time.is_none_or(|time| (self.summary.sent as f64) < time.as_secs_f64() * DROPS_A_SECOND)
         {
@@ -111,15 +111,21 @@ impl Demo {
                 Duration::from_secs_f64(self.summary.sent as f64 / DROPS_A_SECOND).saturating_sub(began.elapsed()),
             );
         }
+        (1..=story::BUNDLES).try_for_each(|members| self.perform(fleet.outdated_carve(story::AGENT, members)))?;
         let deadline = Instant::now() + SETTLE_PATIENCE;
         while !self.summary.balances() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));
             self.read_back(&mut tell)?;
         }
-        let Self { pipeline, doors, sink, dead, summary, .. } = self;
+        let Self { pipeline, doors, mut sink, dead, summary, .. } = self;
+        let project = &pipeline.project;
+        let story = Story::tell(&Desk::new(project.clone(), project.route(None, None)?, Sensitive::Mask), || {
+            pipeline.settle()?;
+            Ok(std::iter::from_fn(|| sink.next(Duration::from_millis(300)).ok()?).count() as u64)
+        })?;
         drop((doors, sink, dead));
         pipeline.monitor().stop();
-        pipeline.wait().map(|()| summary)
+        pipeline.wait().map(|()| (summary, story))
     }
 
     fn perform(&mut self, act: Act) -> Result<()> {

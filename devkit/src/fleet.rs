@@ -72,10 +72,19 @@ impl Fleet {
 
     fn carve(&mut self) -> Written {
         let member_count = self.rng.random_range(1..5);
+        self.bundle("registrar", member_count)
+    }
+
+    /// A carve as the retired version has it, without its family manifest.
+    pub fn outdated_carve(&mut self, agent: &str, member_count: i32) -> Act {
+        Act::Bypass(Written("step_drop.v0", self.bundle(agent, member_count).without_family().1), |_| {})
+    }
+
+    fn bundle(&mut self, agent: &str, member_count: i32) -> Written {
         let member = |number| Member { number, title: self.text(3), first_page: 2 * number - 1, last_page: 2 * number };
         let (members, family) =
             ((1..=member_count).map(member).collect(), Family { family_id: "bundle".into(), member_count });
-        self.step("registrar", StepDropPayload::Carve(Carve { members, family }))
+        self.step(agent, StepDropPayload::Carve(Carve { members, family }))
     }
 
     fn card(&mut self) -> Written {
@@ -129,7 +138,7 @@ impl Fleet {
         match turn % Self::KINDS_OF_MISTAKE {
             0 => bypass(self.carve().with("/payload/family/member_count", 9)),
             1 => bypass(self.card().with("/payload/card/run_id", "run-7")),
-            2 => bypass(Written("step_drop.v0", self.carve().without_family().1)),
+            2 => self.outdated_carve("registrar", 2),
             3 => Act::Raw(Some(br#"{"note": "plain JSON on an Avro topic"}"#)),
             4 => bypass(self.card().with("/stamp/agent", " ")),
             5 => bypass(self.card().with("/document_id", "doc-1")),

@@ -8,6 +8,9 @@ mod pipeline;
 #[path = "reference/contracts.rs"]
 pub mod reference;
 
+mod story;
+
 pub use demo::{Demo, DemoEvent, DemoSummary};
 pub use init::init;
 pub use pipeline::{EMBEDDED_NOTICE, Pipeline};
+pub use story::Story;

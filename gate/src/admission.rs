@@ -134,11 +134,7 @@ impl Admissions {
 }
 
 fn unknown(id: SchemaId) -> Admission {
-    Admission::Refused(
-        None,
-        Violation::new(Code::UnknownSchema, "", format!("needs a registered schema, and the registry has no {id}"))
-            .into(),
-    )
+    Admission::Refused(None, id.unknown().into())
 }
 
 /// Asks until the registry gives an answer, passing on each failure meanwhile.

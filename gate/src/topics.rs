@@ -57,6 +57,10 @@ fn hazards(role: &str, topic: &str, layout: &TopicLayout, settings: &TopicSettin
             "is compacted, so one dead letter would erase another; set cleanup.policy=delete".into(),
         ),
         (
+            role == "ledger" && settings.compacted,
+            "is compacted, and its entries have no keys; set cleanup.policy=delete".into(),
+        ),
+        (
             role == "verdicts" && settings.max_bytes < verdict_bytes,
             format!("has no room for a verdict; set max.message.bytes to {verdict_bytes} or more"),
         ),
@@ -73,7 +77,12 @@ fn hazards(role: &str, topic: &str, layout: &TopicLayout, settings: &TopicSettin
 }
 
 fn new_topic(config: &Config, route: &Route, role: &str, name: &str, partitions: i32, replicas: i32) -> NewTopic {
-    let retention = if role == "verdicts" { Some(VERDICT_RETENTION) } else { route.retention };
+    let retention = match role {
+        "verdicts" => Some(VERDICT_RETENTION),
+        // A letter that outlived its entry would be open again.
+        "ledger" => None,
+        _ => route.retention,
+    };
     // Each is stated, so that the cluster's defaults cannot weaken it.
     let mut settings = vec![
         ("cleanup.policy", "delete".into()),

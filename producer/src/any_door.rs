@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
-use dropgate_bus::{BusError, now_millis};
+use dropgate_bus::{BusError, Registry, now_millis};
 use dropgate_schemas::{Code, Contract, Json, Judge, Violation, frame};
 
 use crate::connection::Connection;
@@ -66,6 +66,9 @@ impl AnyDoor {
                 true => {
                     BusError(format!("the running `dropgate dev` does not know this shape of {contract}; restart it"))
                 }
+                false if matches!(project.registry, Registry::BuiltIn(_)) => BusError(format!(
+                    "{error} for real Kafka, or start `dropgate dev` in the project's folder to try it"
+                )),
                 false => BusError(error.0),
             })?;
         let (connection, judge) = (client.connection(route)?, Judge::new(project.config.limits).into());
@@ -115,14 +118,6 @@ impl Shared {
         draft: Draft<'a>,
         sending: Sending<'_>,
     ) -> Result<(Arc<Slot>, Vec<u8>), Vec<Violation>> {
-        // Most likely an unset variable, which would make readers skip all drops but the first.
-        if sending.idempotency_key == Some("") {
-            return Err(vec![Violation::new(
-                Code::StampBlank,
-                "/stamp/drop_id",
-                "needs an idempotency key that is not empty, or none",
-            )]);
-        }
         let (contract, mut judge) = (&*self.contract, locked(&self.judge));
         let is_typed = matches!(draft, Draft::Typed(_));
         let (datum, was_stamped_here): (Cow<'_, [u8]>, _) = match draft {
@@ -134,6 +129,18 @@ impl Shared {
                 (datum?.into(), stamped)
             }
         };
+        // Each of these would give different drops one id, and readers would skip all but the first.
+        let unsafe_id = match sending.idempotency_key {
+            _ if run.stamp.contains_key("drop_id") => Some("needs to be each drop's own, so a run cannot set it"),
+            Some("") => Some("needs an idempotency key that is not empty, or none"),
+            Some(_) if !was_stamped_here && contract.stamp().is_some() => {
+                Some("needs a stamp or an idempotency key, not both: each would set the drop_id")
+            }
+            _ => None,
+        };
+        if let Some(message) = unsafe_id {
+            return Err(vec![Violation::new(Code::InvalidValue, "/stamp/drop_id", message)]);
+        }
         if sending.checks == Checks::AtDoor {
             let verdict = judge.judge(contract, &datum, now_millis());
             if !verdict.passed() {

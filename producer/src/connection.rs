@@ -9,6 +9,7 @@ pub(crate) struct Connection {
     pub route: Route,
     pub sender: Detached<Sender>,
     pub verdicts: Verdicts,
+    pub absence_hint: &'static str,
     pub refusals: Option<RefusalTopic>,
     /// Staging's, unless this producer lacks the permission to read them.
     settings: Option<TopicSettings>,
@@ -23,7 +24,14 @@ impl Connection {
         let refusals = RefusalTopic::find(project, &sender)
             .inspect_err(|cause| tracing::warn!(cause, "refusals at the door will not be reported"))
             .ok();
-        Ok(Self { route: route.clone(), sender: Detached::new(sender), verdicts, refusals, settings })
+        Ok(Self {
+            route: route.clone(),
+            sender: Detached::new(sender),
+            verdicts,
+            absence_hint: project.config.absence_hint(),
+            refusals,
+            settings,
+        })
     }
 
     /// The topic's limit is on compressed bytes, so past this size only the broker can tell.

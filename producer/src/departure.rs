@@ -106,11 +106,12 @@ impl Waiting {
     fn enqueue(&self, door: &Shared, slot: &Arc<Slot>) -> bool {
         let (slot, in_flight, connection) = (slot.clone(), door.in_flight.clone(), &door.connection);
         let (limit, size, round) = (connection.max_bytes(), self.size(), in_flight.begin());
+        let hint = connection.absence_hint;
         let report = move |delivery| {
             let retry_safe = slot.is_repeatable;
             let (failure, outcome) = match delivery {
                 Delivery::Stored(origin) => (None, Outcome::Pending { origin: origin.to_string(), retry_safe }),
-                Delivery::Failed(cause) => (Some(cause.clone()), Outcome::Unavailable { cause }),
+                Delivery::Failed(cause) => (Some(cause.clone() + hint), Outcome::Unavailable { cause: cause + hint }),
                 Delivery::Unknown(cause) => (Some(cause.clone()), Outcome::Unknown { cause, retry_safe }),
                 Delivery::TooLarge => {
                     let violation = too_large(size, limit);

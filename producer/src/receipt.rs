@@ -73,6 +73,14 @@ impl Receipt {
         self.outcome()
     }
 
+    /// Ends when the broker has answered, or more is known.
+    pub async fn answered(&self) {
+        poll_fn(|task| {
+            self.slot.news.poll(task.waker(), |news| news.as_ref().map(drop)).map_or(Poll::Pending, Poll::Ready)
+        })
+        .await;
+    }
+
     /// Whether the outcome is final. If not, `waker` is woken at the next news.
     pub fn is_final(&self, waker: &Waker) -> bool {
         self.slot.news.poll(waker, |news| news.as_ref().is_some_and(Outcome::is_final).then_some(())).is_some()

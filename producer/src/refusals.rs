@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dropgate_bus::{BUILT_IN_ROUTE, Parcel, Project, Sender, now_millis};
 use dropgate_schemas::typed::{Body, to_json};
-use dropgate_schemas::{Contract, Judge, Violation, frame};
+use dropgate_schemas::{Judge, Violation, frame};
 
 use crate::Run;
 use crate::any_door::Shared;
@@ -28,7 +28,7 @@ pub(crate) fn report(door: &Arc<Shared>, run: &Run, violations: &[Violation]) ->
     let (topic, contract) = (door.connection.refusals.as_ref()?, &door.contract);
     let violation = |found: &Violation| built_in::Violation {
         code: found.code.to_string(),
-        path: without_data(contract, &found.path),
+        path: contract.path_pattern(&found.path),
         rule: found.rule.clone(),
         message: found.message.clone(),
     };
@@ -54,10 +54,4 @@ pub(crate) fn report(door: &Arc<Shared>, run: &Run, violations: &[Violation]) ->
         door.in_flight.reports.change(|count| *count -= 1);
     }
     Some(())
-}
-
-/// Map keys and unknown names are the drop's data, so each step that is no field of the contract becomes `*`.
-fn without_data(contract: &Contract, path: &str) -> String {
-    let is_field = |step: &str| contract.schema.plan().records().any(|(_, record)| record.position(step).is_some());
-    path.split('/').skip(1).flat_map(|step| ["/", if is_field(step) { step } else { "*" }]).collect()
 }

@@ -118,7 +118,7 @@ class Door(_Entrance, Generic[B, S]):
     async def publish(
         self, body: B, *, idempotency_key: str | None = None, key: str | bytes | None = None, stamp: S | None = None
     ) -> Receipt:
-        return Receipt(await self._depart(body, stamp, door.as_bytes(key), idempotency_key))
+        return Receipt(await self._depart(body, stamp, *door.keys(key, idempotency_key)))
 
 
 class Asker(_Entrance, Generic[B, R, RS]):
@@ -144,14 +144,17 @@ class Reader(_Twin[reader.Reader[B, S]], Generic[B, S]):
     async def next(self, timeout: float | None = None) -> Drop[B, S] | Undecodable | None:
         """If the task is cancelled, no item is lost: only `finish` moves on."""
         blocking = self._blocking
-        blocking._has_given = False
-        item: Drop[B, S] | Undecodable | None = blocking._native.next_at_hand()
+        item = blocking._claim(asyncio.current_task())
         if item is None:
             for seconds in slices(timeout):
-                if blocking._is_closed or (item := await asyncio.to_thread(blocking._step, seconds)) is not None:
+                try:
+                    item = await asyncio.to_thread(blocking._step, seconds)
+                except asyncio.CancelledError:
+                    blocking._give(None)
+                    raise
+                if item is not None or blocking._is_closed:
                     break
-        blocking._has_given = item is not None
-        return item
+        return blocking._give(item)
 
     def finish(self) -> None:
         self._blocking.finish()
@@ -159,7 +162,7 @@ class Reader(_Twin[reader.Reader[B, S]], Generic[B, S]):
     async def items(self, idle: float | None = None) -> AsyncIterator[Drop[B, S] | Undecodable]:
         while (item := await self.next(idle)) is not None:
             yield item
-            self.finish()
+            self._blocking._finish(item)
 
     def __aiter__(self) -> AsyncIterator[Drop[B, S] | Undecodable]:
         return self.items()

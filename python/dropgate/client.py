@@ -23,6 +23,15 @@ class Run:
     stamp: Mapping[str, Any] = field(default_factory=dict)
     """The stamp's other fields, in the JSON form."""
 
+    def __post_init__(self) -> None:
+        require_text(agent=self.agent, run_id=self.run_id)
+
+
+def require_text(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, str):
+            raise TypeError(f"{name} needs to be a str, not a {type(value).__name__}")
+
 
 class Client:
     """The config and the contracts. Doors that are opened on one client share their Kafka clients.
@@ -39,11 +48,14 @@ class Client:
 stand_ins: list[_native.Client] = []
 """While a test's pipeline runs, every new client is the pipeline's."""
 
-_defaults: weakref.WeakValueDictionary[tuple[int, str], Client] = weakref.WeakValueDictionary()
+os.register_at_fork(after_in_child=stand_ins.clear)
+
+_defaults: weakref.WeakValueDictionary[tuple[int, str, str], Client] = weakref.WeakValueDictionary()
 
 
 def or_default(client: Client | None) -> Client:
     if client is not None or stand_ins:
         return client or Client()
-    key = (os.getpid(), os.getcwd())
-    return _defaults.get(key) or _defaults.setdefault(key, Client())
+    fresh = Client()
+    # A `dropgate dev` that was restarted has other brokers.
+    return _defaults.setdefault((os.getpid(), os.getcwd(), fresh._native.brokers), fresh)

@@ -8,7 +8,7 @@ from typing import Any, Generic, Self
 from . import _native
 from ._closing import Closer, log
 from ._waiting import DEFAULT_WAIT, until
-from .client import Client, Run, or_default
+from .client import Client, Run, or_default, require_text
 from .model import RS, B, Generated, R, Request, S, shape_of
 from .outcomes import Answered, Cancelled, DropgateError, Outcome, Refused, TimedOut
 
@@ -64,8 +64,13 @@ def _close(door: _native.Door) -> None:
     _flush(door)
 
 
-def as_bytes(key: str | bytes | None) -> bytes | None:
-    return key.encode() if isinstance(key, str) else key
+def keys(key: str | bytes | None, idempotency_key: str | None) -> tuple[bytes | None, str | None]:
+    if idempotency_key is not None:
+        require_text(idempotency_key=idempotency_key)
+    if key is None or isinstance(key, bytes):
+        return key, idempotency_key
+    require_text(key=key)
+    return key.encode(), idempotency_key
 
 
 class Entrance:
@@ -129,9 +134,10 @@ class Door(Entrance, Generic[B, S]):
         """Stamps, judges and queues a drop. Raises `RefusedError` if the door refuses it.
 
         Drops of one contract, agent and run with the same `idempotency_key` get the same `drop_id`, so readers see only
-        the first. `key` is the Kafka key, in place of the `drop_id`. `stamp` replaces the one that the run would fill.
+        the first. `key` is the Kafka key, in place of the `drop_id`. `stamp` replaces the one that the run would fill,
+        `drop_id` included.
         """
-        return Receipt(self._depart(body, stamp, as_bytes(key), idempotency_key))
+        return Receipt(self._depart(body, stamp, *keys(key, idempotency_key)))
 
 
 class Asker(Entrance, Generic[B, R, RS]):

@@ -5,7 +5,10 @@ import functools
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date, time
+from decimal import Decimal
 from typing import Annotated, Any, Generic, Protocol, Self, TypeVar, cast
+from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
@@ -63,23 +66,32 @@ class Contract(Record):
     """The body of a contract: every field but the stamp."""
 
     @classmethod
-    def parse(cls, written: str | bytes | Mapping[str, Any]) -> Self:
+    def parse(cls, written: str | bytes | Mapping[str, Any] | None) -> Self:
         """Reads a model's text, or the arguments of its tool call, in the JSON form.
 
         Raises `RefusedError` with all that is wrong. Rules that need the stamp or the time are left to the door.
         """
         if isinstance(written, Mapping):
             written = _dumps(written)
-        return cast(Self, shape_of(cls).parse(written.decode() if isinstance(written, bytes) else written))
+        text = written.encode(errors="surrogatepass") if isinstance(written, str) else written or b""
+        return cast(Self, shape_of(cls).parse(text))
 
     def to_json(self) -> str:
         """The JSON form, which `parse` reads back whole."""
         return shape_of(type(self)).to_json(self)
 
 
+def _spelling(value: object) -> str:
+    if isinstance(value, date | time | UUID):
+        return str(value)
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    raise TypeError(f"parse needs the JSON form, which has no {type(value).__name__}")
+
+
 def _dumps(arguments: Mapping[str, Any]) -> str:
     # The first pass writes NaN and the infinities bare, and the JSON form has them in strings.
-    return json.dumps(json.loads(json.dumps(dict(arguments)), parse_constant=str))
+    return json.dumps(json.loads(json.dumps(dict(arguments), default=_spelling), parse_constant=str))
 
 
 def shape_of(contract: object) -> _native.Shape:

@@ -13,10 +13,11 @@ from .outcomes import Drop, DropgateError, Undecodable
 
 
 class Pipeline:
-    """While it is entered, every door, asker and reader that opens in this process uses it."""
+    """While it is entered, every door, asker and reader that opens, here or in a child process, uses it."""
 
     def __init__(self, config: client.Path | None = None, *, contracts: client.Path | None = None) -> None:
         self._native = _native.Pipeline(config, contracts)
+        self._environment = pytest.MonkeyPatch()
         self.url = self._native.url
         """Its HTTP address, for the HTTP door."""
 
@@ -36,10 +37,12 @@ class Pipeline:
 
     def __enter__(self) -> Self:
         client.stand_ins.append(self._native.client)
+        self._environment.setenv("DROPGATE_DEV", self._native.announcement)
         return self
 
     def __exit__(self, *_: object) -> None:
         client.stand_ins.remove(self._native.client)
+        self._environment.undo()
         try:
             flush_all()
         finally:

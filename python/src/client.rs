@@ -22,6 +22,11 @@ impl Client {
         Ok(Self(OwnProcess::new(client.map_err(error)?)))
     }
 
+    #[getter]
+    fn brokers(&self) -> PyResult<&str> {
+        Ok(self.0.get()?.project.config.brokers())
+    }
+
     fn on_route(&self, route: Option<&str>) -> PyResult<Self> {
         Ok(Self(OwnProcess::new(self.0.get()?.on_route(route))))
     }

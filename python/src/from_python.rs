@@ -138,7 +138,7 @@ impl Shape {
                 value.cast::<PyFloat>().is_ok_and(|number| f64::from(number.value() as f32) == number.value())
             }
             (Node::Double, _) => value.is_instance_of::<PyFloat>(),
-            (Node::String, _) => value.is_instance_of::<PyString>(),
+            (Node::String, _) => is_text(value),
             (Node::Enum(symbols), _) => {
                 value.extract::<&str>().is_ok_and(|text| symbols.symbols.iter().any(|own| own == text))
             }
@@ -146,12 +146,15 @@ impl Shape {
                 .cast::<PyBytes>()
                 .is_ok_and(|bytes| binary.fixed.as_ref().is_none_or(|fixed| fixed.size == bytes.as_bytes().len())),
             (Node::Array(_), _) => value.is_instance_of::<PyList>(),
-            (Node::Map(_), _) => {
-                value.cast::<PyDict>().is_ok_and(|map| map.iter().all(|(key, _)| key.is_instance_of::<PyString>()))
-            }
+            (Node::Map(_), _) => value.cast::<PyDict>().is_ok_and(|map| map.iter().all(|(key, _)| is_text(&key))),
             _ => self.model(id).map_or(Ok(false), |model| value.is_instance(model.class.bind(py)))?,
         })
     }
+}
+
+/// Half of a surrogate pair is not.
+fn is_text(value: Value<'_, '_>) -> bool {
+    value.cast::<PyString>().is_ok_and(|text| text.to_str().is_ok())
 }
 
 fn is_integer(value: Value<'_, '_>) -> bool {

@@ -3,10 +3,10 @@
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
 
-use dropgate_bus::{Config, Overrides, ScanRange, Scope};
-use dropgate_consumer::{DeadLetters, stored};
+use dropgate_bus::{Config, DevServer, Overrides, Scope};
+use dropgate_consumer::dlq::Filter;
+use dropgate_consumer::{Desk, stored};
 use dropgate_schemas::{Contracts, Judge, Lock, Sensitive};
 use pyo3::prelude::*;
 
@@ -14,6 +14,9 @@ use crate::client::Client;
 use crate::fork::OwnProcess;
 use crate::results::error;
 use crate::shape::Shape;
+
+const TRIMMED: &str =
+    "the embedded broker keeps 5 MiB a partition, and has dropped the oldest records; test with less, or on real Kafka";
 
 #[pyclass(frozen, module = "dropgate._native")]
 pub struct Pipeline {
@@ -23,6 +26,9 @@ pub struct Pipeline {
     client: Py<Client>,
     #[pyo3(get)]
     url: String,
+    /// The value of `DROPGATE_DEV` that leads other processes here.
+    #[pyo3(get)]
+    announcement: String,
 }
 
 impl Pipeline {
@@ -48,14 +54,22 @@ impl Pipeline {
             dropgate_devkit::Pipeline::start(config, &contracts, lock).map_err(error)
         })?;
         let client = Py::new(py, Client(OwnProcess::new(dropgate_producer::Client::new(pipeline.project.clone()))))?;
-        Ok(Self { client, url: format!("http://{}", pipeline.http), pipeline: OwnProcess::new(Some(pipeline).into()) })
+        let server =
+            DevServer { brokers: pipeline.project.config.brokers().into(), registry_url: pipeline.registry_url() };
+        Ok(Self {
+            announcement: serde_json::to_string(&server).map_err(error)?,
+            client,
+            url: format!("http://{}", pipeline.http),
+            pipeline: OwnProcess::new(Some(pipeline).into()),
+        })
     }
 
     fn sink<'py>(&self, py: Python<'py>, shape: &Shape, route: Option<&str>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let client = self.settled(py)?.on_route(route);
         let contract = client.contract_like(&shape.contract).map_err(error)?;
         let route = client.route_of(contract).map_err(error)?;
-        let drops = py.detach(|| stored(&client.project, route, contract)).map_err(error)?;
+        let drops =
+            py.detach(|| stored(&client.project, route, contract)).map_err(error)?.ok_or_else(|| error(TRIMMED))?;
         let mut judge = Judge::new(client.project.config.limits);
         drops.into_iter().map(|selected| shape.item(py, selected, &mut judge)).collect()
     }
@@ -64,14 +78,16 @@ impl Pipeline {
     fn dead_letters(&self, py: Python<'_>, route: Option<&str>) -> PyResult<Vec<String>> {
         let project = &self.settled(py)?.project;
         py.detach(|| {
-            let route = project.route(route, None).map_err(error)?;
-            let (mut letters, mut all) = (
-                DeadLetters::open(project.clone(), route, ScanRange::Stored, Sensitive::Reveal).map_err(error)?,
-                Vec::new(),
+            let (desk, filter) = (
+                Desk::new(project.clone(), project.route(route, None).map_err(error)?, Sensitive::Reveal),
+                Filter::default(),
             );
-            while !letters.scan().is_finished() {
-                let letter = letters.next(Duration::from_millis(20)).map_err(error)?;
-                all.extend(letter.map(|letter| serde_json::to_string(&letter)).transpose().map_err(error)?);
+            let (mut letters, mut all) = (desk.letters(&filter).map_err(error)?, Vec::new());
+            if letters.is_trimmed() {
+                return Err(error(TRIMMED));
+            }
+            while let Some(letter) = letters.next_letter().map_err(error)? {
+                all.push(serde_json::to_string(&letter).map_err(error)?);
             }
             Ok(all)
         })

@@ -44,12 +44,12 @@ impl Reader {
     /// The item, and the fault of the system that stood in its way.
     fn next<'py>(&self, py: Python<'py>, seconds: f64) -> PyResult<(Option<Bound<'py, PyAny>>, Option<String>)> {
         let reader = self.reader.get()?;
-        match py
-            .detach(|| locked(reader).as_mut().map(|reader| reader.next(duration(seconds)).map(Option::<&_>::cloned)))
-        {
+        let next =
+            |reader: &mut AnyReader| (reader.next(duration(seconds)).map(Option::<&_>::cloned), reader.trouble.take());
+        match py.detach(|| locked(reader).as_mut().map(next)) {
             None => Ok((None, None)),
-            Some(Ok(selected)) => Ok((self.item(py, selected)?, None)),
-            Some(Err(fault)) => Ok((None, Some(fault.to_string()))),
+            Some((Ok(selected), trouble)) => Ok((self.item(py, selected)?, trouble)),
+            Some((Err(fault), _)) => Ok((None, Some(fault.to_string()))),
         }
     }
 

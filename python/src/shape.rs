@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use dropgate_consumer::Selected;
 use dropgate_schemas::binding::{NodeId, body_to_json};
 use dropgate_schemas::typed::parse_body;
-use dropgate_schemas::{Contract, Judge, Limits, Refused, Violation};
+use dropgate_schemas::{Code, Contract, Judge, Limits, Refused, Violation};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple, PyType};
@@ -104,7 +104,9 @@ impl Shape {
         Ok(Self { body: Model::new(body, contract.body_fields().map(|(position, _)| position))?, records, contract })
     }
 
-    fn parse<'py>(&self, py: Python<'py>, text: &str) -> Object<'py> {
+    fn parse<'py>(&self, py: Python<'py>, text: &[u8]) -> Object<'py> {
+        let text = str::from_utf8(text)
+            .map_err(|_| self.refusal(py, vec![Violation::new(Code::Malformed, "", "needs to be valid UTF-8")]))?;
         let mut judge = Judge::new(Limits::default());
         let datum = parse_body(&self.contract, text, &mut judge).map_err(|violations| self.refusal(py, violations))?;
         self.body_of(

@@ -11,7 +11,7 @@ use crate::avro::tape::Decoded;
 use crate::rules::Rules;
 use crate::stamp::Stamp;
 use crate::suggest::listed;
-use crate::{Code, Schema, Violation, did_you_mean};
+use crate::{Code, Schema, Sensitive, Violation, did_you_mean};
 
 /// One `NAME.vN.avsc`, compiled.
 #[derive(Debug)]
@@ -47,8 +47,21 @@ impl Contract {
 
     /// The `drop_id` in the stamp of one of this contract's drops.
     pub fn drop_id<'d>(&self, drop: Decoded<'d>) -> Option<Cow<'d, str>> {
+        self.stamp_text(drop, "drop_id", Sensitive::Reveal)
+    }
+
+    /// A field of a drop's stamp, as text. `None` also for one that would be masked.
+    pub fn stamp_text<'d>(&self, drop: Decoded<'d>, field: &str, sensitive: Sensitive) -> Option<Cow<'d, str>> {
         let (position, stamp) = self.stamp()?;
-        drop.spelling(drop.field(drop.field(0, position), stamp.position("drop_id")?))
+        let (at, root) = (stamp.position(field)?, self.schema.plan.record(ROOT)?);
+        let is_masked = sensitive == Sensitive::Mask && (root.fields[position].sensitive || stamp.fields[at].sensitive);
+        drop.spelling(drop.field(drop.field(0, position), at)).filter(|_| !is_masked)
+    }
+
+    /// A violation's path with `*` for each index, map key or unknown name, since those are a drop's data.
+    pub fn path_pattern(&self, path: &str) -> String {
+        let is_field = |step: &str| self.schema.plan.records().any(|(_, record)| record.position(step).is_some());
+        path.split('/').skip(1).flat_map(|step| ["/", if is_field(step) { step } else { "*" }]).collect()
     }
 
     /// The `request_id` of one of this contract's drops.

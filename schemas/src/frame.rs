@@ -16,6 +16,13 @@ pub enum SchemaId {
     Guid(Uuid),
 }
 
+impl SchemaId {
+    /// What is wrong with a record whose id the registry does not have.
+    pub fn unknown(self) -> Violation {
+        Violation::new(Code::UnknownSchema, "", format!("needs a registered schema, and the registry has no {self}"))
+    }
+}
+
 impl fmt::Display for SchemaId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -54,7 +54,7 @@ impl Judge {
     /// Judges a body in the JSON form as far as that is possible without a stamp or a time. The datum that this gives
     /// has a stamp which says nothing.
     pub fn judge_body(&mut self, contract: &Contract, body: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
-        let datum = json::encode_body(contract, body, Dialect::Form, &self.limits)?;
+        let datum = json::encode_body(contract, body, Dialect::Model, &self.limits)?;
         let mut violations = self.judge(contract, &datum, 0).violations;
         violations.retain(|found| {
             let is_in_stamp = contract.stamp.is_some() && found.path.split('/').nth(1) == Some(STAMP);
@@ -70,10 +70,22 @@ impl Judge {
         Ok(Decoded { plan: &schema.plan, cells: &self.tape.cells, datum })
     }
 
+    /// The same, but a value that its logical type forbids is no fault, so that it can be shown and mended.
+    pub fn decode_leniently<'a>(
+        &'a mut self,
+        schema: &'a Schema,
+        datum: &'a [u8],
+    ) -> Result<Decoded<'a>, Vec<Violation>> {
+        match schema.plan.decode(datum, &self.limits, &mut self.tape) {
+            Err(violations) if violations[0].code != Code::InvalidValue => Err(violations),
+            _ => Ok(Decoded { plan: &schema.plan, cells: &self.tape.cells, datum }),
+        }
+    }
+
     /// A datum in the JSON form. Only a contract's schema knows which fields are sensitive.
     pub fn to_json(&mut self, schema: &Schema, datum: &[u8], sensitive: Sensitive) -> Result<String, Vec<Violation>> {
         let mut text = Vec::with_capacity(datum.len() * 2);
-        json::write_value(self.decode(schema, datum)?, ROOT, 0, sensitive, &mut text);
+        json::write_value(self.decode_leniently(schema, datum)?, ROOT, 0, sensitive, &mut text);
         Ok(String::from_utf8(text).unwrap_or_default())
     }
 

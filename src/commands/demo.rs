@@ -3,7 +3,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::Result;
-use dropgate_devkit::{Demo, DemoEvent, DemoSummary, EMBEDDED_NOTICE};
+use dropgate_devkit::{Demo, DemoEvent, DemoSummary, EMBEDDED_NOTICE, Story};
 use dropgate_producer::RefusedBy;
 
 use super::serve::catch_signals;
@@ -17,7 +17,7 @@ pub fn run(seconds: Option<u32>, out: &mut Output) -> Result<Finding> {
     note(&format!("{EMBEDDED_NOTICE}\n\nA simulated fleet publishes drops, some of them wrong. {ending}."));
     note(&format!("Metrics: http://{}/metrics\n", demo.pipeline.http));
     let time = seconds.map(|seconds| Duration::from_secs(seconds.into()));
-    let summary = demo.run(
+    let (summary, story) = demo.run(
         time,
         || signals.pending().next().is_some(),
         |event| match event {
@@ -32,7 +32,8 @@ pub fn run(seconds: Option<u32>, out: &mut Output) -> Result<Finding> {
         },
     )?;
     out.result(&summary, || lines(&summary))?;
-    Ok(Finding::well_if(summary.balances()))
+    out.result(&story, || story_lines(&story))?;
+    Ok(Finding::well_if(summary.balances() && story.holds()))
 }
 
 fn lines(summary: &DemoSummary) -> Vec<String> {
@@ -49,6 +50,19 @@ fn lines(summary: &DemoSummary) -> Vec<String> {
         vec![String::new(), verdict.into()],
     ]
     .concat()
+}
+
+fn story_lines(Story { refused, replayed: [first, second], landed, audit }: &Story) -> Vec<String> {
+    let told = [
+        String::new(),
+        format!("One agent still writes the retired step_drop.v0. Its {} carve drops are dead letters:", refused.len()),
+        refused.first().map(|violation| format!("  {violation}")).unwrap_or_default(),
+        format!(
+            "One replay as step_drop, with a fix that counts each drop's members into its manifest: {first} sent, {landed} in the sink."
+        ),
+        format!("The same replay again: {second} sent. The audit:"),
+    ];
+    [told.into(), super::audit::totals(audit, "drops.staging")].concat()
 }
 
 fn section(title: &str, counts: &BTreeMap<impl Display, usize>) -> Vec<String> {

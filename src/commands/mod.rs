@@ -1,6 +1,10 @@
+mod audit;
+mod backtest;
 mod check;
 mod compat;
 mod demo;
+mod desk;
+mod dlq;
 mod generate;
 mod init;
 mod read;
@@ -11,7 +15,7 @@ mod serve;
 use anyhow::Result;
 
 use crate::Finding;
-use crate::cli::{Cli, Command, DlqCommand, SchemasCommand};
+use crate::cli::{Cli, Command, SchemasCommand};
 use crate::output::Output;
 
 pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
@@ -29,7 +33,9 @@ pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
         Command::Schemas(SchemasCommand::Gen(arguments)) => generate::run(&common, &arguments, out),
         Command::Schemas(SchemasCommand::Lock { check }) => schemas::lock(&common, check, out),
         Command::Schemas(SchemasCommand::Register) => schemas::register(&common, out),
-        Command::Dlq(DlqCommand::Ls(reading)) => read::dead_letters(&common, &reading, out),
+        Command::Dlq(command) => dlq::run(&common, *command, out),
+        Command::Backtest(arguments) => backtest::run(&common, &arguments, out),
+        Command::Audit { route } => audit::run(&common, route, out),
     };
     let flushed = out.flush();
     finding.and_then(|finding| Ok(flushed.map(|()| finding)?))

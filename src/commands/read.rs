@@ -1,14 +1,14 @@
-//! `tail` and `dlq ls`.
+//! `tail`.
 
 use std::time::Duration;
 
 use anyhow::Result;
-use dropgate_bus::{Project, Scan, ScanRange, Scope};
-use dropgate_consumer::{Content, DeadLetter, DeadLetters, Retries, SinkReader};
+use dropgate_bus::{Project, ScanRange, Scope};
+use dropgate_consumer::{Content, Retries, SinkReader};
 
 use crate::Finding;
-use crate::cli::{Common, Reading, TailArgs};
-use crate::output::{Output, count, note, with_violations};
+use crate::cli::{Common, TailArgs};
+use crate::output::{Output, count, note};
 
 /// Output waits in its buffer no longer than this.
 const WAIT: Duration = Duration::from_millis(20);
@@ -25,8 +25,8 @@ pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<F
     let (route, retries) =
         (project.route(reading.route.as_deref(), None)?, if arguments.retries { Retries::Keep } else { Retries::Skip });
     let (mut reader, mut shown) = (SinkReader::open(project.clone(), route, range, reading.sensitive(), retries)?, 0);
-    warn_if_trimmed(&project, reader.scan());
-    while !reader.scan().is_finished() && Some(shown) != reading.limit {
+    warn_if_trimmed(&project, reader.scan().is_trimmed());
+    while !reader.scan().is_finished() && Some(shown) != arguments.limit {
         let Some(record) = reader.next(WAIT)? else {
             out.flush()?;
             continue;
@@ -46,37 +46,7 @@ pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<F
     Ok(Finding::AllWell)
 }
 
-pub fn dead_letters(common: &Common, reading: &Reading, out: &mut Output) -> Result<Finding> {
-    let project = common.project(Scope::DevOrConfigured)?;
-    let route = project.route(reading.route.as_deref(), None)?;
-    let (mut letters, mut shown) =
-        (DeadLetters::open(project.clone(), route, ScanRange::Stored, reading.sensitive())?, 0);
-    warn_if_trimmed(&project, letters.scan());
-    while !letters.scan().is_finished() && Some(shown) != reading.limit {
-        if let Some(letter) = letters.next(WAIT)? {
-            shown += 1;
-            out.result(&letter, || letter_lines(&letter))?;
-        }
-    }
-    out.flush()?;
-    note(&count(shown, "dead letter"));
-    Ok(Finding::AllWell)
-}
-
-fn letter_lines(letter: &DeadLetter) -> Vec<String> {
-    let origin = letter.origin.as_deref().unwrap_or(NO_ORIGIN);
-    let Some(refusal) = &letter.refusal else { return vec![format!("{origin}  {}", content(&letter.content))] };
-    let heading = format!(
-        "{origin}  {}  {}",
-        contract(&refusal.contract, refusal.version),
-        refusal.staged_at.format("%Y-%m-%dT%H:%M:%SZ")
-    );
-    with_violations(heading, &refusal.violations)
-        .chain((refusal.omitted > 0).then(|| format!("  and {} more", refusal.omitted)))
-        .collect()
-}
-
-fn contract(name: &Option<String>, version: Option<u32>) -> String {
+pub fn contract(name: &Option<String>, version: Option<u32>) -> String {
     name.as_ref().zip(version).map_or("(no contract)".into(), |(name, version)| format!("{name}.v{version}"))
 }
 
@@ -87,8 +57,8 @@ fn content(content: &Content) -> String {
     }
 }
 
-fn warn_if_trimmed(project: &Project, scan: &Scan) {
-    if project.config.embedded && scan.is_trimmed {
+pub fn warn_if_trimmed(project: &Project, is_trimmed: bool) {
+    if project.config.embedded && is_trimmed {
         note("warning: the embedded broker has dropped this topic's oldest records; it keeps 5 MiB a partition");
     }
 }

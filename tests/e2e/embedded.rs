@@ -6,10 +6,14 @@ use serde_json::json;
 use crate::support::*;
 
 #[test]
-fn the_demo_sends_every_contract_and_a_few_of_each_mistake() {
-    let summary = Ran::of(&mut dropgate(std::env::temp_dir(), &["demo", "--seconds", "1", "--output", "json"]), b"")
-        .lines(0)
-        .remove(0);
+fn the_demo_sends_every_contract_and_a_few_of_each_mistake_and_replays_five() {
+    let lines =
+        Ran::of(&mut dropgate(std::env::temp_dir(), &["demo", "--seconds", "1", "--output", "json"]), b"").lines(0);
+    let [summary, story] = &lines[..] else { panic!("{lines:?}") };
+    assert_eq!(
+        json!([story["refused"][4]["path"], story["replayed"], story["landed"], story["audit"]["flaws"]]),
+        json!(["/payload/family", [5, 0], 5, {}])
+    );
     let keys = |of: &str| {
         summary[of]
             .as_object()

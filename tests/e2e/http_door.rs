@@ -88,6 +88,7 @@ fn a_wrong_request_is_told_why_and_sends_nothing() {
         ("step_drop?route=nowhere", &[JSON], &good, 404, "no route `nowhere`"),
         ("step_drop?idempotencyKey=k", &[JSON], &good, 400, "unknown field `idempotencyKey`"),
         ("step_drop?idempotency_key=k", &[JSON], &good, 400, "needs `run_id`"),
+        ("step_drop/more", &[JSON], &good, 404, "no such path"),
         ("step_drop?wait=1h", &[JSON], &good, 400, "at most 5m"),
         ("step_drop", &[("content-type", "text/plain")], &good, 415, "application/json"),
         ("step_drop", &[JSON, ("host", "rebound.example:80")], &good, 403, "Host must be localhost"),

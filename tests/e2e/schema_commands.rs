@@ -115,6 +115,7 @@ fn lint_names_the_file_the_line_and_the_fix() {
             "move it to the field",
         ),
         (r#"{"name": "x", "type": "int", "defualt": 1}"#.into(), 3, "write `default`"),
+        (r#"{"name": "x", "type": {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2}, "default": "0.00"}"#.into(), 3, r#""\u0000" for 0.00"#),
         (
             format!(r#"{inner}{{"name": "run_id", "type": "string"}}]}}}}"#),
             4,

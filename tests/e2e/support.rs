@@ -97,3 +97,31 @@ pub fn settle(site: &Site, is_bad: impl Fn(&Record) -> bool) -> (Vec<Record>, Ve
 pub fn step_drop_text() -> String {
     REFERENCE.find("step_drop").unwrap().schema.plain_avro().to_string()
 }
+
+pub fn one_partition() -> Site {
+    let site = site();
+    site.configure("partitions = 1");
+    site
+}
+
+/// The id of the letter for this offset of staging's first partition.
+pub fn id(site: &Site, offset: i64) -> String {
+    format!("{}/0/{offset}", site.topic("staging"))
+}
+
+/// The ids that `dlq ls` gives for a filter.
+pub fn listed(site: &Site, filter: &str) -> Vec<String> {
+    let lines = site.run(&[vec!["dlq", "ls"], filter.split(' ').collect()].concat()).lines(0);
+    lines.iter().map(|line| line["origin"].as_str().unwrap().into()).collect()
+}
+
+/// What a replay says of each letter.
+pub fn results(lines: &[Value]) -> Vec<&str> {
+    lines.iter().map(|line| line["result"].as_str().unwrap()).collect()
+}
+
+/// The audit's totals.
+#[track_caller]
+pub fn audit(site: &Site, code: i32) -> Value {
+    site.run(&["audit"]).lines(code).pop().unwrap()
+}

@@ -146,6 +146,23 @@ fn an_idempotency_key_counts_within_its_contract_agent_and_run() {
     assert!(
         Door::open(&client, Run::new("a")).unwrap().prepare(&request("Why?")).idempotency_key("").publish().is_err()
     );
+    let (door, one_id) = (Door::open(&client, Run::new("a")).unwrap(), uuid::Uuid::new_v4());
+    let stamp = Stamp::new(one_id, "r".into(), "a".into(), chrono::Utc::now());
+    assert!(
+        door.prepare(&request("Why?"))
+            .stamp(&stamp)
+            .idempotency_key("k")
+            .publish()
+            .unwrap_err()
+            .to_string()
+            .contains("not both")
+    );
+    assert!(
+        Door::open(&client, Run::new("a").with("drop_id", one_id.to_string()))
+            .unwrap()
+            .publish(&request("Why?"))
+            .is_err()
+    );
     assert_eq!(others.iter().chain([&first]).collect::<HashSet<_>>().len(), 5);
 }
 

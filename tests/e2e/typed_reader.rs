@@ -6,7 +6,7 @@ use std::time::Duration;
 use dropgate_consumer::{Asker, Ending, Item, Reader, Received};
 use dropgate_devkit::reference::*;
 use dropgate_producer::{Body, Door, Outcome, RefusedBy, Run};
-use dropgate_testkit::{PATIENCE, Record, Site, wait_until};
+use dropgate_testkit::{PATIENCE, Record, wait_until};
 use rdkafka::producer::Producer;
 use serde_json::json;
 
@@ -18,12 +18,6 @@ fn next<T: Body + std::fmt::Debug>(reader: &mut Reader<T>) -> Received<T> {
         Item::Drop(received) => received,
         Item::Undecodable { reason, .. } => panic!("{reason}"),
     }
-}
-
-fn one_partition() -> Site {
-    let site = site();
-    site.configure("partitions = 1");
-    site
 }
 
 #[test]
@@ -216,4 +210,22 @@ fn a_question_ends_as_answered_refused_timed_out_or_cancelled() {
         assert_eq!((&*reply.body.unanswered[0], &*reply.stamp.agent, reply.place.partition), (label, "researcher", 10));
     }
     assert_eq!(unwanted.wait(PATIENCE), Ending::Cancelled);
+
+    let late = asker.ask(&request("late"));
+    let answer = ResearchReturn {
+        request_id: late.request_id().unwrap().parse().unwrap(),
+        status: ResearchStatus::Complete,
+        findings: Vec::new(),
+        unanswered: Vec::new(),
+    };
+    let datum = datum("research_return", &{
+        let mut drop = json!(answer);
+        drop["stamp"] = stamp();
+        drop
+    });
+    site.stage([&Record::framed(2, &datum)]);
+    assert!(
+        matches!(late.wait(PATIENCE), Ending::Answered(reply) if reply.place.partition == 0),
+        "the first partitions are still read"
+    );
 }

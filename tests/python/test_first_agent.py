@@ -45,8 +45,9 @@ def test_the_page_leads_from_init_to_a_mended_and_accepted_drop(tmp_path):
 
 
 USERS_TESTS = """
+import multiprocessing, os, subprocess, sys, pytest
 from contracts import Summary
-from dropgate import Door, Reader, Run
+from dropgate import Door, DropgateError, Reader, Run
 
 def agent():
     Door(Summary, Run("reader")).publish(Summary(text="t", confidence=0.5, sources=["s"]))
@@ -58,6 +59,19 @@ def test_the_agent(dropgate_pipeline):
     with Reader(Summary, "indexer") as reader:
         assert reader.next(30) == drop
 
+def test_child_processes_use_it_too(dropgate_pipeline):
+    subprocess.run([sys.executable, "-c", "import test_agent; test_agent.agent()"], check=True)
+    (forked := multiprocessing.get_context("fork").Process(target=agent)).start()
+    forked.join()
+    assert len(dropgate_pipeline.sink(Summary)) == 2
+
+def test_too_much_is_an_error_and_no_short_list(dropgate_pipeline):
+    with Door(Summary, Run("reader")) as door:
+        for _ in range(12):
+            door.publish(Summary(text=os.urandom(300_000).hex(), confidence=0.5, sources=["s"]), key="k").wait()
+    with pytest.raises(DropgateError, match="5 MiB"):
+        dropgate_pipeline.sink(Summary)
+
 def test_each_test_starts_empty(dropgate_pipeline):
     assert dropgate_pipeline.sink(Summary) == []
 """
@@ -68,4 +82,4 @@ def test_the_fixture_gives_a_users_tests_a_pipeline_of_their_own(tmp_path):
         run(BUILT / "dropgate", *command, cwd=tmp_path, check=True)
     (tmp_path / "test_agent.py").write_text(USERS_TESTS)
     ran = run(sys.executable, "-m", "pytest", "-q", cwd=tmp_path)
-    assert "2 passed" in ran.stdout and ran.returncode == 0, ran.stdout
+    assert "4 passed" in ran.stdout and ran.returncode == 0, ran.stdout

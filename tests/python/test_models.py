@@ -86,6 +86,14 @@ def test_parse_gives_the_violations_ready_for_the_model():
     assert raised.value.violations[0].rule == "confidence_is_a_probability"
 
 
+@pytest.mark.parametrize(
+    "written", [None, "", b"\xff", '"\ud83d"', {"document_id": "\ud83d"}, {"document_id": date.today()}]
+)
+def test_whatever_a_model_writes_is_refused_and_raises_nothing_else(written):
+    with pytest.raises(RefusedError):
+        StepDrop.parse(written)
+
+
 def test_docs_carry_over_and_sensitive_fields_stay_out_of_logs():
     assert "a request needs a question" in ResearchRequest.__doc__
     assert "tenant or a trace id" in Stamp.model_fields["baggage"].description

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import subprocess
 import sys
 from uuid import UUID
 
@@ -12,7 +13,20 @@ from flavours import both, classified, request
 from harness import BUILT, PATIENCE, ROOT, eventually, run
 from reference.contracts import ResearchRequest, ResearchReturn, StepDrop
 
-from dropgate import Accepted, Answered, Cancelled, Client, Door, Reader, Refused, Run, TimedOut, Undecodable, aio
+from dropgate import (
+    Accepted,
+    Answered,
+    Cancelled,
+    Client,
+    Door,
+    DropgateError,
+    Reader,
+    Refused,
+    Run,
+    TimedOut,
+    Undecodable,
+    aio,
+)
 
 
 def read_blocking(name, handle):
@@ -53,6 +67,36 @@ def test_an_item_whose_handler_failed_comes_again_and_a_retry_never_does(site, r
     assert around_the_gate.flush(PATIENCE) == 0
     read_until_failing_at("3", "123")
     assert seen == ["1", "2", "2", "?", "3"]
+
+
+def test_a_reader_refuses_a_second_task_which_would_finish_the_first_ones_item(site):
+    site.gate()
+    Door(ResearchRequest, Run("a")).publish(request("only"))
+
+    async def share():
+        async with aio.Reader(ResearchRequest, site.name) as reader:
+            await reader.next()
+            await asyncio.create_task(reader.next())
+
+    with pytest.raises(DropgateError, match="another thread or task"):
+        asyncio.run(share())
+
+
+def test_a_restart_of_dev_is_logged_by_an_old_reader_and_found_by_a_new_door(site, caplog):
+    def start_dev():
+        dev = site.start(BUILT / "dropgate", "dev", stdout=subprocess.PIPE)
+        dev.stdout.readline()
+        return dev
+
+    first = start_dev()
+    old_door, reader = Door(StepDrop, Run("a")), Reader(StepDrop, "r")
+    first.kill()
+    first.wait()
+    start_dev()
+    eventually("the reader says why", lambda: reader.next(0.1) or "restart this program" in caplog.text)
+    assert isinstance(Door(StepDrop, Run("a")).publish(classified()).wait(), Accepted)
+    old_door.close()
+    reader.close()
 
 
 @both

@@ -57,6 +57,7 @@ def test_the_client_gives_each_outcome(site):
         ["waited again", "accepted", "same id"],
         ["cancelled", False],
         ["DoorError", 404],
+        ["DoorError", 404],
     ]
     gate = site.processes[0]
     gate.kill()

@@ -22,5 +22,7 @@ if (first.outcome === "accepted") {
   const cancelled = await door.publish("step_drop", segment(2), { signal: AbortSignal.abort() });
   show(cancelled.outcome, cancelled.retry_safe);
 
-  await door.publish("step_drop", segment(2), { route: "nowhere" }).catch((error: DoorError) => show(error.name, error.status));
+  const showError = (error: DoorError) => show(error.name, error.status);
+  await door.publish("step_drop", segment(2), { route: "nowhere" }).catch(showError);
+  await new Door({ url: "URL/elsewhere", agent: "a" }).publish("step_drop", segment(2)).catch(showError);
 }

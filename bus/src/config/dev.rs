@@ -29,7 +29,11 @@ impl DevServer {
         Ok(file)
     }
 
+    /// `DROPGATE_DEV` comes first: a test's pipeline announces itself there, to the programs that the test starts.
     pub fn find(folder: &Path) -> Option<Self> {
+        if let Ok(announced) = std::env::var("DROPGATE_DEV") {
+            return serde_json::from_str(&announced).ok();
+        }
         let file = File::open(path(folder)).ok()?;
         matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then(|| serde_json::from_reader(&file).ok())?
     }

@@ -13,6 +13,7 @@ use dropgate_schemas::Limits;
 
 use crate::kafka::check_property;
 pub use dev::DevServer;
+pub(crate) use route::matches;
 pub use route::{BUILT_IN_ROUTE, Route};
 use section::Section;
 
@@ -129,6 +130,11 @@ impl Config {
 
     pub fn brokers(&self) -> &str {
         self.kafka.get(BROKERS).map_or("", String::as_str)
+    }
+
+    /// What to add where the broker is away. Each `dropgate dev` has a broker of its own.
+    pub fn absence_hint(&self) -> &'static str {
+        if self.embedded { "; if `dropgate dev` was restarted, restart this program too" } else { "" }
     }
 
     /// Points at the embedded broker. The settings for a real one, such as SASL, do not apply to it.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use dropgate_schemas::{Code, Contract, Verdict, Violation};
+
 use super::section::Section;
 
 /// The route of Dropgate's own contracts, which every gate serves.
@@ -22,7 +24,7 @@ pub struct Route {
     pub forward_tombstones: bool,
     /// For a staging topic that the gate creates.
     pub partitions: i32,
-    /// For the topics that the gate creates, verdicts aside. `None` keeps records for ever.
+    /// For the topics that the gate creates, verdicts and ledger aside. `None` keeps records for ever.
     pub retention: Option<Duration>,
 }
 
@@ -46,6 +48,16 @@ impl Route {
 
     pub fn is_built_in(&self) -> bool {
         self.name == BUILT_IN_ROUTE
+    }
+
+    /// Whether one of its patterns matches the contract.
+    pub fn lists(&self, contract: &Contract) -> bool {
+        contract.is_built_in() == self.is_built_in() && self.contracts.iter().any(|pattern| matches(pattern, contract))
+    }
+
+    pub fn judge_tombstone(&self) -> Verdict {
+        let refusal = || Violation::new(Code::Tombstone, "", "needs a value; this route does not forward tombstones");
+        Verdict::refused(Vec::from_iter((!self.forward_tombstones).then(refusal)))
     }
 
     /// Each topic with its role.
@@ -92,6 +104,13 @@ impl Route {
         let duration = |text: &str| humantime::parse_duration(text).ok().filter(|span| !span.is_zero());
         route.retention = section.take_parsed("retention", "must be a duration, such as \"30d\"", duration);
         route
+    }
+}
+
+pub(crate) fn matches(pattern: &str, contract: &Contract) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(start) => contract.to_string().starts_with(start),
+        None => contract.name == pattern || contract.to_string() == pattern,
     }
 }
 

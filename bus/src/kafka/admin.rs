@@ -10,6 +10,7 @@ use rdkafka::admin::{
 use rdkafka::client::DefaultClientContext;
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::metadata::Metadata;
+use rdkafka::{Offset, TopicPartitionList};
 
 use super::settings::{self, REQUEST_TIMEOUT};
 use crate::error::Doing;
@@ -168,6 +169,16 @@ impl Admin {
             "create",
             RDKafkaErrorCode::TopicAlreadyExists,
         )
+    }
+
+    /// Deletes each partition's records before its offset.
+    pub fn delete_before(&self, topic: &str, cuts: impl IntoIterator<Item = (i32, i64)>) -> Result<(), BusError> {
+        let (action, mut offsets) = (format!("delete records of {topic}"), TopicPartitionList::new());
+        for (partition, offset) in cuts {
+            offsets.add_partition_offset(topic, partition, Offset::Offset(offset)).doing(&action)?;
+        }
+        let deleted = block_on(self.client.delete_records(&offsets, &options())).doing(&action)?;
+        deleted.elements().iter().try_for_each(|element| element.error()).doing(&action)
     }
 
     /// A topic that has that many partitions already counts as grown.

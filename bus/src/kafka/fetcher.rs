@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList, bindings as c};
 
@@ -140,7 +140,23 @@ impl Fetcher {
     }
 
     /// Starts to fetch exactly these partitions, at these offsets.
+    ///
+    /// None of them may be assigned already: stopping a partition undoes the forwarding of its queue, a moment later.
     pub fn assign(&mut self, starts: &[(i32, i64)]) -> Result<(), BusError> {
+        self.buffer.clear();
+        self.start(starts, BaseConsumer::assign)
+    }
+
+    /// Fetches these partitions too.
+    pub fn assign_more(&mut self, starts: &[(i32, i64)]) -> Result<(), BusError> {
+        self.start(starts, BaseConsumer::incremental_assign)
+    }
+
+    fn start(
+        &self,
+        starts: &[(i32, i64)],
+        assign: fn(&BaseConsumer<Callbacks>, &TopicPartitionList) -> KafkaResult<()>,
+    ) -> Result<(), BusError> {
         let (client, topic) = (&self.client, CString::new(&*self.topic).doing("name the topic")?);
         let mut queues = client.partition_queues.lock().unwrap_or_else(PoisonError::into_inner);
         for &(partition, _) in starts {
@@ -159,13 +175,12 @@ impl Fetcher {
         queues
             .iter()
             .for_each(|(_, queue)| unsafe { c::rd_kafka_queue_forward(queue.as_ptr(), client.records.as_ptr()) });
-        self.buffer.clear();
         let list = self.list(starts.iter().copied())?;
         // A pause outlasts an assignment.
         client
             .consumer
             .resume(&list)
-            .and_then(|()| client.consumer.assign(&list))
+            .and_then(|()| assign(&client.consumer, &list))
             .doing(format_args!("start to read {}", self.topic))
     }
 

@@ -1,6 +1,6 @@
 //! Record headers as librdkafka holds them: order, repeats, nulls and names that are not text all survive.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::{self, NonNull};
 
 use rdkafka::bindings as c;
@@ -89,6 +89,13 @@ impl Headers {
                 length as isize,
             )
         };
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        if let Ok(name) = CString::new(name) {
+            // SAFETY: the list is ours.
+            unsafe { c::rd_kafka_header_remove(self.0.as_ptr(), name.as_ptr()) };
+        }
     }
 
     pub(super) fn as_ptr(&self) -> *mut c::rd_kafka_headers_t {

@@ -44,9 +44,12 @@ impl Member {
     pub fn join_as_reader(config: &Config, topic: &str, group: &str) -> Result<Self, BusError> {
         // An agent may work on one drop for a long time.
         let defaults = &[("max.poll.interval.ms", "3600000"), ("auto.commit.interval.ms", "100")];
-        let member =
-            Self::open(config, settings::consumer(config, group, defaults).set("enable.auto.commit", "true"), topic)?;
-        member.fetcher.partition_count().map(|_| member)
+        Self::open(config, settings::consumer(config, group, defaults).set("enable.auto.commit", "true"), topic)
+    }
+
+    /// Fails unless Kafka answers, and has the topic.
+    pub fn require_topic(self) -> Result<Self, BusError> {
+        self.fetcher.partition_count().map(|_| self)
     }
 
     fn open(config: &Config, settings: &ClientConfig, topic: &str) -> Result<Self, BusError> {
@@ -88,27 +91,12 @@ impl Member {
         self.fetcher.client.consumer.context().events().last_error.take()
     }
 
-    /// The group's offsets. This waits for a transaction that a former owner has left open.
     pub fn committed(&self, partitions: &[i32]) -> Result<Vec<Option<i64>>, BusError> {
         Ok(self.bookmarks(partitions)?.into_iter().map(|found| found.map(|bookmark| bookmark.offset)).collect())
     }
 
     pub fn bookmarks(&self, partitions: &[i32]) -> Result<Vec<Option<Bookmark>>, BusError> {
-        const ACTION: &str = "read the group's offsets";
-        const HINT: &str = "if this lasts, look for a transaction that hangs on __consumer_offsets";
-        if partitions.is_empty() {
-            return Ok(Vec::new());
-        }
-        let asked = self.fetcher.list(partitions.iter().map(|partition| (*partition, 0)))?;
-        let found = self.fetcher.client.consumer.committed_offsets(asked, REQUEST_TIMEOUT);
-        let found = found.map_err(|cause| format!("{cause}; {HINT}")).doing(ACTION)?;
-        let offset_of = |partition: &i32| {
-            let element = found.find_partition(&self.fetcher.topic, *partition).ok_or("no answer").doing(ACTION)?;
-            element.error().doing(ACTION)?;
-            let Offset::Offset(offset) = element.offset() else { return Ok(None) };
-            Ok(Some(Bookmark { offset, note: element.metadata().into() }))
-        };
-        partitions.iter().map(offset_of).collect()
+        bookmarks(&self.fetcher, partitions)
     }
 
     /// The lowest offset, and the one after the last that a `read_committed` reader can see.
@@ -210,4 +198,23 @@ impl Member {
     pub fn close(self, patience: Duration) {
         super::close_within(self, patience);
     }
+}
+
+/// The group's offsets. This waits for a transaction that a former owner has left open.
+pub(super) fn bookmarks(fetcher: &Fetcher, partitions: &[i32]) -> Result<Vec<Option<Bookmark>>, BusError> {
+    const ACTION: &str = "read the group's offsets";
+    const HINT: &str = "if this lasts, look for a transaction that hangs on __consumer_offsets";
+    if partitions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let asked = fetcher.list(partitions.iter().map(|partition| (*partition, 0)))?;
+    let found = fetcher.client.consumer.committed_offsets(asked, REQUEST_TIMEOUT);
+    let found = found.map_err(|cause| format!("{cause}; {HINT}")).doing(ACTION)?;
+    let offset_of = |partition: &i32| {
+        let element = found.find_partition(&fetcher.topic, *partition).ok_or("no answer").doing(ACTION)?;
+        element.error().doing(ACTION)?;
+        let Offset::Offset(offset) = element.offset() else { return Ok(None) };
+        Ok(Some(Bookmark { offset, note: element.metadata().into() }))
+    };
+    partitions.iter().map(offset_of).collect()
 }

@@ -1,4 +1,4 @@
-//! The gate's producer: records and staging offsets in one transaction.
+//! A transactional producer: the gate's, with the staging offsets, and an operator's, with the ledger.
 
 use std::ffi::{CString, c_void};
 use std::mem::ManuallyDrop;
@@ -138,6 +138,13 @@ impl Outbox {
         Ok(Topic(self.topics.len() - 1))
     }
 
+    /// Whether another producer has taken this one's id.
+    pub fn is_fenced(&self) -> bool {
+        use RDKafkaErrorCode::{Fenced, InvalidProducerEpoch, ProducerFenced};
+        let fatal = self.producer.client().fatal_error().map(|(code, _)| code);
+        matches!(fatal, Some(Fenced | ProducerFenced | InvalidProducerEpoch))
+    }
+
     pub fn begin(&self) -> Result<(), BusError> {
         if self.transactional { self.producer.begin_transaction().doing("begin a transaction") } else { Ok(()) }
     }
@@ -221,6 +228,14 @@ impl Outbox {
         let generation = member.generation.as_ref().ok_or("the partitions were revoked").doing("commit")?;
         retrying(|| self.producer.send_offsets_to_transaction(offsets, generation, REQUEST_TIMEOUT))
             .doing("commit the staging offsets")?;
+        self.commit_records()
+    }
+
+    /// Commits what was sent and drained, and no offsets.
+    pub fn commit_records(&self) -> Result<(), BusError> {
+        if !self.transactional {
+            return Ok(());
+        }
         // "Never" stands for the rest of the transaction's time. Any other value can leave the client out of step.
         retrying(|| self.producer.commit_transaction(Timeout::Never)).doing("commit a transaction")
     }

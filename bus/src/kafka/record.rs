@@ -132,6 +132,11 @@ impl Record {
         self.too_many_headers
     }
 
+    /// The headers that are not Dropgate's own.
+    pub fn users_headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.headers().filter(|(name, _)| !name.starts_with(header::PREFIX.as_bytes()))
+    }
+
     /// A copy of the headers, without Dropgate's own.
     #[inline]
     pub fn foreign_headers(&self) -> Headers {

@@ -1,6 +1,7 @@
 //! Reads a topic as a `read_committed` reader sees it, outside any consumer group.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
@@ -8,7 +9,7 @@ use rdkafka::consumer::Consumer;
 use super::Record;
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
-use crate::{BusError, Config};
+use crate::{BusError, Config, Origin};
 
 const GROWTH_CHECK: Duration = Duration::from_secs(2);
 
@@ -27,16 +28,19 @@ pub struct Scan {
     /// The partitions that are still being read, each with the offset at which it ends.
     ends: HashMap<i32, i64>,
     range: ScanRange,
-    last_progress: Instant,
-    /// For a scan that follows a whole topic: each partition's position, and when it last looked for new partitions.
-    following: Option<(Vec<i64>, Instant)>,
-    /// Whether the topic has already deleted its first records.
-    pub is_trimmed: bool,
+    /// Since when the caller has been waiting in vain.
+    silent_since: Option<Instant>,
+    /// For a scan that follows a whole topic: when it last looked for new partitions.
+    following: Option<Instant>,
+    /// By partition: the next offset to read.
+    positions: BTreeMap<i32, i64>,
+    /// By partition: the offsets that it held when the scan began.
+    pub stored: BTreeMap<i32, Range<i64>>,
 }
 
 impl Scan {
     pub fn open(config: &Config, topic: &str, range: ScanRange) -> Result<Self, BusError> {
-        Self::open_some(config, topic, range, None::<fn(usize) -> Vec<i32>>)
+        Self::open_some(config, topic, range, None::<fn(usize) -> Vec<i32>>, 0..i64::MAX)
     }
 
     /// Reads the partitions that `choose` picks, given how many there are.
@@ -46,7 +50,7 @@ impl Scan {
         range: ScanRange,
         choose: impl FnOnce(usize) -> Vec<i32>,
     ) -> Result<Self, BusError> {
-        Self::open_some(config, topic, range, Some(choose))
+        Self::open_some(config, topic, range, Some(choose), 0..i64::MAX)
     }
 
     fn open_some(
@@ -54,31 +58,61 @@ impl Scan {
         topic: &str,
         range: ScanRange,
         choose: Option<impl FnOnce(usize) -> Vec<i32>>,
+        within: Range<i64>,
     ) -> Result<Self, BusError> {
         // The end of a partition shows only when a fetch comes back empty.
         let defaults: &[_] = if range == ScanRange::Stored { &[("fetch.wait.max.ms", "5")] } else { &[] };
-        // librdkafka wants a group even where it never joins one.
-        let mut fetcher = Fetcher::new(&settings::consumer(config, "dropgate.reader", defaults), topic)?;
-        let (mut starts, mut ends, mut is_trimmed) = (Vec::new(), HashMap::new(), false);
+
+        let mut fetcher = Fetcher::new(&settings::consumer(config, settings::NO_GROUP, defaults), topic)?;
+        let (mut starts, mut ends, mut stored) = (Vec::new(), HashMap::new(), BTreeMap::new());
         let count = fetcher.partition_count()?;
         let is_whole = choose.is_none();
         for partition in choose.map_or_else(|| (0..count as i32).collect(), |choose| choose(count)) {
             let (low, high) = fetcher.watermarks(partition, REQUEST_TIMEOUT)?;
-            is_trimmed |= low > 0;
+            let (low, high) = (low.max(within.start), high.min(within.end));
+            stored.insert(partition, low..high);
             if range != ScanRange::Stored || low < high {
                 starts.push((partition, if range == ScanRange::New { high } else { low }));
                 ends.insert(partition, if range == ScanRange::Stored { high } else { i64::MAX });
             }
         }
         fetcher.assign(&starts)?;
-        let following = (is_whole && range != ScanRange::Stored)
-            .then(|| (starts.iter().map(|(_, offset)| *offset).collect(), Instant::now()));
-        Ok(Self { fetcher, ends, range, last_progress: Instant::now(), following, is_trimmed })
+        let following = (is_whole && range != ScanRange::Stored).then(Instant::now);
+        Ok(Self {
+            fetcher,
+            ends,
+            range,
+            silent_since: None,
+            following,
+            positions: starts.into_iter().collect(),
+            stored,
+        })
+    }
+
+    /// The committed record at one offset, if the topic still has it.
+    pub fn fetch_one(config: &Config, at: &Origin) -> Result<Option<Record>, BusError> {
+        let choose = |count| Vec::from_iter((at.partition < count as i32).then_some(at.partition));
+        Self::open_some(config, &at.topic, ScanRange::Stored, Some(choose), at.offset..at.offset + 1)?.next_stored()
+    }
+
+    /// Whether the topic has already deleted its first records.
+    pub fn is_trimmed(&self) -> bool {
+        self.stored.values().any(|stored| stored.start > 0)
+    }
+
+    /// How much of what was stored has been read, from 0 to 1.
+    pub fn progress(&self) -> f64 {
+        let read = self
+            .stored
+            .iter()
+            .filter_map(|(partition, stored)| Some(self.positions.get(partition)?.min(&stored.end) - stored.start));
+        read.sum::<i64>() as f64
+            / self.stored.values().map(|stored| stored.end - stored.start).sum::<i64>().max(1) as f64
     }
 
     /// A partition that the topic has gained is new from its first record.
     fn add_new_partitions(&mut self) -> Result<(), BusError> {
-        let Some((positions, looked)) = &mut self.following else { return Ok(()) };
+        let (Some(looked), positions) = (&mut self.following, &mut self.positions) else { return Ok(()) };
         if looked.elapsed() < GROWTH_CHECK {
             return Ok(());
         }
@@ -86,9 +120,10 @@ impl Scan {
         let count = self.fetcher.partition_count().unwrap_or(0);
         *looked = Instant::now();
         if count > positions.len() {
-            positions.resize(count, 0);
-            self.ends.extend((0..count as i32).map(|partition| (partition, i64::MAX)));
-            self.fetcher.assign(&Vec::from_iter((0..).zip(positions.iter().copied())))?;
+            let starts = Vec::from_iter((positions.len() as i32..count as i32).map(|partition| (partition, 0)));
+            self.fetcher.assign_more(&starts)?;
+            self.ends.extend(starts.iter().map(|(partition, _)| (*partition, i64::MAX)));
+            positions.extend(starts);
         }
         Ok(())
     }
@@ -102,16 +137,14 @@ impl Scan {
         self.add_new_partitions()?;
         while !self.is_finished() {
             let Some(fetched) = self.fetcher.next(wait) else { return self.check_progress().map(|()| None) };
-            self.last_progress = Instant::now();
+            self.silent_since = None;
             let (partition, next, record) = match fetched {
                 Fetched::Record(record) => (record.partition(), record.offset() + 1, Some(record)),
                 Fetched::End { partition, offset } => (partition, offset, None),
                 Fetched::Gone { cause, .. } | Fetched::Error { cause, .. } => return Err(BusError(cause)),
             };
             let Some(&end) = self.ends.get(&partition) else { continue };
-            if let Some((positions, _)) = &mut self.following {
-                positions[partition as usize] = next;
-            }
+            self.positions.insert(partition, next);
             if next >= end {
                 self.ends.remove(&partition);
             }
@@ -132,9 +165,11 @@ impl Scan {
         }
     }
 
-    fn check_progress(&self) -> Result<(), BusError> {
+    fn check_progress(&mut self) -> Result<(), BusError> {
         self.fetcher.serve_events()?;
-        if self.range == ScanRange::Stored && self.last_progress.elapsed() > REQUEST_TIMEOUT {
+        if self.range == ScanRange::Stored
+            && self.silent_since.get_or_insert_with(Instant::now).elapsed() > REQUEST_TIMEOUT
+        {
             let cause = self
                 .fetcher
                 .client

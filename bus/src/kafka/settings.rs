@@ -11,6 +11,9 @@ use crate::Config;
 /// How long a request may take before it counts as a fault.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// librdkafka wants a group even for a client that never joins one.
+pub(super) const NO_GROUP: &str = "dropgate.reader";
+
 type Properties = &'static [(&'static str, &'static str)];
 
 const ALL_DEFAULTS: Properties = &[

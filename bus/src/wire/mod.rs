@@ -1,9 +1,11 @@
 //! What Dropgate adds to records. Users store these, so every later release must read them.
 
+mod ledger;
 mod origin;
 mod refusal;
 mod verdict;
 
+pub use ledger::{Action, Deed, LedgerEntry};
 pub use origin::Origin;
 pub use refusal::{Lineage, Refusal};
 pub use verdict::{VerdictRecord, verdict_partition};

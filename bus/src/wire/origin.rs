@@ -10,6 +10,11 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// `TOPIC/PARTITION`.
+    pub fn log(&self) -> String {
+        format!("{}/{}", self.topic, self.partition)
+    }
+
     /// Replaces `text` with an origin, without the cost of formatting machinery: this runs for every record.
     #[inline]
     pub fn write(text: &mut String, topic: &str, partition: i32, offset: i64) {
@@ -35,11 +40,18 @@ impl FromStr for Origin {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || {
-            let [topic, partition, offset] = text.split('/').collect::<Vec<_>>()[..] else { return None };
+            let (topic, rest) = text.split_once('/')?;
+            let (partition, offset) = rest.split_once('/')?;
             Some(Self { topic: topic.into(), partition: partition.parse().ok()?, offset: offset.parse().ok()? })
         };
         parse()
             .filter(|origin| origin.topic.len() <= 249 && origin.partition >= 0 && origin.offset >= 0)
             .ok_or("an origin is TOPIC/PARTITION/OFFSET")
+    }
+}
+
+impl serde::Serialize for Origin {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }

@@ -10,8 +10,9 @@ pub struct Refusal {
     pub contract: Option<String>,
     pub version: Option<u32>,
     pub staged_at: DateTime<Utc>,
-    #[serde(flatten)]
-    pub lineage: Lineage,
+    /// These two are its [`Lineage`].
+    pub first_origin: String,
+    pub replays: u32,
     pub gate: String,
     pub violations: Vec<Violation>,
     /// How many more violations there were than fit.

@@ -16,12 +16,13 @@ use axum::extract::{Path, Query, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
-use axum::routing::{get, post};
+use axum::routing::{any, get, post};
 use axum::{Json, Router, middleware};
 use dropgate_bus::Project;
 use dropgate_producer::{AnyDoor, Client, DEFAULT_WAIT, Receipt};
 use serde::Deserialize;
 use tokio::sync::watch;
+use tokio::time::timeout_at;
 
 use answer::{Answer, Problem};
 use body::Bodies;
@@ -29,6 +30,9 @@ use publish::{Format, Parameters};
 use receipts::Receipts;
 
 const MAX_WAIT: Duration = Duration::from_secs(300);
+
+/// However short the wait, so that a caller who wants no verdict is told `pending` rather than `unknown`.
+const BROKER_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct HttpDoor {
     client: Client,
@@ -59,6 +63,10 @@ impl HttpDoor {
             .route("/v1/drops/{contract}", post(publish))
             .route("/v1/receipts/{receipt}", get(wait_again))
             .route("/v1/openapi.json", get(async |State(door): Shared| Json(openapi::document(&door.client.project))))
+            .route(
+                "/v1/{*rest}",
+                any(async || Problem(StatusCode::NOT_FOUND, "there is no such path; see /v1/openapi.json".into())),
+            )
             .route_layer(middleware::from_fn_with_state(self.clone(), access::guard))
             .with_state(self.clone())
     }
@@ -72,15 +80,16 @@ impl HttpDoor {
 
     /// Waits for the verdicts, but not past `wait`, and not while the gate stops.
     async fn settle(&self, receipts: impl Iterator<Item = &Receipt> + Clone, wait: Duration) {
-        let (all, mut stopping) = (receipts.clone(), self.stopping.clone());
+        let (all, mut stopping, began) = (receipts.clone(), self.stopping.clone(), tokio::time::Instant::now());
         let settled = async move {
             for receipt in all {
-                let _ = receipt.settled().await;
+                timeout_at(began + wait.max(BROKER_PATIENCE), receipt.answered()).await.unwrap_or_default();
+                timeout_at(began + wait, receipt.settled()).await.map(drop).unwrap_or_default();
             }
         };
         tokio::select! {
             biased;
-            _ = tokio::time::timeout(wait, settled) => {}
+            () = settled => {}
             _ = stopping.wait_for(|stopping| *stopping) => receipts.for_each(Receipt::cancel),
         }
     }

@@ -77,6 +77,7 @@ pub(super) fn send(
     body: Vec<u8>,
 ) -> Result<Vec<Sent>, Problem> {
     let limits = &http.client.project.config.limits;
+    str::from_utf8(&body).map_err(|_| Problem::bad_request("the body must be UTF-8, and not compressed"))?;
     let texts = if format == Format::Json { vec![(1, body)] } else { split(&body, limits)? };
     let (door, run, mut occurrences) =
         (open(http, contract, parameters.route.as_deref())?, parameters.run(), HashMap::new());

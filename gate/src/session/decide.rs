@@ -1,7 +1,7 @@
 //! What is to become of one record.
 
 use dropgate_bus::Record;
-use dropgate_schemas::{Code, Verdict, Violation};
+use dropgate_schemas::{Verdict, Violation};
 
 use super::Session;
 use super::partitions::Hold;
@@ -21,11 +21,7 @@ impl Session<'_> {
         let refused = |violation: Violation| Verdict::refused(vec![violation]);
         let (contract, verdict) = match record.unframe() {
             Err(violation) => (None, refused(violation)),
-            Ok(None) if self.state.route.forward_tombstones => (None, Verdict::default()),
-            Ok(None) => (
-                None,
-                refused(Violation::new(Code::Tombstone, "", "needs a value; this route does not forward tombstones")),
-            ),
+            Ok(None) => (None, self.state.route.judge_tombstone()),
             Ok(Some((id, datum))) => {
                 let ends = || {
                     self.partitions

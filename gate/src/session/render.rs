@@ -76,12 +76,15 @@ impl<'a> Renderer<'a> {
         // Any producer can set that header, so only a true origin is passed on.
         let replayed = replayed
             .filter(|lineage| lineage.first_origin.len() <= 300 && lineage.first_origin.parse::<Origin>().is_ok());
+        let Lineage { first_origin, replays } =
+            replayed.unwrap_or_else(|| Lineage { first_origin: self.origin.clone(), replays: 0 });
         Refusal {
             v: Refusal::FORMAT,
             contract: contract.map(|contract| contract.name.clone()),
             version: contract.map(|contract| contract.version),
             staged_at: DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default(),
-            lineage: replayed.unwrap_or_else(|| Lineage { first_origin: self.origin.clone(), replays: 0 }),
+            first_origin,
+            replays,
             gate: self.state.shared.options.id.clone(),
             violations: decision.verdict.violations.clone(),
             omitted: 0,

@@ -15,7 +15,7 @@ export type Outcome = { retry_safe: boolean; drop_id: string | null } & (
   | { outcome: "pending"; origin: string; receipt: string }
   | { outcome: "unavailable"; cause: string }
   | { outcome: "unknown"; cause: string; receipt?: string }
-  | { outcome: "cancelled" }
+  | { outcome: "cancelled"; receipt?: string }
 );
 
 export interface DoorOptions {
@@ -64,6 +64,7 @@ export class Door {
   readonly #options: DoorOptions;
 
   constructor(options: DoorOptions) {
+    if (!/^https?:\/\//i.test(options.url)) throw new TypeError("the gate's url must start with http:// or https://");
     this.runId = options.runId ?? crypto.randomUUID();
     this.#options = options;
   }
@@ -85,7 +86,10 @@ export class Door {
   /** Waits again for a drop whose outcome may still change. Any other outcome is given back as it is. */
   async wait(earlier: Outcome, options: WaitOptions = {}): Promise<Outcome> {
     if (!("receipt" in earlier) || earlier.receipt === undefined) return earlier;
-    return this.#call(`receipts/${encodeURIComponent(earlier.receipt)}`, {}, null, options, earlier.retry_safe);
+    const { receipt, drop_id, retry_safe } = earlier;
+    const later = await this.#call(`receipts/${encodeURIComponent(receipt)}`, {}, null, options, retry_safe);
+    // A wait that was cut short can be taken up again.
+    return later.outcome === "cancelled" || later.outcome === "unknown" ? { receipt, ...later, drop_id } : later;
   }
 
   async #call(
@@ -106,11 +110,11 @@ export class Door {
     const patience = AbortSignal.timeout(Math.ceil(waitMs) + 30_000);
     const request = { method: body === null ? "GET" : "POST", headers, body };
     let status: number;
-    let answer: Outcome | { error: string };
+    let text: string;
     try {
       const response = await fetch(url, { ...request, signal: signal ? AbortSignal.any([signal, patience]) : patience });
       status = response.status;
-      answer = (await response.json()) as typeof answer;
+      text = await response.text();
     } catch (error) {
       if (signal?.aborted) return { outcome: "cancelled", retry_safe, drop_id: null };
       const { cause = error } = error as { cause?: unknown };
@@ -119,10 +123,19 @@ export class Door {
         ? { outcome: "unavailable", cause: String(cause), retry_safe: true, drop_id: null }
         : { outcome: "unknown", cause: String(cause), retry_safe, drop_id: null };
     }
+    const answer = decode(text);
     if ("outcome" in answer) return answer;
     // A proxy's answer says nothing of what the gate did.
-    if (status >= 500) return { outcome: "unknown", cause: `HTTP ${status}`, retry_safe, drop_id: null };
-    throw new DoorError(status, answer.error);
+    if (status < 400 || status >= 500) return { outcome: "unknown", cause: `HTTP ${status}`, retry_safe, drop_id: null };
+    throw new DoorError(status, answer.error ?? `HTTP ${status} from ${url.origin}${url.pathname}`);
+  }
+}
+
+function decode(text: string): Outcome | { error?: string } {
+  try {
+    return Object(JSON.parse(text));
+  } catch {
+    return {};
   }
 }
 

@@ -16,6 +16,8 @@ use crate::suggest::listed;
 pub(crate) enum Dialect {
     /// The JSON form.
     Form,
+    /// The same from a model, whose number for a date or a time is a year or Unix seconds rather than Avro's count.
+    Model,
     /// A value of a generated type. Only a union of several types that no tag tells apart is wrapped, and always is.
     /// A time is a clock's reading, so digits past its unit are cut.
     Typed,
@@ -33,6 +35,7 @@ pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut V
         {
             return None;
         }
+        (Node::Temporal(_), Json::Int(_) | Json::Float(_)) if dialect == Dialect::Model => return None,
         (Node::Boolean, Json::Bool(value)) => out.push(u8::from(*value)),
         (Node::Int, _) => put_long(out, i32::try_from(whole_number(json)?).ok()?.into()),
         (Node::Long, _) => put_long(out, whole_number(json)?),
@@ -80,6 +83,12 @@ pub(crate) fn needs(node: &Node, dialect: Dialect) -> String {
         Node::Temporal(temporal) if dialect == Dialect::Default => {
             format!("needs a {} as Avro's number", temporal.name())
         }
+        Node::Binary(binary) if dialect == Dialect::Default && matches!(binary.meaning, Meaning::Decimal(_)) => {
+            format!(
+                "needs {} as Avro has it: the bytes of the number without its point, such as \"\\u0000\" for 0.00 and \"\\u0004\\u00e2\" for 12.50",
+                describe(node)
+            )
+        }
         Node::Binary(_) if dialect == Dialect::Default => {
             format!("needs {}, as a string with one code point a byte", describe(node))
         }
@@ -93,7 +102,9 @@ pub(crate) fn needs(node: &Node, dialect: Dialect) -> String {
         Node::Uuid => UUID_NEEDS.into(),
         Node::Enum(symbols) => format!("needs one of: {}", listed(symbols.symbols.iter().map(String::as_str))),
         Node::Temporal(date @ Temporal::Date) => format!("{}, written like 2026-01-31", date.needs()),
-        Node::Temporal(time @ Temporal::Time(_)) => format!("needs a time written like 14:30:00, {}", precision(time)),
+        Node::Temporal(time @ Temporal::Time(_)) => {
+            format!("needs a time written like 14:30:00, without an offset and {}", precision(time))
+        }
         Node::Temporal(time @ Temporal::Timestamp { local, .. }) => {
             let form = if *local {
                 "without an offset, like 2026-01-31T14:30:00"
@@ -111,6 +122,10 @@ pub(crate) fn needs(node: &Node, dialect: Dialect) -> String {
         Node::Array(_) => "needs an array".into(),
         Node::Map(_) | Node::Record(_) | Node::Union(_) => "needs an object".into(),
     }
+}
+
+fn looks_like_a_number(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit() || b".-".contains(&byte)) && text.parse::<f64>().is_ok()
 }
 
 fn whole_number(json: &Json<'_>) -> Option<i64> {
@@ -167,6 +182,10 @@ fn parse_temporal(temporal: Temporal, text: &str, dialect: Dialect) -> Option<i6
 
 fn binary_bytes(binary: &Binary, json: &Json<'_>, dialect: Dialect) -> Option<Vec<u8>> {
     let bytes = match (&binary.meaning, json) {
+        // Avro would read the characters of "0.00" as the bytes of 8083333.60.
+        (Meaning::Decimal(_), Json::String(text)) if dialect == Dialect::Default && looks_like_a_number(text) => {
+            return None;
+        }
         (_, Json::String(text)) if dialect == Dialect::Default => {
             text.chars().map(|point| u8::try_from(point).ok()).collect::<Option<_>>()?
         }

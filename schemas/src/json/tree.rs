@@ -71,7 +71,7 @@ impl<'a> Json<'a> {
     }
 
     /// A key that some object in the tree has twice.
-    pub(crate) fn repeated_key(&self) -> Option<&str> {
+    pub fn repeated_key(&self) -> Option<&str> {
         match self {
             Self::Array(items) => items.iter().find_map(Self::repeated_key),
             Self::Object(entries) => {
@@ -90,6 +90,11 @@ fn near_miss(text: &[u8], error: &serde_json::Error) -> Option<&'static str> {
         [b'/', b'/' | b'*', ..] | [b'#', ..] => "a comment",
         [b'`', b'`', ..] => "a Markdown fence",
         [b'\'', ..] => "single quotes",
+        _ if text.first().is_some_and(|first| first.is_ascii_alphabetic() || *first == b'<')
+            && text.contains(&b'{') =>
+        {
+            "text before the object"
+        }
         _ => return None,
     })
 }

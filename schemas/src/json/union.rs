@@ -94,7 +94,7 @@ impl<'a> Encoder<'a> {
             (Dialect::Typed, Some((index, value))) if plan.not_null(branches).count() > 1 => {
                 return Choice::Branch { index, value };
             }
-            _ => wrapped.filter(|_| self.dialect == Dialect::Form),
+            _ => wrapped.filter(|_| matches!(self.dialect, Dialect::Form | Dialect::Model)),
         };
         let has_tag = |index: &usize| matches!(json.get(TAG), Some(Json::String(tag)) if plan.tags(branches[*index]).iter().any(|own| own == tag));
         if wrapped.is_none()

@@ -60,6 +60,12 @@ impl<'a> Decoded<'a> {
                 part.to_owned().into()
             }
             Node::Binary(binary) => Cow::Owned(match &binary.meaning {
+                // No digits at all, or so many that printing them would take minutes.
+                Meaning::Decimal(decimal)
+                    if !(1..=1 << 16).contains(&self.bytes(cell).len()) && !decimal.allows(self.bytes(cell)) =>
+                {
+                    return None;
+                }
                 Meaning::Decimal(decimal) => decimal.format(self.bytes(cell)),
                 Meaning::Uuid => uuid::Uuid::from_slice(self.bytes(cell)).unwrap_or_default().to_string(),
                 Meaning::Raw | Meaning::Opaque(_) => BASE64.encode(self.bytes(cell)),
@@ -105,6 +111,7 @@ impl Writer<'_> {
             Node::Null => self.put(()),
             Node::Boolean => self.put(word != 0),
             Node::Int | Node::Long => self.put(word as i64),
+            Node::Temporal(temporal) if !temporal.allows(word as i64) => self.put(word as i64),
             node @ (Node::Float | Node::Double) => self.number(f64::from_bits(word), matches!(node, Node::Float)),
             Node::String | Node::Uuid | Node::Enum(_) | Node::Temporal(_) | Node::Binary(_) => {
                 self.put(drop.spelling(cell))

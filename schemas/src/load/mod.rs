@@ -83,7 +83,7 @@ fn contract_files(folder: &Path) -> Result<Vec<String>, LoadErrors> {
     let fail = |message: String| LoadErrors(vec![LoadError { file: folder.into(), line: None, message }]);
     let mut names: Vec<String> = fs::read_dir(folder)
         .and_then(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect())
-        .map_err(|error| fail(format!("cannot read the contracts folder: {error}; name it with --contracts")))?;
+        .map_err(|error| fail(format!("cannot read the contracts folder: {error}; run this in the project's folder, beside dropgate.toml, or name the folder (--contracts)")))?;
     names.retain(|name| is_contract_file(name));
     if names.is_empty() {
         Err(fail("holds no contract; a contract is a file named NAME.vN.avsc".into()))

@@ -1,5 +1,7 @@
 //! How rules see Avro values.
 
+use std::io::Write;
+
 use crate::avro::logical::Temporal;
 use crate::avro::plan::{Meaning, Node};
 use crate::avro::tape::{CellId, Decoded};
@@ -30,7 +32,8 @@ impl<'a> Value<'a> {
             Node::Null | Node::Union(_) => Self::Null,
             Node::Boolean => Self::Bool(cell.word != 0),
             Node::Int | Node::Long => Self::Int(cell.word as i64),
-            Node::Float | Node::Double => Self::Double(f64::from_bits(cell.word)),
+            Node::Float => Self::Double(as_written(f64::from_bits(cell.word) as f32)),
+            Node::Double => Self::Double(f64::from_bits(cell.word)),
             Node::String | Node::Uuid => Self::String(cell.bytes(drop.datum)),
             Node::Enum(symbols) => Self::String(symbols.symbols[cell.word as usize].as_bytes()),
             Node::Temporal(time @ Temporal::Time(_)) => Self::Duration(time.nanos(cell.word as i64)),
@@ -58,4 +61,12 @@ pub(crate) fn exactly_equal(drop: Decoded<'_>, left: CellId, right: CellId) -> O
         (Value::List(_) | Value::Map(_) | Value::Record(_) | Value::Double(_), _) => None,
         (left, right) => Some(left == right),
     }
+}
+
+/// The double that a float's shortest text stands for. Widened as it is, a float 0.1 would break `<= 0.1`.
+fn as_written(float: f32) -> f64 {
+    let mut text = std::io::Cursor::new([0; 24]);
+    let written =
+        write!(text, "{float:e}").ok().and_then(|()| str::from_utf8(&text.get_ref()[..text.position() as usize]).ok());
+    written.and_then(|text| text.parse().ok()).unwrap_or(float.into())
 }

@@ -183,3 +183,14 @@ fn rules_run_on_every_instance_and_the_list_of_violations_is_capped() {
     );
     assert_eq!(faults(&contract, &json!({"x": {"a": vec![json!({"n": 0}); 50]}})).len(), MAX_VIOLATIONS);
 }
+
+#[test]
+fn a_float_is_the_number_that_was_written() {
+    for (check, written, holds) in
+        [("this.x <= 0.1", 0.1, true), ("this.x >= 0.7", 0.7, true), ("this.x <= 0.1", 0.100001, false)]
+    {
+        for contract in [with_x(json!("float"), &[check]), with_x(json!("float"), &[check]).interpreted()] {
+            assert_eq!(verdict(&contract, &json!({"x": written})).passed(), holds, "{check}");
+        }
+    }
+}

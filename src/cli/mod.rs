@@ -1,5 +1,7 @@
 //! The command line. These comments are the help text.
 
+mod dlq;
+
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,6 +14,8 @@ use dropgate_bus::{Config, Overrides, Project, Scope};
 use dropgate_gate::StartFrom;
 use dropgate_schemas::Sensitive;
 use dropgate_schemas::codegen::Language;
+
+pub use dlq::{BacktestArgs, Change, DlqCommand, PurgeArgs, ReplayArgs};
 
 /// A contract gate for Kafka: what passes reaches the sink, and the rest becomes a dead letter with a typed reason.
 #[derive(Parser)]
@@ -27,7 +31,7 @@ pub struct Cli {
     pub common: Common,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Common {
     /// The config file [default: dropgate.toml, if there is one]
     #[arg(long, global = true, value_name = "FILE")]
@@ -89,7 +93,15 @@ pub enum Command {
     Schemas(SchemasCommand),
     /// Work on dead letters
     #[command(subcommand)]
-    Dlq(DlqCommand),
+    Dlq(Box<DlqCommand>),
+    /// Try the contracts that --contracts names on past traffic, and exit with 1 if they would newly refuse any
+    Backtest(BacktestArgs),
+    /// Prove that every staged record is in the sink or among the dead letters exactly once, with the same bytes
+    Audit {
+        /// Needed only if there are several routes
+        #[arg(long)]
+        route: Option<String>,
+    },
 }
 
 #[derive(Args)]
@@ -147,19 +159,17 @@ pub struct SendArgs {
 }
 
 #[derive(Args)]
-pub struct Reading {
+pub struct RouteArgs {
     /// Needed only if there are several routes
     #[arg(long)]
     pub route: Option<String>,
-    /// Stop after this many records
-    #[arg(long, value_name = "N")]
-    pub limit: Option<u64>,
+
     /// Show sensitive fields, and records that match no contract
     #[arg(long)]
     pub reveal: bool,
 }
 
-impl Reading {
+impl RouteArgs {
     pub fn sensitive(&self) -> Sensitive {
         if self.reveal { Sensitive::Reveal } else { Sensitive::Mask }
     }
@@ -168,7 +178,10 @@ impl Reading {
 #[derive(Args)]
 pub struct TailArgs {
     #[command(flatten)]
-    pub reading: Reading,
+    pub reading: RouteArgs,
+    /// Stop after this many records
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u64>,
     /// After what the sink holds, wait for more
     #[arg(long, short)]
     pub follow: bool,
@@ -231,10 +244,4 @@ pub struct GenArgs {
     /// Generate Dropgate's own contracts, such as door_refusal, in place of the folder's
     #[arg(long)]
     pub built_in: bool,
-}
-
-#[derive(Subcommand)]
-pub enum DlqCommand {
-    /// List the dead letters
-    Ls(Reading),
 }

@@ -1,0 +1,90 @@
+//! An operator's commands on 1,000,000 dead letters, while the gate runs.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use dropgate_testkit::{Kafka, Load, Server, Site};
+
+use crate::spread;
+use crate::workload::Workload;
+
+const LETTERS: usize = 1_000_000;
+const ROUNDS: usize = 3;
+const PATCH: &str = r#"[{"op": "replace", "path": "/stamp/attempt", "value": 2}]"#;
+
+pub fn run() {
+    let (broker, workload) = (Server::kafka(), Workload::small());
+    let rounds: Vec<_> =
+        (0..ROUNDS).map(|_| [false, true].map(|mends| round(&broker, &workload, mends)).concat()).collect();
+    println!("| command | seconds | letters a second | peak memory, MB |\n| --- | --- | --- | --- |");
+    for (at, (name, ..)) in rounds[0].iter().enumerate() {
+        let ([seconds, least, most], [.., memory]) =
+            (spread(rounds.iter().map(|round| round[at].1)), spread(rounds.iter().map(|round| round[at].2)));
+        println!(
+            "| {name} | {seconds:.1} ({least:.1}-{most:.1}) | {:.0}k | {memory:.0} |",
+            LETTERS as f64 / seconds / 1000.0
+        );
+    }
+}
+
+/// A rule refuses every record. It is then dropped, or else the records are mended to meet it.
+fn round(broker: &Server, workload: &Workload, mends: bool) -> Vec<(&'static str, f64, f64)> {
+    let site = Site::new(crate::dropgate(), Kafka::at(&broker.address()));
+    site.configure("");
+    let (file, lenient) =
+        ("contracts/types/stamp.v1.avsc", std::fs::read_to_string(site.path("contracts/types/stamp.v1.avsc")).unwrap());
+    site.write(file, lenient.replace("this.attempt >= 1", "this.attempt >= 2"));
+    site.write("fix.json", PATCH);
+    let (mut gate, writer) = (site.gate(), site.kafka.writer(&site.topic("staging"), &[("linger.ms", "50")]));
+    let load = Load { datums: &workload.datums, records: LETTERS, per_second: 0 };
+    (0..)
+        .map(|number| load.record(number))
+        .filter(|record| !Load::is_bad(record))
+        .take(LETTERS)
+        .for_each(|record| writer.send(&record));
+    writer.write([]);
+    site.until_drained();
+    let timed = |name, line: &str| {
+        let (seconds, memory) = measure(&site, line);
+        (name, seconds, memory)
+    };
+    let figures = if mends {
+        vec![timed("`dlq export`", "dlq export"), timed("`dlq replay --patch`", "dlq replay --all --patch fix.json")]
+    } else {
+        let summary = timed("`dlq summary`", "dlq summary");
+        gate.stop();
+        site.write(file, lenient);
+        gate = site.gate();
+        let (backtest, replay) = (timed("`backtest`", "backtest"), timed("`dlq replay`", "dlq replay --all"));
+        site.until_drained();
+        vec![
+            summary,
+            backtest,
+            replay,
+            timed("`dlq summary`, all replayed", "dlq summary --state all"),
+            timed("`audit`", "audit"),
+        ]
+    };
+    site.until_drained();
+    let mut landed = 0;
+    site.kafka.visit(&site.topic("sink"), "read_committed", |_| landed += 1);
+    assert_eq!(landed, LETTERS);
+    gate.stop();
+    site.kafka.delete(&["staging", "sink", "dead"].map(|role| site.topic(role)).each_ref().map(String::as_str));
+    figures
+}
+
+/// Seconds, and peak megabytes.
+fn measure(site: &Site, line: &str) -> (f64, f64) {
+    let (began, mut peak) = (Instant::now(), 0.0);
+    let mut child =
+        site.command(&Vec::from_iter(line.split(' '))).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    loop {
+        if let Some(status) = child.try_wait().unwrap() {
+            assert!(status.success(), "{line}: {status}");
+            return (began.elapsed().as_secs_f64(), peak);
+        }
+        peak = crate::peak_megabytes(child.id()).unwrap_or(peak);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,82 @@
+//! Where an operator works on one route. The command line and the console both call this.
+
+use std::sync::Arc;
+
+use dropgate_bus::{BusError, Project, Record, RegistryError, Route, Scan, ScanRange};
+use dropgate_schemas::Sensitive;
+
+use crate::decoder::Decoder;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DeskError {
+    #[error(transparent)]
+    Bus(#[from] BusError),
+    #[error(transparent)]
+    Registry(#[from] RegistryError),
+    #[error(transparent)]
+    Output(#[from] std::io::Error),
+    #[error(
+        "another operator has taken over this route's ledger, so this command was fenced and has stopped. Nothing is doubled; run it again when theirs has ended"
+    )]
+    Fenced,
+    #[error("stopped on request; what was done is in the ledger")]
+    Interrupted,
+    /// What the operator asked for cannot be done.
+    #[error("{0}")]
+    Request(String),
+}
+
+type Watcher = dyn Fn(&str, f64) -> bool + Send + Sync;
+
+pub struct Desk {
+    pub project: Arc<Project>,
+    pub route: Route,
+    pub sensitive: Sensitive,
+    watcher: Box<Watcher>,
+}
+
+impl Desk {
+    pub fn new(project: Arc<Project>, route: &Route, sensitive: Sensitive) -> Self {
+        Self { route: route.clone(), project, sensitive, watcher: Box::new(|_, _| true) }
+    }
+
+    /// During long work, `watcher` is often told the topic that is being read and how far, from 0 to 1. False stops it.
+    pub fn watched(self, watcher: impl Fn(&str, f64) -> bool + Send + Sync + 'static) -> Self {
+        Self { watcher: Box::new(watcher), ..self }
+    }
+
+    pub(crate) fn decoder(&self) -> Decoder {
+        Decoder::new(self.project.clone(), &self.route.staging)
+    }
+
+    /// What `topic` holds now. Records that come later are not read.
+    pub(crate) fn pass<'a>(&'a self, topic: &'a str) -> Result<Pass<'a>, DeskError> {
+        Ok(Pass {
+            scan: Scan::open(&self.project.config, topic, ScanRange::Stored)?,
+            topic,
+            watcher: &*self.watcher,
+            read: 0,
+        })
+    }
+}
+
+pub(crate) struct Pass<'a> {
+    pub scan: Scan,
+    topic: &'a str,
+    watcher: &'a Watcher,
+    read: usize,
+}
+
+impl Pass<'_> {
+    pub fn next(&mut self) -> Result<Option<Record>, DeskError> {
+        self.read += 1;
+        if self.read.is_multiple_of(256) {
+            self.tell_progress()?;
+        }
+        Ok(self.scan.next_stored()?)
+    }
+
+    pub fn tell_progress(&self) -> Result<(), DeskError> {
+        if (self.watcher)(self.topic, self.scan.progress()) { Ok(()) } else { Err(DeskError::Interrupted) }
+    }
+}

@@ -1,0 +1,103 @@
+//! The one writer of a route's ledger.
+//!
+//! Opening it fences every other, and only then may the ledger be read. After any failure it is finished: whoever goes
+//! on must open another, and read the ledger again.
+
+use std::time::Duration;
+
+use dropgate_bus::{Admin, Deed, Headers, LedgerEntry, Outbox, Outgoing, SendError, Topic, TopicSettings};
+
+use super::letters::Letter;
+use crate::{Desk, DeskError};
+
+/// Each takes at most this much of an entry.
+const BYTES_A_LETTER: usize = 24;
+const ENTRY_OVERHEAD: usize = 4096;
+
+pub(super) struct Clerk {
+    outbox: Outbox,
+    pub staging: Topic,
+    pub staging_settings: TopicSettings,
+    ledger: Topic,
+    letters_an_entry: usize,
+}
+
+impl Clerk {
+    pub fn take_over(desk: &Desk) -> Result<Self, DeskError> {
+        let (config, route) = (&desk.project.config, &desk.route);
+        let admin = Admin::connect(config)?;
+        admin.layout(&route.ledger)?.ok_or_else(|| {
+            DeskError::Request(format!("the topic {} does not exist; `dropgate gate` creates it", route.ledger))
+        })?;
+        let [staging_settings, ledger_settings] =
+            [&route.staging, &route.ledger].map(|topic| admin.settings(topic).unwrap_or_default());
+        // No gate's id can have a colon.
+        let mut outbox = Outbox::open(
+            config,
+            &format!("{}:ledger", route.group),
+            staging_settings.batch_bytes().min(ledger_settings.batch_bytes()),
+        )?;
+        let letters_an_entry = (ledger_settings.batch_bytes().saturating_sub(ENTRY_OVERHEAD) / BYTES_A_LETTER).max(1);
+        Ok(Self {
+            staging: outbox.topic(&route.staging)?,
+            ledger: outbox.topic(&route.ledger)?,
+            outbox,
+            staging_settings,
+            letters_an_entry,
+        })
+    }
+
+    /// The entries that say that `deed` was done to these letters.
+    pub fn entries(&self, deed: &Deed, letters: &[&Letter]) -> Vec<LedgerEntry> {
+        let entry = |letters: &[&Letter]| {
+            let mut entry = LedgerEntry::new(Deed { at: chrono::Utc::now(), ..deed.clone() });
+            for run in letters.chunk_by(|a, b| (&a.id.topic, a.id.partition) == (&b.id.topic, b.id.partition)) {
+                entry.letters.entry(run[0].id.log()).or_default().extend(run.iter().map(|letter| letter.id.offset));
+            }
+            entry.staged_until = letters.iter().map(|letter| letter.staged_at()).max().unwrap_or_default();
+            entry
+        };
+        letters.chunks(self.letters_an_entry).map(entry).collect()
+    }
+
+    /// One transaction, which is never open while anything but the broker is waited for.
+    ///
+    /// The inner error is a broker's refusal of a record for what it holds. The clerk is finished then too.
+    pub fn commit<'r>(
+        &self,
+        records: impl Iterator<Item = Outgoing<'r>>,
+        entries: &[LedgerEntry],
+    ) -> Result<Result<(), &'static str>, DeskError> {
+        let write = || -> Result<(), SendError> {
+            self.outbox.begin()?;
+            records.into_iter().try_for_each(|record| self.outbox.send(record))?;
+            for entry in entries {
+                let value = serde_json::to_vec(entry).expect("an entry has only strings for keys");
+                self.outbox.send(Outgoing {
+                    topic: self.ledger,
+                    partition: 0,
+                    key: None,
+                    value: Some(&value),
+                    timestamp: None,
+                    headers: Headers::default(),
+                })?;
+            }
+            self.outbox.drain_to(0)?;
+            Ok(self.outbox.commit_records()?)
+        };
+        let Err(error) = write() else { return Ok(Ok(())) };
+        // An open transaction would hold up the gate until it times out.
+        self.outbox.abort(Duration::from_secs(2));
+        match error {
+            _ if self.outbox.is_fenced() => Err(DeskError::Fenced),
+            SendError::Refused { cause, .. } => Ok(Err(cause)),
+            SendError::Broken(cause) => Err(cause.into()),
+        }
+    }
+
+    /// The same for entries alone.
+    pub fn record(&self, entries: &[LedgerEntry]) -> Result<(), DeskError> {
+        self.commit(std::iter::empty(), entries)?
+            .map_err(|cause| DeskError::Request(format!("the ledger's broker refuses an entry: {cause}")))
+    }
+}

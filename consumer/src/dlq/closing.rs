@@ -1,0 +1,99 @@
+//! Giving letters up, and deleting those that are closed.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use dropgate_bus::{Action, Admin, Deed, LedgerEntry, Origin};
+use serde::Serialize;
+
+use super::clerk::Clerk;
+use super::letters::Letters;
+use super::{Filter, State};
+use crate::{Desk, DeskError};
+
+/// A letter holds the fetch that it came in, so few are kept at a time.
+const BATCH_BYTES: usize = 16 << 20;
+const MAX_WHY_BYTES: usize = 1000;
+const NAMED_A_PARTITION: usize = 20;
+
+/// What a purge does to one partition of the dead-letter topic.
+#[derive(Debug, Default, Serialize)]
+pub struct Purge {
+    pub partition: i32,
+    pub purged: u64,
+    /// Letters that are old enough and closed, but lie behind an open one.
+    pub held_back: u64,
+    /// How many open letters are old enough, and the first of them.
+    pub open: u64,
+    pub open_ids: Vec<Origin>,
+    #[serde(skip)]
+    cut: i64,
+    #[serde(skip)]
+    has_stopped: bool,
+}
+
+impl Desk {
+    /// Closes the open letters that `filter` means, and gives their number.
+    pub fn discard(&self, filter: &Filter, who: &str, why: &str) -> Result<u64, DeskError> {
+        if why.trim().is_empty() || why.len() > MAX_WHY_BYTES {
+            return Err(DeskError::Request(format!("say why, in at most {MAX_WHY_BYTES} bytes")));
+        }
+        let (clerk, deed) =
+            (Clerk::take_over(self)?, Deed { why: Some(why.into()), ..Deed::now(Action::Discarded, who) });
+        let (mut letters, mut discarded) = (Letters::open(self, filter)?, 0);
+        letters.is_shallow = true;
+        loop {
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            while bytes < BATCH_BYTES
+                && let Some(letter) = letters.next()?
+            {
+                if letter.state() == State::Open {
+                    bytes += letter.record.size();
+                    batch.push(letter);
+                }
+            }
+            if batch.is_empty() {
+                return letters.require_all_met().map(|()| discarded);
+            }
+            clerk.record(&clerk.entries(&deed, &Vec::from_iter(&batch)))?;
+            discarded += batch.len() as u64;
+        }
+    }
+
+    /// Deletes each partition's letters up to the first that is open, or was not staged `before`. Without `who` it only tells.
+    pub fn purge(&self, before: DateTime<Utc>, who: Option<&str>) -> Result<Vec<Purge>, DeskError> {
+        if self.project.config.embedded && who.is_some() {
+            return Err(DeskError::Request("the embedded broker cannot delete records".into()));
+        }
+        let (clerk, everything) = (who.map(|_| Clerk::take_over(self)).transpose()?, Filter::default());
+        let (mut letters, mut partitions) = (Letters::open(self, &everything)?, BTreeMap::<i32, Purge>::new());
+        let mut entry = LedgerEntry::new(Deed::now(Action::Purged, who.unwrap_or_default()));
+        letters.is_shallow = true;
+        while let Some(letter) = letters.next()? {
+            let partition = letter.record.partition();
+            let purge = partitions.entry(partition).or_insert_with(|| Purge { partition, ..Purge::default() });
+            match (letter.staged_at() < before, letter.state()) {
+                (false, _) => purge.has_stopped = true,
+                (true, State::Open) => {
+                    (purge.open, purge.has_stopped) = (purge.open + 1, true);
+                    purge.open_ids.extend((purge.open_ids.len() < NAMED_A_PARTITION).then_some(letter.id));
+                }
+                (true, _) if purge.has_stopped => purge.held_back += 1,
+                (true, _) => {
+                    (purge.purged, purge.cut) = (purge.purged + 1, letter.record.offset() + 1);
+                    let through = entry.purged_through.entry(letter.id.log()).or_default();
+                    *through = letter.id.offset.max(*through);
+                    entry.staged_until = entry.staged_until.max(letter.staged_at());
+                }
+            }
+        }
+        let cuts = || partitions.values().filter(|purge| purge.purged > 0).map(|purge| (purge.partition, purge.cut));
+        entry.cut = cuts().map(|(partition, cut)| (partition.to_string(), cut)).collect();
+        if let Some(clerk) = clerk.filter(|_| !entry.cut.is_empty()) {
+            // The cut is on record first, so that no crash leaves a gap that nothing explains.
+            clerk.record(&[entry])?;
+            Admin::connect(&self.project.config)?.delete_before(&self.route.dead, cuts())?;
+        }
+        Ok(partitions.into_values().collect())
+    }
+}

@@ -1,0 +1,97 @@
+//! Which letters a command means.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use dropgate_bus::{Action, Origin};
+use dropgate_schemas::Code;
+use serde::Serialize;
+
+use super::letters::Letter;
+use crate::decoder::Author;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Open,
+    Replayed,
+    Discarded,
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl State {
+    pub const ALL: [Self; 3] = [Self::Open, Self::Replayed, Self::Discarded];
+
+    pub(crate) fn after(action: Option<Action>) -> Self {
+        match action {
+            Some(Action::Replayed) => Self::Replayed,
+            Some(Action::Discarded) => Self::Discarded,
+            Some(Action::Purged) | None => Self::Open,
+        }
+    }
+}
+
+/// A letter must match every part, and within a part any one value. An empty part matches all.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// These two look at all of its violations.
+    pub reasons: Vec<Code>,
+    pub rules: Vec<String>,
+    /// `NAME` or `NAME.vN`.
+    pub contracts: Vec<String>,
+    pub agents: Vec<String>,
+    pub runs: Vec<String>,
+    /// When it was staged.
+    pub since: Option<DateTime<Utc>>,
+    pub until: Option<DateTime<Utc>>,
+    pub ids: HashSet<Origin>,
+    pub states: Vec<State>,
+}
+
+fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
+    wanted.is_empty() || wanted.iter().any(matches)
+}
+
+impl Filter {
+    pub fn open() -> Self {
+        Self { states: vec![State::Open], ..Self::default() }
+    }
+
+    /// Whether anything but the state narrows it.
+    pub fn is_narrowed(&self) -> bool {
+        let Self { reasons, rules, contracts, agents, runs, since, until, ids, states: _ } = self;
+        since.or(*until).is_some()
+            || reasons.len() + rules.len() + contracts.len() + agents.len() + runs.len() + ids.len() > 0
+    }
+
+    pub fn covers(&self, staged_at: DateTime<Utc>) -> bool {
+        self.since.is_none_or(|since| since <= staged_at) && self.until.is_none_or(|until| staged_at < until)
+    }
+
+    /// All that can be told without decoding the record.
+    pub(super) fn allows_letter(&self, letter: &Letter) -> bool {
+        let (violations, refusal) = (letter.violations(), letter.refusal.as_ref());
+        let contract = refusal.and_then(|refusal| refusal.contract.as_ref().zip(refusal.version));
+        allows(&self.states, |state| *state == letter.state())
+            && self.covers(letter.staged_at())
+            && allows(&self.reasons, |code| violations.iter().any(|found| found.code == *code))
+            && allows(&self.rules, |rule| violations.iter().any(|found| found.rule.as_ref() == Some(rule)))
+            && allows(&self.contracts, |wanted| {
+                contract.is_some_and(|(name, version)| wanted == name || *wanted == format!("{name}.v{version}"))
+            })
+    }
+
+    pub(super) fn needs_author(&self) -> bool {
+        self.agents.len() + self.runs.len() > 0
+    }
+
+    pub(super) fn allows_author(&self, author: &Author) -> bool {
+        allows(&self.agents, |agent| author.agent.as_ref() == Some(agent))
+            && allows(&self.runs, |run| author.run_id.as_ref() == Some(run))
+    }
+}

@@ -1,0 +1,122 @@
+//! One pass over the dead letters that a filter means, each with its state.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use dropgate_bus::{Deed, Origin, Record, Refusal, Scan, header};
+use dropgate_schemas::Violation;
+
+use super::ledger::Ledger;
+use super::{Filter, State};
+use crate::decoder::Decoder;
+use crate::desk::Pass;
+use crate::{Desk, DeskError};
+
+pub(crate) struct Letter {
+    /// Where it stood in staging. A record that no gate wrote has its own place, so that it can be discarded too.
+    pub id: Origin,
+    /// `None` for such a record.
+    pub refusal: Option<Refusal>,
+    pub closing: Option<Arc<Deed>>,
+    pub record: Record,
+    /// For a truncated letter: the record from staging.
+    original: Option<Record>,
+}
+
+impl Letter {
+    pub fn state(&self) -> State {
+        State::after(self.closing.as_ref().map(|deed| deed.action))
+    }
+
+    pub fn violations(&self) -> &[Violation] {
+        self.refusal.as_ref().map_or(&[], |refusal| &refusal.violations)
+    }
+
+    pub fn staged_at(&self) -> DateTime<Utc> {
+        let written_at = || DateTime::from_timestamp_millis(self.record.timestamp()).unwrap_or_default();
+        self.refusal.as_ref().map_or_else(written_at, |refusal| refusal.staged_at)
+    }
+
+    fn is_truncated(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.truncated)
+    }
+
+    /// The key, value and headers that were staged, or why they are not to be had.
+    pub fn content(&self) -> Result<&Record, &'static str> {
+        match &self.original {
+            Some(original) => Ok(original),
+            None if self.is_truncated() => Err("the record did not fit its letter, and staging no longer has it"),
+            None => Ok(&self.record),
+        }
+    }
+}
+
+pub(crate) struct Letters<'a> {
+    desk: &'a Desk,
+    filter: &'a Filter,
+    pub pass: Pass<'a>,
+    pub ledger: Ledger,
+    pub decoder: Decoder,
+    /// Of the filter's ids, those that have not been met.
+    pub unmet: HashSet<Origin>,
+    /// Whether the caller can do without the records of truncated letters.
+    pub is_shallow: bool,
+}
+
+impl<'a> Letters<'a> {
+    pub fn open(desk: &'a Desk, filter: &'a Filter) -> Result<Self, DeskError> {
+        let (pass, ledger) = (desk.pass(&desk.route.dead)?, Ledger::read(desk)?);
+        Ok(Self { desk, filter, pass, ledger, decoder: desk.decoder(), unmet: filter.ids.clone(), is_shallow: false })
+    }
+
+    pub fn next(&mut self) -> Result<Option<Letter>, DeskError> {
+        let wants_ids = !self.filter.ids.is_empty();
+        while !(wants_ids && self.unmet.is_empty())
+            && let Some(record) = self.pass.next()?
+        {
+            let origin = record.origin();
+            let is_from_gate = origin.is_some();
+            let id = origin.unwrap_or_else(|| Origin {
+                topic: self.desk.route.dead.clone(),
+                partition: record.partition(),
+                offset: record.offset(),
+            });
+            if wants_ids && !self.unmet.remove(&id) {
+                continue;
+            }
+            let refusal = record
+                .header(header::REFUSAL)
+                .filter(|_| is_from_gate)
+                .and_then(|json| serde_json::from_slice(json).ok());
+            let mut letter = Letter { id, refusal, closing: None, record, original: None };
+            letter.closing = self.ledger.closing(&letter.id, letter.staged_at()).cloned();
+            if self.filter.allows_letter(&letter) && self.complete(&mut letter)? {
+                return Ok(Some(letter));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Fetches what a truncated letter lacks, and tells whether the filter takes its stamp.
+    fn complete(&mut self, letter: &mut Letter) -> Result<bool, DeskError> {
+        let needs_author = self.filter.needs_author();
+        if letter.is_truncated() && letter.id.topic == self.desk.route.staging && (needs_author || !self.is_shallow) {
+            let original = Scan::fetch_one(&self.desk.project.config, &letter.id)?;
+            letter.original = original.filter(|original| original.timestamp() == letter.staged_at().timestamp_millis());
+        }
+        let record = letter.content().unwrap_or(&letter.record);
+        Ok(!needs_author || self.filter.allows_author(&self.decoder.identify(record, self.desk.sensitive)?))
+    }
+
+    /// Fails for an id that was asked for and is no letter's.
+    pub fn require_all_met(&self) -> Result<(), DeskError> {
+        let Some(id) = self.unmet.iter().min_by_key(|id| (id.partition, id.offset)) else { return Ok(()) };
+        let more = if self.unmet.len() > 1 {
+            format!(", nor {} more of the ids", self.unmet.len() - 1)
+        } else {
+            String::new()
+        };
+        Err(DeskError::Request(format!("{} holds no letter {id}{more}", self.desk.route.dead)))
+    }
+}

@@ -1,0 +1,22 @@
+//! Dead letters: understanding them, mending and replaying them exactly once, and closing them.
+
+mod clerk;
+mod closing;
+mod filter;
+mod fix;
+pub(crate) mod ledger;
+pub(crate) mod letters;
+mod marking;
+mod masks;
+mod mending;
+mod replay;
+pub(crate) mod summary;
+mod view;
+
+pub use closing::Purge;
+pub use filter::{Filter, State};
+pub use fix::Fix;
+pub use marking::{MarkedLine, mark_compactly, mark_lines};
+pub use replay::{Difference, Replay, ReplayEvent, Replayed};
+pub use summary::{Cause, Group, Summary};
+pub use view::{DeadLetter, DeadLetters};

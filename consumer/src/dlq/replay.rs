@@ -1,0 +1,255 @@
+//! Sending letters back through staging, each exactly once.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use dropgate_bus::{Action, Deed, Lineage, Origin, Outgoing, Topic, header};
+use dropgate_schemas::{SCHEMA_ID_HEADER, Sensitive, Violation};
+use json_patch::PatchOperation;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::clerk::Clerk;
+use super::letters::{Letter, Letters};
+use super::masks::MASK_START;
+use super::mending::{Mended, Mender, Unsendable};
+use super::{Filter, Fix, State};
+use crate::{Desk, DeskError};
+
+/// The most that goes into one transaction. Mending keeps several copies of each record, as JSON.
+const BATCH_BYTES: usize = 16 << 20;
+const MENDED_BATCH_BYTES: usize = 2 << 20;
+/// What the lineage and the record's framing add.
+const RECORD_OVERHEAD: usize = 500;
+
+#[derive(Default)]
+pub struct Replay {
+    pub who: String,
+    pub fix: Option<Fix>,
+    /// The contract to write each record anew under.
+    pub as_contract: Option<String>,
+    /// Also send those that would fail again.
+    pub force: bool,
+    pub dry_run: bool,
+    /// Letters a second.
+    pub rate: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "result", rename_all = "snake_case")]
+pub enum ReplayEvent<'a> {
+    /// Committed.
+    Replayed { origin: &'a Origin },
+    /// With violations if it goes by force.
+    WouldReplay { origin: &'a Origin, diff: &'a [Difference], violations: &'a [Violation] },
+    /// It stays as it was.
+    Left { origin: &'a Origin, why: &'a str, diff: &'a [Difference], violations: &'a [Violation] },
+}
+
+/// One change to a record's JSON form.
+#[derive(Debug, Serialize)]
+pub struct Difference {
+    pub path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<Value>,
+}
+
+impl Difference {
+    pub(super) fn between(before: &Value, after: &Value) -> Vec<Self> {
+        let is_mask = |value: &Option<Value>| {
+            value.as_ref().and_then(Value::as_str).is_some_and(|text| text.starts_with(MASK_START))
+        };
+        let difference = |operation: PatchOperation| {
+            let path = operation.path().to_string();
+            let (old, new) = (before.pointer(&path).cloned(), after.pointer(&path).cloned());
+            // What one contract hides, the other must not give away.
+            let new = if is_mask(&old) && !path.is_empty() { new.map(|_| Sensitive::MASK.into()) } else { new };
+            let old = if is_mask(&new) { old.map(|_| Sensitive::MASK.into()) } else { old };
+            (old != new).then_some(Self { path, before: old, after: new })
+        };
+        json_patch::diff(before, after).0.into_iter().filter_map(difference).collect()
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Replayed {
+    /// In a dry run: those that would be.
+    pub replayed: u64,
+    pub left: u64,
+}
+
+type Tell<'t> = dyn FnMut(ReplayEvent<'_>) -> io::Result<()> + 't;
+
+struct Session<'a, 't> {
+    replay: &'a Replay,
+    deed: Deed,
+    tell: &'a mut Tell<'t>,
+    totals: Replayed,
+    /// By partition and offset. A gate that was told to start earlier may have refused one record twice.
+    met: HashSet<(i32, i64), foldhash::fast::RandomState>,
+    began: Instant,
+}
+
+impl Desk {
+    /// Takes the letters that are there when it starts, so it ends even if they come back. A replayed one is never sent again.
+    pub fn replay(&self, filter: &Filter, replay: &Replay, tell: &mut Tell<'_>) -> Result<Replayed, DeskError> {
+        let mut mender = Mender::new(self, replay)?;
+        let (fix, as_contract) =
+            (replay.fix.as_ref().map(|fix| fix.hash.clone()), mender.target.as_ref().map(ToString::to_string));
+        let deed = Deed { fix, as_contract, ..Deed::now(Action::Replayed, &replay.who) };
+        let mut session =
+            Session { replay, deed, tell, totals: Replayed::default(), met: HashSet::default(), began: Instant::now() };
+        let mut ends = None;
+        // A broker's refusal finishes a clerk, and the next must read the ledger again.
+        'clerk: loop {
+            let clerk = (!replay.dry_run).then(|| Clerk::take_over(self)).transpose()?;
+            let mut letters = Letters::open(self, filter)?;
+            let ends = ends.get_or_insert_with(|| letters.pass.scan.stored.clone());
+            let is_from_before = |letter: &Letter| {
+                ends.get(&letter.record.partition()).is_some_and(|stored| letter.record.offset() < stored.end)
+            };
+            loop {
+                let batch = session.next_batch(&mut letters, is_from_before)?;
+                if batch.is_empty() {
+                    return letters.require_all_met().map(|()| session.totals);
+                }
+                let sendable = session.sort_out(&batch, mender.mend(&batch)?)?;
+                if let Some(clerk) = &clerk {
+                    session.keep_pace(&letters)?;
+                    if !session.send(clerk, &sendable)? {
+                        continue 'clerk;
+                    }
+                }
+                letters.pass.tell_progress()?;
+            }
+        }
+    }
+}
+
+impl Session<'_, '_> {
+    fn next_batch(
+        &mut self,
+        letters: &mut Letters<'_>,
+        is_wanted: impl Fn(&Letter) -> bool,
+    ) -> Result<Vec<Letter>, DeskError> {
+        let most_bytes = if self.replay.fix.is_some() || self.replay.as_contract.is_some() {
+            MENDED_BATCH_BYTES
+        } else {
+            BATCH_BYTES
+        };
+        let most = self.replay.rate.map_or(usize::MAX, |rate| (rate / 10.0).ceil() as usize);
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while batch.len() < most
+            && bytes < most_bytes
+            && let Some(letter) = letters.next()?
+        {
+            if letter.state() != State::Replayed
+                && is_wanted(&letter)
+                && (letter.refusal.is_none() || self.met.insert((letter.id.partition, letter.id.offset)))
+            {
+                bytes += letter.content().unwrap_or(&letter.record).size();
+                batch.push(letter);
+            }
+        }
+        Ok(batch)
+    }
+
+    fn leave(&mut self, letter: &Letter, why: &str, diff: &[Difference], violations: &[Violation]) -> io::Result<()> {
+        self.totals.left += 1;
+        (self.tell)(ReplayEvent::Left { origin: &letter.id, why, diff, violations })
+    }
+
+    fn sort_out<'l>(
+        &mut self,
+        batch: &'l [Letter],
+        attempts: Vec<Result<Mended, Unsendable>>,
+    ) -> io::Result<Vec<(&'l Letter, Mended)>> {
+        let mut sendable = Vec::with_capacity(batch.len());
+        for (letter, attempt) in batch.iter().zip(attempts) {
+            match attempt {
+                Err(Unsendable::Because(why)) => self.leave(letter, &why, &[], &[])?,
+                Err(Unsendable::Unencodable(violations)) => {
+                    self.leave(letter, "it does not fit the contract", &[], &violations)?
+                }
+                Ok(Mended { violations, differences, .. }) if !violations.is_empty() && !self.replay.force => {
+                    self.leave(letter, "it would fail again", &differences, &violations)?;
+                }
+                Ok(mended) if self.replay.dry_run => {
+                    self.totals.replayed += 1;
+                    (self.tell)(ReplayEvent::WouldReplay {
+                        origin: &letter.id,
+                        diff: &mended.differences,
+                        violations: &mended.violations,
+                    })?;
+                }
+                Ok(mended) => sendable.push((letter, mended)),
+            }
+        }
+        Ok(sendable)
+    }
+
+    fn keep_pace(&self, letters: &Letters<'_>) -> Result<(), DeskError> {
+        while self
+            .replay
+            .rate
+            .is_some_and(|rate| self.began.elapsed().as_secs_f64() * rate < self.totals.replayed as f64)
+        {
+            std::thread::sleep(Duration::from_millis(10));
+            letters.pass.tell_progress()?;
+        }
+        Ok(())
+    }
+
+    /// False if staging's broker refused a record. Those that have not been dealt with may then be met again.
+    fn send(&mut self, clerk: &Clerk, sendable: &[(&Letter, Mended)]) -> Result<bool, DeskError> {
+        // A broker refuses a whole batch for one record, so one that it may refuse goes alone.
+        let settings = &clerk.staging_settings;
+        let is_sure = |(letter, mended): &(&Letter, Mended)| {
+            letter.content().map_or(0, |record| record.size())
+                + mended.value.as_ref().map_or(0, Vec::len)
+                + RECORD_OVERHEAD
+                <= settings.max_bytes
+        };
+        let mut dealt_with = 0;
+        for group in sendable.chunk_by(|a, b| is_sure(a) && is_sure(b)) {
+            let letters = Vec::from_iter(group.iter().map(|(letter, _)| *letter));
+            let records = group.iter().map(|(letter, mended)| restaged(clerk.staging, letter, mended));
+            dealt_with += group.len();
+            match (clerk.commit(records, &clerk.entries(&self.deed, &letters))?, &letters[..]) {
+                (Ok(()), _) => self.totals.replayed += letters.len() as u64,
+                (Err(cause), [letter]) => {
+                    self.leave(letter, &format!("staging's broker refuses it: {cause}"), &[], &[])?;
+                    for (letter, _) in &sendable[dealt_with..] {
+                        self.met.remove(&(letter.id.partition, letter.id.offset));
+                    }
+                    return Ok(false);
+                }
+                (Err(cause), _) => {
+                    return Err(DeskError::Request(format!(
+                        "staging's broker refuses one of {} records: {cause}",
+                        letters.len()
+                    )));
+                }
+            }
+            letters.iter().try_for_each(|letter| (self.tell)(ReplayEvent::Replayed { origin: &letter.id }))?;
+        }
+        Ok(true)
+    }
+}
+
+fn restaged<'a>(staging: Topic, letter: &'a Letter, mended: &'a Mended) -> Outgoing<'a> {
+    let (record, refusal) = letter.content().ok().zip(letter.refusal.as_ref()).expect("only such a letter is mended");
+    let mut headers = record.foreign_headers();
+    if mended.value.is_some() {
+        // The new value has its id in its prefix, and a header would win over that.
+        headers.remove(SCHEMA_ID_HEADER);
+    }
+    let lineage = Lineage { first_origin: refusal.first_origin.clone(), replays: refusal.replays.saturating_add(1) };
+    headers.add(header::REPLAY, &serde_json::to_vec(&lineage).expect("a lineage has only strings for keys"));
+    let (key, value) =
+        (mended.key.as_ref().map_or(record.key(), Option::as_deref), mended.value.as_deref().or(record.value()));
+    Outgoing { topic: staging, partition: letter.id.partition, key, value, timestamp: None, headers }
+}

@@ -1,0 +1,102 @@
+//! A letter as it may be shown or exported.
+
+use dropgate_bus::{Deed, Origin, Record, Refusal};
+use dropgate_schemas::{Code, Sensitive};
+use serde::Serialize;
+use serde_json::value::to_raw_value;
+
+use super::letters::Letters;
+use super::masks::Document;
+use super::{Filter, State};
+use crate::{Content, Desk, DeskError, Header, Key};
+
+#[derive(Debug, Serialize)]
+pub struct DeadLetter {
+    /// Its id: where it stood in staging.
+    pub origin: Origin,
+    pub state: State,
+    /// The ledger's word on a letter that is not open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed: Option<Deed>,
+    /// A record that no gate wrote has no reason or refusal.
+    pub reason: Option<Code>,
+    pub partition: i32,
+    pub offset: i64,
+    #[serde(flatten)]
+    pub refusal: Option<Refusal>,
+    pub agent: Option<String>,
+    pub run_id: Option<String>,
+    #[serde(flatten)]
+    pub key: Key,
+    pub headers: Vec<Header>,
+    #[serde(flatten)]
+    pub content: Content,
+    /// A value that does not decode, if it may be revealed or is empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hex: Option<String>,
+}
+
+pub struct DeadLetters<'a> {
+    letters: Letters<'a>,
+    sensitive: Sensitive,
+}
+
+impl Desk {
+    /// Partition by partition, in the order in which they were refused.
+    pub fn letters<'a>(&'a self, filter: &'a Filter) -> Result<DeadLetters<'a>, DeskError> {
+        Ok(DeadLetters { letters: Letters::open(self, filter)?, sensitive: self.sensitive })
+    }
+}
+
+/// The key and the headers. Null and empty give nothing away, so they are never masked.
+pub(super) fn envelope<'r>(record: &'r Record, is_masked: bool) -> (Key, Vec<Header>) {
+    let shown = |bytes: Option<&'r [u8]>| {
+        bytes.map(|bytes| if is_masked && !bytes.is_empty() { Sensitive::MASK.as_bytes() } else { bytes })
+    };
+    (Key::of(shown(record.key())), record.users_headers().map(|(name, value)| Header::of(name, shown(value))).collect())
+}
+
+impl DeadLetters<'_> {
+    /// Whether the topic has already deleted its first letters.
+    pub fn is_trimmed(&self) -> bool {
+        self.letters.pass.scan.is_trimmed()
+    }
+
+    /// At the end it fails if one of the filter's ids was no letter's.
+    pub fn next_letter(&mut self) -> Result<Option<DeadLetter>, DeskError> {
+        let Some(letter) = self.letters.next()? else { return self.letters.require_all_met().map(|()| None) };
+        let (record, decoder, is_masking) =
+            (letter.content().unwrap_or(&letter.record), &mut self.letters.decoder, self.sensitive == Sensitive::Mask);
+        let author = decoder.identify(record, self.sensitive)?;
+        let mut content = match letter.content() {
+            Ok(record) => decoder.decode(record, self.sensitive)?.content,
+            Err(why) => Content::Undecoded(why.into()),
+        };
+        if let Content::Record(json) = &mut content
+            && is_masking
+            && json.get().contains(Sensitive::MASK)
+            && let Ok(document) = Document::of(record, decoder)?
+            && let Ok(labelled) = to_raw_value(&document.masked)
+        {
+            *json = labelled;
+        }
+        let is_undecoded = matches!(content, Content::Undecoded(_));
+        let hex = record.value().filter(|value| is_undecoded && (!is_masking || value.is_empty())).map(hex::encode);
+        let (key, headers) = envelope(record, is_masking && author.contract.is_none());
+        Ok(Some(DeadLetter {
+            state: letter.state(),
+            closed: letter.closing.as_deref().cloned(),
+            reason: letter.violations().first().map(|first| first.code),
+            partition: letter.record.partition(),
+            offset: letter.record.offset(),
+            agent: author.agent,
+            run_id: author.run_id,
+            origin: letter.id,
+            refusal: letter.refusal,
+            key,
+            headers,
+            content,
+            hex,
+        }))
+    }
+}

@@ -1,0 +1,39 @@
+//! `discard` and `purge`.
+
+use anyhow::Result;
+use dropgate_consumer::dlq::Purge;
+use serde_json::json;
+
+use crate::Finding;
+use crate::cli::{Change, Common, PurgeArgs, RouteArgs};
+use crate::commands::desk::open_stoppable;
+use crate::output::{Output, count, note};
+
+pub fn discard(common: &Common, change: &Change, why: &str, out: &mut Output) -> Result<Finding> {
+    let filter = change.selection.filter.for_change([]);
+    super::require_choice(&filter, change)?;
+    let discarded = open_stoppable(common, &change.selection.route)?.discard(&filter, &change.who.name(), why)?;
+    out.result(&json!({"discarded": discarded}), || [format!("{} discarded", count(discarded, "letter"))])?;
+    Ok(Finding::AllWell)
+}
+
+pub fn purge(common: &Common, arguments: &PurgeArgs, out: &mut Output) -> Result<Finding> {
+    let desk = open_stoppable(common, &RouteArgs { route: arguments.route.clone(), reveal: false })?;
+    let partitions = desk.purge(arguments.before, (!arguments.dry_run).then(|| arguments.who.name()).as_deref())?;
+    let verb = if arguments.dry_run { "would be purged" } else { "purged" };
+    for purge in partitions.iter().filter(|purge| purge.purged + purge.open > 0) {
+        let Purge { partition, purged, held_back, open, open_ids, .. } = purge;
+        out.result(purge, || {
+            let ids = open_ids
+                .iter()
+                .map(|id| format!("    {id}"))
+                .chain((*open > open_ids.len() as u64).then(|| "    …".into()));
+            let blocked = (*open > 0)
+                .then(|| format!("  {} still open, with {held_back} closed behind:", count(*open, "old letter")));
+            [format!("{}/{partition}: {purged} {verb}", desk.route.dead)].into_iter().chain(blocked).chain(ids)
+        })?;
+    }
+    out.flush()?;
+    note(&format!("{} {verb}", count(partitions.iter().map(|purge| purge.purged).sum(), "letter")));
+    Ok(Finding::well_if(partitions.iter().all(|purge| purge.open == 0)))
+}

@@ -1,0 +1,122 @@
+//! Looking at dead letters, discarding and purging them, on real Kafka.
+
+use dropgate_testkit::{Ran, Record, Site};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn card_by(agent: &str, run: &str, summary: &str, key: &str) -> Record {
+    let mut drop = json!({"stamp": stamp(), "document_id": "d", "payload": {"kind": "card", "summary": summary, "card": {key: "v"}}});
+    (drop["stamp"]["agent"], drop["stamp"]["run_id"], drop["stamp"]["baggage"]) =
+        (agent.into(), run.into(), json!({"k1": "v", "k2": "v"}));
+    Record::framed(Site::STEP_DROP, &datum("step_drop", &drop))
+}
+
+fn as_text(site: &Site, line: &str) -> String {
+    Ran::of(&mut dropgate(site.path(""), &Vec::from_iter(line.split(' '))), b"").stdout
+}
+
+#[test]
+fn letters_are_grouped_filtered_and_shown_with_their_offending_field_marked() {
+    let site = one_partition();
+    let _gate = site.gate();
+    site.stage(&[
+        card_by("ann", "r1", "s", "k1"),
+        good(),
+        card_by("ann", "r2", "s", "k2"),
+        card_by("bob", "r2", "", "k1"),
+        Record::of("SECRET").keyed("SECRET"),
+    ]);
+    let (_, dead) = site.drained();
+
+    let groups = site.run(&["dlq", "summary"]).lines(0);
+    let told = Value::from_iter(
+        groups
+            .iter()
+            .map(|group| json!([group["count"], group["contract"], group["reason"], group["path"], group["agent"]])),
+    );
+    assert_eq!(
+        told,
+        json!([
+            [2, "step_drop.v1", "stamp_collision", "/payload/card/*", "ann"],
+            [1, null, "bad_frame", "", null],
+            [1, "step_drop.v1", "stamp_collision", "/payload/card/*", "bob"]
+        ])
+    );
+    assert_eq!(
+        [&groups[0]["first_seen"], &groups[0]["last_seen"]],
+        [&dead[0].refusal()["staged_at"], &dead[1].refusal()["staged_at"]]
+    );
+
+    let by_id = format!("--id {}", id(&site, 2));
+    for (filter, offsets) in [
+        ("--reason bad_frame --reason rule_failed", &[3, 4][..]),
+        ("--rule summary_present", &[3]),
+        ("--contract step_drop --run r2", &[2, 3]),
+        ("--contract step_drop.v0", &[]),
+        ("--agent ann --since 1h", &[0, 2]),
+        ("--until 1h", &[]),
+        ("--since 2020-01-31 --limit 1", &[0]),
+        (&by_id, &[2]),
+        ("--state discarded", &[]),
+    ] {
+        assert_eq!(listed(&site, filter), Vec::from_iter(offsets.iter().map(|offset| id(&site, *offset))), "{filter}");
+    }
+    site.run(&["dlq", "show", &id(&site, 1)]).failed_with("holds no letter");
+    site.run(&["dlq", "ls", "--since", "01/02/2026"]).failed_with("2026-01-31");
+
+    assert!(as_text(&site, &format!("dlq ls {by_id}")).contains(r#""card": {"k2": »"v"«}"#));
+    let shown = as_text(&site, &format!("dlq show {}", id(&site, 3)));
+    assert!(
+        shown.contains("  \"payload\": {   ◀── a card needs a summary\n")
+            && shown.contains("      \"k1\": \"v\"   ◀── needs a key"),
+        "{shown}"
+    );
+    let hex = "534543524554";
+    for command in ["dlq ls", "dlq show --reason bad_frame", "dlq export"] {
+        let (masked, revealed) = (as_text(&site, command), as_text(&site, &format!("{command} --reveal")));
+        assert!(!masked.contains("SECRET") && !masked.contains(hex) && revealed.contains(hex), "{masked}{revealed}");
+    }
+}
+
+#[test]
+fn purge_stops_at_the_first_open_letter_and_the_audit_says_purged_not_lost() {
+    let site = one_partition();
+    let _gate = site.gate();
+    site.stage(&[bad(), good(), bad(), bad(), bad()]);
+    site.until_drained();
+    site.run(&["dlq", "discard", "--why", "no filter"]).failed_with("--all");
+    let discard = |offset| {
+        site.run(&["dlq", "discard", "--why", "a test", "--who", "ops", "--id", &id(&site, offset)]).lines(0)[0]["discarded"].clone()
+    };
+    assert_eq!([discard(0), discard(0), discard(2), discard(4)], [1, 0, 1, 1]);
+    let closed = site.run(&["dlq", "show", &id(&site, 0)]).lines(0).remove(0);
+    assert_eq!([&closed["state"], &closed["closed"]["why"], &closed["closed"]["who"]], ["discarded", "a test", "ops"]);
+    assert_eq!(listed(&site, "--state open"), [id(&site, 3)]);
+
+    assert!(site.run(&["dlq", "purge", "--before", "1h"]).lines(0).is_empty());
+    let wanted = [json!({"partition": 0, "purged": 2, "held_back": 1, "open": 1, "open_ids": [id(&site, 3)]})];
+    assert_eq!(
+        (site.run(&["dlq", "purge", "--before", "0s", "--dry-run"]).lines(1), site.read("dead").len()),
+        (wanted.to_vec(), 4)
+    );
+    assert_eq!(
+        (site.run(&["dlq", "purge", "--before", "0s"]).lines(1), offsets(&site.read("dead"))),
+        (wanted.to_vec(), vec![3, 4])
+    );
+    let books = audit(&site, 0);
+    assert_eq!(
+        json!([books["staged"], books["in_sink"], books["dead_letters"], books["purged"], books["unverifiable"]]),
+        json!([5, 1, 2, 2, {}])
+    );
+}
+
+#[test]
+fn a_ledger_entry_that_cannot_be_read_stops_every_command_rather_than_open_its_letters() {
+    let site = one_partition();
+    site.gate().stop();
+    let newer =
+        r#"{"v":2,"action":"replayed","who":"w","at":"2026-09-21T15:00:00Z","staged_until":"2026-09-21T15:00:00Z"}"#;
+    site.kafka.writer(&site.topic("ledger"), &[]).write([&Record::of(newer)]);
+    site.run(&["dlq", "replay", "--all"]).failed_with("newer Dropgate");
+}
