@@ -49,7 +49,11 @@ fn round(broker: &Server, workload: &Workload, mends: bool) -> Vec<(&'static str
         (name, seconds, memory)
     };
     let figures = if mends {
-        vec![timed("`dlq export`", "dlq export"), timed("`dlq replay --patch`", "dlq replay --all --patch fix.json")]
+        vec![
+            timed("`dlq export`", "dlq export"),
+            timed("`dlq replay --exec cat --dry-run`", "dlq replay --exec cat --dry-run --force"),
+            timed("`dlq replay --patch`", "dlq replay --all --patch fix.json"),
+        ]
     } else {
         let summary = timed("`dlq summary`", "dlq summary");
         gate.stop();

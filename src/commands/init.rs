@@ -13,6 +13,7 @@ In that folder, try:
   dropgate send --contract summary --unchecked examples/good.json examples/bad.json
   dropgate tail
   dropgate dlq ls
+  dropgate schemas gen python        # or rust, or typescript
 When the contracts are ready for real Kafka:
   dropgate schemas lock && dropgate gate";
 

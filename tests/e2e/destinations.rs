@@ -71,7 +71,11 @@ fn a_letter_that_cannot_fit_is_truncated_and_points_to_staging() {
     assert_eq!((offsets(&sink), offsets(&dead), reasons(&dead)), (vec![2], vec![0, 1], vec!["rule_failed"; 2]));
     assert_eq!((&dead[1].value, &dead[1].refusal()["truncated"]), (&None, &json!(true)));
     check_books(&site.read("staging")[..1], &[], &dead[..1], |_| true).unwrap();
-    assert_eq!(site.run(&["dlq", "ls"]).lines(0)[1]["record"]["payload"]["confidence"], 2.0, "it is shown from staging");
+    assert_eq!(
+        site.run(&["dlq", "ls"]).lines(0)[1]["record"]["payload"]["confidence"],
+        2.0,
+        "it is shown from staging"
+    );
 }
 
 #[test]

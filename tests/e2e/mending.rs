@@ -97,6 +97,10 @@ fn a_masked_field_keeps_its_value_and_a_look_alike_branch_its_name_whichever_way
 
     let moved = replay(1, &["--exec", "jq '.note = .people[0].ssn[0:7] + \">\"'"]).lines(1);
     assert!(moved[0]["why"].as_str().unwrap().contains("a mask is never staged"), "{moved:?}");
+    assert_eq!(
+        replay(1, &["--exec", "jq '.owner.ssn += \"!\"'"]).lines(1)[0]["why"],
+        moved[0]["why"].as_str().unwrap().replace("/note", "/owner/ssn")
+    );
     replay(1, &["--exec", "tee seen | jq '.note = \"reversed\" | .people |= reverse'"]).lines(0);
 
     let exported = site.run(&["dlq", "export"]).stdout;

@@ -60,8 +60,14 @@ impl Scan {
         choose: Option<impl FnOnce(usize) -> Vec<i32>>,
         within: Range<i64>,
     ) -> Result<Self, BusError> {
-        // The end of a partition shows only when a fetch comes back empty.
-        let defaults: &[_] = if range == ScanRange::Stored { &[("fetch.wait.max.ms", "5")] } else { &[] };
+        let defaults: &[_] = match range {
+            // The end of a partition shows only when a fetch comes back empty. Dead letters compress tenfold, and a
+            // fetch is decompressed whole.
+            ScanRange::Stored => {
+                &[("fetch.wait.max.ms", "5"), ("fetch.max.bytes", "1048576"), ("queued.min.messages", "20000")]
+            }
+            _ => &[],
+        };
 
         let mut fetcher = Fetcher::new(&settings::consumer(config, settings::NO_GROUP, defaults), topic)?;
         let (mut starts, mut ends, mut stored) = (Vec::new(), HashMap::new(), BTreeMap::new());

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
+use super::masks::has_mask;
 use crate::DeskError;
 
 pub struct Fix {
@@ -19,7 +20,10 @@ pub struct Fix {
 }
 
 pub(super) enum Kind {
-    Patch(json_patch::Patch),
+    Patch {
+        patch: json_patch::Patch,
+        has_mask: bool,
+    },
     Command(String),
     /// Each letter as it was exported, and then changed.
     Edits(HashMap<Origin, Map<String, Value>>),
@@ -47,7 +51,8 @@ impl Fix {
                     .into(),
             );
         }
-        Ok(Self::new(Kind::Patch(parse(text, 1).map_err(|cause| format!("needs to be a JSON Patch: {cause}"))?), text))
+        let patch: json_patch::Patch = parse(text, 1).map_err(|cause| format!("needs to be a JSON Patch: {cause}"))?;
+        Ok(Self::new(Kind::Patch { has_mask: has_mask(&patch.to_string()), patch }, text))
     }
 
     /// A shell command that reads records as JSON Lines, and writes one for each, or null to leave it.

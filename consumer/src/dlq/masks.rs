@@ -1,22 +1,27 @@
 //! A record that goes out to be mended with its sensitive fields masked, and comes back with them whole.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use dropgate_bus::{Record, RegistryError};
-use dropgate_schemas::Sensitive;
+use dropgate_schemas::{Contract, Sensitive};
 use serde_json::Value;
 
 use crate::Content;
-use crate::decoder::Decoder;
+use crate::decoder::{Decoded, Decoder};
 
-pub(super) const MASK_START: &str = "<masked";
+const MASK_START: &str = "<masked";
 
 /// Past this, a tool that keeps numbers as doubles changes them.
 const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
 
 #[derive(Default)]
 pub(super) struct Document {
-    /// Inside an array a mask names its place, so that it stays right when the items are reordered.
-    pub masked: Value,
+    /// What it was written under.
+    pub contract: Option<Arc<Contract>>,
     pub revealed: Value,
+    /// `None` where nothing is masked. Inside an array a mask names its place, so that the items may be reordered.
+    masked: Option<Value>,
     /// Each mask's JSON Pointer in `masked`, and what it hides.
     hidden: Vec<(String, Value)>,
 }
@@ -25,89 +30,109 @@ fn child(pointer: &str, key: &str) -> String {
     format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
+pub(super) fn has_mask(text: &str) -> bool {
+    text.as_bytes().windows(MASK_START.len()).any(|part| part.eq_ignore_ascii_case(MASK_START.as_bytes()))
+}
+
+fn parse(text: &[u8]) -> Result<Value, String> {
+    serde_json::from_slice(text).map_err(|_| "it is nested too deeply to be mended".into())
+}
+
 impl Document {
-    /// The inner error says why the record has no JSON form.
-    pub fn of(record: &Record, decoder: &mut Decoder) -> Result<Result<Self, String>, RegistryError> {
-        let parse = |text: &[u8]| {
-            serde_json::from_slice::<Value>(text).map_err(|_| "it is nested too deeply to be mended".to_owned())
-        };
-        let (revealed, masked) =
-            (decoder.decode(record, Sensitive::Reveal)?, decoder.decode(record, Sensitive::Mask)?.content);
-        let both = match (revealed.content, masked) {
-            (Content::Record(revealed), Content::Record(masked)) => {
-                parse(revealed.get().as_bytes()).and_then(|whole| {
-                    let masked =
-                        if masked.get() == revealed.get() { whole.clone() } else { parse(masked.get().as_bytes())? };
-                    Ok((masked, whole))
-                })
-            }
+    /// The inner error says why the record has no JSON form. With `Reveal`, it knows nothing of masks.
+    pub fn of(
+        record: &Record,
+        decoder: &mut Decoder,
+        sensitive: Sensitive,
+    ) -> Result<Result<Self, String>, RegistryError> {
+        let Decoded { contract, content } = decoder.decode(record, Sensitive::Reveal)?;
+        let revealed = match content {
+            Content::Record(json) => parse(json.get().as_bytes()),
             // A producer that sent plain JSON.
-            (Content::Undecoded(why), _) | (_, Content::Undecoded(why)) => parse(record.value().unwrap_or_default())
-                .ok()
-                .filter(Value::is_object)
-                .map(|whole| (Sensitive::MASK.into(), whole))
-                .ok_or(why),
+            Content::Undecoded(why) => {
+                parse(record.value().unwrap_or_default()).ok().filter(Value::is_object).ok_or(why)
+            }
         };
-        Ok(both.map(|(mut masked, revealed)| {
+        let has_secrets = |own: &Contract| {
+            own.schema.plan().records().any(|(_, record)| record.fields.iter().any(|field| field.sensitive))
+        };
+        let mut masked = None;
+        if sensitive == Sensitive::Mask && contract.as_deref().is_none_or(has_secrets) {
+            masked = Some(match decoder.decode(record, sensitive)?.content {
+                Content::Record(json) if let Ok(masked) = parse(json.get().as_bytes()) => masked,
+                _ => Sensitive::MASK.into(),
+            });
+        }
+        Ok(revealed.map(|revealed| {
             let mut hidden = Vec::new();
-            label(&mut masked, &revealed, "", false, &mut hidden);
-            Self { masked, revealed, hidden }
+            masked.iter_mut().for_each(|masked| label(masked, &revealed, "", false, &mut hidden));
+            Self { contract, revealed, masked, hidden }
         }))
     }
 
+    /// For a record that has no JSON form, and is written anew.
+    pub fn blank(contract: Option<Arc<Contract>>) -> Self {
+        Self { contract, ..Self::default() }
+    }
+
     pub fn shown(&self, sensitive: Sensitive) -> &Value {
-        if sensitive == Sensitive::Mask { &self.masked } else { &self.revealed }
+        self.masked.as_ref().filter(|_| sensitive == Sensitive::Mask).unwrap_or(&self.revealed)
     }
 
-    /// Gives each mask in `mended` its value back. Fails with why that cannot be done safely.
+    /// Undoes what the way out and back has done to `mended`. Fails with why that cannot be done safely.
     pub fn restore(&self, mended: &mut Value) -> Result<(), String> {
-        self.restore_at(mended, &mut String::new())
+        self.restore_at(mended, Some(&self.revealed), &mut Vec::new())
     }
 
-    fn restore_at(&self, value: &mut Value, pointer: &mut String) -> Result<(), String> {
-        let length = pointer.len();
-        let mut inside = |key: &str, inner: &mut Value| {
-            *pointer = child(&pointer[..length], key);
-            self.restore_at(inner, pointer)
+    fn restore_at<'v>(
+        &self,
+        value: &'v mut Value,
+        original: Option<&Value>,
+        steps: &mut Vec<Cow<'v, str>>,
+    ) -> Result<(), String> {
+        let pointer = |steps: &[Cow<'_, str>]| steps.iter().fold(String::new(), |pointer, step| child(&pointer, step));
+        let mut inside = |step, inner, original| {
+            steps.push(step);
+            self.restore_at(inner, original, steps).map(|()| drop(steps.pop()))
         };
-        match value {
-            Value::Array(items) => {
-                items.iter_mut().enumerate().try_for_each(|(index, item)| inside(&index.to_string(), item))
+        match (value, original) {
+            (value, Some(original)) if value == original => {}
+            (Value::Array(items), _) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    inside(index.to_string().into(), item, original.and_then(|own| own.get(index)))?;
+                }
             }
-            Value::Object(entries) => entries.iter_mut().try_for_each(|(key, inner)| inside(key, inner)),
-            Value::String(text)
-                if let Some(place) = text.strip_prefix(MASK_START).and_then(|rest| rest.strip_suffix('>')) =>
-            {
-                let place = if place.is_empty() { pointer.as_str() } else { place.trim_start() };
-                match self
-                    .hidden
-                    .iter()
-                    .find(|(own, _)| own == place && self.masked.pointer(own).is_some_and(|mask| mask == text))
-                {
-                    Some((_, original)) => *value = original.clone(),
-                    // The record may really say this.
-                    None if self.revealed.pointer(pointer).is_some_and(|own| own == text) => {}
-                    None if text == Sensitive::MASK || place.starts_with('/') => {
+            (Value::Object(entries), _) => {
+                entries
+                    .iter_mut()
+                    .try_for_each(|(key, inner)| inside(key.into(), inner, original.and_then(|own| own.get(key))))?;
+            }
+            (value @ Value::String(_), _) if value.as_str().is_some_and(has_mask) => {
+                let here = pointer(steps);
+                let stands_for = |(place, _): &&(String, Value)| {
+                    self.shown(Sensitive::Mask).pointer(place) == Some(value)
+                        && (*place == here || value != Sensitive::MASK)
+                };
+                let (_, hidden) = self.hidden.iter().find(stands_for).ok_or_else(|| {
+                    format!("the mask at `{here}` hides nothing there, and a mask is never staged; to move or change a masked field, use --reveal")
+                })?;
+                *value = hidden.clone();
+            }
+            // A tool that keeps numbers as doubles writes 1 for 1.0, which in a union is another branch.
+            (Value::Number(number), Some(Value::Number(exact))) if number.as_f64() == exact.as_f64() => {
+                match exact.as_i64() {
+                    Some(whole) if whole.unsigned_abs() >= EXACT_IN_A_DOUBLE => {
                         return Err(format!(
-                            "the mask at `{pointer}` hides nothing there, and a mask is never staged; to move a masked field, use --reveal"
+                            "the number at `{}` has been rounded to a double; use a tool that keeps 64 bits",
+                            pointer(steps)
                         ));
                     }
-                    None => {}
-                }
-                Ok(())
-            }
-            Value::Number(number) if number.as_f64().is_some_and(|near| near.abs() >= EXACT_IN_A_DOUBLE as f64) => {
-                match self.revealed.pointer(pointer).and_then(Value::as_i64) {
-                    Some(exact) if number.as_i64() != Some(exact) && number.as_f64() == Some(exact as f64) => {
-                        Err(format!(
-                            "the number at `{pointer}` has been rounded to a double; use a tool that keeps 64 bits"
-                        ))
-                    }
-                    _ => Ok(()),
+                    _ => *number = exact.clone(),
                 }
             }
-            _ => Ok(()),
+            _ => {}
         }
+        Ok(())
     }
 }
 
@@ -125,24 +150,11 @@ fn label(masked: &mut Value, revealed: &Value, pointer: &str, is_in_array: bool,
                 label(item, whole, &format!("{pointer}/{index}"), true, hidden);
             }
         }
-        (masked @ Value::Object(_), Value::Object(whole)) => {
-            // A mask can change which branches a union's value fits, so only one of the two may have a wrapper.
-            let is_wrapper = whole.len() == 1 && whole.keys().all(|name| masked.get(name).is_none());
-            let wrapped = whole.values().next().filter(|inner| is_wrapper && same_keys(masked, inner));
-            let whole = wrapped.unwrap_or(revealed);
-            for (key, inner) in masked.as_object_mut().into_iter().flatten() {
-                label(inner, whole.get(key).unwrap_or(whole), &child(pointer, key), is_in_array, hidden);
+        (Value::Object(entries), _) => {
+            for (key, inner) in entries {
+                label(inner, &revealed[key], &child(pointer, key), is_in_array, hidden);
             }
-        }
-        (Value::Object(wrapper), _) => {
-            wrapper
-                .iter_mut()
-                .for_each(|(name, inner)| label(inner, revealed, &child(pointer, name), is_in_array, hidden));
         }
         _ => {}
     }
-}
-
-fn same_keys(left: &Value, right: &Value) -> bool {
-    left.as_object().zip(right.as_object()).is_some_and(|(left, right)| left.keys().eq(right.keys()))
 }

@@ -1,6 +1,7 @@
 //! From a letter to the record that would be staged for it, and the verdict that it would get.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use dropgate_bus::{Admin, Record, TopicSettings, now_millis};
@@ -76,93 +77,106 @@ impl<'a> Mender<'a> {
     }
 
     pub fn mend(&mut self, batch: &[Letter]) -> Result<Vec<Attempt<Mended>>, DeskError> {
-        let (fix, mut documents) = (self.replay.fix.as_ref().map(|fix| &fix.kind), Vec::with_capacity(batch.len()));
-        for letter in batch {
-            let wants_document = fix.is_some() || self.target.is_some();
-            let document =
-                letter.content().ok().filter(|_| wants_document).map(|record| Document::of(record, &mut self.decoder));
-            documents.push(match document.transpose()? {
-                // By hand, a record that does not decode can be written anew.
-                Some(Err(_)) if matches!(fix, Some(Kind::Edits(_))) => Some(Ok(Document::default())),
-                document => document,
-            });
-        }
-        let shown = documents.iter().flatten().flatten().map(|document| document.shown(self.desk.sensitive));
-        let mut outputs = match (fix, Vec::from_iter(shown)) {
-            (Some(Kind::Command(command)), shown) if !shown.is_empty() => fix::run(command, &shown)?.into_iter(),
-            _ => Vec::new().into_iter(),
+        let Some(Kind::Command(command)) = self.fix() else {
+            return batch
+                .iter()
+                .map(|letter| self.document(letter).and_then(|document| self.finish(letter, document, None)))
+                .collect();
         };
-        let mut attempts = Vec::with_capacity(batch.len());
-        for (letter, document) in batch.iter().zip(documents) {
-            let output = matches!(document, Some(Ok(_))).then(|| outputs.next()).flatten();
-            attempts.push(
-                match self
-                    .sendable(letter)
-                    .and_then(|record| Ok((record, self.apply(letter, record, document.as_ref(), output)?)))
-                {
-                    Ok((record, (mended, json))) => {
-                        self.judge(letter, record, mended, document.and_then(Result::ok).zip(json))?
-                    }
-                    Err(why) => Err(why),
-                },
-            );
-        }
-        Ok(attempts)
+        let documents = batch.iter().map(|letter| self.document(letter)).collect::<Result<Vec<_>, _>>()?;
+        let shown =
+            Vec::from_iter(documents.iter().flatten().flatten().map(|document| document.shown(self.desk.sensitive)));
+        let mut outputs = if shown.is_empty() { Vec::new() } else { fix::run(command, &shown)? }.into_iter();
+        let finish = |(letter, document): (_, Attempt<_>)| {
+            let output = document.is_ok().then(|| outputs.next()).flatten();
+            self.finish(letter, document, output)
+        };
+        batch.iter().zip(documents).map(finish).collect()
     }
 
-    fn sendable<'l>(&self, letter: &'l Letter) -> Attempt<&'l Record> {
-        match letter.content()? {
+    fn fix(&self) -> Option<&'a Kind> {
+        self.replay.fix.as_ref().map(|fix| &fix.kind)
+    }
+
+    /// Whether the JSON stays in this process, with nothing to mask or to restore.
+    fn is_unseen(&self) -> bool {
+        !self.replay.dry_run && matches!(self.fix(), None | Some(Kind::Patch { has_mask: false, .. }))
+    }
+
+    /// `None` where nothing is to be mended.
+    fn document(&mut self, letter: &Letter) -> Result<Attempt<Option<Document>>, DeskError> {
+        let record = match letter.content() {
+            Err(why) => return Ok(Err(why.into())),
             _ if letter.refusal.is_none() || letter.id.topic != self.desk.route.staging => {
-                Err("no gate of this route wrote it".into())
+                return Ok(Err("no gate of this route wrote it".into()));
             }
-            record if record.has_too_many_headers() => Err("it has too many headers to be copied".into()),
-            record => Ok(record),
+            Ok(record) if record.has_too_many_headers() => {
+                return Ok(Err("it has too many headers to be copied".into()));
+            }
+            Ok(_) if self.fix().is_none() && self.target.is_none() => return Ok(Ok(None)),
+            Ok(record) => record,
+        };
+        let sensitive = if self.is_unseen() { Sensitive::Reveal } else { Sensitive::Mask };
+        Ok(match Document::of(record, &mut self.decoder, sensitive)? {
+            // By hand, a record that does not decode can be written anew.
+            Err(_) if matches!(self.fix(), Some(Kind::Edits(_))) => {
+                Ok(Some(Document::blank(self.decoder.identify(record, sensitive)?.contract)))
+            }
+            document => document.map(Some).map_err(|why| format!("it has no JSON form to mend: {why}").into()),
+        })
+    }
+
+    fn finish(
+        &mut self,
+        letter: &Letter,
+        document: Attempt<Option<Document>>,
+        output: Option<Value>,
+    ) -> Result<Attempt<Mended>, DeskError> {
+        let mut mended = Mended::default();
+        let change = document.and_then(|document| {
+            let record = letter.content()?;
+            let Some(mut document) = document else { return Ok((record, None)) };
+            let json = self.apply(letter, record, &mut document, output, &mut mended)?;
+            Ok((record, json.map(|json| (document, json))))
+        });
+        match change {
+            Ok((record, change)) => self.judge(letter, record, mended, change),
+            Err(why) => Ok(Err(why)),
         }
     }
 
-    /// The changes to the key, and the record's JSON after the fix. That is `None` if the value is to stay as it is.
+    /// The record's JSON after the fix, or `None` if the value is to stay as it is.
     fn apply(
         &self,
         letter: &Letter,
         record: &Record,
-        document: Option<&Result<Document, String>>,
+        document: &mut Document,
         output: Option<Value>,
-    ) -> Attempt<(Mended, Option<Value>)> {
-        let (Some(document), mut mended) = (document, Mended::default()) else { return Ok((Mended::default(), None)) };
-        let document = document.as_ref().map_err(|why| format!("it has no JSON form to mend: {why}"));
-        let mut json = match self.replay.fix.as_ref().map(|fix| &fix.kind) {
-            None => document.clone()?.revealed.clone(),
-            Some(Kind::Patch(patch)) => {
-                let mut json = document.clone()?.revealed.clone();
+        mended: &mut Mended,
+    ) -> Attempt<Option<Value>> {
+        let mut whole = || if self.is_unseen() { document.revealed.take() } else { document.revealed.clone() };
+        let mut json = match self.fix() {
+            None => whole(),
+            Some(Kind::Patch { patch, .. }) => {
+                let mut json = whole();
                 // Its own message could quote the record.
-                json_patch::patch(&mut json, patch).map_err(|error| {
+                json_patch::patch_unsafe(&mut json, patch).map_err(|error| {
                     format!("operation {} of the patch does not apply at `{}`", error.operation + 1, error.path)
                 })?;
                 json
             }
-            Some(Kind::Command(_)) => {
-                document.clone().map(|_| output)?.filter(|json| !json.is_null()).ok_or("the command left it")?
-            }
+            Some(Kind::Command(_)) => output.filter(|json| !json.is_null()).ok_or("the command left it")?,
             Some(Kind::Edits(edits)) => {
                 let edit = edits.get(&letter.id).ok_or("the file does not have it")?;
                 mended.key = edited_key(edit, record)?;
-                match edit.get("record") {
-                    Some(json) => json.clone(),
-                    None if edit
-                        .get("hex")
-                        .is_some_and(|hex| Some(hex) != record.value().map(|own| hex::encode(own).into()).as_ref()) =>
-                    {
-                        return Err("`hex` cannot be mended; put the record's JSON form in `record`".into());
-                    }
-                    None if self.target.is_none() => return Ok((mended, None)),
-                    None => document.clone()?.revealed.clone(),
-                }
+                edit.get("record").cloned().unwrap_or_else(whole)
             }
         };
-        let document = document?;
+        if self.is_unseen() {
+            return Ok(Some(json));
+        }
         document.restore(&mut json)?;
-        let is_changed = json != document.revealed || self.target.is_some();
-        Ok((mended, is_changed.then_some(json)))
+        Ok(Some(json).filter(|json| *json != document.revealed || self.target.is_some()))
     }
 
     fn judge(
@@ -200,7 +214,7 @@ impl<'a> Mender<'a> {
         json: &Value,
         mended: &mut Mended,
     ) -> Result<Attempt<Verdict>, DeskError> {
-        let written = self.decoder.identify(record, Sensitive::Mask)?.contract;
+        let written = document.contract.clone();
         let Some(contract) = self.target.clone().or(written.filter(|own| !own.retired && self.desk.route.lists(own)))
         else {
             return Ok(Err("it was not written under a live contract of this route; name one with --as".into()));
@@ -218,23 +232,31 @@ impl<'a> Mender<'a> {
                 .and_then(|text| serde_json::from_str(&text).ok());
             mended.differences = Difference::between(before, &after.unwrap_or_default());
         }
-        let name = contract.to_string();
-        if !self.schema_ids.contains_key(&name) {
-            self.schema_ids
-                .insert(name.clone(), self.desk.project.registry.id_of(&contract, &self.desk.route.staging)?);
+        let is_as_it_was = document.contract.as_ref().is_some_and(|own| Arc::ptr_eq(own, &contract))
+            && matches!(record.unframe(), Ok(Some((_, old))) if old == datum);
+        if !is_as_it_was {
+            let id = match self.schema_ids.entry(contract.to_string()) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => {
+                    *new.insert(self.desk.project.registry.id_of(&contract, &self.desk.route.staging)?)
+                }
+            };
+            mended.value = Some(frame(id, &datum));
         }
-        mended.value = Some(frame(self.schema_ids[&name], &datum));
         Ok(Ok(judge.judge(&contract, &datum, now_millis())))
     }
 }
 
-/// The key in an exported letter, if it was changed. Changed headers are refused rather than ignored.
+/// The key in an exported letter, if it was changed. Changed headers or bytes are refused rather than ignored.
 fn edited_key(edit: &Map<String, Value>, record: &Record) -> Attempt<Option<Option<Vec<u8>>>> {
     let [(key, headers), (masked_key, masked_headers)] = [false, true].map(|is_masked| envelope(record, is_masked));
     if edit.get("headers").is_some_and(|given| {
         !Vec::<Header>::deserialize(given).is_ok_and(|given| given == headers || given == masked_headers)
     }) {
         return Err("`headers` cannot be mended".into());
+    }
+    if edit.get("hex").is_some_and(|given| given.as_str() != record.value().map(hex::encode).as_deref()) {
+        return Err("`hex` cannot be mended; put the record's JSON form in `record`".into());
     }
     let given = ["key", "key_base64"]
         .into_iter()

@@ -11,15 +11,16 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::clerk::Clerk;
+use super::fix::Kind;
 use super::letters::{Letter, Letters};
-use super::masks::MASK_START;
+use super::masks::has_mask;
 use super::mending::{Mended, Mender, Unsendable};
 use super::{Filter, Fix, State};
 use crate::{Desk, DeskError};
 
-/// The most that goes into one transaction. Mending keeps several copies of each record, as JSON.
+/// The most that goes into one transaction. For a command, all of a batch is kept as JSON, before and after.
 const BATCH_BYTES: usize = 16 << 20;
-const MENDED_BATCH_BYTES: usize = 2 << 20;
+const COMMAND_BATCH_BYTES: usize = 2 << 20;
 /// What the lineage and the record's framing add.
 const RECORD_OVERHEAD: usize = 500;
 
@@ -59,9 +60,7 @@ pub struct Difference {
 
 impl Difference {
     pub(super) fn between(before: &Value, after: &Value) -> Vec<Self> {
-        let is_mask = |value: &Option<Value>| {
-            value.as_ref().and_then(Value::as_str).is_some_and(|text| text.starts_with(MASK_START))
-        };
+        let is_mask = |value: &Option<Value>| value.as_ref().and_then(Value::as_str).is_some_and(has_mask);
         let difference = |operation: PatchOperation| {
             let path = operation.path().to_string();
             let (old, new) = (before.pointer(&path).cloned(), after.pointer(&path).cloned());
@@ -135,8 +134,8 @@ impl Session<'_, '_> {
         letters: &mut Letters<'_>,
         is_wanted: impl Fn(&Letter) -> bool,
     ) -> Result<Vec<Letter>, DeskError> {
-        let most_bytes = if self.replay.fix.is_some() || self.replay.as_contract.is_some() {
-            MENDED_BATCH_BYTES
+        let most_bytes = if let Some(Fix { kind: Kind::Command(_), .. }) = self.replay.fix {
+            COMMAND_BATCH_BYTES
         } else {
             BATCH_BYTES
         };

@@ -13,6 +13,7 @@ use crate::{Desk, DeskError};
 
 /// An agent's name is a drop's own word, so there may be as many as there are letters.
 const MAX_GROUPS: usize = 10_000;
+const LONGEST_AGENT: usize = 1000;
 
 /// What the records of a group share. All but the agent are of the first violation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -72,7 +73,13 @@ impl Grouping {
                 _ => path.into(),
             },
             contract: contract.or_else(|| author.contract.map(|own| own.to_string())),
-            agent: author.agent,
+            agent: author.agent.map(|agent| {
+                if agent.len() > LONGEST_AGENT {
+                    agent[..agent.floor_char_boundary(LONGEST_AGENT)].into()
+                } else {
+                    agent
+                }
+            }),
         };
         if self.groups.len() == MAX_GROUPS && !self.groups.contains_key(&cause) {
             self.ungrouped += 1;

@@ -75,8 +75,8 @@ impl DeadLetters<'_> {
         if let Content::Record(json) = &mut content
             && is_masking
             && json.get().contains(Sensitive::MASK)
-            && let Ok(document) = Document::of(record, decoder)?
-            && let Ok(labelled) = to_raw_value(&document.masked)
+            && let Ok(document) = Document::of(record, decoder, Sensitive::Mask)?
+            && let Ok(labelled) = to_raw_value(document.shown(Sensitive::Mask))
         {
             *json = labelled;
         }

@@ -156,7 +156,16 @@ impl Writer<'_> {
         if is_never_ambiguous(plan, branches) {
             return;
         }
-        let reads_back = Json::parse(&self.out[start..], &Limits::CEILING).is_ok_and(|json| {
+        // A mask must not change the form, or a patch that was written for what is shown would miss.
+        let mut revealed = Vec::new();
+        if self.sensitive == Sensitive::Mask {
+            write_value(self.drop, taken, cell, Sensitive::Reveal, &mut revealed);
+        }
+        let reads_back = Json::parse(
+            if revealed.is_empty() { &self.out[start..] } else { &revealed },
+            &Limits::CEILING,
+        )
+        .is_ok_and(|json| {
             let choice = Encoder::new(plan, Dialect::Form, Limits::CEILING.max_depth).choose(union, branches, &json);
             matches!(choice, Choice::Branch { index, value } if branches[index] == taken && std::ptr::eq(value, &json))
         });
