@@ -68,9 +68,17 @@ impl Changes {
 
 impl Desk {
     /// Each record is judged as of the time when it was staged. Of `period`, only the times count.
-    pub fn backtest(&self, proposed: &Contracts, period: &Filter) -> Result<Backtest, DeskError> {
+    ///
+    /// A refusal is not new if the `baseline` contracts refuse the record too.
+    pub fn backtest(
+        &self,
+        proposed: &Contracts,
+        baseline: Option<&Contracts>,
+        period: &Filter,
+    ) -> Result<Backtest, DeskError> {
         let (mut examiner, mut decoder, mut report) =
             (Examiner::new(self, proposed), self.decoder(), Backtest::default());
+        let mut baseline = baseline.map(|contracts| Examiner::new(self, contracts));
         let mut note = |changes: &mut Changes,
                         origin: &Origin,
                         record: &Record,
@@ -104,7 +112,11 @@ impl Desk {
             };
             report.in_sink += 1;
             let violations = examiner.verdict(&record, record.timestamp())?.violations;
-            if let Some(first) = violations.first().cloned() {
+            if let Some(first) = violations.first().cloned()
+                && baseline
+                    .as_mut()
+                    .map_or(Ok(true), |own| own.verdict(&record, record.timestamp()).map(|verdict| verdict.passed()))?
+            {
                 note(&mut refused, &origin, &record, staged_at, Some(&first), violations)?;
             }
         }

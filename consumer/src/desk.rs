@@ -16,7 +16,7 @@ pub enum DeskError {
     #[error(transparent)]
     Output(#[from] std::io::Error),
     #[error(
-        "another operator has taken over this route's ledger, so this command was fenced and has stopped. Nothing is doubled; run it again when theirs has ended"
+        "this command was fenced, and has stopped: another operator has taken over the route's ledger, or a transaction outlasted its 10 s. Nothing is doubled, and it is safe to run it again"
     )]
     Fenced,
     #[error("stopped on request; what was done is in the ledger")]

@@ -23,10 +23,15 @@ pub fn run(common: &Common, arguments: &BacktestArgs, out: &mut Output) -> Resul
     let proposed = common.config(Scope::DevOrConfigured)?;
     let current = Common { contracts: None, ..common.clone() }.config(Scope::DevOrConfigured)?;
     let contracts = Contracts::load(&proposed.contracts)?;
-    let project = Project::open(if current.contracts.is_dir() { current } else { proposed })?;
+    let has_baseline =
+        current.contracts.canonicalize().is_ok_and(|own| Some(own) != proposed.contracts.canonicalize().ok());
+    let project = Arc::new(Project::open(if has_baseline { current } else { proposed })?);
     let contracts = contracts.iter().chain(Contracts::built_in().iter()).cloned().collect();
-    let report = open_in(Arc::new(project), &arguments.route, Arc::default())?
-        .backtest(&contracts, &arguments.period.filter())?;
+    let report = open_in(project.clone(), &arguments.route, Arc::default())?.backtest(
+        &contracts,
+        has_baseline.then_some(&project.contracts),
+        &arguments.period.filter(),
+    )?;
 
     for (change, title, (groups, _)) in [
         ("newly_refused", "Would newly be refused:", &report.newly_refused),

@@ -124,5 +124,11 @@ fn a_backtest_tells_what_would_change_and_writes_nothing() {
     );
     assert_eq!(lines[1]["samples"][0]["record"]["payload"]["confidence"], 1.5);
     assert!(site.run(&["backtest", "--contracts", "new", "--until", "1h"]).lines(0).is_empty());
+    edit(&site, "step_drop.v1.avsc", ">= 0.0 &&", ">= 0.25 &&");
+    assert_eq!(
+        site.run(&["backtest", "--contracts", "new"]).lines(1)[0]["count"],
+        2,
+        "the other two are refused today"
+    );
     assert_eq!(ends(), before);
 }

@@ -86,6 +86,8 @@ fn purge_stops_at_the_first_open_letter_and_the_audit_says_purged_not_lost() {
     site.stage(&[bad(), good(), bad(), bad(), bad()]);
     site.until_drained();
     site.run(&["dlq", "discard", "--why", "no filter"]).failed_with("--all");
+    site.run(&["dlq", "discard", "--why", "a typo", "--id", &id(&site, 0), "--id", &id(&site, 99)])
+        .failed_with("holds no letter");
     let discard = |offset| {
         site.run(&["dlq", "discard", "--why", "a test", "--who", "ops", "--id", &id(&site, offset)]).lines(0)[0]["discarded"].clone()
     };
@@ -104,11 +106,30 @@ fn purge_stops_at_the_first_open_letter_and_the_audit_says_purged_not_lost() {
         (site.run(&["dlq", "purge", "--before", "0s"]).lines(1), offsets(&site.read("dead"))),
         (wanted.to_vec(), vec![3, 4])
     );
+    for (offset, says) in [(0, "has been purged"), (4, "--state discarded takes it")] {
+        let ran = site.run(&["dlq", "replay", "--id", &id(&site, offset)]);
+        assert!(ran.lines(0).is_empty() && ran.stderr.contains(says), "{ran:?}");
+    }
     let books = audit(&site, 0);
     assert_eq!(
         json!([books["staged"], books["in_sink"], books["dead_letters"], books["purged"], books["unverifiable"]]),
         json!([5, 1, 2, 2, {}])
     );
+}
+
+#[test]
+fn a_letter_has_the_contract_that_it_was_written_under_even_where_its_route_does_not_list_that() {
+    let site = site();
+    site.configure("partitions = 1\ncontracts = ['research_*']");
+    let _gate = site.gate();
+    site.stage(&[good(), Record::of("")]);
+    site.until_drained();
+    assert_eq!(listed(&site, "--contract step_drop"), [id(&site, 0)]);
+    assert_eq!(site.run(&["dlq", "export"]).lines(0)[0]["contract"], "step_drop");
+    site.run(&["dlq", "ls", "--contract", "step_dorp"]).failed_with("did you mean `step_drop`?");
+
+    site.configure(&format!("[[route]]\nname = 'upstream'\nsink = '{}'", site.topic("staging")));
+    site.run(&["dlq", "replay", "--all", "--route", &site.name]).failed_with("would go around that gate");
 }
 
 #[test]

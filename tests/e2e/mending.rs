@@ -86,7 +86,7 @@ fn a_masked_field_keeps_its_value_and_a_look_alike_branch_its_name_whichever_way
     let _gate = site.gate();
     let [ann, bob] =
         [("ann", "U0VDUkVUMQ=="), ("bob", "U0VDUkVUMg==")].map(|(name, ssn)| json!({"name": name, "ssn": ssn}));
-    let drop = |note: &str, people: [&Value; 2]| json!({"note": note, "people": people, "owner": ann, "twin": {"Right": {"pin": 7}}, "big": 0});
+    let drop = |note: &str, people: [&Value; 2]| json!({"note": note, "people": people, "owner": people[0], "twin": {"Right": {"pin": 7}}, "big": 0});
     stage_unchecked(&site, "people", &vec![drop("bad", [&ann, &bob]); 3]);
     let replay = |offset, more: &[&str]| site.run(&[&["dlq", "replay", "--id", &id(&site, offset)], more].concat());
 
@@ -101,7 +101,25 @@ fn a_masked_field_keeps_its_value_and_a_look_alike_branch_its_name_whichever_way
         replay(1, &["--exec", "jq '.owner.ssn += \"!\"'"]).lines(1)[0]["why"],
         moved[0]["why"].as_str().unwrap().replace("/note", "/owner/ssn")
     );
-    replay(1, &["--exec", "tee seen | jq '.note = \"reversed\" | .people |= reverse'"]).lines(0);
+    assert!(
+        replay(1, &["--exec", "jq '.owner.ssn |= .[0:4]'"]).lines(1)[0]["why"]
+            .as_str()
+            .unwrap()
+            .contains("a mask is never staged")
+    );
+    site.write("copy.json", r#"[{"op": "copy", "from": "/owner/ssn", "path": "/note"}]"#);
+    for more in
+        [&["--patch", "copy.json"][..], &["--patch", "copy.json", "--dry-run"], &["--exec", "jq '.note = .owner.ssn'"]]
+    {
+        let ran = replay(1, more);
+        assert!(
+            ran.lines(1)[0]["why"].as_str().unwrap().contains("a field that is not")
+                && !ran.stdout.contains("U0VDUkVU")
+        );
+    }
+    let changed = replay(1, &["--exec", "jq '.owner.ssn = \"AAAA\"'", "--dry-run"]).lines(1);
+    assert_eq!(changed[0]["diff"], json!([{"path": "/owner/ssn", "before": "<masked>", "after": "<masked>"}]));
+    replay(1, &["--exec", "tee seen | jq '.note = \"reversed\" | .people |= reverse | .owner = .people[0]'"]).lines(0);
 
     let exported = site.run(&["dlq", "export"]).stdout;
     site.write("mended.jsonl", exported.replace("\"note\":\"bad\"", "\"note\":\"by hand\""));
@@ -174,6 +192,10 @@ fn plain_json_a_bad_uuid_a_header_frame_and_bytes_that_do_not_decode_can_all_be_
     site.write(
         "anew.json",
         format!("{:#}", json!({"origin": id(&site, 3), "key": "new", "record": classify("anew", 0.5)})),
+    );
+    assert_eq!(
+        replay(3, &["--from", "anew.json", "--dry-run"])[0]["diff"][0],
+        json!({"path": "key", "before": {"key": null}, "after": {"key": "new"}})
     );
     replay(3, &["--from", "anew.json"]);
     assert_eq!(

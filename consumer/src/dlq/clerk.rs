@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use dropgate_bus::{Admin, Deed, Headers, LedgerEntry, Outbox, Outgoing, SendError, Topic, TopicSettings};
+use dropgate_bus::{Admin, BusError, Deed, Headers, LedgerEntry, Outbox, Outgoing, SendError, Topic, TopicSettings};
 
 use super::letters::Letter;
 use crate::{Desk, DeskError};
@@ -91,7 +91,10 @@ impl Clerk {
         match error {
             _ if self.outbox.is_fenced() => Err(DeskError::Fenced),
             SendError::Refused { cause, .. } => Ok(Err(cause)),
-            SendError::Broken(cause) => Err(cause.into()),
+            SendError::Broken(cause) => {
+                Err(BusError(format!("{cause}. The ledger knows what was done, so it is safe to run this again"))
+                    .into())
+            }
         }
     }
 

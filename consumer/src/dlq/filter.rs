@@ -81,17 +81,26 @@ impl Filter {
             && self.covers(letter.staged_at())
             && allows(&self.reasons, |code| violations.iter().any(|found| found.code == *code))
             && allows(&self.rules, |rule| violations.iter().any(|found| found.rule.as_ref() == Some(rule)))
-            && allows(&self.contracts, |wanted| {
-                contract.is_some_and(|(name, version)| wanted == name || *wanted == format!("{name}.v{version}"))
-            })
+            && contract.is_none_or(|(name, version)| self.allows_contract(name, version))
     }
 
-    pub(super) fn needs_author(&self) -> bool {
-        self.agents.len() + self.runs.len() > 0
+    fn allows_contract(&self, name: &str, version: u32) -> bool {
+        allows(&self.contracts, |wanted| wanted == name || *wanted == format!("{name}.v{version}"))
     }
 
-    pub(super) fn allows_author(&self, author: &Author) -> bool {
-        allows(&self.agents, |agent| author.agent.as_ref() == Some(agent))
+    pub(super) fn needs_author(&self, letter: &Letter) -> bool {
+        self.agents.len() + self.runs.len() > 0 || self.needs_contract(letter)
+    }
+
+    /// A refusal names only a contract of its route, but the record may be of another.
+    fn needs_contract(&self, letter: &Letter) -> bool {
+        !self.contracts.is_empty() && letter.refusal.as_ref().is_none_or(|refusal| refusal.contract.is_none())
+    }
+
+    pub(super) fn allows_author(&self, letter: &Letter, author: &Author) -> bool {
+        (!self.needs_contract(letter)
+            || author.contract.as_ref().is_some_and(|own| self.allows_contract(&own.name, own.version)))
+            && allows(&self.agents, |agent| author.agent.as_ref() == Some(agent))
             && allows(&self.runs, |run| author.run_id.as_ref() == Some(run))
     }
 }

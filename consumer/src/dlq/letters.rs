@@ -100,23 +100,48 @@ impl<'a> Letters<'a> {
 
     /// Fetches what a truncated letter lacks, and tells whether the filter takes its stamp.
     fn complete(&mut self, letter: &mut Letter) -> Result<bool, DeskError> {
-        let needs_author = self.filter.needs_author();
+        let needs_author = self.filter.needs_author(letter);
         if letter.is_truncated() && letter.id.topic == self.desk.route.staging && (needs_author || !self.is_shallow) {
             let original = Scan::fetch_one(&self.desk.project.config, &letter.id)?;
             letter.original = original.filter(|original| original.timestamp() == letter.staged_at().timestamp_millis());
         }
         let record = letter.content().unwrap_or(&letter.record);
-        Ok(!needs_author || self.filter.allows_author(&self.decoder.identify(record, self.desk.sensitive)?))
+        Ok(!needs_author || self.filter.allows_author(letter, &self.decoder.identify(record, self.desk.sensitive)?))
     }
 
-    /// Fails for an id that was asked for and is no letter's.
+    /// Fails for an id that was asked for and never was a letter's.
     pub fn require_all_met(&self) -> Result<(), DeskError> {
-        let Some(id) = self.unmet.iter().min_by_key(|id| (id.partition, id.offset)) else { return Ok(()) };
-        let more = if self.unmet.len() > 1 {
-            format!(", nor {} more of the ids", self.unmet.len() - 1)
-        } else {
-            String::new()
-        };
+        let unknown =
+            Vec::from_iter(self.unmet.iter().filter(|id| self.ledger.closing(id, DateTime::UNIX_EPOCH).is_none()));
+        let Some(id) = unknown.iter().min_by_key(|id| (id.partition, id.offset)) else { return Ok(()) };
+        let more =
+            if unknown.len() > 1 { format!(", nor {} more of the ids", unknown.len() - 1) } else { String::new() };
         Err(DeskError::Request(format!("{} holds no letter {id}{more}", self.desk.route.dead)))
+    }
+}
+
+impl Desk {
+    /// Fails if a filter names a letter or a contract that does not exist. Otherwise it gives each named letter that the
+    /// filter's states pass over, with its state, or `None` if it has been purged.
+    pub fn check_filter(&self, filter: &Filter) -> Result<Vec<(Origin, Option<State>)>, DeskError> {
+        let contracts = &self.project.contracts;
+        for name in filter.contracts.iter().filter(|name| contracts.iter().all(|own| own.name != **name)) {
+            contracts.find(name).map_err(|error| DeskError::Request(error.to_string()))?;
+        }
+        if filter.ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let by_id = Filter { ids: filter.ids.clone(), ..Filter::default() };
+        let (mut letters, mut passed_over) = (Letters::open(self, &by_id)?, Vec::new());
+        letters.is_shallow = true;
+        while let Some(letter) = letters.next()? {
+            let state = letter.state();
+            passed_over.extend(
+                (!filter.states.is_empty() && !filter.states.contains(&state)).then_some((letter.id, Some(state))),
+            );
+        }
+        letters.require_all_met()?;
+        passed_over.extend(letters.unmet.into_iter().map(|id| (id, None)));
+        Ok(passed_over)
     }
 }

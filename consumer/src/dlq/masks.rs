@@ -1,6 +1,7 @@
 //! A record that goes out to be mended with its sensitive fields masked, and comes back with them whole.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use dropgate_bus::{Record, RegistryError};
@@ -20,7 +21,7 @@ pub(super) struct Document {
     /// What it was written under.
     pub contract: Option<Arc<Contract>>,
     pub revealed: Value,
-    /// `None` where nothing is masked. Inside an array a mask names its place, so that the items may be reordered.
+    /// `None` where nothing is masked. A mask inside a field names its place, so that what holds it may be moved.
     masked: Option<Value>,
     /// Each mask's JSON Pointer in `masked`, and what it hides.
     hidden: Vec<(String, Value)>,
@@ -39,12 +40,8 @@ fn parse(text: &[u8]) -> Result<Value, String> {
 }
 
 impl Document {
-    /// The inner error says why the record has no JSON form. With `Reveal`, it knows nothing of masks.
-    pub fn of(
-        record: &Record,
-        decoder: &mut Decoder,
-        sensitive: Sensitive,
-    ) -> Result<Result<Self, String>, RegistryError> {
+    /// The inner error says why the record has no JSON form.
+    pub fn of(record: &Record, decoder: &mut Decoder) -> Result<Result<Self, String>, RegistryError> {
         let Decoded { contract, content } = decoder.decode(record, Sensitive::Reveal)?;
         let revealed = match content {
             Content::Record(json) => parse(json.get().as_bytes()),
@@ -57,15 +54,15 @@ impl Document {
             own.schema.plan().records().any(|(_, record)| record.fields.iter().any(|field| field.sensitive))
         };
         let mut masked = None;
-        if sensitive == Sensitive::Mask && contract.as_deref().is_none_or(has_secrets) {
-            masked = Some(match decoder.decode(record, sensitive)?.content {
+        if contract.as_deref().is_none_or(has_secrets) {
+            masked = Some(match decoder.decode(record, Sensitive::Mask)?.content {
                 Content::Record(json) if let Ok(masked) = parse(json.get().as_bytes()) => masked,
                 _ => Sensitive::MASK.into(),
             });
         }
         Ok(revealed.map(|revealed| {
             let mut hidden = Vec::new();
-            masked.iter_mut().for_each(|masked| label(masked, &revealed, "", false, &mut hidden));
+            masked.iter_mut().for_each(|masked| label(masked, &revealed, "", &mut hidden));
             Self { contract, revealed, masked, hidden }
         }))
     }
@@ -77,6 +74,25 @@ impl Document {
 
     pub fn shown(&self, sensitive: Sensitive) -> &Value {
         self.masked.as_ref().filter(|_| sensitive == Sensitive::Mask).unwrap_or(&self.revealed)
+    }
+
+    pub fn has_masks(&self) -> bool {
+        !self.hidden.is_empty()
+    }
+
+    /// Whether a mended record, as it would be shown, gives away what this one's contract hides.
+    pub fn is_exposed_by(&self, shown: &Value) -> bool {
+        let (mut secrets, mut before, mut after) = Default::default();
+        self.hidden.iter().filter(|_| self.contract.is_some()).for_each(|(_, hidden)| leaves(hidden, &mut secrets));
+        leaves(self.shown(Sensitive::Mask), &mut before);
+        leaves(shown, &mut after);
+        secrets.intersection(&after).any(|leaf| !before.contains(leaf))
+    }
+
+    /// Whether `text` is what a command makes of a mask, such as by cutting it short.
+    fn is_from_mask(&self, text: &str, here: impl FnOnce() -> String) -> bool {
+        let mask = || self.shown(Sensitive::Mask).pointer(&here())?.as_str().filter(|mask| has_mask(mask));
+        has_mask(text) || self.has_masks() && text.len() > 1 && mask().is_some_and(|mask| mask.contains(text))
     }
 
     /// Undoes what the way out and back has done to `mended`. Fails with why that cannot be done safely.
@@ -91,7 +107,7 @@ impl Document {
         steps: &mut Vec<Cow<'v, str>>,
     ) -> Result<(), String> {
         let pointer = |steps: &[Cow<'_, str>]| steps.iter().fold(String::new(), |pointer, step| child(&pointer, step));
-        let mut inside = |step, inner, original| {
+        let inside = |steps: &mut Vec<_>, step, inner, original| {
             steps.push(step);
             self.restore_at(inner, original, steps).map(|()| drop(steps.pop()))
         };
@@ -99,15 +115,17 @@ impl Document {
             (value, Some(original)) if value == original => {}
             (Value::Array(items), _) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    inside(index.to_string().into(), item, original.and_then(|own| own.get(index)))?;
+                    inside(steps, index.to_string().into(), item, original.and_then(|own| own.get(index)))?;
                 }
             }
             (Value::Object(entries), _) => {
-                entries
-                    .iter_mut()
-                    .try_for_each(|(key, inner)| inside(key.into(), inner, original.and_then(|own| own.get(key))))?;
+                entries.iter_mut().try_for_each(|(key, inner)| {
+                    inside(steps, key.into(), inner, original.and_then(|own| own.get(key)))
+                })?;
             }
-            (value @ Value::String(_), _) if value.as_str().is_some_and(has_mask) => {
+            (value @ Value::String(_), _)
+                if value.as_str().is_some_and(|text| self.is_from_mask(text, || pointer(steps))) =>
+            {
                 let here = pointer(steps);
                 let stands_for = |(place, _): &&(String, Value)| {
                     self.shown(Sensitive::Mask).pointer(place) == Some(value)
@@ -136,23 +154,34 @@ impl Document {
     }
 }
 
-fn label(masked: &mut Value, revealed: &Value, pointer: &str, is_in_array: bool, hidden: &mut Vec<(String, Value)>) {
+/// Shorter values than these are equal by chance too often.
+fn leaves(value: &Value, found: &mut HashSet<String>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| leaves(item, found)),
+        Value::Object(entries) => entries.values().for_each(|inner| leaves(inner, found)),
+        Value::String(text) if text.len() >= 3 => drop(found.insert(text.clone())),
+        Value::Number(number) if number.to_string().len() >= 4 => drop(found.insert(number.to_string())),
+        _ => {}
+    }
+}
+
+fn label(masked: &mut Value, revealed: &Value, pointer: &str, hidden: &mut Vec<(String, Value)>) {
     match (masked, revealed) {
         (masked, _) if masked == revealed => {}
         (Value::String(mask), _) if mask == Sensitive::MASK => {
-            if is_in_array {
+            if pointer.matches('/').count() > 1 {
                 *mask = format!("{MASK_START} {pointer}>");
             }
             hidden.push((pointer.into(), revealed.clone()));
         }
         (Value::Array(items), Value::Array(whole)) => {
             for (index, (item, whole)) in items.iter_mut().zip(whole).enumerate() {
-                label(item, whole, &format!("{pointer}/{index}"), true, hidden);
+                label(item, whole, &format!("{pointer}/{index}"), hidden);
             }
         }
         (Value::Object(entries), _) => {
             for (key, inner) in entries {
-                label(inner, &revealed[key], &child(pointer, key), is_in_array, hidden);
+                label(inner, &revealed[key], &child(pointer, key), hidden);
             }
         }
         _ => {}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use dropgate_bus::{Admin, Record, TopicSettings, now_millis};
 use dropgate_schemas::{Code, Contract, Json, Sensitive, Verdict, Violation, frame};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::fix::{self, Kind};
 use super::letters::Letter;
@@ -62,7 +62,9 @@ impl<'a> Mender<'a> {
             Ok(contract) if contract.retired => {
                 Err(DeskError::Request(format!("{contract} is retired; name a live version")))
             }
-            found => found.cloned().map_err(|error| DeskError::Request(error.to_string())),
+            found => found
+                .cloned()
+                .map_err(|error| DeskError::Request(format!("on the route `{}`, {error}", desk.route.name))),
         });
         let sink = Admin::connect(&desk.project.config)?.settings(&desk.route.sink).unwrap_or_default();
         Ok(Self {
@@ -99,8 +101,10 @@ impl<'a> Mender<'a> {
     }
 
     /// Whether the JSON stays in this process, with nothing to mask or to restore.
-    fn is_unseen(&self) -> bool {
-        !self.replay.dry_run && matches!(self.fix(), None | Some(Kind::Patch { has_mask: false, .. }))
+    fn is_unseen(&self, document: &Document) -> bool {
+        !document.has_masks()
+            && !self.replay.dry_run
+            && matches!(self.fix(), None | Some(Kind::Patch { has_mask: false, .. }))
     }
 
     /// `None` where nothing is to be mended.
@@ -116,11 +120,11 @@ impl<'a> Mender<'a> {
             Ok(_) if self.fix().is_none() && self.target.is_none() => return Ok(Ok(None)),
             Ok(record) => record,
         };
-        let sensitive = if self.is_unseen() { Sensitive::Reveal } else { Sensitive::Mask };
-        Ok(match Document::of(record, &mut self.decoder, sensitive)? {
+
+        Ok(match Document::of(record, &mut self.decoder)? {
             // By hand, a record that does not decode can be written anew.
             Err(_) if matches!(self.fix(), Some(Kind::Edits(_))) => {
-                Ok(Some(Document::blank(self.decoder.identify(record, sensitive)?.contract)))
+                Ok(Some(Document::blank(self.decoder.identify(record, Sensitive::Mask)?.contract)))
             }
             document => document.map(Some).map_err(|why| format!("it has no JSON form to mend: {why}").into()),
         })
@@ -154,7 +158,8 @@ impl<'a> Mender<'a> {
         output: Option<Value>,
         mended: &mut Mended,
     ) -> Attempt<Option<Value>> {
-        let mut whole = || if self.is_unseen() { document.revealed.take() } else { document.revealed.clone() };
+        let is_unseen = self.is_unseen(document);
+        let mut whole = || if is_unseen { document.revealed.take() } else { document.revealed.clone() };
         let mut json = match self.fix() {
             None => whole(),
             Some(Kind::Patch { patch, .. }) => {
@@ -169,10 +174,16 @@ impl<'a> Mender<'a> {
             Some(Kind::Edits(edits)) => {
                 let edit = edits.get(&letter.id).ok_or("the file does not have it")?;
                 mended.key = edited_key(edit, record)?;
-                edit.get("record").cloned().unwrap_or_else(whole)
+                if let Some(new) = &mended.key {
+                    let (old, _) =
+                        envelope(record, self.desk.sensitive == Sensitive::Mask && document.contract.is_none());
+                    let [before, after] = [old, Key::of(new.as_deref())].map(|key| Some(json!(key)));
+                    mended.differences.push(Difference { path: "key".into(), before, after });
+                }
+                edit.get("record").unwrap_or(&document.revealed).clone()
             }
         };
-        if self.is_unseen() {
+        if is_unseen {
             return Ok(Some(json));
         }
         document.restore(&mut json)?;
@@ -219,18 +230,39 @@ impl<'a> Mender<'a> {
         else {
             return Ok(Err("it was not written under a live contract of this route; name one with --as".into()));
         };
-        let judge = &mut self.examiner.judge;
+        let (judge, sensitive) = (&mut self.examiner.judge, self.desk.sensitive);
+        let is_guarded = sensitive == Sensitive::Mask && document.has_masks();
         let datum = match judge.encode(&contract, &Json::from(json)) {
             Ok(datum) => datum,
-            Err(violations) => return Ok(Err(Unsendable::Unencodable(violations))),
+            Err(mut violations) => {
+                // A sensitive map's keys may have been moved to where they are unknown fields.
+                violations
+                    .iter_mut()
+                    .filter(|_| is_guarded)
+                    .for_each(|found| found.path = contract.path_pattern(&found.path));
+                return Ok(Err(Unsendable::Unencodable(violations)));
+            }
         };
-        if self.replay.dry_run {
-            let before = document.shown(self.desk.sensitive);
-            let after = judge
-                .to_json(&contract.schema, &datum, self.desk.sensitive)
-                .ok()
-                .and_then(|text| serde_json::from_str(&text).ok());
-            mended.differences = Difference::between(before, &after.unwrap_or_default());
+        if self.replay.dry_run || is_guarded {
+            let mut after = |sensitive| -> Value {
+                judge
+                    .to_json(&contract.schema, &datum, sensitive)
+                    .ok()
+                    .and_then(|text| serde_json::from_str(&text).ok())
+                    .unwrap_or_default()
+            };
+            let shown = after(sensitive);
+            if is_guarded && document.is_exposed_by(&shown) {
+                return Ok(Err(
+                    "a sensitive value would end up in a field that is not; to allow that, use --reveal".into()
+                ));
+            }
+            if self.replay.dry_run {
+                mended.differences.extend(Difference::between(
+                    [&document.revealed, &after(Sensitive::Reveal)],
+                    [document.shown(sensitive), &shown],
+                ));
+            }
         }
         let is_as_it_was = document.contract.as_ref().is_some_and(|own| Arc::ptr_eq(own, &contract))
             && matches!(record.unframe(), Ok(Some((_, old))) if old == datum);
@@ -258,9 +290,8 @@ fn edited_key(edit: &Map<String, Value>, record: &Record) -> Attempt<Option<Opti
     if edit.get("hex").is_some_and(|given| given.as_str() != record.value().map(hex::encode).as_deref()) {
         return Err("`hex` cannot be mended; put the record's JSON form in `record`".into());
     }
-    let given = ["key", "key_base64"]
-        .into_iter()
-        .find_map(|name| Some(Key::deserialize(serde_json::json!({name: edit.get(name)?}))));
+    let given =
+        ["key", "key_base64"].into_iter().find_map(|name| Some(Key::deserialize(json!({name: edit.get(name)?}))));
     match given.transpose().map_err(|_| "`key` must be a string or null")? {
         Some(given) if given != key && given != masked_key => {
             Ok(Some(given.bytes().map_err(|_| "`key_base64` must be base64")?))

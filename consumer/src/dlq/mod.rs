@@ -2,6 +2,7 @@
 
 mod clerk;
 mod closing;
+mod difference;
 mod filter;
 mod fix;
 pub(crate) mod ledger;
@@ -14,9 +15,10 @@ pub(crate) mod summary;
 mod view;
 
 pub use closing::Purge;
+pub use difference::Difference;
 pub use filter::{Filter, State};
 pub use fix::Fix;
 pub use marking::{MarkedLine, mark_compactly, mark_lines};
-pub use replay::{Difference, Replay, ReplayEvent, Replayed};
+pub use replay::{Replay, ReplayEvent, Replayed};
 pub use summary::{Cause, Group, Summary};
 pub use view::{DeadLetter, DeadLetters};

@@ -5,17 +5,16 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use dropgate_bus::{Action, Deed, Lineage, Origin, Outgoing, Topic, header};
-use dropgate_schemas::{SCHEMA_ID_HEADER, Sensitive, Violation};
-use json_patch::PatchOperation;
+use dropgate_schemas::{SCHEMA_ID_HEADER, Violation};
+
 use serde::Serialize;
-use serde_json::Value;
 
 use super::clerk::Clerk;
 use super::fix::Kind;
 use super::letters::{Letter, Letters};
-use super::masks::has_mask;
+
 use super::mending::{Mended, Mender, Unsendable};
-use super::{Filter, Fix, State};
+use super::{Difference, Filter, Fix, State};
 use crate::{Desk, DeskError};
 
 /// The most that goes into one transaction. For a command, all of a batch is kept as JSON, before and after.
@@ -48,31 +47,6 @@ pub enum ReplayEvent<'a> {
     Left { origin: &'a Origin, why: &'a str, diff: &'a [Difference], violations: &'a [Violation] },
 }
 
-/// One change to a record's JSON form.
-#[derive(Debug, Serialize)]
-pub struct Difference {
-    pub path: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub before: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub after: Option<Value>,
-}
-
-impl Difference {
-    pub(super) fn between(before: &Value, after: &Value) -> Vec<Self> {
-        let is_mask = |value: &Option<Value>| value.as_ref().and_then(Value::as_str).is_some_and(has_mask);
-        let difference = |operation: PatchOperation| {
-            let path = operation.path().to_string();
-            let (old, new) = (before.pointer(&path).cloned(), after.pointer(&path).cloned());
-            // What one contract hides, the other must not give away.
-            let new = if is_mask(&old) && !path.is_empty() { new.map(|_| Sensitive::MASK.into()) } else { new };
-            let old = if is_mask(&new) { old.map(|_| Sensitive::MASK.into()) } else { old };
-            (old != new).then_some(Self { path, before: old, after: new })
-        };
-        json_patch::diff(before, after).0.into_iter().filter_map(difference).collect()
-    }
-}
-
 #[derive(Debug, Default, Serialize)]
 pub struct Replayed {
     /// In a dry run: those that would be.
@@ -89,18 +63,31 @@ struct Session<'a, 't> {
     totals: Replayed,
     /// By partition and offset. A gate that was told to start earlier may have refused one record twice.
     met: HashSet<(i32, i64), foldhash::fast::RandomState>,
-    began: Instant,
+    /// When the last batch left, and its size.
+    last_batch: (Instant, usize),
 }
 
 impl Desk {
     /// Takes the letters that are there when it starts, so it ends even if they come back. A replayed one is never sent again.
     pub fn replay(&self, filter: &Filter, replay: &Replay, tell: &mut Tell<'_>) -> Result<Replayed, DeskError> {
+        if let Some(upstream) = self.project.config.routes.iter().find(|other| other.sink == self.route.staging) {
+            let (staging, name) = (&self.route.staging, &upstream.name);
+            return Err(DeskError::Request(format!(
+                "{staging} is the sink of the route `{name}`, and a replay into it would go around that gate; export the letters, and send them there"
+            )));
+        }
         let mut mender = Mender::new(self, replay)?;
         let (fix, as_contract) =
             (replay.fix.as_ref().map(|fix| fix.hash.clone()), mender.target.as_ref().map(ToString::to_string));
         let deed = Deed { fix, as_contract, ..Deed::now(Action::Replayed, &replay.who) };
-        let mut session =
-            Session { replay, deed, tell, totals: Replayed::default(), met: HashSet::default(), began: Instant::now() };
+        let mut session = Session {
+            replay,
+            deed,
+            tell,
+            totals: Replayed::default(),
+            met: HashSet::default(),
+            last_batch: (Instant::now(), 0),
+        };
         let mut ends = None;
         // A broker's refusal finishes a clerk, and the next must read the ledger again.
         'clerk: loop {
@@ -115,9 +102,11 @@ impl Desk {
                 if batch.is_empty() {
                     return letters.require_all_met().map(|()| session.totals);
                 }
-                let sendable = session.sort_out(&batch, mender.mend(&batch)?)?;
+                // Ctrl-C reaches the command of a fix too, and its death is then no news.
+                let attempts = mender.mend(&batch).or_else(|error| letters.pass.tell_progress().and(Err(error)))?;
+                let sendable = session.sort_out(&batch, attempts)?;
                 if let Some(clerk) = &clerk {
-                    session.keep_pace(&letters)?;
+                    session.keep_pace(&letters, sendable.len())?;
                     if !session.send(clerk, &sendable)? {
                         continue 'clerk;
                     }
@@ -190,15 +179,14 @@ impl Session<'_, '_> {
         Ok(sendable)
     }
 
-    fn keep_pace(&self, letters: &Letters<'_>) -> Result<(), DeskError> {
-        while self
-            .replay
-            .rate
-            .is_some_and(|rate| self.began.elapsed().as_secs_f64() * rate < self.totals.replayed as f64)
-        {
-            std::thread::sleep(Duration::from_millis(10));
+    /// By the last batch alone, so that a stretch in which nothing was sent is not made up for with a burst.
+    fn keep_pace(&mut self, letters: &Letters<'_>, size: usize) -> Result<(), DeskError> {
+        let (left_at, last_size) = self.last_batch;
+        while self.replay.rate.is_some_and(|rate| left_at.elapsed().as_secs_f64() * rate < last_size as f64) {
+            std::thread::sleep(Duration::from_millis(2));
             letters.pass.tell_progress()?;
         }
+        self.last_batch = (Instant::now(), size);
         Ok(())
     }
 

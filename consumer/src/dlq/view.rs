@@ -75,7 +75,7 @@ impl DeadLetters<'_> {
         if let Content::Record(json) = &mut content
             && is_masking
             && json.get().contains(Sensitive::MASK)
-            && let Ok(document) = Document::of(record, decoder, Sensitive::Mask)?
+            && let Ok(document) = Document::of(record, decoder)?
             && let Ok(labelled) = to_raw_value(document.shown(Sensitive::Mask))
         {
             *json = labelled;
@@ -92,7 +92,11 @@ impl DeadLetters<'_> {
             agent: author.agent,
             run_id: author.run_id,
             origin: letter.id,
-            refusal: letter.refusal,
+            refusal: letter.refusal.map(|refusal| match author.contract.filter(|_| refusal.contract.is_none()) {
+                // The gate names only its route's contracts.
+                Some(own) => Refusal { contract: Some(own.name.clone()), version: Some(own.version), ..refusal },
+                None => refusal,
+            }),
             key,
             headers,
             content,

@@ -12,14 +12,20 @@ use crate::output::{Output, count, note};
 pub fn discard(common: &Common, change: &Change, why: &str, out: &mut Output) -> Result<Finding> {
     let filter = change.selection.filter.for_change([]);
     super::require_choice(&filter, change)?;
-    let discarded = open_stoppable(common, &change.selection.route)?.discard(&filter, &change.who.name(), why)?;
+    let desk = open_stoppable(common, &change.selection.route)?;
+    super::check(&desk, &filter)?;
+    let discarded = desk.discard(&filter, &change.who.name(), why)?;
     out.result(&json!({"discarded": discarded}), || [format!("{} discarded", count(discarded, "letter"))])?;
     Ok(Finding::AllWell)
 }
 
 pub fn purge(common: &Common, arguments: &PurgeArgs, out: &mut Output) -> Result<Finding> {
     let desk = open_stoppable(common, &RouteArgs { route: arguments.route.clone(), reveal: false })?;
-    let partitions = desk.purge(arguments.before, (!arguments.dry_run).then(|| arguments.who.name()).as_deref())?;
+    let mut partitions = desk.purge(arguments.before, None)?;
+    // With nothing to delete, there is no cause to fence another operator.
+    if !arguments.dry_run && partitions.iter().any(|purge| purge.purged > 0) {
+        partitions = desk.purge(arguments.before, Some(&arguments.who.name()))?;
+    }
     let verb = if arguments.dry_run { "would be purged" } else { "purged" };
     for purge in partitions.iter().filter(|purge| purge.purged + purge.open > 0) {
         let Purge { partition, purged, held_back, open, open_ids, .. } = purge;

@@ -11,6 +11,7 @@ use crate::commands::read::{contract, warn_if_trimmed};
 use crate::output::{Output, count, note, with_violations};
 
 pub fn summary(desk: &Desk, filter: &Filter, out: &mut Output) -> Result<Finding> {
+    super::check(desk, filter)?;
     let summary = desk.summary(filter)?;
     let mut rows = super::table(summary.groups.iter()).into_iter();
     for (at, group) in summary.groups.iter().enumerate() {
@@ -31,6 +32,7 @@ pub fn list(
     lines: fn(&DeadLetter) -> Vec<String>,
     out: &mut Output,
 ) -> Result<Finding> {
+    super::check(desk, filter)?;
     let (mut letters, mut shown) = (desk.letters(filter)?, 0);
     warn_if_trimmed(&desk.project, letters.is_trimmed());
     while Some(shown) != limit

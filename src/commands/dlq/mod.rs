@@ -3,12 +3,13 @@ mod look;
 mod replay;
 
 use anyhow::{Result, ensure};
-use dropgate_consumer::dlq::{Filter, Group};
+use dropgate_consumer::Desk;
+use dropgate_consumer::dlq::{Filter, Group, State};
 
 use super::desk::open;
 use crate::Finding;
 use crate::cli::{Change, Common, DlqCommand};
-use crate::output::Output;
+use crate::output::{Output, note};
 
 pub fn run(common: &Common, command: DlqCommand, out: &mut Output) -> Result<Finding> {
     match command {
@@ -37,6 +38,23 @@ fn require_choice(filter: &Filter, change: &Change) -> Result<()> {
         filter.is_narrowed() || change.all,
         "with no filter this would take every letter; say --all if you mean that"
     );
+    Ok(())
+}
+
+/// Before anything is done: fails for a mistyped filter, and says which named letters it does not take.
+fn check(desk: &Desk, filter: &Filter) -> Result<()> {
+    const SHOWN: usize = 10;
+    let passed_over = desk.check_filter(filter)?;
+    for (id, state) in passed_over.iter().take(SHOWN) {
+        note(&match state {
+            None => format!("{id} has been purged"),
+            Some(State::Replayed) => format!("{id} has been replayed already"),
+            Some(state) => format!("{id} is {state}; --state {state} takes it"),
+        });
+    }
+    if passed_over.len() > SHOWN {
+        note(&format!("and {} more that were named are passed over", passed_over.len() - SHOWN));
+    }
     Ok(())
 }
 

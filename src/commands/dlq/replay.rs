@@ -13,7 +13,8 @@ use crate::output::{Output, count, note, with_violations};
 const SHOWN: u64 = 20;
 
 fn read(path: &Path, parse: fn(&[u8]) -> Result<Fix, String>) -> Result<Fix> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
     parse(text.as_bytes()).map_err(|why| anyhow!("{} {why}", path.display()))
 }
 
@@ -36,7 +37,9 @@ pub fn run(common: &Common, arguments: &ReplayArgs, out: &mut Output) -> Result<
     let replay = Replay { who: change.who.name(), fix, as_contract, force, dry_run: *dry_run, rate };
 
     let (mut replayed, mut left) = (0, 0);
-    let ended = open_stoppable(common, &change.selection.route)?.replay(&filter, &replay, &mut |event| {
+    let desk = open_stoppable(common, &change.selection.route)?;
+    super::check(&desk, &filter)?;
+    let ended = desk.replay(&filter, &replay, &mut |event| {
         let kind = if matches!(event, ReplayEvent::Left { .. }) { &mut left } else { &mut replayed };
         *kind += 1;
         out.result(&event, || if *kind <= SHOWN { lines(&event) } else { Vec::new() })
