@@ -75,6 +75,11 @@ impl Project {
         self.contracts.iter().filter(|contract| route.lists(contract)).cloned().collect()
     }
 
+    /// Whether `contract` is one of the project's own, and the route lists it.
+    pub fn carries(&self, route: &Route, contract: &Contract) -> bool {
+        route.lists(contract) && self.contracts.iter().any(|own| std::ptr::eq(&**own, contract))
+    }
+
     /// The route called `name`. With no name: the one that lists `contract`, or with no contract the user's only route.
     pub fn route(&self, name: Option<&str>, contract: Option<&Contract>) -> Result<&Route, ProjectError> {
         let all = &self.config.routes;
@@ -82,9 +87,7 @@ impl Project {
         let found: Vec<&Route> = (all.iter())
             .filter(|route| match (name, contract) {
                 (Some(name), _) => route.name == name,
-                (None, Some(contract)) => {
-                    self.contracts_of(route).iter().any(|listed| std::ptr::eq(&**listed, contract))
-                }
+                (None, Some(contract)) => self.carries(route, contract),
                 (None, None) => !route.is_built_in(),
             })
             .collect();

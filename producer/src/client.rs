@@ -63,7 +63,7 @@ impl Client {
     /// The route that carries one of the folder's contracts.
     pub fn route_of(&self, contract: &Contract) -> Result<&Route, OpenError> {
         let route = self.project.route(self.route.as_deref(), Some(contract))?;
-        if !self.project.contracts_of(route).iter().any(|listed| std::ptr::eq(&**listed, contract)) {
+        if !self.project.carries(route, contract) {
             return Err(OpenError::NotAdmitted(format!("the route `{}` does not list {contract}", route.name)));
         }
         Ok(route)

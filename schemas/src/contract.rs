@@ -126,6 +126,12 @@ impl Contracts {
         })
     }
 
+    /// Fails for the first of `names` that is neither `NAME` nor `NAME.vN` of a contract, live or retired.
+    pub fn require_known(&self, names: &[String]) -> Result<(), NoSuchContract> {
+        let is_bare_name = |name: &str| self.iter().any(|contract| contract.name == name);
+        names.iter().filter(|name| !is_bare_name(name)).try_for_each(|name| self.find(name).map(drop))
+    }
+
     /// The contract of this shape: the live one, or else the newest retired one.
     pub fn matching(&self, written: &Schema) -> Option<&Arc<Contract>> {
         self.iter()

@@ -9,9 +9,7 @@ use crate::output::{Output, count, note};
 pub fn run(common: &Common, arguments: &CompatArgs, out: &mut Output) -> Result<Finding> {
     let (folder, names) = (common.config(Scope::Offline)?.contracts, &arguments.names);
     let (contracts, lock) = (Contracts::load(&folder)?, Lock::read(&folder)?);
-    for name in names.iter().filter(|name| contracts.iter().all(|contract| contract.name != **name)) {
-        contracts.find(name)?;
-    }
+    contracts.require_known(names)?;
     let is_chosen = |name: &str, version: u32| {
         names.is_empty() || names.iter().any(|chosen| chosen == name || *chosen == format!("{name}.v{version}"))
     };

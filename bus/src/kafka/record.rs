@@ -10,7 +10,7 @@ use rdkafka::types::RDKafkaRespErr::{self, RD_KAFKA_RESP_ERR__NOENT as NOT_THERE
 
 use super::fetcher::Client;
 use super::headers::{Headers, bytes, entries};
-use crate::{Origin, header};
+use crate::{Origin, Refusal, header};
 
 /// librdkafka reads up to 100,000 headers, and its readers must still see the gate's own.
 const MAX_HEADERS: usize = 99_990;
@@ -119,6 +119,11 @@ impl Record {
     /// Where a sink record or a dead letter stood in staging.
     pub fn origin(&self) -> Option<Origin> {
         str::from_utf8(self.header(header::ORIGIN)?).ok()?.parse().ok()
+    }
+
+    /// Why a dead letter was refused.
+    pub fn refusal(&self) -> Option<Refusal> {
+        serde_json::from_slice(self.header(header::REFUSAL)?).ok()
     }
 
     /// The warn-mode rules that a sink record broke.

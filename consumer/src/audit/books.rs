@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::ops::Range;
 
-use dropgate_bus::{Record, Refusal, await_transactions, header, judged_until};
+use dropgate_bus::{Record, Refusal, await_transactions, judged_until};
 
 use super::{Audit, Discrepancy, Flaw};
 use crate::desk::Pass;
@@ -177,8 +177,7 @@ impl<'a> Books<'a> {
         if partition.judged.is_some_and(|judged| origin.offset >= judged) {
             return None;
         }
-        let refusal = record.header(header::REFUSAL).and_then(|json| serde_json::from_slice::<Refusal>(json).ok());
-        match refusal.filter(|_| side == Side::Dead) {
+        match record.refusal().filter(|_| side == Side::Dead) {
             // A purge that was cut short has its entry, but has deleted nothing.
             Some(refusal)
                 if self.ledger.is_purged(

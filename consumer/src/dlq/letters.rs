@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use dropgate_bus::{Deed, Origin, Record, Refusal, Scan, header};
+use dropgate_bus::{Deed, Origin, Record, Refusal, Scan};
 use dropgate_schemas::Violation;
 
 use super::ledger::Ledger;
@@ -40,6 +40,11 @@ impl Letter {
 
     fn is_truncated(&self) -> bool {
         self.refusal.as_ref().is_some_and(|refusal| refusal.truncated)
+    }
+
+    /// What was staged, or else what the letter keeps of it.
+    pub fn fullest_record(&self) -> &Record {
+        self.original.as_ref().unwrap_or(&self.record)
     }
 
     /// The key, value and headers that were staged, or why they are not to be had.
@@ -85,10 +90,7 @@ impl<'a> Letters<'a> {
             if wants_ids && !self.unmet.remove(&id) {
                 continue;
             }
-            let refusal = record
-                .header(header::REFUSAL)
-                .filter(|_| is_from_gate)
-                .and_then(|json| serde_json::from_slice(json).ok());
+            let refusal = record.refusal().filter(|_| is_from_gate);
             let mut letter = Letter { id, refusal, closing: None, record, original: None };
             letter.closing = self.ledger.closing(&letter.id, letter.staged_at()).cloned();
             if self.filter.allows_letter(&letter) && self.complete(&mut letter)? {
@@ -105,7 +107,7 @@ impl<'a> Letters<'a> {
             let original = Scan::fetch_one(&self.desk.project.config, &letter.id)?;
             letter.original = original.filter(|original| original.timestamp() == letter.staged_at().timestamp_millis());
         }
-        let record = letter.content().unwrap_or(&letter.record);
+        let record = letter.fullest_record();
         Ok(!needs_author || self.filter.allows_author(letter, &self.decoder.identify(record, self.desk.sensitive)?))
     }
 
@@ -124,10 +126,10 @@ impl Desk {
     /// Fails if a filter names a letter or a contract that does not exist. Otherwise it gives each named letter that the
     /// filter's states pass over, with its state, or `None` if it has been purged.
     pub fn check_filter(&self, filter: &Filter) -> Result<Vec<(Origin, Option<State>)>, DeskError> {
-        let contracts = &self.project.contracts;
-        for name in filter.contracts.iter().filter(|name| contracts.iter().all(|own| own.name != **name)) {
-            contracts.find(name).map_err(|error| DeskError::Request(error.to_string()))?;
-        }
+        self.project
+            .contracts
+            .require_known(&filter.contracts)
+            .map_err(|error| DeskError::Request(error.to_string()))?;
         if filter.ids.is_empty() {
             return Ok(Vec::new());
         }

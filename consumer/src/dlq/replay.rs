@@ -138,7 +138,7 @@ impl Session<'_, '_> {
                 && is_wanted(&letter)
                 && (letter.refusal.is_none() || self.met.insert((letter.id.partition, letter.id.offset)))
             {
-                bytes += letter.content().unwrap_or(&letter.record).size();
+                bytes += letter.fullest_record().size();
                 batch.push(letter);
             }
         }

@@ -119,7 +119,7 @@ impl Desk {
         let (mut letters, mut grouping) = (Letters::open(self, filter)?, Grouping::default());
         letters.is_shallow = true;
         while let Some(letter) = letters.next()? {
-            let author = letters.decoder.identify(letter.content().unwrap_or(&letter.record), self.sensitive)?;
+            let author = letters.decoder.identify(letter.fullest_record(), self.sensitive)?;
             let contract = letter
                 .refusal
                 .as_ref()

@@ -66,7 +66,7 @@ impl DeadLetters<'_> {
     pub fn next_letter(&mut self) -> Result<Option<DeadLetter>, DeskError> {
         let Some(letter) = self.letters.next()? else { return self.letters.require_all_met().map(|()| None) };
         let (record, decoder, is_masking) =
-            (letter.content().unwrap_or(&letter.record), &mut self.letters.decoder, self.sensitive == Sensitive::Mask);
+            (letter.fullest_record(), &mut self.letters.decoder, self.sensitive == Sensitive::Mask);
         let author = decoder.identify(record, self.sensitive)?;
         let mut content = match letter.content() {
             Ok(record) => decoder.decode(record, self.sensitive)?.content,
