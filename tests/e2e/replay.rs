@@ -158,11 +158,12 @@ fn operators_who_start_at_once_restage_each_letter_once() {
 
 #[test]
 fn a_replay_that_is_killed_in_mid_transaction_or_stopped_is_finished_by_the_next() {
-    const LETTERS: usize = 40_000;
+    const LETTERS: usize = 20_000;
     let site = with_letters(LETTERS);
-    let (start, staging) =
-        (|| Service::start(&mut site.command(&["dlq", "replay", "--all", "--rate", "2000"])), site.topic("staging"));
-    let killed = start();
+    let staging = site.topic("staging");
+    // With a request for each record, a transaction is open nearly all the time.
+    site.configure("partitions = 2\n[kafka]\n'batch.num.messages' = 1\n'max.in.flight' = 1");
+    let killed = Service::start(&mut site.command(&["dlq", "replay", "--all", "--rate", "10000"]));
     wait_until("it has committed some", || !site.read("ledger").is_empty());
     wait_until("it is caught with an open transaction", || {
         killed.signal("STOP");
@@ -171,7 +172,9 @@ fn a_replay_that_is_killed_in_mid_transaction_or_stopped_is_finished_by_the_next
         killed.signal(if is_caught { "KILL" } else { "CONT" });
         is_caught
     });
-    let (entries, stopped) = (site.read("ledger").len(), start());
+    site.configure("partitions = 2");
+    let entries = site.read("ledger").len();
+    let stopped = Service::start(&mut site.command(&["dlq", "replay", "--all", "--rate", "100"]));
     wait_until("the next has committed some", || site.read("ledger").len() > entries + 1);
     stopped.signal("INT");
     stopped.wait().failed_with("stopped on request");
