@@ -4,11 +4,12 @@ from typing import Any, Self, TypeAlias, final
 
 from .client import Run
 
-__all__ = ["Bell", "Client", "Door", "Flush", "Pipeline", "Reader", "Shape", "Ticket", "after_fork"]
+__all__ = ["Bell", "Client", "Door", "Flush", "Pipeline", "Reader", "Shape", "Ticket", "after_fork", "before_fork"]
 
 _Path: TypeAlias = str | PathLike[str]
 
-def after_fork() -> None: ...
+def before_fork() -> None: ...
+def after_fork(in_child: bool) -> None: ...
 
 @final
 class Bell:

@@ -4,7 +4,7 @@ use dropgate_producer::Overrides;
 use pyo3::prelude::*;
 
 use crate::fork::OwnProcess;
-use crate::results::error;
+use crate::opening::interruptibly;
 
 #[pyclass(frozen, module = "dropgate._native")]
 pub struct Client(pub OwnProcess<dropgate_producer::Client>);
@@ -18,8 +18,8 @@ impl Client {
         brokers: Option<String>,
         contracts: Option<PathBuf>,
     ) -> PyResult<Self> {
-        let client = py.detach(|| dropgate_producer::Client::connect_with(&Overrides { file, brokers, contracts }));
-        Ok(Self(OwnProcess::new(client.map_err(error)?)))
+        let connect = move || dropgate_producer::Client::connect_with(&Overrides { file, brokers, contracts });
+        Ok(Self(OwnProcess::new(interruptibly(py, connect)?)))
     }
 
     #[getter]

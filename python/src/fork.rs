@@ -1,6 +1,8 @@
 //! A forked child has its parent's Kafka clients but none of their threads, so it must neither use nor close them.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
 use pyo3::prelude::*;
 
@@ -8,9 +10,42 @@ use crate::results::DropgateError;
 
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
+/// A lock that another thread holds at a fork stays held in the child. So a fork waits for the two kinds of work that
+/// take process-wide locks, in this order, since the first needs the second.
+pub static OPENING: RwLock<()> = RwLock::new(());
+static LOOKING_UP: RwLock<()> = RwLock::new(());
+
+thread_local! {
+    static FORKING: RefCell<Option<[RwLockWriteGuard<'static, ()>; 2]>> = const { RefCell::new(None) };
+}
+
 #[pyfunction]
-pub fn after_fork() {
-    FORKS.fetch_add(1, Ordering::Relaxed);
+pub fn before_fork(py: Python<'_>) {
+    py.detach(|| {
+        FORKING.set(Some([&OPENING, &LOOKING_UP].map(|work| work.write().unwrap_or_else(PoisonError::into_inner))))
+    });
+}
+
+#[pyfunction]
+pub fn after_fork(in_child: bool) {
+    FORKS.fetch_add(in_child.into(), Ordering::Relaxed);
+    FORKING.take();
+}
+
+pub fn is_forked() -> bool {
+    FORKS.load(Ordering::Relaxed) > 0
+}
+
+/// The linker sends every look-up of a host here, librdkafka's too. glibc takes locks in it that a fork does not reset.
+#[cfg(target_os = "linux")]
+#[unsafe(export_name = "__wrap_getaddrinfo")]
+unsafe extern "C" fn look_up(host: *const u8, service: *const u8, hints: *const u8, found: *mut u8) -> i32 {
+    unsafe extern "C" {
+        fn __real_getaddrinfo(host: *const u8, service: *const u8, hints: *const u8, found: *mut u8) -> i32;
+    }
+    let _no_fork = LOOKING_UP.read();
+    // SAFETY: the arguments are the caller's, for this very function.
+    unsafe { __real_getaddrinfo(host, service, hints, found) }
 }
 
 pub struct OwnProcess<T> {

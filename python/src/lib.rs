@@ -23,7 +23,7 @@ mod _native {
         bell::Bell,
         client::Client,
         door::{Door, Flush},
-        fork::after_fork,
+        fork::{after_fork, before_fork},
         pipeline::Pipeline,
         reader::Reader,
         shape::Shape,

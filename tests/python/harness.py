@@ -1,8 +1,10 @@
 """A project folder with topics of its own, and real gates and brokers for it. `scripts/test` starts the shared broker."""
 
+import contextlib
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -88,7 +90,7 @@ class Site:
         return dropgate(*arguments, cwd=self.folder, **more)
 
     def start(self, *command, **more):
-        self.processes.append(subprocess.Popen(command, cwd=self.folder, text=True, **more))
+        self.processes.append(subprocess.Popen(command, cwd=self.folder, text=True, start_new_session=True, **more))
         return self.processes[-1]
 
     def python(self, code):
@@ -133,5 +135,7 @@ class Site:
 
     def __exit__(self, *_):
         for process in self.processes:
-            process.kill()
+            # A child that it left behind would keep its pipes open.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             process.communicate()

@@ -92,6 +92,28 @@ else:
     assert "open a new one in the child" in why_not and rest == ["Accepted", "0 Accepted"], errors
 
 
+def test_a_fork_while_the_parent_looks_up_a_broker_leaves_the_child_able_to(site):
+    site.topics_without_gate()
+    program = site.python("""
+import os, signal, threading
+def keep_opening():
+    while True:
+        Door(ResearchRequest, Run("parent")).close()
+Door(ResearchRequest, Run("parent")).close()
+for _ in range(4):
+    threading.Thread(target=keep_opening, daemon=True).start()
+for _ in range(60):
+    if os.fork() == 0:
+        signal.alarm(30)
+        Door(ResearchRequest, Run("child"))
+        os._exit(0)
+    if os.wait()[1]:
+        os._exit(1)
+os._exit(0)
+""")
+    assert program.wait(2 * PATIENCE) == 0, program.stderr.read()
+
+
 def test_after_sigkill_only_the_unfinished_item_comes_again(site):
     site.gate()
     with Door(ResearchRequest, Run("a")) as door:

@@ -1,0 +1,6 @@
+fn main() {
+    // See `fork::look_up`.
+    if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
+        println!("cargo::rustc-link-arg-cdylib=-Wl,--wrap=getaddrinfo");
+    }
+}
