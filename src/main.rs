@@ -2,7 +2,7 @@
 
 mod cli;
 mod commands;
-mod input;
+
 mod output;
 
 use std::io::{self, IsTerminal};
@@ -22,6 +22,8 @@ enum Finding {
     AllWell,
     /// Something was refused, or does not hold.
     NotWell,
+    /// The exit code of a run's ending.
+    Ended(u8),
 }
 
 impl Finding {
@@ -31,11 +33,13 @@ impl Finding {
 }
 
 fn main() -> ExitCode {
+    dropgate_runner::serve_if_keeper();
     let cli = Cli::parse();
     start_logging(&cli);
     match commands::run(cli) {
         Ok(Finding::AllWell) => ExitCode::SUCCESS,
         Ok(Finding::NotWell) => ExitCode::from(1),
+        Ok(Finding::Ended(code)) => ExitCode::from(code),
         Err(error) => {
             // The reader, such as `head`, has had enough.
             if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
@@ -47,7 +51,12 @@ fn main() -> ExitCode {
 }
 
 fn start_logging(cli: &Cli) {
-    let level = if matches!(cli.command, cli::Command::Gate(_)) { "info" } else { "warn" };
+    let level = match cli.command {
+        cli::Command::Gate(_) => "info",
+        // A log line could follow the ending.
+        cli::Command::Run(_) => "off",
+        _ => "warn",
+    };
     // The Avro parser warns of things that are legal, and the Kafka client of faults that the gate reports itself.
     let filter = EnvFilter::try_from_env("DROPGATE_LOG")
         .unwrap_or_else(|_| format!("{level},apache_avro=off,rdkafka=off,librdkafka=off").into());

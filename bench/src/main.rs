@@ -5,6 +5,7 @@ mod faults;
 mod gates;
 mod judge;
 mod letters;
+mod runs;
 mod workload;
 
 use std::path::PathBuf;
@@ -12,11 +13,12 @@ use std::path::PathBuf;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 6] = [
+const BENCHMARKS: [(&str, fn()); 7] = [
     ("judge", judge::run),
     ("gates", gates::run),
     ("doors", doors::run),
     ("letters", letters::run),
+    ("runs", runs::run),
     ("crash", faults::crash),
     ("restart", faults::restart),
 ];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dropgate_schemas::{Contract, Contracts, LoadErrors, Lock, LockError, did_you_mean};
 
 use crate::config::matches;
-use crate::{Config, Registry, RegistryClient, Route};
+use crate::{Config, Registry, Route};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProjectError {
@@ -32,11 +32,14 @@ impl Project {
         for contract in contracts.iter() {
             lock.entry_if_any(contract)?;
         }
-        let registry = config
-            .registry_url
-            .as_deref()
-            .map_or(Registry::BuiltIn(lock), |url| Registry::Remote(RegistryClient::new(url)));
+        let registry = Registry::of(&config, lock);
         Self::new(config, &contracts, registry)
+    }
+
+    /// The route `dropgate` alone, which needs no contracts folder.
+    pub fn built_in(mut config: Config) -> Self {
+        config.routes.retain(Route::is_built_in);
+        Self { registry: Registry::of(&config, Lock::default()), config, contracts: Contracts::built_in().clone() }
     }
 
     /// Fails if the built-in registry has no id for one of the contracts, so that no producer could send it.

@@ -12,6 +12,7 @@ mod examiner;
 mod reader;
 mod recent;
 mod replies;
+mod returns;
 mod schemas;
 mod sink;
 mod stored;
@@ -26,9 +27,10 @@ pub use desk::{Desk, DeskError};
 pub use envelope::{Header, Key};
 pub use reader::{Item, Reader, Received};
 pub use replies::{AnyQuestion, Replies};
+pub use returns::{Return, read_return};
 pub use sink::{Retries, SinkReader, SinkRecord};
 pub use stored::stored;
-pub use versions::{Place, Selected};
+pub use versions::{Place, Selected, Versions};
 
 /// A fault of the system. Nothing is skipped, so reading again is safe.
 #[derive(Debug, thiserror::Error)]

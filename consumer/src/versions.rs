@@ -30,7 +30,7 @@ pub struct Selected {
     pub datum: Result<Vec<u8>, String>,
 }
 
-pub(crate) struct Versions {
+pub struct Versions {
     pub contract: Arc<Contract>,
     schemas: Schemas,
     judge: Judge,

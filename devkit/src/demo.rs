@@ -129,7 +129,7 @@ impl Demo {
     }
 
     fn perform(&mut self, act: Act) -> Result<()> {
-        let (project, run) = (&self.pipeline.project, Run::new("demo"));
+        let (project, run) = (&self.pipeline.project, Run::fresh("demo"));
         let door = |name: &str| self.doors.get(name).ok_or_else(|| anyhow!("no door is open for {name}"));
         // Raw bytes are the same through any door.
         let raw = |value: Option<&[u8]>| door("step_drop").map(|door| door.depart_raw(&run, value));

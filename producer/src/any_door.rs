@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
 use dropgate_bus::{BusError, Registry, now_millis};
-use dropgate_schemas::{Code, Contract, Json, Judge, Violation, frame};
+use dropgate_schemas::{Code, Contract, Json, Judge, Verdict, Violation, frame};
 
 use crate::connection::Connection;
 use crate::in_flight::InFlight;
@@ -22,6 +22,19 @@ pub enum Draft<'a> {
     Datum(&'a [u8]),
     /// It could not even be read as a record of the contract.
     Unreadable(Violation),
+}
+
+impl Draft<'_> {
+    /// The verdict on it as it is, with no door.
+    pub fn judge(self, contract: &Contract, judge: &mut Judge) -> Verdict {
+        let datum: Result<Cow<'_, [u8]>, _> = match self {
+            Self::Json(json) => judge.encode(contract, &json).map(Into::into),
+            Self::Typed(json) => judge.encode_typed(contract, &json).map(Into::into),
+            Self::Datum(datum) => Ok(datum.into()),
+            Self::Unreadable(violation) => Err(vec![violation]),
+        };
+        datum.map_or_else(Verdict::refused, |datum| judge.judge(contract, &datum, now_millis()))
+    }
 }
 
 /// Who judges a drop first.

@@ -8,6 +8,7 @@ mod connection;
 mod departure;
 mod door;
 mod in_flight;
+pub mod input;
 mod outcome;
 mod receipt;
 mod refusals;

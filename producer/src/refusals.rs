@@ -2,13 +2,19 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{BUILT_IN_ROUTE, Parcel, Project, Sender, now_millis};
-use dropgate_schemas::typed::{Body, to_json};
-use dropgate_schemas::{Judge, Violation, frame};
+use dropgate_bus::{BUILT_IN_ROUTE, Parcel, Project, Sender};
+use dropgate_schemas::typed::Body;
+use dropgate_schemas::{Violation, frame};
 
 use crate::Run;
 use crate::any_door::Shared;
 use crate::built_in::{self, DoorRefusal};
+
+impl From<&Violation> for built_in::Violation {
+    fn from(Violation { code, path, rule, message }: &Violation) -> Self {
+        Self { code: code.to_string(), path: path.clone(), rule: rule.clone(), message: message.clone() }
+    }
+}
 
 pub(crate) struct RefusalTopic {
     name: String,
@@ -26,12 +32,8 @@ impl RefusalTopic {
 /// Never blocks, and a report that cannot be sent is lost: the caller has the refusal itself.
 pub(crate) fn report(door: &Arc<Shared>, run: &Run, violations: &[Violation]) -> Option<()> {
     let (topic, contract) = (door.connection.refusals.as_ref()?, &door.contract);
-    let violation = |found: &Violation| built_in::Violation {
-        code: found.code.to_string(),
-        path: contract.path_pattern(&found.path),
-        rule: found.rule.clone(),
-        message: found.message.clone(),
-    };
+    let violation =
+        |found: &Violation| built_in::Violation { path: contract.path_pattern(&found.path), ..found.into() };
     let refusal = DoorRefusal {
         route: door.connection.route.name.clone(),
         contract: contract.name.clone(),
@@ -42,10 +44,7 @@ pub(crate) fn report(door: &Arc<Shared>, run: &Run, violations: &[Violation]) ->
     let named = |name: &str| Some(name).filter(|name| !name.trim().is_empty()).unwrap_or("(blank)").to_owned();
     let attempt = run.attempt.filter(|attempt| *attempt >= 1);
     let run = Run { agent: named(&run.agent), run_id: named(&run.run_id), attempt, stamp: Default::default() };
-    let (mut drop, mut judge) = (to_json(&refusal).ok()?, Judge::default());
-    run.fill(DoorRefusal::contract(), None, &mut drop);
-    let datum = judge.encode_typed(DoorRefusal::contract(), &drop).ok()?;
-    judge.judge(DoorRefusal::contract(), &datum, now_millis()).passed().then_some(())?;
+    let datum = run.seal(&refusal).ok()?;
 
     let (value, in_flight) = (frame(topic.schema_id, &datum), door.in_flight.clone());
     let parcel = Parcel { topic: &topic.name, key: None, value: Some(&value), token: None };

@@ -1,11 +1,15 @@
 use std::borrow::Cow;
 
-use dropgate_schemas::{Contract, Json};
+use dropgate_bus::now_millis;
+use dropgate_schemas::typed::{Body, to_json};
+use dropgate_schemas::{Contract, Json, Judge, Violation};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
 /// Under this, an idempotency key becomes a `drop_id`. Changing it would double the retries that span an upgrade.
 const KEYED_DROPS: Uuid = uuid::uuid!("6d1f0c52-9a3e-4b7d-8c14-2e5a7f90b3d6");
+
+const VARIABLES: [&str; 3] = ["DROPGATE_AGENT", "DROPGATE_RUN_ID", "DROPGATE_ATTEMPT"];
 
 /// Who is publishing. It fills the stamp of a drop that comes without one.
 #[derive(Clone, Debug)]
@@ -19,9 +23,35 @@ pub struct Run {
 }
 
 impl Run {
-    /// A run with a fresh id.
+    /// Under `dropgate run`, that run and its attempt. Otherwise a fresh one.
     pub fn new(agent: &str) -> Self {
-        Self { agent: agent.into(), run_id: Uuid::new_v4().to_string(), attempt: None, stamp: Map::new() }
+        Self::from_env().map_or_else(|| Self::fresh(agent), |run| Self { agent: agent.into(), ..run })
+    }
+
+    /// A run with a new id, whatever the environment says.
+    pub fn fresh(agent: &str) -> Self {
+        Self { agent: agent.into(), run_id: Uuid::now_v7().to_string(), attempt: None, stamp: Map::new() }
+    }
+
+    /// The run, agent included, that `dropgate run` has started this program in.
+    pub fn from_env() -> Option<Self> {
+        let [agent, run_id, attempt] = VARIABLES.map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
+        let attempt = attempt.and_then(|attempt| attempt.parse().ok());
+        Some(Self { agent: agent.unwrap_or_default(), run_id: run_id?, attempt, stamp: Map::new() })
+    }
+
+    /// What [`from_env`](Self::from_env) reads.
+    pub fn to_env(&self) -> impl Iterator<Item = (&'static str, String)> {
+        VARIABLES.into_iter().zip([self.agent.clone(), self.run_id.clone(), self.attempt.unwrap_or(1).to_string()])
+    }
+
+    /// The stamped and judged datum of a drop that goes through no door.
+    pub fn seal<T: Body>(&self, body: &T) -> Result<Vec<u8>, Vec<Violation>> {
+        let (mut drop, mut judge) = (to_json(body).map_err(|violation| vec![violation])?, Judge::default());
+        self.fill(T::contract(), None, &mut drop);
+        let datum = judge.encode_typed(T::contract(), &drop)?;
+        let violations = judge.judge(T::contract(), &datum, now_millis()).violations;
+        if violations.is_empty() { Ok(datum) } else { Err(violations) }
     }
 
     /// Idempotency keys count within one run, so a process that takes a run up again needs its id.
@@ -47,12 +77,7 @@ impl Run {
     }
 
     /// A stamp that is there, whole or not, is its writer's word and stays as it is. Tells whether this made one.
-    pub(crate) fn fill<'a>(
-        &'a self,
-        contract: &'a Contract,
-        idempotency_key: Option<&str>,
-        drop: &mut Json<'a>,
-    ) -> bool {
+    pub fn fill<'a>(&'a self, contract: &'a Contract, idempotency_key: Option<&str>, drop: &mut Json<'a>) -> bool {
         let (Some((_, stamp)), None) = (contract.stamp(), drop.get("stamp")) else { return false };
         let mut entries: Vec<(Cow<'a, str>, Json<'a>)> = Vec::with_capacity(stamp.fields.len());
         for field in stamp.fields.iter().filter(|field| !self.stamp.contains_key(&field.name)) {

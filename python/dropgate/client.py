@@ -5,7 +5,7 @@ import uuid
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from . import _native
 
@@ -17,14 +17,19 @@ class Run:
     """Fills the stamp of each drop."""
 
     agent: str
-    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
-    """Idempotency keys count within one run, so a process that takes a run up again needs its id."""
-    attempt: int | None = None
+    run_id: str = field(default_factory=lambda: os.environ.get("DROPGATE_RUN_ID") or str(uuid.uuid4()))
+    """Under `dropgate run`, that run's. Idempotency keys count within one run, so whoever takes it up again needs it."""
+    attempt: int | None = field(default_factory=lambda: int(os.environ.get("DROPGATE_ATTEMPT") or 0) or None)
     stamp: Mapping[str, Any] = field(default_factory=dict)
     """The stamp's other fields, in the JSON form."""
 
     def __post_init__(self) -> None:
         require_text(agent=self.agent, run_id=self.run_id)
+
+    @classmethod
+    def from_env(cls) -> Self | None:
+        """The run, agent included, that `dropgate run` has started this program in."""
+        return cls(os.environ.get("DROPGATE_AGENT", "")) if os.environ.get("DROPGATE_RUN_ID") else None
 
 
 def require_text(**arguments: object) -> None:

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use dropgate_consumer::Selected;
+use dropgate_consumer::{Selected, read_return};
 use dropgate_schemas::binding::{NodeId, body_to_json};
 use dropgate_schemas::typed::parse_body;
 use dropgate_schemas::{Code, Contract, Judge, Limits, Refused, Violation};
@@ -113,6 +113,16 @@ impl Shape {
             py,
             judge.decode(&self.contract.schema, &datum).map_err(|violations| self.refusal(py, violations))?,
         )
+    }
+
+    /// For the class of `door_return`: its body and its stamp.
+    fn read_return<'py>(&self, py: Python<'py>, text: &[u8], door: &str) -> Object<'py> {
+        // Only the last line counts, and the command may have printed anything before it.
+        let read = read_return(&String::from_utf8_lossy(text), door).map_err(|refused| refusal(py, refused))?;
+        let mut judge = Judge::default();
+        let drop =
+            judge.decode(&self.contract.schema, &read.datum).map_err(|violations| self.refusal(py, violations))?;
+        Ok((self.body_of(py, drop)?, self.stamp_of(py, drop)?).into_pyobject(py)?.into_any())
     }
 
     fn to_json(&self, body: &Bound<'_, PyAny>) -> PyResult<String> {

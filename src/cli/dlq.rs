@@ -99,7 +99,7 @@ enum StateArg {
     All,
 }
 
-fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
+pub(super) fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
     let day = || {
         Some(
             NaiveDate::parse_from_str(text, "%Y-%m-%d")

@@ -1,6 +1,7 @@
 //! The command line. These comments are the help text.
 
 mod dlq;
+mod run;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use dropgate_schemas::Sensitive;
 use dropgate_schemas::codegen::Language;
 
 pub use dlq::{BacktestArgs, Change, DlqCommand, PurgeArgs, ReplayArgs};
+pub use run::{RunArgs, RunsArgs, RunsCommand};
 
 /// A contract gate for Kafka: what passes reaches the sink, and the rest becomes a dead letter with a typed reason.
 #[derive(Parser)]
@@ -48,10 +50,12 @@ pub struct Common {
 }
 
 impl Common {
+    pub fn overrides(&self) -> Overrides {
+        Overrides { file: self.config.clone(), brokers: self.brokers.clone(), contracts: self.contracts.clone() }
+    }
+
     pub fn config(&self, scope: Scope) -> Result<Config> {
-        let overrides =
-            Overrides { file: self.config.clone(), brokers: self.brokers.clone(), contracts: self.contracts.clone() };
-        Ok(Config::load(&overrides, scope)?)
+        Ok(Config::load(&self.overrides(), scope)?)
     }
 
     pub fn project(&self, scope: Scope) -> Result<Arc<Project>> {
@@ -102,12 +106,16 @@ pub enum Command {
         #[arg(long)]
         route: Option<String>,
     },
+    /// Run any command, and give its ending a typed word: in result.json, as the last line of stdout, and on the bus
+    Run(Box<RunArgs>),
+    /// List runs with their endings, or as running or lost
+    Runs(RunsArgs),
 }
 
 #[derive(Args)]
 pub struct GateArgs {
     /// Unique among running gates, and the same after a restart [default: the host name and the listen port]
-    #[arg(long, value_parser = gate_id)]
+    #[arg(long, value_parser = plain_id)]
     pub id: Option<String>,
     /// The HTTP address, in place of the config's
     #[arg(long, value_name = "IP:PORT")]
@@ -118,7 +126,7 @@ pub struct GateArgs {
     pub start_from: Vec<StartFrom>,
 }
 
-fn gate_id(text: &str) -> Result<String, &'static str> {
+fn plain_id(text: &str) -> Result<String, &'static str> {
     let is_legal = (1..=100).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     is_legal.then(|| text.into()).ok_or("use 1 to 100 letters, digits, dots, hyphens or underscores")
@@ -148,9 +156,9 @@ pub struct SendArgs {
     #[arg(long)]
     pub key: Option<String>,
     /// The agent in the stamp of a drop that has none
-    #[arg(long, default_value = "dropgate-send")]
+    #[arg(long, env = "DROPGATE_AGENT", default_value = "dropgate-send")]
     pub agent: String,
-    /// The run in the stamp of a drop that has none [default: a new one]
+    /// The run in the stamp of a drop that has none [default: that of `dropgate run`, or a new one]
     #[arg(long, value_name = "ID")]
     pub run_id: Option<String>,
     /// How long to wait for each verdict

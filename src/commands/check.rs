@@ -1,12 +1,12 @@
 use anyhow::Result;
-use dropgate_bus::{Scope, now_millis};
-use dropgate_producer::Draft;
-use dropgate_schemas::{Contracts, Judge, Verdict, Violation};
+use dropgate_bus::Scope;
+use dropgate_producer::input;
+use dropgate_schemas::{Judge, Violation};
 use serde::Serialize;
 
 use crate::Finding;
 use crate::cli::{Common, Input};
-use crate::input;
+
 use crate::output::{Output, count, note, with_violations};
 
 #[derive(Serialize)]
@@ -20,19 +20,10 @@ struct Checked<'a> {
 
 pub fn run(common: &Common, input: &Input, out: &mut Output) -> Result<Finding> {
     let config = common.config(Scope::Offline)?;
-    let contract = match Contracts::built_in().find(&input.contract) {
-        Ok(own) => own.clone(),
-        Err(_) => Contracts::load(&config.contracts)?.find(&input.contract)?.clone(),
-    };
+    let contract = input::contract_named(&input.contract, &config.contracts)?;
     let (mut judge, mut records, mut refused) = (Judge::new(config.limits), 0, 0);
     input::for_each(&input.files, &contract, &config.limits, &mut |source, item| {
-        let verdict = match item {
-            Draft::Json(json) | Draft::Typed(json) => judge
-                .encode(&contract, &json)
-                .map_or_else(Verdict::refused, |datum| judge.judge(&contract, &datum, now_millis())),
-            Draft::Datum(datum) => judge.judge(&contract, datum, now_millis()),
-            Draft::Unreadable(violation) => Verdict::refused(vec![violation]),
-        };
+        let verdict = item.judge(&contract, &mut judge);
         (records, refused) = (records + 1, refused + u64::from(!verdict.passed()));
         let checked = Checked {
             source: &source,

@@ -8,6 +8,7 @@ mod dlq;
 mod generate;
 mod init;
 mod read;
+mod runs;
 mod schemas;
 mod send;
 mod serve;
@@ -36,6 +37,8 @@ pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
         Command::Dlq(command) => dlq::run(&common, *command, out),
         Command::Backtest(arguments) => backtest::run(&common, &arguments, out),
         Command::Audit { route } => audit::run(&common, route, out),
+        Command::Run(arguments) => Ok(runs::run(&common, *arguments)),
+        Command::Runs(arguments) => runs::list_or_flush(&common, arguments, out),
     };
     let flushed = out.flush();
     finding.and_then(|finding| Ok(flushed.map(|()| finding)?))

@@ -3,12 +3,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use dropgate_bus::Scope;
-use dropgate_producer::{AnyDoor, Checks, Client, Outcome, Receipt, RefusedBy, Report, Run, Sending};
+use dropgate_producer::{AnyDoor, Checks, Client, Outcome, Receipt, RefusedBy, Report, Run, Sending, input};
 use serde::Serialize;
 
 use crate::Finding;
 use crate::cli::{Common, SendArgs};
-use crate::input;
+
 use crate::output::{Output, count, note, with_violations};
 
 /// How many drops may be on their way while the first still waits for its verdict.

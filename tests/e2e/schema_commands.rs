@@ -43,12 +43,13 @@ impl Project {
 
 #[test]
 fn the_generated_code_in_this_repository_is_current() {
-    for line in ["--built-in --out producer/src/built_in", "--contracts schemas/contracts --out devkit/src/reference"] {
-        Ran::of(
-            dropgate(repository(), &["--output", "json", "schemas", "gen", "rust", "--check"]).args(line.split(' ')),
-            b"",
-        )
-        .lines(0);
+    for line in [
+        "rust --built-in --out producer/src/built_in",
+        "python --built-in --out python/dropgate/built_in",
+        "rust --contracts schemas/contracts --out devkit/src/reference",
+    ] {
+        Ran::of(dropgate(repository(), &["--output", "json", "schemas", "gen", "--check"]).args(line.split(' ')), b"")
+            .lines(0);
     }
 }
 

@@ -12,6 +12,7 @@ from typing import assert_never
 from contracts import *
 from dropgate import *
 from dropgate import aio
+from dropgate.built_in import read_return
 
 door = Door(StepDrop, Run("a"))
 request = ResearchRequest(question="q", allowed_sources=[], as_of=date.today())
@@ -35,6 +36,12 @@ def forgets_unknown(receipt: Receipt) -> None:
     outcome = receipt.wait()
     if not isinstance(outcome, Accepted | Refused | Pending | Unavailable | Cancelled):
         assert_never(outcome)  # has incompatible type "Unknown"
+
+def forgets_killed(text: str) -> None:
+    match word := read_return(text, door="run").body.ending:
+        case "complete" | "harvest_unverified" | "protocol_failed" | "failed": pass
+        case "timed_out" | "infra_failed" | "cancelled" | "refused": pass
+        case _: assert_never(word)  # has incompatible type "Literal['killed']"
 
 async def in_asyncio() -> None:
     async with aio.Door(StepDrop, Run("a")) as door:

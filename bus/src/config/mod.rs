@@ -5,12 +5,14 @@ mod route;
 mod section;
 
 use std::collections::BTreeMap;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, io};
 
 use dropgate_schemas::Limits;
 
+use crate::BusError;
 use crate::kafka::check_property;
 pub use dev::DevServer;
 pub(crate) use route::matches;
@@ -36,6 +38,8 @@ pub struct Config {
     pub routes: Vec<Route>,
     /// Whether the broker is the embedded one, which has no transactions and no admin requests.
     pub embedded: bool,
+    /// Whether a file, the command line or a `dropgate dev` has a say. Otherwise this is all defaults.
+    pub is_given: bool,
 }
 
 /// The settings of `/v1/drops`.
@@ -78,10 +82,12 @@ impl Config {
         let file = overrides.file.clone().unwrap_or(CONFIG_FILE.into());
         let fail = |problems| ConfigErrors { file: file.clone(), problems };
         let text = match fs::read_to_string(&file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && overrides.file.is_none() => String::new(),
-            read => read.map_err(|error| fail(vec![format!("cannot be read: {error}")]))?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound && overrides.file.is_none() => None,
+            read => Some(read.map_err(|error| fail(vec![format!("cannot be read: {error}")]))?),
         };
-        let mut config = Self::parse(&text, file.parent().unwrap_or(Path::new("")), scope).map_err(fail)?;
+        let mut config =
+            Self::parse(text.as_deref().unwrap_or_default(), file.parent().unwrap_or(Path::new("")), scope)
+                .map_err(fail)?;
         if let Some(contracts) = &overrides.contracts {
             config.contracts = contracts.clone();
         }
@@ -91,6 +97,7 @@ impl Config {
             config.use_embedded(&dev.brokers);
             config.registry_url = Some(dev.registry_url);
         }
+        config.is_given = text.is_some() || overrides.brokers.is_some() || config.embedded;
         Ok(config)
     }
 
@@ -122,6 +129,7 @@ impl Config {
             limits: limits(top.section("limits")),
             routes: route::parse_all(&mut top),
             embedded: false,
+            is_given: true,
         };
         drop(top);
         let problems = problems.into_inner();
@@ -130,6 +138,19 @@ impl Config {
 
     pub fn brokers(&self) -> &str {
         self.kafka.get(BROKERS).map_or("", String::as_str)
+    }
+
+    /// Fails at once if every broker's port is closed, which a Kafka client takes its whole time limit to admit.
+    pub fn require_listening(&self) -> Result<(), BusError> {
+        let is_closed = |address: SocketAddr| {
+            TcpStream::connect_timeout(&address, Duration::from_millis(200))
+                .is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
+        };
+        let is_away = |broker: &str| broker.trim().to_socket_addrs().is_ok_and(|mut all| all.all(is_closed));
+        match self.brokers().split(',').all(is_away) {
+            true => Err(BusError(format!("cannot reach Kafka at {}: nothing listens there", self.brokers()))),
+            false => Ok(()),
+        }
     }
 
     /// What to add where the broker is away. Each `dropgate dev` has a broker of its own.

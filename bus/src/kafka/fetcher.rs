@@ -212,6 +212,16 @@ impl Fetcher {
             .doing(format_args!("read the offsets of {}/{partition}", self.topic))
     }
 
+    /// The first offset whose record is of this time or later. `None` if there is none.
+    pub fn offset_at(&self, partition: i32, millis: i64) -> Result<Option<i64>, BusError> {
+        let found = self.client.consumer.offsets_for_times(self.list([(partition, millis.max(0))])?, REQUEST_TIMEOUT);
+        let action = format_args!("read the offsets of {}/{partition}", self.topic);
+        let found = found.doing(action)?;
+        let element = &found.elements()[0];
+        element.error().doing(action)?;
+        Ok(if let Offset::Offset(offset) = element.offset() { Some(offset) } else { None })
+    }
+
     pub fn partition_count(&self) -> Result<usize, BusError> {
         let metadata =
             self.client.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT / 2).map_err(|error| {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
 use rdkafka::consumer::Consumer;
 
 use super::Record;
@@ -40,7 +41,16 @@ pub struct Scan {
 
 impl Scan {
     pub fn open(config: &Config, topic: &str, range: ScanRange) -> Result<Self, BusError> {
-        Self::open_some(config, topic, range, None::<fn(usize) -> Vec<i32>>, 0..i64::MAX)
+        Self::open_some(config, topic, range, None::<fn(usize) -> Vec<i32>>, |_, _| Ok(0..i64::MAX))
+    }
+
+    /// What the topic holds, leaving out most of what is older than `since`.
+    pub fn open_since(config: &Config, topic: &str, since: Option<DateTime<Utc>>) -> Result<Self, BusError> {
+        Self::open_some(config, topic, ScanRange::Stored, None::<fn(usize) -> Vec<i32>>, |fetcher, partition| {
+            // The embedded broker cannot look for a time.
+            let Some(since) = since.filter(|_| !config.embedded) else { return Ok(0..i64::MAX) };
+            Ok(fetcher.offset_at(partition, since.timestamp_millis())?.map_or(0..0, |first| first..i64::MAX))
+        })
     }
 
     /// Reads the partitions that `choose` picks, given how many there are.
@@ -50,7 +60,7 @@ impl Scan {
         range: ScanRange,
         choose: impl FnOnce(usize) -> Vec<i32>,
     ) -> Result<Self, BusError> {
-        Self::open_some(config, topic, range, Some(choose), 0..i64::MAX)
+        Self::open_some(config, topic, range, Some(choose), |_, _| Ok(0..i64::MAX))
     }
 
     fn open_some(
@@ -58,7 +68,7 @@ impl Scan {
         topic: &str,
         range: ScanRange,
         choose: Option<impl FnOnce(usize) -> Vec<i32>>,
-        within: Range<i64>,
+        within: impl Fn(&Fetcher, i32) -> Result<Range<i64>, BusError>,
     ) -> Result<Self, BusError> {
         let defaults: &[_] = match range {
             // The end of a partition shows only when a fetch comes back empty. Dead letters compress tenfold, and a
@@ -75,6 +85,7 @@ impl Scan {
         let is_whole = choose.is_none();
         for partition in choose.map_or_else(|| (0..count as i32).collect(), |choose| choose(count)) {
             let (low, high) = fetcher.watermarks(partition, REQUEST_TIMEOUT)?;
+            let within = within(&fetcher, partition)?;
             let (low, high) = (low.max(within.start), high.min(within.end));
             stored.insert(partition, low..high);
             if range != ScanRange::Stored || low < high {
@@ -98,7 +109,8 @@ impl Scan {
     /// The committed record at one offset, if the topic still has it.
     pub fn fetch_one(config: &Config, at: &Origin) -> Result<Option<Record>, BusError> {
         let choose = |count| Vec::from_iter((at.partition < count as i32).then_some(at.partition));
-        Self::open_some(config, &at.topic, ScanRange::Stored, Some(choose), at.offset..at.offset + 1)?.next_stored()
+        Self::open_some(config, &at.topic, ScanRange::Stored, Some(choose), |_, _| Ok(at.offset..at.offset + 1))?
+            .next_stored()
     }
 
     /// Whether the topic has already deleted its first records.

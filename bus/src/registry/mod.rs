@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use dropgate_schemas::{Contract, Lock, Schema, SchemaId};
 
+use crate::Config;
 pub use client::RegistryClient;
 
 /// The registry gave no usable answer. That says nothing about a record.
@@ -28,6 +29,11 @@ pub enum Registry {
 }
 
 impl Registry {
+    /// The configured one, or else the built-in one with these ids.
+    pub(crate) fn of(config: &Config, lock: Lock) -> Self {
+        config.registry_url.as_deref().map_or(Self::BuiltIn(lock), |url| Self::Remote(RegistryClient::new(url)))
+    }
+
     /// The subject under which stock serializers look for a topic's schemas.
     pub fn subject(topic: &str) -> String {
         format!("{topic}-value")

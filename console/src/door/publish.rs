@@ -39,7 +39,7 @@ impl Parameters {
     }
 
     fn run(&self) -> Run {
-        let fresh = Run { attempt: self.attempt, ..Run::new(self.agent.as_deref().unwrap_or("http")) };
+        let fresh = Run { attempt: self.attempt, ..Run::fresh(self.agent.as_deref().unwrap_or("http")) };
         Run { run_id: self.run_id.clone().unwrap_or(fresh.run_id), ..fresh }
     }
 }

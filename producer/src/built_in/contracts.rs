@@ -108,36 +108,75 @@ mod generated {
     }
 
     /// How a run ended.
+    ///
+    /// Rules:
+    /// - v is 1
+    /// - protocol_failed, and no other ending, lists violations
     #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
     #[serde(crate = "self::serde", deny_unknown_fields)]
     pub struct DoorReturn {
+        /// This contract's version, for a value that is kept as JSON.
+        #[serde(default = "DoorReturn::default_0")]
+        pub v: i32,
         pub door: String,
         pub ending: Ending,
+        /// For people. Programs go by the other fields.
         pub reason: String,
-        #[serde(default = "DoorReturn::default_3")]
+        #[serde(default = "DoorReturn::default_4")]
+        pub started_at: Option<typed::Timestamp>,
+        /// The command's own.
+        #[serde(default = "DoorReturn::default_5")]
+        pub exit_code: Option<i32>,
+        /// The one that ended the command, such as SIGKILL.
+        #[serde(default = "DoorReturn::default_6")]
+        pub signal: Option<String>,
+        /// The run's folder. A refusal has none.
+        #[serde(default = "DoorReturn::default_7")]
+        pub folder: Option<String>,
+        #[serde(default = "DoorReturn::default_8")]
         pub report: Option<Report>,
         /// Paths of the partial work that was saved.
-        #[serde(default = "DoorReturn::default_4")]
+        #[serde(default = "DoorReturn::default_9")]
         pub rescued: Vec<String>,
-        #[serde(default = "DoorReturn::default_5")]
+        #[serde(default = "DoorReturn::default_10")]
         pub violations: Vec<Violation>,
     }
 
     impl DoorReturn {
         /// With the contract's defaults for the other fields.
         pub fn new(door: String, ending: Ending, reason: String) -> Self {
-            Self { door, ending, reason, report: Self::default_3(), rescued: Self::default_4(), violations: Self::default_5() }
+            Self { v: Self::default_0(), door, ending, reason, started_at: Self::default_4(), exit_code: Self::default_5(), signal: Self::default_6(), folder: Self::default_7(), report: Self::default_8(), rescued: Self::default_9(), violations: Self::default_10() }
         }
 
-        fn default_3() -> Option<Report> {
+        fn default_0() -> i32 {
+            1
+        }
+
+        fn default_4() -> Option<typed::Timestamp> {
             None
         }
 
-        fn default_4() -> Vec<String> {
+        fn default_5() -> Option<i32> {
+            None
+        }
+
+        fn default_6() -> Option<String> {
+            None
+        }
+
+        fn default_7() -> Option<String> {
+            None
+        }
+
+        fn default_8() -> Option<Report> {
+            None
+        }
+
+        fn default_9() -> Vec<String> {
             vec![]
         }
 
-        fn default_5() -> Vec<Violation> {
+        fn default_10() -> Vec<Violation> {
             vec![]
         }
     }
@@ -147,27 +186,40 @@ mod generated {
 
         fn contract() -> &'static dropgate_schemas::Contract {
             static EMBEDDED: typed::Embedded = typed::Embedded::new();
-            EMBEDDED.get("door_return.v1.avsc", "{\"type\":\"record\",\"name\":\"DoorReturn\",\"namespace\":\"dropgate\",\"doc\":\"How a run ended.\",\"fields\":[{\"name\":\"stamp\",\"type\":{\"type\":\"record\",\"name\":\"RunStamp\",\"namespace\":\"dropgate\",\"doc\":\"Who made one of Dropgate's own drops, in which run, and when.\",\"fields\":[{\"name\":\"drop_id\",\"type\":{\"type\":\"string\",\"logicalType\":\"uuid\"}},{\"name\":\"run_id\",\"type\":\"string\"},{\"name\":\"agent\",\"type\":\"string\"},{\"name\":\"attempt\",\"type\":\"int\",\"default\":1},{\"name\":\"produced_at\",\"type\":{\"type\":\"long\",\"logicalType\":\"timestamp-millis\"}}],\"rules\":[{\"name\":\"attempt_counts_from_one\",\"check\":\"this.attempt >= 1\",\"message\":\"attempts are numbered from 1\"}]}},{\"name\":\"door\",\"type\":\"string\"},{\"name\":\"ending\",\"type\":{\"type\":\"enum\",\"name\":\"Ending\",\"symbols\":[\"complete\",\"harvest_unverified\",\"protocol_failed\",\"failed\",\"timed_out\",\"killed\",\"infra_failed\",\"cancelled\",\"refused\"]}},{\"name\":\"reason\",\"type\":\"string\"},{\"name\":\"report\",\"default\":null,\"type\":[\"null\",{\"type\":\"record\",\"name\":\"Report\",\"fields\":[{\"name\":\"path\",\"type\":\"string\"},{\"name\":\"sha256\",\"type\":\"string\"}]}]},{\"name\":\"rescued\",\"type\":{\"type\":\"array\",\"items\":\"string\"},\"default\":[],\"doc\":\"Paths of the partial work that was saved.\"},{\"name\":\"violations\",\"type\":{\"type\":\"array\",\"items\":{\"type\":\"record\",\"name\":\"Violation\",\"namespace\":\"dropgate\",\"doc\":\"One thing that was wrong with a record. It never holds one of the record's values.\",\"fields\":[{\"name\":\"code\",\"type\":\"string\"},{\"name\":\"path\",\"type\":\"string\"},{\"name\":\"rule\",\"type\":[\"null\",\"string\"],\"default\":null},{\"name\":\"message\",\"type\":\"string\"}]}},\"default\":[]}]}")
+            EMBEDDED.get("door_return.v1.avsc", "{\"type\":\"record\",\"name\":\"DoorReturn\",\"namespace\":\"dropgate\",\"doc\":\"How a run ended.\",\"fields\":[{\"name\":\"stamp\",\"type\":{\"type\":\"record\",\"name\":\"RunStamp\",\"namespace\":\"dropgate\",\"doc\":\"Who made one of Dropgate's own drops, in which run, and when.\",\"fields\":[{\"name\":\"drop_id\",\"type\":{\"type\":\"string\",\"logicalType\":\"uuid\"}},{\"name\":\"run_id\",\"type\":\"string\"},{\"name\":\"agent\",\"type\":\"string\"},{\"name\":\"attempt\",\"type\":\"int\",\"default\":1},{\"name\":\"produced_at\",\"type\":{\"type\":\"long\",\"logicalType\":\"timestamp-millis\"}}],\"rules\":[{\"name\":\"attempt_counts_from_one\",\"check\":\"this.attempt >= 1\",\"message\":\"attempts are numbered from 1\"}]}},{\"name\":\"v\",\"type\":\"int\",\"default\":1,\"doc\":\"This contract's version, for a value that is kept as JSON.\"},{\"name\":\"door\",\"type\":\"string\"},{\"name\":\"ending\",\"type\":{\"type\":\"enum\",\"name\":\"Ending\",\"symbols\":[\"complete\",\"harvest_unverified\",\"protocol_failed\",\"failed\",\"timed_out\",\"killed\",\"infra_failed\",\"cancelled\",\"refused\"]}},{\"name\":\"reason\",\"type\":\"string\",\"doc\":\"For people. Programs go by the other fields.\"},{\"name\":\"started_at\",\"type\":[\"null\",{\"type\":\"long\",\"logicalType\":\"timestamp-millis\"}],\"default\":null},{\"name\":\"exit_code\",\"type\":[\"null\",\"int\"],\"default\":null,\"doc\":\"The command's own.\"},{\"name\":\"signal\",\"type\":[\"null\",\"string\"],\"default\":null,\"doc\":\"The one that ended the command, such as SIGKILL.\"},{\"name\":\"folder\",\"type\":[\"null\",\"string\"],\"default\":null,\"doc\":\"The run's folder. A refusal has none.\"},{\"name\":\"report\",\"default\":null,\"type\":[\"null\",{\"type\":\"record\",\"name\":\"Report\",\"fields\":[{\"name\":\"path\",\"type\":\"string\"},{\"name\":\"sha256\",\"type\":\"string\"}]}]},{\"name\":\"rescued\",\"type\":{\"type\":\"array\",\"items\":\"string\"},\"default\":[],\"doc\":\"Paths of the partial work that was saved.\"},{\"name\":\"violations\",\"type\":{\"type\":\"array\",\"items\":{\"type\":\"record\",\"name\":\"Violation\",\"namespace\":\"dropgate\",\"doc\":\"One thing that was wrong with a record. It never holds one of the record's values.\",\"fields\":[{\"name\":\"code\",\"type\":\"string\"},{\"name\":\"path\",\"type\":\"string\"},{\"name\":\"rule\",\"type\":[\"null\",\"string\"],\"default\":null},{\"name\":\"message\",\"type\":\"string\"}]}},\"default\":[]}],\"rules\":[{\"name\":\"version_is_one\",\"check\":\"this.v == 1\",\"message\":\"v is 1\"},{\"name\":\"broken_protocol_has_violations\",\"check\":\"(this.ending == 'protocol_failed') == (size(this.violations) > 0)\",\"message\":\"protocol_failed, and no other ending, lists violations\"}]}")
         }
     }
 
-    /// A run began. With no ending by its deadline, it is lost.
+    /// A run has begun. A long one says so again from time to time.
+    ///
+    /// Rules:
+    /// - v is 1
     #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
     #[serde(crate = "self::serde", deny_unknown_fields)]
     pub struct RunStarted {
+        /// This contract's version, for a value that is kept as JSON.
+        #[serde(default = "RunStarted::default_0")]
+        pub v: i32,
         pub door: String,
         pub host: String,
-        #[serde(default = "RunStarted::default_2")]
+        pub started_at: typed::Timestamp,
+        #[serde(default = "RunStarted::default_4")]
         pub deadline: Option<typed::Timestamp>,
+        /// With no further word by then, the run is lost.
+        pub lost_after: typed::Timestamp,
     }
 
     impl RunStarted {
         /// With the contract's defaults for the other fields.
-        pub fn new(door: String, host: String) -> Self {
-            Self { door, host, deadline: Self::default_2() }
+        pub fn new(door: String, host: String, started_at: typed::Timestamp, lost_after: typed::Timestamp) -> Self {
+            Self { v: Self::default_0(), door, host, started_at, deadline: Self::default_4(), lost_after }
         }
 
-        fn default_2() -> Option<typed::Timestamp> {
+        fn default_0() -> i32 {
+            1
+        }
+
+        fn default_4() -> Option<typed::Timestamp> {
             None
         }
     }
@@ -177,7 +229,7 @@ mod generated {
 
         fn contract() -> &'static dropgate_schemas::Contract {
             static EMBEDDED: typed::Embedded = typed::Embedded::new();
-            EMBEDDED.get("run_started.v1.avsc", "{\"type\":\"record\",\"name\":\"RunStarted\",\"namespace\":\"dropgate\",\"doc\":\"A run began. With no ending by its deadline, it is lost.\",\"fields\":[{\"name\":\"stamp\",\"type\":{\"type\":\"record\",\"name\":\"RunStamp\",\"namespace\":\"dropgate\",\"doc\":\"Who made one of Dropgate's own drops, in which run, and when.\",\"fields\":[{\"name\":\"drop_id\",\"type\":{\"type\":\"string\",\"logicalType\":\"uuid\"}},{\"name\":\"run_id\",\"type\":\"string\"},{\"name\":\"agent\",\"type\":\"string\"},{\"name\":\"attempt\",\"type\":\"int\",\"default\":1},{\"name\":\"produced_at\",\"type\":{\"type\":\"long\",\"logicalType\":\"timestamp-millis\"}}],\"rules\":[{\"name\":\"attempt_counts_from_one\",\"check\":\"this.attempt >= 1\",\"message\":\"attempts are numbered from 1\"}]}},{\"name\":\"door\",\"type\":\"string\"},{\"name\":\"host\",\"type\":\"string\"},{\"name\":\"deadline\",\"type\":[\"null\",{\"type\":\"long\",\"logicalType\":\"timestamp-millis\"}],\"default\":null}]}")
+            EMBEDDED.get("run_started.v1.avsc", "{\"type\":\"record\",\"name\":\"RunStarted\",\"namespace\":\"dropgate\",\"doc\":\"A run has begun. A long one says so again from time to time.\",\"fields\":[{\"name\":\"stamp\",\"type\":{\"type\":\"record\",\"name\":\"RunStamp\",\"namespace\":\"dropgate\",\"doc\":\"Who made one of Dropgate's own drops, in which run, and when.\",\"fields\":[{\"name\":\"drop_id\",\"type\":{\"type\":\"string\",\"logicalType\":\"uuid\"}},{\"name\":\"run_id\",\"type\":\"string\"},{\"name\":\"agent\",\"type\":\"string\"},{\"name\":\"attempt\",\"type\":\"int\",\"default\":1},{\"name\":\"produced_at\",\"type\":{\"type\":\"long\",\"logicalType\":\"timestamp-millis\"}}],\"rules\":[{\"name\":\"attempt_counts_from_one\",\"check\":\"this.attempt >= 1\",\"message\":\"attempts are numbered from 1\"}]}},{\"name\":\"v\",\"type\":\"int\",\"default\":1,\"doc\":\"This contract's version, for a value that is kept as JSON.\"},{\"name\":\"door\",\"type\":\"string\"},{\"name\":\"host\",\"type\":\"string\"},{\"name\":\"started_at\",\"type\":{\"type\":\"long\",\"logicalType\":\"timestamp-millis\"}},{\"name\":\"deadline\",\"type\":[\"null\",{\"type\":\"long\",\"logicalType\":\"timestamp-millis\"}],\"default\":null},{\"name\":\"lost_after\",\"type\":{\"type\":\"long\",\"logicalType\":\"timestamp-millis\"},\"doc\":\"With no further word by then, the run is lost.\"}],\"rules\":[{\"name\":\"version_is_one\",\"check\":\"this.v == 1\",\"message\":\"v is 1\"}]}")
         }
     }
 }

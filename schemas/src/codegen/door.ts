@@ -22,7 +22,7 @@ export interface DoorOptions {
   /** The gate's HTTP address, such as `http://127.0.0.1:9470`. */
   url: string;
   agent: string;
-  /** A new one unless given. Idempotency keys count within one run. */
+  /** Unless given, that of `dropgate run`, or else a new one. Idempotency keys count within one run. */
   runId?: string;
   attempt?: number;
   /** The gate's `http.producer_token`. */
@@ -65,8 +65,10 @@ export class Door {
 
   constructor(options: DoorOptions) {
     if (!/^https?:\/\//i.test(options.url)) throw new TypeError("the gate's url must start with http:// or https://");
-    this.runId = options.runId ?? crypto.randomUUID();
-    this.#options = options;
+    const env = (globalThis as { process?: { env: Record<string, string | undefined> } }).process?.env ?? {};
+    const attempt = env["DROPGATE_RUN_ID"] ? Number(env["DROPGATE_ATTEMPT"]) : 0;
+    this.runId = options.runId ?? (env["DROPGATE_RUN_ID"] || crypto.randomUUID());
+    this.#options = attempt ? { attempt, ...options } : options;
   }
 
   async publish<Name extends keyof Contracts>(

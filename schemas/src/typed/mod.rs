@@ -74,6 +74,14 @@ pub fn parse_body(contract: &Contract, text: &str, judge: &mut Judge) -> Result<
     parsed.map_err(|error| vec![error.into()])?
 }
 
+/// Judges a whole drop in the JSON form, stamp included, by rules that do not look at the time.
+pub fn parse_drop(contract: &Contract, text: &str, judge: &mut Judge) -> Result<Vec<u8>, Vec<Violation>> {
+    let drop = Json::parse(text.as_bytes(), &Limits::default()).map_err(|error| vec![error.into()])?;
+    let datum = judge.encode(contract, &drop)?;
+    let violations = judge.judge(contract, &datum, 0).violations;
+    if violations.is_empty() { Ok(datum) } else { Err(violations) }
+}
+
 /// The content of the only Markdown code block. No line of JSON can start with a fence, so the lines tell.
 fn fenced(text: &str) -> Option<&str> {
     let lines = text.split_inclusive('\n').scan(0, |end, line| {

@@ -17,4 +17,11 @@ pub fn forgets_unknown(outcome: Outcome) {
     }
 }
 
+pub fn forgets_killed(ended: dropgate_producer::built_in::DoorReturn) {
+    use dropgate_producer::built_in::Ending::*;
+    match ended.ending {
+        Complete | HarvestUnverified | ProtocolFailed | Failed | TimedOut | InfraFailed | Cancelled | Refused => {}
+    }
+}
+
 fn main() {}

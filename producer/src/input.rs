@@ -1,4 +1,4 @@
-//! The records in the files that `check` and `send` are given.
+//! The records in a file that a person or a program wrote.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -6,13 +6,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use dropgate_producer::Draft;
+
 use dropgate_schemas::{Container, Contract, Contracts, Json, JsonRecords, Limits};
+
+use crate::Draft;
 
 /// Takes where a record stands, and the record.
 pub type Visit<'v> = dyn FnMut(String, Draft<'_>) -> Result<()> + 'v;
 
 const STANDARD_INPUT: &str = "-";
+
+/// The contract that a file is held to: a built-in one, which needs no folder, or one of `folder`.
+pub fn contract_named(name: &str, folder: &Path) -> Result<Arc<Contract>> {
+    Ok(match Contracts::built_in().find(name) {
+        Ok(own) => own.clone(),
+        Err(_) => Contracts::load(folder)?.find(name)?.clone(),
+    })
+}
 
 /// Fails before any record is visited if a file cannot be opened, so that a typing error sends nothing by halves.
 pub fn for_each(files: &[PathBuf], contract: &Arc<Contract>, limits: &Limits, visit: &mut Visit<'_>) -> Result<()> {

@@ -1,0 +1,118 @@
+//! Saves partial work in the run's folder. It runs before the stop, since a command may clean up on TERM, and again
+//! after it, for what was written during the grace period.
+
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use walkdir::{DirEntry, WalkDir};
+
+/// With more, the value names the harvest's folder instead, so that it always fits the bus.
+const MOST_NAMED: usize = 100;
+/// A file that changed this recently could change again and keep its time.
+const CLOCK_STEP: Duration = Duration::from_secs(2);
+
+/// A file's identity and last change.
+pub type Version = (u64, u64, i64, i64);
+
+pub fn version(file: &fs::Metadata) -> Version {
+    (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
+}
+
+pub struct Harvest<'a> {
+    wanted: &'a [PathBuf],
+    /// Of all runs. It may lie inside a wanted folder.
+    home: &'a Path,
+    folder: PathBuf,
+    copied: HashMap<PathBuf, Version>,
+    saved: BTreeSet<PathBuf>,
+    /// The first, in the last pass.
+    pub failure: Option<String>,
+}
+
+impl<'a> Harvest<'a> {
+    pub fn new(wanted: &'a [PathBuf], home: &'a Path, run_folder: &Path) -> Self {
+        let folder = run_folder.join("harvest");
+        Self { wanted, home, folder, copied: HashMap::new(), saved: BTreeSet::new(), failure: None }
+    }
+
+    pub fn save(&mut self) {
+        self.failure = None;
+        let identity = |file: fs::Metadata| (file.dev(), file.ino());
+        let own = [self.home, &self.folder].map(|folder| fs::metadata(folder).ok().map(identity));
+        let is_own = |entry: &DirEntry| entry.metadata().is_ok_and(|file| own.contains(&Some(identity(file))));
+        for source in self.wanted.iter().flat_map(|wanted| matches(wanted)) {
+            let target = self.target(&source);
+            // A source inside the run's own folder is saved already.
+            for entry in WalkDir::new(&source).into_iter().filter_entry(|entry| !is_own(entry)) {
+                match entry.map_err(io::Error::from).and_then(|entry| self.copy(&entry, &source, &target)) {
+                    Ok(true) => _ = self.saved.insert(target.clone()),
+                    Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                        self.failure.get_or_insert(format!("cannot save all of {}: {error}", source.display()));
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    pub fn rescued(&self) -> Vec<String> {
+        let named = if self.saved.len() > MOST_NAMED { &BTreeSet::from([self.folder.clone()]) } else { &self.saved };
+        named.iter().map(|path| path.to_string_lossy().into()).collect()
+    }
+
+    /// The same relative path in the harvest. `_root` stands for `/`, and `_up` for `..`.
+    fn target(&self, source: &Path) -> PathBuf {
+        let parts = source.components().filter_map(|part| match part {
+            Component::RootDir => Some("_root".as_ref()),
+            Component::ParentDir => Some("_up".as_ref()),
+            Component::Normal(name) => Some(name),
+            Component::CurDir | Component::Prefix(_) => None,
+        });
+        parts.fold(self.folder.clone(), |path, part| path.join(part))
+    }
+
+    /// False for what holds no work: a folder, a pipe, a socket or a device.
+    fn copy(&mut self, entry: &DirEntry, source: &Path, target: &Path) -> io::Result<bool> {
+        let file = if entry.depth() == 0 { fs::metadata(source) } else { fs::symlink_metadata(entry.path()) }?;
+        if !file.is_file() && !file.is_symlink() {
+            return Ok(false);
+        }
+        if self.copied.get(entry.path()) == Some(&version(&file)) {
+            return Ok(true);
+        }
+        let below = entry.path().strip_prefix(source).map_err(io::Error::other)?;
+        let target = below.iter().fold(target.to_owned(), |path, part| path.join(part));
+        // A file that was emptied on the way out must not take the place of the work in it.
+        if file.len() == 0 && target.exists() {
+            return Ok(true);
+        }
+        let folder = target.parent().unwrap_or(&self.folder);
+        // What was a link in the first pass may be a folder now, and nothing is written through a link.
+        for link in folder.ancestors().take_while(|path| *path != self.folder).filter(|path| path.is_symlink()) {
+            fs::remove_file(link)?;
+        }
+        fs::create_dir_all(folder)?;
+        let is_settled = file.modified()? + CLOCK_STEP < SystemTime::now();
+        // The earlier copy stays until this one is whole.
+        let copy = tempfile::Builder::new().make_in(folder, |path| match file.is_symlink() {
+            true => symlink(fs::read_link(entry.path())?, path),
+            false => fs::copy(entry.path(), path).map(drop),
+        })?;
+        copy.persist(target).map_err(|failed| failed.error)?;
+        if is_settled {
+            self.copied.insert(entry.path().into(), version(&file));
+        }
+        Ok(true)
+    }
+}
+
+/// The path itself if it exists, or else what it matches as a pattern.
+fn matches(wanted: &Path) -> Vec<PathBuf> {
+    match wanted.to_str().filter(|_| !wanted.exists()).map(glob::glob) {
+        Some(Ok(found)) => found.flatten().collect(),
+        _ => vec![wanted.into()],
+    }
+}

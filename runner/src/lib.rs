@@ -1,0 +1,51 @@
+//! `dropgate run` and `runs`: every ending of a command gets one typed word.
+//!
+//! The runner decides, harvests and writes. Between it and the command stands a keeper, a second process that adopts
+//! every descendant, and stops them all when the runner says so or dies.
+
+mod admission;
+mod courier;
+mod descendants;
+mod harvest;
+mod home;
+mod keeper;
+mod listing;
+mod relay;
+mod report;
+mod runner;
+mod spool;
+mod state;
+mod supervision;
+mod terminal;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use dropgate_bus::Overrides;
+use dropgate_producer::Run;
+use dropgate_producer::built_in::Ending;
+
+pub use courier::flush;
+pub use home::Home;
+pub use keeper::serve_if_keeper;
+pub use listing::{Listed, RunFilter, Runs};
+pub use runner::run;
+pub use state::{State, exit_code};
+
+/// What to run, and what it promises. The options of `dropgate run` have the same names.
+pub struct Plan {
+    pub command: Vec<OsString>,
+    pub run: Run,
+    pub door: String,
+    pub timeout: Option<Duration>,
+    pub grace: Duration,
+    pub report: Option<PathBuf>,
+    pub contract: Option<String>,
+    pub brief: Option<PathBuf>,
+    pub preflight: Option<OsString>,
+    pub harvest: Vec<PathBuf>,
+    pub exit_table: Vec<(i32, Ending)>,
+    pub home: Home,
+    pub overrides: Overrides,
+}

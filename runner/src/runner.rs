@@ -1,0 +1,163 @@
+//! A run, from its checks to its word.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, SecondsFormat, SubsecRound, Utc};
+use dropgate_bus::{Config, Project, Scope};
+use dropgate_producer::built_in::{DoorReturn, Ending, RunStarted};
+
+use crate::courier::Courier;
+use crate::harvest::Harvest;
+use crate::keeper::Exit;
+use crate::relay::Relay;
+use crate::report::Promise;
+use crate::spool::Notice;
+use crate::supervision::{Cancellation, Cause, Supervised, signal_name};
+use crate::terminal::Terminal;
+use crate::{Plan, admission};
+
+/// After the grace period: the time for the harvest, and for the ending to reach the bus.
+const WRITING_TIME: Duration = Duration::from_secs(5);
+
+/// Writes the ending to every channel, stdout included, and gives its word.
+pub fn run(plan: &Plan) -> Ending {
+    let mut terminal = Terminal::default();
+    let value = attend(plan, &mut terminal).unwrap_or_else(|refusal| {
+        terminal.folder.take().into_iter().for_each(|folder| folder.remove());
+        DoorReturn::new(plan.door.clone(), Ending::Refused, format!("{refusal:#}"))
+    });
+    terminal.write(plan, value)
+}
+
+/// An error means that the command was not started.
+fn attend(plan: &Plan, terminal: &mut Terminal) -> Result<DoorReturn> {
+    let cancellation = Cancellation::default();
+    cancellation.catch()?;
+    let config = Config::load(&plan.overrides, Scope::DevOrConfigured)?;
+    terminal.courier = config.is_given.then(|| Courier::start(Project::built_in(config.clone()), plan.home.clone()));
+    let contract = admission::report_contract(plan, &config)?;
+    plan.brief.as_deref().map(admission::check_brief).transpose()?;
+    let relay = terminal.relay.insert(Relay::start()?);
+    admission::preflight(plan, relay, &cancellation)?;
+    let folder = terminal.folder.insert(plan.home.claim(&plan.run)?);
+    if let Some(signal) = cancellation.signal() {
+        let reason = format!("the runner got {} before the start", signal_name(signal));
+        return Ok(DoorReturn::new(plan.door.clone(), Ending::Cancelled, reason));
+    }
+
+    let (promise, mut pulse) =
+        (plan.report.as_deref().map(|path| Promise::new(path, contract)).transpose()?, Pulse::new(plan));
+    let mut start = pulse.notice();
+    (folder.mark_started(&start.line).and_then(|()| start.spool(&plan.home)))
+        .with_context(|| format!("cannot write in {}", plan.home.0.display()))?;
+    let started = Supervised::start(&plan.command, plan.grace, |command| {
+        let optional = [
+            ("DROPGATE_REPORT", promise.as_ref().map(|promise| promise.path.clone().into_os_string())),
+            ("DROPGATE_BRIEF", plan.brief.as_deref().map(std::path::absolute).transpose()?.map(Into::into)),
+            (
+                "DROPGATE_DEADLINE",
+                pulse.deadline().map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true).into()),
+            ),
+        ];
+        // An outer run's must not show through.
+        for (name, value) in optional {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        relay.connect(command.envs(plan.run.to_env()).env("DROPGATE_RUN_DIR", &folder.path))
+    });
+    let mut command = started
+        .inspect_err(|_| start.unspool())
+        .with_context(|| format!("cannot start {}", Path::new(&plan.command[0]).display()))?;
+    let announce = |notice| terminal.courier.as_ref().map(|courier| courier.send(notice)).unwrap_or_default();
+    announce(start);
+
+    let cause = command.wait(plan.timeout, &cancellation, || pulse.due().into_iter().for_each(announce));
+    let mut harvest = Harvest::new(&plan.harvest, &plan.home.0, &folder.path);
+    if matches!(cause, Cause::Deadline | Cause::Cancelled(_)) {
+        harvest.save();
+    }
+    let (exit, all_are_gone) = command.stop();
+    let mut value = decide(plan, cause, promise.as_ref());
+    if value.ending != Ending::Complete {
+        harvest.save();
+    }
+    let survivors = (!all_are_gone).then(|| "some of its processes outlived KILL".to_owned());
+    for trouble in harvest.failure.iter().chain(&survivors) {
+        value.reason += &format!("; {trouble}");
+    }
+    (value.started_at, value.rescued) = (Some(pulse.started_at), harvest.rescued());
+    match exit {
+        Some(Exit::Code(code)) => value.exit_code = Some(code),
+        Some(Exit::Signal(signal)) => value.signal = Some(signal_name(signal)),
+        None => {}
+    }
+    Ok(value)
+}
+
+/// The word for a command that was started, once all of its processes are gone.
+fn decide(plan: &Plan, cause: Cause, promise: Option<&Promise>) -> DoorReturn {
+    let (ending, reason) = match cause {
+        Cause::Exited(Exit::Code(code)) => {
+            let usual = if code == 0 { Ending::Complete } else { Ending::Failed };
+            let listed = plan.exit_table.iter().rfind(|(listed, _)| *listed == code);
+            (listed.map_or(usual, |(_, ending)| *ending), format!("the command exited with {code}"))
+        }
+        Cause::Exited(Exit::Signal(signal)) => {
+            (Ending::Killed, format!("the command got {}, which the runner did not send", signal_name(signal)))
+        }
+        Cause::Deadline => {
+            let timeout = humantime::format_duration(plan.timeout.unwrap_or_default());
+            (Ending::TimedOut, format!("the command outlasted its {timeout}"))
+        }
+        Cause::Cancelled(signal) => (Ending::Cancelled, format!("the runner got {}", signal_name(signal))),
+        Cause::KeeperDied => (Ending::InfraFailed, "the process that kept the command was killed".into()),
+    };
+    let (mut value, report) = (DoorReturn::new(plan.door.clone(), ending, reason), promise.map(Promise::find));
+    if let (Ending::Complete, Some(Err(absence))) = (ending, &report) {
+        (value.ending, value.reason) = (Ending::HarvestUnverified, absence.clone());
+    } else if ending == Ending::Complete
+        && let Some((reason, violations)) = promise.and_then(|promise| promise.breach(&plan.run))
+    {
+        (value.ending, value.reason) = (Ending::ProtocolFailed, reason);
+        value.violations = violations.iter().map(Into::into).collect();
+    }
+    DoorReturn { report: report.and_then(Result::ok), ..value }
+}
+
+/// A run's signs of life. They come further apart as it ages, so that a day's run leaves some forty.
+struct Pulse<'a> {
+    plan: &'a Plan,
+    started_at: DateTime<Utc>,
+    began: Instant,
+    next_at: Duration,
+}
+
+impl<'a> Pulse<'a> {
+    fn new(plan: &'a Plan) -> Self {
+        Self { plan, started_at: Utc::now().trunc_subsecs(3), began: Instant::now(), next_at: Duration::ZERO }
+    }
+
+    fn deadline(&self) -> Option<DateTime<Utc>> {
+        self.plan.timeout.map(|timeout| self.started_at + timeout)
+    }
+
+    fn notice(&mut self) -> Notice {
+        let pause = (self.began.elapsed() / 4).clamp(Duration::from_secs(30), Duration::from_hours(1));
+        self.next_at = self.began.elapsed() + pause;
+        // One may go missing.
+        let next_word = (Utc::now() + 2 * pause).min(self.deadline().unwrap_or(DateTime::<Utc>::MAX_UTC));
+        let (host, lost_after) = (gethostname::gethostname(), next_word + self.plan.grace + WRITING_TIME);
+        let started =
+            RunStarted::new(self.plan.door.clone(), host.to_string_lossy().into(), self.started_at, lost_after);
+        Notice::new(&self.plan.run, &RunStarted { deadline: self.deadline(), ..started })
+    }
+
+    fn due(&mut self) -> Option<Notice> {
+        (self.began.elapsed() >= self.next_at).then(|| self.notice())
+    }
+}
