@@ -8,7 +8,6 @@ mod output;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
 use cli::{Cli, Format};
@@ -34,7 +33,7 @@ impl Finding {
 
 fn main() -> ExitCode {
     dropgate_runner::serve_if_keeper();
-    let cli = Cli::parse();
+    let cli = Cli::read();
     start_logging(&cli);
     match commands::run(cli) {
         Ok(Finding::AllWell) => ExitCode::SUCCESS,

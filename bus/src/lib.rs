@@ -2,16 +2,21 @@
 
 mod config;
 mod error;
+mod hazards;
 mod kafka;
 mod project;
 mod registry;
 mod wire;
 
-pub use config::{BUILT_IN_ROUTE, CONFIG_FILE, Config, ConfigErrors, DevServer, HttpDoor, Overrides, Route, Scope};
+pub use config::{
+    BUILT_IN_ROUTE, CONFIG_FILE, Config, ConfigErrors, DevServer, HttpSettings, Overrides, RegistrySettings, Route,
+    Scope,
+};
 pub use error::BusError;
+pub use hazards::hazards;
 pub use kafka::{
-    Admin, Bookmark, Delivery, Detached, EmbeddedBroker, Fetched, GroupEvent, Headers, Member, NewTopic, Outbox,
-    Outgoing, Parcel, Record, Scan, ScanRange, SendError, Sender, Topic, TopicLayout, TopicSettings,
+    Acl, Admin, Backlog, Bookmark, Delivery, Detached, EmbeddedBroker, Fetched, GroupEvent, Headers, Member, NewTopic,
+    Onlooker, Outbox, Outgoing, Parcel, Record, Scan, ScanRange, SendError, Sender, Topic, TopicLayout, TopicSettings,
     await_transactions, judged_until,
 };
 pub use project::{Project, ProjectError};

@@ -1,6 +1,13 @@
-//! All HTTP: metrics, health, the built-in registry and the HTTP door.
+//! All HTTP: metrics, health, the built-in registry, the HTTP door, and the console with its API.
 
+mod access;
+mod api;
 mod door;
+mod history;
+mod office;
+mod page;
+mod probe;
+mod problem;
 mod registry;
 mod status;
 
@@ -9,12 +16,17 @@ use std::net::TcpListener;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use axum::http::StatusCode;
+use axum::middleware;
 use axum::serve::ListenerExt;
-use dropgate_bus::{Project, Registry};
+use dropgate_bus::Registry;
 use dropgate_gate::Monitor;
 use tokio::sync::watch;
 
+use access::Role;
 use door::HttpDoor;
+use office::Office;
+pub use probe::ask_health;
 
 /// Where the built-in registry answers.
 pub const REGISTRY_PATH: &str = "/registry";
@@ -31,13 +43,22 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn serve(listener: TcpListener, project: &Arc<Project>, monitor: Monitor) -> io::Result<Self> {
+    pub fn serve(listener: TcpListener, monitor: Monitor) -> io::Result<Self> {
         let ((stopping, mut told_to_stop), (running, stopped)) = (watch::channel(false), mpsc::channel());
-        let door = HttpDoor::new(project.clone(), listener.local_addr()?.ip().is_loopback(), stopping.subscribe());
-        let mut routes = status::routes(monitor).merge(door.routes());
-        if let Registry::BuiltIn(lock) = &project.registry {
-            routes = routes.nest(REGISTRY_PATH, registry::routes(project, lock));
+        let (project, is_on_loopback) = (monitor.project(), listener.local_addr()?.ip().to_canonical().is_loopback());
+        let guarded = |routes, role| access::guarded(routes, role, &project.config.http, is_on_loopback);
+        let (door, office) = (
+            HttpDoor::new(monitor.clone(), stopping.subscribe()),
+            Office::open(monitor.clone(), stopping.subscribe())?,
+        );
+        let mut for_producers = door.routes();
+        if matches!(project.registry, Registry::BuiltIn(_)) {
+            for_producers = for_producers.nest(REGISTRY_PATH, registry::routes(monitor));
         }
+        let for_operators = page::routes().merge(api::routes(office.clone())).fallback(async || StatusCode::NOT_FOUND);
+        let routes = (status::routes(office.clone()).merge(guarded(for_producers, Role::Producer)))
+            .merge(guarded(for_operators, Role::Operator))
+            .layer(middleware::map_response(page::harden));
         let runtime = tokio::runtime::Builder::new_current_thread()
             .thread_stack_size(STACK_BYTES)
             .max_blocking_threads(64)
@@ -47,6 +68,7 @@ impl Console {
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         let listener = listener.tap_io(|connection| connection.set_nodelay(true).unwrap_or_default());
         std::thread::Builder::new().name("http".into()).stack_size(STACK_BYTES).spawn(move || {
+            runtime.spawn(async move { office.history.record(&office.monitor).await });
             let server = axum::serve(listener, routes)
                 .with_graceful_shutdown(async move { told_to_stop.changed().await.unwrap_or_default() });
             if let Err(error) = runtime.block_on(server.into_future()) {

@@ -3,16 +3,18 @@
 //! A subject lists the contracts of the route whose staging topic or sink it is named after. Each record's full name
 //! is a subject too, and so is `TOPIC-NAME`, for the other two naming strategies. A schema's version there is its id.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::{FromRef, Path, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use dropgate_bus::{Project, Registry};
+use dropgate_gate::Monitor;
+use dropgate_producer::waiting::locked;
 use dropgate_schemas::{Contracts, Lock, Locked, Schema, SchemaId};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -43,13 +45,31 @@ struct Subject {
 }
 
 struct Catalogue {
+    project: Arc<Project>,
     lock: Lock,
     subjects: Vec<Subject>,
 }
 
 type Shared = State<Arc<Catalogue>>;
 
-pub(crate) fn routes(project: &Project, lock: &Lock) -> Router {
+/// Gives the catalogue of the contracts that are in use.
+#[derive(Clone)]
+struct Source {
+    monitor: Monitor,
+    last: Arc<Mutex<Arc<Catalogue>>>,
+}
+
+impl FromRef<Source> for Arc<Catalogue> {
+    fn from_ref(source: &Source) -> Self {
+        let (mut last, project) = (locked(&source.last), source.monitor.project());
+        if !Arc::ptr_eq(&last.project, &project) {
+            *last = Catalogue::new(project).into();
+        }
+        last.clone()
+    }
+}
+
+pub(crate) fn routes(monitor: Monitor) -> Router {
     Router::new()
         .route("/", get(async || ok(json!({}))))
         .route("/schemas/types", get(async || ok(json!(["AVRO"]))))
@@ -83,7 +103,7 @@ pub(crate) fn routes(project: &Project, lock: &Lock) -> Router {
         })
         // Stock serializers first ask for a topic's associations, and take only a 404 for "none".
         .fallback(async || error(404, "not found"))
-        .with_state(Arc::new(Catalogue::new(project, lock)))
+        .with_state(Source { last: Arc::new(Mutex::new(Catalogue::new(monitor.project()).into())), monitor })
 }
 
 fn describe(locked: &Locked) -> Value {
@@ -139,7 +159,8 @@ struct Submitted {
 }
 
 impl Catalogue {
-    fn new(project: &Project, lock: &Lock) -> Self {
+    fn new(project: Arc<Project>) -> Self {
+        let lock = if let Registry::BuiltIn(lock) = &project.registry { lock.clone() } else { Lock::default() };
         let mut subjects = std::collections::BTreeMap::<String, Vec<_>>::new();
         for route in &project.config.routes {
             for contract in project.contracts_of(route).iter() {
@@ -154,7 +175,7 @@ impl Catalogue {
         }
         let subjects =
             subjects.into_iter().map(|(name, contracts)| Subject { name, contracts: contracts.into_iter().collect() });
-        Self { lock: lock.clone(), subjects: subjects.collect() }
+        Self { subjects: subjects.collect(), lock, project }
     }
 
     fn by_id(&self, text: &str) -> Result<&Locked, Reply> {

@@ -1,34 +1,47 @@
 //! Metrics and health checks.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
-use dropgate_gate::Monitor;
+use dropgate_gate::Kind;
 
-const INDEX: &str = "Dropgate\n\n/metrics   Prometheus metrics\n/healthz   200 while the gate runs\n/readyz    200 while records flow\n/registry  the built-in schema registry, unless another is configured\n/v1/drops  the HTTP door; see /v1/openapi.json\n";
+use crate::office::Office;
 
-pub(crate) fn routes(monitor: Monitor) -> Router {
+pub(crate) fn routes(office: Arc<Office>) -> Router {
     Router::new()
-        .route("/", get(INDEX))
         .route("/metrics", get(metrics))
         .route("/healthz", get(alive))
         .route("/readyz", get(ready))
-        .with_state(monitor)
+        .with_state(office)
 }
 
-async fn metrics(State(monitor): State<Monitor>) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], monitor.metrics())
+async fn metrics(State(office): State<Arc<Office>>) -> impl IntoResponse {
+    let mut metrics = office.monitor.metrics();
+    for route in office.monitor.project().config.routes.iter().filter(|route| !route.observes) {
+        if let Ok(Some(census)) = office.census(&route.name) {
+            let help = "Letters that are neither replayed nor discarded, as counted after the last scrape.";
+            metrics.add(
+                "open_dead_letters",
+                help,
+                &[("route", &route.name)],
+                Kind::Gauge(census.open_letters() as f64),
+            );
+        }
+    }
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.text())
 }
 
 /// A restart would not help a gate that waits for Kafka or a registry, so those leave it alive.
-async fn alive(State(monitor): State<Monitor>) -> impl IntoResponse {
-    Json(monitor.health())
+async fn alive(State(office): State<Arc<Office>>) -> impl IntoResponse {
+    Json(office.monitor.health())
 }
 
-async fn ready(State(monitor): State<Monitor>) -> impl IntoResponse {
-    let health = monitor.health();
+async fn ready(State(office): State<Arc<Office>>) -> impl IntoResponse {
+    let health = office.monitor.health();
     (if health.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(health))
 }

@@ -106,7 +106,7 @@ impl Desk {
         while let Some(record) = sink.next()? {
             let staged_at = DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default();
             let Some(origin) =
-                record.origin().filter(|origin| origin.topic == self.route.staging && period.covers(staged_at))
+                record.origin().filter(|origin| self.route.reads(&origin.topic) && period.covers(staged_at))
             else {
                 continue;
             };

@@ -1,5 +1,7 @@
 //! Where an operator works on one route. The command line and the console both call this.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use dropgate_bus::{BusError, Project, Record, RegistryError, Route, Scan, ScanRange};
@@ -51,12 +53,21 @@ impl Desk {
 
     /// What `topic` holds now. Records that come later are not read.
     pub(crate) fn pass<'a>(&'a self, topic: &'a str) -> Result<Pass<'a>, DeskError> {
-        Ok(Pass {
-            scan: Scan::open(&self.project.config, topic, ScanRange::Stored)?,
-            topic,
-            watcher: &*self.watcher,
-            read: 0,
-        })
+        self.pass_within(topic, None)
+    }
+
+    /// The same for only these offsets, by partition.
+    pub(crate) fn pass_within<'a>(
+        &'a self,
+        topic: &'a str,
+        within: Option<&BTreeMap<i32, Range<i64>>>,
+    ) -> Result<Pass<'a>, DeskError> {
+        let config = &self.project.config;
+        let scan = match within {
+            Some(within) => Scan::open_ranges(config, topic, within)?,
+            None => Scan::open(config, topic, ScanRange::Stored)?,
+        };
+        Ok(Pass { scan, topic, watcher: &*self.watcher, read: 0 })
     }
 }
 

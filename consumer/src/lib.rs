@@ -1,4 +1,4 @@
-//! Reading the sink, always as a `read_committed` reader, and an operator's work: dead letters, backtest and audit.
+//! Reading the sink, always as a `read_committed` reader, and an operator's work: dead letters, backtest, audit and doctor.
 
 mod any_reader;
 mod ask;
@@ -7,6 +7,7 @@ mod backtest;
 mod decoder;
 mod desk;
 pub mod dlq;
+pub mod doctor;
 mod envelope;
 mod examiner;
 mod reader;
@@ -16,6 +17,7 @@ mod returns;
 mod schemas;
 mod sink;
 mod stored;
+mod time;
 mod versions;
 
 pub use any_reader::AnyReader;
@@ -30,6 +32,7 @@ pub use replies::{AnyQuestion, Replies};
 pub use returns::{Return, read_return};
 pub use sink::{Retries, SinkReader, SinkRecord};
 pub use stored::stored;
+pub use time::parse_time;
 pub use versions::{Place, Selected, Versions};
 
 /// A fault of the system. Nothing is skipped, so reading again is safe.

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use dropgate_bus::{Config, Scan, ScanRange, Scope};
+use dropgate_bus::{Config, Project, Scan, ScanRange, Scope};
 use dropgate_consumer::{Desk, Retries, SinkReader};
 use dropgate_producer::{AnyDoor, Client, Draft, Outcome, Receipt, RefusedBy, Run, Sending};
 use dropgate_schemas::{Code, Contracts, Judge, Lock, Sensitive, Violation, frame};
@@ -52,8 +53,11 @@ pub enum DemoEvent<'a> {
 }
 
 pub struct Demo {
-    pub pipeline: Pipeline,
+    /// `None` where the fleet runs against a gate of its own.
+    pub pipeline: Option<Pipeline>,
+    project: Arc<Project>,
     doors: HashMap<String, AnyDoor>,
+    schema_ids: HashMap<&'static str, u32>,
     sink: SinkReader,
     dead: Scan,
     receipts: VecDeque<Receipt>,
@@ -65,7 +69,12 @@ impl Demo {
         let config =
             Config::parse("", Path::new(""), Scope::Configured).map_err(|problems| anyhow!(problems.join("\n")))?;
         let pipeline = Pipeline::start(config, &Contracts::from_files(&Contracts::REFERENCE_FILES)?, Lock::default())?;
-        let project = &pipeline.project;
+        let fleet = Self::on(pipeline.project.clone())?;
+        Ok(Self { pipeline: Some(pipeline), ..fleet })
+    }
+
+    /// The fleet alone. It takes what reaches the sink and the dead letters from now on for its own.
+    pub fn on(project: Arc<Project>) -> Result<Self> {
         let route = project.route(None, None)?;
         let (client, contracts) = (Client::new(project.clone()), project.contracts_of(route));
         let doors = contracts
@@ -74,23 +83,27 @@ impl Demo {
             .map(|contract| Ok((contract.name.clone(), AnyDoor::open(&client, contract)?)));
         Ok(Self {
             doors: doors.collect::<Result<_>>()?,
-            sink: SinkReader::open(project.clone(), route, ScanRange::StoredAndNew, Sensitive::Mask, Retries::Keep)?,
-            dead: Scan::open(&project.config, &route.dead, ScanRange::StoredAndNew)?,
+            sink: SinkReader::open(project.clone(), route, ScanRange::New, Sensitive::Mask, Retries::Keep)?,
+            dead: Scan::open(&project.config, &route.dead, ScanRange::New)?,
 
             receipts: VecDeque::new(),
+            schema_ids: HashMap::new(),
             summary: DemoSummary::default(),
-            pipeline,
+            pipeline: None,
+            project: project.clone(),
         })
     }
 
-    /// Sends drops until `time` is up or `interrupted` says so, waits for the last of them, and tells the story.
+    /// Sends drops until `time` is up or `interrupted` says so, waits for the last of them, and on the embedded broker tells the story.
     pub fn run(
         mut self,
         time: Option<Duration>,
         mut interrupted: impl FnMut() -> bool,
         mut tell: impl FnMut(DemoEvent<'_>),
-    ) -> Result<(DemoSummary, Story)> {
-        let (began, mut fleet, mut mistakes, mut seconds) = (Instant::now(), Fleet::new(7), 0, 0);
+    ) -> Result<(DemoSummary, Option<Story>)> {
+        // Real Kafka remembers the drops of earlier runs, whose ids must not come again.
+        let seed = if self.pipeline.is_some() { 7 } else { rand::random() };
+        let (began, mut fleet, mut mistakes, mut seconds) = (Instant::now(), Fleet::new(seed), 0, 0);
         while !interrupted() && time.is_none_or(|time| (self.summary.sent as f64) < time.as_secs_f64() * DROPS_A_SECOND)
         {
             // Each kind of mistake comes thrice in the first second; after that they are rare.
@@ -118,6 +131,7 @@ impl Demo {
             self.read_back(&mut tell)?;
         }
         let Self { pipeline, doors, mut sink, dead, summary, .. } = self;
+        let Some(pipeline) = pipeline else { return Ok((summary, None)) };
         let project = &pipeline.project;
         let story = Story::tell(&Desk::new(project.clone(), project.route(None, None)?, Sensitive::Mask), || {
             pipeline.settle()?;
@@ -125,11 +139,11 @@ impl Demo {
         })?;
         drop((doors, sink, dead));
         pipeline.monitor().stop();
-        pipeline.wait().map(|()| (summary, story))
+        pipeline.wait().map(|()| (summary, Some(story)))
     }
 
     fn perform(&mut self, act: Act) -> Result<()> {
-        let (project, run) = (&self.pipeline.project, Run::fresh("demo"));
+        let (project, run) = (&self.project, Run::fresh("demo"));
         let door = |name: &str| self.doors.get(name).ok_or_else(|| anyhow!("no door is open for {name}"));
         // Raw bytes are the same through any door.
         let raw = |value: Option<&[u8]>| door("step_drop").map(|door| door.depart_raw(&run, value));
@@ -138,7 +152,12 @@ impl Demo {
             Act::Bypass(Written(name, drop), damage) => {
                 let contract = project.contracts.find(name)?;
                 let datum = Judge::default().encode(contract, &drop.into()).map_err(|found| anyhow!("{}", found[0]))?;
-                let mut framed = frame(project.registry.id_of(contract, "")?, &datum);
+                let id = match self.schema_ids.get(*name) {
+                    Some(id) => *id,
+                    None => project.registry.id_of(contract, &project.route(None, None)?.staging)?,
+                };
+                self.schema_ids.insert(name, id);
+                let mut framed = frame(id, &datum);
                 damage(&mut framed);
                 raw(Some(&framed))?
             }

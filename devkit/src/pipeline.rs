@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use dropgate_bus::{Admin, Config, EmbeddedBroker, Member, Project, Registry};
+use dropgate_bus::{Admin, Config, EmbeddedBroker, Onlooker, Project, Registry, Route};
 use dropgate_console::{Console, REGISTRY_PATH};
 use dropgate_gate::{Gate, GateOptions};
 use dropgate_schemas::{Contracts, Lock};
@@ -30,14 +30,19 @@ impl Pipeline {
         lock.extend(contracts)?;
         let broker = EmbeddedBroker::start(&config.routes)?;
         config.use_embedded(&broker.address);
+        // It has no tokens, and its broker is on loopback too.
+        if !config.http.listen.ip().is_loopback() {
+            config.http.listen.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
         // It is only a trial, so a port that is taken is no reason to fail.
-        let listener = TcpListener::bind(config.listen)
+        let listener = TcpListener::bind(config.http.listen)
             .or_else(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
             .context("cannot listen for HTTP")?;
         let (http, project) =
             (listener.local_addr()?, Arc::new(Project::new(config, contracts, Registry::BuiltIn(lock))?));
-        let gate = Gate::start(project.clone(), GateOptions { id: "embedded".into(), start_from: Vec::new() });
-        let console = Console::serve(listener, &project, gate.monitor.clone())?;
+        let gate =
+            Gate::start(project.clone(), GateOptions { id: "embedded".into(), start_from: Vec::new(), reloads: false });
+        let console = Console::serve(listener, gate.monitor.clone())?;
         let deadline = Instant::now() + START_PATIENCE;
         while let health = gate.monitor.health()
             && !health.ready
@@ -47,7 +52,7 @@ impl Pipeline {
                 gate.wait()?;
                 bail!(
                     "the gate did not start: {}",
-                    health.routes.into_iter().find_map(|route| route.problem).unwrap_or_default()
+                    health.routes.into_iter().find_map(|route| route.staging.problem).unwrap_or_default()
                 );
             }
             std::thread::sleep(Duration::from_millis(10));
@@ -73,17 +78,13 @@ impl Pipeline {
     /// Waits until the gate has judged all that is staged.
     pub fn settle(&self) -> Result<()> {
         let (config, deadline) = (&self.project.config, Instant::now() + START_PATIENCE);
-        for route in &config.routes {
-            // On the embedded broker a member joins no group, so this one only looks.
-            let (member, partitions) = (Member::join(config, route, "onlooker")?, Vec::from_iter(0..route.partitions));
-            let ends =
-                partitions.iter().map(|partition| Ok(member.watermarks(*partition)?.1)).collect::<Result<Vec<_>>>()?;
-            while member.committed(&partitions)?.iter().zip(&ends).any(|(committed, end)| committed.unwrap_or(0) < *end)
-            {
+        for route in config.routes.iter().flat_map(Route::lanes) {
+            let onlooker = Onlooker::open(config, &route)?;
+            let first = onlooker.backlog()?.0;
+            while onlooker.backlog()?.0.values().zip(first.values()).any(|(now, then)| now.start < then.end) {
                 ensure!(Instant::now() < deadline, "the gate does not get through {}", route.staging);
                 std::thread::sleep(Duration::from_millis(5));
             }
-            member.close(Duration::ZERO);
         }
         Ok(())
     }

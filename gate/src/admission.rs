@@ -8,6 +8,7 @@ use dropgate_bus::{Lookup, Record, Registry, now_millis};
 use dropgate_schemas::{Code, SchemaId, Violation};
 use foldhash::HashMap;
 
+use crate::edition::Edition;
 use crate::supervisor::{RouteState, big_stack};
 
 /// A registry node answers from its own copy of the store, which may lack an id that another has just given out.
@@ -32,22 +33,44 @@ pub(crate) enum Admission {
 type Ends = BTreeMap<i32, i64>;
 
 enum Entry {
-    Settled(Admission),
-    Unknown { ends: Ends, answered: Instant },
-    Asking { ends: Ends, failure: Option<String> },
+    /// The answer is kept, so that new contracts need no registry.
+    Settled(Admission, Lookup),
+    Unknown {
+        ends: Ends,
+        answered: Instant,
+    },
+    Asking {
+        ends: Ends,
+        failure: Option<String>,
+    },
 }
 
 type Answer = (SchemaId, Result<Lookup, String>);
 
 pub(crate) struct Admissions {
     state: Arc<RouteState>,
+    pub edition: Arc<Edition>,
     entries: HashMap<SchemaId, Entry>,
     answers: (mpsc::Sender<Answer>, mpsc::Receiver<Answer>),
 }
 
 impl Admissions {
     pub fn new(state: Arc<RouteState>) -> Self {
-        Self { state, entries: HashMap::default(), answers: mpsc::channel() }
+        let edition = Edition::new(state.shared.project(), &state.route);
+        Self { state, edition, entries: HashMap::default(), answers: mpsc::channel() }
+    }
+
+    /// Takes up contracts that have been reloaded. Call this between transactions.
+    pub fn follow_reload(&mut self) {
+        if self.state.shared.is_current(&self.edition.project) {
+            return;
+        }
+        self.edition = Edition::new(self.state.shared.project(), &self.state.route);
+        for (id, entry) in Vec::from_iter(self.entries.extract_if(|_, entry| !matches!(entry, Entry::Asking { .. }))) {
+            if let Entry::Settled(_, answer) = entry {
+                self.take_in((id, Ok(answer)));
+            }
+        }
     }
 
     /// `None` while the registry is being asked: hold the record's partition.
@@ -59,7 +82,7 @@ impl Admissions {
     #[inline]
     fn cached(&self, id: SchemaId, record: &Record) -> Option<Admission> {
         match self.entries.get(&id)? {
-            Entry::Settled(admission) => Some(admission.clone()),
+            Entry::Settled(admission, _) => Some(admission.clone()),
             Entry::Unknown { ends, .. } if record.offset() < *ends.get(&record.partition())? => Some(unknown(id)),
             _ => None,
         }
@@ -69,10 +92,10 @@ impl Admissions {
     fn ask(&mut self, id: SchemaId, record: &Record, mut ends: Ends) -> Option<Admission> {
         if self.entries.len() >= MAX_ENTRIES {
             self.entries
-                .retain(|_, entry| matches!(entry, Entry::Asking { .. } | Entry::Settled(Admission::Admitted(_))));
+                .retain(|_, entry| matches!(entry, Entry::Asking { .. } | Entry::Settled(Admission::Admitted(_), _)));
         }
-        let state = self.state.clone();
-        if let registry @ Registry::BuiltIn(_) = &state.shared.project.registry {
+        let (state, project) = (self.state.clone(), self.edition.project.clone());
+        if let registry @ Registry::BuiltIn(_) = &project.registry {
             self.take_in((id, registry.look_up(id, &state.route.staging).map_err(|error| error.0)));
             return self.cached(id, record).or(Some(unknown(id)));
         }
@@ -112,17 +135,21 @@ impl Admissions {
     }
 
     fn take_in(&mut self, (id, answer): Answer) {
-        let (listed, contracts) = (&self.state.listed, &self.state.contracts);
+        let (listed, contracts) = (&self.edition.listed, &self.edition.contracts);
         let index = |contract| contracts.iter().position(|listed| Arc::ptr_eq(listed, contract));
         let entry = match (answer, self.entries.remove(&id)) {
-            (Ok(Lookup::Avro(schema)), _) => Entry::Settled(match listed.admit(&schema).map(index) {
-                Ok(Some(index)) => Admission::Admitted(index),
-                Ok(None) => return,
-                Err(violation) => Admission::Refused(listed.matching(&schema).and_then(index), violation.into()),
-            }),
-            (Ok(Lookup::Unusable(why)), _) => {
-                Entry::Settled(Admission::Refused(None, Violation::new(Code::SchemaNotAdmitted, "", why).into()))
-            }
+            (Ok(Lookup::Avro(schema)), _) => Entry::Settled(
+                match listed.admit(&schema).map(index) {
+                    Ok(Some(index)) => Admission::Admitted(index),
+                    Ok(None) => return,
+                    Err(violation) => Admission::Refused(listed.matching(&schema).and_then(index), violation.into()),
+                },
+                Lookup::Avro(schema),
+            ),
+            (Ok(Lookup::Unusable(why)), _) => Entry::Settled(
+                Admission::Refused(None, Violation::new(Code::SchemaNotAdmitted, "", &why).into()),
+                Lookup::Unusable(why),
+            ),
             (Ok(Lookup::Unknown), Some(Entry::Asking { ends, .. })) => {
                 Entry::Unknown { ends, answered: Instant::now() }
             }
@@ -140,7 +167,7 @@ fn unknown(id: SchemaId) -> Admission {
 /// Asks until the registry gives an answer, passing on each failure meanwhile.
 fn look_up(state: &RouteState, id: SchemaId, mut pause: Duration, mut grace: Duration, answers: &mpsc::Sender<Answer>) {
     while !state.shared.stop.wait(pause) {
-        let answer = state.shared.project.registry.look_up(id, &state.route.staging).map_err(|error| error.0);
+        let answer = state.shared.project().registry.look_up(id, &state.route.staging).map_err(|error| error.0);
         if matches!(answer, Ok(Lookup::Unknown)) && !grace.is_zero() {
             pause = grace.min(GRACE / 2);
             grace -= pause;

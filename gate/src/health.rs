@@ -7,18 +7,48 @@ pub struct Health {
     pub ready: bool,
     pub stopping: bool,
     pub gate: String,
+    pub contracts: ContractsHealth,
+    /// It holds no partition by itself: known schemas keep flowing.
+    pub registry_problem: Option<String>,
     pub routes: Vec<RouteHealth>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ContractsHealth {
+    pub hash: String,
+    /// Why those on disk are not the ones in use.
+    pub problem: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RouteHealth {
     pub route: String,
+    pub observes: bool,
     /// Whether records flow on all of this gate's partitions.
     pub ready: bool,
-    /// What stops the whole route.
+    #[serde(flatten)]
+    pub staging: LaneHealth,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replays: Option<LaneHealth>,
+}
+
+/// One topic that the gate reads.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct LaneHealth {
+    pub topic: String,
+    /// What stops all of it.
     pub problem: Option<String>,
-    /// The staging partitions that this gate reads, each with the offsets that it has yet to commit.
+    /// The partitions that this gate reads, each with the offsets that it has yet to commit.
     pub lag: BTreeMap<i32, i64>,
     /// Those of them that a fault of the system holds, each with the cause.
     pub held: BTreeMap<i32, String>,
+    /// The age of the oldest record that waits for any gate.
+    pub lag_seconds: f64,
+    pub retention_seconds: Option<u64>,
+}
+
+impl RouteHealth {
+    pub fn lanes(&self) -> impl Iterator<Item = &LaneHealth> {
+        std::iter::once(&self.staging).chain(&self.replays)
+    }
 }

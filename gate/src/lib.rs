@@ -5,14 +5,18 @@
 
 mod admission;
 mod caution;
+mod edition;
 mod health;
+mod lookout;
 mod metrics;
+mod reload;
 mod service;
 mod session;
 mod start;
 mod supervisor;
 mod topics;
 
-pub use health::{Health, RouteHealth};
+pub use health::{ContractsHealth, Health, LaneHealth, RouteHealth};
+pub use metrics::{Counts, Exposition, Hit, Kind, Latency, Outcomes, Place};
 pub use service::{Gate, GateError, GateOptions, Monitor};
 pub use start::StartFrom;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use dropgate_bus::{BusError, Member, Origin, Scan, ScanRange};
+use dropgate_bus::{BusError, Member, Origin, Scan, ScanRange, judged_until};
 
 use crate::GateError;
 use crate::service::Fault;
@@ -12,7 +12,7 @@ use crate::supervisor::{Pulse, RouteState, lock};
 /// An operator's answer, for the partitions where the gate cannot know. It never moves any other.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StartFrom {
-    /// After the last record that the sink or the dead letters hold, or at the first that still exists.
+    /// After the last record that the sink or the dead letters hold, or else that was observed, or at the first that exists.
     Resume,
     Earliest,
     Latest,
@@ -66,14 +66,26 @@ pub(crate) fn find_starts(
             (_, watermarks) => open.push(watermarks.map(|(low, high)| Known { partition, committed, low, high })?),
         }
     }
+    if state.route.observes {
+        // It forwards nothing, so no start can lose or double a record.
+        let start = |known: &Known| {
+            let told = answer(state, known, None).filter(|offset| (known.low..=known.high).contains(offset));
+            Start { partition: known.partition, offset: told.unwrap_or(known.low), is_committed: false }
+        };
+        return Ok(starts.into_iter().chain(open.iter().map(start)).collect());
+    }
     let ever_used: Vec<i32> = open.iter().filter(|known| known.high > 0).map(|known| known.partition).collect();
     let forwarded = last_forwarded(state, pulse, &ever_used)?;
+    let may_have_observed = !ever_used.is_empty() && !state.route.is_replay_lane() && !state.shared.config.embedded;
+    let observed =
+        if may_have_observed { judged_until(&state.shared.config, &state.route.observer())? } else { Vec::new() };
     let mut unanswered = Vec::new();
     for known in open {
         let forwarded = forwarded.get(&known.partition).copied();
-        let offset = match doubt(state, &known, forwarded) {
+        let observed = observed.get(known.partition as usize).copied().flatten().filter(|_| known.high > 0);
+        let offset = match doubt(state, &known, forwarded, observed) {
             None => known.low,
-            Some(doubt) => match answer(state, &known, forwarded) {
+            Some(doubt) => match answer(state, &known, forwarded.map(|last| last + 1).or(observed)) {
                 Some(offset) if (known.low..=known.high).contains(&offset) => {
                     tracing::warn!(route = state.route.name, offset, "{doubt}; going on");
                     offset
@@ -101,6 +113,7 @@ fn doubt(
     state: &RouteState,
     Known { partition, committed, low, high }: &Known,
     forwarded: Option<i64>,
+    observed: Option<i64>,
 ) -> Option<String> {
     let (staging, group) = (&state.route.staging, &state.route.group);
     let doubt = match (committed, forwarded) {
@@ -109,14 +122,14 @@ fn doubt(
         (None, Some(last)) => {
             format!("the group {group} has no offset, but records up to offset {last} were already forwarded")
         }
-        (None, None) => return None,
+        (None, None) => format!("the route has only been observed so far, up to offset {}", observed?),
     };
     Some(format!("{staging}/{partition}: {doubt}"))
 }
 
-fn answer(state: &RouteState, known: &Known, forwarded: Option<i64>) -> Option<i64> {
+fn answer(state: &RouteState, known: &Known, resume_at: Option<i64>) -> Option<i64> {
     // The embedded broker deletes what does not fit, and its user has been told so.
-    if state.shared.project.config.embedded {
+    if state.shared.config.embedded {
         return Some(known.low);
     }
     lock(&state.may_be_told_where).get(&known.partition)?;
@@ -124,7 +137,7 @@ fn answer(state: &RouteState, known: &Known, forwarded: Option<i64>) -> Option<i
         StartFrom::At(at) => {
             (at.topic == state.route.staging && at.partition == known.partition).then_some((true, at.offset))
         }
-        StartFrom::Resume => Some((false, forwarded.map_or(0, |last| last + 1).max(known.low))),
+        StartFrom::Resume => Some((false, resume_at.unwrap_or(0).max(known.low))),
         StartFrom::Earliest => Some((false, known.low)),
         StartFrom::Latest => Some((false, known.high)),
     });
@@ -133,7 +146,7 @@ fn answer(state: &RouteState, known: &Known, forwarded: Option<i64>) -> Option<i
 
 /// By staging partition: the highest offset among the committed origins in the sink and the dead letters.
 fn last_forwarded(state: &RouteState, pulse: &Pulse, partitions: &[i32]) -> Result<BTreeMap<i32, i64>, BusError> {
-    let (config, route, mut last) = (&state.shared.project.config, &state.route, BTreeMap::new());
+    let (config, route, mut last) = (&state.shared.config, &state.route, BTreeMap::new());
     if partitions.is_empty() {
         return Ok(last);
     }

@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Admin, BusError, Route};
-use dropgate_schemas::{Contract, Contracts};
+use dropgate_bus::{Admin, BusError, Route, now_millis};
 
+use crate::lookout::Waiting;
 use crate::service::Shared;
 use crate::topics::Topology;
-use crate::{GateError, RouteHealth, session};
+use crate::{GateError, LaneHealth, session};
 
 /// Longer than any call that honours its timeout. librdkafka has been seen to overrun one by minutes.
 const STALL: Duration = Duration::from_secs(15);
@@ -27,21 +27,23 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// One lane of a route.
 pub(crate) struct RouteState {
     pub shared: Arc<Shared>,
     pub route: Route,
-    pub listed: Contracts,
-    /// The same, by index.
-    pub contracts: Vec<Arc<Contract>>,
+
     pub topology: Mutex<Option<Arc<Topology>>>,
     /// The partitions for which `--start-from` still counts: those that were there at the start, until each has begun.
     pub may_be_told_where: Mutex<BTreeSet<i32>>,
+    pub waiting: Mutex<Waiting>,
     topics_problem: Mutex<Option<String>>,
-    pulse: Mutex<Arc<Pulse>>,
+    /// One for each thread. To Kafka each is a gate of its own.
+    pulses: Vec<Mutex<Arc<Pulse>>>,
 }
 
 /// How a session thread tells that it is alive, and how it fares. One that was abandoned keeps its own, unread.
 pub(crate) struct Pulse {
+    pub member_id: String,
     last_beat: Mutex<Instant>,
     abandoned: AtomicBool,
     pub report: Mutex<Report>,
@@ -55,9 +57,9 @@ pub(crate) struct Report {
 }
 
 impl Pulse {
-    fn new(problem: &str) -> Arc<Self> {
+    fn new(member_id: String, problem: &str) -> Arc<Self> {
         let report = Mutex::new(Report { problem: Some(problem.into()), ..Report::default() });
-        Arc::new(Self { last_beat: Mutex::new(Instant::now()), abandoned: AtomicBool::new(false), report })
+        Arc::new(Self { member_id, last_beat: Mutex::new(Instant::now()), abandoned: AtomicBool::new(false), report })
     }
 
     /// Fails once another thread has taken over, whose clients this one must not fence.
@@ -68,32 +70,46 @@ impl Pulse {
 }
 
 impl RouteState {
-    pub fn new(shared: Arc<Shared>, route: &Route) -> Self {
-        let listed = shared.project.contracts_of(route);
+    pub fn new(shared: Arc<Shared>, route: Route) -> Self {
+        // Each session keeps two more threads busy, which fetch and send.
+        let by_cores = || thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
+        let is_light = route.is_built_in() || route.is_replay_lane() || shared.config.embedded;
+        let threads = if is_light { 1 } else { shared.config.threads.unwrap_or_else(by_cores) };
+        let member_id = |number| {
+            if number == 0 { shared.options.id.clone() } else { format!("{}.thread-{number}", shared.options.id) }
+        };
         Self {
+            pulses: (0..threads).map(|number| Mutex::new(Pulse::new(member_id(number), session::STARTING))).collect(),
             shared,
-            route: route.clone(),
-            contracts: listed.iter().cloned().collect(),
-            listed,
+            route,
             topology: Mutex::default(),
             may_be_told_where: Mutex::default(),
+            waiting: Mutex::default(),
             topics_problem: Mutex::default(),
-            pulse: Mutex::new(Pulse::new(session::STARTING)),
         }
     }
 
-    pub fn health(&self) -> RouteHealth {
-        let pulse = lock(&self.pulse).clone();
-        let report = lock(&pulse.report);
-        let problem = lock(&self.topics_problem).clone().or(report.problem.clone());
-        let ready = problem.is_none() && report.held.is_empty();
-        RouteHealth {
-            route: self.route.name.clone(),
-            ready,
-            problem,
-            lag: report.lag.clone(),
-            held: report.held.clone(),
+    pub fn health(&self) -> LaneHealth {
+        let mut health = LaneHealth { topic: self.route.staging.clone(), ..LaneHealth::default() };
+        health.problem = lock(&self.topics_problem).clone();
+        for pulse in self.pulses.iter().map(|pulse| lock(pulse).clone()) {
+            let report = lock(&pulse.report);
+            health.problem = health.problem.or(report.problem.clone());
+            health.lag.extend(&report.lag);
+            health.held.extend(report.held.clone());
         }
+        health.retention_seconds =
+            lock(&self.topology).as_ref().and_then(|seen| Some(seen.staging_retention?.as_secs()));
+        let waiting = lock(&self.waiting);
+        // A session knows a partition's end only from its fetches.
+        for (partition, lag) in &mut health.lag {
+            if health.problem.is_some() || health.held.contains_key(partition) {
+                *lag = waiting.offsets.get(partition).map_or(0, |(_, count)| *count).max(*lag);
+            }
+        }
+        health.lag_seconds =
+            waiting.oldest.map_or(0.0, |time| now_millis().saturating_sub(time).max(0) as f64 / 1000.0);
+        health
     }
 
     pub fn report_topics(&self, outcome: Result<(), BusError>) {
@@ -114,7 +130,7 @@ pub(crate) fn supervise(state: &Arc<RouteState>, admin: &Admin) {
     }
     let partitions = lock(&state.topology).as_ref().map_or(0, |topology| topology.staging_partitions);
     *lock(&state.may_be_told_where) = (0..partitions as i32).collect();
-    let mut sessions = spawn_sessions(state, session::STARTING);
+    let mut threads = Vec::from_iter(state.pulses.iter().map(|slot| spawn_sessions(state, slot, session::STARTING)));
     loop {
         let all_well = lock(&state.topology).as_ref().is_some_and(|topology| {
             (0..topology.staging_partitions as i32)
@@ -123,36 +139,38 @@ pub(crate) fn supervise(state: &Arc<RouteState>, admin: &Admin) {
         if stop.wait(if all_well { SURVEY_EVERY } else { SURVEY_EVERY / 8 }) {
             break;
         }
-        let pulse = lock(&state.pulse).clone();
-        if sessions.as_ref().is_none_or(JoinHandle::is_finished) {
-            stop.request(Err(GateError::Internal(format!(
-                "the thread of the route `{}` has failed",
-                state.route.name
-            ))));
-        } else if lock(&pulse.last_beat).elapsed() > STALL {
-            const STALLED: &str = "a call to Kafka hangs; starting again with new clients";
-            tracing::warn!(route = state.route.name, "{STALLED}");
-            pulse.abandoned.store(true, Ordering::SeqCst);
-            sessions = spawn_sessions(state, STALLED);
+        for (slot, sessions) in state.pulses.iter().zip(&mut threads) {
+            let pulse = lock(slot).clone();
+            if sessions.as_ref().is_none_or(JoinHandle::is_finished) {
+                stop.request(Err(GateError::Internal(format!(
+                    "the thread of the route `{}` has failed",
+                    state.route.name
+                ))));
+            } else if lock(&pulse.last_beat).elapsed() > STALL {
+                const STALLED: &str = "a call to Kafka hangs; starting again with new clients";
+                tracing::warn!(route = state.route.name, "{STALLED}");
+                pulse.abandoned.store(true, Ordering::SeqCst);
+                *sessions = spawn_sessions(state, slot, STALLED);
+            }
         }
         survey(state, admin);
     }
     let deadline = Instant::now() + STOP_PATIENCE;
-    while sessions.as_ref().is_some_and(|thread| !thread.is_finished()) && Instant::now() < deadline {
+    while threads.iter().flatten().any(|thread| !thread.is_finished()) && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(5));
     }
 }
 
 fn survey(state: &RouteState, admin: &Admin) -> Option<()> {
-    let surveyed = Topology::survey(admin, &state.shared.project.config, &state.route);
+    let surveyed = Topology::survey(admin, &state.shared.config, &state.route);
     let surveyed = surveyed.map(|topology| *lock(&state.topology) = Some(Arc::new(topology)));
     state.report_topics(surveyed.clone());
     surveyed.ok()
 }
 
-fn spawn_sessions(state: &Arc<RouteState>, problem: &str) -> Option<JoinHandle<()>> {
-    let (state, pulse) = (state.clone(), Pulse::new(problem));
-    *lock(&state.pulse) = pulse.clone();
+fn spawn_sessions(state: &Arc<RouteState>, slot: &Mutex<Arc<Pulse>>, problem: &str) -> Option<JoinHandle<()>> {
+    let (state, pulse) = (state.clone(), Pulse::new(lock(slot).member_id.clone(), problem));
+    *lock(slot) = pulse.clone();
     let thread = big_stack().name(format!("route {}", state.route.name));
     thread.spawn(move || session::run_until_stopped(&state, &pulse)).ok()
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Admin, BusError, Config, NewTopic, Refusal, Route, TopicLayout, TopicSettings};
+use dropgate_bus::{Admin, BusError, Config, NewTopic, Route, TopicLayout, TopicSettings, hazards};
 
 use crate::GateError;
 use crate::service::Fault;
@@ -12,7 +12,7 @@ const VERDICT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 /// Creates the missing topics of every route, and refuses those that could lose a record.
 pub(crate) fn prepare(admin: &Admin, config: &Config) -> Result<(), Fault> {
     let mut problems = Vec::new();
-    for route in &config.routes {
+    for route in config.routes.iter().filter(|route| !route.observes) {
         let layouts =
             route.topics().into_iter().map(|(_, topic)| admin.layout(topic)).collect::<Result<Vec<_>, _>>()?;
         // Staging comes first in the list, and the sink second.
@@ -45,37 +45,6 @@ fn await_visible(admin: &Admin, topics: &[NewTopic]) {
     }
 }
 
-fn hazards(role: &str, topic: &str, layout: &TopicLayout, settings: &TopicSettings) -> Vec<String> {
-    let verdict_bytes = 2 * Refusal::MAX_BYTES;
-    let checks = [
-        (
-            role == "staging" && settings.compacted,
-            "is compacted, so a record could vanish before it is judged; set cleanup.policy=delete".into(),
-        ),
-        (
-            role == "dead" && settings.compacted,
-            "is compacted, so one dead letter would erase another; set cleanup.policy=delete".into(),
-        ),
-        (
-            role == "ledger" && settings.compacted,
-            "is compacted, and its entries have no keys; set cleanup.policy=delete".into(),
-        ),
-        (
-            role == "verdicts" && settings.max_bytes < verdict_bytes,
-            format!("has no room for a verdict; set max.message.bytes to {verdict_bytes} or more"),
-        ),
-        (
-            layout.replicas > 1 && settings.unclean_election,
-            "may lose committed records; set unclean.leader.election.enable=false".into(),
-        ),
-    ];
-    checks
-        .into_iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, hazard): (_, String)| format!("the {role} topic {topic} {hazard}"))
-        .collect()
-}
-
 fn new_topic(config: &Config, route: &Route, role: &str, name: &str, partitions: i32, replicas: i32) -> NewTopic {
     let retention = match role {
         "verdicts" => Some(VERDICT_RETENTION),
@@ -90,9 +59,12 @@ fn new_topic(config: &Config, route: &Route, role: &str, name: &str, partitions:
         ("retention.bytes", "-1".into()),
         ("min.insync.replicas", if replicas >= 3 { "2" } else { "1" }.into()),
         ("unclean.leader.election.enable", "false".into()),
-        ("message.timestamp.type", if role == "staging" { "LogAppendTime" } else { "CreateTime" }.into()),
+        (
+            "message.timestamp.type",
+            if matches!(role, "staging" | "replays") { "LogAppendTime" } else { "CreateTime" }.into(),
+        ),
     ];
-    if matches!(role, "sink" | "dead") {
+    if matches!(role, "sink" | "dead" | "replays") {
         // Staging's limit is on compressed bytes, perhaps by a better codec than ours. A broker takes requests of 100 MiB.
         settings.push(("max.message.bytes", (4 * config.limits.max_bytes).clamp(64 << 20, 96 << 20).to_string()));
     }
@@ -119,6 +91,13 @@ pub(crate) struct Destination {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Topology {
     pub staging_partitions: usize,
+    pub staging_retention: Option<Duration>,
+    /// `None` for a route that only observes.
+    pub outlets: Option<Outlets>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Outlets {
     pub sink: Destination,
     pub dead: Destination,
     pub verdicts: Destination,
@@ -138,7 +117,18 @@ impl Topology {
         };
         let destination =
             |topic: &str| Ok::<_, BusError>(Destination { layout: layout(topic)?, settings: admin.settings(topic)? });
-        let (staging_partitions, sink) = (layout(&route.staging)?.partitions(), destination(&route.sink)?);
+        let staging_partitions = layout(&route.staging)?.partitions();
+        let staging_retention = admin.settings(&route.staging)?.retention;
+        if route.observes {
+            return Ok(Self { staging_partitions, staging_retention, outlets: None });
+        }
+        // A replay keeps its partition. If this fails, the replay that needs the partition says so.
+        if let Some(replays) = &route.replays
+            && layout(replays).is_ok_and(|layout| layout.partitions() < staging_partitions)
+        {
+            admin.grow(replays, staging_partitions).unwrap_or_default();
+        }
+        let sink = destination(&route.sink)?;
         let sink_too_narrow = (sink.layout.partitions() < staging_partitions).then(|| match admin.grow(&route.sink, staging_partitions) {
             Ok(()) => format!("{} is getting more partitions", route.sink),
             Err(error) => {
@@ -146,21 +136,23 @@ impl Topology {
                 format!("{error}; run: kafka-topics.sh --bootstrap-server {brokers} --alter --topic {sink} --partitions {staging_partitions}")
             }
         });
-        Ok(Self {
-            staging_partitions,
-            sink,
-            dead: destination(&route.dead)?,
-            verdicts: destination(&route.verdicts)?,
-            sink_too_narrow,
-        })
-    }
-
-    pub fn dead_partition(&self, partition: i32) -> i32 {
-        partition % self.dead.layout.partitions() as i32
+        let outlets =
+            Outlets { sink, dead: destination(&route.dead)?, verdicts: destination(&route.verdicts)?, sink_too_narrow };
+        Ok(Self { staging_partitions, staging_retention, outlets: Some(outlets) })
     }
 
     /// Why the records of a staging partition have nowhere to go just now.
     pub fn obstacle(&self, route: &Route, partition: i32) -> Option<String> {
+        self.outlets.as_ref()?.obstacle(route, partition)
+    }
+}
+
+impl Outlets {
+    pub fn dead_partition(&self, partition: i32) -> i32 {
+        partition % self.dead.layout.partitions() as i32
+    }
+
+    fn obstacle(&self, route: &Route, partition: i32) -> Option<String> {
         let dead = self.dead_partition(partition);
         match self.sink.layout.led.get(partition as usize) {
             None => {

@@ -45,6 +45,11 @@ impl Client {
         Self { project, route: None, connections: Arc::default() }
     }
 
+    /// With other contracts for the same config, and the same Kafka clients.
+    pub fn with_project(&self, project: Arc<Project>) -> Self {
+        Self { project, ..self.clone() }
+    }
+
     /// Needed only for a contract that several routes list.
     pub fn on_route(&self, name: Option<&str>) -> Self {
         Self { route: name.map(Into::into), ..self.clone() }

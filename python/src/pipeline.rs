@@ -48,7 +48,7 @@ impl Pipeline {
         let pipeline = py.detach(|| {
             let mut config =
                 Config::load(&Overrides { file, brokers: None, contracts }, Scope::Offline).map_err(error)?;
-            config.listen = (Ipv4Addr::LOCALHOST, 0).into();
+            config.http.listen = (Ipv4Addr::LOCALHOST, 0).into();
             let (contracts, lock) =
                 (Contracts::load(&config.contracts).map_err(error)?, Lock::read(&config.contracts).map_err(error)?);
             dropgate_devkit::Pipeline::start(config, &contracts, lock).map_err(error)

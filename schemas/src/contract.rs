@@ -3,12 +3,15 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
 
 use crate::avro::plan::{Field, ROOT, Record};
 use crate::avro::shape::first_difference;
 use crate::avro::tape::Decoded;
-use crate::rules::Rules;
+use crate::rules::{Rules, Stated};
 use crate::stamp::Stamp;
 use crate::suggest::listed;
 use crate::{Code, Schema, Sensitive, Violation, did_you_mean};
@@ -23,6 +26,8 @@ pub struct Contract {
     /// The contract that answers this one.
     pub reply: Option<String>,
     pub schema: Schema,
+    /// Its own, and those that it imports.
+    pub files: Vec<PathBuf>,
     pub(crate) stamp: Option<Stamp>,
     pub(crate) rules: Rules,
 }
@@ -69,6 +74,12 @@ impl Contract {
         drop.spelling(drop.field(0, self.schema.plan.record(ROOT)?.position("request_id")?))
     }
 
+    /// Its rules, each with the name of the record that carries it.
+    pub fn stated_rules(&self) -> impl Iterator<Item = (&str, &Stated)> {
+        let records = self.schema.plan.records();
+        records.flat_map(|(node, record)| self.rules.stated(node).map(|rule| (record.name.as_str(), rule)))
+    }
+
     /// The same contract with all rules on the interpreter, which is the reference for the lowered forms.
     pub fn interpreted(mut self) -> Self {
         self.rules.forget_lowered();
@@ -106,6 +117,15 @@ impl FromIterator<Arc<Contract>> for Contracts {
 impl Contracts {
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Contract>> {
         self.0.iter()
+    }
+
+    /// Equal on two hosts exactly when their contracts are, rules included.
+    pub fn hash(&self) -> String {
+        let mut hash = Sha256::new();
+        for contract in self.iter() {
+            hash.update(format!("{contract} {} {}\n", contract.retired, contract.schema.self_contained()));
+        }
+        hex::encode(&hash.finalize()[..6])
     }
 
     /// `NAME.vN`, or for a bare name its newest live version.

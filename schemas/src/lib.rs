@@ -25,8 +25,9 @@ pub use frame::{SCHEMA_ID_HEADER, SchemaId, frame, unframe};
 pub use json::{Json, JsonError, JsonRecords, Sensitive};
 pub use judge::Judge;
 pub use limits::Limits;
-pub use load::{Incompatibility, LoadError, LoadErrors, compat, lint};
+pub use load::{Adopted, Adopter, Incompatibility, LoadError, LoadErrors, compat, is_contract_file, lint};
 pub use lock::{LOCK_FILE, Lock, LockError, Locked};
+pub use rules::{Mode, Stated};
 pub use suggest::did_you_mean;
 pub use violation::{Code, MAX_VIOLATIONS, Refused, Verdict, Violation};
 

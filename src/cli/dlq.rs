@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use chrono::{DateTime, Utc};
 use clap::{Args, Subcommand, ValueEnum};
 use dropgate_bus::Origin;
 use dropgate_consumer::dlq::{Filter, State};
+use dropgate_consumer::parse_time;
 use dropgate_schemas::Code;
 
 use super::RouteArgs;
@@ -84,10 +85,10 @@ pub struct FilterArgs {
 #[derive(Args)]
 pub struct Period {
     /// Staged at or after this: 2026-01-31T14:30:00Z, 2026-01-31 (in UTC), or 2h for two hours ago
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<DateTime<Utc>>,
     /// Staged before this
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<DateTime<Utc>>,
 }
 
@@ -97,21 +98,6 @@ enum StateArg {
     Replayed,
     Discarded,
     All,
-}
-
-pub(super) fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
-    let day = || {
-        Some(
-            NaiveDate::parse_from_str(text, "%Y-%m-%d")
-                .ok()
-                .filter(|_| text.len() == 10)?
-                .and_time(NaiveTime::MIN)
-                .and_utc(),
-        )
-    };
-    let ago = || Utc::now().checked_sub_signed(chrono::Duration::from_std(humantime::parse_duration(text).ok()?).ok()?);
-    (text.parse().ok().or_else(day).or_else(ago))
-        .ok_or("write 2026-01-31T14:30:00Z with its offset, 2026-01-31, or a time ago such as 2h")
 }
 
 impl Period {
@@ -207,7 +193,7 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 #[derive(Args)]
 pub struct PurgeArgs {
     /// Only letters staged before this: 2026-01-31T14:30:00Z, 2026-01-31 (in UTC), or 30d for thirty days ago
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub before: DateTime<Utc>,
     /// Delete nothing, and say what would go
     #[arg(long)]

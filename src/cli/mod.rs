@@ -1,6 +1,7 @@
 //! The command line. These comments are the help text.
 
 mod dlq;
+mod examples;
 mod run;
 
 use std::net::SocketAddr;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use dropgate_bus::{Config, Overrides, Project, Scope};
 use dropgate_gate::StartFrom;
 use dropgate_schemas::Sensitive;
@@ -31,6 +32,17 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten, next_help_heading = "Options of every command")]
     pub common: Common,
+}
+
+impl Cli {
+    pub fn definition() -> clap::Command {
+        examples::add_to(Self::command(), "dropgate")
+    }
+
+    /// Exits for help, and for a wrong command line.
+    pub fn read() -> Self {
+        Self::from_arg_matches(&Self::definition().get_matches()).unwrap_or_else(|error| error.exit())
+    }
 }
 
 #[derive(Args, Clone)]
@@ -76,6 +88,9 @@ pub enum Command {
         /// End with a summary after this long [default: run until Ctrl-C]
         #[arg(long, value_name = "N")]
         seconds: Option<u32>,
+        /// Run only the fleet, against the configured Kafka and a gate that has the reference contracts
+        #[arg(long)]
+        kafka: bool,
     },
     /// Start a project: a config, a contract and two example drops
     Init {
@@ -86,6 +101,12 @@ pub enum Command {
     Dev,
     /// Run the gate on real Kafka; it creates missing topics
     Gate(GateArgs),
+    /// Exit with 0 if records flow through the gate on this machine, for a container's health check
+    Ready {
+        /// The gate's HTTP address, in place of the config's
+        #[arg(long, value_name = "IP:PORT")]
+        listen: Option<SocketAddr>,
+    },
     /// Judge files offline
     Check(Input),
     /// Publish through the door, and wait for the verdicts
@@ -110,6 +131,34 @@ pub enum Command {
     Run(Box<RunArgs>),
     /// List runs with their endings, or as running or lost
     Runs(RunsArgs),
+    /// Check a deployment, above all that only the gate may write to the sink
+    Doctor(DoctorArgs),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// The gate's principal [default: whoever alone may write to the sink; in printed commands, User:dropgate]
+    #[arg(long, value_name = "PRINCIPAL", value_parser = principal)]
+    pub gate: Option<String>,
+    /// An agent that publishes. This and the next two can be repeated
+    #[arg(long, value_name = "PRINCIPAL", value_parser = principal, default_value = "User:dropgate-producer")]
+    pub producer: Vec<String>,
+    /// An agent that reads the sink
+    #[arg(long, value_name = "PRINCIPAL", value_parser = principal, default_value = "User:dropgate-reader")]
+    pub reader: Vec<String>,
+    /// Whoever works on dead letters, backtests and audits
+    #[arg(long, value_name = "PRINCIPAL", value_parser = principal, default_value = "User:dropgate-operator")]
+    pub operator: Vec<String>,
+    /// Check nothing, and print the ACL commands as a script
+    #[arg(long)]
+    pub acls: bool,
+}
+
+fn principal(text: &str) -> Result<String, &'static str> {
+    let has_type = text.split_once(':').is_some_and(|(kind, name)| !kind.is_empty() && !name.is_empty());
+    has_type.then(|| text.into()).ok_or("write it as Kafka does, such as User:gate")
 }
 
 #[derive(Args)]
@@ -120,7 +169,7 @@ pub struct GateArgs {
     /// The HTTP address, in place of the config's
     #[arg(long, value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
-    /// Where to go on in partitions for which the gate has asked: `resume` (after the last record that was forwarded),
+    /// Where to go on in partitions for which the gate has asked: `resume` (after the last record that was forwarded or, failing that, observed),
     /// `earliest`, `latest`, or TOPIC/PARTITION/OFFSET. It moves no other partition
     #[arg(long, value_name = "WHERE", value_delimiter = ',')]
     pub start_from: Vec<StartFrom>,
@@ -217,6 +266,12 @@ pub enum SchemasCommand {
     },
     /// Register the contracts, built-in ones included, for each route's staging topic and sink
     Register,
+    /// Write a contract for each shape under the registry's subjects. It replaces no file
+    Pull {
+        /// [default: that of each route's staging topic]
+        #[arg(value_name = "SUBJECT")]
+        subjects: Vec<String>,
+    },
 }
 
 #[derive(Args)]

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use clap::{Args, Subcommand};
+use dropgate_consumer::parse_time;
 use dropgate_producer::built_in::Ending;
 use dropgate_runner::State;
-
-use super::dlq::time;
 
 #[derive(Args)]
 #[command(after_help = "Exit codes: 0 complete; 1 failed; 3 harvest_unverified; 4 protocol_failed; 124 timed_out; \
@@ -79,10 +78,10 @@ pub struct RunsArgs {
     #[arg(long, alias = "run", value_name = "ID")]
     pub run_id: Vec<String>,
     /// Started at or after this: 2026-01-31T14:30:00Z, 2026-01-31 (in UTC), or 2h for two hours ago
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub since: Option<DateTime<Utc>>,
     /// Started before this
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub until: Option<DateTime<Utc>>,
     /// Only the latest N
     #[arg(long, value_name = "N")]

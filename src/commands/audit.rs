@@ -20,7 +20,9 @@ pub fn run(common: &Common, route: Option<String>, out: &mut Output) -> Result<F
     for discrepancy in &audit.discrepancies {
         out.result(discrepancy, || [describe(discrepancy)])?;
     }
-    out.result(&Totals { balances: audit.balances(), audit: &audit }, || totals(&audit, &desk.route.staging))?;
+    out.result(&Totals { balances: audit.balances(), audit: &audit }, || {
+        totals(&audit, &desk.route.staging, desk.route.replay_target())
+    })?;
     Ok(Finding::well_if(audit.balances()))
 }
 
@@ -36,7 +38,7 @@ fn describe(Discrepancy { flaw, origin, at }: &Discrepancy) -> String {
     }
 }
 
-pub fn totals(audit: &Audit, staging: &str) -> Vec<String> {
+pub fn totals(audit: &Audit, staging: &str, replays: &str) -> Vec<String> {
     let counts = [
         (audit.staged, "staged and judged"),
         (audit.in_sink, "in the sink"),
@@ -51,13 +53,16 @@ pub fn totals(audit: &Audit, staging: &str) -> Vec<String> {
         .filter(|(at, (count, _))| *at < 3 || *count > 0)
         .map(|(_, (count, what))| format!("{count:>7}  {what}"));
     let flaws = audit.flaws.iter().map(|(flaw, count)| format!("{count:>7}  {}", format!("{flaw:?}").to_lowercase()));
-    let expired = (audit.unverifiable.iter()).map(|(partition, range)| {
+    let expired = [(staging, &audit.unverifiable), (replays, &audit.unverifiable_replays)];
+    let expired = expired.into_iter().flat_map(|(topic, ranges)| ranges.iter().map(move |range| (topic, range)));
+    let is_whole = expired.clone().next().is_none();
+    let expired = expired.map(|(topic, (partition, range))| {
         format!(
-            "unverifiable: {staging}/{partition}, offsets {} to {}, where records or their copies have expired",
+            "unverifiable: {topic}/{partition}, offsets {} to {}, where records or their copies have expired",
             range.first, range.last
         )
     });
-    let verdict = match (audit.balances(), audit.unverifiable.is_empty()) {
+    let verdict = match (audit.balances(), is_whole) {
         (true, true) => "The books balance.",
         (true, false) => "The books balance as far as they can be verified.",
         (false, _) => "The books do not balance.",

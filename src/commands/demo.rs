@@ -3,19 +3,23 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::Result;
+use dropgate_bus::Scope;
 use dropgate_devkit::{Demo, DemoEvent, DemoSummary, EMBEDDED_NOTICE, Story};
 use dropgate_producer::RefusedBy;
 
 use super::serve::catch_signals;
 use crate::Finding;
+use crate::cli::Common;
 use crate::output::{Output, note};
 
-pub fn run(seconds: Option<u32>, out: &mut Output) -> Result<Finding> {
+pub fn run(kafka: Option<&Common>, seconds: Option<u32>, out: &mut Output) -> Result<Finding> {
     let mut signals = catch_signals()?;
-    let demo = Demo::start()?;
+    let demo = kafka.map_or_else(Demo::start, |common| Demo::on(common.project(Scope::Configured)?))?;
     let ending = seconds.map_or("Ctrl-C ends it with a summary".into(), |seconds| format!("It runs for {seconds} s"));
-    note(&format!("{EMBEDDED_NOTICE}\n\nA simulated fleet publishes drops, some of them wrong. {ending}."));
-    note(&format!("Metrics: http://{}/metrics\n", demo.pipeline.http));
+    if let Some(pipeline) = &demo.pipeline {
+        note(&format!("{EMBEDDED_NOTICE}\n\nWatch it in the console: http://{}", pipeline.http));
+    }
+    note(&format!("A simulated fleet publishes drops, some of them wrong. {ending}.\n"));
     let time = seconds.map(|seconds| Duration::from_secs(seconds.into()));
     let (summary, story) = demo.run(
         time,
@@ -32,8 +36,8 @@ pub fn run(seconds: Option<u32>, out: &mut Output) -> Result<Finding> {
         },
     )?;
     out.result(&summary, || lines(&summary))?;
-    out.result(&story, || story_lines(&story))?;
-    Ok(Finding::well_if(summary.balances() && story.holds()))
+    story.iter().try_for_each(|story| out.result(story, || story_lines(story)))?;
+    Ok(Finding::well_if(summary.balances() && story.is_none_or(|story| story.holds())))
 }
 
 fn lines(summary: &DemoSummary) -> Vec<String> {
@@ -62,7 +66,7 @@ fn story_lines(Story { refused, replayed: [first, second], landed, audit }: &Sto
         ),
         format!("The same replay again: {second} sent. The audit:"),
     ];
-    [told.into(), super::audit::totals(audit, "drops.staging")].concat()
+    [told.into(), super::audit::totals(audit, "drops.staging", "")].concat()
 }
 
 fn section(title: &str, counts: &BTreeMap<impl Display, usize>) -> Vec<String> {

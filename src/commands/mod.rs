@@ -5,8 +5,10 @@ mod compat;
 mod demo;
 mod desk;
 mod dlq;
+mod doctor;
 mod generate;
 mod init;
+mod pull;
 mod read;
 mod runs;
 mod schemas;
@@ -22,10 +24,11 @@ use crate::output::Output;
 pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
     let out = &mut Output::new(common.output);
     let finding = match command {
-        Command::Demo { seconds } => demo::run(seconds, out),
+        Command::Demo { seconds, kafka } => demo::run(kafka.then_some(&common), seconds, out),
         Command::Init { folder } => init::run(&folder, out),
         Command::Dev => serve::dev(&common, out),
         Command::Gate(arguments) => serve::gate(&common, arguments),
+        Command::Ready { listen } => serve::ready(&common, listen, out),
         Command::Check(input) => check::run(&common, &input, out),
         Command::Send(arguments) => send::run(&common, &arguments, out),
         Command::Tail(arguments) => read::tail(&common, &arguments, out),
@@ -34,6 +37,13 @@ pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
         Command::Schemas(SchemasCommand::Gen(arguments)) => generate::run(&common, &arguments, out),
         Command::Schemas(SchemasCommand::Lock { check }) => schemas::lock(&common, check, out),
         Command::Schemas(SchemasCommand::Register) => schemas::register(&common, out),
+        Command::Schemas(SchemasCommand::Pull { subjects }) => pull::run(&common, subjects, out),
+        Command::Doctor(arguments) => doctor::run(&common, arguments, out),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::definition(), "dropgate", &mut script);
+            Ok(out.raw(&script).map(|()| Finding::AllWell)?)
+        }
         Command::Dlq(command) => dlq::run(&common, *command, out),
         Command::Backtest(arguments) => backtest::run(&common, &arguments, out),
         Command::Audit { route } => audit::run(&common, route, out),

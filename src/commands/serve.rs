@@ -1,14 +1,14 @@
 //! `gate` and `dev`, which run until a signal stops them.
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 
 use anyhow::{Context, Result, bail};
 use dropgate_bus::{DevServer, Scope};
-use dropgate_console::Console;
+use dropgate_console::{Console, ask_health};
 use dropgate_devkit::{EMBEDDED_NOTICE, Pipeline};
 use dropgate_gate::{Gate, GateOptions, Monitor};
 use dropgate_schemas::{Contracts, Lock};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::Finding;
@@ -17,20 +17,30 @@ use crate::output::{Output, note};
 
 pub fn gate(common: &Common, arguments: GateArgs) -> Result<Finding> {
     let signals = catch_signals()?;
-    let project = common.project(Scope::Configured)?;
+    signals.add_signal(SIGHUP)?;
+    let project = common.project(Scope::Serving)?;
     project.require_ids()?;
-    let address = arguments.listen.unwrap_or(project.config.listen);
+    let address = arguments.listen.unwrap_or(project.config.http.listen);
     let listener = TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address}; a second gate on one host needs its own --listen"))?;
     let http = listener.local_addr()?;
     let id =
         arguments.id.unwrap_or_else(|| format!("{}-{}", gethostname::gethostname().to_string_lossy(), http.port()));
     tracing::info!(id, %http, brokers = project.config.brokers(), version = env!("CARGO_PKG_VERSION"), "starting");
-    let gate = Gate::start(project.clone(), GateOptions { id, start_from: arguments.start_from });
-    let _console = Console::serve(listener, &project, gate.monitor.clone())?;
-    stop_on(signals, gate.monitor.clone());
+    let gate = Gate::start(project, GateOptions { id, start_from: arguments.start_from, reloads: true });
+    let _console = Console::serve(listener, gate.monitor.clone())?;
+    obey(signals, gate.monitor.clone());
     gate.wait()?;
     Ok(Finding::AllWell)
+}
+
+pub fn ready(common: &Common, listen: Option<SocketAddr>, out: &mut Output) -> Result<Finding> {
+    let health =
+        ask_health(listen.unwrap_or(common.config(Scope::Offline)?.http.listen)).map_err(anyhow::Error::msg)?;
+    out.result(&health, || {
+        [if health["ready"] == true { "ready".into() } else { format!("not ready: {}", health["routes"]) }]
+    })?;
+    Ok(Finding::well_if(health["ready"] == true))
 }
 
 pub fn dev(common: &Common, out: &mut Output) -> Result<Finding> {
@@ -49,6 +59,7 @@ pub fn dev(common: &Common, out: &mut Output) -> Result<Finding> {
         [
             format!("brokers    {}", server.brokers),
             format!("registry   {}", server.registry_url),
+            format!("console    http://{}", pipeline.http),
             format!("contracts  {}", names.join(", ")),
         ]
     })?;
@@ -56,7 +67,7 @@ pub fn dev(common: &Common, out: &mut Output) -> Result<Finding> {
     note(&format!(
         "\n{EMBEDDED_NOTICE}\n`dropgate send`, `tail` and `dlq ls` in this folder now use it. Ctrl-C stops it."
     ));
-    stop_on(signals, pipeline.monitor().clone());
+    obey(signals, pipeline.monitor().clone());
     pipeline.wait()?;
     Ok(Finding::AllWell)
 }
@@ -66,9 +77,9 @@ pub(super) fn catch_signals() -> Result<Signals> {
     Signals::new([SIGTERM, SIGINT]).context("cannot catch signals")
 }
 
-fn stop_on(mut signals: Signals, monitor: Monitor) {
+fn obey(mut signals: Signals, monitor: Monitor) {
     std::thread::spawn(move || {
-        signals.forever().next();
+        signals.forever().take_while(|signal| *signal == SIGHUP).for_each(|_| monitor.reload());
         tracing::info!("stopping");
         monitor.stop();
     });

@@ -111,11 +111,17 @@ impl Service {
     /// A URL on a gate, whose first log line names its address.
     pub fn url(&self, path: &str) -> String {
         let first: Value = eventually("the gate starts", || serde_json::from_str(self.log().lines().next()?).ok());
-        format!("http://{}{path}", first["http"].as_str().unwrap())
+        format!("http://{}{path}", first["http"].as_str().unwrap().replace("0.0.0.0", "127.0.0.1"))
     }
 
     pub fn get(&self, path: &str) -> (u16, String) {
         http("GET", &self.url(path), "").expect("the gate answers")
+    }
+
+    pub fn json(&self, path: &str) -> Value {
+        let (status, body) = self.get(path);
+        assert_eq!(status, 200, "{body}");
+        serde_json::from_str(&body).unwrap()
     }
 
     pub fn ready(self) -> Self {
@@ -137,7 +143,7 @@ impl Service {
 
     /// The staging partitions that the gate reads for its first route.
     pub fn partitions(&self) -> Vec<i32> {
-        serde_json::from_str::<Value>(&self.get("/healthz").1).unwrap()["routes"][0]["lag"]
+        self.json("/healthz")["routes"][0]["lag"]
             .as_object()
             .unwrap()
             .keys()

@@ -60,6 +60,11 @@ impl Site {
         self.write("dropgate.toml", config);
     }
 
+    /// Adds a top-level setting to the config.
+    pub fn set(&self, setting: &str) {
+        self.write("dropgate.toml", format!("{setting}\n{}", fs::read_to_string(self.path("dropgate.toml")).unwrap()));
+    }
+
     pub fn path(&self, file: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(file)
     }

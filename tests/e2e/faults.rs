@@ -21,6 +21,22 @@ fn a_gate_that_is_killed_again_and_again_loses_and_doubles_nothing() {
 }
 
 #[test]
+fn a_gate_with_several_threads_shares_its_partitions_among_them_and_is_as_exact() {
+    let (site, load) = (site(), load(30_000));
+    site.configure("partitions = 8");
+    site.set("threads = 3");
+    let mut gate = site.gate();
+    wait_until("its threads share the partitions", || gate.log().contains(r#""partitions":"[0, 3, 6]""#));
+    load.run_with(&site, 2, |_| {
+        site.freeze_in_transaction(&gate);
+        gate.signal("KILL");
+        gate = site.start_gate("a", &[]);
+        wait_until("it has all partitions again", || gate.partitions().len() == 8);
+    });
+    load.check(&site);
+}
+
+#[test]
 fn a_restart_of_the_broker_needs_no_operator() {
     let broker = Server::kafka();
     assert_eq!(broker_restart_trial(&Site::new(BINARY, Kafka::at(&broker.address())), &broker, &load(45_000)).len(), 2);

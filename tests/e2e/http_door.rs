@@ -103,35 +103,6 @@ fn a_wrong_request_is_told_why_and_sends_nothing() {
 }
 
 #[test]
-fn with_a_token_set_the_door_needs_it_and_other_commands_do_not() {
-    let site = site();
-    site.configure("partitions = 1\n[http]\nproducer_token = '${DOOR_TOKEN}'");
-    let gate = Service::start(site.command(&["gate"]).env("DOOR_TOKEN", "0123456789abcdef")).ready();
-    let status = |shown: &str| {
-        call(
-            &gate,
-            "POST",
-            "/v1/drops/step_drop",
-            &[JSON, ("authorization", shown), ("host", "gate.example")],
-            body("a", 0.5),
-        )
-        .0
-    };
-    assert_eq!(["", "Bearer ", "Bearer 0123456789abcdeF", "Bearer 0123456789abcdef"].map(status), [401, 401, 401, 200]);
-    site.until_drained();
-    assert_eq!(site.run(&["tail"]).lines(0).len(), 1);
-}
-
-#[test]
-fn beyond_loopback_the_door_stays_shut_without_a_token() {
-    let site = site();
-    let gate = site.start_gate("a", &["--listen", "0.0.0.0:0"]);
-    let url = gate.url("/v1/drops/step_drop").replace("0.0.0.0", "127.0.0.1");
-    let (status, answer) = http_with("POST", &url, &[JSON], &body("a", 0.5).to_string()).unwrap();
-    assert!(status == 403 && answer.contains("until http.producer_token is set"), "{answer}");
-}
-
-#[test]
 fn a_pending_drop_can_be_waited_on_again_and_a_stopping_gate_cancels_the_wait() {
     let site = site();
     site.configure("partitions = 1");

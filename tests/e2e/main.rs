@@ -1,20 +1,27 @@
 //! The binary and the Rust libraries, driven as their users drive them, on real Apache Kafka. `scripts/test` starts the broker.
 
+mod access;
 mod audit;
 mod books;
 mod check;
 mod conformance;
+mod console_api;
 mod dead_letters;
 mod destinations;
+mod doctor;
 mod embedded;
+mod existing_topics;
 mod faults;
 mod golden;
+mod help;
 mod http_door;
 mod mending;
+mod metrics;
 mod mock_registry;
 mod records;
 mod registries;
 mod registry_outages;
+mod reload;
 mod replay;
 mod run_bus;
 mod run_endings;

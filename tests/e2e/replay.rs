@@ -11,11 +11,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// From here on, `bad()` passes.
-fn loosen(site: &Site) {
-    edit(site, "step_drop.v1.avsc", "this.confidence <= 1.0", "this.confidence <= 2.0");
-}
-
 /// A site with this many open letters that would now pass, each with its number for a key, and no gate.
 fn with_letters(count: usize) -> Site {
     let site = site();

@@ -35,6 +35,11 @@ pub fn edit(site: &Site, file: &str, from: &str, to: &str) {
     site.write(&file, text.replace(from, to));
 }
 
+/// From here on, `bad()` passes.
+pub fn loosen(site: &Site) {
+    edit(site, "step_drop.v1.avsc", "this.confidence <= 1.0", "this.confidence <= 2.0");
+}
+
 pub fn classified(label: &str, confidence: f64) -> StepDrop {
     StepDrop {
         document_id: "doc-1".into(),

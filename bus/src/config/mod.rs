@@ -1,6 +1,8 @@
 //! `dropgate.toml`. Unknown keys are errors, and all errors come in one run.
 
 mod dev;
+mod http;
+mod registry;
 mod route;
 mod section;
 
@@ -15,6 +17,8 @@ use dropgate_schemas::Limits;
 use crate::BusError;
 use crate::kafka::check_property;
 pub use dev::DevServer;
+pub use http::HttpSettings;
+pub use registry::RegistrySettings;
 pub(crate) use route::matches;
 pub use route::{BUILT_IN_ROUTE, Route};
 use section::Section;
@@ -29,25 +33,18 @@ pub struct Config {
     pub contracts: PathBuf,
     /// librdkafka properties. They hold secrets, which is why this type has no `Debug`.
     pub kafka: BTreeMap<String, String>,
-    pub listen: SocketAddr,
-    pub http_door: HttpDoor,
+    pub http: HttpSettings,
     /// `None` means the built-in registry.
-    pub registry_url: Option<String>,
+    pub registry: Option<RegistrySettings>,
     pub limits: Limits,
+    /// How many threads a gate gives each route. `None` leaves that to the number of cores.
+    pub threads: Option<usize>,
     /// The user's routes, then the built-in one.
     pub routes: Vec<Route>,
     /// Whether the broker is the embedded one, which has no transactions and no admin requests.
     pub embedded: bool,
     /// Whether a file, the command line or a `dropgate dev` has a say. Otherwise this is all defaults.
     pub is_given: bool,
-}
-
-/// The settings of `/v1/drops`.
-#[derive(Clone)]
-pub struct HttpDoor {
-    /// What a producer must show. Without one, the door opens only on loopback.
-    pub producer_token: Option<String>,
-    pub max_body_bytes: usize,
 }
 
 /// What the command line says about the config.
@@ -65,6 +62,8 @@ pub enum Scope {
     Offline,
     /// The configured broker.
     Configured,
+    /// That, and the tokens of the gate's own HTTP, which no other program should need to know.
+    Serving,
     /// The broker of a `dropgate dev` that runs in the folder, or else the configured one.
     DevOrConfigured,
 }
@@ -95,7 +94,7 @@ impl Config {
             config.kafka.insert(BROKERS.into(), brokers.clone());
         } else if let Some(dev) = DevServer::find(&config.folder).filter(|_| scope == Scope::DevOrConfigured) {
             config.use_embedded(&dev.brokers);
-            config.registry_url = Some(dev.registry_url);
+            config.registry = Some(RegistrySettings::at(&dev.registry_url));
         }
         config.is_given = text.is_some() || overrides.brokers.is_some() || config.embedded;
         Ok(config)
@@ -118,14 +117,14 @@ impl Config {
             kafka.skip();
             registry.skip();
         }
-        let mut http = top.section("http");
+
         let config = Self {
             folder: folder.into(),
             contracts,
-            kafka: kafka_properties(kafka),
-            listen: listen_address(&mut http),
-            http_door: http_door(http, scope),
-            registry_url: registry_url(registry),
+            kafka: kafka_properties(kafka, folder),
+            http: HttpSettings::parse(top.section("http"), scope),
+            registry: RegistrySettings::parse(registry, folder),
+            threads: threads(&mut top),
             limits: limits(top.section("limits")),
             routes: route::parse_all(&mut top),
             embedded: false,
@@ -165,9 +164,16 @@ impl Config {
     }
 }
 
-fn kafka_properties(mut section: Section<'_>) -> BTreeMap<String, String> {
+fn kafka_properties(mut section: Section<'_>, folder: &Path) -> BTreeMap<String, String> {
     let mut properties = section.take_all_as_text();
-    for (key, value) in &properties {
+    for (key, value) in &mut properties {
+        if key.starts_with("ssl.") && key.ends_with(".location") && value != "probe" {
+            let path = folder.join(&value);
+            if let Err(error) = path.metadata() {
+                section.problem(key, format!("names {}: {error}", path.display()));
+            }
+            *value = path.to_string_lossy().into();
+        }
         if let Err(problem) = check_property(key, value) {
             section.problem(key, problem);
         }
@@ -175,42 +181,24 @@ fn kafka_properties(mut section: Section<'_>) -> BTreeMap<String, String> {
     if let Some(brokers) = properties.remove("metadata.broker.list") {
         properties.insert(BROKERS.into(), brokers);
     }
+    // librdkafka would ignore them, and send everything in the clear.
+    let protocol = properties.get("security.protocol").map(|name| name.to_ascii_lowercase()).unwrap_or_default();
+    for (part, needs) in [("ssl", "SSL or SASL_SSL"), ("sasl", "SASL_SSL or SASL_PLAINTEXT")] {
+        if protocol.is_empty() && properties.keys().any(|key| key.split('.').next() == Some(part)) {
+            section
+                .problem("security.protocol", format!("is missing, so `{part}.*` would be ignored; set it to {needs}"));
+        }
+    }
     properties.entry(BROKERS.into()).or_insert("localhost:9092".into());
     properties
 }
 
-fn listen_address(section: &mut Section<'_>) -> SocketAddr {
-    let resolve = |text: &str| text.to_socket_addrs().ok()?.next();
-    let listen = section.take_parsed("listen", "must be an address and a port, such as \"127.0.0.1:9470\"", resolve);
-    listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], 9470)))
-}
-
-fn http_door(mut section: Section<'_>, scope: Scope) -> HttpDoor {
-    if scope != Scope::Configured {
-        section.ignore("producer_token");
+fn threads(top: &mut Section<'_>) -> Option<usize> {
+    let threads = top.take("threads")?;
+    if !(1..=64).contains(&threads) {
+        top.problem("threads", "must be between 1 and 64");
     }
-    let is_token = |text: &str| text.len() >= 16 && text.bytes().all(|byte| byte.is_ascii_graphic());
-    let producer_token =
-        section.take_parsed("producer_token", "must be 16 or more ASCII characters, without spaces", |text| {
-            is_token(text).then(|| text.into())
-        });
-    let max_body_bytes = section.take("max_body_bytes").unwrap_or(16 << 20);
-    if !(1..=1 << 30).contains(&max_body_bytes) {
-        section.problem("max_body_bytes", "must be between 1 and 1073741824");
-    }
-    HttpDoor { producer_token, max_body_bytes }
-}
-
-fn registry_url(mut section: Section<'_>) -> Option<String> {
-    section.take_parsed(
-        "url",
-        "must be an http:// address without a user or password, such as \"http://localhost:8081\"",
-        |text| {
-            let uri: ureq::http::Uri = text.parse().ok()?;
-            (uri.scheme_str() == Some("http") && !uri.authority()?.as_str().contains('@'))
-                .then(|| text.trim_end_matches('/').into())
-        },
-    )
+    Some(threads)
 }
 
 fn limits(mut section: Section<'_>) -> Limits {

@@ -18,6 +18,10 @@ pub struct Route {
     pub verdicts: String,
     pub ledger: String,
     pub group: String,
+    /// Where replays are staged, if others read the staging topic and must not see a record twice.
+    pub replays: Option<String>,
+    /// Whether the gate only judges and counts.
+    pub observes: bool,
     /// Names such as `step_drop` or `step_drop.v1`. A final `*` stands for any ending.
     pub contracts: Vec<String>,
     /// Whether a null value goes to the sink instead of being refused.
@@ -39,6 +43,8 @@ impl Route {
             verdicts: topic("verdicts"),
             ledger: topic("ledger"),
             group: format!("dropgate.{name}"),
+            replays: None,
+            observes: false,
             contracts: vec!["*".into()],
             forward_tombstones: false,
             partitions: if name == BUILT_IN_ROUTE { 1 } else { 8 },
@@ -61,14 +67,53 @@ impl Route {
     }
 
     /// Each topic with its role.
-    pub fn topics(&self) -> [(&'static str, &str); 5] {
-        [
+    pub fn topics(&self) -> Vec<(&'static str, &str)> {
+        let always = [
             ("staging", &self.staging),
             ("sink", &self.sink),
             ("dead", &self.dead),
             ("verdicts", &self.verdicts),
             ("ledger", &self.ledger),
-        ]
+        ];
+        let replays = self.replays.iter().map(|topic| ("replays", topic));
+        always.into_iter().chain(replays).map(|(role, topic)| (role, topic.as_str())).collect()
+    }
+
+    /// Whether the gate judges this topic's records for the route.
+    pub fn reads(&self, topic: &str) -> bool {
+        self.staging == topic || self.replays.as_deref() == Some(topic)
+    }
+
+    pub fn replay_target(&self) -> &str {
+        self.replays.as_ref().unwrap_or(&self.staging)
+    }
+
+    /// The route as each of its consumer groups sees it: `staging` is the one topic that `group` reads.
+    pub fn lanes(&self) -> Vec<Self> {
+        if self.observes {
+            return vec![self.observer()];
+        }
+        let replays = self.replays.iter().map(|topic| Self {
+            staging: topic.clone(),
+            group: format!("{}:replays", self.group),
+            ..self.clone()
+        });
+        std::iter::once(self.clone()).chain(replays).collect()
+    }
+
+    /// The lane of `mode = "observe"`. No configured name can have a colon.
+    pub fn observer(&self) -> Self {
+        Self { group: format!("{}:observe", self.group), ..self.clone() }
+    }
+
+    /// The one transactional id of all operators. No gate's id can have a colon.
+    pub fn ledger_writer(&self) -> String {
+        format!("{}:ledger", self.group)
+    }
+
+    /// Whether this is the lane of the replay topic.
+    pub fn is_replay_lane(&self) -> bool {
+        self.replays.as_ref() == Some(&self.staging)
     }
 
     fn parse(mut section: Section<'_>) -> Self {
@@ -90,6 +135,8 @@ impl Route {
         ] {
             *name = section.take_parsed(key, NAME, legal).unwrap_or(name.clone());
         }
+        route.replays = section.take_parsed("replays", NAME, legal);
+        route.observes = section.take_choice("mode", ["enforce", "observe"]);
         route.contracts = section.take("contracts").unwrap_or(route.contracts);
         if route.contracts.is_empty() {
             section.problem("contracts", "is empty, so every record would be refused");
@@ -98,9 +145,7 @@ impl Route {
         if route.partitions < 1 {
             section.problem("partitions", "must be 1 or more");
         }
-        let forwards = |text: &str| ["refuse", "forward"].iter().position(|choice| *choice == text);
-        route.forward_tombstones =
-            section.take_parsed("tombstones", "must be \"refuse\" or \"forward\"", forwards) == Some(1);
+        route.forward_tombstones = section.take_choice("tombstones", ["refuse", "forward"]);
         let duration = |text: &str| humantime::parse_duration(text).ok().filter(|span| !span.is_zero());
         route.retention = section.take_parsed("retention", "must be a duration, such as \"30d\"", duration);
         route
@@ -137,8 +182,10 @@ fn clashes(routes: &[Route]) -> Vec<String> {
             problems.push(format!("has the group `{}` twice", route.group));
         }
     }
-    let uses: Vec<_> =
-        routes.iter().flat_map(|route| route.topics().map(|(role, topic)| (&route.name, role, topic))).collect();
+    let uses: Vec<_> = routes
+        .iter()
+        .flat_map(|route| route.topics().into_iter().map(|(role, topic)| (&route.name, role, topic)))
+        .collect();
     for (at, (route, role, topic)) in uses.iter().enumerate() {
         for (other_route, other_role, _) in uses[..at].iter().filter(|(.., other)| other == topic) {
             // Routes may share a sink, and one may feed another.

@@ -27,6 +27,14 @@ impl<'p> Section<'p> {
         self.problems.borrow_mut().push(format!("`{}{key}` {problem}", self.prefix));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.table.contains_key(key)
+    }
+
     pub fn skip(&mut self) {
         self.table.clear();
     }
@@ -42,7 +50,13 @@ impl<'p> Section<'p> {
             Value::String(text) => self.expand(key, &text)?.into(),
             other => other,
         };
-        value.try_into().map_err(|error: toml::de::Error| self.problem(key, format!("has an {}", error.message()))).ok()
+        // The parser's message quotes the value.
+        let is_secret = key.contains("token") || key == "password";
+        let problem = |error: toml::de::Error| match is_secret {
+            true => "must be a string, in quotes".into(),
+            false => format!("has an {}", error.message()),
+        };
+        value.try_into().map_err(|error| self.problem(key, problem(error))).ok()
     }
 
     pub fn take_parsed<T>(
@@ -56,6 +70,12 @@ impl<'p> Section<'p> {
             self.problem(key, needs);
         }
         parsed
+    }
+
+    /// Whether it is the second of the two words. The first is the default.
+    pub fn take_choice(&mut self, key: &'static str, [first, second]: [&str; 2]) -> bool {
+        let choose = |text: &str| (text == first || text == second).then_some(text == second);
+        self.take_parsed(key, &format!("must be \"{first}\" or \"{second}\""), choose).unwrap_or(false)
     }
 
     pub fn section(&mut self, key: &'static str) -> Self {

@@ -10,8 +10,9 @@ use rdkafka::admin::{
 use rdkafka::client::DefaultClientContext;
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::metadata::Metadata;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList, bindings as c};
 
+use super::acls::owned;
 use super::settings::{self, REQUEST_TIMEOUT};
 use crate::error::Doing;
 use crate::{BusError, Config};
@@ -58,16 +59,23 @@ pub struct TopicSettings {
     pub unclean_election: bool,
     /// How far a record's timestamp may lie behind the broker's clock, and ahead of it, in milliseconds.
     pub timestamp_bounds: (i64, i64),
+    /// `None` for no limit.
+    pub retention: Option<Duration>,
+    pub retention_bytes: Option<u64>,
+    pub min_in_sync: u64,
 }
 
 impl Default for TopicSettings {
-    /// Kafka's own defaults.
+    /// Kafka's own defaults, but no expiry.
     fn default() -> Self {
         Self {
             max_bytes: 1_048_588,
             compacted: false,
             unclean_election: false,
             timestamp_bounds: (i64::MAX, 3_600_000),
+            retention: None,
+            retention_bytes: None,
+            min_in_sync: 1,
         }
     }
 }
@@ -99,10 +107,32 @@ impl Admin {
     }
 
     fn metadata(&self, topic: &str) -> Result<Metadata, BusError> {
-        self.client
-            .inner()
-            .fetch_metadata(Some(topic), METADATA_TIMEOUT)
-            .doing(format_args!("reach Kafka at {}", self.brokers))
+        let (found, cause) = (self.client.inner().fetch_metadata(Some(topic), METADATA_TIMEOUT), self.take_error());
+        found.map_err(|error| cause.unwrap_or(error.to_string())).doing(format_args!("reach Kafka at {}", self.brokers))
+    }
+
+    pub(super) fn native(&self) -> *mut c::rd_kafka_t {
+        self.client.inner().native_ptr()
+    }
+
+    /// Why the last connection failed, such as a wrong password. The wrapper never serves the queue that says so.
+    fn take_error(&self) -> Option<String> {
+        let mut cause = None;
+        // SAFETY: the client is live, and each object is destroyed once, after its last use.
+        unsafe {
+            let queue = c::rd_kafka_queue_get_main(self.native());
+            while let event = c::rd_kafka_queue_poll(queue, 0)
+                && !event.is_null()
+            {
+                let code = RDKafkaErrorCode::from(c::rd_kafka_event_error(event));
+                if !matches!(code, RDKafkaErrorCode::NoError | RDKafkaErrorCode::AllBrokersDown) {
+                    cause = Some(owned(c::rd_kafka_event_error_string(event)));
+                }
+                c::rd_kafka_event_destroy(event);
+            }
+            c::rd_kafka_queue_destroy(queue);
+        }
+        cause.map(|cause| super::without_timing(&cause))
     }
 
     /// How many brokers the cluster of `topic` has.
@@ -147,12 +177,26 @@ impl Admin {
                 .and_then(|value| value.parse().ok())
                 .unwrap_or(i64::MAX)
         };
+        let number = |key: &str| values.get(key)?.parse::<u64>().ok();
+        let deletes = is("cleanup.policy", "delete");
         Ok(TopicSettings {
             max_bytes,
+            retention: number("retention.ms").filter(|_| deletes).map(Duration::from_millis),
+            retention_bytes: number("retention.bytes").filter(|_| deletes),
+            min_in_sync: number("min.insync.replicas").unwrap_or(1),
             compacted: is("cleanup.policy", "compact"),
             unclean_election: is("unclean.leader.election.enable", "true"),
             timestamp_bounds: (bound("message.timestamp.before.max.ms"), bound("message.timestamp.after.max.ms")),
         })
+    }
+
+    /// A setting of a broker in the cluster of `topic`. `None` without the permission to read it.
+    pub(super) fn broker_setting(&self, topic: &str, key: &str) -> Result<Option<String>, BusError> {
+        let broker = ResourceSpecifier::Broker(self.metadata(topic)?.brokers().first().map_or(0, |broker| broker.id()));
+        let described =
+            block_on(self.client.describe_configs([&broker], &options())).doing("read a broker's settings")?;
+        let mut entries = described.into_iter().flatten().flat_map(|resource| resource.entries);
+        Ok(entries.find(|entry| entry.name == key).map(|entry| entry.value.unwrap_or_default()))
     }
 
     /// A topic that another gate has just created counts as created.

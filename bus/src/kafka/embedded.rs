@@ -18,7 +18,7 @@ impl EmbeddedBroker {
     pub fn start(routes: &[Route]) -> Result<Self, BusError> {
         let topics: Vec<_> = routes
             .iter()
-            .flat_map(|route| route.topics().map(|(_, topic)| (topic.to_owned(), route.partitions)))
+            .flat_map(|route| route.topics().into_iter().map(|(_, topic)| (topic.to_owned(), route.partitions)))
             .collect();
         let ((keep_alive, dropped), (started, address)) = (mpsc::channel(), mpsc::channel());
         // The cluster cannot move between threads.

@@ -63,7 +63,7 @@ impl ClientContext for Callbacks {
     fn error(&self, error: KafkaError, reason: &str) {
         // The summary "all brokers are down" would hide why.
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            self.events().last_error = Some(reason.into());
+            self.events().last_error = Some(super::without_timing(reason));
         }
     }
 }
@@ -182,6 +182,11 @@ impl Fetcher {
             .resume(&list)
             .and_then(|()| assign(&client.consumer, &list))
             .doing(format_args!("start to read {}", self.topic))
+    }
+
+    pub fn pause(&mut self, partition: i32) -> Result<(), BusError> {
+        self.discard_buffered(Some(partition));
+        self.client.consumer.pause(&self.list([(partition, 0)])?).doing("pause a partition")
     }
 
     pub fn discard_buffered(&mut self, partition: Option<i32>) {

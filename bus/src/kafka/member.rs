@@ -131,8 +131,7 @@ impl Member {
 
     /// Nothing more comes from the partition until it is resumed.
     pub fn hold(&mut self, partition: i32) -> Result<(), BusError> {
-        self.fetcher.discard_buffered(Some(partition));
-        self.fetcher.client.consumer.pause(&self.fetcher.list([(partition, 0)])?).doing("pause a partition")
+        self.fetcher.pause(partition)
     }
 
     pub fn resume(&mut self, partition: i32, offset: i64) -> Result<(), BusError> {
@@ -166,7 +165,8 @@ impl Member {
         confirmed.recv_timeout(patience).map_err(|_| "the broker does not answer").doing("commit what was finished")?
     }
 
-    pub(super) fn commit_plainly(&self, offsets: &[(i32, i64)]) -> Result<(), BusError> {
+    /// Outside any transaction.
+    pub fn commit_plainly(&self, offsets: &[(i32, i64)]) -> Result<(), BusError> {
         self.fetcher
             .client
             .consumer

@@ -3,6 +3,7 @@
 //! Records and headers go through librdkafka's C interface. The Rust wrapper panics on a header name that is not
 //! UTF-8, and it has no batch fetch.
 
+mod acls;
 mod admin;
 mod embedded;
 mod fetcher;
@@ -15,17 +16,23 @@ mod scan;
 mod sender;
 mod settings;
 
+pub use acls::Acl;
 pub use admin::{Admin, NewTopic, TopicLayout, TopicSettings};
 pub use embedded::EmbeddedBroker;
 pub use fetcher::Fetched;
 pub use headers::Headers;
 pub use member::{Bookmark, GroupEvent, Member};
-pub use offsets::{await_transactions, judged_until};
+pub use offsets::{Backlog, Onlooker, await_transactions, judged_until};
 pub use outbox::{Outbox, Outgoing, SendError, Topic};
 pub use record::Record;
 pub use scan::{Scan, ScanRange};
 pub use sender::{Delivery, Parcel, Sender};
 pub(crate) use settings::check_property;
+
+/// librdkafka ends a cause with how long it took, which would make each repetition look like news.
+fn without_timing(cause: &str) -> String {
+    cause.rsplit_once(" (after ").map_or(cause, |(cause, _)| cause).into()
+}
 
 /// Closing a client can block for long when its broker is gone, so it happens on a thread of its own.
 /// This waits for it, but no longer than `patience`.
@@ -49,6 +56,12 @@ impl<T: Send> std::ops::Deref for Detached<T> {
 
     fn deref(&self) -> &T {
         self.0.as_ref().expect("it is taken only when dropped")
+    }
+}
+
+impl<T: Send> std::ops::DerefMut for Detached<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("it is taken only when dropped")
     }
 }
 

@@ -1,21 +1,63 @@
 //! How far a gate has got, seen from outside its group.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::fetcher::Fetcher;
 use super::member::bookmarks;
 use super::settings::{self, REQUEST_TIMEOUT};
+use super::{Detached, Scan};
 use crate::{BusError, Config, Route};
 
 /// Longer than Kafka takes to abort the transaction of a gate that has died.
 const TRANSACTION_PATIENCE: Duration = Duration::from_secs(60);
 
-/// By staging partition: the next offset that the route's gates will judge, if they have committed one.
-pub fn judged_until(config: &Config, route: &Route) -> Result<Vec<Option<i64>>, BusError> {
-    let fetcher = Fetcher::new(&settings::consumer(config, &route.group, &[]), &route.staging)?;
-    let found = bookmarks(&fetcher, &Vec::from_iter(0..fetcher.partition_count()? as i32))?;
-    super::close_within(fetcher, Duration::ZERO);
-    Ok(found.into_iter().map(|bookmark| bookmark.map(|bookmark| bookmark.offset)).collect())
+/// Looks at a lane's group without joining it.
+pub struct Onlooker(Detached<Fetcher>);
+
+/// By staging partition: the offsets that wait to be judged.
+pub struct Backlog(pub BTreeMap<i32, Range<i64>>);
+
+impl Onlooker {
+    pub fn open(config: &Config, lane: &Route) -> Result<Self, BusError> {
+        Ok(Self(Detached::new(Fetcher::new(&settings::consumer(config, &lane.group, &[]), &lane.staging)?)))
+    }
+
+    fn judged_until(&self) -> Result<Vec<Option<i64>>, BusError> {
+        let found = bookmarks(&self.0, &Vec::from_iter(0..self.0.partition_count()? as i32))?;
+        self.0.serve_events()?;
+        Ok(found.into_iter().map(|bookmark| bookmark.map(|bookmark| bookmark.offset)).collect())
+    }
+
+    /// A partition without a leader is left out.
+    pub fn backlog(&self) -> Result<Backlog, BusError> {
+        let waiting = (0..).zip(self.judged_until()?).filter_map(|(partition, judged)| {
+            let (low, high) = self.0.watermarks(partition, Duration::from_secs(1)).ok()?;
+            Some((partition, judged.unwrap_or(low).max(low).min(high)..high))
+        });
+        Ok(Backlog(waiting.collect()))
+    }
+}
+
+impl Backlog {
+    /// The time of the oldest record that waits. Each partition's first is fetched.
+    pub fn oldest(&self, config: &Config, topic: &str) -> Result<Option<i64>, BusError> {
+        if self.0.values().all(Range::is_empty) {
+            return Ok(None);
+        }
+        let (mut scan, mut oldest) = (Scan::open_ranges(config, topic, &self.0)?, None::<i64>);
+        while let Some(record) = scan.next_stored()? {
+            oldest = Some(record.timestamp().min(oldest.unwrap_or(i64::MAX)));
+            scan.skip_rest(record.partition())?;
+        }
+        Ok(oldest)
+    }
+}
+
+/// By staging partition: the next offset that the lane's gates will judge, if they have committed one.
+pub fn judged_until(config: &Config, lane: &Route) -> Result<Vec<Option<i64>>, BusError> {
+    Onlooker::open(config, lane)?.judged_until()
 }
 
 /// Waits until every transaction that has written to `topic` so far has ended, so that a reader can see all of them.

@@ -138,6 +138,10 @@ impl Outbox {
         Ok(Topic(self.topics.len() - 1))
     }
 
+    pub fn is_transactional(&self) -> bool {
+        self.transactional
+    }
+
     /// Whether another producer has taken this one's id.
     pub fn is_fenced(&self) -> bool {
         use RDKafkaErrorCode::{Fenced, InvalidProducerEpoch, ProducerFenced};

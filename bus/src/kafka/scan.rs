@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 use rdkafka::consumer::Consumer;
 
-use super::Record;
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
+use super::{Detached, Record};
 use crate::{BusError, Config, Origin};
 
 const GROWTH_CHECK: Duration = Duration::from_secs(2);
@@ -25,7 +25,8 @@ pub enum ScanRange {
 }
 
 pub struct Scan {
-    fetcher: Fetcher,
+    /// Closing a consumer takes 100 ms.
+    fetcher: Detached<Fetcher>,
     /// The partitions that are still being read, each with the offset at which it ends.
     ends: HashMap<i32, i64>,
     range: ScanRange,
@@ -51,6 +52,20 @@ impl Scan {
             let Some(since) = since.filter(|_| !config.embedded) else { return Ok(0..i64::MAX) };
             Ok(fetcher.offset_at(partition, since.timestamp_millis())?.map_or(0..0, |first| first..i64::MAX))
         })
+    }
+
+    /// What the topic holds of these offsets, by partition.
+    pub fn open_ranges(config: &Config, topic: &str, ranges: &BTreeMap<i32, Range<i64>>) -> Result<Self, BusError> {
+        let choose = |count| ranges.keys().copied().filter(|partition| *partition < count as i32).collect();
+        Self::open_some(config, topic, ScanRange::Stored, Some(choose), |_, partition| Ok(ranges[&partition].clone()))
+    }
+
+    /// By partition: the offsets that the topic holds.
+    pub fn extent(config: &Config, topic: &str) -> Result<BTreeMap<i32, Range<i64>>, BusError> {
+        let fetcher = Detached::new(Fetcher::new(&settings::consumer(config, settings::NO_GROUP, &[]), topic)?);
+        let stored =
+            |partition| fetcher.watermarks(partition, REQUEST_TIMEOUT).map(|(low, high)| (partition, low..high));
+        (0..fetcher.partition_count()? as i32).map(stored).collect()
     }
 
     /// Reads the partitions that `choose` picks, given how many there are.
@@ -79,7 +94,8 @@ impl Scan {
             _ => &[],
         };
 
-        let mut fetcher = Fetcher::new(&settings::consumer(config, settings::NO_GROUP, defaults), topic)?;
+        let mut fetcher =
+            Detached::new(Fetcher::new(&settings::consumer(config, settings::NO_GROUP, defaults), topic)?);
         let (mut starts, mut ends, mut stored) = (Vec::new(), HashMap::new(), BTreeMap::new());
         let count = fetcher.partition_count()?;
         let is_whole = choose.is_none();
@@ -108,9 +124,13 @@ impl Scan {
 
     /// The committed record at one offset, if the topic still has it.
     pub fn fetch_one(config: &Config, at: &Origin) -> Result<Option<Record>, BusError> {
-        let choose = |count| Vec::from_iter((at.partition < count as i32).then_some(at.partition));
-        Self::open_some(config, &at.topic, ScanRange::Stored, Some(choose), |_, _| Ok(at.offset..at.offset + 1))?
-            .next_stored()
+        Self::open_ranges(config, &at.topic, &[(at.partition, at.offset..at.offset + 1)].into())?.next_stored()
+    }
+
+    /// Nothing more comes from this partition.
+    pub fn skip_rest(&mut self, partition: i32) -> Result<(), BusError> {
+        self.ends.remove(&partition);
+        self.fetcher.pause(partition)
     }
 
     /// Whether the topic has already deleted its first records.
@@ -164,7 +184,7 @@ impl Scan {
             let Some(&end) = self.ends.get(&partition) else { continue };
             self.positions.insert(partition, next);
             if next >= end {
-                self.ends.remove(&partition);
+                self.skip_rest(partition)?;
             }
             if record.is_some() && next <= end {
                 return Ok(record);

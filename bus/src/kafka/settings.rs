@@ -96,6 +96,8 @@ pub(crate) fn check_property(key: &str, value: &str) -> Result<(), String> {
 }
 
 fn build(config: &Config, defaults: &[Properties], fixed: Properties) -> ClientConfig {
+    // Otherwise OpenSSL frees its tables at exit, under the threads of clients that are still closing.
+    openssl_sys::init();
     let mut client = ClientConfig::new();
     // Faults reach us as errors. The log would only repeat them, and warn of each property meant for another client.
     client.set_log_level(if config.kafka.contains_key("debug") {

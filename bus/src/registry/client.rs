@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use ureq::http::{Method, Request, Uri};
 
 use super::{Lookup, RegistryError};
+use crate::RegistrySettings;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REFERENCES: usize = 256;
@@ -35,6 +36,12 @@ struct Reference {
     version: i64,
 }
 
+struct Version {
+    number: i64,
+    id: Option<u32>,
+    schema: Lookup,
+}
+
 /// A request that failed. `status` is 0 where no answer came.
 struct Failed {
     status: u16,
@@ -50,6 +57,7 @@ impl From<Failed> for RegistryError {
 
 pub struct RegistryClient {
     url: String,
+    authorization: Option<String>,
     agent: ureq::Agent,
     /// The path of a schema that the registry is known to have.
     known: Mutex<Option<String>>,
@@ -61,13 +69,14 @@ fn escape(text: &str) -> String {
 }
 
 impl RegistryClient {
-    pub fn new(url: &str) -> Self {
+    pub fn new(RegistrySettings { url, authorization, tls }: &RegistrySettings) -> Self {
         // A proxy from the environment cannot reach this machine's loopback, where `dev` serves its registry.
         let is_local =
             url.parse::<Uri>().is_ok_and(|uri| matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]")));
         let settings = ureq::Agent::config_builder().proxy(ureq::Proxy::try_from_env().filter(|_| !is_local));
-        let agent = settings.timeout_global(Some(TIMEOUT)).http_status_as_error(false).build().into();
-        Self { url: url.into(), agent, known: Mutex::default() }
+        let agent =
+            settings.tls_config(tls.clone()).timeout_global(Some(TIMEOUT)).http_status_as_error(false).build().into();
+        Self { url: url.into(), authorization: authorization.clone(), agent, known: Mutex::default() }
     }
 
     fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T, Failed> {
@@ -80,6 +89,8 @@ impl RegistryClient {
             .method(&method)
             .uri(format!("{}{path}", self.url))
             .header("accept", format!("{CONTENT_TYPE}, application/json"));
+        let request =
+            self.authorization.iter().fold(request, |request, secret| request.header("authorization", secret));
         let exchange = || -> Result<_, ureq::Error> {
             let mut response = match &body {
                 Some(body) => self.agent.run(request.header("content-type", CONTENT_TYPE).body(body.to_string())?)?,
@@ -91,6 +102,12 @@ impl RegistryClient {
         if (200..300).contains(&status) {
             return serde_json::from_slice(&answer)
                 .map_err(|error| fail(status, 0, format!("gave an answer that is not a registry's: {error}")));
+        }
+        // Its message could repeat what it was shown.
+        if status == 401 {
+            let why =
+                "answered 401: it needs registry.username and registry.password, or registry.token, that it knows";
+            return Err(fail(status, 0, why.into()));
         }
         let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
         let message: String = answer["message"].as_str().unwrap_or("no message").chars().take(300).collect();
@@ -121,7 +138,7 @@ impl RegistryClient {
     }
 
     /// A registry that lost its data, or that hides it from us, says "not found" too. So a known id must still resolve.
-    fn prove_readable(&self, subject: &str) -> Result<(), RegistryError> {
+    pub(super) fn prove_readable(&self, subject: &str) -> Result<(), RegistryError> {
         let known = self.known.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let path = match known {
             Some(path) => path,
@@ -167,11 +184,8 @@ impl RegistryClient {
         })
     }
 
-    /// The schemas under a subject with their ids, newest first, fetched as they are asked for.
-    fn versions(
-        &self,
-        subject: &str,
-    ) -> Result<impl Iterator<Item = Result<(Option<u32>, Lookup), RegistryError>>, RegistryError> {
+    /// The schemas under a subject, newest first, fetched as they are asked for.
+    fn versions(&self, subject: &str) -> Result<impl Iterator<Item = Result<Version, RegistryError>>, RegistryError> {
         let path = format!("/subjects/{}/versions", escape(subject));
         let versions: Vec<i64> = match self.get(&path) {
             Err(Failed { code: SUBJECT_NOT_FOUND, .. }) => Vec::new(),
@@ -179,14 +193,28 @@ impl RegistryClient {
         };
         Ok(versions.into_iter().rev().map(move |version| {
             let registered: Registered = self.get(&format!("{path}/{version}"))?;
-            Ok((registered.id, self.parse(registered)?))
+            Ok(Version { number: version, id: registered.id, schema: self.parse(registered)? })
         }))
+    }
+
+    /// The schemas under a subject with their versions, oldest first.
+    pub fn history(&self, subject: &str) -> Result<Vec<(i64, Lookup)>, RegistryError> {
+        let mut all = self
+            .versions(subject)?
+            .map(|found| found.map(|found| (found.number, found.schema)))
+            .collect::<Result<Vec<_>, RegistryError>>()?;
+        all.reverse();
+        if all.is_empty() {
+            Err(RegistryError(format!("the registry at {} has no subject {subject}", self.url)))
+        } else {
+            Ok(all)
+        }
     }
 
     /// The id of this shape under `subject`. Registries compare texts, which differ in docs and hints.
     pub(super) fn find(&self, schema: &Schema, subject: &str) -> Result<Option<u32>, RegistryError> {
         for version in self.versions(subject)? {
-            if let (id, Lookup::Avro(found)) = version?
+            if let Version { id, schema: Lookup::Avro(found), .. } = version?
                 && found.shape() == schema.shape()
             {
                 return Ok(id);
@@ -204,7 +232,7 @@ impl RegistryClient {
         let config = format!("/config/{}", escape(subject));
         let mut ids = Vec::new();
         for schema in schemas {
-            let same = |(id, found): &(Option<u32>, Lookup)| {
+            let same = |Version { id, schema: found, .. }: &Version| {
                 id.filter(|_| matches!(found, Lookup::Avro(found) if found.shape() == schema.shape()))
             };
             if let Some(id) = present.iter().find_map(same) {

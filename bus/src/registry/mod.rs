@@ -31,7 +31,7 @@ pub enum Registry {
 impl Registry {
     /// The configured one, or else the built-in one with these ids.
     pub(crate) fn of(config: &Config, lock: Lock) -> Self {
-        config.registry_url.as_deref().map_or(Self::BuiltIn(lock), |url| Self::Remote(RegistryClient::new(url)))
+        config.registry.as_ref().map_or(Self::BuiltIn(lock), |settings| Self::Remote(RegistryClient::new(settings)))
     }
 
     /// The subject under which stock serializers look for a topic's schemas.
@@ -47,6 +47,11 @@ impl Registry {
             }
             Self::Remote(client) => client.look_up(id, &Self::subject(topic)),
         }
+    }
+
+    /// Fails unless a schema that the registry is known to have resolves.
+    pub fn probe(&self, topic: &str) -> Result<(), RegistryError> {
+        if let Self::Remote(client) = self { client.prove_readable(&Self::subject(topic)) } else { Ok(()) }
     }
 
     /// The id under which a producer writes `contract` to `topic`.

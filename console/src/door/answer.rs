@@ -1,39 +1,18 @@
 //! What the door says: an outcome for each drop, or what is wrong with the request.
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
+
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use dropgate_producer::{Outcome, Receipt, Report};
 use serde::Serialize;
-use serde_json::json;
+
 use uuid::Uuid;
 
 use super::receipts::Receipts;
 
 pub(super) const JSON_LINES: &str = "application/jsonl";
-
-/// A fault of the request as a whole. None of its drops was sent.
-pub(super) struct Problem(pub StatusCode, pub String);
-
-impl Problem {
-    pub fn bad_request(why: &str) -> Self {
-        Self(StatusCode::BAD_REQUEST, why.into())
-    }
-}
-
-impl From<QueryRejection> for Problem {
-    fn from(rejection: QueryRejection) -> Self {
-        Self::bad_request(&rejection.body_text())
-    }
-}
-
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({"error": self.1}))).into_response()
-    }
-}
 
 #[derive(Serialize)]
 pub(super) struct Answer {

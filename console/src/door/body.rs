@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::answer::Problem;
+use crate::problem::Problem;
 
 /// How many bodies of the largest size may be in memory at once. Others wait their turn.
 const LARGEST_AT_ONCE: usize = 4;

@@ -1,6 +1,5 @@
 //! The HTTP door, for agents with no Kafka client.
 
-mod access;
 mod answer;
 mod body;
 mod openapi;
@@ -17,14 +16,15 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use axum::routing::{any, get, post};
-use axum::{Json, Router, middleware};
-use dropgate_bus::Project;
+use axum::{Json, Router};
+use dropgate_gate::Monitor;
 use dropgate_producer::{AnyDoor, Client, DEFAULT_WAIT, Receipt};
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::timeout_at;
 
-use answer::{Answer, Problem};
+use crate::problem::{Problem, blocking};
+use answer::Answer;
 use body::Bodies;
 use publish::{Format, Parameters};
 use receipts::Receipts;
@@ -35,25 +35,26 @@ const MAX_WAIT: Duration = Duration::from_secs(300);
 const BROKER_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct HttpDoor {
+    monitor: Monitor,
     client: Client,
-    /// By contract and route. Each opens when it is first used.
+    /// By contract and route. Each opens when it is first used, and again after a reload.
     doors: Mutex<HashMap<(String, Option<String>), AnyDoor>>,
     bodies: Bodies,
     receipts: Receipts,
-    is_on_loopback: bool,
     stopping: watch::Receiver<bool>,
 }
 
 type Shared = State<Arc<HttpDoor>>;
 
 impl HttpDoor {
-    pub fn new(project: Arc<Project>, is_on_loopback: bool, stopping: watch::Receiver<bool>) -> Arc<Self> {
+    pub fn new(monitor: Monitor, stopping: watch::Receiver<bool>) -> Arc<Self> {
+        let project = monitor.project();
         Arc::new(Self {
-            bodies: Bodies::new(project.config.http_door.max_body_bytes),
+            bodies: Bodies::new(project.config.http.max_body_bytes),
             client: Client::new(project),
             doors: Mutex::default(),
             receipts: Receipts::default(),
-            is_on_loopback,
+            monitor,
             stopping,
         })
     }
@@ -62,12 +63,14 @@ impl HttpDoor {
         Router::new()
             .route("/v1/drops/{contract}", post(publish))
             .route("/v1/receipts/{receipt}", get(wait_again))
-            .route("/v1/openapi.json", get(async |State(door): Shared| Json(openapi::document(&door.client.project))))
+            .route(
+                "/v1/openapi.json",
+                get(async |State(door): Shared| Json(openapi::document(&door.monitor.project()))),
+            )
             .route(
                 "/v1/{*rest}",
                 any(async || Problem(StatusCode::NOT_FOUND, "there is no such path; see /v1/openapi.json".into())),
             )
-            .route_layer(middleware::from_fn_with_state(self.clone(), access::guard))
             .with_state(self.clone())
     }
 
@@ -112,11 +115,11 @@ async fn publish(
     let parameters = parameters.with_headers(headers)?;
     let (body, memory) = door.bodies.read(request.into_body()).await?;
     let sender = door.clone();
-    let sent = tokio::task::spawn_blocking(move || {
+    let sent = blocking(move || {
         let _until_sent = memory;
         publish::send(&sender, &contract, &parameters, format, body)
     });
-    let sent = sent.await.map_err(|_| Problem(StatusCode::INTERNAL_SERVER_ERROR, "the door failed".into()))??;
+    let sent = sent.await?;
     door.settle(sent.iter().filter_map(|(_, receipt)| receipt.as_ref().ok()), wait).await;
     let mut answers = sent.iter().map(|(line, receipt)| match receipt {
         Ok(receipt) => Answer::of(receipt, &door.receipts).on_line(*line),

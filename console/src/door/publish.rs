@@ -9,7 +9,8 @@ use dropgate_schemas::{Contracts, Json, JsonRecords, Limits};
 use serde::Deserialize;
 
 use super::HttpDoor;
-use super::answer::{JSON_LINES, Problem};
+use super::answer::JSON_LINES;
+use crate::problem::Problem;
 
 const MAX_LINES: usize = 10_000;
 
@@ -121,14 +122,17 @@ fn split(body: &[u8], limits: &Limits) -> Result<Vec<(usize, Vec<u8>)>, Problem>
 fn open(http: &HttpDoor, name: &str, route: Option<&str>) -> Result<Result<AnyDoor, String>, Problem> {
     let (doors, key) =
         (|| http.doors.lock().unwrap_or_else(PoisonError::into_inner), (name.to_owned(), route.map(Into::into)));
-    if let Some(door) = doors().get(&key) {
+    let client = http.client.with_project(http.monitor.project());
+    let is_current =
+        |door: &&AnyDoor| client.project.contracts.iter().any(|own| std::sync::Arc::ptr_eq(own, door.contract()));
+    if let Some(door) = doors().get(&key).filter(is_current) {
         return Ok(Ok(door.clone()));
     }
     let not_found = |why: String| Problem(StatusCode::NOT_FOUND, why);
     let users: Contracts =
-        http.client.project.contracts.iter().filter(|contract| !contract.is_built_in()).cloned().collect();
-    match AnyDoor::open(&http.client.on_route(route), users.find(name).map_err(|error| not_found(error.to_string()))?) {
-        Ok(door) => Ok(Ok(doors().entry(key).or_insert(door).clone())),
+        client.project.contracts.iter().filter(|contract| !contract.is_built_in()).cloned().collect();
+    match AnyDoor::open(&client.on_route(route), users.find(name).map_err(|error| not_found(error.to_string()))?) {
+        Ok(door) => Ok(Ok(doors().entry(key).insert_entry(door).get().clone())),
         Err(OpenError::Bus(cause)) => Ok(Err(cause.0)),
         Err(error) => Err(not_found(error.to_string())),
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::ops::Range;
 
-use dropgate_bus::{Record, Refusal, await_transactions, judged_until};
+use dropgate_bus::{Record, Refusal, Route, await_transactions, judged_until};
 
 use super::{Audit, Discrepancy, Flaw};
 use crate::desk::Pass;
@@ -44,6 +44,8 @@ struct Partition {
 
 pub(super) struct Books<'a> {
     desk: &'a Desk,
+    /// One lane of the desk's.
+    pub route: &'a Route,
     partitions: BTreeMap<i32, Partition>,
     /// The passes that fixed the moment, until they have been read.
     first_passes: Option<[Pass<'a>; 3]>,
@@ -55,12 +57,12 @@ pub(super) struct Books<'a> {
 }
 
 impl<'a> Books<'a> {
-    pub fn open(desk: &'a Desk) -> Result<Self, DeskError> {
-        let (config, route) = (&desk.project.config, &desk.route);
+    pub fn open(desk: &'a Desk, route: &'a Route) -> Result<Self, DeskError> {
+        let config = &desk.project.config;
         // The order matters: copies become visible a moment before or after their offsets are committed.
         let judged = judged_until(config, route)?;
         [&route.sink, &route.dead].into_iter().try_for_each(|topic| await_transactions(config, topic))?;
-        let [dead, sink, staging] = Self::passes(desk)?;
+        let [dead, sink, staging] = Self::passes(desk, route)?;
         let (later, ledger) = (judged_until(config, route)?, Ledger::read(desk)?);
         let partitions = staging.scan.stored.iter().map(|(&number, stored)| {
             let [judged, later] = [&judged, &later].map(|offsets| offsets.get(number as usize).copied().flatten());
@@ -78,12 +80,13 @@ impl<'a> Books<'a> {
             truncated: HashSet::new(),
             hasher: RandomState::new(),
             desk,
+            route,
             ledger,
         })
     }
 
-    fn passes(desk: &'a Desk) -> Result<[Pass<'a>; 3], DeskError> {
-        Ok([desk.pass(&desk.route.dead)?, desk.pass(&desk.route.sink)?, desk.pass(&desk.route.staging)?])
+    fn passes(desk: &'a Desk, route: &'a Route) -> Result<[Pass<'a>; 3], DeskError> {
+        Ok([desk.pass(&route.dead)?, desk.pass(&route.sink)?, desk.pass(&route.staging)?])
     }
 
     pub fn offsets(&self) -> i64 {
@@ -91,7 +94,7 @@ impl<'a> Books<'a> {
     }
 
     pub fn place_of(&self, copy: &Entry) -> String {
-        let topic = if copy.side == Side::Sink { &self.desk.route.sink } else { &self.desk.route.dead };
+        let topic = if copy.side == Side::Sink { &self.route.sink } else { &self.route.dead };
         format!("{topic}/{}/{}", copy.at.0, copy.at.1)
     }
 
@@ -110,7 +113,8 @@ impl<'a> Books<'a> {
     pub fn read(&mut self, audit: Option<&mut Audit>, mut visit: impl FnMut(Entry)) -> Result<(), DeskError> {
         let mut unused = Audit::default();
         let audit = audit.unwrap_or(&mut unused);
-        let [dead, sink, mut staging] = self.first_passes.take().map_or_else(|| Self::passes(self.desk), Ok)?;
+        let [dead, sink, mut staging] =
+            self.first_passes.take().map_or_else(|| Self::passes(self.desk, self.route), Ok)?;
         for (side, mut pass) in [(Side::Dead, dead), (Side::Sink, sink)] {
             while let Some(record) = pass.next()? {
                 self.copy(side, &record, audit).into_iter().for_each(&mut visit);
@@ -124,7 +128,7 @@ impl<'a> Books<'a> {
                 continue;
             }
             audit.staged += 1;
-            if self.ledger.is_purged(&self.desk.route.staging, number, offset, record.timestamp()) {
+            if self.ledger.is_purged(&self.route.staging, number, offset, record.timestamp()) {
                 audit.purged += 1;
             } else {
                 visit(Entry {
@@ -143,20 +147,21 @@ impl<'a> Books<'a> {
     }
 
     fn copy(&mut self, side: Side, record: &Record, audit: &mut Audit) -> Option<Entry> {
-        let (route, at) = (&self.desk.route, (record.partition(), record.offset()));
+        let (route, at) = (self.route, (record.partition(), record.offset()));
         let is_stored = if side == Side::Sink { &self.sink } else { &self.dead }.get(&at.0)?.contains(&at.1);
         let origin = Some(record.origin()).filter(|_| is_stored)?;
         let mut entry = Entry { side, partition: 0, offset: 0, hash: 0, at };
-        let sharing_sink = |topic: &str| {
-            self.desk.project.config.routes.iter().any(|other| other.staging == topic && other.sink == route.sink)
+        let is_another_lanes = |topic: &str| {
+            let shares_sink = |other: &Route| other.reads(topic) && other.sink == route.sink;
+            route.reads(topic) || side == Side::Sink && self.desk.project.config.routes.iter().any(shares_sink)
         };
         let known = origin.as_ref().filter(|origin| origin.topic == route.staging);
         let Some(origin) = known
             .filter(|origin| self.partitions.get(&origin.partition).is_some_and(|own| origin.offset < own.horizon))
         else {
+            // The first lane names the records that belong to none.
             if known.is_some()
-                || side == Side::Dead
-                || !origin.as_ref().is_some_and(|origin| sharing_sink(&origin.topic))
+                || !route.is_replay_lane() && !origin.as_ref().is_some_and(|origin| is_another_lanes(&origin.topic))
             {
                 audit.found(Discrepancy {
                     flaw: Flaw::Bypass,

@@ -11,6 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use books::{Books, Entry, Side};
 pub use report::{Audit, Discrepancy, Flaw};
 
+use dropgate_bus::Route;
+
 use crate::{Desk, DeskError};
 
 const MOST_RANGES: i64 = 1 << 16;
@@ -38,7 +40,20 @@ struct Detail {
 impl Desk {
     /// It covers what the gates had judged when it began, so they may go on meanwhile.
     pub fn audit(&self) -> Result<Audit, DeskError> {
-        let (mut books, mut audit) = (Books::open(self)?, Audit::default());
+        if self.route.observes {
+            return Err(DeskError::Request(format!(
+                "the route `{}` only observes, so it has no books",
+                self.route.name
+            )));
+        }
+        let lanes = self.route.lanes();
+        lanes[1..]
+            .iter()
+            .try_fold(self.audit_lane(&lanes[0])?, |audit, lane| Ok(audit.with_replays(self.audit_lane(lane)?)))
+    }
+
+    fn audit_lane(&self, lane: &Route) -> Result<Audit, DeskError> {
+        let (mut books, mut audit) = (Books::open(self, lane)?, Audit::default());
         let width = (books.offsets() / MOST_RANGES).max(NARROWEST_RANGE);
         let mut balances = foldhash::HashMap::<RangeId, Balance>::default();
         books.read(Some(&mut audit), |entry| {
@@ -63,7 +78,7 @@ impl Desk {
             let offsets = number * width..(number + 1) * width;
             match is_expired((*partition, *number), balance) {
                 true => audit.cannot_verify(*partition, offsets, balance.records as u64),
-                false => audit.found(Discrepancy::in_range(&self.route.staging, *partition, offsets)),
+                false => audit.found(Discrepancy::in_range(&lane.staging, *partition, offsets)),
             }
         }
         if !detailed.is_empty() {
@@ -104,7 +119,7 @@ impl Desk {
             (Some(_), _) => Flaw::Duplicated,
             (None, _) => Flaw::Bypass,
         };
-        let origin = format!("{}/{partition}/{offset}", self.route.staging);
+        let origin = format!("{}/{partition}/{offset}", books.route.staging);
         audit.found(Discrepancy {
             flaw,
             origin: Some(origin),

@@ -61,6 +61,9 @@ pub struct Audit {
     pub unjudged: u64,
     /// By staging partition.
     pub unverifiable: BTreeMap<i32, Unverifiable>,
+    /// The same for the replay topic.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unverifiable_replays: BTreeMap<i32, Unverifiable>,
     pub flaws: BTreeMap<Flaw, u64>,
     #[serde(skip)]
     pub discrepancies: Vec<Discrepancy>,
@@ -85,6 +88,21 @@ impl Audit {
             last: known.last.max(offsets.end - 1),
             records: known.records + records,
         };
+    }
+
+    pub(super) fn with_replays(mut self, replays: Self) -> Self {
+        replays.flaws.into_iter().for_each(|(flaw, count)| *self.flaws.entry(flaw).or_default() += count);
+        self.discrepancies.extend(replays.discrepancies);
+        Self {
+            staged: self.staged + replays.staged,
+            in_sink: self.in_sink + replays.in_sink,
+            dead_letters: self.dead_letters + replays.dead_letters,
+            purged: self.purged + replays.purged,
+            truncated: self.truncated + replays.truncated,
+            unjudged: self.unjudged + replays.unjudged,
+            unverifiable_replays: replays.unverifiable,
+            ..self.sorted()
+        }
     }
 
     pub(super) fn sorted(mut self) -> Self {

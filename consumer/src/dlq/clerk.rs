@@ -30,16 +30,16 @@ impl Clerk {
             DeskError::Request(format!("the topic {} does not exist; `dropgate gate` creates it", route.ledger))
         })?;
         let [staging_settings, ledger_settings] =
-            [&route.staging, &route.ledger].map(|topic| admin.settings(topic).unwrap_or_default());
-        // No gate's id can have a colon.
+            [route.replay_target(), &route.ledger].map(|topic| admin.settings(topic).unwrap_or_default());
+
         let mut outbox = Outbox::open(
             config,
-            &format!("{}:ledger", route.group),
+            &route.ledger_writer(),
             staging_settings.batch_bytes().min(ledger_settings.batch_bytes()),
         )?;
         let letters_an_entry = (ledger_settings.batch_bytes().saturating_sub(ENTRY_OVERHEAD) / BYTES_A_LETTER).max(1);
         Ok(Self {
-            staging: outbox.topic(&route.staging)?,
+            staging: outbox.topic(route.replay_target())?,
             ledger: outbox.topic(&route.ledger)?,
             outbox,
             staging_settings,

@@ -1,16 +1,17 @@
 //! Which letters a command means.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::{Action, Origin};
 use dropgate_schemas::Code;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::letters::Letter;
 use crate::decoder::Author;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Open,
@@ -51,6 +52,8 @@ pub struct Filter {
     pub until: Option<DateTime<Utc>>,
     pub ids: HashSet<Origin>,
     pub states: Vec<State>,
+    /// Where in the dead-letter topic to look, by partition. It spares reading the rest.
+    pub within: Option<BTreeMap<i32, Range<i64>>>,
 }
 
 fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
@@ -64,7 +67,7 @@ impl Filter {
 
     /// Whether anything but the state narrows it.
     pub fn is_narrowed(&self) -> bool {
-        let Self { reasons, rules, contracts, agents, runs, since, until, ids, states: _ } = self;
+        let Self { reasons, rules, contracts, agents, runs, since, until, ids, states: _, within: _ } = self;
         since.or(*until).is_some()
             || reasons.len() + rules.len() + contracts.len() + agents.len() + runs.len() + ids.len() > 0
     }

@@ -76,6 +76,12 @@ impl Fix {
         if edits.is_empty() { Err("holds no letter".into()) } else { Ok(Self::new(Kind::Edits(edits), text)) }
     }
 
+    /// One letter's record, after mending.
+    pub fn edit(id: &Origin, record: &[u8]) -> Result<Self, String> {
+        let letter = Map::from_iter([("record".into(), parse(record, 1)?)]);
+        Ok(Self::new(Kind::Edits([(id.clone(), letter)].into()), record))
+    }
+
     /// The letters that it is about, if it names them.
     pub fn ids(&self) -> Option<impl Iterator<Item = &Origin>> {
         if let Kind::Edits(edits) = &self.kind { Some(edits.keys()) } else { None }

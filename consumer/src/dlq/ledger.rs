@@ -1,19 +1,21 @@
 //! What the ledger says, in 16 bytes for each letter that it has closed.
 
 use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use dropgate_bus::{Deed, LedgerEntry, Origin};
+use dropgate_bus::{Deed, LedgerEntry, Origin, Scan};
 use foldhash::HashMap;
 
+use crate::desk::Pass;
 use crate::{Desk, DeskError};
 
 /// A deed, and when the last of its letters was staged.
 type Entry = (Arc<Deed>, DateTime<Utc>);
 
 /// What is known of the ids in one partition.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Log {
     /// Each offset with the index of its entry, sorted.
     closed: Vec<(i64, usize)>,
@@ -21,8 +23,10 @@ struct Log {
     purges: Vec<(i64, DateTime<Utc>)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Ledger {
+    /// The offsets of its topic that have been read, by partition.
+    read: BTreeMap<i32, Range<i64>>,
     entries: Vec<Entry>,
     logs: HashMap<String, HashMap<i32, Log>>,
     /// By partition of the dead-letter topic: the first offset that purges have kept.
@@ -31,7 +35,39 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub fn read(desk: &Desk) -> Result<Self, DeskError> {
-        let (mut pass, mut ledger) = (desk.pass(&desk.route.ledger)?, Self::default());
+        Self::default().read_on(desk, desk.pass(&desk.route.ledger)?)
+    }
+
+    /// The same, with the entries that have come since.
+    pub fn caught_up(self: Arc<Self>, desk: &Desk) -> Result<Arc<Self>, DeskError> {
+        let mut unread = Scan::extent(&desk.project.config, &desk.route.ledger)?;
+        if unread == self.read {
+            return Ok(self);
+        }
+        let has_only_grown = self.read.iter().all(|(partition, read)| {
+            unread.get(partition).is_some_and(|stored| stored.start == read.start && stored.end >= read.end)
+        });
+        let (known, all) = (if has_only_grown { Arc::unwrap_or_clone(self) } else { Self::default() }, unread.clone());
+        known
+            .read
+            .iter()
+            .for_each(|(partition, read)| _ = unread.entry(*partition).and_modify(|rest| rest.start = read.end));
+        Ok(Self { read: all, ..known.read_on(desk, desk.pass_within(&desk.route.ledger, Some(&unread))?)? }.into())
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether an entry, from this one on, names an offset in `span`.
+    pub fn closes_any(&self, topic: &str, partition: i32, span: &RangeInclusive<i64>, first_entry: usize) -> bool {
+        let closed = self.logs.get(topic).and_then(|logs| logs.get(&partition)).map_or(&[][..], |log| &log.closed);
+        let from_span = &closed[closed.partition_point(|(offset, _)| offset < span.start())..];
+        from_span.iter().take_while(|(offset, _)| offset <= span.end()).any(|(_, entry)| *entry >= first_entry)
+    }
+
+    fn read_on(self, desk: &Desk, mut pass: Pass<'_>) -> Result<Self, DeskError> {
+        let mut ledger = self;
         while let Some(record) = pass.next()? {
             // Passing over an entry would open its letters again.
             let unreadable = |why: &str| {

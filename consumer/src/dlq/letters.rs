@@ -38,7 +38,7 @@ impl Letter {
         self.refusal.as_ref().map_or_else(written_at, |refusal| refusal.staged_at)
     }
 
-    fn is_truncated(&self) -> bool {
+    pub fn is_truncated(&self) -> bool {
         self.refusal.as_ref().is_some_and(|refusal| refusal.truncated)
     }
 
@@ -61,7 +61,7 @@ pub(crate) struct Letters<'a> {
     desk: &'a Desk,
     filter: &'a Filter,
     pub pass: Pass<'a>,
-    pub ledger: Ledger,
+    pub ledger: Arc<Ledger>,
     pub decoder: Decoder,
     /// Of the filter's ids, those that have not been met.
     pub unmet: HashSet<Origin>,
@@ -71,7 +71,12 @@ pub(crate) struct Letters<'a> {
 
 impl<'a> Letters<'a> {
     pub fn open(desk: &'a Desk, filter: &'a Filter) -> Result<Self, DeskError> {
-        let (pass, ledger) = (desk.pass(&desk.route.dead)?, Ledger::read(desk)?);
+        let letters = Self::with_ledger(desk, filter, Arc::default())?;
+        Ok(Self { ledger: Ledger::read(desk)?.into(), ..letters })
+    }
+
+    pub fn with_ledger(desk: &'a Desk, filter: &'a Filter, ledger: Arc<Ledger>) -> Result<Self, DeskError> {
+        let pass = desk.pass_within(&desk.route.dead, filter.within.as_ref())?;
         Ok(Self { desk, filter, pass, ledger, decoder: desk.decoder(), unmet: filter.ids.clone(), is_shallow: false })
     }
 
@@ -103,7 +108,7 @@ impl<'a> Letters<'a> {
     /// Fetches what a truncated letter lacks, and tells whether the filter takes its stamp.
     fn complete(&mut self, letter: &mut Letter) -> Result<bool, DeskError> {
         let needs_author = self.filter.needs_author(letter);
-        if letter.is_truncated() && letter.id.topic == self.desk.route.staging && (needs_author || !self.is_shallow) {
+        if letter.is_truncated() && self.desk.route.reads(&letter.id.topic) && (needs_author || !self.is_shallow) {
             let original = Scan::fetch_one(&self.desk.project.config, &letter.id)?;
             letter.original = original.filter(|original| original.timestamp() == letter.staged_at().timestamp_millis());
         }
@@ -123,13 +128,15 @@ impl<'a> Letters<'a> {
 }
 
 impl Desk {
+    /// Fails if the filter names a contract that does not exist.
+    pub fn check_contracts(&self, filter: &Filter) -> Result<(), DeskError> {
+        self.project.contracts.require_known(&filter.contracts).map_err(|error| DeskError::Request(error.to_string()))
+    }
+
     /// Fails if a filter names a letter or a contract that does not exist. Otherwise it gives each named letter that the
     /// filter's states pass over, with its state, or `None` if it has been purged.
     pub fn check_filter(&self, filter: &Filter) -> Result<Vec<(Origin, Option<State>)>, DeskError> {
-        self.project
-            .contracts
-            .require_known(&filter.contracts)
-            .map_err(|error| DeskError::Request(error.to_string()))?;
+        self.check_contracts(filter)?;
         if filter.ids.is_empty() {
             return Ok(Vec::new());
         }

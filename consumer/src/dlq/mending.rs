@@ -111,7 +111,7 @@ impl<'a> Mender<'a> {
     fn document(&mut self, letter: &Letter) -> Result<Attempt<Option<Document>>, DeskError> {
         let record = match letter.content() {
             Err(why) => return Ok(Err(why.into())),
-            _ if letter.refusal.is_none() || letter.id.topic != self.desk.route.staging => {
+            _ if letter.refusal.is_none() || !self.desk.route.reads(&letter.id.topic) => {
                 return Ok(Err("no gate of this route wrote it".into()));
             }
             Ok(record) if record.has_too_many_headers() => {

@@ -1,10 +1,12 @@
 //! Dead letters: understanding them, mending and replaying them exactly once, and closing them.
 
+mod census;
 mod clerk;
 mod closing;
 mod difference;
 mod filter;
 mod fix;
+mod index;
 pub(crate) mod ledger;
 pub(crate) mod letters;
 mod marking;
@@ -14,10 +16,12 @@ mod replay;
 pub(crate) mod summary;
 mod view;
 
+pub use census::{Census, Facet};
 pub use closing::Purge;
 pub use difference::Difference;
 pub use filter::{Filter, State};
 pub use fix::Fix;
+pub use index::{Cursor, Index, Page};
 pub use marking::{MarkedLine, mark_compactly, mark_lines};
 pub use replay::{Replay, ReplayEvent, Replayed};
 pub use summary::{Cause, Group, Summary};

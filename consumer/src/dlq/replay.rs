@@ -70,10 +70,11 @@ struct Session<'a, 't> {
 impl Desk {
     /// Takes the letters that are there when it starts, so it ends even if they come back. A replayed one is never sent again.
     pub fn replay(&self, filter: &Filter, replay: &Replay, tell: &mut Tell<'_>) -> Result<Replayed, DeskError> {
-        if let Some(upstream) = self.project.config.routes.iter().find(|other| other.sink == self.route.staging) {
+        if let Some(upstream) = self.project.config.routes.iter().find(|other| other.sink == self.route.replay_target())
+        {
             let (staging, name) = (&self.route.staging, &upstream.name);
             return Err(DeskError::Request(format!(
-                "{staging} is the sink of the route `{name}`, and a replay into it would go around that gate; export the letters, and send them there"
+                "{staging} is the sink of the route `{name}`, and a replay into it would go around that gate; give this route a topic for `replays`"
             )));
         }
         let mut mender = Mender::new(self, replay)?;

@@ -5,9 +5,10 @@ use dropgate_schemas::{Code, Sensitive};
 use serde::Serialize;
 use serde_json::value::to_raw_value;
 
-use super::letters::Letters;
+use super::letters::{Letter, Letters};
 use super::masks::Document;
 use super::{Filter, State};
+use crate::decoder::Decoder;
 use crate::{Content, Desk, DeskError, Header, Key};
 
 #[derive(Debug, Serialize)]
@@ -65,42 +66,45 @@ impl DeadLetters<'_> {
     /// At the end it fails if one of the filter's ids was no letter's.
     pub fn next_letter(&mut self) -> Result<Option<DeadLetter>, DeskError> {
         let Some(letter) = self.letters.next()? else { return self.letters.require_all_met().map(|()| None) };
-        let (record, decoder, is_masking) =
-            (letter.fullest_record(), &mut self.letters.decoder, self.sensitive == Sensitive::Mask);
-        let author = decoder.identify(record, self.sensitive)?;
-        let mut content = match letter.content() {
-            Ok(record) => decoder.decode(record, self.sensitive)?.content,
-            Err(why) => Content::Undecoded(why.into()),
-        };
-        if let Content::Record(json) = &mut content
-            && is_masking
-            && json.get().contains(Sensitive::MASK)
-            && let Ok(document) = Document::of(record, decoder)?
-            && let Ok(labelled) = to_raw_value(document.shown(Sensitive::Mask))
-        {
-            *json = labelled;
-        }
-        let is_undecoded = matches!(content, Content::Undecoded(_));
-        let hex = record.value().filter(|value| is_undecoded && (!is_masking || value.is_empty())).map(hex::encode);
-        let (key, headers) = envelope(record, is_masking && author.contract.is_none());
-        Ok(Some(DeadLetter {
-            state: letter.state(),
-            closed: letter.closing.as_deref().cloned(),
-            reason: letter.violations().first().map(|first| first.code),
-            partition: letter.record.partition(),
-            offset: letter.record.offset(),
-            agent: author.agent,
-            run_id: author.run_id,
-            origin: letter.id,
-            refusal: letter.refusal.map(|refusal| match author.contract.filter(|_| refusal.contract.is_none()) {
-                // The gate names only its route's contracts.
-                Some(own) => Refusal { contract: Some(own.name.clone()), version: Some(own.version), ..refusal },
-                None => refusal,
-            }),
-            key,
-            headers,
-            content,
-            hex,
-        }))
+        show(letter, &mut self.letters.decoder, self.sensitive).map(Some)
     }
+}
+
+pub(super) fn show(letter: Letter, decoder: &mut Decoder, sensitive: Sensitive) -> Result<DeadLetter, DeskError> {
+    let (record, is_masking) = (letter.fullest_record(), sensitive == Sensitive::Mask);
+    let author = decoder.identify(record, sensitive)?;
+    let mut content = match letter.content() {
+        Ok(record) => decoder.decode(record, sensitive)?.content,
+        Err(why) => Content::Undecoded(why.into()),
+    };
+    if let Content::Record(json) = &mut content
+        && is_masking
+        && json.get().contains(Sensitive::MASK)
+        && let Ok(document) = Document::of(record, decoder)?
+        && let Ok(labelled) = to_raw_value(document.shown(Sensitive::Mask))
+    {
+        *json = labelled;
+    }
+    let is_undecoded = matches!(content, Content::Undecoded(_));
+    let hex = record.value().filter(|value| is_undecoded && (!is_masking || value.is_empty())).map(hex::encode);
+    let (key, headers) = envelope(record, is_masking && author.contract.is_none());
+    Ok(DeadLetter {
+        state: letter.state(),
+        closed: letter.closing.as_deref().cloned(),
+        reason: letter.violations().first().map(|first| first.code),
+        partition: letter.record.partition(),
+        offset: letter.record.offset(),
+        agent: author.agent,
+        run_id: author.run_id,
+        origin: letter.id,
+        refusal: letter.refusal.map(|refusal| match author.contract.filter(|_| refusal.contract.is_none()) {
+            // The gate names only its route's contracts.
+            Some(own) => Refusal { contract: Some(own.name.clone()), version: Some(own.version), ..refusal },
+            None => refusal,
+        }),
+        key,
+        headers,
+        content,
+        hex,
+    })
 }

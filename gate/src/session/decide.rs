@@ -1,7 +1,7 @@
 //! What is to become of one record.
 
 use dropgate_bus::Record;
-use dropgate_schemas::{Verdict, Violation};
+use dropgate_schemas::{Sensitive, Verdict, Violation};
 
 use super::Session;
 use super::partitions::Hold;
@@ -13,12 +13,15 @@ pub(super) struct Decision {
     pub verdict: Verdict,
     /// Whether the dead letter goes without the record.
     pub truncated: bool,
+    /// The JSON form of an accepted `door_refusal`, for the metrics.
+    pub door_refusal: Option<String>,
 }
 
 impl Session<'_> {
     #[inline]
     pub(super) fn decide(&mut self, record: &Record) -> Result<Decision, Hold> {
         let refused = |violation: Violation| Verdict::refused(vec![violation]);
+        let mut door_refusal = None;
         let (contract, verdict) = match record.unframe() {
             Err(violation) => (None, refused(violation)),
             Ok(None) => (None, self.state.route.judge_tombstone()),
@@ -32,12 +35,18 @@ impl Session<'_> {
                 };
                 match self.memory.admissions.admit(id, record, ends).ok_or(Hold::Schema(id))? {
                     Admission::Admitted(index) => {
-                        (Some(index), self.memory.judge.judge(&self.state.contracts[index], datum, record.timestamp()))
+                        let (contract, judge) =
+                            (&self.memory.admissions.edition.contracts[index], &mut self.memory.judge);
+                        let verdict = judge.judge(contract, datum, record.timestamp());
+                        if contract.name == "door_refusal" && verdict.passed() {
+                            door_refusal = judge.to_json(&contract.schema, datum, Sensitive::Mask).ok();
+                        }
+                        (Some(index), verdict)
                     }
                     Admission::Refused(index, violation) => (index, refused(*violation)),
                 }
             }
         };
-        Ok(Decision { contract, verdict, truncated: record.has_too_many_headers() })
+        Ok(Decision { contract, verdict, truncated: record.has_too_many_headers(), door_refusal })
     }
 }

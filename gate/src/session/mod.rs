@@ -1,22 +1,24 @@
 //! One consumer and one producer, from their creation to their first fault.
 
 mod decide;
+mod output;
 mod partitions;
 mod render;
 mod transaction;
+mod upkeep;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{BusError, Fetched, GroupEvent, Member, Record, SendError};
+use dropgate_bus::{BusError, Fetched, Member, Record, SendError};
 use dropgate_schemas::Judge;
 
 use crate::GateError;
 use crate::admission::Admissions;
 use crate::caution::Caution;
 use crate::service::Fault;
-use crate::start::find_starts;
+
 use crate::supervisor::{Pulse, RouteState, lock};
 use crate::topics::Topology;
 use partitions::{Hold, Partitions};
@@ -30,7 +32,6 @@ const IDLE_WAIT: Duration = Duration::from_millis(50);
 const BACKLOG_WAIT: Duration = Duration::from_millis(20);
 const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
 const FETCH_RETRY: Duration = Duration::from_secs(3);
-const OWNERS_CHECK_EVERY: Duration = Duration::from_secs(12);
 
 /// Why a session ended before it was told to.
 enum Ended {
@@ -70,14 +71,14 @@ struct Memory {
     caution: Caution,
     /// By partition. Each stays through the retries, until its partition gets further.
     fetch_errors: BTreeMap<i32, String>,
-    /// Whether Kafka acknowledged the commit of the last transaction to which this gate sent offsets.
+    /// See [`Writer::last_commit_is_sure`].
     last_commit_is_sure: bool,
 }
 
 pub(crate) fn run_until_stopped(state: &Arc<RouteState>, pulse: &Pulse) {
     let (route, stop) = (state.route.name.as_str(), &state.shared.stop);
     let mut memory = Memory {
-        judge: Judge::new(state.shared.project.config.limits),
+        judge: Judge::new(state.shared.config.limits),
         admissions: Admissions::new(state.clone()),
         caution: Caution::default(),
         fetch_errors: BTreeMap::new(),
@@ -126,9 +127,10 @@ impl<'a> Session<'a> {
     fn open(state: &'a RouteState, pulse: &'a Pulse, memory: &'a mut Memory) -> Result<Self, Ended> {
         let topology = lock(&state.topology).clone().ok_or(BusError("the topics are not known yet".into()))?;
         // The producer comes first: it aborts what its predecessor left open, which reading the offsets would wait for.
-        let writer = Writer::open(state, pulse, topology.clone())?;
+        let mut writer = Writer::open(state, pulse, &topology, memory.admissions.edition.clone())?;
+        writer.last_commit_is_sure = memory.last_commit_is_sure;
         pulse.beat()?;
-        let member = Member::join(&state.shared.project.config, &state.route, &state.shared.options.id)?;
+        let member = Member::join(&state.shared.config, &state.route, &pulse.member_id)?;
         Ok(Self {
             state,
             pulse,
@@ -155,6 +157,7 @@ impl<'a> Session<'a> {
             Err(Ended::Failed(_) | Ended::Refetch) => {}
             Ok(()) | Err(Ended::Fatal(_)) => self.member.leave(),
         }
+        self.memory.last_commit_is_sure = self.writer.last_commit_is_sure;
         self.writer.close();
         self.member.close(CLOSE_PATIENCE);
         outcome
@@ -219,6 +222,11 @@ impl<'a> Session<'a> {
         if !self.partitions.expects(partition, offset) {
             return Ok(());
         }
+        // The HTTP door and the registry may have given out a new contract already.
+        if !self.state.shared.is_current(&self.memory.admissions.edition.project) {
+            self.commit()?;
+            self.follow_changes()?;
+        }
         let decision = match self.decide(record) {
             Ok(decision) => decision,
             Err(hold) => return Ok(self.hold(partition, hold)?),
@@ -249,10 +257,7 @@ impl<'a> Session<'a> {
         }
         let had_records = self.writer.records() > 0;
         self.pulse.beat()?;
-        self.writer.drain()?;
-        self.memory.last_commit_is_sure = false;
         self.writer.commit(&self.member, &offsets)?;
-        self.memory.last_commit_is_sure = !self.state.shared.project.config.embedded;
         self.partitions.mark_committed();
         if had_records {
             self.report_well();
@@ -268,112 +273,5 @@ impl<'a> Session<'a> {
 
     fn hold(&mut self, partition: i32, hold: Hold) -> Result<(), BusError> {
         if self.partitions.hold(partition, hold) { self.member.hold(partition) } else { Ok(()) }
-    }
-
-    fn between_transactions(&mut self) -> Result<(), Ended> {
-        self.pulse.beat()?;
-        if self.refetch_at.is_some_and(|due| Instant::now() >= due) {
-            return Err(Ended::Refetch);
-        }
-        self.follow_topology()?;
-        while let Some(event) = self.member.next_event()? {
-            self.partitions = Partitions::default();
-            if let GroupEvent::Offered(partitions) = event {
-                self.take_over(&partitions)?;
-            }
-        }
-        self.memory.admissions.collect();
-        self.review_holds()?;
-        self.check_owners()?;
-        if self.partitions.is_drained() {
-            self.report_well();
-        } else if let Some(cause) = self.member.take_error().filter(|_| !self.partitions.is_assigned()) {
-            tracing::warn!(route = self.state.route.name, cause, "waiting to join the group");
-            lock(&self.pulse.report).problem = Some(cause);
-        }
-        Ok(())
-    }
-
-    fn follow_topology(&mut self) -> Result<(), BusError> {
-        if let Some(topology) = lock(&self.state.topology).clone().filter(|seen| !Arc::ptr_eq(seen, &self.topology)) {
-            self.topology = topology;
-        }
-        self.writer.follow(&self.topology)
-    }
-
-    /// A broker that stops during a commit can lose the marker for the group's offsets, which then stay unsettled for
-    /// ever. This producer's next marker settles them. It may be a commit marker only if that commit was acknowledged.
-    fn group_offsets(&self, partitions: &[i32]) -> Result<Vec<Option<i64>>, BusError> {
-        self.member.committed(partitions).or_else(|unsettled| {
-            if !self.memory.last_commit_is_sure {
-                return Err(unsettled);
-            }
-            tracing::warn!(
-                route = self.state.route.name,
-                "the group's offsets are unsettled; repeating the last commit's marker"
-            );
-            self.pulse.beat()?;
-            self.writer.repeat_commit_marker(&self.member)?;
-            self.member.committed(partitions)
-        })
-    }
-
-    fn take_over(&mut self, partitions: &[i32]) -> Result<(), Ended> {
-        let starts = find_starts(self.state, self.pulse, &self.member, partitions, self.group_offsets(partitions)?)?;
-        self.member.start(&starts.iter().map(|start| (start.partition, start.offset)).collect::<Vec<_>>())?;
-        self.partitions = Partitions::starting_at(&starts);
-        self.memory.fetch_errors.retain(|partition, _| partitions.contains(partition));
-        // With an offset from the first moment, a partition that later has none has surely lost it.
-        self.commit()?;
-        lock(&self.state.may_be_told_where).retain(|partition| !partitions.contains(partition));
-        tracing::info!(route = self.state.route.name, ?partitions, "took over partitions");
-        Ok(())
-    }
-
-    /// Holds the partitions that have nowhere to go, resumes those that can go on, and reports on all.
-    fn review_holds(&mut self) -> Result<(), BusError> {
-        let (mut lag, mut held) = (BTreeMap::new(), self.memory.fetch_errors.clone());
-        for partition in self.partitions.assigned() {
-            if let Some(cause) = self.topology.obstacle(&self.state.route, partition) {
-                self.hold(partition, Hold::Topics)?;
-                held.insert(partition, cause);
-            } else if let Some(offset) = self.partitions.release(partition, &self.memory.admissions) {
-                self.member.resume(partition, offset)?;
-            }
-            held.extend(
-                self.partitions
-                    .registry_fault(partition, &self.memory.admissions)
-                    .map(|cause| (partition, cause.to_owned())),
-            );
-            lag.insert(partition, self.partitions.lag(partition, self.member.known_end(partition)));
-        }
-        let (mut report, route) = (lock(&self.pulse.report), self.state.route.name.as_str());
-        for (partition, cause) in held.iter().filter(|(partition, cause)| report.held.get(partition) != Some(cause)) {
-            tracing::warn!(route, partition, cause, "holding a partition");
-        }
-        for partition in
-            report.held.keys().filter(|partition| !held.contains_key(partition) && lag.contains_key(partition))
-        {
-            tracing::info!(route, partition, "resumed a partition");
-        }
-        (report.lag, report.held) = (lag, held);
-        Ok(())
-    }
-
-    /// A static member that returns gets its old partitions without a rebalance, so those that staging gained meanwhile
-    /// would go to nobody. Every owner commits an offset at once, which makes such a partition easy to tell.
-    fn check_owners(&mut self) -> Result<(), BusError> {
-        let count = self.topology.staging_partitions;
-        if self.owned.0 >= count || !self.partitions.is_assigned() {
-            self.owned.1 = Instant::now();
-        } else if self.owned.1.elapsed() > OWNERS_CHECK_EVERY {
-            match self.member.committed(&(0..count as i32).collect::<Vec<_>>()) {
-                Ok(offsets) if offsets.contains(&None) => self.member.rebalance()?,
-                Ok(_) => self.owned.0 = count,
-                Err(_) => {}
-            }
-            self.owned.1 = Instant::now();
-        }
-        Ok(())
     }
 }

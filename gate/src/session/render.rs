@@ -8,8 +8,9 @@ use dropgate_bus::{
 use dropgate_schemas::Verdict;
 
 use super::decide::Decision;
+use crate::edition::Edition;
 use crate::supervisor::RouteState;
-use crate::topics::Topology;
+use crate::topics::Outlets;
 
 /// A truncated letter keeps a key of up to this size, and its refusal leaves this much of the topic's limit free.
 const TRUNCATED_KEY_BYTES: usize = 128;
@@ -38,7 +39,13 @@ impl<'a> Renderer<'a> {
 
     /// The record on its way to the sink or to the dead letters.
     #[inline]
-    pub fn forwarded<'r>(&mut self, record: &'r Record, decision: &Decision, topology: &Topology) -> Outgoing<'r> {
+    pub fn forwarded<'r>(
+        &mut self,
+        record: &'r Record,
+        decision: &Decision,
+        edition: &Edition,
+        outlets: &Outlets,
+    ) -> Outgoing<'r> {
         Origin::write(&mut self.origin, &self.state.route.staging, record.partition(), record.offset());
         let mut headers = if decision.truncated { Headers::default() } else { record.foreign_headers() };
         headers.add(header::ORIGIN, self.origin.as_bytes());
@@ -54,15 +61,15 @@ impl<'a> Renderer<'a> {
             true => (
                 key.filter(|key| key.len() <= TRUNCATED_KEY_BYTES),
                 None,
-                topology.dead.settings.max_bytes.saturating_sub(TRUNCATED_OVERHEAD),
+                outlets.dead.settings.max_bytes.saturating_sub(TRUNCATED_OVERHEAD),
             ),
         };
         headers.add(header::REASON, first.code.to_string().as_bytes());
-        headers.add(header::REFUSAL, &self.refusal(record, decision).fit(room.min(Refusal::MAX_BYTES)));
+        headers.add(header::REFUSAL, &self.refusal(record, decision, edition).fit(room.min(Refusal::MAX_BYTES)));
         // A fresh timestamp, because retention goes by it.
         Outgoing {
             topic: self.dead,
-            partition: topology.dead_partition(partition),
+            partition: outlets.dead_partition(partition),
             key,
             value,
             timestamp: None,
@@ -70,8 +77,8 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    fn refusal(&self, record: &Record, decision: &Decision) -> Refusal {
-        let contract = decision.contract.map(|index| &self.state.contracts[index]);
+    fn refusal(&self, record: &Record, decision: &Decision, edition: &Edition) -> Refusal {
+        let contract = decision.contract.map(|index| &edition.contracts[index]);
         let replayed = record.header(header::REPLAY).and_then(|json| serde_json::from_slice::<Lineage>(json).ok());
         // Any producer can set that header, so only a true origin is passed on.
         let replayed = replayed
@@ -98,12 +105,13 @@ impl<'a> Renderer<'a> {
         &self,
         record: &'r Record,
         decision: &Decision,
-        topology: &Topology,
+        edition: &Edition,
+        outlets: &Outlets,
     ) -> Option<(Outgoing<'r>, Vec<u8>)> {
         let token = record.header(header::WAIT).filter(|token| token.len() <= VerdictRecord::MAX_TOKEN_BYTES)?;
         let accepted = decision.verdict.passed();
         // The same violations as in the dead letter, which bounds their size.
-        let violations = (!accepted).then(|| self.refusal(record, decision)).map(|mut refusal| {
+        let violations = (!accepted).then(|| self.refusal(record, decision, edition)).map(|mut refusal| {
             refusal.fit(Refusal::MAX_BYTES);
             refusal.violations
         });
@@ -115,7 +123,7 @@ impl<'a> Renderer<'a> {
             violations: violations.unwrap_or_default(),
             warnings,
         };
-        let partition = verdict_partition(token, topology.verdicts.layout.partitions());
+        let partition = verdict_partition(token, outlets.verdicts.layout.partitions());
         let outgoing = Outgoing {
             topic: self.verdicts,
             partition,

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{BusError, Member, Outbox, Record, Refusal, SendError, now_millis};
-use dropgate_schemas::{Code, Verdict, Violation};
+use dropgate_bus::{BusError, Member, Record, SendError};
 
-use super::CLOSE_PATIENCE;
 use super::decide::Decision;
-use super::render::Renderer;
+use super::output::{Output, RECORD_OVERHEAD};
+use crate::edition::Edition;
 use crate::metrics::Tally;
 use crate::supervisor::{Pulse, RouteState};
 use crate::topics::Topology;
@@ -24,12 +23,6 @@ const WINDOW_BYTES: usize = 12 << 20;
 /// A transaction with less than this is no sign of a backlog.
 const BACKLOG_BYTES: usize = 256 << 10;
 
-/// What librdkafka holds for each record beside its bytes, and about what the gate's headers take.
-const RECORD_OVERHEAD: usize = 400;
-
-/// The broker's clock is not ours.
-const CLOCK_MARGIN_MILLIS: i64 = 60_000;
-
 struct Open {
     began: Instant,
     records: usize,
@@ -41,47 +34,34 @@ struct Open {
 
 pub(super) struct Writer<'a> {
     state: &'a RouteState,
-    pulse: &'a Pulse,
-    topology: Arc<Topology>,
-    outbox: Outbox,
-    renderer: Renderer<'a>,
+    edition: Arc<Edition>,
+    /// `None` for a route that only observes: its offsets are all that it commits.
+    output: Option<Output<'a>>,
     open: Option<Open>,
-    /// The time between the last two transactions.
-    now_millis: i64,
+    /// Whether Kafka acknowledged the commit of the last transaction to which this gate sent offsets.
+    pub last_commit_is_sure: bool,
 }
 
 impl<'a> Writer<'a> {
-    pub fn open(state: &'a RouteState, pulse: &'a Pulse, topology: Arc<Topology>) -> Result<Self, BusError> {
-        pulse.beat()?;
-        let id = format!("{}.{}", state.route.group, state.shared.options.id);
-        let mut outbox = Outbox::open(&state.shared.project.config, &id, topology.batch_bytes())?;
-        let renderer = Renderer::new(state, &mut outbox)?;
-        Ok(Self { state, pulse, topology, outbox, renderer, open: None, now_millis: now_millis() })
+    pub fn open(
+        state: &'a RouteState,
+        pulse: &'a Pulse,
+        topology: &Topology,
+        edition: Arc<Edition>,
+    ) -> Result<Self, BusError> {
+        let output = topology.outlets.as_ref().map(|outlets| Output::open(state, pulse, outlets)).transpose()?;
+        Ok(Self { state, edition, output, open: None, last_commit_is_sure: false })
     }
 
     /// Call this between transactions.
-    pub fn follow(&mut self, topology: &Arc<Topology>) -> Result<(), BusError> {
-        self.now_millis = now_millis();
-        let shape = |of: &Topology| {
-            (of.batch_bytes(), [&of.sink, &of.dead, &of.verdicts].map(|topic| topic.layout.partitions()))
-        };
-        let before = std::mem::replace(&mut self.topology, topology.clone());
-        // A producer's batch size is fixed, and it is slow to learn of new partitions.
-        if shape(&before) == shape(topology) { Ok(()) } else { self.reopen() }
-    }
-
-    fn reopen(&mut self) -> Result<(), BusError> {
-        self.close();
-        *self = Self::open(self.state, self.pulse, self.topology.clone())?;
-        Ok(())
+    pub fn follow(&mut self, topology: &Topology, edition: &Arc<Edition>) -> Result<(), BusError> {
+        self.edition = edition.clone();
+        self.output.iter_mut().zip(&topology.outlets).try_for_each(|(output, outlets)| output.follow(outlets))
     }
 
     /// Aborts what is open. The writer is of no more use.
     pub fn close(&mut self) {
-        if self.open.take().is_some() {
-            self.state.shared.metrics.aborted(&self.state.route.name);
-            self.outbox.abort(CLOSE_PATIENCE);
-        }
+        self.output.iter_mut().for_each(Output::close);
     }
 
     #[inline]
@@ -98,97 +78,58 @@ impl<'a> Writer<'a> {
         self.open.as_ref().is_some_and(|open| open.began.elapsed() >= MAX_AGE)
     }
 
-    /// Whether the destination's settings give reason to doubt that it takes the record. Only the broker can tell.
     #[inline]
     pub fn may_be_refused(&self, record: &Record, decision: &Decision) -> bool {
-        let size = record.size() + RECORD_OVERHEAD;
-        if !decision.verdict.passed() {
-            return size + Refusal::MAX_BYTES > self.topology.dead.settings.max_bytes;
-        }
-        let sink = &self.topology.sink.settings;
-        let (ahead, (most_behind, most_ahead)) =
-            (record.timestamp().saturating_sub(self.now_millis), sink.timestamp_bounds);
-        size > sink.max_bytes
-            || sink.compacted && record.key().is_none()
-            || !(CLOCK_MARGIN_MILLIS - most_behind..=most_ahead - CLOCK_MARGIN_MILLIS).contains(&ahead)
-    }
-
-    #[inline]
-    fn begin(&mut self) -> Result<&mut Open, BusError> {
-        if self.open.is_none() {
-            self.outbox.begin()?;
-        }
-        Ok(self.open.get_or_insert_with(|| Open {
-            began: Instant::now(),
-            records: 0,
-            bytes: 0,
-            window: (0, 0),
-            tally: Tally::default(),
-        }))
+        self.output.as_ref().is_some_and(|output| output.may_be_refused(record, decision))
     }
 
     /// Adds a record and its verdict. To be sent `alone`, it must be the transaction's first.
     #[inline]
     pub fn write(&mut self, record: &Record, mut decision: Decision, alone: bool) -> Result<(), SendError> {
-        if alone {
-            self.write_alone(record, &mut decision)?;
-        } else {
-            self.send(record, &decision)?;
+        if let Some(output) = &mut self.output {
+            output.write(record, &mut decision, &self.edition, alone)?;
         }
-        if let Some((outgoing, value)) = self.renderer.verdict(record, &decision, &self.topology) {
-            self.outbox.send(dropgate_bus::Outgoing { value: Some(&value), ..outgoing })?;
-        }
-        let open = self.begin()?;
+        let open = self.open.get_or_insert_with(|| Open {
+            began: Instant::now(),
+            records: 0,
+            bytes: 0,
+            window: (0, 0),
+            tally: Tally::default(),
+        });
         open.records += 1;
         open.bytes += record.size() + RECORD_OVERHEAD * (1 + decision.verdict.violations.len());
-        open.tally.add(decision.contract, decision.verdict);
+        if let Some(json) = &decision.door_refusal {
+            open.tally.add_door_refusal(json);
+        }
+        open.tally.add(decision.contract, decision.verdict, record.timestamp());
         if open.bytes - open.window.1 >= WINDOW_BYTES {
             let (records_before, _) = std::mem::replace(&mut open.window, (open.records, open.bytes));
             let in_window = open.records - records_before;
-            self.outbox.drain_to(in_window)?;
+            self.drain_to(in_window)?;
         }
         Ok(())
     }
 
-    #[inline]
-    fn send(&mut self, record: &Record, decision: &Decision) -> Result<(), SendError> {
-        self.begin()?;
-        self.outbox.send(self.renderer.forwarded(record, decision, &self.topology))
-    }
-
-    /// A refusal is then this record's own, and aborting it loses no other. What the sink refuses becomes a dead
-    /// letter, and a letter that does not fit goes without the record.
-    #[cold]
-    fn write_alone(&mut self, record: &Record, decision: &mut Decision) -> Result<(), BusError> {
-        loop {
-            match self.send(record, decision).and_then(|()| self.outbox.drain_to(0)) {
-                Ok(()) => return Ok(()),
-                Err(SendError::Refused { cause, .. }) if decision.verdict.passed() => {
-                    let message = format!("is valid, but the sink's broker refuses it: {cause}");
-                    decision.verdict = Verdict::refused(vec![Violation::new(Code::Unforwardable, "", message)]);
-                }
-                Err(SendError::Refused { .. }) if !decision.truncated => decision.truncated = true,
-                Err(error) => return Err(BusError(error.to_string())),
-            }
-            self.reopen()?;
-        }
-    }
-
-    pub fn drain(&self) -> Result<(), SendError> {
-        self.outbox.drain_to(0)
+    fn drain_to(&self, most: usize) -> Result<(), SendError> {
+        self.output.iter().try_for_each(|output| output.outbox.drain_to(most))
     }
 
     pub fn repeat_commit_marker(&self, member: &Member) -> Result<(), BusError> {
-        self.outbox.commit_marker(member, &self.state.route.ledger)
+        self.output.iter().try_for_each(|output| output.outbox.commit_marker(member, &self.state.route.ledger))
     }
 
-    /// Call [`Self::drain`] first.
-    pub fn commit(&mut self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), BusError> {
-        self.begin()?;
-        self.outbox.commit(member, offsets)?;
-        if let Some(open) = self.open.take() {
-            self.state.shared.metrics.committed(&self.state.route.name, &self.state.contracts, open.tally);
+    pub fn commit(&mut self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), SendError> {
+        self.drain_to(0)?;
+        match &mut self.output {
+            Some(output) => {
+                self.last_commit_is_sure = false;
+                output.commit(member, offsets)?;
+                self.last_commit_is_sure = output.outbox.is_transactional();
+            }
+            None => member.commit_plainly(offsets)?,
         }
+        let tally = self.open.take().map(|open| open.tally).unwrap_or_default();
+        tally.commit(&self.edition, &mut self.state.shared.counts());
         Ok(())
     }
 }

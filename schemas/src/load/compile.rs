@@ -62,7 +62,8 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
         return Err(errors);
     }
     let (retired, reply) = (file.json["retired"] == true, file.json["reply"].as_str().map(Into::into));
-    Ok(Contract { name: name.into(), version, retired, reply, schema, stamp, rules })
+    let files = sources.iter().map(|source| source.path.clone()).collect();
+    Ok(Contract { name: name.into(), files, version, retired, reply, schema, stamp, rules })
 }
 
 /// The contract and the version in `NAME.vN` followed by `suffix`.

@@ -1,5 +1,6 @@
 //! From a folder of files to contracts, with every error in one run.
 
+mod adopt;
 mod attributes;
 mod compat;
 mod compile;
@@ -14,6 +15,7 @@ use std::{fmt, fs};
 
 use crate::avro::plan::ROOT;
 use crate::{Contract, Contracts};
+pub use adopt::{Adopted, Adopter};
 pub use compat::{Incompatibility, compat};
 pub(crate) use compile::parse_file_name;
 pub use lint::lint;
@@ -92,7 +94,7 @@ fn contract_files(folder: &Path) -> Result<Vec<String>, LoadErrors> {
     }
 }
 
-fn is_contract_file(path: &str) -> bool {
+pub fn is_contract_file(path: &str) -> bool {
     // Editors and Kubernetes keep their own files behind a dot.
     path.to_lowercase().ends_with(".avsc") && !path.starts_with('.') && !path.contains('/')
 }

@@ -12,7 +12,7 @@ mod typecheck;
 mod types;
 mod value;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::avro::plan::{NodeId, Plan, ROOT};
 use crate::avro::tape::{CellId, Decoded};
@@ -25,19 +25,19 @@ pub(crate) use value::exactly_equal;
 const BYTES_A_STEP: usize = 256;
 
 /// A rule as its file states it.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stated {
-    name: String,
-    check: String,
-    message: String,
+pub struct Stated {
+    pub name: String,
+    pub check: String,
+    pub message: String,
     #[serde(default)]
-    mode: Mode,
+    pub mode: Mode,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Mode {
+pub enum Mode {
     #[default]
     Enforce,
     Warn,
@@ -104,9 +104,13 @@ impl Rules {
         self.by_node.iter().flatten().filter(|rule| rule.lowered.is_none()).map(|rule| rule.stated.name.as_str())
     }
 
+    pub fn stated(&self, record: NodeId) -> impl Iterator<Item = &Stated> {
+        self.by_node[record as usize].iter().map(|rule| &rule.stated)
+    }
+
     /// The messages of a record's rules, each with whether it only warns.
     pub fn messages(&self, record: NodeId) -> impl Iterator<Item = (&str, bool)> {
-        self.by_node[record as usize].iter().map(|rule| (rule.stated.message.as_str(), rule.stated.mode == Mode::Warn))
+        self.stated(record).map(|rule| (rule.message.as_str(), rule.mode == Mode::Warn))
     }
 
     pub fn needs_staging(&self, name: &str) -> bool {

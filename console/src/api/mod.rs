@@ -1,0 +1,49 @@
+//! What the page asks. It is the page's own, and may change with it.
+
+mod changes;
+mod contracts;
+mod letters;
+mod overview;
+mod query;
+mod runs;
+
+use std::sync::Arc;
+
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::{MethodRouter, get, post};
+use axum::{Json, Router};
+use serde_json::Value;
+
+use crate::office::Office;
+use crate::problem::{Problem, blocking};
+use changes::Change;
+use query::Query;
+
+type Answer = Result<Value, Problem>;
+type Pairs = Result<axum::extract::Query<Vec<(String, String)>>, QueryRejection>;
+
+pub(crate) fn routes(office: Arc<Office>) -> Router {
+    Router::new()
+        .route("/api/overview", looking(overview::get))
+        .route("/api/letters", looking(letters::page))
+        .route("/api/letter", looking(letters::one))
+        .route("/api/contracts", looking(contracts::get))
+        .route("/api/runs", looking(runs::get))
+        .route("/api/replay", changing(changes::replay))
+        .route("/api/discard", changing(changes::discard))
+        .layer(DefaultBodyLimit::max(office.monitor.project().config.http.max_body_bytes))
+        .with_state(office)
+}
+
+fn looking(answer: fn(&Office, &Query) -> Answer) -> MethodRouter<Arc<Office>> {
+    get(async move |State(office): State<Arc<Office>>, pairs: Pairs| {
+        blocking(move || answer(&office, &Query(pairs?.0)).map(Json)).await
+    })
+}
+
+fn changing(answer: fn(&Office, &Query, Change) -> Answer) -> MethodRouter<Arc<Office>> {
+    post(async move |State(office): State<Arc<Office>>, pairs: Pairs, change: Result<Json<Change>, JsonRejection>| {
+        blocking(move || answer(&office, &Query(pairs?.0), change?.0).map(Json)).await
+    })
+}

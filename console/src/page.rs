@@ -1,0 +1,44 @@
+//! The console's files, which are in the binary.
+
+use axum::Router;
+use axum::http::HeaderValue;
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::response::Response;
+use axum::routing::get;
+
+/// With trusted types, not even a slip of ours can turn a record's text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+macro_rules! files {
+    ($($kind:literal: $($name:literal)*;)*) => {
+        [$($((concat!("/console/", $name), $kind, include_str!(concat!("../web/", $name))),)*)*]
+    };
+}
+
+pub(crate) fn routes() -> Router {
+    let pages = ["/", "/letters", "/contracts", "/runs"]
+        .map(|path| (path, "text/html; charset=utf-8", include_str!("../web/index.html")));
+    let files = files! {
+        "text/css": "style.css";
+        "image/svg+xml": "icon.svg";
+        "text/javascript": "actions.js" "api.js" "app.js" "chart.js" "contracts.js" "dom.js" "format.js" "letter.js" "letters.js"
+            "overview.js" "place.js" "runs.js";
+    };
+    (pages.into_iter().chain(files))
+        .fold(Router::new(), |router, (path, kind, text)| router.route(path, get(([(CONTENT_TYPE, kind)], text))))
+}
+
+pub(crate) async fn harden(mut response: Response) -> Response {
+    for (name, value) in [
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "same-origin"),
+        (CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,76 @@
+// The dialogs that change something. A replay is offered only after a dry run of exactly what would be sent.
+
+import { ask } from "./api.js";
+import { button, causeOf, fill, h, loading, notice, openDialog } from "./dom.js";
+import { count, describe } from "./format.js";
+
+/** @typedef {{ query: URLSearchParams, name: string, record?: string }} Selection with the record's text if it is one letter */
+
+/** @type {(selection: Selection, done: (outcome: string) => void) => void} */
+export function replay({ query, name, record }, done) {
+  const isOne = record !== undefined;
+  const example = isOne ? "The record in the JSON form" : '[{"op": "replace", "path": "/confidence", "value": 1}]';
+  const fix = h("textarea", { value: record ?? "", rows: isOne ? 16 : 4, placeholder: example, spellcheck: false });
+  const contract = h("input", { placeholder: "the one that it was written under", spellcheck: false });
+  const results = h("div", { className: "stack results", ariaLive: "polite" });
+  const [trial, send] = [button("Dry run", () => run(true)), button("Replay", () => run(false), "primary")];
+  const fields = [h("label", "", isOne ? "Record" : "JSON Patch for each record (optional)", fix), h("label", "", "Write anew as contract (optional)", contract)];
+  const dialog = openDialog(`Replay ${name}`, ...fields, results, h("div", "row", h("span", "spacer"), button("Cancel", () => dialog.close(), "quiet"), trial, send));
+  fix.setSelectionRange(0, 0);
+  fix.scrollTop = 0;
+  send.disabled = true;
+  dialog.oninput = () => {
+    send.disabled = true;
+    fill(results);
+  };
+  dialog.onkeydown = (event) => void (event.key === "Enter" && (event.ctrlKey || event.metaKey) && trial.click());
+
+  /** @param {boolean} dryRun */
+  async function run(dryRun) {
+    const mending = fix.value.trim() && fix.value !== record ? { [isOne ? "record" : "patch"]: fix.value } : {};
+    trial.disabled = send.disabled = fix.readOnly = contract.readOnly = true;
+    fill(results, loading(dryRun ? "Judging…" : "Replaying…"));
+    try {
+      const { replayed, left, events } = await ask("replay", query, { body: { ...mending, as: contract.value.trim() || null, dry_run: dryRun } });
+      const outcome = `${count(replayed, "letter")} ${dryRun ? "would pass" : "replayed"}${left ? `, ${left} ${dryRun ? "would stay" : "left"}` : ""}.`;
+      fill(results, notice(outcome, left || !replayed ? "warn" : "good"), ...events.map((event) => eventOf(event, !isOne)));
+      send.disabled = !dryRun || !replayed;
+      if (!dryRun) done(outcome);
+      if (!dryRun && !left) dialog.close();
+    } catch (error) {
+      fill(results, notice(causeOf(error), "bad"));
+    }
+    trial.disabled = fix.readOnly = contract.readOnly = false;
+    (send.disabled ? fix : send).focus();
+  }
+}
+
+/** @type {(event: Replayed["events"][number], isNamed: boolean) => Child} */
+function eventOf({ origin, why, diff = [], violations = [] }, isNamed) {
+  const changes = diff.flatMap(({ path, before, after }) => [
+    before !== undefined && h("div", "diff mono bad", `− ${path} ${before}`),
+    after !== undefined && h("div", "diff mono good", `+ ${path} ${after}`),
+  ]);
+  const reasons = violations.map((found) => h("div", "diff small bad", describe(found)));
+  const heading = [isNamed && origin, why && `stays, as ${why}`].filter(Boolean).join(" ");
+  return (why || diff.length > 0) && h("div", "", h("div", "small muted", heading), ...changes, ...reasons);
+}
+
+/** @type {typeof replay} */
+export function discard({ query, name }, done) {
+  const [why, results, confirm] = [h("input", { required: true, maxLength: 500 }), h("div", ""), h("button", "danger", "Discard")];
+  const buttons = h("div", "row", h("span", "spacer"), button("Cancel", () => dialog.close(), "quiet"), confirm);
+  const form = h("form", "stack", h("p", "muted", "A discarded letter is closed, and is kept until it is purged."), h("label", "", "Why, for the ledger", why), results, buttons);
+  const dialog = openDialog(`Discard ${name}`, form);
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    confirm.disabled = true;
+    try {
+      done(`${count((await ask("discard", query, { body: { why: why.value } })).discarded, "letter")} discarded.`);
+      dialog.close();
+    } catch (error) {
+      fill(results, notice(causeOf(error), "bad"));
+      confirm.disabled = false;
+    }
+  };
+}

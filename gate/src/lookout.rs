@@ -1,0 +1,46 @@
+//! What the gate sees from outside its sessions, so that it still knows when they are stuck.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use dropgate_bus::{Backlog, BusError, Onlooker};
+
+use crate::service::Shared;
+use crate::supervisor::{RouteState, lock};
+
+const BACKLOG_EVERY: Duration = Duration::from_secs(5);
+const REGISTRY_EVERY: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(crate) struct Waiting {
+    /// By partition: the end of the topic, and how many offsets wait.
+    pub offsets: BTreeMap<i32, (i64, i64)>,
+    /// The time of the oldest record that has waited through two looks.
+    pub oldest: Option<i64>,
+}
+
+pub(crate) fn watch_backlog(state: &RouteState) {
+    let (config, mut onlooker) = (&state.shared.config, None);
+    while !state.shared.stop.wait(BACKLOG_EVERY) {
+        let mut look = || {
+            let open = onlooker.take().map_or_else(|| Onlooker::open(config, &state.route), Ok)?;
+            let Backlog(mut waiting) = open.backlog()?;
+            let offsets =
+                waiting.iter().map(|(partition, range)| (*partition, (range.end, range.end - range.start))).collect();
+            let before = lock(&state.waiting).offsets.clone();
+            waiting.retain(|partition, range| before.get(partition).is_some_and(|(end, _)| range.start < *end));
+            *lock(&state.waiting) = Waiting { offsets, oldest: Backlog(waiting).oldest(config, &state.route.staging)? };
+            onlooker = Some(open);
+            Ok::<_, BusError>(())
+        };
+        // The sessions report a broker that is away. What was last seen keeps ageing meanwhile.
+        look().unwrap_or_default();
+    }
+}
+
+pub(crate) fn watch_registry(shared: &Shared) {
+    while !shared.stop.wait(REGISTRY_EVERY) {
+        let problem = shared.project().registry.probe(&shared.config.routes[0].staging).err();
+        *lock(&shared.registry_problem) = problem.map(|problem| problem.0);
+    }
+}

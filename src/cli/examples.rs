@@ -1,0 +1,62 @@
+//! The examples at the end of each command's help.
+
+use clap::Command;
+
+const EXAMPLES: &str = r#"
+dropgate demo --seconds 10
+dropgate demo --kafka --config fleet/dropgate.toml
+dropgate init my-fleet
+dropgate dev
+dropgate gate
+dropgate gate --id gate-0 --listen 0.0.0.0:9470
+dropgate gate --start-from resume
+dropgate ready
+dropgate check --contract summary examples/good.json
+dropgate check --contract summary.v2 --output json drops.jsonl
+dropgate send --contract summary examples/good.json
+dropgate send --contract summary --unchecked examples/bad.json
+dropgate tail --follow
+dropgate tail --route dropgate --output json
+dropgate schemas lint
+dropgate schemas compat summary --mode full
+dropgate schemas gen python --out agents
+dropgate schemas gen rust --out src --check
+dropgate schemas lock --check
+dropgate schemas register
+dropgate schemas pull
+dropgate schemas pull orders-value refunds-value
+dropgate dlq summary --since 2h
+dropgate dlq ls --reason rule_failed --agent reader --limit 10
+dropgate dlq show drops.staging/3/17
+dropgate dlq replay --rule cites_a_source --dry-run
+dropgate dlq replay --all --exec 'jq -c ".confidence /= 100"'
+dropgate dlq discard --agent old-reader --why "its documents were read again"
+dropgate dlq export --contract summary
+dropgate dlq purge --before 30d --dry-run
+dropgate backtest --contracts proposed --since 7d
+dropgate audit
+dropgate doctor
+dropgate doctor --acls --gate User:gate --producer User:agents --reader User:search --operator User:oncall
+dropgate run --timeout 10m --report summary.json --contract summary -- python agent.py
+dropgate run --harvest notes --exit 75=infra_failed -- ./crawl.sh
+dropgate runs --ending lost,killed --since 2h
+dropgate runs flush
+dropgate completions bash
+"#;
+
+/// A command with subcommands shows the first example of each.
+pub fn add_to(command: Command, path: &str) -> Command {
+    let under = |path: String| EXAMPLES.lines().filter(move |line| format!("{line} ").starts_with(&format!("{path} ")));
+    let examples: Vec<&str> = match command.is_subcommand_required_set() {
+        true => {
+            command.get_subcommands().filter_map(|inner| under(format!("{path} {}", inner.get_name())).next()).collect()
+        }
+        false => under(path.into()).collect(),
+    };
+    let rest = command.get_after_help().map(|text| format!("\n\n{text}")).unwrap_or_default();
+    let command = command.after_help(format!("Examples:\n  {}{rest}", examples.join("\n  ")));
+    command.mut_subcommands(|inner| {
+        let path = format!("{path} {}", inner.get_name());
+        add_to(inner, &path)
+    })
+}

@@ -1,0 +1,69 @@
+//! The console's pages and counts agree with the command line's.
+
+use std::collections::BTreeSet;
+
+use dropgate_testkit::{Record, Service, Site, http, wait_until};
+use serde_json::json;
+
+use crate::support::*;
+
+fn paged(gate: &Service, filter: &str) -> Vec<String> {
+    let (mut ids, mut cursor) = (Vec::new(), String::new());
+    loop {
+        let page = gate.json(&format!("/api/letters?{filter}{cursor}"));
+        ids.extend(
+            page["letters"].as_array().unwrap().iter().map(|letter| letter["origin"].as_str().unwrap().to_owned()),
+        );
+        let Some(next) = page["next"].as_array() else { return ids };
+        cursor = next.iter().map(|place| format!("&before={}", place.as_str().unwrap())).collect();
+    }
+}
+
+#[test]
+fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
+    let site = site();
+    let (gate, common) = (site.gate(), bad());
+    let mut rare = classify("lease", 2.0);
+    rare["stamp"]["agent"] = "rare".into();
+    let rare = Record::framed(Site::STEP_DROP, &datum("step_drop", &rare));
+    let record = |number: i32| match number {
+        _ if number % 97 == 0 && number < 12_000 => rare.clone(),
+        3 | 17_000 => Record::of("text"),
+        _ => common.clone(),
+    };
+    site.stage(&Vec::from_iter((0..20_000).map(|number| record(number).on(number % 2))));
+    site.until_drained();
+    site.stage([&common.clone().on(1)]);
+    site.until_drained();
+    assert_eq!(gate.json("/api/letters")["letters"][0]["origin"], format!("{}/1/10000", site.topic("staging")));
+
+    let agree = |filters: &[(&str, usize)]| {
+        for (filter, count) in filters {
+            let (found, wanted) = (paged(&gate, filter), listed(&site, &format!("--{}", filter.replace('&', " --"))));
+            assert_eq!((found.len(), BTreeSet::from_iter(found)), (*count, BTreeSet::from_iter(wanted)), "{filter}");
+        }
+    };
+    let counted = |open: u64, agents| {
+        wait_until("the count is current", || {
+            let letters = gate.json("/api/overview")["letters"].take();
+            letters["open"] == open && letters["facets"]["agent"] == agents
+        })
+    };
+    // Before any count, and then with one that lets it skip.
+    let rare_ones = [("agent=rare", 124), ("reason=bad_frame", 2), ("state=discarded", 0), ("agent=nobody", 0)];
+    agree(&rare_ones);
+    counted(20_001, json!([["reader", 19_875], ["rare", 124]]));
+    agree(&rare_ones);
+
+    let discard = |query: &str| http("POST", &gate.url(&format!("/api/discard?{query}")), r#"{"why": "old"}"#).unwrap();
+    assert_eq!([discard("").0, discard("contract=step_drip").0], [400, 400]);
+    assert_eq!(discard("agent=reader"), (200, r#"{"discarded":19875}"#.into()));
+    agree(&[("state=open", 126)]);
+    counted(126, json!([["rare", 124]]));
+    discard("agent=rare");
+    site.run(&["dlq", "purge", "--before", "0s"]).lines(1);
+    counted(2, json!([]));
+    let kept = listed(&site, "--state all --agent rare").len();
+    assert!((1..124).contains(&kept));
+    agree(&[("state=open", 2), ("state=discarded&agent=rare", kept)]);
+}

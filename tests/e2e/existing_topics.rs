@@ -1,0 +1,74 @@
+//! Observing a topic, and keeping replays out of it.
+
+use dropgate_testkit::{Record, Site, wait_until};
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn an_observing_route_judges_and_counts_and_writes_nothing_and_enforcing_asks_where_to_start() {
+    let site = site();
+    site.kafka.create(&site.topic("staging"), 1, &[]);
+    site.stage(&[good(), bad(), good()]);
+    site.configure("mode = 'observe'");
+    let gate = site.gate();
+    let counted = |outcome| gate.metric(&["dropgate_records_total", outcome]);
+    wait_until("all are counted", || [counted("accepted"), counted("refused")] == [2.0, 1.0]);
+    assert_eq!(gate.metric(&["dropgate_route_observing"]), 1.0);
+    gate.stop();
+    assert_eq!(site.read("staging").len(), 3);
+    // Each of these fails if the topic exists.
+    ["sink", "dead", "verdicts", "ledger"].iter().for_each(|role| site.kafka.create(&site.topic(role), 1, &[]));
+
+    site.configure("mode = 'enforce'");
+    site.stage(&[good(), bad()]);
+    site.run(&["gate"]).failed_with("only been observed so far, up to offset 3");
+    let _gate = site.start_gate("a", &["--start-from", "resume"]);
+    let (sink, dead) = site.drained();
+    assert_eq!([offsets(&sink), offsets(&dead)], [[3], [4]]);
+}
+
+#[test]
+fn with_a_topic_for_replays_staging_gets_nothing_twice_and_the_books_balance() {
+    let site = site();
+    let replays = site.topic("replays");
+    site.configure(&format!("partitions = 2\nreplays = '{replays}'"));
+    let gate = site.gate();
+    site.kafka.grow(&site.topic("staging"), 3);
+    wait_until("the replay topic follows", || site.kafka.partitions(&replays) == 3);
+    site.stage(&[good(), bad().on(2)]);
+    site.until_drained();
+
+    site.run(&["dlq", "replay", "--all", "--force"]).lines(0);
+    wait_until("it is refused again", || listed(&site, "--state open") == [format!("{replays}/2/0")]);
+    site.write("fix.json", r#"[{"op": "replace", "path": "/payload/confidence", "value": 1}]"#);
+    site.run(&["dlq", "replay", "--all", "--patch", "fix.json"]).lines(0);
+    wait_until("it lands", || site.read("sink").len() == 2);
+    assert!(site.read("sink").iter().any(|record| record.partition == 2 && record.origin().0 == replays));
+    assert_eq!(
+        (site.read("staging").len(), gate.json("/healthz")["routes"][0]["replays"]["topic"].take()),
+        (2, json!(replays))
+    );
+    let totals = audit(&site, 0);
+    assert_eq!(json!([totals["staged"], totals["in_sink"], totals["dead_letters"]]), json!([4, 2, 2]));
+
+    let twin = site.read("sink").into_iter().find(|record| record.partition == 2).unwrap();
+    site.kafka.writer(&site.topic("sink"), &[]).write(&[twin, Record::of("stray")]);
+    assert_eq!(audit(&site, 1)["flaws"], json!({"duplicated": 1, "bypass": 1}));
+}
+
+#[test]
+fn a_route_that_another_feeds_can_be_replayed_through_its_own_replay_topic() {
+    let site = site();
+    let (name, first) = (&site.name, site.topic("sink"));
+    let chain =
+        format!("partitions = 1\n[[route]]\nname = '{name}-b'\nstaging = '{first}'\ncontracts = ['research_*']\n");
+    site.configure(&format!("{chain}replays = '{name}-b.replays'"));
+    let _gate = site.gate();
+    site.stage([&drop_under(Site::STEP_DROP, "lease", 0.5)]);
+    let letters = || site.kafka.read(&format!("{name}-b.dead")).len();
+    wait_until("the second route refuses it", || letters() == 1);
+    site.run(&["dlq", "replay", "--route", &format!("{name}-b"), "--all", "--force"]).lines(0);
+    wait_until("and again", || letters() == 2);
+    assert_eq!(site.read("sink").len(), 1);
+}
