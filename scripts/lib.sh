@@ -22,16 +22,18 @@ require_free() {
 # Installs the system's part of what tests need where it can, and otherwise names it.
 system_packages() {
   local missing=() need
-  for need in cc:gcc c++:g++ make:make ps:procps javac:default-jdk-headless mvn:maven jq:jq node:nodejs npm:npm; do
+  for need in cc:gcc c++:g++ make:make ps:procps javac:default-jdk-headless mvn:maven jq:jq node:nodejs npm:npm \
+    pkg-config:pkg-config openssl:openssl git:git chromium:chromium promtool:prometheus docker-compose:docker-compose; do
     command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
   done
+  pkg-config --exists openssl 2>/dev/null || missing+=(libssl-dev)
   python3 -c 'import ensurepip, venv' 2>/dev/null || missing+=(python3-venv)
   [ ${#missing[@]} -gt 0 ] || return 0
   if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
     echo "install these first (Debian's names): ${missing[*]}" >&2
     exit 1
   fi
-  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y "${missing[@]}"
+  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
 # maven_libs POM FOLDER: fetches the POM's dependencies, unless the folder holds them already.

@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from harness import BROKERS, GENERATED, REFERENCE, TRIAL, Broker, Site, dropgate
+from harness import BROKERS, GENERATED, REFERENCE, TRIAL, Server, Site, dropgate
 
 # The tests import what the generator writes today.
 for name, contracts in [("reference", REFERENCE), ("trial", TRIAL)]:
@@ -18,7 +18,12 @@ def site(tmp_path, monkeypatch):
 
 @pytest.fixture
 def own_broker(tmp_path):
-    broker = Broker(tmp_path / "kafka")
-    broker.command("up")
-    yield broker
-    broker.command("down")
+    with Server("kafka", tmp_path) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def registry(tmp_path_factory):
+    """The address of a real Apicurio."""
+    with Server("apicurio", tmp_path_factory.mktemp("apicurio")) as server:
+        yield f"http://{server.address}/apis/ccompat/v6"

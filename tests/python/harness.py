@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -23,6 +24,8 @@ REFERENCE = ROOT / "schemas" / "contracts"
 TRIAL = ROOT / "tests" / "types" / "contracts"
 BROKERS = os.environ.get("DROPGATE_TEST_KAFKA", "127.0.0.1:19092")
 PATIENCE = 90
+PORTS = iter(range(19200, 19900, 2))
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def json_lines(text):
@@ -51,18 +54,61 @@ def eventually(what, probe):
     return found
 
 
-class Broker:
-    def __init__(self, data):
-        def is_free(port):
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) != 0
+def free_port():
+    """A port that is free, like the one after it, and that lies below those which clients are given."""
 
-        port = next(port for port in range(19200, 19900, 2) if is_free(port) and is_free(port + 1))
-        self.address = f"127.0.0.1:{port}"
-        self.environment = {**os.environ, "KAFKA_PORT": str(port), "KAFKA_DATA": str(data)}
+    def is_free(port):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) != 0
 
-    def command(self, verb):
-        run(ROOT / "scripts" / "kafka", verb, env=self.environment, check=True)
+    return next(port for port in PORTS if is_free(port) and is_free(port + 1))
+
+
+def get(url):
+    """None while nothing answers."""
+    with contextlib.suppress(OSError), DIRECT.open(url, timeout=PATIENCE) as answer:
+        return answer.read().decode()
+
+
+def code_blocks(page):
+    """The language and the text of each."""
+    return re.findall(r"^```(\w*)\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def with_kafka_tools(folder):
+    """An environment that has `dropgate`, and Kafka's tools under their usual names."""
+    (tools := folder / "bin").mkdir()
+    for name, tool in [("acls", "AclCommand"), ("consumer-groups", "consumer.group.ConsumerGroupCommand")]:
+        script = tools / f"kafka-{name}.sh"
+        script.write_text(f'#!/bin/sh\nexec "{ROOT}/scripts/kafka" tool org.apache.kafka.tools.{tool} "$@"\n')
+        script.chmod(0o755)
+    return {**os.environ, "PATH": f"{tools}:{BUILT}:{os.environ['PATH']}"}
+
+
+class Server:
+    """Kafka or Apicurio, for one test alone."""
+
+    def __init__(self, script, folder):
+        self.script, self.port, self.properties = script, free_port(), folder / "kafka.properties"
+        self.address = f"127.0.0.1:{self.port}"
+        self.properties.touch()
+        self.environment = {
+            **os.environ,
+            f"{script.upper()}_PORT": str(self.port),
+            "KAFKA_DATA": str(folder / "kafka"),
+            "KAFKA_PROPERTIES": str(self.properties),
+        }
+
+    def command(self, *words):
+        ran = run(ROOT / "scripts" / self.script, *words, env=self.environment)
+        assert ran.returncode == 0, ran.stderr
+
+    def __enter__(self):
+        self.command("up")
+        return self
+
+    def __exit__(self, *_):
+        self.command("down")
 
 
 class Site:
@@ -99,15 +145,14 @@ class Site:
         environment = {**os.environ, "PYTHONPATH": str(GENERATED)}
         return self.start(sys.executable, "-uc", code, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
-    def gate(self):
+    def gate(self, *options):
         """A gate that is ready, with its HTTP address as `url`."""
         log = self.folder / f"gate-{len(self.processes)}.log"
         with log.open("w") as stderr:
-            gate = self.start(BUILT / "dropgate", "--output", "json", "gate", "--id", "a", stderr=stderr)
+            gate = self.start(BUILT / "dropgate", "--output", "json", "gate", "--id", "a", *options, stderr=stderr)
         first = eventually("the gate starts", lambda: log.read_text().split("\n")[:-1])[0]
-        gate.url = f"http://{json.loads(first)['http']}"
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        eventually("the gate is ready", lambda: json.load(direct.open(f"{gate.url}/healthz"))["ready"])
+        gate.url, gate.log = f"http://{json.loads(first)['http']}".replace("0.0.0.0", "127.0.0.1"), log
+        eventually("the gate is ready", lambda: get(f"{gate.url}/readyz"))
         return gate
 
     def topics_without_gate(self):

@@ -6,13 +6,11 @@ import subprocess
 import sys
 import time
 
-from harness import BUILT, ROOT, run
+from harness import BUILT, ROOT, code_blocks, run
 
 
 def test_the_page_leads_from_init_to_a_mended_and_accepted_drop(tmp_path):
-    blocks = re.findall(
-        r"^```(\w*)\n(.*?)^```$", (ROOT / "docs" / "first-agent.md").read_text(), re.MULTILINE | re.DOTALL
-    )
+    blocks = code_blocks("docs/first-agent.md")
     commands = [text for kind, text in blocks if kind == "sh"]
     [shown] = [text for kind, text in blocks if not kind]
     split = commands.index("dropgate dev\n") + 1

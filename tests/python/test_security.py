@@ -1,0 +1,265 @@
+"""TLS, mutual TLS, SASL and ACLs on real Kafka; credentials and TLS to a registry."""
+
+import contextlib
+import http.server
+import json
+import ssl
+import threading
+import urllib.request
+
+import pytest
+from confluent_kafka import KafkaError, Producer
+from confluent_kafka.admin import AdminClient, NewPartitions, ScramCredentialInfo, ScramMechanism
+from confluent_kafka.admin import UserScramCredentialUpsertion as Upsertion
+from confluent_kafka.schema_registry import SchemaRegistryClient
+from flavours import request
+from harness import BUILT, DIRECT, PATIENCE, Server, Site, eventually, free_port, json_lines, run, with_kafka_tools
+from reference.contracts import ResearchRequest
+
+from dropgate import Accepted, Client, Door, Reader, Run
+
+GOOD = json.dumps({"document_id": "d", "payload": {"kind": "classify", "label": "lease", "confidence": 0.5}})
+BAD = GOOD.replace("0.5", "2")
+PRINCIPALS = [
+    "--gate",
+    "User:gate",
+    "--producer",
+    "User:agent",
+    "--reader",
+    "User:CN=the reader",
+    "--operator",
+    "User:oncall",
+]
+
+
+@pytest.fixture(scope="module")
+def pki(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pki")
+    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
+    signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+    for name, subject, more in [
+        ("ca", "ca", []),
+        ("other", "other", []),
+        ("server", "server", [*signed, "-addext", "subjectAltName=IP:127.0.0.1"]),
+        ("reader", "the reader", signed),
+    ]:
+        run(
+            *make,
+            "-subj",
+            f"/CN={subject}",
+            "-keyout",
+            f"{name}.key",
+            "-out",
+            f"{name}.pem",
+            *more,
+            cwd=folder,
+            check=True,
+        )
+    (folder / "keystore.pem").write_text((folder / "server.key").read_text() + (folder / "server.pem").read_text())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def roles(pki, tmp_path_factory):
+    """The client settings of each role, on a broker that allows nothing without a rule. Each role connects in another way."""
+    broker, tls, mutual = Server("kafka", tmp_path_factory.mktemp("secure")), free_port(), free_port()
+    plain = (
+        'org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" password="admin-secret" '
+        'user_admin="admin-secret" user_agent="agent-secret";'
+    )
+    scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+    broker.properties.write_text(f"""
+listeners=CLEAR://{broker.address},CONTROLLER://127.0.0.1:{broker.port + 1},TLS://127.0.0.1:{tls},MUTUAL://127.0.0.1:{mutual}
+listener.security.protocol.map=CLEAR:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT,TLS:SASL_SSL,MUTUAL:SSL
+inter.broker.listener.name=CLEAR
+sasl.enabled.mechanisms=PLAIN
+sasl.mechanism.inter.broker.protocol=PLAIN
+sasl.mechanism.controller.protocol=PLAIN
+listener.name.clear.plain.sasl.jaas.config={plain}
+listener.name.controller.plain.sasl.jaas.config={plain}
+listener.name.tls.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.tls.plain.sasl.jaas.config={plain}
+listener.name.tls.scram-sha-256.sasl.jaas.config={scram}
+listener.name.tls.scram-sha-512.sasl.jaas.config={scram}
+listener.name.mutual.ssl.client.auth=required
+ssl.keystore.type=PEM
+ssl.keystore.location={pki}/keystore.pem
+ssl.truststore.type=PEM
+ssl.truststore.location={pki}/ca.pem
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:admin
+""")
+    trust = {"ssl.ca.location": str(pki / "ca.pem")}
+
+    def sasl(user, mechanism):
+        login = {"sasl.mechanism": mechanism, "sasl.username": user, "sasl.password": f"{user}-secret"}
+        return {"bootstrap.servers": f"127.0.0.1:{tls}", "security.protocol": "SASL_SSL", **trust, **login}
+
+    settings = {
+        "admin": {**sasl("admin", "PLAIN"), "bootstrap.servers": broker.address, "security.protocol": "SASL_PLAINTEXT"},
+        "gate": sasl("gate", "SCRAM-SHA-512"),
+        "agent": sasl("agent", "PLAIN"),
+        "oncall": sasl("oncall", "SCRAM-SHA-256"),
+        "reader": {
+            "bootstrap.servers": f"127.0.0.1:{mutual}",
+            "security.protocol": "SSL",
+            "ssl.certificate.location": str(pki / "reader.pem"),
+            "ssl.key.location": str(pki / "reader.key"),
+            **trust,
+        },
+    }
+    with broker:
+        admin = AdminClient(settings["admin"])
+        eventually("the broker serves", lambda: admin.list_topics(timeout=PATIENCE).brokers)
+        for user, mechanism in [("gate", ScramMechanism.SCRAM_SHA_512), ("oncall", ScramMechanism.SCRAM_SHA_256)]:
+            credential = Upsertion(user, ScramCredentialInfo(mechanism, 4096), f"{user}-secret".encode())
+            admin.alter_user_scram_credentials([credential])[user].result()
+        yield settings
+
+
+def configure(site, role, settings):
+    kafka = "".join(f"'{key}' = '{value}'\n" for key, value in settings.items())
+    route = "[[route]]\npartitions = 1\nreplays = 'drops.replays'\n[http]\nlisten = '127.0.0.1:0'\n"
+    (site.folder / f"{role}.toml").write_text(f"{route}[kafka]\n{kafka}")
+    return ["--config", str(site.folder / f"{role}.toml")]
+
+
+def doctor(site, *arguments):
+    ran = run(BUILT / "dropgate", "--output", "json", "doctor", *arguments, cwd=site.folder)
+    failed = [line for line in json_lines(ran.stdout) if line.get("grade") == "failed"]
+    assert ran.returncode == bool(failed) and "secret" not in ran.stdout + ran.stderr, ran
+    return failed
+
+
+def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_writes_the_sink(site, roles):
+    admin, gate, agent, oncall, reader = (configure(site, role, settings) for role, settings in roles.items())
+    (site.folder / "admin.properties").write_text(
+        "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config="
+        'org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" password="admin-secret";\n'
+    )
+    tools = with_kafka_tools(site.folder)
+
+    def shell(script):
+        ran = run("sh", "-ec", script, env=tools, timeout=4 * PATIENCE)
+        assert ran.returncode == 0 and "Error" not in ran.stdout + ran.stderr, ran
+
+    assert "no rule lets" in doctor(site, *admin)[-1]["message"]
+    shell(run(BUILT / "dropgate", "doctor", "--acls", *admin, *PRINCIPALS, check=True).stdout)
+    running = site.gate(*gate)
+    assert doctor(site, *oncall, *PRINCIPALS) == doctor(site, *gate) == []
+    assert "needs Describe on the cluster" in doctor(site, *agent)[-1]["message"]
+
+    with Door(ResearchRequest, Run("a"), client=Client(agent[1])) as door:
+        assert isinstance(door.publish(request("q")).wait(), Accepted)
+    with Reader(ResearchRequest, "search", client=Client(reader[1])) as drops:
+        assert next(iter(drops)).body.question == "q"
+    for checks, count in [([], 1), (["--unchecked"], 3)]:
+        sent = run(BUILT / "dropgate", "send", "--contract", "step_drop", *checks, *agent, input=f"{BAD}\n" * count)
+        assert sent.returncode == 1 and "warn" not in sent.stderr.lower(), sent
+    site.run("run", *agent, "--", "true")
+    site.run("runs", "flush", *agent)
+    eventually(
+        "the run is listed",
+        lambda: [one["ending"] for one in site.run("runs", "--runs-dir", "none", *reader)] == ["complete"],
+    )
+
+    def post(path, body):
+        return json.load(
+            DIRECT.open(urllib.request.Request(running.url + path, body.encode(), {"content-type": "application/json"}))
+        )
+
+    assert post("/v1/drops/step_drop", GOOD)["outcome"] == "accepted"
+    first, second, third = (letter["origin"] for letter in site.run("dlq", "ls", *oncall))
+    patch = json.dumps([{"op": "replace", "path": "/payload/confidence", "value": 1}])
+    assert post(f"/api/replay?id={first}", json.dumps({"patch": patch}))["replayed"] == 1
+    site.run("dlq", "replay", "--id", second, "--exec", "jq -c '.payload.confidence = 1'", *oncall)
+    site.run("dlq", "discard", "--id", third, "--why", "old", *oncall)
+    eventually("the replays land", lambda: len(site.run("tail", *reader)) == 4)
+    assert site.run("dlq", "purge", "--before", "0s", *oncall)[0]["purged"] == 3
+    site.run("backtest", *oncall)
+    assert site.run("audit", *oncall)[-1]["balances"]
+    eventually("the console counts", lambda: json.load(DIRECT.open(f"{running.url}/api/overview"))["letters"])
+    assert len(site.run("tail", "--route", "dropgate", *reader)) == 3
+    cluster = AdminClient(roles["admin"])
+    cluster.create_partitions([NewPartitions("drops.staging", 2)])["drops.staging"].result()
+    eventually("the gate adds a partition", lambda: len(cluster.list_topics().topics["drops.sink"].partitions) == 2)
+    assert "authorization" not in running.log.read_text().lower() and "secret" not in running.log.read_text()
+
+    def write_to_sink(role):
+        producer, errors = Producer(roles[role]), []
+        producer.produce("drops.sink", b"around the gate", on_delivery=lambda error, _: errors.append(error))
+        producer.flush(PATIENCE)
+        return errors[0] and errors[0].code()
+
+    assert {write_to_sink(role) for role in ["agent", "reader", "oncall"]} == {KafkaError.TOPIC_AUTHORIZATION_FAILED}
+
+    grant = f"kafka-acls.sh --bootstrap-server {roles['admin']['bootstrap.servers']} --command-config admin.properties --add"
+    shell(f"{grant} --allow-principal User:agent --operation All --topic drops. --resource-pattern-type prefixed")
+    shell(f"{grant} --allow-principal 'User:*' --operation Write --topic drops.sink")
+    eventually("the sink is open", lambda: len(doctor(site, *admin, *PRINCIPALS)) == 2 and not write_to_sink("agent"))
+    shell("\n".join(command for found in doctor(site, *admin, *PRINCIPALS) for command in found["commands"]))
+    eventually("it is shut again", lambda: not doctor(site, *admin, *PRINCIPALS) and write_to_sink("agent"))
+
+
+def test_a_wrong_password_or_certificate_is_named(site, roles, pki):
+    for role, change, cause in [
+        ("gate", {"sasl.password": "wrong-secret"}, "Authentication failed"),
+        ("gate", {"ssl.ca.location": pki / "other.pem"}, "certificate verify failed"),
+        ("reader", {"ssl.certificate.location": pki / "other.pem", "ssl.key.location": pki / "other.key"}, "SSL"),
+    ]:
+        [failed] = doctor(site, *configure(site, role, {**roles[role], **change}))
+        assert failed["check"] == "connection" and cause in failed["message"]
+    unprotected = {key: value for key, value in roles["gate"].items() if key != "security.protocol"}
+    assert "`ssl.*` would be ignored" in run(BUILT / "dropgate", "gate", *configure(site, "gate", unprotected)).stderr
+
+
+@contextlib.contextmanager
+def tls_in_front_of(url, pki):
+    """A proxy that asks for a client's certificate, and passes its credentials on."""
+
+    class Forward(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            try:
+                answer = DIRECT.open(
+                    urllib.request.Request(
+                        url + self.path, headers={"authorization": self.headers["authorization"] or ""}
+                    )
+                )
+            except urllib.error.HTTPError as refusal:
+                answer = refusal
+            body = answer.read()
+            self.send_response(answer.status)
+            self.send_header("content-length", len(body))
+            self.end_headers()
+            self.wfile.write(body)
+
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=pki / "ca.pem")
+    context.load_cert_chain(pki / "keystore.pem")
+    context.verify_mode = ssl.CERT_REQUIRED
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Forward) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"https://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_registry_is_reached_over_tls_with_a_password_or_a_token(site, pki, tmp_path_factory):
+    token, config = "secret-0123456789", site.folder / "dropgate.toml"
+    config.write_text(config.read_text().replace("[http]", f"[http]\nproducer_token = '{token}'"))
+    built_in = f"{site.gate().url}/registry"
+    stock = SchemaRegistryClient({"url": built_in, "basic.auth.user.info": f"agent:{token}"})
+    assert "StepDrop" in stock.get_schema(5).schema_str
+    client = Site(tmp_path_factory.mktemp("client"), site.brokers)
+    client.name = site.name
+    trust, identity = f"ca_file = '{pki}/ca.pem'", f"cert_file = '{pki}/reader.pem'\nkey_file = '{pki}/reader.key'"
+    with tls_in_front_of(built_in, pki) as url:
+        for settings, cause in [
+            ([trust, identity, f"token = '{token}'"], ""),
+            ([trust, identity, f"username = 'agent'\npassword = '{token}'"], ""),
+            ([trust, identity, "token = 'wrong-secret'"], "answered 401"),
+            ([identity, f"token = '{token}'"], "certificate verify failed"),
+            ([trust, f"token = '{token}'"], "does not answer"),
+        ]:
+            client.configure("\n".join([f"[registry]\nurl = '{url}'", *settings]))
+            sent = run(BUILT / "dropgate", "send", "--contract", "step_drop", cwd=client.folder, input=GOOD)
+            assert (sent.returncode == 0) == (not cause) and cause in sent.stderr and "secret" not in sent.stderr, sent
