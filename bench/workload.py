@@ -1,6 +1,6 @@
-"""Seeded step_drop records from an independent Avro writer (fastavro). Every fiftieth is refusable.
+"""Seeded step_drop records from an independent Avro writer (fastavro). Every BAD_EVERY-th is refusable.
 
-usage: workload.py SCALE COUNT FOLDER
+usage: workload.py SCALE COUNT BAD_EVERY FOLDER
 
 Writes FOLDER/records, as (u32 little-endian length, bare datum)*, and FOLDER/schema.avsc, self-contained.
 A scale of 1 gives records of about 220 B, and 16 of about 1.9 KB.
@@ -62,16 +62,16 @@ def drop(rng: random.Random, scale: int, bad: bool) -> dict[str, Any]:
     return {"stamp": stamp, "document_id": document, "payload": (f"fleet.{kind.title()}", body)}
 
 
-def main(scale: int, count: int, folder: Path) -> None:
+def main(scale: int, count: int, bad_every: int, folder: Path) -> None:
     text = self_contained_schema()
     (folder / "schema.avsc").write_text(text, encoding="utf-8")
     rng, schema = random.Random(7), fastavro.parse_schema(json.loads(text))
     with (folder / "records").open("wb") as out:
         for number in range(count):
             datum = io.BytesIO()
-            fastavro.schemaless_writer(datum, schema, drop(rng, scale, number % 50 == 49))
+            fastavro.schemaless_writer(datum, schema, drop(rng, scale, number % bad_every == bad_every - 1))
             out.write(struct.pack("<I", datum.tell()) + datum.getvalue())
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3]))
+    main(int(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4]))

@@ -1,27 +1,39 @@
-//! One gate against the Kafka Streams gate in `peers/`, working off the same backlog, timed from outside.
+//! The contenders work off the same backlog in turn, timed from outside.
 
-use std::fs;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use dropgate_testkit::{Kafka, Load, Server, Service, Site};
+use dropgate_testkit::{Kafka, Server, Site};
 
-use crate::spread;
+use crate::contenders::{Contender, Entry};
 use crate::workload::Workload;
+use crate::{cpu_seconds, rounds, spread, target};
 
-const ROUNDS: usize = 5;
-const PARTITIONS: i32 = 8;
-/// The part of the backlog that warms a contender up, and is not timed.
-const WARM_UP: f64 = 0.3;
-const LONGEST_RUN: Duration = Duration::from_secs(600);
+/// A contender is warm after this part of the backlog or this long, and is then timed to the end or for this long.
+const WARM_UP: (f64, Duration) = (0.3, Duration::from_secs(7));
+const TIMED: Duration = Duration::from_secs(5);
+const LONGEST_RUN: Duration = Duration::from_secs(120);
 
-#[derive(Clone, Copy, Debug)]
-enum Contender {
-    Dropgate,
-    /// With the contract's rules in cel-java.
-    KafkaStreams,
+#[derive(Clone, Copy)]
+struct Case {
+    name: &'static str,
+    workload: fn() -> Workload,
+    records: usize,
+    partitions: usize,
+    codec: &'static str,
 }
 
+const USUAL: Case = Case { name: "220 B", workload: Workload::small, records: 5_000_000, partitions: 8, codec: "lz4" };
+const CASES: [Case; 7] = [
+    USUAL,
+    Case { name: "1.9 KB", workload: Workload::medium, records: 1_200_000, ..USUAL },
+    Case { name: "60 KB", workload: Workload::large, records: 45_000, ..USUAL },
+    Case { name: "100% refused", workload: Workload::all_refused, ..USUAL },
+    Case { name: "1 partition", partitions: 1, ..USUAL },
+    Case { name: "64 partitions", partitions: 64, ..USUAL },
+    Case { name: "uncompressed", codec: "none", ..USUAL },
+];
+
+#[derive(Clone, Copy)]
 struct Measured {
     per_second: f64,
     cpu_micros: f64,
@@ -29,106 +41,123 @@ struct Measured {
 }
 
 pub fn run() {
-    let broker = Server::kafka();
+    let (broker, contenders, mut medians) = (Server::kafka(), Contender::chosen(), Vec::new());
     println!(
-        "| record | gate | records a second | CPU, µs a record | peak memory, MB | Dropgate is faster by |\n| --- | --- | --- | --- | --- | --- |"
+        "| case | gate | thousand records a second | CPU, µs a record | peak memory, MB |\n| --- | --- | --- | --- | --- |"
     );
-    for (workload, records) in [(Workload::small(), 8_000_000), (Workload::medium(), 1_600_000)] {
-        let site = Site::new(crate::dropgate(), Kafka::at(&broker.address()));
-        let (staging, load) = (site.topic("staging"), Load { datums: &workload.datums, records, per_second: 0 });
-        site.kafka.create(&staging, PARTITIONS, &[("message.timestamp.type", "LogAppendTime")]);
-        let writer = site.kafka.writer(&staging, &[("linger.ms", "50")]);
-        (0..records).for_each(|number| writer.send(&load.record(number)));
+    for case in CASES.iter().filter(|case| crate::is_chosen("BENCH_CASES", case.name)) {
+        let (site, workload) = (Site::new(crate::dropgate(), Kafka::at(&broker.address())), (case.workload)());
+        let staging = site.topic("staging");
+        site.kafka.create(&staging, case.partitions as i32, &[("message.timestamp.type", "LogAppendTime")]);
+        let writer = site.kafka.writer(&staging, &[("linger.ms", "50"), ("compression.type", case.codec)]);
+        (0..case.records).for_each(|number| writer.send(&workload.record(number, case.partitions)));
         writer.write([]);
-
-        let contenders = [Contender::Dropgate, Contender::KafkaStreams];
-        let rounds: Vec<_> = (0..ROUNDS)
-            .map(|round| contenders.map(|contender| race(contender, round, &site, &workload, records)))
-            .collect();
-        let of = |at: usize, figure: fn(&Measured) -> f64| spread(rounds.iter().map(|round| figure(&round[at])));
+        let all = Vec::from_iter(
+            (0..rounds())
+                .map(|round| Vec::from_iter(contenders.iter().map(|one| race(*one, round, &site, &workload, case)))),
+        );
         for (at, contender) in contenders.iter().enumerate() {
-            let [rate, least, most] = of(at, |run| run.per_second / 1000.0);
-            let (cpu, memory, ratio) = (
-                of(at, |run| run.cpu_micros)[0],
-                of(at, |run| run.peak_megabytes)[2],
-                of(0, |run| run.per_second / 1000.0)[0] / rate,
-            );
+            let of = |figure: fn(&Measured) -> f64| spread(all.iter().map(|round| figure(&round[at])));
+            let ([per_second, least, most], [cpu_micros, ..], [.., peak_megabytes]) =
+                (of(|run| run.per_second / 1000.0), of(|run| run.cpu_micros), of(|run| run.peak_megabytes));
+            let [rate, least, most] =
+                [per_second, least, most].map(|rate| format!("{rate:.0$}", if rate < 10.0 { 2 } else { 0 }));
             println!(
-                "| {} B | {contender:?} | {rate:.0}k ({least:.0}-{most:.0}) | {cpu:.1} | {memory:.0} | {ratio:.2} |",
-                workload.mean_bytes()
+                "| {} | {} | {rate} ({least}-{most}) | {cpu_micros:.2} | {peak_megabytes:.0} |",
+                case.name,
+                contender.name()
             );
+            medians.push((case.name, *contender, Measured { per_second, cpu_micros, peak_megabytes }));
         }
         site.kafka.delete(&[&staging]);
     }
+    judge_targets(&medians);
 }
 
-fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, records: usize) -> Measured {
-    let [group, sink, dead] =
-        ["group", "sink", "dead"].map(|role| site.topic(&format!("{contender:?}-{round}-{role}")));
-    [&sink, &dead].iter().for_each(|topic| site.kafka.create(topic, PARTITIONS, &[]));
-    let gate = match contender {
-        Contender::Dropgate => {
-            site.configure(&format!("group = '{group}'\nsink = '{sink}'\ndead = '{dead}'"));
-            site.start_gate("bench", &[])
+fn judge_targets(medians: &[(&str, Contender, Measured)]) {
+    let of = |case: &str, who| medians.iter().find(|found| (found.0, found.1) == (case, who)).map(|found| found.2);
+    println!();
+    for (case, faster, leaner) in [("220 B", 2.5, 0.7), ("1.9 KB", 3.0, 0.5), ("60 KB", 3.0, 0.5)] {
+        let Some(ours) = of(case, Contender::Dropgate) else { continue };
+        let as_data =
+            [Contender::Streams, Contender::GoCel].into_iter().filter_map(|who| Some(of(case, who)?.per_second));
+        if let Some(fastest) = as_data.reduce(f64::max) {
+            target(
+                &format!("{case}: rate against the fastest peer that reads contracts as data"),
+                ours.per_second / fastest,
+                faster..,
+            );
         }
-        Contender::KafkaStreams => {
-            let libs = crate::cache().join("streams-libs");
-            let mut java = Command::new(std::env::var_os("PEER_JAVA").unwrap_or("java".into()));
-            java.args([
-                "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-                "-cp",
-                &format!("{0}/classes:{0}/*", libs.display()),
-                "Peer",
-                "cel",
-            ]);
-            Service::start(
-                java.args([&site.kafka.brokers, &site.topic("staging"), &sink, &dead, &group])
-                    .arg(workload.schema_file())
-                    .arg("lz4"),
-            )
+        if let Some(by_hand) = of(case, Contender::GoByHand) {
+            target(&format!("{case}: rate against Go by hand"), ours.per_second / by_hand.per_second, 1.0..);
+            target(&format!("{case}: CPU against Go by hand"), ours.cpu_micros / by_hand.cpu_micros, ..=leaner);
+        }
+    }
+    if let [Some(usual), Some(refused)] = ["220 B", "100% refused"].map(|case| of(case, Contender::Dropgate)) {
+        target("rate with 100% refused against 2%", refused.per_second / usual.per_second, 0.5..);
+    }
+    let peaks = medians.iter().filter(|found| found.1 == Contender::Dropgate).map(|found| found.2.peak_megabytes);
+    peaks.reduce(f64::max).into_iter().for_each(|peak| target("peak memory, MB", peak, ..=200.0));
+}
+
+fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, case: &Case) -> Measured {
+    let (entry, began, all) = (contender.start(site, round, workload, case.codec), Instant::now(), case.records as f64);
+    let committed = site.kafka.progress(&entry.group, &site.topic("staging"));
+    // Each reading is taken just after a commit.
+    let commit_at = |goal: f64, time: Duration| {
+        let (waiting, mut before) = (Instant::now(), committed().iter().sum::<i64>() as f64);
+        loop {
+            let done = committed().iter().sum::<i64>() as f64;
+            if done == all || done > before && (done >= goal || waiting.elapsed() >= time) {
+                break (done, Instant::now(), cpu_seconds(&entry.process));
+            }
+            assert!(began.elapsed() < LONGEST_RUN, "{contender:?} does not get on: {}", entry.process.log());
+            before = done;
+            std::thread::sleep(Duration::from_millis(20));
         }
     };
-    let (committed, began) = (site.kafka.progress(&group, &site.topic("staging")), Instant::now());
-    let reach = |goal: f64| loop {
-        let done = committed().iter().sum::<i64>() as f64;
-        if done >= goal {
-            break (done, Instant::now(), cpu_seconds(&gate));
-        }
-        assert!(began.elapsed() < LONGEST_RUN, "{contender:?} does not finish");
-        std::thread::sleep(Duration::from_millis(25));
-    };
-    let (from, to) = (reach(records as f64 * WARM_UP), reach(records as f64));
-    let (count, peak_megabytes) = (to.0 - from.0, crate::peak_megabytes(gate.id()).unwrap());
-    drop(gate);
+    commit_at(1.0, Duration::ZERO);
+    let (from, to) = (commit_at(all * WARM_UP.0, WARM_UP.1), commit_at(all, TIMED));
+    let (count, peak_megabytes, judged) =
+        (to.0 - from.0, crate::peak_megabytes(entry.process.id()).unwrap(), committed());
     let measured = Measured {
         per_second: count / (to.1 - from.1).as_secs_f64(),
         cpu_micros: (to.2 - from.2) * 1e6 / count,
         peak_megabytes,
     };
-    eprintln!("{contender:?}: {:.0} a second, {:.2} µs each", measured.per_second, measured.cpu_micros);
-
-    // A figure counts only if each record went where it belongs, once.
-    let mut seen = vec![false; records];
-    for topic in [&sink, &dead] {
-        site.kafka.visit(topic, "read_committed", |record| {
-            assert_eq!(Load::is_bad(&record), *topic == dead);
-            assert!(!std::mem::replace(&mut seen[Load::number(&record)], true), "{contender:?} doubled a record");
-        });
-    }
-    assert!(seen.iter().all(|seen| *seen), "{contender:?} lost a record");
-    site.kafka.delete(&[&sink, &dead]);
+    eprintln!(
+        "{}, {contender:?}: {:.0} a second, {:.2} µs each, {peak_megabytes:.0} MB",
+        case.name, measured.per_second, measured.cpu_micros
+    );
+    check_output(contender, entry, site, workload, &judged);
     measured
 }
 
-fn cpu_seconds(process: &Service) -> f64 {
-    let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
-    // User and system time, in hundredths, follow the name.
-    stat.rsplit(')')
-        .next()
-        .unwrap()
-        .split_whitespace()
-        .skip(11)
-        .take(2)
-        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
-        .sum()
+/// A figure counts only if each record before `judged` is where it belongs, once, with its bytes.
+fn check_output(
+    contender: Contender,
+    Entry { process, sink, dead, .. }: Entry,
+    site: &Site,
+    workload: &Workload,
+    judged: &[i64],
+) {
+    drop(process);
+    // The markers of the last commit may be on their way.
+    std::thread::sleep(Duration::from_millis(200));
+    let mut seen = Vec::from_iter(judged.iter().map(|end| vec![false; (*end).max(0) as usize]));
+    for topic in [&sink, &dead] {
+        site.kafka.visit(topic, "read_committed", |record| {
+            let ((_, partition, offset), number) = (record.origin(), dropgate_testkit::Load::number(&record));
+            assert_eq!(
+                workload.is_bad(number) && contender != Contender::Floor,
+                *topic == dead,
+                "{contender:?} misjudged a record"
+            );
+            assert!(record.value.unwrap()[5..] == *workload.datum(number), "{contender:?} changed a record");
+            let was_seen = seen[partition as usize].get_mut(offset as usize).map(|seen| std::mem::replace(seen, true));
+            assert_ne!(was_seen, Some(true), "{contender:?} doubled a record");
+        });
+    }
+    assert!(seen.iter().flatten().all(|seen| *seen), "{contender:?} lost a record");
+    site.kafka.delete(&[&sink, &dead]);
 }

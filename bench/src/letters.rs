@@ -1,29 +1,25 @@
 //! An operator's commands on 1,000,000 dead letters, while the gate runs.
 
-use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use dropgate_testkit::{Kafka, Load, Server, Site};
+use dropgate_testkit::{Kafka, Load, Server, Service, Site, wait_until};
 
-use crate::spread;
 use crate::workload::Workload;
+use crate::{measure, rounds, spread};
 
 const LETTERS: usize = 1_000_000;
-const ROUNDS: usize = 3;
+
 const PATCH: &str = r#"[{"op": "replace", "path": "/stamp/attempt", "value": 2}]"#;
 
 pub fn run() {
     let (broker, workload) = (Server::kafka(), Workload::small());
     let rounds: Vec<_> =
-        (0..ROUNDS).map(|_| [false, true].map(|mends| round(&broker, &workload, mends)).concat()).collect();
-    println!("| command | seconds | letters a second | peak memory, MB |\n| --- | --- | --- | --- |");
+        (0..rounds()).map(|_| [false, true].map(|mends| round(&broker, &workload, mends)).concat()).collect();
+    println!("| command | seconds | peak memory, MB |\n| --- | --- | --- |");
     for (at, (name, ..)) in rounds[0].iter().enumerate() {
         let ([seconds, least, most], [.., memory]) =
             (spread(rounds.iter().map(|round| round[at].1)), spread(rounds.iter().map(|round| round[at].2)));
-        println!(
-            "| {name} | {seconds:.1} ({least:.1}-{most:.1}) | {:.0}k | {memory:.0} |",
-            LETTERS as f64 / seconds / 1000.0
-        );
+        println!("| {name} | {seconds:.2} ({least:.2}-{most:.2}) | {memory:.0} |");
     }
 }
 
@@ -45,7 +41,7 @@ fn round(broker: &Server, workload: &Workload, mends: bool) -> Vec<(&'static str
     writer.write([]);
     site.until_drained();
     let timed = |name, line: &str| {
-        let (seconds, memory) = measure(&site, line);
+        let (seconds, memory) = measure(&site, line, 0);
         (name, seconds, memory)
     };
     let figures = if mends {
@@ -55,13 +51,22 @@ fn round(broker: &Server, workload: &Workload, mends: bool) -> Vec<(&'static str
             timed("`dlq replay --patch`", "dlq replay --all --patch fix.json"),
         ]
     } else {
+        let first_page = page(&gate, "the console's first page, on a gate that has never been asked", "", 50);
         let summary = timed("`dlq summary`", "dlq summary");
         gate.stop();
         site.write(file, lenient);
         gate = site.gate();
         let (backtest, replay) = (timed("`backtest`", "backtest"), timed("`dlq replay`", "dlq replay --all"));
         site.until_drained();
+        let began = Instant::now();
+        wait_until("the letters are counted", || gate.json("/api/overview")["letters"]["open"] == 0);
+        let count =
+            ("the console's first count", began.elapsed().as_secs_f64(), crate::peak_megabytes(gate.id()).unwrap());
         vec![
+            first_page,
+            count,
+            page(&gate, "its first page of open letters, with all replayed", "", 0),
+            page(&gate, "its first page of replayed ones", "state=replayed", 50),
             summary,
             backtest,
             replay,
@@ -78,17 +83,9 @@ fn round(broker: &Server, workload: &Workload, mends: bool) -> Vec<(&'static str
     figures
 }
 
-/// Seconds, and peak megabytes.
-fn measure(site: &Site, line: &str) -> (f64, f64) {
-    let (began, mut peak) = (Instant::now(), 0.0);
-    let mut child =
-        site.command(&Vec::from_iter(line.split(' '))).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    loop {
-        if let Some(status) = child.try_wait().unwrap() {
-            assert!(status.success(), "{line}: {status}");
-            return (began.elapsed().as_secs_f64(), peak);
-        }
-        peak = crate::peak_megabytes(child.id()).unwrap_or(peak);
-        std::thread::sleep(Duration::from_millis(10));
-    }
+/// The memory is the gate's.
+fn page(gate: &Service, name: &'static str, filter: &str, letters: usize) -> (&'static str, f64, f64) {
+    let (began, page) = (Instant::now(), gate.json(&format!("/api/letters?{filter}")));
+    assert!(page["letters"].as_array().unwrap().len() == letters && page["next"].is_null() == (letters == 0));
+    (name, began.elapsed().as_secs_f64(), crate::peak_megabytes(gate.id()).unwrap())
 }

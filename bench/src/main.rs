@@ -1,23 +1,35 @@
 //! The benchmarks behind docs/performance.md. `bench/run` prepares what they need.
 
+mod commands;
+mod contenders;
 mod doors;
 mod faults;
+mod floor;
 mod gates;
 mod judge;
+mod latency;
 mod letters;
 mod runs;
 mod workload;
 
+use std::fmt::Debug;
+use std::ops::RangeBounds;
 use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use dropgate_testkit::{Service, Site};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 7] = [
+const BENCHMARKS: [(&str, fn()); 9] = [
     ("judge", judge::run),
     ("gates", gates::run),
+    ("latency", latency::run),
     ("doors", doors::run),
     ("letters", letters::run),
+    ("commands", commands::run),
     ("runs", runs::run),
     ("crash", faults::crash),
     ("restart", faults::restart),
@@ -25,6 +37,9 @@ const BENCHMARKS: [(&str, fn()); 7] = [
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
+    if wanted.first().is_some_and(|first| first == "--floor") {
+        return floor::serve(&wanted[1..]);
+    }
     if let Some(unknown) = wanted.iter().find(|name| BENCHMARKS.iter().all(|(known, _)| known != name)) {
         eprintln!("there is no benchmark `{unknown}`; there are: {}", BENCHMARKS.map(|(name, _)| name).join(", "));
         std::process::exit(2);
@@ -41,6 +56,41 @@ fn dropgate() -> PathBuf {
 
 fn cache() -> PathBuf {
     std::env::var_os("DROPGATE_CACHE").expect("run this through bench/run").into()
+}
+
+fn rounds() -> usize {
+    std::env::var("BENCH_ROUNDS").map_or(3, |rounds| rounds.parse().unwrap())
+}
+
+/// Whether a variable that lists names between commas is unset, or has this one.
+fn is_chosen(variable: &str, name: &str) -> bool {
+    std::env::var(variable).ok().is_none_or(|names| names.split(',').any(|one| one == name))
+}
+
+fn target(name: &str, figure: f64, wanted: impl RangeBounds<f64> + Debug) {
+    println!("- {}: {name}: {figure:.2}, wanted {wanted:?}", if wanted.contains(&figure) { "met" } else { "MISSED" });
+}
+
+/// The seconds and the peak megabytes of a command that exits with `code`.
+fn measure(site: &Site, line: &str, code: i32) -> (f64, f64) {
+    let (began, mut peak) = (Instant::now(), 0.0);
+    let mut child =
+        site.command(&Vec::from_iter(line.split(' '))).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    loop {
+        if let Some(status) = child.try_wait().unwrap() {
+            assert_eq!(status.code(), Some(code), "{line}");
+            return (began.elapsed().as_secs_f64(), peak);
+        }
+        peak = peak_megabytes(child.id()).unwrap_or(peak);
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+fn cpu_seconds(process: &Service) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    // User and system time, in hundredths, follow the name.
+    let times = stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2);
+    times.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
 /// `None` once the process has ended.
