@@ -57,8 +57,12 @@ fn measure(contender: Contender, site: &Site, workload: &Workload) -> [f64; 2] {
     wait_until("the backlog is gone", || committed().iter().sum::<i64>() == backlog as i64);
 
     let mut settings = ClientConfig::new();
-    let reader: BaseConsumer =
-        settings.set("bootstrap.servers", &site.kafka.brokers).set("group.id", "bench").set("enable.auto.commit", "false").create().unwrap();
+    let reader: BaseConsumer = settings
+        .set("bootstrap.servers", &site.kafka.brokers)
+        .set("group.id", "bench")
+        .set("enable.auto.commit", "false")
+        .create()
+        .unwrap();
     let mut partitions = TopicPartitionList::new();
     (0..PARTITIONS as i32)
         .for_each(|partition| partitions.add_partition_offset(&entry.sink, partition, Offset::End).unwrap());
