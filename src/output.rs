@@ -7,6 +7,8 @@ use serde::Serialize;
 
 use crate::cli::Format;
 
+pub const TIME: &str = "%Y-%m-%dT%H:%M:%SZ";
+
 pub struct Output {
     format: Format,
     out: BufWriter<Stdout>,

@@ -1,40 +1,25 @@
-//! The fault trials at full size. Each panics unless every record is accounted for.
+//! The fault run at full size.
 
 use std::time::Duration;
 
-use dropgate_testkit::{Kafka, Load, Server, Site, broker_restart_trial, crash_trial};
+use dropgate_testkit::{Fault, FaultRun, Findings};
 
-use crate::workload::Workload;
+use crate::{number_from, spread, target};
 
-const RECORDS: usize = 1_000_000;
-
-fn with_load(trial: impl FnOnce(&Site, &Server, &Load<'_>)) {
-    let (workload, broker) = (Workload::small(), Server::kafka());
-    let site = Site::new(crate::dropgate(), Kafka::at(&broker.address()));
-    trial(&site, &broker, &Load { datums: &workload.datums, records: RECORDS, per_second: 100_000 });
-    println!("Each of the {RECORDS} drops is in the right topic exactly once, in order, with its bytes unchanged.");
-}
-
-fn seconds(times: &[Duration]) -> String {
-    times.iter().map(|time| format!("{:.1}", time.as_secs_f64())).collect::<Vec<_>>().join(", ")
-}
-
-pub fn crash() {
-    with_load(|site, _, load| {
-        let (resumed, aborted) = crash_trial(site, load);
-        println!(
-            "Five kills left {aborted} records in aborted transactions. Seconds from restart to first commit: {}.",
-            seconds(&resumed)
-        );
-    });
-}
-
-pub fn restart() {
-    with_load(|site, broker, load| {
-        let resumed = broker_restart_trial(site, broker, load);
-        println!(
-            "Seconds from the broker's return until both gates commit, after SIGTERM and after SIGKILL: {}.",
-            seconds(&resumed)
-        );
-    });
+pub fn run() {
+    let (seed, faults) = (number_from("BENCH_SEED", 1) as u64, number_from("BENCH_FAULTS", 200));
+    let Findings { totals, flaws, flaws_without_transactions, recoveries } =
+        FaultRun { seed, records: 50_000 * faults, faults }.run(&crate::dropgate());
+    let seconds = |fault: &Fault| spread(recoveries[fault].iter().map(Duration::as_secs_f64));
+    println!("| fault | times | seconds until all partitions flow |\n| --- | --- | --- |");
+    for (fault, times) in &recoveries {
+        let [median, least, most] = seconds(fault);
+        println!("| {fault:?} | {} | {median:.1} ({least:.1}-{most:.1}) |", times.len());
+    }
+    println!("\n{totals:?}\n");
+    target("seconds from a killed gate's restart, at worst", seconds(&Fault::GateKilled)[2], ..=3.0);
+    target("seconds if it never returns, at worst", seconds(&Fault::GateKilledForGood)[2], ..=30.0);
+    ["lost", "doubled"].iter().for_each(|kind| target(kind, flaws.count(kind) as f64, ..=0.0));
+    target("doubled without transactions", flaws_without_transactions.count("doubled") as f64, 1.0..);
+    assert!(flaws.0.is_empty(), "{flaws:?}");
 }

@@ -147,7 +147,7 @@ fn check_output(
     let mut seen = Vec::from_iter(judged.iter().map(|end| vec![false; (*end).max(0) as usize]));
     for topic in [&sink, &dead] {
         site.kafka.visit(topic, "read_committed", |record| {
-            let ((_, partition, offset), number) = (record.origin(), dropgate_testkit::Load::number(&record));
+            let ((_, partition, offset), number) = (record.origin(), record.number());
             assert_eq!(
                 workload.is_bad(number) && contender != Contender::Floor,
                 *topic == dead,

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use dropgate_testkit::{Kafka, Load, Server, Service, Site, wait_until};
+use dropgate_testkit::{Kafka, Server, Service, Site, wait_until};
 
 use crate::workload::Workload;
 use crate::{measure, rounds, spread};
@@ -32,10 +32,9 @@ fn round(broker: &Server, workload: &Workload, mends: bool) -> Vec<(&'static str
     site.write(file, lenient.replace("this.attempt >= 1", "this.attempt >= 2"));
     site.write("fix.json", PATCH);
     let (mut gate, writer) = (site.gate(), site.kafka.writer(&site.topic("staging"), &[("linger.ms", "50")]));
-    let load = Load { datums: &workload.datums, records: LETTERS, per_second: 0 };
     (0..)
-        .map(|number| load.record(number))
-        .filter(|record| !Load::is_bad(record))
+        .filter(|number| !workload.is_bad(*number))
+        .map(|number| workload.record(number, 8))
         .take(LETTERS)
         .for_each(|record| writer.send(&record));
     writer.write([]);

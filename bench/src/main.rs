@@ -10,6 +10,7 @@ mod judge;
 mod latency;
 mod letters;
 mod runs;
+mod soak;
 mod workload;
 
 use std::fmt::Debug;
@@ -31,8 +32,8 @@ const BENCHMARKS: [(&str, fn()); 9] = [
     ("letters", letters::run),
     ("commands", commands::run),
     ("runs", runs::run),
-    ("crash", faults::crash),
-    ("restart", faults::restart),
+    ("faults", faults::run),
+    ("soak", soak::run),
 ];
 
 fn main() {
@@ -58,8 +59,12 @@ fn cache() -> PathBuf {
     std::env::var_os("DROPGATE_CACHE").expect("run this through bench/run").into()
 }
 
+fn number_from(variable: &str, default: usize) -> usize {
+    std::env::var(variable).map_or(default, |number| number.parse().unwrap())
+}
+
 fn rounds() -> usize {
-    std::env::var("BENCH_ROUNDS").map_or(3, |rounds| rounds.parse().unwrap())
+    number_from("BENCH_ROUNDS", 3)
 }
 
 /// Whether a variable that lists names between commas is unset, or has this one.
@@ -95,8 +100,12 @@ fn cpu_seconds(process: &Service) -> f64 {
 
 /// `None` once the process has ended.
 fn peak_megabytes(process: u32) -> Option<f64> {
+    megabytes(process, "VmHWM:")
+}
+
+fn megabytes(process: u32, measure: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().trim_end_matches(" kB");
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix(measure))?.trim().trim_end_matches(" kB");
     Some(kibibytes.parse::<f64>().ok()? * 1024.0 / 1e6)
 }
 

@@ -4,23 +4,24 @@ mod config;
 mod error;
 mod hazards;
 mod kafka;
+mod lock;
 mod project;
 mod registry;
 mod wire;
 
 pub use config::{
-    BUILT_IN_ROUTE, CONFIG_FILE, Config, ConfigErrors, DevServer, HttpSettings, Overrides, RegistrySettings, Route,
-    Scope,
+    BUILT_IN_ROUTE, Config, ConfigErrors, DevServer, HttpSettings, Overrides, RegistrySettings, Route, Scope,
 };
 pub use error::BusError;
 pub use hazards::hazards;
 pub use kafka::{
     Acl, Admin, Backlog, Bookmark, Delivery, Detached, EmbeddedBroker, Fetched, GroupEvent, Headers, Member, NewTopic,
     Onlooker, Outbox, Outgoing, Parcel, Record, Scan, ScanRange, SendError, Sender, Topic, TopicLayout, TopicSettings,
-    await_transactions, judged_until,
+    await_transactions, await_transactions_on, judged_until, last_settled,
 };
+pub use lock::locked;
 pub use project::{Project, ProjectError};
-pub use registry::{Lookup, Registry, RegistryClient, RegistryError};
+pub use registry::{Lookup, Registry, RegistryClient, RegistryError, SchemaIds};
 pub use wire::{Action, Deed, LedgerEntry, Lineage, Origin, Refusal, VerdictRecord, header, verdict_partition};
 
 /// The time in milliseconds since 1970, as Kafka counts it.

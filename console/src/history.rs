@@ -4,8 +4,8 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use dropgate_bus::locked;
 use dropgate_gate::{Counts, Monitor};
-use dropgate_producer::waiting::locked;
 use serde::Serialize;
 
 const STEP: Duration = Duration::from_secs(1);

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::time::Duration;
 
+use dropgate_bus::locked;
 use dropgate_consumer::Desk;
 use dropgate_consumer::dlq::{Census, Index};
 use dropgate_gate::Monitor;
-use dropgate_producer::waiting::locked;
 use dropgate_schemas::Sensitive;
 use tokio::sync::watch;
 

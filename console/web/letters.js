@@ -91,7 +91,7 @@ export function letters(signal) {
     showBar();
   }
 
-  /** What the bar's buttons act on. A letter that came after the list was loaded is never among it. */
+  /** What the bar's buttons act on. A letter that was staged after the list was loaded is never among it. */
   function selection() {
     const picked = chosen();
     if (picked.length) return { query: named(picked), name: count(picked.length, "letter") };

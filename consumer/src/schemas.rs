@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use dropgate_bus::{Lookup, Project, RegistryError};
+use dropgate_bus::{Lookup, Project, Registry, RegistryError};
 use dropgate_schemas::{Code, Contract, Schema, SchemaId, Violation};
 
 /// Dead letters can hold any number of distinct ids.
 pub(crate) const MAX_CACHED_IDS: usize = 10_000;
+
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(500);
 
 pub(crate) enum Written {
     Contract(Arc<Contract>),
@@ -31,7 +34,8 @@ pub(crate) struct Schemas {
     project: Arc<Project>,
     /// Its subject picks the registry's context.
     staging: String,
-    known: HashMap<SchemaId, Written>,
+    /// With when the registry said that it has no such id.
+    known: HashMap<SchemaId, (Written, Option<Instant>)>,
 }
 
 impl Schemas {
@@ -40,13 +44,28 @@ impl Schemas {
     }
 
     pub fn knows(&self, id: SchemaId) -> bool {
-        self.known.contains_key(&id)
+        self.known.get(&id).is_some_and(|(_, missed)| missed.is_none_or(|at| at.elapsed() < ASK_AGAIN_AFTER))
+    }
+
+    /// For an id that a gate has resolved. A registry node that lacks it at first gets a moment to catch up.
+    pub fn expect(&mut self, id: SchemaId) -> Result<(), RegistryError> {
+        let (began, is_new) = (Instant::now(), !self.known.contains_key(&id));
+        let may_lag = is_new && matches!(self.project.registry, Registry::Remote(_));
+        while may_lag
+            && self.get(id).map(drop).map(|()| self.known[&id].1.is_some())?
+            && began.elapsed() < Registry::GRACE
+        {
+            std::thread::sleep(ASK_AGAIN_AFTER);
+        }
+        Ok(())
     }
 
     /// May block for seconds on an id that it does not know yet.
     pub fn get(&mut self, id: SchemaId) -> Result<&Written, RegistryError> {
         if !self.knows(id) {
-            let written = match self.project.registry.look_up(id, &self.staging)? {
+            let answer = self.project.registry.look_up(id, &self.staging)?;
+            let missed = matches!(answer, Lookup::Unknown).then(Instant::now);
+            let written = match answer {
                 Lookup::Avro(schema) => self
                     .project
                     .contracts
@@ -59,8 +78,8 @@ impl Schemas {
             if self.known.len() == MAX_CACHED_IDS {
                 self.known.clear();
             }
-            self.known.insert(id, written);
+            self.known.insert(id, (written, missed));
         }
-        Ok(&self.known[&id])
+        Ok(&self.known[&id].0)
     }
 }

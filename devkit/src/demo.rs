@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use dropgate_bus::{Config, Project, Scan, ScanRange, Scope};
+use dropgate_bus::{Config, Project, Scan, ScanRange, SchemaIds, Scope};
 use dropgate_consumer::{Desk, Retries, SinkReader};
 use dropgate_producer::{AnyDoor, Client, Draft, Outcome, Receipt, RefusedBy, Run, Sending};
 use dropgate_schemas::{Code, Contracts, Judge, Lock, Sensitive, Violation, frame};
@@ -57,7 +57,7 @@ pub struct Demo {
     pub pipeline: Option<Pipeline>,
     project: Arc<Project>,
     doors: HashMap<String, AnyDoor>,
-    schema_ids: HashMap<&'static str, u32>,
+    schema_ids: SchemaIds,
     sink: SinkReader,
     dead: Scan,
     receipts: VecDeque<Receipt>,
@@ -87,7 +87,7 @@ impl Demo {
             dead: Scan::open(&project.config, &route.dead, ScanRange::New)?,
 
             receipts: VecDeque::new(),
-            schema_ids: HashMap::new(),
+            schema_ids: SchemaIds::default(),
             summary: DemoSummary::default(),
             pipeline: None,
             project: project.clone(),
@@ -152,11 +152,7 @@ impl Demo {
             Act::Bypass(Written(name, drop), damage) => {
                 let contract = project.contracts.find(name)?;
                 let datum = Judge::default().encode(contract, &drop.into()).map_err(|found| anyhow!("{}", found[0]))?;
-                let id = match self.schema_ids.get(*name) {
-                    Some(id) => *id,
-                    None => project.registry.id_of(contract, &project.route(None, None)?.staging)?,
-                };
-                self.schema_ids.insert(name, id);
+                let id = self.schema_ids.of(&project.registry, contract, &project.route(None, None)?.staging)?;
                 let mut framed = frame(id, &datum);
                 damage(&mut framed);
                 raw(Some(&framed))?

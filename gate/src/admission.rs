@@ -9,10 +9,9 @@ use dropgate_schemas::{Code, SchemaId, Violation};
 use foldhash::HashMap;
 
 use crate::edition::Edition;
-use crate::supervisor::{RouteState, big_stack};
+use crate::lane::Lane;
+use crate::shared::big_stack;
 
-/// A registry node answers from its own copy of the store, which may lack an id that another has just given out.
-const GRACE: Duration = Duration::from_secs(2);
 /// The least time between two questions about one id.
 const PAUSE: Duration = Duration::from_millis(500);
 /// An answer that comes this soon spares holding the partition.
@@ -48,24 +47,32 @@ enum Entry {
 type Answer = (SchemaId, Result<Lookup, String>);
 
 pub(crate) struct Admissions {
-    state: Arc<RouteState>,
+    lane: Arc<Lane>,
     pub edition: Arc<Edition>,
     entries: HashMap<SchemaId, Entry>,
+    /// The records before these ends were in staging by then, whatever their timestamps say.
+    staged_by: (Ends, Instant),
     answers: (mpsc::Sender<Answer>, mpsc::Receiver<Answer>),
 }
 
 impl Admissions {
-    pub fn new(state: Arc<RouteState>) -> Self {
-        let edition = Edition::new(state.shared.project(), &state.route);
-        Self { state, edition, entries: HashMap::default(), answers: mpsc::channel() }
+    pub fn new(lane: Arc<Lane>) -> Self {
+        let edition = Edition::new(lane.shared.project(), &lane.route);
+        Self {
+            lane,
+            edition,
+            entries: HashMap::default(),
+            staged_by: (Ends::new(), Instant::now()),
+            answers: mpsc::channel(),
+        }
     }
 
     /// Takes up contracts that have been reloaded. Call this between transactions.
     pub fn follow_reload(&mut self) {
-        if self.state.shared.is_current(&self.edition.project) {
+        if self.lane.shared.is_current(&self.edition.project) {
             return;
         }
-        self.edition = Edition::new(self.state.shared.project(), &self.state.route);
+        self.edition = Edition::new(self.lane.shared.project(), &self.lane.route);
         for (id, entry) in Vec::from_iter(self.entries.extract_if(|_, entry| !matches!(entry, Entry::Asking { .. }))) {
             if let Entry::Settled(_, answer) = entry {
                 self.take_in((id, Ok(answer)));
@@ -94,25 +101,27 @@ impl Admissions {
             self.entries
                 .retain(|_, entry| matches!(entry, Entry::Asking { .. } | Entry::Settled(Admission::Admitted(_), _)));
         }
-        let (state, project) = (self.state.clone(), self.edition.project.clone());
+        let (lane, project) = (self.lane.clone(), self.edition.project.clone());
         if let registry @ Registry::BuiltIn(_) = &project.registry {
-            self.take_in((id, registry.look_up(id, &state.route.staging).map_err(|error| error.0)));
+            self.take_in((id, registry.look_up(id, &lane.route.staging).map_err(|error| error.0)));
             return self.cached(id, record).or(Some(unknown(id)));
         }
-        let age = Duration::from_millis(
-            record.broker_timestamp().map_or(0, |staged| now_millis().saturating_sub(staged).max(0) as u64),
-        );
+        if self.staged_by.0.get(&record.partition()).is_none_or(|end| record.offset() >= *end) {
+            self.staged_by = (ends.clone(), Instant::now());
+        }
+        let stamped = record.broker_timestamp().map_or(0, |staged| now_millis().saturating_sub(staged).max(0) as u64);
+        let age = Duration::from_millis(stamped).max(self.staged_by.1.elapsed());
         let (pause, grace) = match self.entries.get(&id) {
             Some(Entry::Asking { .. }) => return None,
             Some(Entry::Unknown { answered, .. }) => (PAUSE.saturating_sub(answered.elapsed()), Duration::ZERO),
-            _ => (Duration::ZERO, GRACE.saturating_sub(age)),
+            _ => (Duration::ZERO, Registry::GRACE.saturating_sub(age)),
         };
         let end = ends.entry(record.partition()).or_default();
         *end = (record.offset() + 1).max(*end);
         self.entries.insert(id, Entry::Asking { ends, failure: None });
         // One thread for each id, so that a hanging request holds up no other. Each held partition has at most one.
         let answers = self.answers.0.clone();
-        if big_stack().spawn(move || look_up(&state, id, pause, grace, &answers)).is_err() {
+        if big_stack().spawn(move || look_up(&lane, id, pause, grace, &answers)).is_err() {
             // The partition resumes, and its record asks again.
             self.entries.remove(&id);
         }
@@ -165,11 +174,11 @@ fn unknown(id: SchemaId) -> Admission {
 }
 
 /// Asks until the registry gives an answer, passing on each failure meanwhile.
-fn look_up(state: &RouteState, id: SchemaId, mut pause: Duration, mut grace: Duration, answers: &mpsc::Sender<Answer>) {
-    while !state.shared.stop.wait(pause) {
-        let answer = state.shared.project().registry.look_up(id, &state.route.staging).map_err(|error| error.0);
+fn look_up(lane: &Lane, id: SchemaId, mut pause: Duration, mut grace: Duration, answers: &mpsc::Sender<Answer>) {
+    while !lane.shared.stop.wait(pause) {
+        let answer = lane.shared.project().registry.look_up(id, &lane.route.staging).map_err(|error| error.0);
         if matches!(answer, Ok(Lookup::Unknown)) && !grace.is_zero() {
-            pause = grace.min(GRACE / 2);
+            pause = grace.min(Registry::GRACE / 2);
             grace -= pause;
             continue;
         }
@@ -178,6 +187,6 @@ fn look_up(state: &RouteState, id: SchemaId, mut pause: Duration, mut grace: Dur
             return;
         }
         // A registry that comes back may need a moment to load its store.
-        (pause, grace) = (PAUSE, GRACE);
+        (pause, grace) = (PAUSE, Registry::GRACE);
     }
 }

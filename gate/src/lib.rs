@@ -6,17 +6,25 @@
 mod admission;
 mod caution;
 mod edition;
+mod error;
 mod health;
+mod lane;
 mod lookout;
 mod metrics;
+mod monitor;
+mod provision;
 mod reload;
 mod service;
 mod session;
+mod shared;
 mod start;
 mod supervisor;
-mod topics;
+mod topology;
 
+pub use error::GateError;
 pub use health::{ContractsHealth, Health, LaneHealth, RouteHealth};
 pub use metrics::{Counts, Exposition, Hit, Kind, Latency, Outcomes, Place};
-pub use service::{Gate, GateError, GateOptions, Monitor};
+pub use monitor::Monitor;
+pub use service::Gate;
+pub use shared::GateOptions;
 pub use start::StartFrom;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use dropgate_bus::{Backlog, BusError, Onlooker};
+use dropgate_bus::{Backlog, BusError, Onlooker, locked};
 
-use crate::service::Shared;
-use crate::supervisor::{RouteState, lock};
+use crate::lane::Lane;
+use crate::shared::Shared;
 
 const BACKLOG_EVERY: Duration = Duration::from_secs(5);
 const REGISTRY_EVERY: Duration = Duration::from_secs(10);
@@ -19,17 +19,17 @@ pub(crate) struct Waiting {
     pub oldest: Option<i64>,
 }
 
-pub(crate) fn watch_backlog(state: &RouteState) {
-    let (config, mut onlooker) = (&state.shared.config, None);
-    while !state.shared.stop.wait(BACKLOG_EVERY) {
+pub(crate) fn watch_backlog(lane: &Lane) {
+    let (config, mut onlooker) = (&lane.shared.config, None);
+    while !lane.shared.stop.wait(BACKLOG_EVERY) {
         let mut look = || {
-            let open = onlooker.take().map_or_else(|| Onlooker::open(config, &state.route), Ok)?;
+            let open = onlooker.take().map_or_else(|| Onlooker::open(config, &lane.route), Ok)?;
             let Backlog(mut waiting) = open.backlog()?;
             let offsets =
                 waiting.iter().map(|(partition, range)| (*partition, (range.end, range.end - range.start))).collect();
-            let before = lock(&state.waiting).offsets.clone();
+            let before = locked(&lane.waiting).offsets.clone();
             waiting.retain(|partition, range| before.get(partition).is_some_and(|(end, _)| range.start < *end));
-            *lock(&state.waiting) = Waiting { offsets, oldest: Backlog(waiting).oldest(config, &state.route.staging)? };
+            *locked(&lane.waiting) = Waiting { offsets, oldest: Backlog(waiting).oldest(config, &lane.route.staging)? };
             onlooker = Some(open);
             Ok::<_, BusError>(())
         };
@@ -41,6 +41,6 @@ pub(crate) fn watch_backlog(state: &RouteState) {
 pub(crate) fn watch_registry(shared: &Shared) {
     while !shared.stop.wait(REGISTRY_EVERY) {
         let problem = shared.project().registry.probe(&shared.config.routes[0].staging).err();
-        *lock(&shared.registry_problem) = problem.map(|problem| problem.0);
+        *locked(&shared.registry_problem) = problem.map(|problem| problem.0);
     }
 }

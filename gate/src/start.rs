@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use dropgate_bus::{BusError, Member, Origin, Scan, ScanRange, judged_until};
+use dropgate_bus::{BusError, Member, Origin, Scan, ScanRange, judged_until, locked};
 
 use crate::GateError;
-use crate::service::Fault;
-use crate::supervisor::{Pulse, RouteState, lock};
+use crate::error::Fault;
+use crate::lane::{Lane, Pulse};
 
 /// An operator's answer, for the partitions where the gate cannot know. It never moves any other.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ struct Known {
 }
 
 pub(crate) fn find_starts(
-    state: &RouteState,
+    lane: &Lane,
     pulse: &Pulse,
     member: &Member,
     partitions: &[i32],
@@ -66,28 +66,28 @@ pub(crate) fn find_starts(
             (_, watermarks) => open.push(watermarks.map(|(low, high)| Known { partition, committed, low, high })?),
         }
     }
-    if state.route.observes {
+    if lane.route.observes {
         // It forwards nothing, so no start can lose or double a record.
         let start = |known: &Known| {
-            let told = answer(state, known, None).filter(|offset| (known.low..=known.high).contains(offset));
+            let told = answer(lane, known, None).filter(|offset| (known.low..=known.high).contains(offset));
             Start { partition: known.partition, offset: told.unwrap_or(known.low), is_committed: false }
         };
         return Ok(starts.into_iter().chain(open.iter().map(start)).collect());
     }
     let ever_used: Vec<i32> = open.iter().filter(|known| known.high > 0).map(|known| known.partition).collect();
-    let forwarded = last_forwarded(state, pulse, &ever_used)?;
-    let may_have_observed = !ever_used.is_empty() && !state.route.is_replay_lane() && !state.shared.config.embedded;
+    let forwarded = last_forwarded(lane, pulse, &ever_used)?;
+    let may_have_observed = !ever_used.is_empty() && !lane.route.is_replay_lane() && !lane.shared.config.embedded;
     let observed =
-        if may_have_observed { judged_until(&state.shared.config, &state.route.observer())? } else { Vec::new() };
+        if may_have_observed { judged_until(&lane.shared.config, &lane.route.observer())? } else { Vec::new() };
     let mut unanswered = Vec::new();
     for known in open {
         let forwarded = forwarded.get(&known.partition).copied();
         let observed = observed.get(known.partition as usize).copied().flatten().filter(|_| known.high > 0);
-        let offset = match doubt(state, &known, forwarded, observed) {
+        let offset = match doubt(lane, &known, forwarded, observed) {
             None => known.low,
-            Some(doubt) => match answer(state, &known, forwarded.map(|last| last + 1).or(observed)) {
+            Some(doubt) => match answer(lane, &known, forwarded.map(|last| last + 1).or(observed)) {
                 Some(offset) if (known.low..=known.high).contains(&offset) => {
-                    tracing::warn!(route = state.route.name, offset, "{doubt}; going on");
+                    tracing::warn!(route = lane.route.name, offset, "{doubt}; going on");
                     offset
                 }
                 Some(offset) => {
@@ -110,12 +110,12 @@ pub(crate) fn find_starts(
 
 /// Why the start of the partition is not simply the right place.
 fn doubt(
-    state: &RouteState,
+    lane: &Lane,
     Known { partition, committed, low, high }: &Known,
     forwarded: Option<i64>,
     observed: Option<i64>,
 ) -> Option<String> {
-    let (staging, group) = (&state.route.staging, &state.route.group);
+    let (staging, group) = (&lane.route.staging, &lane.route.group);
     let doubt = match (committed, forwarded) {
         (Some(next), _) if next < low => format!("offsets {next} to {} were deleted before they were judged", low - 1),
         (Some(next), _) => format!("the group {group} is at offset {next}, but the partition ends at {high}"),
@@ -127,15 +127,15 @@ fn doubt(
     Some(format!("{staging}/{partition}: {doubt}"))
 }
 
-fn answer(state: &RouteState, known: &Known, resume_at: Option<i64>) -> Option<i64> {
+fn answer(lane: &Lane, known: &Known, resume_at: Option<i64>) -> Option<i64> {
     // The embedded broker deletes what does not fit, and its user has been told so.
-    if state.shared.config.embedded {
+    if lane.shared.config.embedded {
         return Some(known.low);
     }
-    lock(&state.may_be_told_where).get(&known.partition)?;
-    let offsets = state.shared.options.start_from.iter().filter_map(|told| match told {
+    locked(&lane.may_be_told_where).get(&known.partition)?;
+    let offsets = lane.shared.options.start_from.iter().filter_map(|told| match told {
         StartFrom::At(at) => {
-            (at.topic == state.route.staging && at.partition == known.partition).then_some((true, at.offset))
+            (at.topic == lane.route.staging && at.partition == known.partition).then_some((true, at.offset))
         }
         StartFrom::Resume => Some((false, resume_at.unwrap_or(0).max(known.low))),
         StartFrom::Earliest => Some((false, known.low)),
@@ -145,8 +145,8 @@ fn answer(state: &RouteState, known: &Known, resume_at: Option<i64>) -> Option<i
 }
 
 /// By staging partition: the highest offset among the committed origins in the sink and the dead letters.
-fn last_forwarded(state: &RouteState, pulse: &Pulse, partitions: &[i32]) -> Result<BTreeMap<i32, i64>, BusError> {
-    let (config, route, mut last) = (&state.shared.config, &state.route, BTreeMap::new());
+fn last_forwarded(lane: &Lane, pulse: &Pulse, partitions: &[i32]) -> Result<BTreeMap<i32, i64>, BusError> {
+    let (config, route, mut last) = (&lane.shared.config, &lane.route, BTreeMap::new());
     if partitions.is_empty() {
         return Ok(last);
     }

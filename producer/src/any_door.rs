@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
-use dropgate_bus::{BusError, Registry, now_millis};
+use dropgate_bus::{BusError, Registry, locked, now_millis};
 use dropgate_schemas::{Code, Contract, Json, Judge, Verdict, Violation, frame};
 
 use crate::connection::Connection;
 use crate::in_flight::InFlight;
 use crate::receipt::Slot;
-use crate::waiting::locked;
 use crate::{Client, Departure, Flush, OpenError, Outcome, Run, refusals};
 
 /// A drop as its writer has it.

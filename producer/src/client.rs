@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use dropgate_bus::{BusError, Config, ConfigErrors, Overrides, Project, ProjectError, Route, Scope};
+use dropgate_bus::{BusError, Config, ConfigErrors, Overrides, Project, ProjectError, Route, Scope, locked};
 use dropgate_schemas::Contract;
 
 use crate::connection::Connection;
-use crate::waiting::locked;
 
 /// Why a client, a door or a reader did not open.
 #[derive(Debug, thiserror::Error)]

@@ -1,15 +1,12 @@
 //! One way to wait, for threads, futures and other languages' event loops alike.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use dropgate_bus::locked;
 use foldhash::HashMap;
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// A value that wakes those who wait for it to change.
 #[derive(Default)]

@@ -31,7 +31,7 @@ class Pipeline:
         return items
 
     def dead_letters(self, *, route: str | None = None) -> list[dict[str, Any]]:
-        """What the gate refused, as `dropgate dlq ls --output json` shows it."""
+        """What the gate refused, as `dropgate dlq export --reveal --state all` shows it."""
         flush_all()
         return [json.loads(letter) for letter in self._native.dead_letters(route)]
 

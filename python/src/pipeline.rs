@@ -2,9 +2,9 @@
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use dropgate_bus::{Config, DevServer, Overrides, Scope};
+use dropgate_bus::{Config, DevServer, Overrides, Scope, locked};
 use dropgate_consumer::dlq::Filter;
 use dropgate_consumer::{Desk, stored};
 use dropgate_schemas::{Contracts, Judge, Lock, Sensitive};
@@ -34,8 +34,7 @@ pub struct Pipeline {
 impl Pipeline {
     fn settled(&self, py: Python<'_>) -> PyResult<&dropgate_producer::Client> {
         let pipeline = self.pipeline.get()?;
-        let settled =
-            py.detach(|| pipeline.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(|own| own.settle()));
+        let settled = py.detach(|| locked(pipeline).as_ref().map(|own| own.settle()));
         settled.ok_or_else(|| error("the pipeline has stopped"))?.map_err(error)?;
         self.client.get().0.get()
     }
@@ -74,7 +73,7 @@ impl Pipeline {
         drops.into_iter().map(|selected| shape.item(py, selected, &mut judge)).collect()
     }
 
-    /// Each as `dropgate dlq ls --output json` prints it.
+    /// Each as `dropgate dlq export --reveal --state all` prints it.
     fn dead_letters(&self, py: Python<'_>, route: Option<&str>) -> PyResult<Vec<String>> {
         let project = &self.settled(py)?.project;
         py.detach(|| {
@@ -96,7 +95,7 @@ impl Pipeline {
     fn stop(&self, py: Python<'_>) -> PyResult<()> {
         let pipeline = self.pipeline.get()?;
         py.detach(|| {
-            let Some(pipeline) = pipeline.lock().unwrap_or_else(PoisonError::into_inner).take() else { return Ok(()) };
+            let Some(pipeline) = locked(pipeline).take() else { return Ok(()) };
             pipeline.monitor().stop();
             pipeline.wait().map_err(error)
         })

@@ -1,5 +1,6 @@
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
+use dropgate_bus::locked;
 use dropgate_consumer::{AnyReader, Selected};
 use dropgate_schemas::{Judge, Limits};
 use pyo3::prelude::*;
@@ -18,10 +19,6 @@ pub struct Reader {
     /// `None` once it is closed.
     reader: OwnProcess<Mutex<Option<AnyReader>>>,
     shape: Py<Shape>,
-}
-
-fn locked(reader: &Mutex<Option<AnyReader>>) -> MutexGuard<'_, Option<AnyReader>> {
-    reader.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Reader {

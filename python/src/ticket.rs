@@ -1,9 +1,10 @@
 //! What the door gives for each drop or request.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::task::Waker;
 use std::time::Duration;
 
+use dropgate_bus::locked;
 use dropgate_consumer::{AnyQuestion, Ending};
 use dropgate_producer::waiting::block;
 use dropgate_producer::{Departure, Outcome, Receipt};
@@ -65,7 +66,7 @@ impl Ticket {
     fn advance(&self, py: Python<'_>, seconds: f64) -> PyResult<bool> {
         let State { departure: Some(departure), question, .. } = self.state.get()? else { return Ok(true) };
         let said = py.detach(|| {
-            let mut departure = departure.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut departure = locked(departure);
             departure.advance(duration(seconds)).then(|| departure.admitted().err())
         });
         match said {

@@ -1,12 +1,10 @@
 //! Takes notices to the staging topic of the route `dropgate`, where the gate judges them like any drop.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use dropgate_bus::{Delivery, Detached, Parcel, Project, Sender, TopicSettings};
+use dropgate_bus::{Delivery, Detached, Parcel, Project, SchemaIds, Sender, TopicSettings};
 use dropgate_schemas::typed::parse_drop;
 use dropgate_schemas::{Judge, frame};
 
@@ -24,7 +22,7 @@ const BATCH: usize = 200;
 struct Link<'a> {
     project: &'a Project,
     sender: Detached<Sender>,
-    schema_ids: HashMap<String, u32>,
+    schema_ids: SchemaIds,
 }
 
 impl<'a> Link<'a> {
@@ -32,7 +30,7 @@ impl<'a> Link<'a> {
         project.config.require_listening()?;
         let sender = Detached::new(Sender::open(&project.config, TopicSettings::default().batch_bytes())?);
         sender.look_up(&project.config.routes[0].staging)?;
-        Ok(Self { project, sender, schema_ids: HashMap::new() })
+        Ok(Self { project, sender, schema_ids: SchemaIds::default() })
     }
 
     /// Calls `sent` for each that a broker has taken, and leaves the others in the list.
@@ -41,10 +39,7 @@ impl<'a> Link<'a> {
             (&self.project.config.routes[0].staging, mpsc::channel(), Judge::default());
         let mut failure = None;
         for (at, notice) in notices.iter().enumerate() {
-            let id = match self.schema_ids.entry(notice.contract.to_string()) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(unknown) => *unknown.insert(self.project.registry.id_of(notice.contract, topic)?),
-            };
+            let id = self.schema_ids.of(&self.project.registry, notice.contract, topic)?;
             let datum = match parse_drop(notice.contract, &notice.line, &mut judge) {
                 Ok(datum) => datum,
                 Err(violations) => {

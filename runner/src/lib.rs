@@ -10,6 +10,7 @@ mod harvest;
 mod home;
 mod keeper;
 mod listing;
+mod pulse;
 mod relay;
 mod report;
 mod runner;

@@ -62,25 +62,26 @@ impl Runs {
         Self { filter, runs: BTreeMap::new(), judge: Judge::default() }
     }
 
-    /// Adds the runs of every host, as far as the gate has passed them on.
-    pub fn read_bus(&mut self, project: &Arc<Project>) -> Result<()> {
+    /// Adds the runs of every host, as far as the gate has passed them on, and counts the records that cannot be read.
+    pub fn read_bus(&mut self, project: &Arc<Project>) -> Result<usize> {
         project.config.require_listening()?;
         let route = project.route(Some(BUILT_IN_ROUTE), None)?;
         let mut readers = Vec::new();
         for contract in [RunStarted::contract(), DoorReturn::contract()] {
             readers.push(Versions::new(project, route, project.contracts.find(&contract.to_string())?.clone()));
         }
-        let mut scan = Scan::open_since(&project.config, &route.sink, self.filter.since)?;
+        let (mut scan, mut unreadable) = (Scan::open_since(&project.config, &route.sink, self.filter.since)?, 0);
         while let Some(record) = scan.next_stored()? {
             for reader in &mut readers {
                 if let Some(selected) = reader.select(&record, |_, _| {})? {
-                    let datum = selected.datum.map_err(anyhow::Error::msg)?;
-                    self.add(&reader.contract, &datum, None)
-                        .map_err(|violations| anyhow::anyhow!("{}", violations[0]))?;
+                    unreadable += usize::from(
+                        !selected.datum.is_ok_and(|datum| self.add(&reader.contract, &datum, None).is_ok()),
+                    );
+                    break;
                 }
             }
         }
-        Ok(())
+        Ok(unreadable)
     }
 
     /// Adds the runs that have a folder or wait to be sent, and names the files that cannot be read.

@@ -1,25 +1,21 @@
 //! A run, from its checks to its word.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use chrono::{DateTime, SecondsFormat, SubsecRound, Utc};
+use chrono::SecondsFormat;
 use dropgate_bus::{Config, Project, Scope};
-use dropgate_producer::built_in::{DoorReturn, Ending, RunStarted};
+use dropgate_producer::built_in::{DoorReturn, Ending};
 
 use crate::courier::Courier;
 use crate::harvest::Harvest;
 use crate::keeper::Exit;
+use crate::pulse::Pulse;
 use crate::relay::Relay;
 use crate::report::Promise;
-use crate::spool::Notice;
 use crate::supervision::{Cancellation, Cause, Supervised, signal_name};
 use crate::terminal::Terminal;
 use crate::{Plan, admission};
-
-/// After the grace period: the time for the harvest, and for the ending to reach the bus.
-const WRITING_TIME: Duration = Duration::from_secs(5);
 
 /// Writes the ending to every channel, stdout included, and gives its word.
 pub fn run(plan: &Plan) -> Ending {
@@ -127,37 +123,4 @@ fn decide(plan: &Plan, cause: Cause, promise: Option<&Promise>) -> DoorReturn {
         value.violations = violations.iter().map(Into::into).collect();
     }
     DoorReturn { report: report.and_then(Result::ok), ..value }
-}
-
-/// A run's signs of life. They come further apart as it ages, so that a day's run leaves some forty.
-struct Pulse<'a> {
-    plan: &'a Plan,
-    started_at: DateTime<Utc>,
-    began: Instant,
-    next_at: Duration,
-}
-
-impl<'a> Pulse<'a> {
-    fn new(plan: &'a Plan) -> Self {
-        Self { plan, started_at: Utc::now().trunc_subsecs(3), began: Instant::now(), next_at: Duration::ZERO }
-    }
-
-    fn deadline(&self) -> Option<DateTime<Utc>> {
-        self.plan.timeout.map(|timeout| self.started_at + timeout)
-    }
-
-    fn notice(&mut self) -> Notice {
-        let pause = (self.began.elapsed() / 4).clamp(Duration::from_secs(30), Duration::from_hours(1));
-        self.next_at = self.began.elapsed() + pause;
-        // One may go missing.
-        let next_word = (Utc::now() + 2 * pause).min(self.deadline().unwrap_or(DateTime::<Utc>::MAX_UTC));
-        let (host, lost_after) = (gethostname::gethostname(), next_word + self.plan.grace + WRITING_TIME);
-        let started =
-            RunStarted::new(self.plan.door.clone(), host.to_string_lossy().into(), self.started_at, lost_after);
-        Notice::new(&self.plan.run, &RunStarted { deadline: self.deadline(), ..started })
-    }
-
-    fn due(&mut self) -> Option<Notice> {
-        (self.began.elapsed() >= self.next_at).then(|| self.notice())
-    }
 }

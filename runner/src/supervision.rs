@@ -54,7 +54,7 @@ pub enum Cause {
 
 pub struct Supervised {
     keeper: Child,
-    socket: UnixStream,
+    socket: Arc<UnixStream>,
     news: Receiver<News>,
     group: Option<Pid>,
     grace: Duration,
@@ -69,11 +69,15 @@ impl Supervised {
         prepare: impl FnOnce(&mut Command) -> io::Result<()>,
     ) -> io::Result<Self> {
         descendants::adopt_orphans();
-        let (mut keeper, socket) = keeper::spawn(command, grace, prepare)?;
-        let ((heard, news), lines) = (mpsc::channel(), BufReader::new(socket.try_clone()?).lines());
+        let ((heard, news), (connect, connected)) = (mpsc::channel(), mpsc::channel::<Arc<UnixStream>>());
         std::thread::Builder::new().spawn(move || {
+            let Ok(socket) = connected.recv() else { return false };
+            let lines = BufReader::new(&*socket).lines();
             lines.map_while(|line| serde_json::from_str(&line.ok()?).ok()).all(|news| heard.send(news).is_ok())
         })?;
+        let (mut keeper, socket) =
+            keeper::spawn(command, grace, prepare).map(|(keeper, socket)| (keeper, Arc::new(socket)))?;
+        connect.send(socket.clone()).unwrap_or_default();
         let group = match news.recv() {
             Ok(News::Started { group }) => Pid::from_raw(group),
             Ok(News::NotStarted(cause)) => return keeper.wait().and(Err(io::Error::other(cause))),

@@ -33,6 +33,11 @@ pub struct Contract {
 }
 
 impl Contract {
+    /// Whether `wanted` is `NAME` or `NAME.vN` of this name and version.
+    pub fn is_meant_by(wanted: &str, name: &str, version: u32) -> bool {
+        wanted == name || wanted == format!("{name}.v{version}")
+    }
+
     /// Whether it is one of Dropgate's own.
     pub fn is_built_in(&self) -> bool {
         Contracts::built_in().iter().any(|own| own.name == self.name)
@@ -81,6 +86,7 @@ impl Contract {
     }
 
     /// The same contract with all rules on the interpreter, which is the reference for the lowered forms.
+    #[doc(hidden)]
     pub fn interpreted(mut self) -> Self {
         self.rules.forget_lowered();
         self
@@ -123,7 +129,12 @@ impl Contracts {
     pub fn hash(&self) -> String {
         let mut hash = Sha256::new();
         for contract in self.iter() {
-            hash.update(format!("{contract} {} {}\n", contract.retired, contract.schema.self_contained()));
+            hash.update(format!(
+                "{contract} {} {:?} {}\n",
+                contract.retired,
+                contract.reply,
+                contract.schema.self_contained()
+            ));
         }
         hex::encode(&hash.finalize()[..6])
     }

@@ -102,6 +102,9 @@ impl Verdict {
     }
 }
 
+/// A map key can be as long as its record, and each violation beneath it would repeat it.
+const MAX_PATH_BYTES: usize = 4096;
+
 /// One step from a value to a value inside it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Step<'a> {
@@ -122,8 +125,14 @@ pub(crate) fn pointer<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> String {
                     break;
                 }
             }
-            Step::Key(key) => path.push_str(&key.replace('~', "~0").replace('/', "~1")),
+            Step::Key(key) => {
+                path.push_str(&key[..key.ceil_char_boundary(MAX_PATH_BYTES)].replace('~', "~0").replace('/', "~1"))
+            }
             Step::Index(index) => path.push_str(&index.to_string()),
+        }
+        if path.len() > MAX_PATH_BYTES {
+            path.truncate(path.floor_char_boundary(MAX_PATH_BYTES));
+            return path + "…";
         }
     }
     path

@@ -105,7 +105,7 @@ fn name(text: &str) -> Result<String, &'static str> {
 
 /// It names a folder.
 fn run_id(text: &str) -> Result<String, &'static str> {
-    if text.starts_with('.') { Err("it cannot start with a dot") } else { super::plain_id(text) }
+    if text.starts_with('.') { Err("it cannot start with a dot") } else { super::deploy::plain_id(text) }
 }
 
 fn span(text: &str) -> Result<Duration, &'static str> {

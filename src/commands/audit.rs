@@ -1,4 +1,5 @@
 use anyhow::Result;
+use dropgate_bus::Origin;
 use dropgate_consumer::{Audit, Discrepancy, Flaw};
 use serde::Serialize;
 
@@ -14,9 +15,9 @@ struct Totals<'a> {
     audit: &'a Audit,
 }
 
-pub fn run(common: &Common, route: Option<String>, out: &mut Output) -> Result<Finding> {
+pub fn run(common: &Common, route: Option<String>, from: &[Origin], out: &mut Output) -> Result<Finding> {
     let desk = open(common, &RouteArgs { route, reveal: false })?;
-    let audit = desk.audit()?;
+    let audit = desk.audit_from(from)?;
     for discrepancy in &audit.discrepancies {
         out.result(discrepancy, || [describe(discrepancy)])?;
     }

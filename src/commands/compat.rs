@@ -11,7 +11,7 @@ pub fn run(common: &Common, arguments: &CompatArgs, out: &mut Output) -> Result<
     let (contracts, lock) = (Contracts::load(&folder)?, Lock::read(&folder)?);
     contracts.require_known(names)?;
     let is_chosen = |name: &str, version: u32| {
-        names.is_empty() || names.iter().any(|chosen| chosen == name || *chosen == format!("{name}.v{version}"))
+        names.is_empty() || names.iter().any(|chosen| Contract::is_meant_by(chosen, name, version))
     };
     let directions: &[_] = match arguments.mode {
         CompatMode::Backward => &[Direction::Backward],

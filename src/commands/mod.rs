@@ -46,7 +46,7 @@ pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
         }
         Command::Dlq(command) => dlq::run(&common, *command, out),
         Command::Backtest(arguments) => backtest::run(&common, &arguments, out),
-        Command::Audit { route } => audit::run(&common, route, out),
+        Command::Audit { route, from } => audit::run(&common, route, &from, out),
         Command::Run(arguments) => Ok(runs::run(&common, *arguments)),
         Command::Runs(arguments) => runs::list_or_flush(&common, arguments, out),
     };

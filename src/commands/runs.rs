@@ -59,9 +59,12 @@ pub fn list_or_flush(common: &Common, arguments: RunsArgs, out: &mut Output) -> 
     if !local
         && let bus = bus()?
         && bus.config.is_given
-        && let Err(cause) = runs.read_bus(&bus.into())
     {
-        note(&format!("warning: only this folder's runs are sure to be listed: {cause:#}"));
+        match runs.read_bus(&bus.into()) {
+            Ok(0) => {}
+            Ok(unreadable) => note(&format!("warning: records on the bus that cannot be read: {unreadable}")),
+            Err(cause) => note(&format!("warning: only this folder's runs are sure to be listed: {cause:#}")),
+        }
     }
     runs.read_home(&home)?.iter().for_each(|problem| note(&format!("warning: {problem}")));
     let listed = runs.list();

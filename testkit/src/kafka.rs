@@ -10,6 +10,7 @@ use rdkafka::admin::{
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::metadata::Metadata;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
@@ -52,11 +53,22 @@ impl Kafka {
     }
 
     pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
-        let request = settings
-            .iter()
-            .fold(NewTopic::new(topic, partitions, TopicReplication::Fixed(1)), |request, (key, value)| {
-                request.set(key, value)
-            });
+        self.create_as(NewTopic::new(topic, partitions, TopicReplication::Fixed(1)), settings);
+    }
+
+    /// With all of its partitions on one broker alone.
+    pub fn create_on(&self, broker: i32, topic: &str, partitions: i32) {
+        let only = [broker];
+        let replicas = vec![&only[..]; partitions as usize];
+        self.create_as(
+            NewTopic::new(topic, partitions, TopicReplication::Variable(&replicas)),
+            &[("min.insync.replicas", "1")],
+        );
+    }
+
+    fn create_as(&self, request: NewTopic<'_>, settings: &[(&str, &str)]) {
+        let (topic, partitions) = (request.name, request.num_partitions);
+        let request = settings.iter().fold(request, |request, (key, value)| request.set(key, value));
         block_on(self.admin.create_topics([&request], &AdminOptions::new())).unwrap().remove(0).unwrap();
         wait_until("the topic shows", || self.partitions(topic) == partitions);
     }
@@ -99,6 +111,17 @@ impl Kafka {
             .remove(0)
             .unwrap();
         described.get(key).and_then(|entry| entry.value.clone()).unwrap_or_default()
+    }
+
+    /// Of all topics.
+    pub fn metadata(&self) -> Metadata {
+        eventually("Kafka answers", || self.admin.inner().fetch_metadata(None, REQUEST).ok())
+    }
+
+    /// The broker that leads the topic's first partition.
+    pub fn leader(&self, topic: &str) -> usize {
+        let metadata = self.metadata();
+        metadata.topics().iter().find(|found| found.name() == topic).unwrap().partitions()[0].leader() as usize
     }
 
     /// 0 if there is no such topic.
@@ -210,7 +233,7 @@ impl ProducerContext for Failures {
 
 pub struct Writer {
     pub producer: BaseProducer<Failures>,
-    topic: String,
+    pub topic: String,
 }
 
 impl Writer {

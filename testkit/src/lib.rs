@@ -1,23 +1,28 @@
 //! What the tests and the benchmarks share. It drives the `dropgate` binary from outside, and shares no code with it.
 
 mod books;
+mod cluster;
+pub mod drops;
+mod fault_run;
 mod kafka;
 mod process;
 mod record;
+mod relay;
 mod server;
 mod site;
-mod trial;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use books::check_books;
+pub use books::{Books, Flaws, check_books};
+pub use cluster::Cluster;
+pub use fault_run::{Fault, FaultRun, Findings, Totals};
 pub use kafka::{Kafka, Writer};
 pub use process::{Ran, Service, http, http_with};
 pub use record::Record;
+pub use relay::Relay;
 pub use server::{Server, free_port};
 pub use site::Site;
-pub use trial::{Load, broker_restart_trial, crash_trial};
 
 /// Generous, since it only bounds a failure.
 pub const PATIENCE: Duration = Duration::from_secs(90);

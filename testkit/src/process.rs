@@ -95,6 +95,10 @@ impl Service {
         assert!(Command::new("kill").args([&format!("-{name}"), &self.id().to_string()]).status().unwrap().success());
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn wait(mut self) -> Ran {
         let status = eventually("the program ends", || self.child.try_wait().unwrap());
         Ran { code: status.code().unwrap_or(-1), stdout: self.stdout(), stderr: self.log() }

@@ -7,6 +7,12 @@ use serde_json::Value;
 
 pub type Header = (Vec<u8>, Option<Vec<u8>>);
 
+/// The partition and the offset of `TOPIC/PARTITION/OFFSET`.
+pub(crate) fn place(origin: &str) -> (i32, i64) {
+    let parts = Vec::from_iter(origin.split('/'));
+    (parts[1].parse().unwrap(), parts[2].parse().unwrap())
+}
+
 /// A record to write, or one that was read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Record {
@@ -56,8 +62,14 @@ impl Record {
 
     /// The staging topic, partition and offset.
     pub fn origin(&self) -> (&str, i32, i64) {
-        let parts: Vec<&str> = self.header("dropgate.origin").expect("an origin").split('/').collect();
-        (parts[0], parts[1].parse().unwrap(), parts[2].parse().unwrap())
+        let origin = self.header("dropgate.origin").expect("an origin");
+        let (partition, offset) = place(origin);
+        (origin.split('/').next().unwrap(), partition, offset)
+    }
+
+    /// Its key, as a number.
+    pub fn number(&self) -> usize {
+        str::from_utf8(self.key.as_deref().unwrap()).unwrap().parse().unwrap()
     }
 
     pub fn reason(&self) -> &str {

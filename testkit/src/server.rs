@@ -35,8 +35,19 @@ impl Server {
         Self::up("apicurio")
     }
 
-    fn up(script: &'static str) -> Self {
+    /// It starts with the command `up`.
+    pub(crate) fn prepare(script: &'static str) -> Self {
         let server = Self { script, port: free_port(), folder: TempDir::new().unwrap() };
+        server.set_properties("");
+        server
+    }
+
+    pub(crate) fn set_properties(&self, properties: &str) {
+        std::fs::write(self.folder.path().join("properties"), properties).unwrap();
+    }
+
+    fn up(script: &'static str) -> Self {
+        let server = Self::prepare(script);
         server.command("up");
         server
     }
@@ -56,6 +67,7 @@ impl Server {
             .arg(verb)
             .envs(["KAFKA_PORT", "APICURIO_PORT"].map(|name| (name, self.port.to_string())))
             .env("KAFKA_DATA", self.data())
+            .env("KAFKA_PROPERTIES", self.folder.path().join("properties"))
             .output()
             .unwrap();
         assert!(

@@ -73,6 +73,13 @@ impl Site {
         fs::write(self.path(file), content).unwrap();
     }
 
+    /// Replaces text that the file must have.
+    pub fn edit(&self, file: &str, from: &str, to: &str) {
+        let text = fs::read_to_string(self.path(file)).unwrap();
+        assert!(text.contains(from), "{file} has no {from}");
+        self.write(file, text.replace(from, to));
+    }
+
     /// The route's topic for a role such as `sink`.
     pub fn topic(&self, role: &str) -> String {
         format!("{}.{role}", self.name)

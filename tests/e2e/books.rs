@@ -1,4 +1,4 @@
-use dropgate_testkit::{Record, check_books};
+use dropgate_testkit::{Books, Record, check_books};
 
 #[test]
 fn the_check_of_the_books_catches_each_kind_of_fault() {
@@ -15,4 +15,24 @@ fn the_check_of_the_books_catches_each_kind_of_fault() {
     assert_eq!(check(&[copy(0), copy(1), copy(2)], &[]), "0/2 is in the wrong topic");
     assert_eq!(check(&[copy(0), copy(1).keyed("")], &[copy(2)]), "0/1 is changed");
     assert_eq!(check(&[copy(0), copy(1).on(1)], &[copy(2)]), "0/1 is moved to another partition or time");
+}
+
+#[test]
+fn the_check_of_the_books_catches_each_kind_of_false_verdict() {
+    let check = |verdicts: &[(&str, bool)]| {
+        let (mut books, staged) = (Books::default(), Record::of("x").with_header("dropgate.wait", Some(b"token")));
+        books.staged(&staged, false);
+        books.copied(&staged.with_header("dropgate.origin", Some(b"staging/0/0")), true);
+        for (token, accepted) in verdicts {
+            books.verdict(&Record::of(format!(r#"{{"origin": "staging/0/0", "accepted": {accepted}}}"#)).keyed(*token));
+        }
+        books.end_of_verdicts();
+        String::from_iter(books.close().0.into_keys())
+    };
+    assert_eq!(check(&[("token", true)]), "");
+    assert_eq!(check(&[]), "without its verdict");
+    assert_eq!(check(&[("token", false)]), "given the wrong verdict");
+    for verdicts in [&[("other", true)][..], &[("token", true); 2]] {
+        assert_eq!(check(verdicts), "given a second verdict, or one under another token");
+    }
 }

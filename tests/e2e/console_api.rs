@@ -67,3 +67,14 @@ fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
     assert!((1..124).contains(&kept));
     agree(&[("state=open", 2), ("state=discarded&agent=rare", kept)]);
 }
+
+#[test]
+fn a_letter_is_found_by_its_agent_once_its_contract_has_come() {
+    let site = one_partition();
+    let (gate, file) = (site.gate(), std::fs::read_to_string(site.path("contracts/step_drop.v1.avsc")).unwrap());
+    site.stage([&drop_under(Site::STEP_DROP + 1, "early", 0.5)]);
+    wait_until("the letter is counted", || gate.json("/api/overview")["letters"]["open"] == 1);
+    site.write("contracts/later.v1.avsc", file.replace("StepDrop", "Later"));
+    site.run(&["schemas", "lock"]).lines(0);
+    wait_until("it is found", || paged(&gate, "agent=reader") == [id(&site, 0)]);
+}

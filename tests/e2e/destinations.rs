@@ -1,6 +1,6 @@
 //! Records that a destination will not take.
 
-use dropgate_testkit::{Record, Site, check_books};
+use dropgate_testkit::{Record, Site, check_books, wait_until};
 use serde_json::json;
 
 use crate::support::*;
@@ -86,4 +86,16 @@ fn the_dead_letter_topic_may_have_fewer_partitions_than_staging() {
     let _gate = site.gate();
     site.stage(&[bad().on(3)]);
     assert_eq!(settle(&site, |_| true).1[0].origin(), (site.topic("staging").as_str(), 3, 0));
+}
+
+#[test]
+fn a_backlog_of_records_that_each_go_alone_does_not_put_off_a_stop() {
+    let site = site();
+    site.kafka.create(&site.topic("sink"), 1, &[("cleanup.policy", "compact")]);
+    let gate = site.gate();
+    site.stage(std::iter::repeat_n(&good(), 5000));
+    wait_until("the gate is among them", || gate.metric(&["dropgate_records_total"]) > 0.0);
+    wait_until("it tells its lag", || gate.metric(&["dropgate_lag{"]) > 0.0);
+    gate.stop();
+    assert!(site.kafka.in_open_transaction(&site.topic("sink")).is_empty());
 }

@@ -72,3 +72,32 @@ fn a_route_that_another_feeds_can_be_replayed_through_its_own_replay_topic() {
     wait_until("and again", || letters() == 2);
     assert_eq!(site.read("sink").len(), 1);
 }
+
+#[test]
+fn letters_at_one_offset_of_staging_and_of_the_replay_topic_are_both_replayed() {
+    let site = site();
+    site.configure(&format!("partitions = 1\nreplays = '{}'", site.topic("replays")));
+    let _gate = site.gate();
+    site.stage(&[bad(), bad()]);
+    site.until_drained();
+    site.run(&["dlq", "replay", "--force", "--id", &id(&site, 1)]).lines(0);
+    wait_until("both have a letter at offset 0", || listed(&site, "--state open").len() == 2);
+    assert_eq!(results(&site.run(&["dlq", "replay", "--all", "--force"]).lines(0)), ["replayed"; 2]);
+}
+
+#[test]
+fn an_audit_can_leave_out_what_came_before_the_gate() {
+    let site = one_partition();
+    site.gate().stop();
+    site.stage(&[good(), good()]);
+    site.configure(&format!("group = '{}-later'", site.name));
+    site.kafka
+        .writer(&site.topic("sink"), &[])
+        .write(&[good().with_header("dropgate.origin", Some(id(&site, 0).as_bytes()))]);
+    let _gate = site.start_gate("a", &["--start-from", "latest"]).ready();
+    site.stage(&[good()]);
+    wait_until("the new record is judged", || audit(&site, 1)["staged"] == 3);
+    let totals = site.run(&["audit", "--from", &id(&site, 2)]).lines(0).remove(0);
+    assert_eq!([&totals["staged"], &totals["in_sink"]], [1, 1]);
+    site.run(&["audit", "--from", "other/0/2"]).failed_with("no staging topic");
+}

@@ -4,8 +4,9 @@ use std::fs;
 use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
-use dropgate_testkit::{Kafka, Load, Server, Site, broker_restart_trial, crash_trial, wait_until};
+use dropgate_testkit::{Kafka, Server, Service, Site, wait_until};
 
+use crate::load::Load;
 use crate::support::*;
 
 fn load(records: usize) -> Load<'static> {
@@ -15,9 +16,26 @@ fn load(records: usize) -> Load<'static> {
     Load { datums: &DATUMS, records, per_second: 5_000 }
 }
 
+fn until_it_commits(gate: &Service) {
+    let before = gate.metric(&["dropgate_records_total"]);
+    wait_until("the gate commits records", || gate.metric(&["dropgate_records_total"]) > before);
+}
+
 #[test]
 fn a_gate_that_is_killed_again_and_again_loses_and_doubles_nothing() {
-    assert_eq!(crash_trial(&site(), &load(60_000)).0.len(), 5);
+    let (site, load) = (site(), load(60_000));
+    let [mut victim, _survivor] = Load::two_gates(&site);
+    load.run_with(&site, 5, |_| {
+        until_it_commits(&victim);
+        site.freeze_in_transaction(&victim);
+        victim.signal("KILL");
+        victim = site.start_gate("a", &[]);
+        until_it_commits(&victim);
+    });
+    load.check(&site);
+    let mut written = 0;
+    ["sink", "dead"].iter().for_each(|role| site.kafka.visit(&site.topic(role), "read_uncommitted", |_| written += 1));
+    assert!(written > load.records, "no kill cut a transaction short");
 }
 
 #[test]
@@ -39,7 +57,16 @@ fn a_gate_with_several_threads_shares_its_partitions_among_them_and_is_as_exact(
 #[test]
 fn a_restart_of_the_broker_needs_no_operator() {
     let broker = Server::kafka();
-    assert_eq!(broker_restart_trial(&Site::new(BINARY, Kafka::at(&broker.address())), &broker, &load(45_000)).len(), 2);
+    let (site, load) = (Site::new(BINARY, Kafka::at(&broker.address())), load(45_000));
+    let gates = Load::two_gates(&site);
+    load.run_with(&site, 2, |number| {
+        broker.command(["stop", "kill"][number]);
+        gates.iter().for_each(|gate| wait_until("the gate notices", || gate.get("/readyz").0 == 503));
+        broker.command("start");
+        gates.iter().for_each(until_it_commits);
+    });
+    load.check(&site);
+    gates.iter().for_each(Service::until_ready);
 }
 
 #[test]
@@ -73,6 +100,7 @@ fn a_gate_frozen_in_mid_transaction_is_fenced_and_rejoins() {
         wait_until("the thawed gate rejoins", || successor.partitions().len() == 4 && frozen.partitions().len() == 4);
     });
     load.check(&site);
+    assert!(frozen.metric(&["dropgate_transactions_total", "aborted"]) > 0.0);
     frozen.until_ready();
 }
 

@@ -15,6 +15,8 @@ mod faults;
 mod golden;
 mod help;
 mod http_door;
+mod load;
+mod lost_markers;
 mod mending;
 mod metrics;
 mod mock_registry;

@@ -108,9 +108,14 @@ fn a_masked_field_keeps_its_value_and_a_look_alike_branch_its_name_whichever_way
             .contains("a mask is never staged")
     );
     site.write("copy.json", r#"[{"op": "copy", "from": "/owner/ssn", "path": "/note"}]"#);
-    for more in
-        [&["--patch", "copy.json"][..], &["--patch", "copy.json", "--dry-run"], &["--exec", "jq '.note = .owner.ssn'"]]
-    {
+    site.write("short.json", r#"[{"op": "copy", "from": "/twin/Right/pin", "path": "/big"}]"#);
+    for more in [
+        &["--patch", "copy.json"][..],
+        &["--patch", "short.json"],
+        &["--exec", "jq '.big = .twin.Right.pin'"],
+        &["--patch", "copy.json", "--dry-run"],
+        &["--exec", "jq '.note = .owner.ssn'"],
+    ] {
         let ran = replay(1, more);
         assert!(
             ran.lines(1)[0]["why"].as_str().unwrap().contains("a field that is not")

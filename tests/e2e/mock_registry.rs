@@ -25,6 +25,8 @@ pub struct State {
     pub mood: Mood,
     pub schemas: HashMap<u32, Value>,
     pub requests: usize,
+    /// An id that it lacks the next time that it is asked.
+    pub late: Option<u32>,
 }
 
 pub struct MockRegistry {
@@ -70,7 +72,8 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
     let path = head.first()?.split([' ', '?']).nth(1)?;
     let mut state = state.lock().unwrap();
     state.requests += 1;
-    let schema = path.strip_prefix("/schemas/ids/").and_then(|id| state.schemas.get(&id.parse().ok()?));
+    let id = path.strip_prefix("/schemas/ids/").and_then(|id| id.parse().ok());
+    let schema = id.filter(|id| state.late.take_if(|late| late == id).is_none()).and_then(|id| state.schemas.get(&id));
     let (status, body) = match (state.mood, schema) {
         (Mood::Hangs | Mood::RefusesConnections, _) => {
             drop(state);

@@ -187,4 +187,18 @@ fn what_a_producer_aborts_goes_nowhere_and_leaves_no_lag() {
     for command in [&["tail"][..], &["dlq", "ls"]] {
         assert_eq!(site.run(command).lines(0).len(), 2, "{command:?} ends although a marker is last");
     }
+    assert_eq!(audit(&site, 0)["staged"], 4);
+}
+
+#[test]
+fn a_record_stuffed_with_headers_holds_up_no_gate() {
+    let site = one_partition();
+    let gate = site.gate();
+    let names = [("filler_of_17_byte", 33_000), ("__value_schema_id", 33_000), ("dropgate.forged", 33_000)];
+    let names = names.into_iter().flat_map(|(name, count)| std::iter::repeat_n(name, count));
+    let bare = Record::of(datum("step_drop", &classify("lease", 0.5)));
+    site.stage(
+        [&names.fold(bare, |record, name| record.with_header(name, Some(&[0, 0, 0, 0, Site::STEP_DROP as u8])))],
+    );
+    assert!(settle(&site, |_| false).0.len() == 1 && !gate.log().contains("starting again"));
 }

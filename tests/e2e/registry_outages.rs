@@ -1,6 +1,8 @@
 //! A fault of the registry never counts against a record.
 
-use dropgate_testkit::{Service, Site, wait_until};
+use dropgate_consumer::{Item, Reader};
+use dropgate_devkit::reference::StepDrop;
+use dropgate_testkit::{PATIENCE, Service, Site, wait_until};
 use serde_json::json;
 
 use crate::mock_registry::{MockRegistry, Mood};
@@ -61,6 +63,8 @@ fn an_id_that_does_not_exist_costs_a_handful_of_requests_and_works_once_it_does(
     registry.add(77, json!({"schema": step_drop_text()}));
     site.stage([&early]);
     settle(&site, |record| (1..=10_000).contains(&record.offset));
+    assert_eq!(results(&site.run(&["dlq", "replay", "--all"]).lines(0)), ["replayed"; 10_000]);
+    assert_eq!(settle(&site, |record| (1..=10_000).contains(&record.offset)).0.len(), 10_002);
 }
 
 #[test]
@@ -83,4 +87,33 @@ fn protobuf_and_unreadable_schemas_are_not_admitted() {
         reasons(&settle(&site, |record| record.offset > 0).1),
         ["schema_not_admitted", "schema_not_admitted", "unknown_schema"]
     );
+}
+
+#[test]
+fn a_flood_of_unknown_ids_serves_one_grace_whatever_its_timestamps_and_a_deleted_schema_holds_nothing() {
+    let (site, registry, _gate) = warmed_up();
+    site.kafka.reconfigure(&site.topic("staging"), "message.timestamp.type", "CreateTime");
+    registry.add(2, json!({"schema": "\"int\""}));
+    site.stage(&[drop_under(2, "junk", 0.5)]);
+    site.until_drained();
+    registry.state.lock().unwrap().schemas.remove(&2);
+    let before = registry.state.lock().unwrap().requests;
+    site.stage(&Vec::from_iter((100..200).map(|id| drop_under(id, "lease", 0.5))));
+    assert_eq!(reasons(&settle(&site, |record| record.offset > 0).1)[1..], ["unknown_schema"; 100]);
+    // Each is asked for once, with a proof; through a grace it would be three times.
+    assert!(registry.state.lock().unwrap().requests - before < 400);
+}
+
+#[test]
+fn a_reader_whose_registry_node_lags_loses_no_drop() {
+    let (site, registry, _gate) = warmed_up();
+    registry.add(2, json!({"schema": step_drop_text()}));
+    site.stage(&[drop_under(2, "lease", 0.5)]);
+    site.until_drained();
+    let mut reader = Reader::<StepDrop>::open(&client(&site), &site.name).unwrap();
+    assert!(matches!(reader.next(PATIENCE).unwrap(), Some(Item::Drop(_))));
+    reader.finish().unwrap();
+    registry.state.lock().unwrap().late = Some(2);
+    assert!(matches!(reader.next(PATIENCE).unwrap(), Some(Item::Drop(_))));
+    assert_eq!(registry.state.lock().unwrap().late, None);
 }

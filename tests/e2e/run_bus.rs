@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::net::TcpListener;
 
 use dropgate_producer::built_in::Ending;
-use dropgate_testkit::{Ran, Service, Site, free_port, wait_until};
+use dropgate_testkit::{Ran, Record, Service, Site, free_port, wait_until};
 use serde_json::json;
 
 use crate::run_endings::{end_of, returned, run_script, words};
@@ -65,4 +65,15 @@ fn the_commands_own_drops_join_the_run() {
     assert_eq!(end_of(&site.path(""), "--agent reader --run-id r-7 --attempt 3", &script).ending, Ending::Complete);
     let stamp = &site.run(&["tail"]).lines(0)[0]["record"]["stamp"];
     assert_eq!(json!([stamp["agent"], stamp["run_id"], stamp["attempt"]]), json!(["reader", "r-7", 3]));
+}
+
+#[test]
+fn a_record_that_cannot_be_read_hides_no_run() {
+    let site = site();
+    let (_gate, sink) = (site.gate(), format!("{}-own.sink", site.name));
+    let strays = (0..site.kafka.partitions(&sink)).map(|partition| Record::of("stray").on(partition));
+    site.kafka.writer(&sink, &[]).write(&Vec::from_iter(strays));
+    Ran::of(&mut run_script(&site.path(""), "", "exit 1"), b"");
+    wait_until("the run is listed", || from_afar(&site) == ["failed"]);
+    assert!(site.run(&["runs"]).stderr.contains("cannot be read"));
 }

@@ -1,6 +1,8 @@
 //! `send`, `tail` and `dlq ls` on real Kafka.
 
-use dropgate_testkit::{Ran, Service, Site, wait_until};
+use dropgate_consumer::{Item, Reader};
+use dropgate_devkit::reference::StepDrop;
+use dropgate_testkit::{PATIENCE, Ran, Service, Site, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -63,6 +65,25 @@ fn a_key_goes_to_the_partition_that_java_would_choose() {
     let _gate = site.gate();
     let sent = send(&site, &["step_drop", "--key", "TT0124"], &[classify("a", 0.5)]).lines(0);
     assert_eq!(sent[0]["origin"], format!("{}/10/0", site.topic("staging")));
+    assert_eq!(site.drained().0[0].partition, 10);
+}
+
+#[test]
+fn an_empty_key_stays_apart_from_none_from_the_door_to_the_readers() {
+    let site = one_partition();
+    let _gate = site.gate();
+    send(&site, &["step_drop", "--key", ""], &[classify("a", 0.5)]).lines(0);
+    site.stage([&good()]);
+    site.until_drained();
+    assert_eq!(
+        Value::from_iter(site.run(&["tail"]).lines(0).iter().map(|line| line["key"].clone())),
+        json!(["", null])
+    );
+    let mut reader = Reader::<StepDrop>::open(&client(&site), &site.name).unwrap();
+    for key in [Some(Vec::new()), None] {
+        assert!(matches!(reader.next(PATIENCE).unwrap(), Some(Item::Drop(read)) if read.place.key == key));
+        reader.finish().unwrap();
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The gate never guesses where to start.
 
-use dropgate_testkit::{Record, Site};
+use dropgate_testkit::{Record, Site, wait_until};
 
 use crate::support::*;
 
@@ -54,7 +54,12 @@ fn a_group_that_lost_its_offsets_forwards_nothing_twice() {
 fn a_renamed_group_is_asked_where_to_start() {
     let site = after(&[good()]);
     site.configure(&format!("group = '{}-renamed'", site.name));
-    site.run(&["gate"]).failed_with("records up to offset 0 were already forwarded");
+    let ran = site.run(&["gate"]);
+    ["records up to offset 0 were already forwarded", "--start-from"].iter().for_each(|cause| ran.failed_with(cause));
+    site.stage(&[good()]);
+    let _gate = site.start_gate("a", &["--start-from", "resume"]);
+    wait_until("the new record is forwarded", || offsets(&site.read("sink")).contains(&1));
+    assert_eq!(offsets(&site.read("sink")), [0, 1]);
 }
 
 #[test]

@@ -29,10 +29,7 @@ pub fn client(site: &Site) -> Client {
 
 /// Changes one of the site's contract files.
 pub fn edit(site: &Site, file: &str, from: &str, to: &str) {
-    let (file, text) =
-        (format!("contracts/{file}"), std::fs::read_to_string(site.path("contracts").join(file)).unwrap());
-    assert!(text.contains(from));
-    site.write(&file, text.replace(from, to));
+    site.edit(&format!("contracts/{file}"), from, to);
 }
 
 /// From here on, `bad()` passes.

@@ -46,7 +46,7 @@ fn each_route_admits_only_its_own_contracts_and_the_built_in_route_is_served() {
     };
     assert_eq!(send("research_request", &request).lines(0)[0]["origin"], format!("{research}.staging/0/0"));
     assert_eq!(
-        send("run_started", &json!({"door": "d", "host": "h"})).lines(0)[0]["origin"],
+        send("run_started", &json!({"door": "d", "host": "h", "started_at": 0, "lost_after": 1})).lines(0)[0]["origin"],
         format!("{}-own.staging/0/0", site.name)
     );
     send("result_artifact", &json!({})).failed_with("no route lists");

@@ -246,3 +246,16 @@ fn waiting_producers_spread_over_the_verdicts_and_each_stays_on_its_partition_wh
     assert!(partitions.len() == 24 && partitions.values().all(|own| own.len() == 1));
     assert!(partitions.values().flatten().collect::<HashSet<_>>().len() >= 4, "{partitions:?}");
 }
+
+#[test]
+fn a_door_still_hears_its_verdicts_after_their_topic_is_created_anew() {
+    let site = one_partition();
+    let (gate, door) = (site.gate(), open(&site, Run::new("reader")));
+    let is_accepted =
+        || matches!(door.publish(&classified("lease", 0.5)).unwrap().wait(PATIENCE), Outcome::Accepted { .. });
+    assert!((0..5).all(|_| is_accepted()));
+    gate.stop();
+    site.kafka.delete(&[&site.topic("verdicts")]);
+    let _gate = site.gate();
+    assert!(is_accepted());
+}

@@ -123,7 +123,7 @@ def test_filters_live_in_the_address_and_a_change_takes_only_the_letters_that_we
     page.get_by_label("JSON Patch").fill('[{"op": "replace", "path": "/payload/confidence", "value": 1}]')
     page.keyboard.press("Control+Enter")
     page.get_by_role("button", name="Replay", exact=True).click()
-    expect(page.get_by_text("2 letters replayed.")).to_be_visible()
+    expect(page.get_by_role("main").get_by_text("2 letters replayed.")).to_be_visible()
     expect(rows(page)).to_have_count(1)
     page.get_by_label("State").select_option("replayed")
     expect(rows(page)).to_have_count(2)
@@ -141,7 +141,7 @@ def test_the_keyboard_alone_finds_and_discards_letters(site, page):
     page.keyboard.type("jj\n")
     expect(page.locator("aside")).to_contain_text('"confidence": 3.0')
     page.keyboard.type("xjxdread twice\n")
-    expect(page.get_by_text("2 letters discarded.")).to_be_visible()
+    expect(page.get_by_role("main").get_by_text("2 letters discarded.")).to_be_visible()
     assert [letter["closed"]["why"] for letter in site.run("dlq", "ls", "--state", "discarded")] == ["read twice"] * 2
     assert site.run("dlq", "ls")[0]["record"]["payload"]["confidence"] == 4
     page.keyboard.press("Escape")

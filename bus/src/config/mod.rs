@@ -23,7 +23,7 @@ pub(crate) use route::matches;
 pub use route::{BUILT_IN_ROUTE, Route};
 use section::Section;
 
-pub const CONFIG_FILE: &str = "dropgate.toml";
+const CONFIG_FILE: &str = "dropgate.toml";
 const BROKERS: &str = "bootstrap.servers";
 
 #[derive(Clone)]

@@ -16,8 +16,8 @@ use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList, bindings 
 use super::Record;
 use super::headers::bytes;
 use super::settings::REQUEST_TIMEOUT;
-use crate::BusError;
 use crate::error::Doing;
+use crate::{BusError, locked};
 
 const BATCH: usize = 256;
 
@@ -55,7 +55,7 @@ pub(super) struct Callbacks(Mutex<Events>);
 
 impl Callbacks {
     pub fn events(&self) -> std::sync::MutexGuard<'_, Events> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 
@@ -158,7 +158,7 @@ impl Fetcher {
         assign: fn(&BaseConsumer<Callbacks>, &TopicPartitionList) -> KafkaResult<()>,
     ) -> Result<(), BusError> {
         let (client, topic) = (&self.client, CString::new(&*self.topic).doing("name the topic")?);
-        let mut queues = client.partition_queues.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut queues = locked(&client.partition_queues);
         for &(partition, _) in starts {
             if queues.iter().all(|(known, _)| *known != partition) {
                 // SAFETY: the client is live.
@@ -236,7 +236,7 @@ impl Fetcher {
                     self.client.consumer.context().events().last_error.take().unwrap_or(error.to_string())
                 ))
             })?;
-        Ok(super::admin::existing_layout(&metadata, &self.topic)?.partitions())
+        Ok(super::topic::existing_layout(&metadata, &self.topic)?.partitions())
     }
 
     /// The next thing fetched, waiting at most `wait` for it.

@@ -19,7 +19,7 @@ pub(super) unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'
 /// `list` is null, or a header list that stays unchanged for `'a`.
 pub(super) unsafe fn entries<'a>(
     list: *const c::rd_kafka_headers_t,
-) -> impl Iterator<Item = (&'a CStr, Option<&'a [u8]>)> {
+) -> impl Iterator<Item = (&'a CStr, Option<&'a [u8]>)> + Clone {
     (0..).map_while(move |index| {
         let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
         // SAFETY: the list is live, and on success the three outputs point into it.
@@ -56,18 +56,16 @@ impl Headers {
         // SAFETY: the caller's promise.
         let (copy, all) = unsafe { (Self::own(c::rd_kafka_headers_copy(list)), entries(list)) };
         // Each removal scans the list, so a record stuffed with such names is rebuilt instead.
-        let mut unwanted = all.map(|(name, _)| name).filter(|name| name.to_bytes().starts_with(prefix.as_bytes()));
-        for name in unwanted.by_ref().take(16) {
-            // SAFETY: the copy is ours, and the name lives in the original.
-            unsafe { c::rd_kafka_header_remove(copy.as_ptr(), name.as_ptr()) };
-        }
-        if unwanted.next().is_some() {
+        let unwanted = all.map(|(name, _)| name).filter(|name| name.to_bytes().starts_with(prefix.as_bytes()));
+        if unwanted.clone().nth(16).is_some() {
             let mut rebuilt = Self::default();
             // SAFETY: the caller's promise.
             let kept = unsafe { entries(list) }.filter(|(name, _)| !name.to_bytes().starts_with(prefix.as_bytes()));
             kept.for_each(|(name, value)| rebuilt.add_raw(name.to_bytes(), value));
             return rebuilt;
         }
+        // SAFETY: the copy is ours, and each name lives in the original.
+        unwanted.for_each(|name| _ = unsafe { c::rd_kafka_header_remove(copy.as_ptr(), name.as_ptr()) });
         copy
     }
 
@@ -77,7 +75,7 @@ impl Headers {
     }
 
     #[inline]
-    pub fn add_raw(&mut self, name: &[u8], value: Option<&[u8]>) {
+    fn add_raw(&mut self, name: &[u8], value: Option<&[u8]>) {
         let (start, length) = value.map_or((ptr::null(), 0), |value| (value.as_ptr(), value.len()));
         // SAFETY: the list is ours, and both slices are copied. Only a read-only list refuses.
         unsafe {

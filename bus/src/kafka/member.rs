@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{CommitMode, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::{ClientConfig, Offset, bindings as c};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList, bindings as c};
 
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
@@ -21,6 +21,7 @@ pub enum GroupEvent {
 }
 
 /// A group's offset in a partition, and the note that was committed with it.
+#[derive(Clone)]
 pub struct Bookmark {
     pub offset: i64,
     pub note: String,
@@ -96,7 +97,12 @@ impl Member {
     }
 
     pub fn bookmarks(&self, partitions: &[i32]) -> Result<Vec<Option<Bookmark>>, BusError> {
-        bookmarks(&self.fetcher, partitions)
+        bookmarks(&self.fetcher, partitions, REQUEST_TIMEOUT)
+    }
+
+    /// Whether no transaction holds an offset for the partition for long.
+    pub fn is_settled(&self, partition: i32) -> bool {
+        bookmarks(&self.fetcher, &[partition], Duration::from_millis(500)).is_ok()
     }
 
     /// The lowest offset, and the one after the last that a `read_committed` reader can see.
@@ -144,9 +150,18 @@ impl Member {
 
     /// Notes that a reader has finished all before the bookmark.
     pub fn mark(&self, partition: i32, bookmark: &Bookmark) -> Result<(), BusError> {
-        let list = self.fetcher.list([(partition, bookmark.offset)])?;
-        list.elements().iter_mut().for_each(|element| element.set_metadata(&bookmark.note));
-        self.fetcher.client.consumer.store_offsets(&list).doing("note an offset")
+        self.fetcher
+            .client
+            .consumer
+            .store_offsets(&self.list(&[(partition, bookmark.clone())])?)
+            .doing("note an offset")
+    }
+
+    pub(super) fn list(&self, bookmarks: &[(i32, Bookmark)]) -> Result<TopicPartitionList, BusError> {
+        let list = self.fetcher.list(bookmarks.iter().map(|(partition, bookmark)| (*partition, bookmark.offset)))?;
+        let noted = list.elements().into_iter().zip(bookmarks).filter(|(_, (_, bookmark))| !bookmark.note.is_empty());
+        noted.for_each(|(mut element, (_, bookmark))| element.set_metadata(&bookmark.note));
+        Ok(list)
     }
 
     /// Commits a reader's marks, and closes the client. Fails unless the broker confirms them within `patience`.
@@ -166,12 +181,8 @@ impl Member {
     }
 
     /// Outside any transaction.
-    pub fn commit_plainly(&self, offsets: &[(i32, i64)]) -> Result<(), BusError> {
-        self.fetcher
-            .client
-            .consumer
-            .commit(&self.fetcher.list(offsets.iter().copied())?, CommitMode::Sync)
-            .doing("commit offsets")
+    pub fn commit_plainly(&self, offsets: &[(i32, Bookmark)]) -> Result<(), BusError> {
+        self.fetcher.client.consumer.commit(&self.list(offsets)?, CommitMode::Sync).doing("commit offsets")
     }
 
     /// Makes the group share out its partitions anew.
@@ -201,14 +212,18 @@ impl Member {
 }
 
 /// The group's offsets. This waits for a transaction that a former owner has left open.
-pub(super) fn bookmarks(fetcher: &Fetcher, partitions: &[i32]) -> Result<Vec<Option<Bookmark>>, BusError> {
+pub(super) fn bookmarks(
+    fetcher: &Fetcher,
+    partitions: &[i32],
+    patience: Duration,
+) -> Result<Vec<Option<Bookmark>>, BusError> {
     const ACTION: &str = "read the group's offsets";
     const HINT: &str = "if this lasts, look for a transaction that hangs on __consumer_offsets";
     if partitions.is_empty() {
         return Ok(Vec::new());
     }
     let asked = fetcher.list(partitions.iter().map(|partition| (*partition, 0)))?;
-    let found = fetcher.client.consumer.committed_offsets(asked, REQUEST_TIMEOUT);
+    let found = fetcher.client.consumer.committed_offsets(asked, patience);
     let found = found.map_err(|cause| format!("{cause}; {HINT}")).doing(ACTION)?;
     let offset_of = |partition: &i32| {
         let element = found.find_partition(&fetcher.topic, *partition).ok_or("no answer").doing(ACTION)?;

@@ -15,19 +15,21 @@ mod record;
 mod scan;
 mod sender;
 mod settings;
+mod topic;
 
 pub use acls::Acl;
-pub use admin::{Admin, NewTopic, TopicLayout, TopicSettings};
+pub use admin::Admin;
 pub use embedded::EmbeddedBroker;
 pub use fetcher::Fetched;
 pub use headers::Headers;
 pub use member::{Bookmark, GroupEvent, Member};
-pub use offsets::{Backlog, Onlooker, await_transactions, judged_until};
+pub use offsets::{Backlog, Onlooker, await_transactions, await_transactions_on, judged_until, last_settled};
 pub use outbox::{Outbox, Outgoing, SendError, Topic};
 pub use record::Record;
 pub use scan::{Scan, ScanRange};
 pub use sender::{Delivery, Parcel, Sender};
 pub(crate) use settings::check_property;
+pub use topic::{NewTopic, TopicLayout, TopicSettings};
 
 /// librdkafka ends a cause with how long it took, which would make each repetition look like news.
 fn without_timing(cause: &str) -> String {

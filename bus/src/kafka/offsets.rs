@@ -25,7 +25,7 @@ impl Onlooker {
     }
 
     fn judged_until(&self) -> Result<Vec<Option<i64>>, BusError> {
-        let found = bookmarks(&self.0, &Vec::from_iter(0..self.0.partition_count()? as i32))?;
+        let found = bookmarks(&self.0, &Vec::from_iter(0..self.0.partition_count()? as i32), REQUEST_TIMEOUT)?;
         self.0.serve_events()?;
         Ok(found.into_iter().map(|bookmark| bookmark.map(|bookmark| bookmark.offset)).collect())
     }
@@ -60,13 +60,30 @@ pub fn judged_until(config: &Config, lane: &Route) -> Result<Vec<Option<i64>>, B
     Onlooker::open(config, lane)?.judged_until()
 }
 
+/// The same, without waiting for the transactions that hold newer ones.
+pub fn last_settled(config: &Config, lane: &Route) -> Result<Vec<Option<i64>>, BusError> {
+    let mut settings = settings::consumer(config, &lane.group, &[]);
+    Onlooker(Detached::new(Fetcher::new(settings.set("isolation.level", "read_uncommitted"), &lane.staging)?))
+        .judged_until()
+}
+
 /// Waits until every transaction that has written to `topic` so far has ended, so that a reader can see all of them.
 pub fn await_transactions(config: &Config, topic: &str) -> Result<(), BusError> {
+    await_transactions_on(config, topic, |_| true, TRANSACTION_PATIENCE)
+}
+
+/// The same for some of its partitions.
+pub fn await_transactions_on(
+    config: &Config,
+    topic: &str,
+    is_chosen: impl Fn(&i32) -> bool,
+    patience: Duration,
+) -> Result<(), BusError> {
     let mut settings = settings::consumer(config, settings::NO_GROUP, &[]);
     let (stable, all) =
         (Fetcher::new(&settings, topic)?, Fetcher::new(settings.set("isolation.level", "read_uncommitted"), topic)?);
-    let deadline = Instant::now() + TRANSACTION_PATIENCE;
-    for partition in 0..all.partition_count()? as i32 {
+    let deadline = Instant::now() + patience;
+    for partition in (0..all.partition_count()? as i32).filter(is_chosen) {
         let (_, end) = all.watermarks(partition, REQUEST_TIMEOUT)?;
         while stable.watermarks(partition, REQUEST_TIMEOUT)?.1 < end {
             if Instant::now() > deadline {

@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rdkafka::bindings::{self as c, rd_kafka_vtype_t::*};
@@ -11,12 +11,12 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
 use rdkafka::util::Timeout;
-use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Message};
 
 use super::settings::{self, REQUEST_TIMEOUT};
-use super::{Headers, Member};
+use super::{Bookmark, Headers, Member};
 use crate::error::Doing;
-use crate::{BusError, Config};
+use crate::{BusError, Config, locked};
 
 /// "This record is bad" and "the system is broken" are different things.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -72,10 +72,7 @@ impl ProducerContext for Reports {
     fn delivery(&self, report: &DeliveryResult<'_>, (): ()) {
         if let Err((error, record)) = report {
             let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail);
-            self.0
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .get_or_insert_with(|| SendError::new(record.topic(), code));
+            locked(&self.0).get_or_insert_with(|| SendError::new(record.topic(), code));
         }
     }
 }
@@ -106,7 +103,12 @@ impl Outbox {
         );
         let batch_bytes =
             settings.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(usize::MAX).min(batch_bytes);
-        settings.set("batch.size", batch_bytes.to_string()).set("delivery.report.only.error", "true");
+        settings.set("batch.size", batch_bytes.to_string());
+        Self::with_settings(config, id, settings)
+    }
+
+    fn with_settings(config: &Config, id: &str, mut settings: ClientConfig) -> Result<Self, BusError> {
+        settings.set("delivery.report.only.error", "true");
         // The caller bounds what is outstanding. A full queue would only be one more way to fail.
         settings
             .set("queue.buffering.max.messages", "0")
@@ -136,10 +138,6 @@ impl Outbox {
         // Otherwise the first record waits up to a second for the topic's leaders to be looked up.
         self.producer.client().fetch_metadata(Some(name), REQUEST_TIMEOUT).doing(format_args!("look up {name}"))?;
         Ok(Topic(self.topics.len() - 1))
-    }
-
-    pub fn is_transactional(&self) -> bool {
-        self.transactional
     }
 
     /// Whether another producer has taken this one's id.
@@ -188,13 +186,22 @@ impl Outbox {
         for _ in 0..self.producer.in_flight_count().min(8) {
             self.producer.poll(Duration::ZERO);
         }
-        self.producer.context().0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        locked(&self.producer.context().0).clone()
     }
 
     /// Waits until the broker has taken all but `most` of the records that were sent, or has refused one.
     ///
     /// The wrapper's own flush takes 100 ms whenever a record is outstanding.
     pub fn drain_to(&self, most: usize) -> Result<(), SendError> {
+        // librdkafka spins during a flush, while a partition has one batch in flight and more records behind it.
+        let mut before = usize::MAX;
+        while let outstanding = self.producer.in_flight_count() as usize
+            && most > 0
+            && (most + 1..before).contains(&outstanding)
+        {
+            std::thread::sleep(Duration::from_millis(3));
+            before = outstanding;
+        }
         let deadline = Instant::now() + REQUEST_TIMEOUT;
         loop {
             // SAFETY: the client is live. A failed record counts as outstanding until its report is served.
@@ -212,27 +219,48 @@ impl Outbox {
     /// Commits what was sent and drained, together with the next staging offset of each partition.
     ///
     /// An error does not prove that nothing was committed. Start again from the group's offsets, never from memory.
-    pub fn commit(&self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), BusError> {
+    pub fn commit(&self, member: &Member, offsets: &[(i32, Bookmark)]) -> Result<(), BusError> {
         if !self.transactional {
             return member.commit_plainly(offsets);
         }
-        self.commit_list(member, &member.fetcher.list(offsets.iter().copied())?)
-    }
-
-    /// Commits a transaction that moves no staging offset, but writes a commit marker where the group keeps them.
-    /// It takes an offset to get one, so this commits 0 for `unread_topic`.
-    pub fn commit_marker(&self, member: &Member, unread_topic: &str) -> Result<(), BusError> {
-        let mut offsets = TopicPartitionList::new();
-        offsets.add_partition_offset(unread_topic, 0, Offset::Offset(0)).doing("list offsets")?;
-        self.begin()?;
-        self.commit_list(member, &offsets)
-    }
-
-    fn commit_list(&self, member: &Member, offsets: &TopicPartitionList) -> Result<(), BusError> {
-        let generation = member.generation.as_ref().ok_or("the partitions were revoked").doing("commit")?;
-        retrying(|| self.producer.send_offsets_to_transaction(offsets, generation, REQUEST_TIMEOUT))
-            .doing("commit the staging offsets")?;
+        self.send_offsets(member, offsets)?;
         self.commit_records()
+    }
+
+    fn send_offsets(&self, member: &Member, offsets: &[(i32, Bookmark)]) -> Result<(), BusError> {
+        let (offsets, generation) = (member.list(offsets)?, member.generation.as_ref());
+        let generation = generation.ok_or("the partitions were revoked").doing("commit")?;
+        retrying(|| self.producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
+            .doing("commit the staging offsets")
+    }
+
+    /// Writes an abort marker of `id`, and no record, to this many partitions of each topic and where the group keeps
+    /// its offsets. That ends what `id` has open there without its coordinator's knowledge, and fences its producer.
+    pub fn write_abort_markers(
+        config: &Config,
+        id: &str,
+        topics: &[(&str, usize)],
+        member: &Member,
+        offsets: &[(i32, Bookmark)],
+    ) -> Result<(), BusError> {
+        // A record that waits in the queue makes its partition part of the transaction, and the abort discards it.
+        let mut settings = settings::producer(config, &[]);
+        settings.set("linger.ms", "50000").set("batch.num.messages", "1000").set("batch.size", "1000000");
+        settings.set("transaction.timeout.ms", "60000").set("message.timeout.ms", "60000");
+        let mut outbox = Self::with_settings(config, id, settings)?;
+        let topics = topics.iter().map(|(name, partitions)| Ok((outbox.topic(name)?, *partitions as i32)));
+        let topics = topics.collect::<Result<Vec<_>, BusError>>()?;
+        outbox.begin()?;
+        for (topic, partition) in topics.into_iter().flat_map(|(topic, count)| (0..count).map(move |at| (topic, at))) {
+            let nothing =
+                Outgoing { topic, partition, key: None, value: None, timestamp: None, headers: Headers::default() };
+            outbox.send(nothing).doing("end a transaction")?;
+        }
+        // librdkafka registers partitions in the background.
+        std::thread::sleep(Duration::from_millis(200));
+        let sent = outbox.send_offsets(member, offsets);
+        outbox.abort(REQUEST_TIMEOUT);
+        sent
     }
 
     /// Commits what was sent and drained, and no offsets.

@@ -1,5 +1,6 @@
 //! A fetched record, read in place.
 
+use std::cell::LazyCell;
 use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -168,7 +169,8 @@ impl Record {
         }
         let ids = self.headers().filter(|(name, _)| *name == SCHEMA_ID_HEADER.as_bytes());
         // A name with a NUL after ours is this header to C clients and another to Java. Such a frame is bad.
-        let ids = ids.map(|(_, value)| value.filter(|_| self.has_header_named_exactly(c"__value_schema_id")));
+        let is_exact = LazyCell::new(|| self.has_header_named_exactly(c"__value_schema_id"));
+        let ids = ids.map(|(_, value)| value.filter(|_| *is_exact));
         self.value().map(|value| unframe(value, ids)).transpose()
     }
 

@@ -94,8 +94,12 @@ impl Scan {
             _ => &[],
         };
 
-        let mut fetcher =
-            Detached::new(Fetcher::new(&settings::consumer(config, settings::NO_GROUP, defaults), topic)?);
+        let mut settings = settings::consumer(config, settings::NO_GROUP, defaults);
+        if range == ScanRange::New {
+            // A listener outlasts a topic that is trimmed past it, or created anew.
+            settings.set("auto.offset.reset", "earliest");
+        }
+        let mut fetcher = Detached::new(Fetcher::new(&settings, topic)?);
         let (mut starts, mut ends, mut stored) = (Vec::new(), HashMap::new(), BTreeMap::new());
         let count = fetcher.partition_count()?;
         let is_whole = choose.is_none();

@@ -9,8 +9,8 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
-use super::admin::existing_layout;
 use super::settings::{self, REQUEST_TIMEOUT};
+use super::topic::existing_layout;
 use crate::error::Doing;
 use crate::{BusError, Config, Origin, header};
 

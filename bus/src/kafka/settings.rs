@@ -131,8 +131,9 @@ pub(super) fn consumer(config: &Config, group: &str, defaults: Properties) -> Cl
     // The embedded broker sleeps through a whole fetch wait, whatever arrives.
     let embedded: Properties = if config.embedded { &[("fetch.wait.max.ms", "10")] } else { &[] };
     let mut client = build(config, &[CONSUMER_DEFAULTS, defaults, embedded], CONSUMER_FIXED);
-    // A producer's setting, but librdkafka refuses a consumer whose fetches are smaller.
-    client.set("group.id", group).set("message.max.bytes", "1000");
+    // It may not pass the size of a fetch, and it bounds the buffer with which decompressing a batch begins.
+    let fetch_bytes = client.get("fetch.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
+    client.set("group.id", group).set("message.max.bytes", fetch_bytes.clamp(1000, 1_000_000_000).to_string());
     client
 }
 

@@ -1,7 +1,7 @@
 //! A client for any Confluent-compatible registry.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use dropgate_schemas::{Schema, SchemaId};
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use ureq::http::{Method, Request, Uri};
 
 use super::{Lookup, RegistryError};
-use crate::RegistrySettings;
+use crate::{RegistrySettings, locked};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REFERENCES: usize = 256;
@@ -59,8 +59,14 @@ pub struct RegistryClient {
     url: String,
     authorization: Option<String>,
     agent: ureq::Agent,
-    /// The path of a schema that the registry is known to have.
-    known: Mutex<Option<String>>,
+    /// The paths of the first schema that the registry was seen to have, and of the last. Either may be deleted.
+    known: Mutex<Vec<String>>,
+}
+
+impl Version {
+    fn id_if_shaped(&self, schema: &Schema) -> Option<u32> {
+        self.id.filter(|_| matches!(&self.schema, Lookup::Avro(found) if found.shape() == schema.shape()))
+    }
 }
 
 fn escape(text: &str) -> String {
@@ -127,7 +133,7 @@ impl RegistryClient {
         };
         match self.get(&path) {
             Ok(registered) => {
-                *self.known.lock().unwrap_or_else(PoisonError::into_inner) = Some(path);
+                self.remember(path);
                 self.parse(registered)
             }
             Err(Failed { status: 404, code, .. }) if code == SCHEMA_NOT_FOUND || matches!(id, SchemaId::Guid(_)) => {
@@ -139,23 +145,30 @@ impl RegistryClient {
 
     /// A registry that lost its data, or that hides it from us, says "not found" too. So a known id must still resolve.
     pub(super) fn prove_readable(&self, subject: &str) -> Result<(), RegistryError> {
-        let known = self.known.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let path = match known {
-            Some(path) => path,
-            None => {
-                let subjects: Vec<String> = self.get("/subjects")?;
-                let subject = subjects.iter().find(|found| *found == subject).or(subjects.first());
-                let subject = subject.ok_or_else(|| {
-                    RegistryError(format!("the registry at {} is empty; run `dropgate schemas register`", self.url))
-                })?;
-                let latest: Registered = self.get(&format!("/subjects/{}/versions/latest", escape(subject)))?;
-                id_path(latest.id.unwrap_or_default(), subject)
-            }
-        };
-        self.get::<Registered>(&path)
-            .map_err(|failed| RegistryError(format!("a known schema no longer resolves: {}", failed.error)))?;
-        *self.known.lock().unwrap_or_else(PoisonError::into_inner) = Some(path);
-        Ok(())
+        let mut paths = locked(&self.known).clone();
+        if paths.is_empty() {
+            let subjects: Vec<String> = self.get("/subjects")?;
+            let subject = subjects.iter().find(|found| *found == subject).or(subjects.first());
+            let subject = subject.ok_or_else(|| {
+                RegistryError(format!("the registry at {} is empty; run `dropgate schemas register`", self.url))
+            })?;
+            let latest: Registered = self.get(&format!("/subjects/{}/versions/latest", escape(subject)))?;
+            paths.push(id_path(latest.id.unwrap_or_default(), subject));
+        }
+        let resolve = |path: &String| self.get::<Registered>(path).map(|_| self.remember(path.clone()));
+        match (resolve(&paths[0]), paths.get(1)) {
+            (Err(Failed { status: 404, .. }), Some(last)) => resolve(last),
+            (outcome, _) => outcome,
+        }
+        .map_err(|failed| RegistryError(format!("a known schema no longer resolves: {}", failed.error)))
+    }
+
+    fn remember(&self, path: String) {
+        let mut known = locked(&self.known);
+        if !known.contains(&path) {
+            known.truncate(1);
+            known.push(path);
+        }
     }
 
     fn parse(&self, registered: Registered) -> Result<Lookup, RegistryError> {
@@ -213,14 +226,9 @@ impl RegistryClient {
 
     /// The id of this shape under `subject`. Registries compare texts, which differ in docs and hints.
     pub(super) fn find(&self, schema: &Schema, subject: &str) -> Result<Option<u32>, RegistryError> {
-        for version in self.versions(subject)? {
-            if let Version { id, schema: Lookup::Avro(found), .. } = version?
-                && found.shape() == schema.shape()
-            {
-                return Ok(id);
-            }
-        }
-        Ok(None)
+        self.versions(subject)?
+            .find_map(|version| version.map(|version| version.id_if_shaped(schema)).transpose())
+            .transpose()
     }
 
     /// Puts each schema under `subject` unless its shape is there. Gives each id, and whether it was added.
@@ -232,10 +240,7 @@ impl RegistryClient {
         let config = format!("/config/{}", escape(subject));
         let mut ids = Vec::new();
         for schema in schemas {
-            let same = |Version { id, schema: found, .. }: &Version| {
-                id.filter(|_| matches!(found, Lookup::Avro(found) if found.shape() == schema.shape()))
-            };
-            if let Some(id) = present.iter().find_map(same) {
+            if let Some(id) = present.iter().find_map(|version| version.id_if_shaped(schema)) {
                 ids.push((id, false));
                 continue;
             }

@@ -2,7 +2,9 @@
 
 mod client;
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use dropgate_schemas::{Contract, Lock, Schema, SchemaId};
 
@@ -29,6 +31,9 @@ pub enum Registry {
 }
 
 impl Registry {
+    /// A registry node answers from its own copy of the store, which may lack an id that another has just given out.
+    pub const GRACE: Duration = Duration::from_secs(2);
+
     /// The configured one, or else the built-in one with these ids.
     pub(crate) fn of(config: &Config, lock: Lock) -> Self {
         config.registry.as_ref().map_or(Self::BuiltIn(lock), |settings| Self::Remote(RegistryClient::new(settings)))
@@ -70,5 +75,18 @@ impl Registry {
                 })
             }
         }
+    }
+}
+
+/// Asks for each contract's id in one topic once.
+#[derive(Default)]
+pub struct SchemaIds(HashMap<String, u32>);
+
+impl SchemaIds {
+    pub fn of(&mut self, registry: &Registry, contract: &Contract, topic: &str) -> Result<u32, RegistryError> {
+        Ok(match self.0.entry(contract.to_string()) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(registry.id_of(contract, topic)?),
+        })
     }
 }

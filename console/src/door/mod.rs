@@ -7,7 +7,7 @@ mod publish;
 mod receipts;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::extract::rejection::QueryRejection;
@@ -17,6 +17,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
+use dropgate_bus::locked;
 use dropgate_gate::Monitor;
 use dropgate_producer::{AnyDoor, Client, DEFAULT_WAIT, Receipt};
 use serde::Deserialize;
@@ -76,7 +77,7 @@ impl HttpDoor {
 
     /// Gives the broker until `deadline` to take the drops that are still on their way.
     pub fn drain(&self, deadline: Instant) {
-        for door in self.doors.lock().unwrap_or_else(PoisonError::into_inner).values() {
+        for door in locked(&self.doors).values() {
             door.flush().wait(deadline.saturating_duration_since(Instant::now()));
         }
     }

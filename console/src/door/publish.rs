@@ -1,9 +1,9 @@
 //! From a request's body to drops on their way.
 
 use std::collections::HashMap;
-use std::sync::PoisonError;
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use dropgate_bus::locked;
 use dropgate_producer::{AnyDoor, Draft, OpenError, Receipt, Run, Sending};
 use dropgate_schemas::{Contracts, Json, JsonRecords, Limits};
 use serde::Deserialize;
@@ -120,8 +120,7 @@ fn split(body: &[u8], limits: &Limits) -> Result<Vec<(usize, Vec<u8>)>, Problem>
 
 /// The door, or the fault of the system that keeps it shut.
 fn open(http: &HttpDoor, name: &str, route: Option<&str>) -> Result<Result<AnyDoor, String>, Problem> {
-    let (doors, key) =
-        (|| http.doors.lock().unwrap_or_else(PoisonError::into_inner), (name.to_owned(), route.map(Into::into)));
+    let (doors, key) = (|| locked(&http.doors), (name.to_owned(), route.map(Into::into)));
     let client = http.client.with_project(http.monitor.project());
     let is_current =
         |door: &&AnyDoor| client.project.contracts.iter().any(|own| std::sync::Arc::ptr_eq(own, door.contract()));

@@ -1,9 +1,10 @@
 //! Receipts that a caller may wait on again.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use dropgate_bus::locked;
 use dropgate_producer::Receipt;
 use uuid::Uuid;
 
@@ -21,8 +22,7 @@ pub(super) struct Receipts(Mutex<Kept>);
 
 impl Receipts {
     pub fn keep(&self, receipt: &Receipt) -> Uuid {
-        let (Kept { by_id, oldest_first }, id) =
-            (&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner), Uuid::new_v4());
+        let (Kept { by_id, oldest_first }, id) = (&mut *locked(&self.0), Uuid::new_v4());
         while let Some((_, old)) =
             oldest_first.pop_front_if(|(since, _)| by_id.len() == MOST_KEPT || since.elapsed() > KEPT_FOR)
         {
@@ -34,6 +34,6 @@ impl Receipts {
     }
 
     pub fn get(&self, id: &str) -> Option<Receipt> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).by_id.get(&id.parse().ok()?).cloned()
+        locked(&self.0).by_id.get(&id.parse().ok()?).cloned()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::ops::Range;
 
-use dropgate_bus::{Record, Refusal, Route, await_transactions, judged_until};
+use dropgate_bus::{Origin, Record, Refusal, Route, await_transactions, judged_until};
 
 use super::{Audit, Discrepancy, Flaw};
 use crate::desk::Pass;
@@ -33,6 +33,8 @@ pub(super) struct Entry {
 /// One partition of staging.
 struct Partition {
     stored: Range<i64>,
+    /// What lies before it is left out.
+    start: i64,
     /// What lies before it had been judged when the audit began. Where the group has no offset, the copies tell.
     judged: Option<i64>,
     /// No copy that the audit sees can come from here on.
@@ -57,7 +59,7 @@ pub(super) struct Books<'a> {
 }
 
 impl<'a> Books<'a> {
-    pub fn open(desk: &'a Desk, route: &'a Route) -> Result<Self, DeskError> {
+    pub fn open(desk: &'a Desk, route: &'a Route, starts: &[Origin]) -> Result<Self, DeskError> {
         let config = &desk.project.config;
         // The order matters: copies become visible a moment before or after their offsets are committed.
         let judged = judged_until(config, route)?;
@@ -70,7 +72,12 @@ impl<'a> Books<'a> {
             let judged = judged.or(later.map(|_| stored.start));
             // The embedded broker shows records before they are committed.
             let horizon = later.filter(|_| !config.embedded).unwrap_or(stored.end);
-            (number, Partition { stored: stored.clone(), judged, horizon, last_copy: None, first_copies: [None; 2] })
+            let start =
+                starts.iter().find(|at| at.topic == route.staging && at.partition == number).map_or(0, |at| at.offset);
+            (
+                number,
+                Partition { stored: stored.clone(), start, judged, horizon, last_copy: None, first_copies: [None; 2] },
+            )
         });
         Ok(Self {
             partitions: partitions.collect(),
@@ -122,7 +129,7 @@ impl<'a> Books<'a> {
         }
         while let Some(record) = staging.next()? {
             let (number, offset) = (record.partition(), record.offset());
-            let Some(partition) = self.partitions.get(&number) else { continue };
+            let Some(partition) = self.partitions.get(&number).filter(|own| offset >= own.start) else { continue };
             if offset >= partition.judged.or(partition.last_copy.map(|last| last + 1)).unwrap_or(0) {
                 audit.unjudged += 1;
                 continue;
@@ -140,8 +147,10 @@ impl<'a> Books<'a> {
                 });
             }
         }
-        for (&number, partition) in self.partitions.iter().filter(|(_, partition)| partition.stored.start > 0) {
-            audit.cannot_verify(number, 0..partition.stored.start, 0);
+        for (&number, partition) in
+            self.partitions.iter().filter(|(_, partition)| partition.stored.start > partition.start)
+        {
+            audit.cannot_verify(number, partition.start..partition.stored.start, 0);
         }
         Ok(())
     }
@@ -172,7 +181,7 @@ impl<'a> Books<'a> {
             return None;
         };
         (entry.partition, entry.offset) = (origin.partition, origin.offset);
-        let partition = self.partitions.get_mut(&origin.partition)?;
+        let partition = self.partitions.get_mut(&origin.partition).filter(|own| origin.offset >= own.start)?;
         partition.last_copy = partition.last_copy.max(Some(origin.offset));
         partition.first_copies[usize::from(side == Side::Dead)].get_or_insert(origin.offset);
         if origin.offset < partition.stored.start {

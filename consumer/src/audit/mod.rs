@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use books::{Books, Entry, Side};
 pub use report::{Audit, Discrepancy, Flaw};
 
-use dropgate_bus::Route;
+use dropgate_bus::{Origin, Route};
 
 use crate::{Desk, DeskError};
 
@@ -40,6 +40,17 @@ struct Detail {
 impl Desk {
     /// It covers what the gates had judged when it began, so they may go on meanwhile.
     pub fn audit(&self) -> Result<Audit, DeskError> {
+        self.audit_from(&[])
+    }
+
+    /// The same, leaving out what lies before these offsets.
+    pub fn audit_from(&self, starts: &[Origin]) -> Result<Audit, DeskError> {
+        if let Some(start) = starts.iter().find(|start| !self.route.reads(&start.topic)) {
+            return Err(DeskError::Request(format!(
+                "{start} is in no staging topic of the route `{}`",
+                self.route.name
+            )));
+        }
         if self.route.observes {
             return Err(DeskError::Request(format!(
                 "the route `{}` only observes, so it has no books",
@@ -47,13 +58,13 @@ impl Desk {
             )));
         }
         let lanes = self.route.lanes();
-        lanes[1..]
-            .iter()
-            .try_fold(self.audit_lane(&lanes[0])?, |audit, lane| Ok(audit.with_replays(self.audit_lane(lane)?)))
+        lanes[1..].iter().try_fold(self.audit_lane(&lanes[0], starts)?, |audit, lane| {
+            Ok(audit.with_replays(self.audit_lane(lane, starts)?))
+        })
     }
 
-    fn audit_lane(&self, lane: &Route) -> Result<Audit, DeskError> {
-        let (mut books, mut audit) = (Books::open(self, lane)?, Audit::default());
+    fn audit_lane(&self, lane: &Route, starts: &[Origin]) -> Result<Audit, DeskError> {
+        let (mut books, mut audit) = (Books::open(self, lane, starts)?, Audit::default());
         let width = (books.offsets() / MOST_RANGES).max(NARROWEST_RANGE);
         let mut balances = foldhash::HashMap::<RangeId, Balance>::default();
         books.read(Some(&mut audit), |entry| {

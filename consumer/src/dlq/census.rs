@@ -1,11 +1,12 @@
 //! The open letters, counted block by block, so that a count can be brought up to date by reading only what has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::Scan;
+use dropgate_schemas::Code;
 use foldhash::HashMap;
 use serde::Serialize;
 
@@ -39,7 +40,7 @@ struct Block {
     /// By the number of a name: how many open letters have it.
     counts: HashMap<u32, u32>,
     /// The facets of which a name went uncounted.
-    incomplete: Vec<Facet>,
+    incomplete: BTreeSet<Facet>,
     /// The span of its letters' ids, by topic and partition.
     origins: Vec<(String, i32, RangeInclusive<i64>)>,
     staged: Option<RangeInclusive<DateTime<Utc>>>,
@@ -52,6 +53,8 @@ pub struct Census {
     names: [HashMap<Arc<str>, u32>; 4],
     /// How many of the ledger's entries it knows of.
     entries: usize,
+    /// The hash of the contracts, which decide whose a letter is.
+    pub(super) contracts: String,
 }
 
 impl Census {
@@ -73,8 +76,15 @@ impl Census {
     }
 
     pub(super) fn refreshed(&self, desk: &Desk, ledger: &Arc<Ledger>) -> Result<Self, DeskError> {
-        let (mut next, mut stale) =
-            (Self { blocks: BTreeMap::new(), entries: ledger.len(), ..self.clone() }, Vec::new());
+        let (mut next, mut stale) = (
+            Self {
+                blocks: BTreeMap::new(),
+                entries: ledger.len(),
+                contracts: desk.project.contracts.hash(),
+                ..self.clone()
+            },
+            Vec::new(),
+        );
         for (partition, stored) in Scan::extent(&desk.project.config, &desk.route.dead)? {
             for number in stored.start / BLOCK_OFFSETS..(stored.end + BLOCK_OFFSETS - 1) / BLOCK_OFFSETS {
                 let span = (number * BLOCK_OFFSETS).max(stored.start)..((number + 1) * BLOCK_OFFSETS).min(stored.end);
@@ -125,14 +135,13 @@ impl Census {
 
     fn add_open(&mut self, block: &mut Block, letter: &Letter, author: Author) {
         block.open += 1;
-        // Its stamp is in staging, where only a filter goes to look.
-        if letter.is_truncated() && !block.incomplete.contains(&Facet::Agent) {
+        // Its stamp is in staging, where only a filter goes to look, or its schema may yet be registered.
+        if letter.is_truncated() || letter.violations().iter().any(|found| found.code == Code::UnknownSchema) {
             block.incomplete.extend([Facet::Agent, Facet::Contract]);
         }
         let mut count = |facet: Facet, name: &str| match self.number(facet, name, block) {
             Some(number) => *block.counts.entry(number).or_default() += 1,
-            None if block.incomplete.contains(&facet) => {}
-            None => block.incomplete.push(facet),
+            None => _ = block.incomplete.insert(facet),
         };
         let violations = letter.violations();
         for (at, found) in violations.iter().enumerate() {
@@ -165,8 +174,8 @@ impl Census {
             .then_some(number)
     }
 
-    /// Lowers `end` past the blocks that surely hold nothing for `filter`. An old census is still right in that, since
-    /// no letter opens again.
+    /// Lowers `end` past the blocks that surely hold nothing for `filter`. An old census of the same contracts is still
+    /// right in that, since no letter opens again.
     pub(super) fn skip_back(&self, partition: i32, mut end: i64, filter: &Filter, ledger: &Ledger) -> i64 {
         while let Some(block) = self.blocks.get(&(partition, (end - 1).div_euclid(BLOCK_OFFSETS)))
             && block.covered.contains(&(end - 1))

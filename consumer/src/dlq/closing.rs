@@ -7,12 +7,10 @@ use dropgate_bus::{Action, Admin, Deed, LedgerEntry, Origin};
 use serde::Serialize;
 
 use super::clerk::Clerk;
-use super::letters::Letters;
+use super::letters::{BATCH_BYTES, Letters};
 use super::{Filter, State};
 use crate::{Desk, DeskError};
 
-/// A letter holds the fetch that it came in, so few are kept at a time.
-const BATCH_BYTES: usize = 16 << 20;
 const MAX_WHY_BYTES: usize = 1000;
 const NAMED_A_PARTITION: usize = 20;
 
@@ -43,15 +41,7 @@ impl Desk {
         let (mut letters, mut discarded) = (Letters::open(self, filter)?, 0);
         letters.is_shallow = true;
         loop {
-            let (mut batch, mut bytes) = (Vec::new(), 0);
-            while bytes < BATCH_BYTES
-                && let Some(letter) = letters.next()?
-            {
-                if letter.state() == State::Open {
-                    bytes += letter.record.size();
-                    batch.push(letter);
-                }
-            }
+            let batch = letters.batch((usize::MAX, BATCH_BYTES), |letter| letter.state() == State::Open)?;
             if batch.is_empty() {
                 return letters.require_all_met().map(|()| discarded);
             }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::{Action, Origin};
-use dropgate_schemas::Code;
+use dropgate_schemas::{Code, Contract};
 use serde::{Deserialize, Serialize};
 
 use super::letters::Letter;
@@ -88,7 +88,7 @@ impl Filter {
     }
 
     fn allows_contract(&self, name: &str, version: u32) -> bool {
-        allows(&self.contracts, |wanted| wanted == name || *wanted == format!("{name}.v{version}"))
+        allows(&self.contracts, |wanted| Contract::is_meant_by(wanted, name, version))
     }
 
     pub(super) fn needs_author(&self, letter: &Letter) -> bool {

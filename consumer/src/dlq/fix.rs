@@ -4,14 +4,17 @@ use std::collections::HashMap;
 use std::io::{BufReader, Write};
 use std::process::{Command, Stdio};
 
-use dropgate_bus::Origin;
+use dropgate_bus::{Origin, Record};
 use dropgate_schemas::{Json, JsonRecords, Limits};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::masks::has_mask;
-use crate::DeskError;
+use super::mended::Attempt;
+use super::view::envelope;
+use crate::{DeskError, Header, Key};
 
 pub struct Fix {
     pub(super) kind: Kind,
@@ -30,7 +33,7 @@ pub(super) enum Kind {
 }
 
 /// With the limits and the messages of the JSON form, and never by keeping one of two equal keys.
-fn parse<T: DeserializeOwned>(text: &[u8], line: usize) -> Result<T, String> {
+pub(super) fn parse<T: DeserializeOwned>(text: &[u8], line: usize) -> Result<T, String> {
     let json = Json::parse_from_line(text, line, &Limits::CEILING).map_err(|error| error.to_string())?;
     if let Some(key) = json.repeated_key() {
         return Err(format!("has the key `{key}` twice in one object, from line {line} on"));
@@ -129,4 +132,25 @@ pub(super) fn run(command: &str, records: &[&Value]) -> Result<Vec<Value>, DeskE
         return Err(failed("changed the order of the records, which tells whose key and headers are whose".into()));
     }
     Ok(mended)
+}
+
+/// The key in an exported letter, if it was changed. Changed headers or bytes are refused rather than ignored.
+pub(super) fn edited_key(edit: &Map<String, Value>, record: &Record) -> Attempt<Option<Option<Vec<u8>>>> {
+    let [(key, headers), (masked_key, masked_headers)] = [false, true].map(|is_masked| envelope(record, is_masked));
+    if edit.get("headers").is_some_and(|given| {
+        !Vec::<Header>::deserialize(given).is_ok_and(|given| given == headers || given == masked_headers)
+    }) {
+        return Err("`headers` cannot be mended".into());
+    }
+    if edit.get("hex").is_some_and(|given| given.as_str() != record.value().map(hex::encode).as_deref()) {
+        return Err("`hex` cannot be mended; put the record's JSON form in `record`".into());
+    }
+    let given =
+        ["key", "key_base64"].into_iter().find_map(|name| Some(Key::deserialize(json!({name: edit.get(name)?}))));
+    match given.transpose().map_err(|_| "`key` must be a string or null")? {
+        Some(given) if given != key && given != masked_key => {
+            Ok(Some(given.bytes().map_err(|_| "`key_base64` must be base64")?))
+        }
+        _ => Ok(None),
+    }
 }

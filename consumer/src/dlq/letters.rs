@@ -13,6 +13,9 @@ use crate::decoder::Decoder;
 use crate::desk::Pass;
 use crate::{Desk, DeskError};
 
+/// The most that goes into one transaction.
+pub(super) const BATCH_BYTES: usize = 16 << 20;
+
 pub(crate) struct Letter {
     /// Where it stood in staging. A record that no gate wrote has its own place, so that it can be discarded too.
     pub id: Origin,
@@ -67,6 +70,7 @@ pub(crate) struct Letters<'a> {
     pub unmet: HashSet<Origin>,
     /// Whether the caller can do without the records of truncated letters.
     pub is_shallow: bool,
+    bytes_read: usize,
 }
 
 impl<'a> Letters<'a> {
@@ -77,7 +81,16 @@ impl<'a> Letters<'a> {
 
     pub fn with_ledger(desk: &'a Desk, filter: &'a Filter, ledger: Arc<Ledger>) -> Result<Self, DeskError> {
         let pass = desk.pass_within(&desk.route.dead, filter.within.as_ref())?;
-        Ok(Self { desk, filter, pass, ledger, decoder: desk.decoder(), unmet: filter.ids.clone(), is_shallow: false })
+        Ok(Self {
+            desk,
+            filter,
+            pass,
+            ledger,
+            decoder: desk.decoder(),
+            unmet: filter.ids.clone(),
+            is_shallow: false,
+            bytes_read: 0,
+        })
     }
 
     pub fn next(&mut self) -> Result<Option<Letter>, DeskError> {
@@ -85,6 +98,7 @@ impl<'a> Letters<'a> {
         while !(wants_ids && self.unmet.is_empty())
             && let Some(record) = self.pass.next()?
         {
+            self.bytes_read += record.size();
             let origin = record.origin();
             let is_from_gate = origin.is_some();
             let id = origin.unwrap_or_else(|| Origin {
@@ -103,6 +117,28 @@ impl<'a> Letters<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// The next letters that are wanted, up to this many and this many bytes. Empty at the end.
+    pub fn batch(
+        &mut self,
+        (most, most_bytes): (usize, usize),
+        mut is_wanted: impl FnMut(&Letter) -> bool,
+    ) -> Result<Vec<Letter>, DeskError> {
+        let (mut batch, mut bytes, mut first_at) = (Vec::new(), 0, None);
+        // A letter holds the whole fetch that it came in, so those that are passed over count too.
+        while batch.len() < most
+            && bytes < most_bytes
+            && first_at.is_none_or(|first_at| self.bytes_read - first_at < BATCH_BYTES)
+            && let Some(letter) = self.next()?
+        {
+            if is_wanted(&letter) {
+                first_at.get_or_insert(self.bytes_read);
+                bytes += letter.fullest_record().size();
+                batch.push(letter);
+            }
+        }
+        Ok(batch)
     }
 
     /// Fetches what a truncated letter lacks, and tells whether the filter takes its stamp.

@@ -1,13 +1,16 @@
 //! A record that goes out to be mended with its sensitive fields masked, and comes back with them whole.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::cell::Cell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use dropgate_bus::{Record, RegistryError};
 use dropgate_schemas::{Contract, Sensitive};
+use json_patch::{CopyOperation, MoveOperation, Patch, PatchOperation};
 use serde_json::Value;
 
+use super::fix;
 use crate::Content;
 use crate::decoder::{Decoded, Decoder};
 
@@ -24,7 +27,9 @@ pub(super) struct Document {
     /// `None` where nothing is masked. A mask inside a field names its place, so that what holds it may be moved.
     masked: Option<Value>,
     /// Each mask's JSON Pointer in `masked`, and what it hides.
-    hidden: Vec<(String, Value)>,
+    hidden: HashMap<String, Value>,
+    /// Whether the fix has taken a hidden value to another place.
+    has_moved: Cell<bool>,
 }
 
 fn child(pointer: &str, key: &str) -> String {
@@ -47,23 +52,20 @@ impl Document {
             Content::Record(json) => parse(json.get().as_bytes()),
             // A producer that sent plain JSON.
             Content::Undecoded(why) => {
-                parse(record.value().unwrap_or_default()).ok().filter(Value::is_object).ok_or(why)
+                fix::parse(record.value().unwrap_or_default(), 1).ok().filter(Value::is_object).ok_or(why)
             }
         };
-        let has_secrets = |own: &Contract| {
-            own.schema.plan().records().any(|(_, record)| record.fields.iter().any(|field| field.sensitive))
-        };
         let mut masked = None;
-        if contract.as_deref().is_none_or(has_secrets) {
+        if contract.as_deref().is_none_or(|own| own.schema.plan().has_sensitive_fields()) {
             masked = Some(match decoder.decode(record, Sensitive::Mask)?.content {
                 Content::Record(json) if let Ok(masked) = parse(json.get().as_bytes()) => masked,
                 _ => Sensitive::MASK.into(),
             });
         }
         Ok(revealed.map(|revealed| {
-            let mut hidden = Vec::new();
+            let mut hidden = HashMap::new();
             masked.iter_mut().for_each(|masked| label(masked, &revealed, "", &mut hidden));
-            Self { contract, revealed, masked, hidden }
+            Self { contract, revealed, masked, hidden, has_moved: false.into() }
         }))
     }
 
@@ -80,13 +82,32 @@ impl Document {
         !self.hidden.is_empty()
     }
 
+    /// A patch works on the revealed record, so no mask shows what it moves.
+    pub fn note_moves(&self, patch: &Patch) {
+        let is_within = |inner: &str, outer: &str| {
+            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        for operation in patch.iter() {
+            if let PatchOperation::Copy(CopyOperation { from, .. }) | PatchOperation::Move(MoveOperation { from, .. }) =
+                operation
+                && self.hidden.keys().any(|place| is_within(place, from.as_str()) || is_within(from.as_str(), place))
+            {
+                self.has_moved.set(true);
+            }
+        }
+    }
+
     /// Whether a mended record, as it would be shown, gives away what this one's contract hides.
     pub fn is_exposed_by(&self, shown: &Value) -> bool {
         let (mut secrets, mut before, mut after) = Default::default();
-        self.hidden.iter().filter(|_| self.contract.is_some()).for_each(|(_, hidden)| leaves(hidden, &mut secrets));
-        leaves(self.shown(Sensitive::Mask), &mut before);
-        leaves(shown, &mut after);
-        secrets.intersection(&after).any(|leaf| !before.contains(leaf))
+        self.hidden.values().filter(|_| self.contract.is_some()).for_each(|hidden| count_leaves(hidden, &mut secrets));
+        count_leaves(self.shown(Sensitive::Mask), &mut before);
+        count_leaves(shown, &mut after);
+        after.iter().filter(|(leaf, _)| secrets.contains_key(*leaf)).any(|(leaf, count)| match self.has_moved.get() {
+            true => before.get(leaf).is_none_or(|earlier| earlier < count),
+            // Keys, booleans and short values are equal by chance too often.
+            false => !leaf.1 && !before.contains_key(leaf),
+        })
     }
 
     /// Whether `text` is what a command makes of a mask, such as by cutting it short.
@@ -127,11 +148,13 @@ impl Document {
                 if value.as_str().is_some_and(|text| self.is_from_mask(text, || pointer(steps))) =>
             {
                 let here = pointer(steps);
-                let stands_for = |(place, _): &&(String, Value)| {
-                    self.shown(Sensitive::Mask).pointer(place) == Some(value)
-                        && (*place == here || value != Sensitive::MASK)
-                };
-                let (_, hidden) = self.hidden.iter().find(stands_for).ok_or_else(|| {
+                let named =
+                    value.as_str().and_then(|mask| mask.strip_prefix(MASK_START)?.strip_prefix(' ')?.strip_suffix('>'));
+                let place = named.unwrap_or(&here);
+                self.has_moved.set(self.has_moved.get() || place != here);
+                let hidden =
+                    self.hidden.get(place).filter(|_| self.shown(Sensitive::Mask).pointer(place) == Some(value));
+                let hidden = hidden.ok_or_else(|| {
                     format!("the mask at `{here}` hides nothing there, and a mask is never staged; to move or change a masked field, use --reveal")
                 })?;
                 *value = hidden.clone();
@@ -154,25 +177,31 @@ impl Document {
     }
 }
 
-/// Shorter values than these are equal by chance too often.
-fn leaves(value: &Value, found: &mut HashSet<String>) {
-    match value {
-        Value::Array(items) => items.iter().for_each(|item| leaves(item, found)),
-        Value::Object(entries) => entries.values().for_each(|inner| leaves(inner, found)),
-        Value::String(text) if text.len() >= 3 => drop(found.insert(text.clone())),
-        Value::Number(number) if number.to_string().len() >= 4 => drop(found.insert(number.to_string())),
-        _ => {}
-    }
+/// Counts the texts of keys and scalars, each with whether it is a common one.
+fn count_leaves(value: &Value, found: &mut HashMap<(String, bool), usize>) {
+    let leaf = match value {
+        Value::Null => return,
+        Value::Array(items) => return items.iter().for_each(|item| count_leaves(item, found)),
+        Value::Object(entries) => {
+            entries.keys().for_each(|key| *found.entry((key.clone(), true)).or_default() += 1);
+            return entries.values().for_each(|inner| count_leaves(inner, found));
+        }
+        Value::String(text) => (text.clone(), text.len() < 3),
+        // A whole number may be moved into a double.
+        Value::Number(number) => (number.to_string().trim_end_matches(".0").into(), number.to_string().len() < 4),
+        Value::Bool(flag) => (flag.to_string(), true),
+    };
+    *found.entry(leaf).or_default() += 1;
 }
 
-fn label(masked: &mut Value, revealed: &Value, pointer: &str, hidden: &mut Vec<(String, Value)>) {
+fn label(masked: &mut Value, revealed: &Value, pointer: &str, hidden: &mut HashMap<String, Value>) {
     match (masked, revealed) {
         (masked, _) if masked == revealed => {}
         (Value::String(mask), _) if mask == Sensitive::MASK => {
             if pointer.matches('/').count() > 1 {
                 *mask = format!("{MASK_START} {pointer}>");
             }
-            hidden.push((pointer.into(), revealed.clone()));
+            hidden.insert(pointer.into(), revealed.clone());
         }
         (Value::Array(items), Value::Array(whole)) => {
             for (index, (item, whole)) in items.iter_mut().zip(whole).enumerate() {

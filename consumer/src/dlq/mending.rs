@@ -1,81 +1,29 @@
-//! From a letter to the record that would be staged for it, and the verdict that it would get.
+//! Applies a fix to letters.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::sync::Arc;
+use dropgate_bus::Record;
+use dropgate_schemas::Sensitive;
+use serde_json::{Value, json};
 
-use dropgate_bus::{Admin, Record, TopicSettings, now_millis};
-use dropgate_schemas::{Code, Contract, Json, Sensitive, Verdict, Violation, frame};
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-
-use super::fix::{self, Kind};
+use super::fix::{self, Kind, edited_key};
 use super::letters::Letter;
 use super::masks::Document;
+use super::mended::{Attempt, Mended};
+use super::trial::Trial;
 use super::view::envelope;
 use super::{Difference, Replay};
 use crate::decoder::Decoder;
-use crate::examiner::Examiner;
-use crate::{Desk, DeskError, Header, Key};
-
-/// What a fix has made of a letter. `None` is what the letter has.
-#[derive(Default)]
-pub(super) struct Mended {
-    pub value: Option<Vec<u8>>,
-    pub key: Option<Option<Vec<u8>>>,
-    pub violations: Vec<Violation>,
-    /// For a dry run.
-    pub differences: Vec<Difference>,
-}
-
-/// Why a letter cannot be sent, even by force.
-#[derive(Debug)]
-pub(super) enum Unsendable {
-    Because(String),
-    /// Its JSON cannot be written in Avro.
-    Unencodable(Vec<Violation>),
-}
-
-type Attempt<T> = Result<T, Unsendable>;
-
-impl<T: Into<String>> From<T> for Unsendable {
-    fn from(why: T) -> Self {
-        Self::Because(why.into())
-    }
-}
+use crate::{Desk, DeskError, Key};
 
 pub(super) struct Mender<'a> {
     desk: &'a Desk,
     replay: &'a Replay,
-    examiner: Examiner<'a>,
     decoder: Decoder,
-    /// What `--as` names.
-    pub target: Option<Arc<Contract>>,
-    schema_ids: HashMap<String, u32>,
-    sink: TopicSettings,
+    pub trial: Trial<'a>,
 }
 
 impl<'a> Mender<'a> {
     pub fn new(desk: &'a Desk, replay: &'a Replay) -> Result<Self, DeskError> {
-        let examiner = Examiner::new(desk, &desk.project.contracts);
-        let target = replay.as_contract.as_ref().map(|name| match examiner.contracts.find(name) {
-            Ok(contract) if contract.retired => {
-                Err(DeskError::Request(format!("{contract} is retired; name a live version")))
-            }
-            found => found
-                .cloned()
-                .map_err(|error| DeskError::Request(format!("on the route `{}`, {error}", desk.route.name))),
-        });
-        let sink = Admin::connect(&desk.project.config)?.settings(&desk.route.sink).unwrap_or_default();
-        Ok(Self {
-            target: target.transpose()?,
-            desk,
-            replay,
-            examiner,
-            decoder: desk.decoder(),
-            schema_ids: HashMap::new(),
-            sink,
-        })
+        Ok(Self { desk, replay, decoder: desk.decoder(), trial: Trial::new(desk, replay)? })
     }
 
     pub fn mend(&mut self, batch: &[Letter]) -> Result<Vec<Attempt<Mended>>, DeskError> {
@@ -117,7 +65,7 @@ impl<'a> Mender<'a> {
             Ok(record) if record.has_too_many_headers() => {
                 return Ok(Err("it has too many headers to be copied".into()));
             }
-            Ok(_) if self.fix().is_none() && self.target.is_none() => return Ok(Ok(None)),
+            Ok(_) if self.fix().is_none() && self.trial.target.is_none() => return Ok(Ok(None)),
             Ok(record) => record,
         };
 
@@ -144,7 +92,7 @@ impl<'a> Mender<'a> {
             Ok((record, json.map(|json| (document, json))))
         });
         match change {
-            Ok((record, change)) => self.judge(letter, record, mended, change),
+            Ok((record, change)) => self.trial.judge(letter, record, mended, change),
             Err(why) => Ok(Err(why)),
         }
     }
@@ -164,6 +112,7 @@ impl<'a> Mender<'a> {
             None => whole(),
             Some(Kind::Patch { patch, .. }) => {
                 let mut json = whole();
+                document.note_moves(patch);
                 // Its own message could quote the record.
                 json_patch::patch_unsafe(&mut json, patch).map_err(|error| {
                     format!("operation {} of the patch does not apply at `{}`", error.operation + 1, error.path)
@@ -187,115 +136,6 @@ impl<'a> Mender<'a> {
             return Ok(Some(json));
         }
         document.restore(&mut json)?;
-        Ok(Some(json).filter(|json| *json != document.revealed || self.target.is_some()))
-    }
-
-    fn judge(
-        &mut self,
-        letter: &Letter,
-        record: &Record,
-        mut mended: Mended,
-        change: Option<(Document, Value)>,
-    ) -> Result<Attempt<Mended>, DeskError> {
-        let verdict = match change {
-            None => self.examiner.verdict(record, now_millis())?,
-            Some((document, json)) => match self.encode(record, &document, &json, &mut mended)? {
-                Ok(verdict) => verdict,
-                Err(why) => return Ok(Err(why)),
-            },
-        };
-        mended.violations = verdict.violations;
-        // Only the sink's broker knows, but what it refused once it will refuse again while its settings say so.
-        if let Some(earlier) = letter.violations().first().filter(|earlier| earlier.code == Code::Unforwardable) {
-            let (size, key) = (
-                mended.value.as_deref().or(record.value()).map_or(0, <[u8]>::len),
-                mended.key.as_ref().map_or(record.key(), Option::as_deref),
-            );
-            mended
-                .violations
-                .extend((size > self.sink.max_bytes || self.sink.compacted && key.is_none()).then(|| earlier.clone()));
-        }
-        Ok(Ok(mended))
-    }
-
-    fn encode(
-        &mut self,
-        record: &Record,
-        document: &Document,
-        json: &Value,
-        mended: &mut Mended,
-    ) -> Result<Attempt<Verdict>, DeskError> {
-        let written = document.contract.clone();
-        let Some(contract) = self.target.clone().or(written.filter(|own| !own.retired && self.desk.route.lists(own)))
-        else {
-            return Ok(Err("it was not written under a live contract of this route; name one with --as".into()));
-        };
-        let (judge, sensitive) = (&mut self.examiner.judge, self.desk.sensitive);
-        let is_guarded = sensitive == Sensitive::Mask && document.has_masks();
-        let datum = match judge.encode(&contract, &Json::from(json)) {
-            Ok(datum) => datum,
-            Err(mut violations) => {
-                // A sensitive map's keys may have been moved to where they are unknown fields.
-                violations
-                    .iter_mut()
-                    .filter(|_| is_guarded)
-                    .for_each(|found| found.path = contract.path_pattern(&found.path));
-                return Ok(Err(Unsendable::Unencodable(violations)));
-            }
-        };
-        if self.replay.dry_run || is_guarded {
-            let mut after = |sensitive| -> Value {
-                judge
-                    .to_json(&contract.schema, &datum, sensitive)
-                    .ok()
-                    .and_then(|text| serde_json::from_str(&text).ok())
-                    .unwrap_or_default()
-            };
-            let shown = after(sensitive);
-            if is_guarded && document.is_exposed_by(&shown) {
-                return Ok(Err(
-                    "a sensitive value would end up in a field that is not; to allow that, use --reveal".into()
-                ));
-            }
-            if self.replay.dry_run {
-                mended.differences.extend(Difference::between(
-                    [&document.revealed, &after(Sensitive::Reveal)],
-                    [document.shown(sensitive), &shown],
-                ));
-            }
-        }
-        let is_as_it_was = document.contract.as_ref().is_some_and(|own| Arc::ptr_eq(own, &contract))
-            && matches!(record.unframe(), Ok(Some((_, old))) if old == datum);
-        if !is_as_it_was {
-            let id = match self.schema_ids.entry(contract.to_string()) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => {
-                    *new.insert(self.desk.project.registry.id_of(&contract, &self.desk.route.staging)?)
-                }
-            };
-            mended.value = Some(frame(id, &datum));
-        }
-        Ok(Ok(judge.judge(&contract, &datum, now_millis())))
-    }
-}
-
-/// The key in an exported letter, if it was changed. Changed headers or bytes are refused rather than ignored.
-fn edited_key(edit: &Map<String, Value>, record: &Record) -> Attempt<Option<Option<Vec<u8>>>> {
-    let [(key, headers), (masked_key, masked_headers)] = [false, true].map(|is_masked| envelope(record, is_masked));
-    if edit.get("headers").is_some_and(|given| {
-        !Vec::<Header>::deserialize(given).is_ok_and(|given| given == headers || given == masked_headers)
-    }) {
-        return Err("`headers` cannot be mended".into());
-    }
-    if edit.get("hex").is_some_and(|given| given.as_str() != record.value().map(hex::encode).as_deref()) {
-        return Err("`hex` cannot be mended; put the record's JSON form in `record`".into());
-    }
-    let given =
-        ["key", "key_base64"].into_iter().find_map(|name| Some(Key::deserialize(json!({name: edit.get(name)?}))));
-    match given.transpose().map_err(|_| "`key` must be a string or null")? {
-        Some(given) if given != key && given != masked_key => {
-            Ok(Some(given.bytes().map_err(|_| "`key_base64` must be base64")?))
-        }
-        _ => Ok(None),
+        Ok(Some(json).filter(|json| *json != document.revealed || self.trial.target.is_some()))
     }
 }

@@ -11,9 +11,11 @@ pub(crate) mod ledger;
 pub(crate) mod letters;
 mod marking;
 mod masks;
+mod mended;
 mod mending;
 mod replay;
 pub(crate) mod summary;
+mod trial;
 mod view;
 
 pub use census::{Census, Facet};

@@ -4,24 +4,20 @@ use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Action, Deed, Lineage, Origin, Outgoing, Topic, header};
-use dropgate_schemas::{SCHEMA_ID_HEADER, Violation};
-
+use dropgate_bus::{Action, Deed, Origin};
+use dropgate_schemas::Violation;
 use serde::Serialize;
 
 use super::clerk::Clerk;
 use super::fix::Kind;
-use super::letters::{Letter, Letters};
-
-use super::mending::{Mended, Mender, Unsendable};
+use super::letters::{BATCH_BYTES, Letter, Letters};
+use super::mended::{Mended, Unsendable, restaged, restaged_size};
+use super::mending::Mender;
 use super::{Difference, Filter, Fix, State};
 use crate::{Desk, DeskError};
 
-/// The most that goes into one transaction. For a command, all of a batch is kept as JSON, before and after.
-const BATCH_BYTES: usize = 16 << 20;
+/// For a command, all of a batch is kept as JSON, before and after.
 const COMMAND_BATCH_BYTES: usize = 2 << 20;
-/// What the lineage and the record's framing add.
-const RECORD_OVERHEAD: usize = 500;
 
 #[derive(Default)]
 pub struct Replay {
@@ -61,8 +57,9 @@ struct Session<'a, 't> {
     deed: Deed,
     tell: &'a mut Tell<'t>,
     totals: Replayed,
-    /// By partition and offset. A gate that was told to start earlier may have refused one record twice.
-    met: HashSet<(i32, i64), foldhash::fast::RandomState>,
+    staging: &'a str,
+    /// By lane, partition and offset. A gate that was told to start earlier may have refused one record twice.
+    met: HashSet<(bool, i32, i64), foldhash::fast::RandomState>,
     /// When the last batch left, and its size.
     last_batch: (Instant, usize),
 }
@@ -79,13 +76,14 @@ impl Desk {
         }
         let mut mender = Mender::new(self, replay)?;
         let (fix, as_contract) =
-            (replay.fix.as_ref().map(|fix| fix.hash.clone()), mender.target.as_ref().map(ToString::to_string));
+            (replay.fix.as_ref().map(|fix| fix.hash.clone()), mender.trial.target.as_ref().map(ToString::to_string));
         let deed = Deed { fix, as_contract, ..Deed::now(Action::Replayed, &replay.who) };
         let mut session = Session {
             replay,
             deed,
             tell,
             totals: Replayed::default(),
+            staging: &self.route.staging,
             met: HashSet::default(),
             last_batch: (Instant::now(), 0),
         };
@@ -130,20 +128,15 @@ impl Session<'_, '_> {
             BATCH_BYTES
         };
         let most = self.replay.rate.map_or(usize::MAX, |rate| (rate / 10.0).ceil() as usize);
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        while batch.len() < most
-            && bytes < most_bytes
-            && let Some(letter) = letters.next()?
-        {
-            if letter.state() != State::Replayed
-                && is_wanted(&letter)
-                && (letter.refusal.is_none() || self.met.insert((letter.id.partition, letter.id.offset)))
-            {
-                bytes += letter.fullest_record().size();
-                batch.push(letter);
-            }
-        }
-        Ok(batch)
+        letters.batch((most, most_bytes), |letter| {
+            letter.state() != State::Replayed
+                && is_wanted(letter)
+                && (letter.refusal.is_none() || self.met.insert(self.key(letter)))
+        })
+    }
+
+    fn key(&self, Letter { id, .. }: &Letter) -> (bool, i32, i64) {
+        (id.topic == self.staging, id.partition, id.offset)
     }
 
     fn leave(&mut self, letter: &Letter, why: &str, diff: &[Difference], violations: &[Violation]) -> io::Result<()> {
@@ -194,13 +187,8 @@ impl Session<'_, '_> {
     /// False if staging's broker refused a record. Those that have not been dealt with may then be met again.
     fn send(&mut self, clerk: &Clerk, sendable: &[(&Letter, Mended)]) -> Result<bool, DeskError> {
         // A broker refuses a whole batch for one record, so one that it may refuse goes alone.
-        let settings = &clerk.staging_settings;
-        let is_sure = |(letter, mended): &(&Letter, Mended)| {
-            letter.content().map_or(0, |record| record.size())
-                + mended.value.as_ref().map_or(0, Vec::len)
-                + RECORD_OVERHEAD
-                <= settings.max_bytes
-        };
+        let is_sure =
+            |(letter, mended): &(&Letter, Mended)| restaged_size(letter, mended) <= clerk.staging_settings.max_bytes;
         let mut dealt_with = 0;
         for group in sendable.chunk_by(|a, b| is_sure(a) && is_sure(b)) {
             let letters = Vec::from_iter(group.iter().map(|(letter, _)| *letter));
@@ -211,7 +199,7 @@ impl Session<'_, '_> {
                 (Err(cause), [letter]) => {
                     self.leave(letter, &format!("staging's broker refuses it: {cause}"), &[], &[])?;
                     for (letter, _) in &sendable[dealt_with..] {
-                        self.met.remove(&(letter.id.partition, letter.id.offset));
+                        self.met.remove(&self.key(letter));
                     }
                     return Ok(false);
                 }
@@ -226,18 +214,4 @@ impl Session<'_, '_> {
         }
         Ok(true)
     }
-}
-
-fn restaged<'a>(staging: Topic, letter: &'a Letter, mended: &'a Mended) -> Outgoing<'a> {
-    let (record, refusal) = letter.content().ok().zip(letter.refusal.as_ref()).expect("only such a letter is mended");
-    let mut headers = record.foreign_headers();
-    if mended.value.is_some() {
-        // The new value has its id in its prefix, and a header would win over that.
-        headers.remove(SCHEMA_ID_HEADER);
-    }
-    let lineage = Lineage { first_origin: refusal.first_origin.clone(), replays: refusal.replays.saturating_add(1) };
-    headers.add(header::REPLAY, &serde_json::to_vec(&lineage).expect("a lineage has only strings for keys"));
-    let (key, value) =
-        (mended.key.as_ref().map_or(record.key(), Option::as_deref), mended.value.as_deref().or(record.value()));
-    Outgoing { topic: staging, partition: letter.id.partition, key, value, timestamp: None, headers }
 }

@@ -24,7 +24,7 @@ impl Session<'_> {
         let mut door_refusal = None;
         let (contract, verdict) = match record.unframe() {
             Err(violation) => (None, refused(violation)),
-            Ok(None) => (None, self.state.route.judge_tombstone()),
+            Ok(None) => (None, self.lane.route.judge_tombstone()),
             Ok(Some((id, datum))) => {
                 let ends = || {
                     self.partitions

@@ -4,6 +4,7 @@ mod decide;
 mod output;
 mod partitions;
 mod render;
+mod repair;
 mod transaction;
 mod upkeep;
 
@@ -11,21 +12,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{BusError, Fetched, Member, Record, SendError};
+use dropgate_bus::{BusError, Fetched, Member, Record, SendError, locked};
 use dropgate_schemas::Judge;
 
 use crate::GateError;
 use crate::admission::Admissions;
 use crate::caution::Caution;
-use crate::service::Fault;
+use crate::error::Fault;
 
-use crate::supervisor::{Pulse, RouteState, lock};
-use crate::topics::Topology;
+use crate::lane::{Lane, Pulse};
+use crate::topology::Topology;
 use partitions::{Hold, Partitions};
 use transaction::Writer;
 
 pub(crate) const STARTING: &str = "starting";
 
+/// A transaction is committed as soon as staging is drained. Under a backlog it grows to this age, because each commit
+/// stalls the producer for some 20 ms. Nor does a run of small ones put the upkeep off for longer.
+const MAX_AGE: Duration = Duration::from_millis(500);
 /// How often an idle session looks for news.
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 /// How long an open transaction waits for records that staging is known to hold.
@@ -71,23 +75,20 @@ struct Memory {
     caution: Caution,
     /// By partition. Each stays through the retries, until its partition gets further.
     fetch_errors: BTreeMap<i32, String>,
-    /// See [`Writer::last_commit_is_sure`].
-    last_commit_is_sure: bool,
 }
 
-pub(crate) fn run_until_stopped(state: &Arc<RouteState>, pulse: &Pulse) {
-    let (route, stop) = (state.route.name.as_str(), &state.shared.stop);
+pub(crate) fn run_until_stopped(lane: &Arc<Lane>, pulse: &Pulse) {
+    let (route, stop) = (lane.route.name.as_str(), &lane.shared.stop);
     let mut memory = Memory {
-        judge: Judge::new(state.shared.config.limits),
-        admissions: Admissions::new(state.clone()),
+        judge: Judge::new(lane.shared.config.limits),
+        admissions: Admissions::new(lane.clone()),
         caution: Caution::default(),
         fetch_errors: BTreeMap::new(),
-        last_commit_is_sure: false,
     };
     let mut pause = Duration::ZERO;
     while !stop.wait(pause) && pulse.beat().is_ok() {
-        let outcome = Session::open(state, pulse, &mut memory).and_then(Session::run);
-        let was_well = lock(&pulse.report).problem.is_none();
+        let outcome = Session::open(lane, pulse, &mut memory).and_then(Session::run);
+        let was_well = locked(&pulse.report).problem.is_none();
         pause = match outcome {
             Ok(()) => return,
             Err(Ended::Refetch) => Duration::ZERO,
@@ -99,7 +100,7 @@ pub(crate) fn run_until_stopped(state: &Arc<RouteState>, pulse: &Pulse) {
             Err(Ended::Failed(cause)) => {
                 // After a rebalance this is an ordinary outcome.
                 tracing::warn!(route, %cause, "starting again from the committed offsets");
-                lock(&pulse.report).problem = Some(cause.0);
+                locked(&pulse.report).problem = Some(cause.0);
                 if was_well {
                     Duration::ZERO
                 } else {
@@ -111,7 +112,7 @@ pub(crate) fn run_until_stopped(state: &Arc<RouteState>, pulse: &Pulse) {
 }
 
 struct Session<'a> {
-    state: &'a RouteState,
+    lane: &'a Lane,
     pulse: &'a Pulse,
     memory: &'a mut Memory,
     topology: Arc<Topology>,
@@ -121,18 +122,19 @@ struct Session<'a> {
     /// How many staging partitions are known to have an owner, and when that was last in doubt.
     owned: (usize, Instant),
     refetch_at: Option<Instant>,
+    /// By a clock that is cheap enough to read for each record.
+    upkeep_at: coarsetime::Instant,
 }
 
 impl<'a> Session<'a> {
-    fn open(state: &'a RouteState, pulse: &'a Pulse, memory: &'a mut Memory) -> Result<Self, Ended> {
-        let topology = lock(&state.topology).clone().ok_or(BusError("the topics are not known yet".into()))?;
+    fn open(lane: &'a Lane, pulse: &'a Pulse, memory: &'a mut Memory) -> Result<Self, Ended> {
+        let topology = locked(&lane.topology).clone().ok_or(BusError("the topics are not known yet".into()))?;
         // The producer comes first: it aborts what its predecessor left open, which reading the offsets would wait for.
-        let mut writer = Writer::open(state, pulse, &topology, memory.admissions.edition.clone())?;
-        writer.last_commit_is_sure = memory.last_commit_is_sure;
+        let writer = Writer::open(lane, pulse, &topology, memory.admissions.edition.clone())?;
         pulse.beat()?;
-        let member = Member::join(&state.shared.config, &state.route, &pulse.member_id)?;
+        let member = Member::join(&lane.shared.config, &lane.route, &pulse.member_id)?;
         Ok(Self {
-            state,
+            lane,
             pulse,
             memory,
             topology,
@@ -141,6 +143,7 @@ impl<'a> Session<'a> {
             partitions: Partitions::default(),
             owned: (0, Instant::now()),
             refetch_at: None,
+            upkeep_at: coarsetime::Instant::now(),
         })
     }
 
@@ -148,7 +151,10 @@ impl<'a> Session<'a> {
         let mut outcome = self.pump();
         match &outcome {
             Err(Ended::Refused(cause)) => {
-                self.memory.caution = Caution::after_refusal(self.writer.records(), self.partitions.uncommitted());
+                self.memory.caution = Caution::after_refusal(
+                    self.writer.records(),
+                    self.partitions.uncommitted().map(|(partition, next)| (partition, next.offset)),
+                );
                 // There is nothing left to narrow down. If this repeats, it is not the record that is refused.
                 if self.writer.records() <= 1 {
                     outcome = Err(BusError(cause.to_string()).into());
@@ -157,7 +163,6 @@ impl<'a> Session<'a> {
             Err(Ended::Failed(_) | Ended::Refetch) => {}
             Ok(()) | Err(Ended::Fatal(_)) => self.member.leave(),
         }
-        self.memory.last_commit_is_sure = self.writer.last_commit_is_sure;
         self.writer.close();
         self.member.close(CLOSE_PATIENCE);
         outcome
@@ -168,10 +173,11 @@ impl<'a> Session<'a> {
             if self.writer.records() == 0 {
                 // Offsets that moved without a record go in a transaction of their own.
                 self.commit()?;
-                if self.state.shared.stop.is_requested() {
+                if self.lane.shared.stop.is_requested() {
                     return Ok(());
                 }
                 self.between_transactions()?;
+                self.upkeep_at = coarsetime::Instant::now();
             }
             match self.fetch() {
                 Some(Fetched::Record(record)) => self.handle(&record)?,
@@ -193,7 +199,7 @@ impl<'a> Session<'a> {
                 Some(Fetched::End { .. } | Fetched::Gone { .. }) => {}
                 None => self.commit()?,
             }
-            if self.writer.is_due() {
+            if self.upkeep_at.elapsed() >= MAX_AGE.into() {
                 self.commit()?;
             }
         }
@@ -222,8 +228,13 @@ impl<'a> Session<'a> {
         if !self.partitions.expects(partition, offset) {
             return Ok(());
         }
+        if self.partitions.is_copied(partition, offset) {
+            self.writer.pass_over();
+            self.advance(partition, offset + 1);
+            return Ok(());
+        }
         // The HTTP door and the registry may have given out a new contract already.
-        if !self.state.shared.is_current(&self.memory.admissions.edition.project) {
+        if !self.lane.shared.is_current(&self.memory.admissions.edition.project) {
             self.commit()?;
             self.follow_changes()?;
         }
@@ -266,8 +277,8 @@ impl<'a> Session<'a> {
     }
 
     fn report_well(&self) {
-        if lock(&self.pulse.report).problem.take().is_some() {
-            tracing::info!(route = self.state.route.name, "serving");
+        if locked(&self.pulse.report).problem.take().is_some() {
+            tracing::info!(route = self.lane.route.name, "serving");
         }
     }
 

@@ -1,14 +1,14 @@
 //! The producer of a session, and what each destination takes.
 
-use dropgate_bus::{BusError, Outbox, Outgoing, Record, Refusal, SendError, now_millis};
+use dropgate_bus::{Bookmark, BusError, Member, Outbox, Outgoing, Record, Refusal, SendError, now_millis};
 use dropgate_schemas::{Code, Verdict, Violation};
 
 use super::CLOSE_PATIENCE;
 use super::decide::Decision;
 use super::render::Renderer;
 use crate::edition::Edition;
-use crate::supervisor::{Pulse, RouteState};
-use crate::topics::Outlets;
+use crate::lane::{Lane, Pulse};
+use crate::topology::Outlets;
 
 /// What librdkafka holds for each record beside its bytes, and about what the gate's headers take.
 pub(super) const RECORD_OVERHEAD: usize = 400;
@@ -17,7 +17,7 @@ pub(super) const RECORD_OVERHEAD: usize = 400;
 const CLOCK_MARGIN_MILLIS: i64 = 60_000;
 
 pub(super) struct Output<'a> {
-    state: &'a RouteState,
+    lane: &'a Lane,
     pulse: &'a Pulse,
     outlets: Outlets,
     pub outbox: Outbox,
@@ -28,12 +28,12 @@ pub(super) struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn open(state: &'a RouteState, pulse: &'a Pulse, outlets: &Outlets) -> Result<Self, BusError> {
+    pub fn open(lane: &'a Lane, pulse: &'a Pulse, outlets: &Outlets) -> Result<Self, BusError> {
         pulse.beat()?;
-        let id = format!("{}.{}", state.route.group, pulse.member_id);
-        let mut outbox = Outbox::open(&state.shared.config, &id, outlets.batch_bytes())?;
-        let renderer = Renderer::new(state, &mut outbox)?;
-        Ok(Self { state, pulse, outlets: outlets.clone(), outbox, renderer, is_open: false, now_millis: now_millis() })
+        let id = pulse.transactional_id(&lane.route);
+        let mut outbox = Outbox::open(&lane.shared.config, &id, outlets.batch_bytes())?;
+        let renderer = Renderer::new(lane, &mut outbox)?;
+        Ok(Self { lane, pulse, outlets: outlets.clone(), outbox, renderer, is_open: false, now_millis: now_millis() })
     }
 
     /// Call this between transactions.
@@ -52,14 +52,14 @@ impl<'a> Output<'a> {
 
     fn reopen(&mut self) -> Result<(), BusError> {
         self.close();
-        *self = Self::open(self.state, self.pulse, &self.outlets)?;
+        *self = Self::open(self.lane, self.pulse, &self.outlets)?;
         Ok(())
     }
 
     /// Aborts what is open. It is of no more use.
     pub fn close(&mut self) {
         if std::mem::take(&mut self.is_open) {
-            self.state.shared.counts().entry(self.state.route.name.clone()).or_default().aborted += 1;
+            self.lane.shared.counts().entry(self.lane.route.name.clone()).or_default().aborted += 1;
             self.outbox.abort(CLOSE_PATIENCE);
         }
     }
@@ -132,7 +132,7 @@ impl<'a> Output<'a> {
         }
     }
 
-    pub fn commit(&mut self, member: &dropgate_bus::Member, offsets: &[(i32, i64)]) -> Result<(), BusError> {
+    pub fn commit(&mut self, member: &Member, offsets: &[(i32, Bookmark)]) -> Result<(), BusError> {
         self.begin()?;
         self.outbox.commit(member, offsets)?;
         self.is_open = false;

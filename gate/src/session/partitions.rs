@@ -1,7 +1,11 @@
 //! How far each assigned partition has come, and what holds it.
 
+use std::collections::BTreeSet;
+
+use dropgate_bus::Bookmark;
 use dropgate_schemas::SchemaId;
 
+use super::repair::DOUBT;
 use crate::admission::Admissions;
 use crate::start::Start;
 
@@ -20,6 +24,8 @@ struct Partition {
     committed: Option<i64>,
     hold: Option<Hold>,
     has_reached_end: bool,
+    /// The offsets from `next` on that have their copies already.
+    copied: BTreeSet<i64>,
 }
 
 /// By partition number. `None` until the group has given an assignment, which may be empty.
@@ -32,7 +38,13 @@ impl Partitions {
         all.resize_with(starts.iter().map(|start| start.partition as usize + 1).max().unwrap_or(0), || None);
         for Start { partition, offset, is_committed } in starts {
             let committed = is_committed.then_some(*offset);
-            all[*partition as usize] = Some(Partition { next: *offset, committed, hold: None, has_reached_end: false });
+            all[*partition as usize] = Some(Partition {
+                next: *offset,
+                committed,
+                hold: None,
+                has_reached_end: false,
+                copied: BTreeSet::new(),
+            });
         }
         Self(Some(all))
     }
@@ -89,12 +101,29 @@ impl Partitions {
         self.get_mut(partition).into_iter().for_each(|found| found.has_reached_end = true);
     }
 
-    pub fn uncommitted(&self) -> impl Iterator<Item = (i32, i64)> {
-        self.iter().filter(|(_, found)| found.committed != Some(found.next)).map(|(number, found)| (number, found.next))
+    /// Its next commit replaces the note of doubt, or renews it.
+    pub fn pass_over(&mut self, partition: i32, copied: BTreeSet<i64>) {
+        if let Some(found) = self.get_mut(partition) {
+            (found.copied, found.committed) = (copied, None);
+        }
+    }
+
+    #[inline]
+    pub fn is_copied(&self, partition: i32, offset: i64) -> bool {
+        self.get(partition).is_some_and(|found| found.copied.contains(&offset))
+    }
+
+    pub fn uncommitted(&self) -> impl Iterator<Item = (i32, Bookmark)> {
+        self.iter().filter(|(_, found)| found.committed != Some(found.next)).map(|(number, found)| {
+            let note = if found.copied.last().is_some_and(|last| *last >= found.next) { DOUBT } else { "" };
+            (number, Bookmark { offset: found.next, note: note.into() })
+        })
     }
 
     pub fn mark_committed(&mut self) {
-        self.0.iter_mut().flatten().flatten().for_each(|found| found.committed = Some(found.next));
+        self.0.iter_mut().flatten().flatten().for_each(|found| {
+            (found.committed, found.copied) = (Some(found.next), found.copied.split_off(&found.next));
+        });
     }
 
     pub fn lag(&self, partition: i32, end: Option<i64>) -> i64 {

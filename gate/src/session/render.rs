@@ -9,15 +9,15 @@ use dropgate_schemas::Verdict;
 
 use super::decide::Decision;
 use crate::edition::Edition;
-use crate::supervisor::RouteState;
-use crate::topics::Outlets;
+use crate::lane::Lane;
+use crate::topology::Outlets;
 
 /// A truncated letter keeps a key of up to this size, and its refusal leaves this much of the topic's limit free.
 const TRUNCATED_KEY_BYTES: usize = 128;
 const TRUNCATED_OVERHEAD: usize = 600;
 
 pub(super) struct Renderer<'a> {
-    state: &'a RouteState,
+    lane: &'a Lane,
     sink: Topic,
     dead: Topic,
     verdicts: Topic,
@@ -26,10 +26,10 @@ pub(super) struct Renderer<'a> {
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(state: &'a RouteState, outbox: &mut Outbox) -> Result<Self, BusError> {
-        let route = &state.route;
+    pub fn new(lane: &'a Lane, outbox: &mut Outbox) -> Result<Self, BusError> {
+        let route = &lane.route;
         Ok(Self {
-            state,
+            lane,
             sink: outbox.topic(&route.sink)?,
             dead: outbox.topic(&route.dead)?,
             verdicts: outbox.topic(&route.verdicts)?,
@@ -46,7 +46,7 @@ impl<'a> Renderer<'a> {
         edition: &Edition,
         outlets: &Outlets,
     ) -> Outgoing<'r> {
-        Origin::write(&mut self.origin, &self.state.route.staging, record.partition(), record.offset());
+        Origin::write(&mut self.origin, &self.lane.route.staging, record.partition(), record.offset());
         let mut headers = if decision.truncated { Headers::default() } else { record.foreign_headers() };
         headers.add(header::ORIGIN, self.origin.as_bytes());
         let (key, value, partition) = (record.key(), record.value(), record.partition());
@@ -92,7 +92,7 @@ impl<'a> Renderer<'a> {
             staged_at: DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default(),
             first_origin,
             replays,
-            gate: self.state.shared.options.id.clone(),
+            gate: self.lane.shared.options.id.clone(),
             violations: decision.verdict.violations.clone(),
             omitted: 0,
             truncated: decision.truncated,

@@ -1,20 +1,15 @@
-//! The open transaction: what goes into it, and when it is due.
+//! The open transaction: what goes into it, and how much may be on its way.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use dropgate_bus::{BusError, Member, Record, SendError};
+use dropgate_bus::{Bookmark, BusError, Member, Record, SendError};
 
 use super::decide::Decision;
 use super::output::{Output, RECORD_OVERHEAD};
 use crate::edition::Edition;
+use crate::lane::{Lane, Pulse};
 use crate::metrics::Tally;
-use crate::supervisor::{Pulse, RouteState};
-use crate::topics::Topology;
-
-/// A transaction is committed as soon as staging is drained. Under a backlog it grows to this age, because each commit
-/// stalls the producer for some 20 ms.
-const MAX_AGE: Duration = Duration::from_millis(500);
+use crate::topology::Topology;
 
 /// After writing this much, the writer waits until the broker has taken all that came before it. So a slow sink stops
 /// the fetching, and the producer holds at most twice this.
@@ -23,8 +18,8 @@ const WINDOW_BYTES: usize = 12 << 20;
 /// A transaction with less than this is no sign of a backlog.
 const BACKLOG_BYTES: usize = 256 << 10;
 
+#[derive(Default)]
 struct Open {
-    began: Instant,
     records: usize,
     bytes: usize,
     /// The records and bytes at the start of the current window.
@@ -33,24 +28,22 @@ struct Open {
 }
 
 pub(super) struct Writer<'a> {
-    state: &'a RouteState,
+    lane: &'a Lane,
     edition: Arc<Edition>,
     /// `None` for a route that only observes: its offsets are all that it commits.
     output: Option<Output<'a>>,
     open: Option<Open>,
-    /// Whether Kafka acknowledged the commit of the last transaction to which this gate sent offsets.
-    pub last_commit_is_sure: bool,
 }
 
 impl<'a> Writer<'a> {
     pub fn open(
-        state: &'a RouteState,
+        lane: &'a Lane,
         pulse: &'a Pulse,
         topology: &Topology,
         edition: Arc<Edition>,
     ) -> Result<Self, BusError> {
-        let output = topology.outlets.as_ref().map(|outlets| Output::open(state, pulse, outlets)).transpose()?;
-        Ok(Self { state, edition, output, open: None, last_commit_is_sure: false })
+        let output = topology.outlets.as_ref().map(|outlets| Output::open(lane, pulse, outlets)).transpose()?;
+        Ok(Self { lane, edition, output, open: None })
     }
 
     /// Call this between transactions.
@@ -74,11 +67,6 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    pub fn is_due(&self) -> bool {
-        self.open.as_ref().is_some_and(|open| open.began.elapsed() >= MAX_AGE)
-    }
-
-    #[inline]
     pub fn may_be_refused(&self, record: &Record, decision: &Decision) -> bool {
         self.output.as_ref().is_some_and(|output| output.may_be_refused(record, decision))
     }
@@ -89,13 +77,7 @@ impl<'a> Writer<'a> {
         if let Some(output) = &mut self.output {
             output.write(record, &mut decision, &self.edition, alone)?;
         }
-        let open = self.open.get_or_insert_with(|| Open {
-            began: Instant::now(),
-            records: 0,
-            bytes: 0,
-            window: (0, 0),
-            tally: Tally::default(),
-        });
+        let open = self.open.get_or_insert_default();
         open.records += 1;
         open.bytes += record.size() + RECORD_OVERHEAD * (1 + decision.verdict.violations.len());
         if let Some(json) = &decision.door_refusal {
@@ -114,22 +96,19 @@ impl<'a> Writer<'a> {
         self.output.iter().try_for_each(|output| output.outbox.drain_to(most))
     }
 
-    pub fn repeat_commit_marker(&self, member: &Member) -> Result<(), BusError> {
-        self.output.iter().try_for_each(|output| output.outbox.commit_marker(member, &self.state.route.ledger))
+    /// Counts a record that needs no writing, so that its offset goes with the others.
+    pub fn pass_over(&mut self) {
+        self.open.get_or_insert_default().records += 1;
     }
 
-    pub fn commit(&mut self, member: &Member, offsets: &[(i32, i64)]) -> Result<(), SendError> {
+    pub fn commit(&mut self, member: &Member, offsets: &[(i32, Bookmark)]) -> Result<(), SendError> {
         self.drain_to(0)?;
         match &mut self.output {
-            Some(output) => {
-                self.last_commit_is_sure = false;
-                output.commit(member, offsets)?;
-                self.last_commit_is_sure = output.outbox.is_transactional();
-            }
+            Some(output) => output.commit(member, offsets)?,
             None => member.commit_plainly(offsets)?,
         }
         let tally = self.open.take().map(|open| open.tally).unwrap_or_default();
-        tally.commit(&self.edition, &mut self.state.shared.counts());
+        tally.commit(&self.edition, &mut self.lane.shared.counts());
         Ok(())
     }
 }

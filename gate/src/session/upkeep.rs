@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{BusError, GroupEvent};
+use dropgate_bus::{BusError, GroupEvent, locked};
 
 use super::partitions::{Hold, Partitions};
+use super::repair::DOUBT;
 use super::{Ended, Session};
 use crate::start::find_starts;
-use crate::supervisor::lock;
 
 const OWNERS_CHECK_EVERY: Duration = Duration::from_secs(12);
 
@@ -31,47 +31,42 @@ impl Session<'_> {
         self.check_owners()?;
         if self.partitions.is_drained() {
             self.report_well();
-        } else if let Some(cause) = self.member.take_error().filter(|_| !self.partitions.is_assigned()) {
-            tracing::warn!(route = self.state.route.name, cause, "waiting to join the group");
-            lock(&self.pulse.report).problem = Some(cause);
+        } else if let Some(cause) = self.member.take_error().filter(|_| !self.partitions.is_assigned())
+            && locked(&self.pulse.report).problem.replace(cause.clone()).as_ref() != Some(&cause)
+        {
+            tracing::warn!(route = self.lane.route.name, cause, "waiting to join the group");
         }
         Ok(())
     }
 
     pub(super) fn follow_changes(&mut self) -> Result<(), BusError> {
-        if let Some(topology) = lock(&self.state.topology).clone().filter(|seen| !Arc::ptr_eq(seen, &self.topology)) {
+        if let Some(topology) = locked(&self.lane.topology).clone().filter(|seen| !Arc::ptr_eq(seen, &self.topology)) {
             self.topology = topology;
         }
         self.memory.admissions.follow_reload();
         self.writer.follow(&self.topology, &self.memory.admissions.edition)
     }
 
-    /// A broker that stops during a commit can lose the marker for the group's offsets, which then stay unsettled for
-    /// ever. This producer's next marker settles them. It may be a commit marker only if that commit was acknowledged.
-    fn group_offsets(&self, partitions: &[i32]) -> Result<Vec<Option<i64>>, BusError> {
-        self.member.committed(partitions).or_else(|unsettled| {
-            if !self.writer.last_commit_is_sure {
-                return Err(unsettled);
-            }
-            tracing::warn!(
-                route = self.state.route.name,
-                "the group's offsets are unsettled; repeating the last commit's marker"
-            );
-            self.pulse.beat()?;
-            self.writer.repeat_commit_marker(&self.member)?;
-            self.member.committed(partitions)
-        })
-    }
-
     fn take_over(&mut self, partitions: &[i32]) -> Result<(), Ended> {
-        let starts = find_starts(self.state, self.pulse, &self.member, partitions, self.group_offsets(partitions)?)?;
+        let bookmarks = self.settled_bookmarks(partitions)?;
+        let committed = bookmarks.iter().map(|found| found.as_ref().map(|bookmark| bookmark.offset)).collect();
+        let starts = find_starts(self.lane, self.pulse, &self.member, partitions, committed)?;
         self.member.start(&starts.iter().map(|start| (start.partition, start.offset)).collect::<Vec<_>>())?;
         self.partitions = Partitions::starting_at(&starts);
+        let is_doubted = |partition| {
+            partitions
+                .iter()
+                .zip(&bookmarks)
+                .any(|(at, found)| *at == partition && found.as_ref().is_some_and(|found| found.note == DOUBT))
+        };
+        for start in starts.iter().filter(|start| is_doubted(start.partition)) {
+            self.partitions.pass_over(start.partition, self.find_copied(start)?);
+        }
         self.memory.fetch_errors.retain(|partition, _| partitions.contains(partition));
         // With an offset from the first moment, a partition that later has none has surely lost it.
         self.commit()?;
-        lock(&self.state.may_be_told_where).retain(|partition| !partitions.contains(partition));
-        tracing::info!(route = self.state.route.name, ?partitions, "took over partitions");
+        locked(&self.lane.may_be_told_where).retain(|partition| !partitions.contains(partition));
+        tracing::info!(route = self.lane.route.name, ?partitions, "took over partitions");
         Ok(())
     }
 
@@ -79,7 +74,7 @@ impl Session<'_> {
     fn review_holds(&mut self) -> Result<(), BusError> {
         let (mut lag, mut held) = (BTreeMap::new(), self.memory.fetch_errors.clone());
         for partition in self.partitions.assigned() {
-            if let Some(cause) = self.topology.obstacle(&self.state.route, partition) {
+            if let Some(cause) = self.topology.obstacle(&self.lane.route, partition) {
                 self.hold(partition, Hold::Topics)?;
                 held.insert(partition, cause);
             } else if let Some(offset) = self.partitions.release(partition, &self.memory.admissions) {
@@ -92,7 +87,7 @@ impl Session<'_> {
             );
             lag.insert(partition, self.partitions.lag(partition, self.member.known_end(partition)));
         }
-        let (mut report, route) = (lock(&self.pulse.report), self.state.route.name.as_str());
+        let (mut report, route) = (locked(&self.pulse.report), self.lane.route.name.as_str());
         for (partition, cause) in held.iter().filter(|(partition, cause)| report.held.get(partition) != Some(cause)) {
             tracing::warn!(route, partition, cause, "holding a partition");
         }

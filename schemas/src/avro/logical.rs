@@ -179,7 +179,7 @@ impl Decimal {
 }
 
 /// A two's complement number without its redundant sign bytes.
-fn shortest(mut bytes: &[u8]) -> &[u8] {
+pub(super) fn shortest(mut bytes: &[u8]) -> &[u8] {
     while let [0, 0..0x80, ..] | [0xff, 0x80..=0xff, ..] = bytes {
         bytes = &bytes[1..];
     }

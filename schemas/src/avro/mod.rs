@@ -1,5 +1,6 @@
 //! Avro: schemas compiled into plans, and the one strict walk over a datum.
 
+mod compile;
 mod container;
 pub(crate) mod imports;
 pub(crate) mod logical;

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use super::logical::{UUID_NEEDS, parse_uuid};
+use super::logical::{UUID_NEEDS, parse_uuid, shortest};
 use super::plan::{Binary, Meaning, Node, NodeId, Plan, ROOT, Record};
 use super::tape::{Cell, CellId, Decoded, Tape, key_bit, linked, span};
 use super::wire::{Cursor, Malformed, TRUNCATED};
@@ -189,12 +189,12 @@ impl<'a> Walk<'a, '_> {
             Some(fixed) => self.input.take(fixed.size)?,
             None => self.input.sized()?,
         };
-        if let Meaning::Decimal(decimal) = &binary.meaning
-            && !decimal.allows(bytes)
-        {
+        let Meaning::Decimal(decimal) = &binary.meaning else { return Ok(self.just_read(bytes)) };
+        if !decimal.allows(bytes) {
             self.invalid(cell, || decimal.needs());
         }
-        Ok(self.just_read(bytes))
+        // Any amount of sign padding is valid, and a rule must not pay for it at each read.
+        Ok(self.just_read(if binary.fixed.is_none() { shortest(bytes) } else { bytes }))
     }
 
     #[cold]

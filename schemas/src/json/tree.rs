@@ -10,6 +10,8 @@ use crate::{Code, Limits, Violation};
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
+const MOST_FIELDS: usize = 1 << 16;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Json<'a> {
     Null,
@@ -191,6 +193,11 @@ impl<'a> Visitor<'a> for Builder<'_> {
     fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Json<'a>, A::Error> {
         let (inner, mut entries) = (self.inner()?, Vec::new());
         while let Some((Json::String(key), value)) = object.next_entry_seed(inner, inner)? {
+            let max_items = self.budget.limits.max_items;
+            // An object may be a record, whose fields are no items.
+            if entries.len() == max_items.max(MOST_FIELDS) {
+                return Err(self.refuse(max_items, "items in its arrays and maps (limits.max_items)"));
+            }
             entries.push((key, value));
         }
         Ok(Json::Object(entries))

@@ -30,6 +30,9 @@ impl Sensitive {
 
 /// Appends the value in `cell`, whose declared type is `declared`.
 pub(crate) fn write_value(drop: Decoded<'_>, declared: NodeId, cell: CellId, sensitive: Sensitive, out: &mut Vec<u8>) {
+    // Masking writes each ambiguous union a second time.
+    let sensitive =
+        if sensitive == Sensitive::Mask && drop.plan.has_sensitive_fields() { sensitive } else { Sensitive::Reveal };
     Writer { drop, sensitive, out }.value(declared, cell);
 }
 
@@ -153,7 +156,7 @@ impl Writer<'_> {
     fn union(&mut self, union: NodeId, branches: &[NodeId], cell: CellId) {
         let (plan, taken, start) = (self.drop.plan, self.drop.cell(cell).node, self.out.len());
         self.value(taken, cell);
-        if is_never_ambiguous(plan, branches) {
+        if matches!(plan.node(taken), Node::Array(_)) || is_never_ambiguous(plan, branches) {
             return;
         }
         // A mask must not change the form, or a patch that was written for what is shown would miss.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::outline::error_at;
 use super::source::Folder;
 use super::{LoadError, attributes};
-use crate::avro::plan::ROOT;
+use crate::avro::plan::{ROOT, short_name};
 use crate::rules::Rules;
 use crate::stamp::{Misfit, Stamp};
 use crate::{Contract, Schema, SchemaError, json};
@@ -29,7 +29,7 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
     };
 
     let mut errors = Vec::new();
-    sources.iter().for_each(|source| attributes::check(source, &mut errors));
+    sources.iter().enumerate().for_each(|(at, source)| attributes::check(source, at == 0, &mut errors));
     let imports: Vec<Value> = sources[1..].iter().map(|source| source.json.clone()).collect();
     let schema = match Schema::from_json(&file.json, &imports) {
         Ok(schema) if errors.is_empty() => schema,
@@ -39,7 +39,7 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
                 SchemaError::Undefined(name) | SchemaError::Redefined(name) => name.as_str(),
                 _ => "name",
             };
-            errors.push(locate(&[name, name.rsplit('.').next().unwrap_or(name)], error.to_string()));
+            errors.push(locate(&[name, short_name(name)], error.to_string()));
             return Err(errors);
         }
     };

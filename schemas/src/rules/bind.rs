@@ -8,10 +8,10 @@ use cel::common::types::{
 };
 use cel::common::value::Val;
 
-use super::Subject;
-use super::interpreter::spend;
+use super::helpers::spend;
 use super::rewrite::Reads;
 use super::value::Value;
+use super::{BYTES_A_STEP, Subject};
 use crate::avro::logical::date_time;
 use crate::avro::tape::{CellId, Decoded};
 
@@ -45,20 +45,25 @@ fn record<'a>(drop: &Decoded<'a>, cell: CellId, only: Option<&HashSet<String>>) 
 }
 
 fn convert<'a>(drop: &Decoded<'a>, value: Value<'a>) -> Converted<'a> {
-    // Items cost steps, since a rule on each item of one array may read all of another.
+    // Items and text cost steps, since a rule on each item of one array may read all of another.
     let items = |collection: CellId| spend(drop.cell(collection).length()).then(|| drop.items(collection));
+    let text = |bytes: &'a [u8]| {
+        spend(bytes.len() / BYTES_A_STEP).then(|| simdutf8::basic::from_utf8(bytes).unwrap_or_default())
+    };
     let inner = |cell: CellId| convert(drop, Value::read(drop, cell));
     Some(match value {
         Value::Null => Box::new(CelNull),
         Value::Bool(value) => Box::new(CelBool::from(value)),
         Value::Int(value) => Box::new(CelInt::from(value)),
         Value::Double(value) => Box::new(CelDouble::from(value)),
-        Value::String(text) => Box::new(CelString::from(simdutf8::basic::from_utf8(text).unwrap_or_default())),
+        Value::String(bytes) => Box::new(CelString::from(text(bytes)?)),
         Value::Bytes(bytes) => Box::new(CelBytes::from(bytes)),
         Value::Timestamp(nanos) => Box::new(CelTimestamp::from(date_time(nanos).fixed_offset())),
         Value::Duration(nanos) => Box::new(CelDuration::from(chrono::Duration::nanoseconds(nanos as i64))),
         Value::List(list) => Box::new(CelList::from(items(list)?.map(inner).collect::<Option<Vec<_>>>()?)),
-        Value::Map(entries) => map(items(entries)?.map(|key| (drop.text(key), inner(key + 1))))?,
+        Value::Map(entries) => {
+            map(items(entries)?.map(|key| text(drop.bytes(key)).map_or(("", None), |name| (name, inner(key + 1)))))?
+        }
         Value::Record(cell) => record(drop, cell, None)?,
     })
 }

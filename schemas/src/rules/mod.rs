@@ -4,6 +4,7 @@
 //! that code knows only the ordinary cases, and hands every other one, errors included, to the interpreter.
 
 mod bind;
+mod helpers;
 mod interpreter;
 mod lower;
 mod lowered;
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::avro::plan::{NodeId, Plan, ROOT};
 use crate::avro::tape::{CellId, Decoded};
-use crate::stamp::Stamp;
+use crate::stamp::{STAMP, Stamp};
 use crate::{Code, MAX_VIOLATIONS, Verdict, Violation};
 use interpreter::Interpreted;
 pub(crate) use value::exactly_equal;
@@ -153,14 +154,10 @@ impl Rule {
         }
         let ast = interpreter::parse(&stated.check)?;
         typecheck::check(&ast, plan, this, stamp)?;
-        let needs_staging = ["stamp", "record"].iter().any(|variable| ast.references().has_variable(variable))
-            || this == ROOT && stamp.is_some() && stated.check.contains(".stamp");
-        Ok(Self {
-            lowered: lower::lower(&ast, plan, this, stamp),
-            interpreted: Interpreted::new(ast),
-            needs_staging,
-            stated,
-        })
+        let (lowered, interpreted) = (lower::lower(&ast, plan, this, stamp), Interpreted::new(ast));
+        let needs_staging = ["stamp", "record"].iter().any(|variable| interpreted.reads().contains_key(*variable))
+            || this == ROOT && stamp.is_some() && interpreted.selects("this", STAMP);
+        Ok(Self { lowered, interpreted, needs_staging, stated })
     }
 
     #[inline]

@@ -16,8 +16,14 @@ pub(super) const HAS: &str = "@has";
 pub(super) const MATCHES: &str = "@matches";
 /// The right side of `in`, whose items cost steps.
 pub(super) const SEARCHED: &str = "@searched";
-/// An operand of a function, whose text costs steps.
+/// An operand of a function, whose text or items cost steps.
 pub(super) const SCANNED: &str = "@scanned";
+/// The operand of `size`, whose text costs steps.
+pub(super) const SIZED: &str = "@sized";
+/// One of two operands, with their call's number. The product of their sizes costs steps.
+pub(super) const PAIRED: &str = "@paired";
+/// `distinct()`, which hashes where it can.
+pub(super) const DISTINCT: &str = "@distinct";
 /// The range of a loop. A map's keys come sorted, so that a verdict never depends on hash order.
 pub(super) const ORDERED: &str = "@ordered";
 
@@ -28,8 +34,11 @@ pub(super) type Reads = HashMap<String, Option<HashSet<String>>>;
 pub(super) struct Rewritten {
     pub ast: IdedExpr,
     pub reads: Reads,
+    /// Each variable with a field that is named, also where the whole is used too.
+    pub selected: HashSet<(String, String)>,
     /// By the variable that stands for each.
     pub patterns: Vec<(String, Arc<Regex>)>,
+    pairs: i64,
 }
 
 pub(super) fn rewrite(mut ast: IdedExpr) -> Rewritten {
@@ -46,18 +55,23 @@ fn wrap(name: &str, ast: &mut IdedExpr) {
     ast.expr = call(name, vec![mem::take(ast)]);
 }
 
-/// Functions and `+` may take time by the length of a text.
-fn charge_for_text(invocation: &mut CallExpr) {
-    let name = &invocation.func_name;
+/// Functions and `+` may take time by the length of a text or a list. For a list, `size` does not.
+fn charge_for_operands(invocation: &mut CallExpr) {
+    let name = invocation.func_name.clone();
     if name == MATCHES
         || name == operators::ADD && invocation.args.iter().all(|operand| !is_accumulator(operand))
         || name.starts_with(char::is_alphabetic)
     {
-        // As in `math.ceil(x)`.
-        let is_namespace = |ast: &IdedExpr| matches!(&ast.expr, Expr::Ident(space) if ENV.function(&format!("{space}.{name}")).is_some());
-        let target = invocation.target.as_deref_mut().filter(|target| !is_namespace(target));
-        target.into_iter().chain(&mut invocation.args).for_each(|operand| wrap(SCANNED, operand));
+        operands(invocation).for_each(|operand| wrap(if name == "size" { SIZED } else { SCANNED }, operand));
     }
+}
+
+/// The target, unless it is a namespace as in `math.ceil(x)`, and the arguments.
+fn operands(invocation: &mut CallExpr) -> impl Iterator<Item = &mut IdedExpr> {
+    let name = &invocation.func_name;
+    let is_namespace =
+        |ast: &IdedExpr| matches!(&ast.expr, Expr::Ident(space) if ENV.function(&format!("{space}.{name}")).is_some());
+    invocation.target.as_deref_mut().filter(|target| !is_namespace(target)).into_iter().chain(&mut invocation.args)
 }
 
 /// The interpreter appends to it in place, but only if it recognises the step.
@@ -73,6 +87,7 @@ impl Rewritten {
             }
             Expr::Select(select) => {
                 if let Expr::Ident(name) = &select.operand.expr {
+                    self.selected.insert((name.clone(), select.field.clone()));
                     let fields = self.reads.entry(name.clone()).or_insert(Some(HashSet::new()));
                     fields.iter_mut().for_each(|fields| fields.extend([select.field.clone()]));
                 } else {
@@ -92,7 +107,8 @@ impl Rewritten {
                     .chain(&mut invocation.args)
                     .for_each(|operand| self.visit(operand));
                 self.replace_call(invocation);
-                charge_for_text(invocation);
+                self.charge_for_product(invocation);
+                charge_for_operands(invocation);
             }
             Expr::Comprehension(parts) => {
                 for part in [
@@ -119,7 +135,28 @@ impl Rewritten {
         }
     }
 
+    /// These take time or space by the product of two operands' sizes.
+    fn charge_for_product(&mut self, invocation: &mut CallExpr) {
+        let in_sets =
+            matches!(invocation.target.as_deref(), Some(IdedExpr { expr: Expr::Ident(space), .. }) if space == "sets");
+        let other = match invocation.func_name.strip_prefix("sets.").ok_or(&*invocation.func_name) {
+            Ok(_) | Err("indexOf" | "lastIndexOf" | "join") => 1,
+            Err("contains" | "equivalent" | "intersects") if in_sets => 1,
+            Err("replace") => 2,
+            Err(_) => return,
+        };
+        self.pairs += 1;
+        for (_, operand) in operands(invocation).enumerate().filter(|(at, _)| [0, other].contains(at)) {
+            let number = IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Int(self.pairs.into())) };
+            operand.expr = call(PAIRED, vec![mem::take(operand), number]);
+        }
+    }
+
     fn replace_call(&mut self, invocation: &mut CallExpr) {
+        if invocation.func_name == "distinct" {
+            invocation.args.extend(invocation.target.take().map(|list| *list));
+            invocation.func_name = DISTINCT.into();
+        }
         let Some(last) = invocation.args.last_mut() else { return };
         if invocation.func_name == operators::IN && !matches!(last.expr, Expr::List(_)) {
             wrap(SEARCHED, last);

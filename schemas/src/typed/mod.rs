@@ -74,7 +74,7 @@ pub fn parse_body(contract: &Contract, text: &str, judge: &mut Judge) -> Result<
     parsed.map_err(|error| vec![error.into()])?
 }
 
-/// Judges a whole drop in the JSON form, stamp included, by rules that do not look at the time.
+/// Judges a whole drop in the JSON form, stamp included, as of 1970. So it is for contracts without a rule on the time.
 pub fn parse_drop(contract: &Contract, text: &str, judge: &mut Judge) -> Result<Vec<u8>, Vec<Violation>> {
     let drop = Json::parse(text.as_bytes(), &Limits::default()).map_err(|error| vec![error.into()])?;
     let datum = judge.encode(contract, &drop)?;

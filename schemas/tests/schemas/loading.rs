@@ -35,6 +35,7 @@ fn what_would_switch_a_check_off_unseen_does_not_load() {
         (r#""sensitive": true"#, r#""sensitive": "true""#, "must be true or false"),
         (r#""size": 32"#, r#""size": 32, "sensitive": true"#, "belongs on a field"),
         (r#""name": "question","#, r#""name": "question", "rules": [],"#, "belongs on a record"),
+        (r#""name": "Stamp","#, r#""name": "Stamp", "retired": true,"#, "belongs at the top of a contract's file"),
         (r#""reply": "research_return""#, r#""rules": []"#, "`rules` appears twice"),
         (r#""message": "a request needs a question""#, r#""message": "m", "mode": "wran""#, "unknown variant `wran`"),
         (r#""name": "not_from_the_future""#, r#""name": "attempt_counts_from_one""#, "two rules named"),

@@ -44,6 +44,8 @@ fn valid_cel_beyond_the_lowered_forms_loads_and_runs() {
         "this.text.lowerAscii().startsWith('str')",
         "math.greatest(this.list) == 3",
         "sets.contains(this.list, [1])",
+        "[1, 1.0, 'a', [2], [2]].distinct() == [1, 'a', [2]] && ['b', 1, 'b', 1, '1'].distinct() == ['b', 1, '1']",
+        "this.text.replace('S', 'x'.replace('x', 's')).indexOf('t') == ['a', 'b'].join('').lastIndexOf('b')",
         "cel.bind(twice, this.n * 2, twice + twice == 12)",
         "this.map[?'z'].orValue(7) == 7",
         "!has(this.maybe) && !has(this.maybe.id) && [1] != []",
@@ -155,7 +157,7 @@ fn scanning_one_long_text_for_each_item_is_past_the_budget() {
                     .pop()
                     .map(|found| found.code)
             };
-            assert_eq!((codes(21_000), codes(19_000)), (None, Some(Code::LimitExceeded)), "{check}");
+            assert_eq!((codes(22_000), codes(19_000)), (None, Some(Code::LimitExceeded)), "{check}");
         }
     }
 }
@@ -193,4 +195,66 @@ fn a_float_is_the_number_that_was_written() {
             assert_eq!(verdict(&contract, &json!({"x": written})).passed(), holds, "{check}");
         }
     }
+}
+
+#[test]
+fn no_function_takes_quadratic_time_within_the_budget() {
+    let fields = json!([{"name": "text", "type": "string"}, {"name": "list", "type": {"type": "array", "items": "int"}},
+        {"name": "reals", "type": {"type": "array", "items": "double"}}]);
+    let numbers = Vec::from_iter(0..1000);
+    let record = json!({"text": "a".repeat(4000), "list": numbers, "reals": numbers}).to_string();
+    let codes = |check: &str| {
+        let (contract, limits) =
+            (compile(&schema(fields.clone(), &[check])), Limits { max_rule_steps: 10_000, ..Limits::default() });
+        let verdict = Judge::new(limits).judge(&contract, &encode(&contract, &record).unwrap(), NOW);
+        Vec::from_iter(verdict.violations.iter().map(|found| found.code))
+    };
+    for check in [
+        "this.reals.distinct() != []",
+        "sets.contains(this.list, this.list)",
+        "sets.equivalent(this.list, this.list)",
+        "sets.intersects(this.list, this.list)",
+        "this.text.indexOf(this.text) == 0",
+        "this.text.lastIndexOf(this.text) == 0",
+        "this.text.replace('a', this.text) != ''",
+        "this.list.map(i, 'x').join(this.text) != ''",
+        "this.list.all(i, this.list.reverse() != [])",
+        "this.list.all(i, this.list + [i] != [])",
+    ] {
+        assert_eq!(codes(check), [Code::LimitExceeded], "{check}");
+    }
+    for check in
+        ["this.list.distinct() == this.list", "sets.contains(this.list, [1])", "this.list.all(i, -i < size(this.list))"]
+    {
+        assert_eq!(codes(check), [], "{check}");
+    }
+}
+
+#[test]
+fn a_long_text_that_a_rule_binds_for_each_item_costs_steps() {
+    let item = json!({"type": "record", "name": "Item", "fields": [], "rules": [{"name": "r", "check": "[stamp.text] != []", "message": "m"}]});
+    let stamp = json!({"type": "record", "name": "Stamp", "fields": [{"name": "text", "type": "string"}]});
+    let fields = json!([{"name": "stamp", "type": stamp}, {"name": "items", "type": {"type": "array", "items": item}}]);
+    let contract = compile(&json!({"type": "record", "name": "Case", "fields": fields}));
+    let datum =
+        encode(&contract, &json!({"stamp": {"text": "a".repeat(256_000)}, "items": vec![json!({}); 20]}).to_string());
+    let mut judge = Judge::new(Limits { max_rule_steps: 10_000, ..Limits::default() });
+    assert_eq!(judge.judge(&contract, &datum.unwrap(), NOW).violations[0].code, Code::LimitExceeded);
+}
+
+#[test]
+fn a_decimals_padding_is_passed_over_once() {
+    let contract =
+        with_x(json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}), &["this.x == 1.28"]);
+    let (datum, mut judge) = ([&[2 * 50][..], &[0; 49], &[0x80]].concat(), Judge::default());
+    assert!(judge.judge(&contract, &datum, NOW).passed());
+    let decoded = judge.decode(&contract.schema, &datum).unwrap();
+    assert_eq!(decoded.bytes(decoded.field(0, 0)), [0, 0x80]);
+}
+
+#[test]
+fn a_path_through_a_huge_key_is_cut() {
+    let contract = with_x(json!({"type": "map", "values": {"type": "array", "items": "int"}}), &[]);
+    let found = verdict(&contract, &json!({"x": {"契".repeat(100_000): ["a"]}})).violations;
+    assert_eq!(found[0].path, format!("/x/{}…", "契".repeat(1364)));
 }

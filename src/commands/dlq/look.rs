@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::Finding;
 use crate::commands::read::{contract, warn_if_trimmed};
-use crate::output::{Output, count, note, with_violations};
+use crate::output::{Output, TIME, count, note, with_violations};
 
 pub fn summary(desk: &Desk, filter: &Filter, out: &mut Output) -> Result<Finding> {
     super::check(desk, filter)?;
@@ -63,7 +63,7 @@ fn heading(letter: &DeadLetter) -> Vec<String> {
     let Some(refusal) = &letter.refusal else {
         return vec![format!("{}  {}  (not from the gate)", letter.origin, letter.state)];
     };
-    let (name, time) = (contract(&refusal.contract, refusal.version), refusal.staged_at.format("%Y-%m-%dT%H:%M:%SZ"));
+    let (name, time) = (contract(&refusal.contract, refusal.version), refusal.staged_at.format(TIME));
     let heading =
         format!("{}  {}  {name}  {}  {time}", letter.origin, letter.state, letter.agent.as_deref().unwrap_or("-"));
     with_violations(heading, &refusal.violations)
@@ -101,7 +101,7 @@ pub fn in_full(letter: &DeadLetter) -> Vec<String> {
             .into_iter()
             .filter_map(|(word, text)| Some(format!(", {word} {}", text.as_ref()?)))
             .collect();
-        lines.push(format!("  {} by {} at {}{more}", letter.state, deed.who, deed.at.format("%Y-%m-%dT%H:%M:%SZ")));
+        lines.push(format!("  {} by {} at {}{more}", letter.state, deed.who, deed.at.format(TIME)));
     }
     match record(letter) {
         Err(line) => lines.push(line),

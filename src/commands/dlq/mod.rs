@@ -9,7 +9,7 @@ use dropgate_consumer::dlq::{Filter, Group, State};
 use super::desk::open;
 use crate::Finding;
 use crate::cli::{Change, Common, DlqCommand};
-use crate::output::{Output, note};
+use crate::output::{Output, TIME, note};
 
 pub fn run(common: &Common, command: DlqCommand, out: &mut Output) -> Result<Finding> {
     match command {
@@ -65,7 +65,7 @@ pub fn table<'g>(groups: impl Iterator<Item = &'g Group>) -> Vec<String> {
         let or_dash = |text: Option<&str>| {
             text.filter(|text| !text.is_empty()).unwrap_or("-").chars().take(WIDEST).collect::<String>()
         };
-        let [first, last] = [first_seen, last_seen].map(|time| time.format("%Y-%m-%dT%H:%M:%SZ").to_string());
+        let [first, last] = [first_seen, last_seen].map(|time| time.format(TIME).to_string());
         let reason = cause.reason.map(|code| code.to_string());
         let [contract, reason, rule, path, agent] = [
             cause.contract.as_deref(),

@@ -1,9 +1,9 @@
-//! Faults under load. The tests run these small, and the benchmark at full size.
+//! A steady load, with faults at even steps.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::{Record, Server, Service, Site, check_books, wait_until};
+use dropgate_testkit::{Record, Service, Site, check_books, wait_until};
 
 const PARTITIONS: usize = 8;
 
@@ -24,12 +24,8 @@ impl Load<'_> {
             .on((number / 50 % PARTITIONS) as i32)
     }
 
-    pub fn number(record: &Record) -> usize {
-        str::from_utf8(record.key.as_deref().unwrap()).unwrap().parse().unwrap()
-    }
-
     pub fn is_bad(record: &Record) -> bool {
-        Self::number(record) % 50 == 49
+        record.number() % 50 == 49
     }
 
     /// Stages the records while `fault` is called `faults` times, at even steps. Each call comes while records flow.
@@ -86,47 +82,4 @@ impl Drop for Finish<'_> {
     fn drop(&mut self) {
         self.0.store(usize::MAX, Relaxed);
     }
-}
-
-fn until_it_commits(gate: &Service) {
-    let before = gate.metric(&["dropgate_records_total"]);
-    wait_until("the gate commits records", || gate.metric(&["dropgate_records_total"]) > before);
-}
-
-/// Kills one of two gates five times, each time in mid-transaction. Gives the time from each restart to its first
-/// commit, and how many records the kills left behind in aborted transactions.
-pub fn crash_trial(site: &Site, load: &Load<'_>) -> (Vec<Duration>, usize) {
-    let [mut victim, _survivor] = Load::two_gates(site);
-    let mut resumed = Vec::new();
-    load.run_with(site, 5, |_| {
-        until_it_commits(&victim);
-        site.freeze_in_transaction(&victim);
-        victim.signal("KILL");
-        let restarted = Instant::now();
-        victim = site.start_gate("a", &[]);
-        until_it_commits(&victim);
-        resumed.push(restarted.elapsed());
-    });
-    load.check(site);
-    let mut written = 0;
-    ["sink", "dead"].iter().for_each(|role| site.kafka.visit(&site.topic(role), "read_uncommitted", |_| written += 1));
-    assert!(written > load.records, "no kill cut a transaction short");
-    (resumed, written - load.records)
-}
-
-/// Stops the only broker cleanly and then kills it, with two gates that nobody touches. Gives the time from each
-/// return of the broker until both gates commit again.
-pub fn broker_restart_trial(site: &Site, broker: &Server, load: &Load<'_>) -> Vec<Duration> {
-    let (gates, mut resumed) = (Load::two_gates(site), Vec::new());
-    load.run_with(site, 2, |number| {
-        broker.command(["stop", "kill"][number]);
-        gates.iter().for_each(|gate| wait_until("the gate notices", || gate.get("/readyz").0 == 503));
-        broker.command("start");
-        let restarted = Instant::now();
-        gates.iter().for_each(until_it_commits);
-        resumed.push(restarted.elapsed());
-    });
-    load.check(site);
-    gates.iter().for_each(Service::until_ready);
-    resumed
 }

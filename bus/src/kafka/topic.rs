@@ -1,0 +1,84 @@
+//! What is known of a topic: its partitions, and its settings.
+
+use std::time::Duration;
+
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::metadata::Metadata;
+
+use crate::BusError;
+use crate::error::Doing;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TopicLayout {
+    /// By partition: whether it has a leader.
+    pub led: Vec<bool>,
+    pub replicas: usize,
+}
+
+impl TopicLayout {
+    pub fn partitions(&self) -> usize {
+        self.led.len()
+    }
+}
+
+/// `None` if the topic does not exist.
+pub(super) fn layout_of(metadata: &Metadata, name: &str) -> Result<Option<TopicLayout>, BusError> {
+    let Some(topic) = metadata.topics().iter().find(|topic| topic.name() == name) else { return Ok(None) };
+    match topic.error().map(RDKafkaErrorCode::from) {
+        Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic) => return Ok(None),
+        Some(code) => return Err(code).doing(format_args!("look up {name}")),
+        None => {}
+    }
+    let mut partitions: Vec<_> = topic.partitions().iter().collect();
+    partitions.sort_by_key(|partition| partition.id());
+    let replicas = partitions.first().map_or(0, |partition| partition.replicas().len());
+    Ok(Some(TopicLayout { led: partitions.iter().map(|partition| partition.leader() >= 0).collect(), replicas }))
+}
+
+pub(super) fn existing_layout(metadata: &Metadata, name: &str) -> Result<TopicLayout, BusError> {
+    layout_of(metadata, name)?
+        .ok_or_else(|| BusError(format!("the topic {name} does not exist; `dropgate gate` creates it")))
+}
+
+/// The settings of a topic that decide what it takes and keeps.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicSettings {
+    pub max_bytes: usize,
+    pub compacted: bool,
+    pub unclean_election: bool,
+    /// How far a record's timestamp may lie behind the broker's clock, and ahead of it, in milliseconds.
+    pub timestamp_bounds: (i64, i64),
+    /// `None` for no limit.
+    pub retention: Option<Duration>,
+    pub retention_bytes: Option<u64>,
+    pub min_in_sync: u64,
+}
+
+impl Default for TopicSettings {
+    /// Kafka's own defaults, but no expiry.
+    fn default() -> Self {
+        Self {
+            max_bytes: 1_048_588,
+            compacted: false,
+            unclean_election: false,
+            timestamp_bounds: (i64::MAX, 3_600_000),
+            retention: None,
+            retention_bytes: None,
+            min_in_sync: 1,
+        }
+    }
+}
+
+impl TopicSettings {
+    /// The size of a batch that the topic surely takes. A broker refuses a larger one whole, and it is not split.
+    pub fn batch_bytes(&self) -> usize {
+        (self.max_bytes - self.max_bytes / 16).clamp(1, 1_000_000)
+    }
+}
+
+pub struct NewTopic {
+    pub name: String,
+    pub partitions: i32,
+    pub replicas: i32,
+    pub settings: Vec<(&'static str, String)>,
+}

@@ -1,0 +1,112 @@
+//! What the supervisor, the sessions and the monitor know of one staging topic.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Instant;
+
+use dropgate_bus::{BusError, Route, locked, now_millis};
+
+use crate::lookout::Waiting;
+use crate::shared::Shared;
+use crate::topology::Topology;
+use crate::{LaneHealth, session};
+
+/// One lane of a route.
+pub(crate) struct Lane {
+    pub shared: Arc<Shared>,
+    pub route: Route,
+
+    pub topology: Mutex<Option<Arc<Topology>>>,
+    /// The partitions for which `--start-from` still counts: those that were there at the start, until each has begun.
+    pub may_be_told_where: Mutex<BTreeSet<i32>>,
+    pub waiting: Mutex<Waiting>,
+    topics_problem: Mutex<Option<String>>,
+    /// One for each thread. To Kafka each is a gate of its own.
+    pub pulses: Vec<Mutex<Arc<Pulse>>>,
+}
+
+/// How a session thread tells that it is alive, and how it fares. One that was abandoned keeps its own, unread.
+pub(crate) struct Pulse {
+    pub member_id: String,
+    pub last_beat: Mutex<Instant>,
+    pub abandoned: AtomicBool,
+    pub report: Mutex<Report>,
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    pub problem: Option<String>,
+    pub lag: BTreeMap<i32, i64>,
+    pub held: BTreeMap<i32, String>,
+}
+
+impl Pulse {
+    pub fn new(member_id: String, problem: &str) -> Arc<Self> {
+        let report = Mutex::new(Report { problem: Some(problem.into()), ..Report::default() });
+        Arc::new(Self { member_id, last_beat: Mutex::new(Instant::now()), abandoned: AtomicBool::new(false), report })
+    }
+
+    pub fn transactional_id(&self, route: &Route) -> String {
+        format!("{}.{}", route.group, self.member_id)
+    }
+
+    /// Fails once another thread has taken over, whose clients this one must not fence.
+    pub fn beat(&self) -> Result<(), BusError> {
+        *locked(&self.last_beat) = Instant::now();
+        if self.abandoned.load(Ordering::SeqCst) { Err(BusError("the session was abandoned".into())) } else { Ok(()) }
+    }
+}
+
+impl Lane {
+    pub fn new(shared: Arc<Shared>, route: Route) -> Self {
+        // Each session keeps two more threads busy, which fetch and send.
+        let by_cores = || thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
+        let is_light = route.is_built_in() || route.is_replay_lane() || shared.config.embedded;
+        let threads = if is_light { 1 } else { shared.config.threads.unwrap_or_else(by_cores) };
+        let member_id = |number| {
+            if number == 0 { shared.options.id.clone() } else { format!("{}.thread-{number}", shared.options.id) }
+        };
+        Self {
+            pulses: (0..threads).map(|number| Mutex::new(Pulse::new(member_id(number), session::STARTING))).collect(),
+            shared,
+            route,
+            topology: Mutex::default(),
+            may_be_told_where: Mutex::default(),
+            waiting: Mutex::default(),
+            topics_problem: Mutex::default(),
+        }
+    }
+
+    pub fn health(&self) -> LaneHealth {
+        let mut health = LaneHealth { topic: self.route.staging.clone(), ..LaneHealth::default() };
+        health.problem = locked(&self.topics_problem).clone();
+        for pulse in self.pulses.iter().map(|pulse| locked(pulse).clone()) {
+            let report = locked(&pulse.report);
+            health.problem = health.problem.or(report.problem.clone());
+            health.lag.extend(&report.lag);
+            health.held.extend(report.held.clone());
+        }
+        health.retention_seconds =
+            locked(&self.topology).as_ref().and_then(|seen| Some(seen.staging_retention?.as_secs()));
+        let waiting = locked(&self.waiting);
+        // A session knows a partition's end only from its fetches.
+        for (partition, lag) in &mut health.lag {
+            if health.problem.is_some() || health.held.contains_key(partition) {
+                *lag = waiting.offsets.get(partition).map_or(0, |(_, count)| *count).max(*lag);
+            }
+        }
+        health.lag_seconds =
+            waiting.oldest.map_or(0.0, |time| now_millis().saturating_sub(time).max(0) as f64 / 1000.0);
+        health
+    }
+
+    pub fn report_topics(&self, outcome: Result<(), BusError>) {
+        let problem = outcome.err().map(|error| error.0);
+        let before = std::mem::replace(&mut *locked(&self.topics_problem), problem.clone());
+        if let Some(cause) = problem.filter(|problem| Some(problem) != before.as_ref()) {
+            tracing::warn!(route = self.route.name, cause, "waiting for the topics");
+        }
+    }
+}

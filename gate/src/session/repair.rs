@@ -1,0 +1,91 @@
+//! Going on exactly after a broker has lost a transaction's markers.
+//!
+//! Kafka 4.4.0 skips the marker for a partition that has no leader just then (KAFKA-20734), as when a sole broker stops
+//! or starts. The transaction stays open there, and its producer's next marker decides it, whatever was committed. It
+//! shows as offsets that never settle. The gate then notes doubt on the last settled offsets, aborts whatever is open,
+//! and judges from those offsets again, passing over each record of which a copy was committed.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use dropgate_bus::{Bookmark, BusError, Outbox, Scan, await_transactions_on, last_settled};
+
+use super::Session;
+use crate::start::Start;
+
+/// The note on an offset after which some records may have their copies already.
+pub(super) const DOUBT: &str = "dropgate:doubt";
+const PATIENCE: Duration = Duration::from_secs(5);
+
+impl Session<'_> {
+    /// The group's offsets. If they stay unsettled, this settles them for the next session.
+    pub(super) fn settled_bookmarks(&self, partitions: &[i32]) -> Result<Vec<Option<Bookmark>>, BusError> {
+        self.member.bookmarks(partitions).or_else(|unsettled| {
+            self.pulse.beat()?;
+            let mut doubts = Vec::new();
+            // Also other gates' partitions, since they may have been this one's.
+            for (partition, offset) in (0..).zip(last_settled(&self.lane.shared.config, &self.lane.route)?) {
+                self.pulse.beat()?;
+                let offset = offset.filter(|_| !self.member.is_settled(partition));
+                doubts.extend(offset.map(|offset| (partition, Bookmark { offset, note: DOUBT.into() })));
+            }
+            if !doubts.is_empty() {
+                tracing::warn!(route = self.lane.route.name, "the group's offsets are unsettled; ending what is open");
+                self.member.commit_plainly(&doubts)?;
+            }
+            self.abort_what_hangs(partitions)?;
+            Err(unsettled)
+        })
+    }
+
+    /// The session's own producer is fenced after this.
+    fn abort_what_hangs(&self, partitions: &[i32]) -> Result<(), BusError> {
+        let (route, Some(outlets)) = (&self.lane.route, &self.topology.outlets) else { return Ok(()) };
+        let topics = [(&route.sink, &outlets.sink), (&route.dead, &outlets.dead), (&route.verdicts, &outlets.verdicts)]
+            .map(|(name, topic)| (name.as_str(), topic.layout.partitions()));
+        let never_committed = [(partitions[0], Bookmark { offset: 0, note: DOUBT.into() })];
+        self.pulse.beat()?;
+        let id = self.pulse.transactional_id(route);
+        Outbox::write_abort_markers(&self.lane.shared.config, &id, &topics, &self.member, &never_committed)
+    }
+
+    /// The offsets from the start on that are in the sink or among the dead letters already.
+    pub(super) fn find_copied(&self, start: &Start) -> Result<BTreeSet<i64>, BusError> {
+        let (config, route, mut copied) = (&self.lane.shared.config, &self.lane.route, BTreeSet::new());
+        let Some(outlets) = &self.topology.outlets else { return Ok(copied) };
+        for (topic, partition) in
+            [(&route.sink, start.partition), (&route.dead, outlets.dead_partition(start.partition))]
+        {
+            self.pulse.beat()?;
+            await_transactions_on(config, topic, |found| *found == partition, PATIENCE)
+                .or_else(|open| self.abort_what_hangs(&[start.partition]).and(Err(open)))?;
+            let (mut unread, mut width) =
+                (Scan::extent(config, topic)?.remove(&partition).unwrap_or_default(), 1 << 16);
+            // Backwards, until a copy from before the start shows.
+            while !unread.is_empty() {
+                let stretch = (unread.end - width).max(unread.start)..unread.end;
+                (unread.end, width) = (stretch.start, 4 * width);
+                let mut scan = Scan::open_ranges(config, topic, &[(partition, stretch)].into())?;
+                while let Some(record) = scan.next_stored()? {
+                    self.pulse.beat()?;
+                    match record
+                        .origin()
+                        .filter(|origin| origin.topic == route.staging && origin.partition == start.partition)
+                    {
+                        Some(origin) if origin.offset >= start.offset => drop(copied.insert(origin.offset)),
+                        Some(_) => unread.end = unread.start,
+                        None => {}
+                    }
+                }
+            }
+        }
+        tracing::warn!(
+            route = route.name,
+            start.partition,
+            start.offset,
+            copied = copied.len(),
+            "going on after a doubtful commit"
+        );
+        Ok(copied)
+    }
+}

@@ -1,0 +1,104 @@
+//! What all threads of a gate share.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use dropgate_bus::{Config, Project, locked};
+
+use crate::{ContractsHealth, Counts, GateError, StartFrom};
+
+/// Rules recurse, and so do the walk and the schema parser.
+pub(crate) fn big_stack() -> thread::Builder {
+    thread::Builder::new().stack_size(16 << 20)
+}
+
+pub struct GateOptions {
+    /// Unique among the running gates, and the same after a restart.
+    pub id: String,
+    pub start_from: Vec<StartFrom>,
+    /// Whether to take up changes to the contracts folder.
+    pub reloads: bool,
+}
+
+/// Whether the gate has been told to stop, or has a reason to.
+#[derive(Default)]
+pub(crate) struct Stop {
+    outcome: Mutex<Option<Result<(), GateError>>>,
+    changed: Condvar,
+}
+
+impl Stop {
+    pub fn request(&self, outcome: Result<(), GateError>) {
+        locked(&self.outcome).get_or_insert(outcome);
+        self.changed.notify_all();
+    }
+
+    /// Sleeps for `time`, unless a stop is requested. Tells whether one is.
+    pub fn wait(&self, time: Duration) -> bool {
+        let outcome = locked(&self.outcome);
+        self.changed
+            .wait_timeout_while(outcome, time, |outcome| outcome.is_none())
+            .unwrap_or_else(PoisonError::into_inner)
+            .0
+            .is_some()
+    }
+
+    pub fn outcome(&self) -> Result<(), GateError> {
+        locked(&self.outcome).clone().unwrap_or(Ok(()))
+    }
+
+    pub fn is_requested(&self) -> bool {
+        locked(&self.outcome).is_some()
+    }
+}
+
+/// What all routes of a gate share.
+pub(crate) struct Shared {
+    pub config: Config,
+    /// Replaced whenever the contracts are reloaded.
+    project: Mutex<Arc<Project>>,
+    /// Its address, which is cheap enough to look at for each record.
+    project_at: AtomicUsize,
+    pub contracts: Mutex<ContractsHealth>,
+    pub registry_problem: Mutex<Option<String>>,
+    pub options: GateOptions,
+    counts: Mutex<BTreeMap<String, Counts>>,
+    pub stop: Stop,
+}
+
+impl Shared {
+    pub fn new(project: Arc<Project>, options: GateOptions) -> Self {
+        Self {
+            config: project.config.clone(),
+            contracts: ContractsHealth { hash: project.contracts.hash(), problem: None }.into(),
+            project_at: Arc::as_ptr(&project).addr().into(),
+            project: project.into(),
+            registry_problem: Mutex::default(),
+            options,
+            counts: Mutex::default(),
+            stop: Stop::default(),
+        }
+    }
+
+    pub fn project(&self) -> Arc<Project> {
+        locked(&self.project).clone()
+    }
+
+    pub fn replace_project(&self, next: Arc<Project>) {
+        let mut current = locked(&self.project);
+        self.project_at.store(Arc::as_ptr(&next).addr(), Ordering::SeqCst);
+        *current = next;
+    }
+
+    #[inline]
+    pub fn is_current(&self, project: &Arc<Project>) -> bool {
+        self.project_at.load(Ordering::SeqCst) == Arc::as_ptr(project).addr()
+    }
+
+    pub fn counts(&self) -> MutexGuard<'_, BTreeMap<String, Counts>> {
+        locked(&self.counts)
+    }
+}

@@ -1,0 +1,96 @@
+//! What the gate keeps knowing about a route's topics.
+
+use std::time::Duration;
+
+use dropgate_bus::{Admin, BusError, Config, Route, TopicLayout, TopicSettings};
+
+/// A topic that the gate writes to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Destination {
+    pub layout: TopicLayout,
+    pub settings: TopicSettings,
+}
+
+/// A route's topics as last seen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Topology {
+    pub staging_partitions: usize,
+    pub staging_retention: Option<Duration>,
+    /// `None` for a route that only observes.
+    pub outlets: Option<Outlets>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Outlets {
+    pub sink: Destination,
+    pub dead: Destination,
+    pub verdicts: Destination,
+    /// Why the sink has fewer partitions than staging.
+    sink_too_narrow: Option<String>,
+}
+
+impl Topology {
+    /// Also adds to the sink any partitions that staging has gained. A topic that has gone is not created again: that
+    /// would hide its loss.
+    pub fn survey(admin: &Admin, config: &Config, route: &Route) -> Result<Self, BusError> {
+        let layout = |topic: &str| {
+            admin
+                .layout(topic)?
+                .filter(|layout| layout.partitions() > 0)
+                .ok_or_else(|| BusError(format!("the topic {topic} does not exist")))
+        };
+        let destination =
+            |topic: &str| Ok::<_, BusError>(Destination { layout: layout(topic)?, settings: admin.settings(topic)? });
+        let staging_partitions = layout(&route.staging)?.partitions();
+        let staging_retention = admin.settings(&route.staging)?.retention;
+        if route.observes {
+            return Ok(Self { staging_partitions, staging_retention, outlets: None });
+        }
+        // A replay keeps its partition. If this fails, the replay that needs the partition says so.
+        if let Some(replays) = &route.replays
+            && layout(replays).is_ok_and(|layout| layout.partitions() < staging_partitions)
+        {
+            admin.grow(replays, staging_partitions).unwrap_or_default();
+        }
+        let sink = destination(&route.sink)?;
+        let sink_too_narrow = (sink.layout.partitions() < staging_partitions).then(|| match admin.grow(&route.sink, staging_partitions) {
+            Ok(()) => format!("{} is getting more partitions", route.sink),
+            Err(error) => {
+                let (brokers, sink) = (config.brokers(), &route.sink);
+                format!("{error}; run: kafka-topics.sh --bootstrap-server {brokers} --alter --topic {sink} --partitions {staging_partitions}")
+            }
+        });
+        let outlets =
+            Outlets { sink, dead: destination(&route.dead)?, verdicts: destination(&route.verdicts)?, sink_too_narrow };
+        Ok(Self { staging_partitions, staging_retention, outlets: Some(outlets) })
+    }
+
+    /// Why the records of a staging partition have nowhere to go just now.
+    pub fn obstacle(&self, route: &Route, partition: i32) -> Option<String> {
+        self.outlets.as_ref()?.obstacle(route, partition)
+    }
+}
+
+impl Outlets {
+    pub fn dead_partition(&self, partition: i32) -> i32 {
+        partition % self.dead.layout.partitions() as i32
+    }
+
+    fn obstacle(&self, route: &Route, partition: i32) -> Option<String> {
+        let dead = self.dead_partition(partition);
+        match self.sink.layout.led.get(partition as usize) {
+            None => {
+                Some(self.sink_too_narrow.clone().unwrap_or(format!("{} has no partition {partition} yet", route.sink)))
+            }
+            Some(false) => Some(format!("{}/{partition} has no leader", route.sink)),
+            Some(true) => {
+                (!self.dead.layout.led[dead as usize]).then(|| format!("{}/{dead} has no leader", route.dead))
+            }
+        }
+    }
+
+    /// The size of a batch that all three destinations take.
+    pub fn batch_bytes(&self) -> usize {
+        self.sink.settings.batch_bytes().min(self.dead.settings.batch_bytes()).min(self.verdicts.settings.batch_bytes())
+    }
+}

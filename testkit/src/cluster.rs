@@ -1,0 +1,48 @@
+//! Three Kafka nodes on loopback, each with a second door that can be cut.
+
+use crate::{Relay, Server, free_port};
+
+pub struct Cluster {
+    /// A node's id is its index.
+    pub nodes: [Server; 3],
+    pub relays: [Relay; 3],
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        let nodes = [(); 3].map(|()| Server::prepare("kafka"));
+        let relayed = [(); 3].map(|()| free_port());
+        let relays = relayed.map(Relay::to);
+        let voters = [0, 1, 2].map(|id| format!("{id}@127.0.0.1:{}", nodes[id].port + 1)).join(",");
+        for (id, node) in nodes.iter().enumerate() {
+            let (direct, controller, relayed, relay) =
+                (node.address(), node.port + 1, relayed[id], &relays[id].address);
+            // A lost broker is noticed sooner than usual, and recovers from small segments, to fit more faults in.
+            node.set_properties(&format!(
+                "node.id={id}
+                controller.quorum.voters={voters}
+                listeners=PLAINTEXT://{direct},RELAYED://127.0.0.1:{relayed},CONTROLLER://127.0.0.1:{controller}
+                advertised.listeners=PLAINTEXT://{direct},RELAYED://{relay}
+                listener.security.protocol.map=PLAINTEXT:PLAINTEXT,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT
+                min.insync.replicas=2
+                offsets.topic.replication.factor=3
+                transaction.state.log.replication.factor=3
+                transaction.state.log.min.isr=2
+                broker.session.timeout.ms=4000
+                broker.heartbeat.interval.ms=500
+                log.segment.bytes=8388608"
+            ));
+        }
+        // None listens before it has found another.
+        std::thread::scope(|scope| nodes.iter().for_each(|node| drop(scope.spawn(|| node.command("up")))));
+        Self { nodes, relays }
+    }
+
+    pub fn direct(&self) -> String {
+        self.nodes.each_ref().map(Server::address).join(",")
+    }
+
+    pub fn relayed(&self) -> String {
+        self.relays.each_ref().map(|relay| relay.address.as_str()).join(",")
+    }
+}

@@ -1,0 +1,37 @@
+//! Numbered `step_drop`s, written and read without an Avro library.
+
+use crate::Record;
+
+/// The confidence of a drop that passes, and of one that breaks a rule.
+pub const GOOD: f64 = 0.5;
+pub const BAD: f64 = 2.0;
+
+fn long(value: usize) -> Vec<u8> {
+    let groups = std::iter::successors(Some(2 * value), |rest| (*rest >= 0x80).then_some(rest >> 7));
+    groups.map(|rest| if rest >= 0x80 { rest as u8 | 0x80 } else { rest as u8 }).collect()
+}
+
+fn text(text: &str) -> Vec<u8> {
+    [&long(text.len()), text.as_bytes()].concat()
+}
+
+pub fn drop_id(number: usize) -> String {
+    format!("00000000-0000-4000-8000-{number:012}")
+}
+
+/// A `classify` under this schema id.
+pub fn numbered(schema_id: u32, number: usize, agent: &str, confidence: f64) -> Record {
+    let (attempt, no_document, produced_at, no_baggage) = (long(1), long(0), long(1_790_000_000_000), long(0));
+    let stamp = [text(&drop_id(number)), text("run"), text(agent), attempt, no_document, produced_at, no_baggage];
+    let (branch, kind, no_scores) = (long(1), long(0), long(0));
+    let label = text(&"término 契約 ".repeat(1 + number % 13));
+    let body = [text(&format!("doc-{number}")), branch, kind, label, confidence.to_le_bytes().into(), no_scores];
+    Record::framed(schema_id, &[stamp.concat(), body.concat()].concat())
+}
+
+/// The number and the confidence of a `classify` that has no scores.
+pub fn read(record: &Record) -> (usize, f64) {
+    let value = record.value.as_deref().unwrap();
+    let confidence = f64::from_le_bytes(value[value.len() - 9..][..8].try_into().unwrap());
+    (str::from_utf8(&value[30..42]).unwrap().parse().unwrap(), confidence)
+}

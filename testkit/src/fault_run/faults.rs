@@ -1,0 +1,177 @@
+//! Each kind of fault, and the wait until it is over.
+
+use std::time::{Duration, Instant};
+
+use rand::prelude::*;
+
+use super::gates::Gates;
+use super::traffic::Traffic;
+use crate::{Cluster, Relay, Site, wait_until};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    GateKilled,
+    GateKilledForGood,
+    GateFrozenBriefly,
+    GateFrozenUntilReplaced,
+    GateLeavesAndAnotherJoins,
+    PartitionLeaderLost,
+    TransactionCoordinatorLost,
+    GroupCoordinatorLost,
+    ConnectionsCut,
+    RegistryDown,
+    PartitionAdded,
+    ContractsReloaded,
+    ReplayKilled,
+}
+
+/// How many of each there are among a hundred.
+const SHARES: [(Fault, usize); Fault::KINDS] = [
+    (Fault::GateKilled, 24),
+    (Fault::GateKilledForGood, 3),
+    (Fault::GateFrozenBriefly, 9),
+    (Fault::GateFrozenUntilReplaced, 3),
+    (Fault::GateLeavesAndAnotherJoins, 11),
+    (Fault::PartitionLeaderLost, 3),
+    (Fault::TransactionCoordinatorLost, 4),
+    (Fault::GroupCoordinatorLost, 2),
+    (Fault::ConnectionsCut, 17),
+    (Fault::RegistryDown, 5),
+    (Fault::PartitionAdded, 2),
+    (Fault::ContractsReloaded, 12),
+    (Fault::ReplayKilled, 5),
+];
+
+impl Fault {
+    pub const KINDS: usize = 13;
+
+    pub(super) fn schedule(rng: &mut StdRng, count: usize) -> Vec<Self> {
+        let mut first = SHARES.map(|(fault, _)| fault);
+        let mut hundred = Vec::from_iter(SHARES.iter().flat_map(|(fault, share)| vec![*fault; *share]));
+        first.shuffle(rng);
+        hundred.shuffle(rng);
+        first.into_iter().chain(hundred.into_iter().cycle()).take(count).collect()
+    }
+}
+
+pub(super) struct Saboteur<'a, 'g> {
+    pub site: &'a Site,
+    pub cluster: &'a Cluster,
+    pub registry: &'a Relay,
+    pub traffic: &'a Traffic<'a>,
+    pub gates: &'a mut Gates<'g>,
+    pub rng: StdRng,
+}
+
+impl Saboteur<'_, '_> {
+    /// Gives the time from the fault's end until all partitions flow. A loss for good ends when it happens.
+    pub fn inflict(&mut self, fault: Fault) -> Duration {
+        self.pause(300);
+        let victim = self.rng.random_range(0..self.gates.running.len());
+        let recovery = match fault {
+            Fault::GateKilled => {
+                self.gates.kill_and_restart(victim);
+                self.until_flowing()
+            }
+            Fault::GateKilledForGood | Fault::GateLeavesAndAnotherJoins => {
+                let (_, gate) = self.gates.running.remove(victim);
+                if fault == Fault::GateKilledForGood {
+                    drop(gate)
+                } else {
+                    drop(gate.stop())
+                }
+                let recovery = self.until_flowing();
+                self.gates.add();
+                recovery
+            }
+            Fault::GateFrozenBriefly => {
+                self.gates.running[victim].1.signal("STOP");
+                self.pause(2000);
+                self.gates.running[victim].1.signal("CONT");
+                self.until_flowing()
+            }
+            Fault::GateFrozenUntilReplaced => {
+                self.site.freeze_in_transaction(&self.gates.running[victim].1);
+                let recovery = self.until_flowing();
+                self.gates.running[victim].1.signal("CONT");
+                recovery
+            }
+            Fault::PartitionLeaderLost => {
+                let role = *["staging", "sink"].choose(&mut self.rng).unwrap();
+                self.lose_leader_of(&self.site.topic(role), victim)
+            }
+            Fault::TransactionCoordinatorLost => self.lose_leader_of("__transaction_state", victim),
+            Fault::GroupCoordinatorLost => self.lose_leader_of("__consumer_offsets", victim),
+            Fault::ConnectionsCut => self.cut_connections(),
+            Fault::RegistryDown => {
+                self.registry.cut();
+                self.traffic.use_new_schema_id();
+                self.gates.iter().for_each(|gate| gate.until_troubled_by("registry"));
+                self.registry.mend();
+                self.until_flowing()
+            }
+            Fault::PartitionAdded => {
+                self.traffic.add_partition();
+                self.until_flowing()
+            }
+            Fault::ContractsReloaded => self.reload(),
+            Fault::ReplayKilled => {
+                self.traffic.kill_replay();
+                self.until_flowing()
+            }
+        };
+        self.gates.until_settled();
+        recovery
+    }
+
+    fn pause(&mut self, most_millis: u64) {
+        std::thread::sleep(Duration::from_millis(self.rng.random_range(0..most_millis)));
+    }
+
+    /// Until each partition has committed a record that is staged after now.
+    fn until_flowing(&self) -> Duration {
+        let (began, kafka, staging) = (Instant::now(), &self.site.kafka, self.site.topic("staging"));
+        let (ends, committed) = (kafka.ends(&staging), kafka.progress(&self.site.group(), &staging));
+        wait_until("all partitions flow", || committed().iter().zip(&ends).all(|(next, end)| next > end));
+        began.elapsed()
+    }
+
+    /// The broker stays away until all flows without it. Half of the time, a gate is killed too.
+    fn lose_leader_of(&mut self, topic: &str, victim: usize) -> Duration {
+        let node = &self.cluster.nodes[self.site.kafka.leader(topic)];
+        node.command(if self.rng.random_bool(0.75) { "kill" } else { "stop" });
+        if self.rng.random_bool(0.5) {
+            self.gates.kill_and_restart(victim);
+        }
+        let recovery = self.until_flowing();
+        node.command("start");
+        wait_until("all replicas are in sync", || {
+            let metadata = self.site.kafka.metadata();
+            metadata.topics().iter().flat_map(|topic| topic.partitions()).all(|partition| partition.isr().len() == 3)
+        });
+        self.until_flowing();
+        recovery
+    }
+
+    /// To one broker or to all. First the answers are lost, so that commits happen of which no gate is told.
+    fn cut_connections(&mut self) -> Duration {
+        let relays = &self.cluster.relays;
+        let relays = relays.get(self.rng.random_range(0..6)).map_or(&relays[..], std::slice::from_ref);
+        relays.iter().for_each(Relay::lose_answers);
+        self.pause(500);
+        relays.iter().for_each(Relay::cut);
+        self.pause(1500);
+        relays.iter().for_each(Relay::mend);
+        self.until_flowing()
+    }
+
+    /// The rule changes, but still parts the good drops from the bad.
+    fn reload(&mut self) -> Duration {
+        let hashes = || Vec::from_iter(self.gates.iter().map(|gate| gate.json("/healthz")["contracts"]["hash"].take()));
+        let before = hashes();
+        self.site.edit("contracts/step_drop.v1.avsc", "this.confidence <= 1.0", "this.confidence <= 1.00");
+        self.gates.iter().for_each(|gate| gate.signal("HUP"));
+        wait_until("the contracts are reloaded", || hashes().iter().all(|hash| !before.contains(hash)));
+        self.until_flowing()
+    }
+}

@@ -1,0 +1,74 @@
+//! The fault run: three gates on three brokers, under load and through one fault after another.
+
+mod check;
+mod faults;
+mod gates;
+mod traffic;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rand::prelude::*;
+
+use crate::{Cluster, Flaws, Kafka, Relay, Server, Site, wait_until};
+pub use check::Totals;
+pub use faults::Fault;
+use faults::Saboteur;
+use gates::Gates;
+use traffic::Traffic;
+
+pub struct FaultRun {
+    /// Decides the order of the faults, their victims and their lengths.
+    pub seed: u64,
+    pub records: usize,
+    /// The first [`Fault::KINDS`] are one of each kind.
+    pub faults: usize,
+}
+
+pub struct Findings {
+    pub totals: Totals,
+    pub flaws: Flaws,
+    /// What the same check finds for a reader that ignores transactions.
+    pub flaws_without_transactions: Flaws,
+    /// For each fault: how long it took, from its end, until every partition had committed a newer record.
+    pub recoveries: BTreeMap<Fault, Vec<Duration>>,
+}
+
+impl FaultRun {
+    pub fn run(&self, dropgate: &Path) -> Findings {
+        let (cluster, apicurio) = (Cluster::start(), Server::apicurio());
+        let (site, registry) = (Site::new(dropgate, Kafka::at(&cluster.direct())), Relay::to(apicurio.port));
+        site.configure(&format!("partitions = 6\n[registry]\nurl = 'http://{}/apis/ccompat/v6'", registry.address));
+        site.edit("dropgate.toml", &cluster.direct(), &cluster.relayed());
+        site.run(&["schemas", "register"]).lines(0);
+        wait_until("the brokers know of each other", || site.kafka.metadata().brokers().len() == 3);
+        let mut gates = Gates::start(&site);
+        let (traffic, mut rng) = (Traffic::new(&site, &apicurio, self), StdRng::seed_from_u64(self.seed));
+        let (schedule, mut recoveries) = (Fault::schedule(&mut rng, self.faults), BTreeMap::<_, Vec<_>>::new());
+        let told = traffic.flow_during(|| {
+            let mut saboteur = Saboteur {
+                site: &site,
+                cluster: &cluster,
+                registry: &registry,
+                traffic: &traffic,
+                gates: &mut gates,
+                rng,
+            };
+            let began = Instant::now();
+            for (number, fault) in (1..).zip(schedule) {
+                eprint!("{:.0} s: fault {number}, {fault:?}", began.elapsed().as_secs_f64());
+                let recovery = saboteur.inflict(fault);
+                eprintln!(": flowing after {:.1} s", recovery.as_secs_f64());
+                recoveries.entry(fault).or_default().push(recovery);
+                traffic.note_progress(number);
+            }
+        });
+        site.until_drained();
+        assert_eq!(traffic.replay().wait().code, 0);
+        site.until_drained();
+        let (totals, flaws) = check::check(&site, self.records, &told, "read_committed");
+        let (_, flaws_without_transactions) = check::check(&site, self.records, &told, "read_uncommitted");
+        Findings { totals, flaws, flaws_without_transactions, recoveries }
+    }
+}

@@ -1,0 +1,174 @@
+//! What goes on during the faults: a stock producer, producers that wait for verdicts, and replays.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use rdkafka::producer::Producer;
+use serde_json::{Value, json};
+
+use super::FaultRun;
+use crate::drops::{self, BAD, GOOD};
+use crate::{PATIENCE, Ran, Server, Service, Site, Writer, http, wait_until};
+
+const TICK: Duration = Duration::from_millis(20);
+/// Until the faults have shown their own pace.
+const GUESSED_SECONDS_A_FAULT: f64 = 8.0;
+const WAITING_DROPS_A_COMMAND: usize = 300;
+
+/// What `dropgate send` said of each drop, by its number.
+pub(super) type Told = HashMap<usize, Value>;
+
+/// One in about fifty, spread over all partitions.
+pub(super) fn confidence(number: usize) -> f64 {
+    if number.is_multiple_of(53) { BAD } else { GOOD }
+}
+
+pub(super) struct Traffic<'a> {
+    site: &'a Site,
+    plan: &'a FaultRun,
+    registry: String,
+    writer: Writer,
+    schema_id: AtomicU32,
+    partitions: AtomicI32,
+    faults_done: AtomicUsize,
+    is_over: AtomicBool,
+    replaying: Mutex<Option<Service>>,
+}
+
+impl<'a> Traffic<'a> {
+    pub fn new(site: &'a Site, apicurio: &Server, plan: &'a FaultRun) -> Self {
+        site.write("fix.json", json!([{"op": "replace", "path": "/payload/confidence", "value": GOOD}]).to_string());
+        site.run(&["schemas", "gen", "avsc"]).lines(0);
+        let traffic = Self {
+            site,
+            plan,
+            registry: format!("http://{}/apis/ccompat/v6", apicurio.address()),
+            writer: site.kafka.writer(&site.topic("staging"), &[]),
+            schema_id: 0.into(),
+            partitions: site.kafka.partitions(&site.topic("staging")).into(),
+            faults_done: 0.into(),
+            is_over: false.into(),
+            replaying: Mutex::default(),
+        };
+        traffic.use_new_schema_id();
+        traffic
+    }
+
+    /// Registers the same shape in other words, so that the gates have to ask the registry.
+    pub fn use_new_schema_id(&self) {
+        let mut schema: Value =
+            serde_json::from_slice(&std::fs::read(self.site.path("step_drop.v1.avsc")).unwrap()).unwrap();
+        let before = self.schema_id.load(SeqCst);
+        schema["doc"] = format!("It follows {before}.").into();
+        let (url, body) =
+            (format!("{}/subjects/after-{before}/versions", self.registry), json!({"schema": schema.to_string()}));
+        let answer: Value = serde_json::from_str(&http("POST", &url, &body.to_string()).unwrap().1).unwrap();
+        self.schema_id.store(answer["id"].as_u64().unwrap() as u32, SeqCst);
+    }
+
+    pub fn add_partition(&self) {
+        let (staging, count) = (self.site.topic("staging"), self.partitions.load(SeqCst) + 1);
+        self.site.kafka.grow(&staging, count);
+        // A broker that has not heard of it yet would make the producer forget it again.
+        std::thread::sleep(Duration::from_secs(1));
+        wait_until("the producer knows the new partition", || {
+            let metadata = self.writer.producer.client().fetch_metadata(Some(&staging), PATIENCE);
+            metadata.is_ok_and(|metadata| metadata.topics()[0].partitions().len() == count as usize)
+        });
+        self.partitions.store(count, SeqCst);
+    }
+
+    pub fn note_progress(&self, faults_done: usize) {
+        self.faults_done.store(faults_done, SeqCst);
+    }
+
+    /// It mends every open letter.
+    pub fn replay(&self) -> Service {
+        Service::start(&mut self.site.command(&["dlq", "replay", "--all", "--patch", "fix.json"]))
+    }
+
+    /// Starts a replay, which fences any that runs, and kills it once it writes to staging or the ledger.
+    pub fn kill_replay(&self) {
+        let (_running, kafka) = (self.replaying.lock().unwrap(), &self.site.kafka);
+        wait_until("a replay is caught with an open transaction", || {
+            let mut replay = self.replay();
+            while !replay.has_ended() {
+                if !kafka.in_open_transaction(&self.site.topic("ledger")).is_empty() {
+                    return true;
+                }
+            }
+            false
+        });
+    }
+
+    pub fn flow_during(&self, faults: impl FnOnce()) -> Told {
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.produce());
+            scope.spawn(|| self.replay_again_and_again());
+            let waiting = scope.spawn(|| self.send_and_wait());
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(faults));
+            self.is_over.store(true, SeqCst);
+            outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            waiting.join().unwrap()
+        })
+    }
+
+    /// Spreads the records over the time that the remaining faults are likely to take.
+    fn produce(&self) {
+        let (began, mut numbers) = (Instant::now(), 0..self.plan.records);
+        let (mut due, mut last_tick) = (0.0, Instant::now());
+        while !numbers.is_empty() {
+            if self.is_over.load(SeqCst) {
+                due = numbers.len() as f64;
+            } else {
+                std::thread::sleep(TICK);
+                let done = self.faults_done.load(SeqCst);
+                let a_fault = (began.elapsed().as_secs_f64() + 3.0 * GUESSED_SECONDS_A_FAULT) / (done + 3) as f64;
+                let seconds_left = (self.plan.faults - done + 2) as f64 * a_fault;
+                let tick = std::mem::replace(&mut last_tick, Instant::now()).elapsed();
+                due += numbers.len() as f64 * tick.as_secs_f64() / seconds_left;
+            }
+            for number in numbers.by_ref().take(due as usize) {
+                let record = drops::numbered(self.schema_id.load(SeqCst), number, "stock", confidence(number));
+                let record = record.keyed(number.to_string()).with_header("trace", Some(&number.to_be_bytes()));
+                self.writer.send(&record.on(number as i32 % self.partitions.load(SeqCst)));
+            }
+            due = due.fract();
+        }
+        self.writer.write([]);
+    }
+
+    /// These drops are numbered after the stock producer's.
+    fn send_and_wait(&self) -> Told {
+        let (mut told, mut numbers) = (Told::new(), self.plan.records..);
+        while !self.is_over.load(SeqCst) {
+            let batch = Vec::from_iter(numbers.by_ref().take(WAITING_DROPS_A_COMMAND));
+            let line = |&number: &usize| {
+                let stamp =
+                    json!({"drop_id": drops::drop_id(number), "run_id": "run", "agent": "waiting", "produced_at": 0});
+                let payload = json!({"kind": "classify", "label": "lease", "confidence": confidence(number)});
+                format!("{}\n", json!({"stamp": stamp, "document_id": "doc", "payload": payload}))
+            };
+            let mut send = self.site.command(&["send", "--contract", "step_drop", "--unchecked", "--timeout", "30s"]);
+            let ran = Ran::of(&mut send, String::from_iter(batch.iter().map(line)).as_bytes());
+            assert!((0..=2).contains(&ran.code), "{ran:?}");
+            told.extend(batch.into_iter().zip(ran.lines(ran.code)));
+            std::thread::sleep(Duration::from_millis(500));
+        }
+        told
+    }
+
+    /// A replay that a fault ends is finished by the next.
+    fn replay_again_and_again(&self) {
+        while !self.is_over.load(SeqCst) {
+            std::thread::sleep(Duration::from_secs(4));
+            let mut running = self.replaying.lock().unwrap();
+            if running.as_mut().is_none_or(Service::has_ended) {
+                *running = Some(self.replay());
+            }
+        }
+        self.replaying.lock().unwrap().take().map(Service::wait);
+    }
+}
