@@ -156,14 +156,15 @@ impl Check<'_> {
         let entries = self.map_keys[from..].iter().take_while(|stamp_key| drop.bytes(**stamp_key) == key);
         let mut in_stamp =
             field.map(|position| drop.field(self.cell, position)).into_iter().chain(entries.map(|key| key + 1));
+        if in_stamp.clone().next().is_none() {
+            return;
+        }
         if !self.stamp.is_shared(key) {
-            if in_stamp.next().is_some() {
-                self.report(
-                    Code::StampCollision,
-                    value,
-                    "needs a key that the stamp does not have: the stamp rides beside the body",
-                );
-            }
+            self.report(
+                Code::StampCollision,
+                value,
+                "needs a key that the stamp does not have: the stamp rides beside the body",
+            );
         } else if in_stamp.any(|stamped| differ(drop, stamped, value)) {
             self.report(Code::StampMismatch, value, "needs to equal the stamp's value of the same name");
         }

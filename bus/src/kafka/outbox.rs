@@ -96,7 +96,7 @@ impl Outbox {
                 ("transaction.timeout.ms", "10000"),
                 // A commit sends at once; this only lets batches fill under a backlog. They should be few and large:
                 // librdkafka spins while a batch is ready behind one that is in flight.
-                ("linger.ms", "25"),
+                ("linger.ms", "100"),
                 // Re-bootstrapping hangs a transactional producer when its only broker restarts.
                 ("metadata.recovery.strategy", "none"),
             ],

@@ -9,6 +9,7 @@ pub(crate) mod plan;
 mod schema;
 pub(crate) mod shape;
 pub(crate) mod tape;
+mod utf8;
 mod walk;
 pub(crate) mod wire;
 

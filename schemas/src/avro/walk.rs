@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use super::logical::{UUID_NEEDS, parse_uuid, shortest};
 use super::plan::{Binary, Meaning, Node, NodeId, Plan, ROOT, Record};
 use super::tape::{Cell, CellId, Decoded, Tape, key_bit, linked, span};
+use super::utf8::starts_with_utf8;
 use super::wire::{Cursor, Malformed, TRUNCATED};
 use crate::violation::{Step, pointer};
 use crate::{Code, Limits, MAX_VIOLATIONS, Violation};
@@ -168,15 +169,20 @@ impl<'a> Walk<'a, '_> {
     }
 
     #[inline(always)]
+    fn just_read_utf8(&self, bytes: &[u8]) -> bool {
+        starts_with_utf8(&self.input.bytes[self.input.at - bytes.len()..], bytes.len())
+    }
+
+    #[inline(always)]
     fn string(&mut self) -> Walked<'a, &'a [u8]> {
         let bytes = self.input.sized()?;
-        if is_utf8(bytes) { Ok(bytes) } else { Err(NOT_UTF8.into()) }
+        if self.just_read_utf8(bytes) { Ok(bytes) } else { Err(NOT_UTF8.into()) }
     }
 
     fn uuid(&mut self, cell: usize) -> Walked<'a, u64> {
         let bytes = self.input.sized()?;
         if parse_uuid(bytes).is_none() {
-            if !is_utf8(bytes) {
+            if !self.just_read_utf8(bytes) {
                 return Err(NOT_UTF8.into());
             }
             self.invalid(cell, || UUID_NEEDS.into());
@@ -326,18 +332,3 @@ struct Blocks {
 }
 
 const NOT_UTF8: Malformed = "needs a string in valid UTF-8";
-
-#[inline(always)]
-fn is_utf8(bytes: &[u8]) -> bool {
-    bytes.is_ascii() || is_utf8_beyond_ascii(bytes)
-}
-
-fn is_utf8_beyond_ascii(bytes: &[u8]) -> bool {
-    // simdutf8 leaves anything under 64 bytes to a byte-by-byte check, which is slower than padding it.
-    let mut padded = [0; 64];
-    match padded.get_mut(..bytes.len()) {
-        Some(start) => start.copy_from_slice(bytes),
-        None => return simdutf8::basic::from_utf8(bytes).is_ok(),
-    }
-    simdutf8::basic::from_utf8(&padded).is_ok()
-}

@@ -6,22 +6,20 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, Expr as Ast, LiteralValue, SelectExpr, operators as op};
 
 use super::interpreter::{evaluate_constant, string_literal};
-use super::lowered::{Arithmetic, Expr, SLOTS, STAMP, Selector, THIS};
+use super::lowered::{Arithmetic, Expr, SLOTS, STAMP, Selector, THIS, Whole};
 use super::value::Value;
 use crate::avro::logical::nanos_of;
-use crate::avro::plan::{NodeId, Plan};
+use crate::avro::plan::{Node, NodeId, Plan};
 
 /// `None` if any part of the rule has no lowered form.
 pub(super) fn lower(ast: &IdedExpr, plan: &Plan, this: NodeId, stamp: Option<NodeId>) -> Option<Expr> {
-    Lowering { plan, this, stamp, variables: vec!["this", "stamp"] }.expr(ast)
+    Lowering { plan, variables: vec![("this", Some(this)), ("stamp", stamp)] }.expr(ast)
 }
 
 struct Lowering<'a> {
     plan: &'a Plan,
-    this: NodeId,
-    stamp: Option<NodeId>,
-    /// By slot.
-    variables: Vec<&'a str>,
+    /// By slot, each with its type if that is known.
+    variables: Vec<(&'a str, Option<NodeId>)>,
 }
 
 impl<'a> Lowering<'a> {
@@ -52,16 +50,28 @@ impl<'a> Lowering<'a> {
     }
 
     fn slot(&self, name: &str) -> Option<usize> {
-        self.variables.iter().rposition(|variable| *variable == name)
+        self.variables.iter().rposition(|(variable, _)| *variable == name)
+    }
+
+    fn declared(&self, expr: &Expr) -> Option<&'a Node> {
+        let Expr::Field { slot, position } = expr else { return None };
+        Some(self.plan.node(self.plan.record(self.variables[*slot].1?)?.fields[*position].node))
+    }
+
+    fn whole(&self, expr: &Expr) -> Option<Whole> {
+        match (expr, self.declared(expr)) {
+            (Expr::Constant(Value::Int(value)), _) => Some(Whole::Constant(*value)),
+            (&Expr::Field { slot, position }, Some(Node::Int | Node::Long)) => Some(Whole::Field { slot, position }),
+            _ => None,
+        }
     }
 
     fn select(&mut self, select: &'a SelectExpr) -> Option<Expr> {
         if let (Ast::Ident(name), false) = (&select.operand.expr, select.test) {
-            let field =
-                |slot, node| Some(Expr::Field { slot, position: self.plan.record(node)?.position(&select.field)? });
+            let position = |slot: usize| self.plan.record(self.variables[slot].1?)?.position(&select.field);
             match self.slot(name) {
-                Some(THIS) => return field(THIS, self.this),
-                Some(STAMP) => return field(STAMP, self.stamp?),
+                Some(slot) if let Some(position) = position(slot) => return Some(Expr::Field { slot, position }),
+                Some(THIS | STAMP) => return None,
                 None if name == "record" => return Some(Expr::StagedAt),
                 _ => {}
             }
@@ -98,7 +108,14 @@ impl<'a> Lowering<'a> {
                     list.elements.iter().map(|element| self.expr(constant(element)?)).collect::<Option<_>>()?;
                 Expr::InConstants(self.expr(wanted)?.into(), constants)
             }
-            (name, &[left, right]) => binary(name, self.all([left, right])?)?,
+            (name, &[left, right]) => match binary(name, self.all([left, right])?)? {
+                Expr::Order(wanted, operands)
+                    if let [Some(left), Some(right)] = operands.each_ref().map(|one| self.whole(one)) =>
+                {
+                    Expr::WholeOrder(wanted, [left, right])
+                }
+                other => other,
+            },
             _ => return None,
         })
     }
@@ -119,7 +136,8 @@ impl<'a> Lowering<'a> {
             return None;
         }
         let range = self.expr(&comprehension.iter_range)?;
-        self.variables.push(&comprehension.iter_var);
+        let item = if let Some(Node::Array(item)) = self.declared(&range) { Some(*item) } else { None };
+        self.variables.push((&comprehension.iter_var, item));
         let predicate = self.expr(predicate)?;
         self.variables.pop();
         Some(Expr::Loop { stops_at, slot, parts: Box::new([range, predicate]) })

@@ -25,7 +25,7 @@ pub(super) enum Expr {
     Bytes(Box<[u8]>),
     StagedAt,
     Variable(usize),
-    /// A field of `this` or `stamp`, whose types are known.
+    /// A field of a variable that is known to hold one type of record.
     Field {
         slot: usize,
         position: usize,
@@ -42,6 +42,8 @@ pub(super) enum Expr {
     Equal(Box<[Expr; 2]>),
     /// True if the operands' order is either of these.
     Order([Ordering; 2], Box<[Expr; 2]>),
+    /// The same, for operands that are known to be whole numbers.
+    WholeOrder([Ordering; 2], [Whole; 2]),
     In(Box<[Expr; 2]>),
     InConstants(Box<Expr>, Vec<Expr>),
     Text(fn(&str, &str) -> bool, Box<[Expr; 2]>),
@@ -52,6 +54,12 @@ pub(super) enum Expr {
         slot: usize,
         parts: Box<[Expr; 2]>,
     },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Whole {
+    Constant(i64),
+    Field { slot: usize, position: usize },
 }
 
 #[derive(Debug)]
@@ -114,7 +122,20 @@ impl Expr {
 }
 
 impl<'a> Run<'a, '_> {
+    #[inline(always)]
     fn test(&mut self, expr: &'a Expr) -> Result<bool, Halt> {
+        let Expr::WholeOrder(wanted, operands) = expr else { return self.test_other(expr) };
+        let read = |operand| match operand {
+            Whole::Constant(value) => value,
+            Whole::Field { slot, position } => {
+                self.drop.cell(self.drop.field(self.slots[slot].cell, position)).word as i64
+            }
+        };
+        let found = read(operands[0]).cmp(&read(operands[1]));
+        Ok(found == wanted[0] || found == wanted[1])
+    }
+
+    fn test_other(&mut self, expr: &'a Expr) -> Result<bool, Halt> {
         Ok(match expr {
             Expr::Not(operand) => !self.test(operand)?,
             Expr::And(operands) => self.test(&operands[0])? && self.test(&operands[1])?,
@@ -189,9 +210,13 @@ impl<'a> Run<'a, '_> {
             Expr::Text(holds, operands) => Value::Bool(holds(self.text(&operands[0])?, self.text(&operands[1])?)),
             Expr::Matches(matches) => Value::Bool(matches.1.is_match(self.text(&matches.0)?.as_bytes())),
             Expr::Field { .. } | Expr::Constant(_) => self.value(expr)?,
-            Expr::Not(_) | Expr::And(_) | Expr::Or(_) | Expr::Equal(_) | Expr::Order(..) | Expr::Loop { .. } => {
-                Value::Bool(self.test(expr)?)
-            }
+            Expr::Not(_)
+            | Expr::And(_)
+            | Expr::Or(_)
+            | Expr::Equal(_)
+            | Expr::Order(..)
+            | Expr::WholeOrder(..)
+            | Expr::Loop { .. } => Value::Bool(self.test(expr)?),
         })
     }
 
