@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-NOT_SHIPPED = {"target", "tests", "testkit", "bench", "scripts", "node_modules"}
+NOT_SHIPPED = {"target", "tests", "testkit", "bench", "fuzz", "scripts", "node_modules"}
 CLIENT = re.compile(r"kafka|redpanda", re.IGNORECASE)
 WAYS_IN = {
     ".py": re.compile(r"^\s*(?:from|import)\s.*kafka", re.IGNORECASE),

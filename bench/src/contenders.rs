@@ -31,6 +31,11 @@ impl Contender {
         all.into_iter().filter(|one| crate::is_chosen("BENCH_CONTENDERS", &format!("{one:?}"))).collect()
     }
 
+    /// The two that trail far behind in every case run only once.
+    pub fn runs_in(self, round: usize) -> bool {
+        round == 0 || !matches!(self, Self::GoCel | Self::Python)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Dropgate => "Dropgate",

@@ -52,12 +52,18 @@ pub fn run() {
         let writer = site.kafka.writer(&staging, &[("linger.ms", "50"), ("compression.type", case.codec)]);
         (0..case.records).for_each(|number| writer.send(&workload.record(number, case.partitions)));
         writer.write([]);
-        let all = Vec::from_iter(
-            (0..rounds())
-                .map(|round| Vec::from_iter(contenders.iter().map(|one| race(*one, round, &site, &workload, case)))),
-        );
+        if medians.is_empty() {
+            // The broker's code is compiled as it runs, which would slow whoever goes first.
+            race(Contender::Floor, rounds(), &site, &workload, case);
+        }
+        let all = Vec::from_iter((0..rounds()).map(|round| {
+            Vec::from_iter(
+                contenders.iter().map(|one| one.runs_in(round).then(|| race(*one, round, &site, &workload, case))),
+            )
+        }));
         for (at, contender) in contenders.iter().enumerate() {
-            let of = |figure: fn(&Measured) -> f64| spread(all.iter().map(|round| figure(&round[at])));
+            let of =
+                |figure: fn(&Measured) -> f64| spread(all.iter().filter_map(|round| round[at].as_ref().map(figure)));
             let ([per_second, least, most], [cpu_micros, ..], [.., peak_megabytes]) =
                 (of(|run| run.per_second / 1000.0), of(|run| run.cpu_micros), of(|run| run.peak_megabytes));
             let [rate, least, most] =

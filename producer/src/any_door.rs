@@ -23,16 +23,19 @@ pub enum Draft<'a> {
     Unreadable(Violation),
 }
 
-impl Draft<'_> {
-    /// The verdict on it as it is, with no door.
-    pub fn judge(self, contract: &Contract, judge: &mut Judge) -> Verdict {
-        let datum: Result<Cow<'_, [u8]>, _> = match self {
+impl<'a> Draft<'a> {
+    fn encode(self, contract: &Contract, judge: &Judge) -> Result<Cow<'a, [u8]>, Vec<Violation>> {
+        match self {
             Self::Json(json) => judge.encode(contract, &json).map(Into::into),
             Self::Typed(json) => judge.encode_typed(contract, &json).map(Into::into),
             Self::Datum(datum) => Ok(datum.into()),
             Self::Unreadable(violation) => Err(vec![violation]),
-        };
-        datum.map_or_else(Verdict::refused, |datum| judge.judge(contract, &datum, now_millis()))
+        }
+    }
+
+    /// The verdict on it as it is, with no door.
+    pub fn judge(self, contract: &Contract, judge: &mut Judge) -> Verdict {
+        self.encode(contract, judge).map_or_else(Verdict::refused, |datum| judge.judge(contract, &datum, now_millis()))
     }
 }
 
@@ -127,20 +130,15 @@ impl Shared {
     fn prepare<'a>(
         &'a self,
         run: &'a Run,
-        draft: Draft<'a>,
+        mut draft: Draft<'a>,
         sending: Sending<'_>,
     ) -> Result<(Arc<Slot>, Vec<u8>), Vec<Violation>> {
         let (contract, mut judge) = (&*self.contract, locked(&self.judge));
-        let is_typed = matches!(draft, Draft::Typed(_));
-        let (datum, was_stamped_here): (Cow<'_, [u8]>, _) = match draft {
-            Draft::Unreadable(violation) => return Err(vec![violation]),
-            Draft::Datum(datum) => (datum.into(), false),
-            Draft::Json(mut drop) | Draft::Typed(mut drop) => {
-                let stamped = run.fill(contract, sending.idempotency_key, &mut drop);
-                let datum = if is_typed { judge.encode_typed(contract, &drop) } else { judge.encode(contract, &drop) };
-                (datum?.into(), stamped)
-            }
+        let was_stamped_here = match &mut draft {
+            Draft::Json(drop) | Draft::Typed(drop) => run.fill(contract, sending.idempotency_key, drop),
+            Draft::Datum(_) | Draft::Unreadable(_) => false,
         };
+        let datum = draft.encode(contract, &judge)?;
         // Each of these would give different drops one id, and readers would skip all but the first.
         let unsafe_id = match sending.idempotency_key {
             _ if run.stamp.contains_key("drop_id") => Some("needs to be each drop's own, so a run cannot set it"),
@@ -153,13 +151,10 @@ impl Shared {
         if let Some(message) = unsafe_id {
             return Err(vec![Violation::new(Code::InvalidValue, "/stamp/drop_id", message)]);
         }
-        if sending.checks == Checks::AtDoor {
-            let verdict = judge.judge(contract, &datum, now_millis());
-            if !verdict.passed() {
-                return Err(verdict.violations);
-            }
-        }
-        let drop_id = judge.drop_id(contract, &datum);
+        let drop_id = match sending.checks {
+            Checks::AtDoor => judge.pass(contract, &datum, now_millis())?,
+            Checks::AtGate => judge.drop_id(contract, &datum),
+        };
         let is_repeatable = drop_id.is_some() && (!was_stamped_here || sending.idempotency_key.is_some());
         Ok((Slot::new(drop_id, is_repeatable, None), frame(self.schema_id, &datum)))
     }

@@ -41,6 +41,18 @@ impl Judge {
         verdict
     }
 
+    /// The `drop_id` of a datum that passes.
+    pub fn pass(
+        &mut self,
+        contract: &Contract,
+        datum: &[u8],
+        staged_at: i64,
+    ) -> Result<Option<String>, Vec<Violation>> {
+        let verdict = self.judge(contract, datum, staged_at);
+        let drop = Decoded { plan: &contract.schema.plan, cells: &self.tape.cells, datum };
+        if verdict.passed() { Ok(contract.drop_id(drop).map(Into::into)) } else { Err(verdict.violations) }
+    }
+
     /// The bare datum for a record in the JSON form. It still has to be judged.
     pub fn encode(&self, contract: &Contract, record: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
         json::encode(contract, record, Dialect::Form, &self.limits)

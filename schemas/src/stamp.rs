@@ -83,7 +83,7 @@ impl Stamp {
         map_keys.clear();
         let mut check = Check { stamp: self, record, cell, drop, bits: self.field_bits, map_keys, violations };
         check.stamp_fields(record, cell, true);
-        check.map_keys.sort_unstable_by_key(|key| drop.bytes(*key));
+        check.map_keys.sort_unstable_by_key(|key| by_length(drop.bytes(*key)));
         check.body_fields(root, 0, Some(self.position));
     }
 }
@@ -150,9 +150,9 @@ impl Check<'_> {
     }
 
     fn body_key(&mut self, key: &[u8], value: CellId) {
-        let drop = self.drop;
-        let field = self.record.fields.iter().position(|field| field.name.as_bytes() == key);
-        let from = self.map_keys.partition_point(|stamp_key| drop.bytes(*stamp_key) < key);
+        let (drop, bit) = (self.drop, key_bit(key));
+        let field = self.record.fields.iter().position(|field| field.bit == bit && field.name.as_bytes() == key);
+        let from = self.map_keys.partition_point(|stamp_key| by_length(drop.bytes(*stamp_key)) < by_length(key));
         let entries = self.map_keys[from..].iter().take_while(|stamp_key| drop.bytes(**stamp_key) == key);
         let mut in_stamp =
             field.map(|position| drop.field(self.cell, position)).into_iter().chain(entries.map(|key| key + 1));
@@ -176,6 +176,11 @@ impl Check<'_> {
             self.violations.push(Violation::new(code, self.drop.path(cell), message));
         }
     }
+}
+
+/// An order in which most keys are told apart without reading them.
+fn by_length(key: &[u8]) -> (usize, &[u8]) {
+    (key.len(), key)
 }
 
 /// Whether neither value is null and they are unequal.

@@ -1,6 +1,6 @@
-//! Three Kafka nodes on loopback, each with a second door that can be cut.
+//! Three Kafka nodes on loopback, each with a relay before a second listener.
 
-use crate::{Relay, Server, free_port};
+use crate::{Relay, Server};
 
 pub struct Cluster {
     /// A node's id is its index.
@@ -11,19 +11,12 @@ pub struct Cluster {
 impl Cluster {
     pub fn start() -> Self {
         let nodes = [(); 3].map(|()| Server::prepare("kafka"));
-        let relayed = [(); 3].map(|()| free_port());
-        let relays = relayed.map(Relay::to);
         let voters = [0, 1, 2].map(|id| format!("{id}@127.0.0.1:{}", nodes[id].port + 1)).join(",");
-        for (id, node) in nodes.iter().enumerate() {
-            let (direct, controller, relayed, relay) =
-                (node.address(), node.port + 1, relayed[id], &relays[id].address);
-            // A lost broker is noticed sooner than usual, and recovers from small segments, to fit more faults in.
-            node.set_properties(&format!(
+        // A lost broker is noticed sooner than usual, and recovers from small segments, to fit more faults in.
+        let relays = [0, 1, 2].map(|id| {
+            nodes[id].add_relay(&format!(
                 "node.id={id}
                 controller.quorum.voters={voters}
-                listeners=PLAINTEXT://{direct},RELAYED://127.0.0.1:{relayed},CONTROLLER://127.0.0.1:{controller}
-                advertised.listeners=PLAINTEXT://{direct},RELAYED://{relay}
-                listener.security.protocol.map=PLAINTEXT:PLAINTEXT,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT
                 min.insync.replicas=2
                 offsets.topic.replication.factor=3
                 transaction.state.log.replication.factor=3
@@ -31,8 +24,8 @@ impl Cluster {
                 broker.session.timeout.ms=4000
                 broker.heartbeat.interval.ms=500
                 log.segment.bytes=8388608"
-            ));
-        }
+            ))
+        });
         // None listens before it has found another.
         std::thread::scope(|scope| nodes.iter().for_each(|node| drop(scope.spawn(|| node.command("up")))));
         Self { nodes, relays }

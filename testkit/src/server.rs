@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use tempfile::TempDir;
 
-use crate::repository;
+use crate::{Relay, repository};
 
 /// A port that is free, like the one after it, and that lies below those which clients are given.
 pub fn free_port() -> u16 {
@@ -31,6 +31,14 @@ impl Server {
         Self::up("kafka")
     }
 
+    /// Clients that start from the relay's address reach it only through that.
+    pub fn kafka_with_relay() -> (Self, Relay) {
+        let server = Self::prepare("kafka");
+        let relay = server.add_relay("");
+        server.command("up");
+        (server, relay)
+    }
+
     pub fn apicurio() -> Self {
         Self::up("apicurio")
     }
@@ -42,7 +50,20 @@ impl Server {
         server
     }
 
-    pub(crate) fn set_properties(&self, properties: &str) {
+    pub(crate) fn add_relay(&self, more_properties: &str) -> Relay {
+        let (direct, controller, relayed) = (self.address(), self.port + 1, free_port());
+        let relay = Relay::to(relayed);
+        self.set_properties(&format!(
+            "listeners=PLAINTEXT://{direct},RELAYED://127.0.0.1:{relayed},CONTROLLER://127.0.0.1:{controller}
+            advertised.listeners=PLAINTEXT://{direct},RELAYED://{}
+            listener.security.protocol.map=PLAINTEXT:PLAINTEXT,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT
+            {more_properties}",
+            relay.address
+        ));
+        relay
+    }
+
+    fn set_properties(&self, properties: &str) {
         std::fs::write(self.folder.path().join("properties"), properties).unwrap();
     }
 

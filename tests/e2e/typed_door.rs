@@ -259,3 +259,26 @@ fn a_door_still_hears_its_verdicts_after_their_topic_is_created_anew() {
     let _gate = site.gate();
     assert!(is_accepted());
 }
+
+#[test]
+fn no_batch_leaves_before_the_one_ahead_of_it_is_answered() {
+    let (broker, relay) = Server::kafka_with_relay();
+    let site = Site::new(BINARY, Kafka::at(&broker.address()));
+    site.configure("partitions = 1");
+    site.gate().stop();
+    site.edit("dropgate.toml", &broker.address(), &relay.address);
+    let (door, staged) = (open(&site, Run::new("reader")), || site.kafka.ends(&site.topic("staging"))[0]);
+    let publish = || door.publish(&classified("lease", 0.5)).unwrap();
+    let first = publish();
+    wait_until("the first is staged", || matches!(first.wait(Duration::ZERO), Outcome::Pending { .. }));
+    relay.lose_answers();
+    for _ in 0..3 {
+        drop(publish());
+        std::thread::sleep(Duration::from_millis(200));
+    }
+    assert!(staged() <= 2);
+    relay.cut();
+    relay.mend();
+    door.flush(PATIENCE).unwrap();
+    assert_eq!(staged(), 4);
+}

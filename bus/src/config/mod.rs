@@ -107,7 +107,11 @@ impl Config {
             let line =
                 error.span().and_then(|span| text.get(..span.start)).map_or(0, |before| before.matches('\n').count())
                     + 1;
-            vec![format!("line {line}: {}", error.message())]
+            let pasted = [("```", "a Markdown fence"), ("\u{a0}", "a no-break space"), ("“", "curly quotes")];
+            let cause =
+                pasted.iter().find(|(mark, _)| text.lines().nth(line - 1).is_some_and(|own| own.contains(mark)));
+            let cause = cause.map(|(_, name)| format!("; the line has {name}")).unwrap_or_default();
+            vec![format!("line {line}: {}{cause}", error.message())]
         })?;
         let problems = Default::default();
         let mut top = Section::new(String::new(), table, &problems);

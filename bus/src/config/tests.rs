@@ -75,3 +75,12 @@ fn topics_that_form_a_cycle_are_refused_and_a_chain_is_not() {
     }
     assert!(problems("[[route]]\ndead = 'drops.sink'")[0].contains("as the sink topic of `drops` and the dead topic"));
 }
+
+#[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (text, cause) in
+        [("```toml", "a Markdown fence"), ("threads\u{a0}= 1", "a no-break space"), ("contracts = “c”", "curly quotes")]
+    {
+        assert!(problems(text)[0].ends_with(cause), "{text}");
+    }
+}

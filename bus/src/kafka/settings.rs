@@ -43,6 +43,9 @@ const CONSUMER_DEFAULTS: Properties = &[
 const PRODUCER_DEFAULTS: Properties = &[
     ("compression.type", "lz4"),
     ("batch.num.messages", "100000"),
+    // A broker takes any sequence number from a producer that it does not know. If it turns away the first batch and
+    // takes the second, as when it is just becoming the leader, librdkafka reports both as stored.
+    ("max.in.flight.requests.per.connection", "1"),
     // The broker's limit is on compressed bytes, so only the broker can judge a size.
     ("message.max.bytes", "1000000000"),
 ];
@@ -114,6 +117,7 @@ fn build(config: &Config, defaults: &[Properties], fixed: Properties) -> ClientC
             match key {
                 "compression.codec" => "compression.type",
                 "queue.buffering.max.ms" => "linger.ms",
+                "max.in.flight" => "max.in.flight.requests.per.connection",
                 "delivery.timeout.ms" => "message.timeout.ms",
                 _ => key,
             },

@@ -15,8 +15,8 @@ const UNKNOWN: &str = "(unknown)";
 
 #[derive(Default)]
 pub(crate) struct Tally {
-    /// By the contract's index in its route, and whether the record passed.
-    records: HashMap<(Option<usize>, bool), u64>,
+    /// By the contract's index in its route, after those of no contract: how many were refused, and how many passed.
+    records: Vec<[u64; 2]>,
     hits: HashMap<(Place, Option<usize>, Code, Option<String>), u64>,
     /// When the accepted records were staged, in runs. The records of a batch have one time.
     staged: Vec<(i64, u64)>,
@@ -40,7 +40,11 @@ impl Tally {
     #[inline]
     pub fn add(&mut self, contract: Option<usize>, verdict: Verdict, staged_at: i64) {
         let passed = verdict.passed();
-        *self.records.entry((contract, passed)).or_default() += 1;
+        let at = contract.map_or(0, |index| index + 1);
+        if at >= self.records.len() {
+            self.records.resize(at + 1, [0; 2]);
+        }
+        self.records[at][usize::from(passed)] += 1;
         match self.staged.last_mut() {
             _ if !passed => {}
             Some((time, records)) if *time == staged_at => *records += 1,
@@ -62,9 +66,10 @@ impl Tally {
         let (counts, now) = (routes.entry(edition.route.name.clone()).or_default(), now_millis());
         let contract = |index: Option<usize>| index.map(|index| &edition.contracts[index]);
         let name = |index| contract(index).map(|own| own.name.clone()).unwrap_or_default();
-        for ((index, passed), count) in self.records {
+        for (at, [refused, accepted]) in self.records.into_iter().enumerate().filter(|(_, both)| *both != [0; 2]) {
+            let index = at.checked_sub(1);
             let outcomes = counts.records.entry((name(index), contract(index).map(|own| own.version))).or_default();
-            *if passed { &mut outcomes.accepted } else { &mut outcomes.refused } += count;
+            (outcomes.refused, outcomes.accepted) = (outcomes.refused + refused, outcomes.accepted + accepted);
         }
         for ((place, index, code, rule), count) in self.hits {
             let hit = Hit { place, contract: name(index), code: code.to_string(), rule: rule.unwrap_or_default() };

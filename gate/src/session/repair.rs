@@ -17,36 +17,42 @@ use crate::start::Start;
 pub(super) const DOUBT: &str = "dropgate:doubt";
 const PATIENCE: Duration = Duration::from_secs(5);
 
+fn doubt(partition: i32, offset: i64) -> (i32, Bookmark) {
+    (partition, Bookmark { offset, note: DOUBT.into() })
+}
+
 impl Session<'_> {
     /// The group's offsets. If they stay unsettled, this settles them for the next session.
     pub(super) fn settled_bookmarks(&self, partitions: &[i32]) -> Result<Vec<Option<Bookmark>>, BusError> {
-        self.member.bookmarks(partitions).or_else(|unsettled| {
+        self.member.bookmarks(partitions).or_else(|cause| {
             self.pulse.beat()?;
-            let mut doubts = Vec::new();
+            let mut unsettled = Vec::new();
             // Also other gates' partitions, since they may have been this one's.
             for (partition, offset) in (0..).zip(last_settled(&self.lane.shared.config, &self.lane.route)?) {
                 self.pulse.beat()?;
-                let offset = offset.filter(|_| !self.member.is_settled(partition));
-                doubts.extend(offset.map(|offset| (partition, Bookmark { offset, note: DOUBT.into() })));
+                unsettled.extend((!self.member.is_settled(partition)).then_some((partition, offset)));
             }
+            let Some(&(partition, offset)) = unsettled.first() else { return Err(cause) };
+            tracing::warn!(route = self.lane.route.name, "the group's offsets are unsettled; ending what is open");
+            // A partition's first commit has no records, so one without an offset is in no doubt.
+            let doubts =
+                Vec::from_iter(unsettled.iter().filter_map(|&(partition, offset)| Some(doubt(partition, offset?))));
             if !doubts.is_empty() {
-                tracing::warn!(route = self.lane.route.name, "the group's offsets are unsettled; ending what is open");
                 self.member.commit_plainly(&doubts)?;
             }
-            self.abort_what_hangs(partitions)?;
-            Err(unsettled)
+            self.abort_what_hangs(doubt(partition, offset.unwrap_or(0)))?;
+            Err(cause)
         })
     }
 
-    /// The session's own producer is fenced after this.
-    fn abort_what_hangs(&self, partitions: &[i32]) -> Result<(), BusError> {
+    /// The session's own producer is fenced after this. It takes an offset, never committed, to get a marker for the offsets.
+    fn abort_what_hangs(&self, offset: (i32, Bookmark)) -> Result<(), BusError> {
         let (route, Some(outlets)) = (&self.lane.route, &self.topology.outlets) else { return Ok(()) };
         let topics = [(&route.sink, &outlets.sink), (&route.dead, &outlets.dead), (&route.verdicts, &outlets.verdicts)]
             .map(|(name, topic)| (name.as_str(), topic.layout.partitions()));
-        let never_committed = [(partitions[0], Bookmark { offset: 0, note: DOUBT.into() })];
         self.pulse.beat()?;
         let id = self.pulse.transactional_id(route);
-        Outbox::write_abort_markers(&self.lane.shared.config, &id, &topics, &self.member, &never_committed)
+        Outbox::write_abort_markers(&self.lane.shared.config, &id, &topics, &self.member, &[offset])
     }
 
     /// The offsets from the start on that are in the sink or among the dead letters already.
@@ -58,7 +64,7 @@ impl Session<'_> {
         {
             self.pulse.beat()?;
             await_transactions_on(config, topic, |found| *found == partition, PATIENCE)
-                .or_else(|open| self.abort_what_hangs(&[start.partition]).and(Err(open)))?;
+                .or_else(|open| self.abort_what_hangs(doubt(start.partition, start.offset)).and(Err(open)))?;
             let (mut unread, mut width) =
                 (Scan::extent(config, topic)?.remove(&partition).unwrap_or_default(), 1 << 16);
             // Backwards, until a copy from before the start shows.

@@ -10,6 +10,7 @@ mod write;
 pub(crate) use encode::{default_of, encode, encode_body};
 pub use records::JsonRecords;
 pub(crate) use scalar::{Dialect, needs};
+pub(crate) use tree::near_miss;
 pub use tree::{Json, JsonError};
 pub(crate) use write::write_value;
 pub use write::{Sensitive, body_to_json};

@@ -85,13 +85,15 @@ impl<'a> Json<'a> {
 }
 
 /// Names what people and other languages often write in place of JSON, where the parser only says what it expected.
-fn near_miss(text: &[u8], error: &serde_json::Error) -> Option<&'static str> {
+pub(crate) fn near_miss(text: &[u8], error: &serde_json::Error) -> Option<&'static str> {
     let line = text.split(|byte| *byte == b'\n').nth(error.line().checked_sub(1)?).filter(|_| error.is_syntax())?;
     Some(match line.get(error.column().checked_sub(1)?..)? {
         [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..] => "NaN or Infinity without quotes",
         [b'/', b'/' | b'*', ..] | [b'#', ..] => "a comment",
         [b'`', b'`', ..] => "a Markdown fence",
         [b'\'', ..] => "single quotes",
+        [0xe2, 0x80, 0x9c | 0x9d, ..] => "curly quotes",
+        [0xc2, 0xa0, ..] => "a no-break space",
         _ if text.first().is_some_and(|first| first.is_ascii_alphabetic() || *first == b'<')
             && text.contains(&b'{') =>
         {

@@ -64,7 +64,7 @@ pub(super) fn check(source: &Source, is_contract: bool, errors: &mut Vec<LoadErr
 }
 
 fn visit(schema: &mut Value, mut places: Vec<Place>, report: &mut impl FnMut(&str, String)) {
-    places.extend((schema["type"] == "record").then_some(Place::Record));
+    places.extend(schema["fields"].is_array().then_some(Place::Record));
     check_object(schema, &places, report);
     for field in schema["fields"].as_array().into_iter().flatten() {
         check_object(field, &[Place::Field], report);

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::LoadError;
 use crate::Json;
+use crate::json::near_miss;
 
 pub(super) struct Source {
     pub path: PathBuf,
@@ -92,7 +93,10 @@ impl<'a> Folder<'a> {
         let json = serde_json::from_str(&text).map_err(|error| LoadError {
             file: path.clone(),
             line: Some(error.line()),
-            message: format!("not JSON: {error}"),
+            message: match near_miss(text.as_bytes(), &error) {
+                Some(cause) => format!("not JSON: {cause}"),
+                None => format!("not JSON: {error}"),
+            },
         })?;
         let source = Rc::new(Source { path, text, json });
         // The later of two `rules` would silently replace the earlier.

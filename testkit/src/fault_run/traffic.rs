@@ -45,7 +45,7 @@ impl<'a> Traffic<'a> {
             site,
             plan,
             registry: format!("http://{}/apis/ccompat/v6", apicurio.address()),
-            writer: site.kafka.writer(&site.topic("staging"), &[]),
+            writer: site.kafka.writer(&site.topic("staging"), &[("max.in.flight", "1")]),
             schema_id: 0.into(),
             partitions: site.kafka.partitions(&site.topic("staging")).into(),
             faults_done: 0.into(),
