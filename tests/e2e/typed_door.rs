@@ -82,12 +82,15 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
 
     server.command("freeze");
     let (plain, keyed) = (door.publish(&drop).unwrap(), retry());
-    assert!(matches!(plain.wait(Duration::from_secs(5)), Outcome::Unknown { retry_safe: false, .. }));
+    assert!(matches!(plain.wait(Duration::from_millis(300)), Outcome::Unknown { retry_safe: false, .. }));
     assert!(matches!(keyed.outcome(), Outcome::Unknown { retry_safe: true, .. }));
+    // One that has timed out behind another request has never left.
+    let has_never_left = matches!(plain.wait(Duration::from_secs(5)), Outcome::Unavailable { .. });
     server.command("thaw");
     wait_until("a retry is accepted", || matches!(retry().wait(PATIENCE), Outcome::Accepted { .. }));
     site.until_drained();
-    assert_eq!(site.run(&["tail"]).lines(0).iter().filter(|line| line["key"] == keyed.drop_id().unwrap()).count(), 1);
+    let landed = |id| site.run(&["tail"]).lines(0).iter().filter(|line| line["key"] == id).count();
+    assert!(landed(keyed.drop_id().unwrap()) == 1 && !(has_never_left && landed(plain.drop_id().unwrap()) > 0));
 
     server.command("kill");
     let outcome = eventually("the door has noticed", || {
