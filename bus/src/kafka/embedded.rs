@@ -21,6 +21,7 @@ impl EmbeddedBroker {
             .flat_map(|route| route.topics().into_iter().map(|(_, topic)| (topic.to_owned(), route.partitions)))
             .collect();
         let ((keep_alive, dropped), (started, address)) = (mpsc::channel(), mpsc::channel());
+        super::init_openssl();
         // The cluster cannot move between threads.
         std::thread::spawn(move || {
             let cluster = MockCluster::new(1);

@@ -31,6 +31,12 @@ pub use sender::{Delivery, Parcel, Sender};
 pub(crate) use settings::check_property;
 pub use topic::{NewTopic, TopicLayout, TopicSettings};
 
+/// Call this before any call to librdkafka. Whoever starts OpenSSL first decides whether it frees its tables at exit,
+/// under the threads of clients that are still closing.
+fn init_openssl() {
+    openssl_sys::init();
+}
+
 /// librdkafka ends a cause with how long it took, which would make each repetition look like news.
 fn without_timing(cause: &str) -> String {
     cause.rsplit_once(" (after ").map_or(cause, |(cause, _)| cause).into()

@@ -91,6 +91,7 @@ pub(crate) fn check_property(key: &str, value: &str) -> Result<(), String> {
         }
         None => {}
     }
+    super::init_openssl();
     match ClientConfig::new().set(key, value).create_native_config() {
         Ok(_) => Ok(()),
         Err(KafkaError::ClientConfig(_, cause, ..)) => Err(format!("is refused by librdkafka: {cause}")),
@@ -99,8 +100,7 @@ pub(crate) fn check_property(key: &str, value: &str) -> Result<(), String> {
 }
 
 fn build(config: &Config, defaults: &[Properties], fixed: Properties) -> ClientConfig {
-    // Otherwise OpenSSL frees its tables at exit, under the threads of clients that are still closing.
-    openssl_sys::init();
+    super::init_openssl();
     let mut client = ClientConfig::new();
     // Faults reach us as errors. The log would only repeat them, and warn of each property meant for another client.
     client.set_log_level(if config.kafka.contains_key("debug") {
