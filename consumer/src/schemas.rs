@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Lookup, Project, Registry, RegistryError};
+use dropgate_bus::{Lookup, Project, Record, Registry, RegistryError, header};
 use dropgate_schemas::{Code, Contract, Schema, SchemaId, Violation};
 
 /// Dead letters can hold any number of distinct ids.
@@ -47,17 +47,21 @@ impl Schemas {
         self.known.get(&id).is_some_and(|(_, missed)| missed.is_none_or(|at| at.elapsed() < ASK_AGAIN_AFTER))
     }
 
-    /// For an id that a gate has resolved. A registry node that lacks it at first gets a moment to catch up.
-    pub fn expect(&mut self, id: SchemaId) -> Result<(), RegistryError> {
-        let (began, is_new) = (Instant::now(), !self.known.contains_key(&id));
-        let may_lag = is_new && matches!(self.project.registry, Registry::Remote(_));
-        while may_lag
-            && self.get(id).map(drop).map(|()| self.known[&id].1.is_some())?
-            && began.elapsed() < Registry::GRACE
-        {
-            std::thread::sleep(ASK_AGAIN_AFTER);
+    /// If a gate has resolved the record's id, a registry node that lacks it at first gets a moment to catch up.
+    pub fn get_for(&mut self, id: SchemaId, record: &Record) -> Result<&Written, RegistryError> {
+        let is_remote = matches!(self.project.registry, Registry::Remote(_));
+        if is_remote && !self.known.contains_key(&id) && record.header(header::ORIGIN).is_some() {
+            let began = Instant::now();
+            while self.is_missing(id)? && began.elapsed() < Registry::GRACE {
+                std::thread::sleep(ASK_AGAIN_AFTER);
+            }
         }
-        Ok(())
+        self.get(id)
+    }
+
+    fn is_missing(&mut self, id: SchemaId) -> Result<bool, RegistryError> {
+        self.get(id)?;
+        Ok(self.known[&id].1.is_some())
     }
 
     /// May block for seconds on an id that it does not know yet.

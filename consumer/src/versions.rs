@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{Project, Record, RegistryError, Route, header};
+use dropgate_bus::{Project, Record, RegistryError, Route};
 use dropgate_schemas::binding::Decoded;
 use dropgate_schemas::{Contract, Judge, Violation, convert};
 
@@ -73,11 +73,8 @@ impl Versions {
             Ok(None) => return selected(None, Err("the record is a tombstone".into())),
             Err(violation) => return selected(None, Err(violation.to_string())),
         };
-        if record.header(header::ORIGIN).is_some() {
-            self.schemas.expect(id)?;
-        }
         let (own, judge) = (&self.contract, &mut self.judge);
-        let (version, written) = match self.schemas.get(id)? {
+        let (version, written) = match self.schemas.get_for(id, record)? {
             Written::Contract(contract) if contract.name == own.name => (Some(contract.version), &contract.schema),
             // A version whose file is gone, or has not come yet.
             Written::Foreign(schema) if own.schema.is_called_like(schema) => (None, &**schema),

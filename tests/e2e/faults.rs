@@ -2,19 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::FileExt;
-use std::sync::LazyLock;
 
 use dropgate_testkit::{Kafka, Server, Service, Site, wait_until};
 
 use crate::load::Load;
 use crate::support::*;
-
-fn load(records: usize) -> Load<'static> {
-    static DATUMS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
-        (0..100).map(|at| datum("step_drop", &classify("lease", if at % 50 == 49 { 2.0 } else { 0.5 }))).collect()
-    });
-    Load { datums: &DATUMS, records, per_second: 5_000 }
-}
 
 fn until_it_commits(gate: &Service) {
     let before = gate.metric(&["dropgate_records_total"]);
@@ -23,7 +15,7 @@ fn until_it_commits(gate: &Service) {
 
 #[test]
 fn a_gate_that_is_killed_again_and_again_loses_and_doubles_nothing() {
-    let (site, load) = (site(), load(60_000));
+    let (site, load) = (site(), Load { records: 60_000 });
     let [mut victim, _survivor] = Load::two_gates(&site);
     load.run_with(&site, 5, |_| {
         until_it_commits(&victim);
@@ -40,7 +32,7 @@ fn a_gate_that_is_killed_again_and_again_loses_and_doubles_nothing() {
 
 #[test]
 fn a_gate_with_several_threads_shares_its_partitions_among_them_and_is_as_exact() {
-    let (site, load) = (site(), load(30_000));
+    let (site, load) = (site(), Load { records: 30_000 });
     site.configure("partitions = 8");
     site.set("threads = 3");
     let mut gate = site.gate();
@@ -57,7 +49,7 @@ fn a_gate_with_several_threads_shares_its_partitions_among_them_and_is_as_exact(
 #[test]
 fn a_restart_of_the_broker_needs_no_operator() {
     let broker = Server::kafka();
-    let (site, load) = (Site::new(BINARY, Kafka::at(&broker.address())), load(45_000));
+    let (site, load) = (Site::new(BINARY, Kafka::at(&broker.address())), Load { records: 45_000 });
     let gates = Load::two_gates(&site);
     load.run_with(&site, 2, |number| {
         broker.command(["stop", "kill"][number]);
@@ -71,7 +63,7 @@ fn a_restart_of_the_broker_needs_no_operator() {
 
 #[test]
 fn gates_join_and_stop_under_load_and_a_stop_aborts_nothing() {
-    let (site, load) = (site(), load(30_000));
+    let (site, load) = (site(), Load { records: 30_000 });
     let [first, second] = Load::two_gates(&site);
     let mut running = vec![first, second];
     load.run_with(&site, 3, |turn| {
@@ -87,7 +79,7 @@ fn gates_join_and_stop_under_load_and_a_stop_aborts_nothing() {
 
 #[test]
 fn a_gate_frozen_in_mid_transaction_is_fenced_and_rejoins() {
-    let (site, load) = (site(), load(40_000));
+    let (site, load) = (site(), Load { records: 40_000 });
     site.configure("partitions = 8");
     let (frozen, mut other) = (site.gate(), None);
     load.run_with(&site, 1, |_| {
@@ -106,7 +98,7 @@ fn a_gate_frozen_in_mid_transaction_is_fenced_and_rejoins() {
 
 #[test]
 fn two_gates_with_one_id_fence_each_other_but_stay_exact() {
-    let (site, load) = (site(), load(10_000));
+    let (site, load) = (site(), Load { records: 10_000 });
     site.configure("partitions = 8");
     let gate = site.gate();
     load.run_with(&site, 1, |_| {

@@ -1,30 +1,36 @@
 //! A steady load, with faults at even steps.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use dropgate_testkit::{Record, Service, Site, check_books, wait_until};
 
+use crate::support::{classify, datum};
+
 const PARTITIONS: usize = 8;
+const PER_SECOND: u32 = 5_000;
+
+/// Used round and round. The last of each 50 is bad.
+static DATUMS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    (0..100).map(|at| datum("step_drop", &classify("lease", if at % 50 == 49 { 2.0 } else { 0.5 }))).collect()
+});
 
 /// A stream of `step_drop`s in which every fiftieth is bad.
-pub struct Load<'a> {
-    /// Used round and round. Their number is a multiple of 50, and the last of each 50 is bad.
-    pub datums: &'a [Vec<u8>],
+pub struct Load {
     pub records: usize,
-    pub per_second: usize,
 }
 
-impl Load<'_> {
+impl Load {
     /// Its key is its number.
-    pub fn record(&self, number: usize) -> Record {
+    fn record(number: usize) -> Record {
         // Fifty in a row share a partition, so that every partition has bad ones.
-        Record::framed(Site::STEP_DROP, &self.datums[number % self.datums.len()])
+        Record::framed(Site::STEP_DROP, &DATUMS[number % DATUMS.len()])
             .keyed(number.to_string())
             .on((number / 50 % PARTITIONS) as i32)
     }
 
-    pub fn is_bad(record: &Record) -> bool {
+    fn is_bad(record: &Record) -> bool {
         record.number() % 50 == 49
     }
 
@@ -40,9 +46,9 @@ impl Load<'_> {
                     if over < faults && number > (over + 1) * step + step / 2 {
                         std::thread::sleep(Duration::from_millis(15));
                     } else if number % 100 == 0 {
-                        std::thread::sleep(Duration::from_secs(100) / self.per_second as u32);
+                        std::thread::sleep(Duration::from_secs(100) / PER_SECOND);
                     }
-                    writer.send(&self.record(number));
+                    writer.send(&Self::record(number));
                     sent.store(number + 1, Relaxed);
                 }
                 writer.write([]);

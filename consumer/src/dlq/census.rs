@@ -54,10 +54,18 @@ pub struct Census {
     /// How many of the ledger's entries it knows of.
     entries: usize,
     /// The hash of the contracts, which decide whose a letter is.
-    pub(super) contracts: String,
+    contracts: String,
 }
 
 impl Census {
+    /// The known one if it is of the desk's contracts, or else an empty one.
+    pub(super) fn for_desk(known: Option<Arc<Self>>, desk: &Desk) -> Arc<Self> {
+        let contracts = desk.project.contracts.hash();
+        known
+            .filter(|known| known.contracts == contracts)
+            .unwrap_or_else(|| Self { contracts, ..Self::default() }.into())
+    }
+
     pub fn open_letters(&self) -> u64 {
         self.blocks.values().map(|block| block.open).sum()
     }
@@ -76,15 +84,8 @@ impl Census {
     }
 
     pub(super) fn refreshed(&self, desk: &Desk, ledger: &Arc<Ledger>) -> Result<Self, DeskError> {
-        let (mut next, mut stale) = (
-            Self {
-                blocks: BTreeMap::new(),
-                entries: ledger.len(),
-                contracts: desk.project.contracts.hash(),
-                ..self.clone()
-            },
-            Vec::new(),
-        );
+        let (mut next, mut stale) =
+            (Self { blocks: BTreeMap::new(), entries: ledger.len(), ..self.clone() }, Vec::new());
         for (partition, stored) in Scan::extent(&desk.project.config, &desk.route.dead)? {
             for number in stored.start / BLOCK_OFFSETS..(stored.end + BLOCK_OFFSETS - 1) / BLOCK_OFFSETS {
                 let span = (number * BLOCK_OFFSETS).max(stored.start)..((number + 1) * BLOCK_OFFSETS).min(stored.end);

@@ -38,13 +38,9 @@ impl Index {
 
     /// The first time, this reads every letter.
     pub fn refresh(&self, desk: &Desk) -> Result<(), DeskError> {
-        let next = self.census_for(desk).refreshed(desk, &self.ledger(desk)?)?;
+        let next = Census::for_desk(self.census(), desk).refreshed(desk, &self.ledger(desk)?)?;
         *locked(&self.census) = Some(next.into());
         Ok(())
-    }
-
-    fn census_for(&self, desk: &Desk) -> Arc<Census> {
-        self.census().filter(|census| census.contracts == desk.project.contracts.hash()).unwrap_or_default()
     }
 
     fn ledger(&self, desk: &Desk) -> Result<Arc<Ledger>, DeskError> {
@@ -57,7 +53,7 @@ impl Index {
     /// Up to `limit` letters. Following the cursors gives each letter once; only a rare one may be out of order.
     pub fn page(&self, desk: &Desk, filter: &Filter, from: Option<Cursor>, limit: usize) -> Result<Page, DeskError> {
         desk.check_contracts(filter)?;
-        let (began, census, ledger) = (Instant::now(), self.census_for(desk), self.ledger(desk)?);
+        let (began, census, ledger) = (Instant::now(), Census::for_desk(self.census(), desk), self.ledger(desk)?);
         let mut unread = Scan::extent(&desk.project.config, &desk.route.dead)?;
         for (partition, offsets) in &mut unread {
             let before = |cursor: &Cursor| cursor.get(partition).copied().unwrap_or(0);

@@ -127,6 +127,10 @@ impl Builder<'_> {
         E::custom(what)
     }
 
+    fn refuse_items<E: de::Error>(self) -> E {
+        self.refuse(self.budget.limits.max_items, "items in its arrays and maps (limits.max_items)")
+    }
+
     fn inner<E: de::Error>(self) -> Result<Self, E> {
         // Each level may be a union in its wrapped form, and so may the innermost value.
         let max_depth = self.budget.limits.max_depth;
@@ -185,7 +189,7 @@ impl<'a> Visitor<'a> for Builder<'_> {
         while let Some(item) = array.next_element_seed(inner)? {
             let Budget { items: seen, limits, .. } = self.budget;
             if seen.replace(seen.get() + 1) == limits.max_items {
-                return Err(self.refuse(limits.max_items, "items in its arrays and maps (limits.max_items)"));
+                return Err(self.refuse_items());
             }
             items.push(item);
         }
@@ -195,10 +199,9 @@ impl<'a> Visitor<'a> for Builder<'_> {
     fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Json<'a>, A::Error> {
         let (inner, mut entries) = (self.inner()?, Vec::new());
         while let Some((Json::String(key), value)) = object.next_entry_seed(inner, inner)? {
-            let max_items = self.budget.limits.max_items;
             // An object may be a record, whose fields are no items.
-            if entries.len() == max_items.max(MOST_FIELDS) {
-                return Err(self.refuse(max_items, "items in its arrays and maps (limits.max_items)"));
+            if entries.len() == self.budget.limits.max_items.max(MOST_FIELDS) {
+                return Err(self.refuse_items());
             }
             entries.push((key, value));
         }
