@@ -7,6 +7,7 @@ mod kafka;
 mod lock;
 mod project;
 mod registry;
+mod topic_plan;
 mod wire;
 
 pub use config::{
@@ -15,14 +16,18 @@ pub use config::{
 pub use error::BusError;
 pub use hazards::hazards;
 pub use kafka::{
-    Acl, Admin, Backlog, Bookmark, Delivery, Detached, EmbeddedBroker, Fetched, GroupEvent, Headers, Member, NewTopic,
-    Onlooker, Outbox, Outgoing, Parcel, Record, Scan, ScanRange, SendError, Sender, Topic, TopicLayout, TopicSettings,
-    await_transactions, await_transactions_on, judged_until, last_settled,
+    Acl, Admin, Backlog, Bookmark, Delivery, Describing, Detached, EmbeddedBroker, Fetched, GroupEvent, Headers,
+    Member, NewTopic, Onlooker, Outbox, Outgoing, Parcel, Record, Scan, ScanRange, SendError, Sender, Topic,
+    TopicLayout, TopicSettings, await_transactions, await_transactions_on, judged_until, last_settled,
 };
 pub use lock::locked;
 pub use project::{Project, ProjectError};
 pub use registry::{Lookup, Registry, RegistryClient, RegistryError, SchemaIds};
-pub use wire::{Action, Deed, LedgerEntry, Lineage, Origin, Refusal, VerdictRecord, header, verdict_partition};
+pub use topic_plan::{Drift, TopicPlan, way_on};
+pub use wire::{
+    AcceptedTopic, Action, CopiesFrom, Deed, LedgerEntry, Lineage, OffsetNote, Origin, Proof, Refusal, ReplayKey,
+    ReplayKeyId, SetAside, TopicId, TopicIds, VerdictRecord, header, verdict_partition,
+};
 
 /// The time in milliseconds since 1970, as Kafka counts it.
 pub fn now_millis() -> i64 {

@@ -1,12 +1,14 @@
+use std::collections::BTreeMap;
+
 use dropgate_bus::BusError;
 
-/// Why a gate stopped by itself. Each of these needs a person.
+/// Why a gate, or one of its routes, stopped by itself. Each of these needs a person.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum GateError {
     #[error("{}", .0.join("\n"))]
     UnsafeTopics(Vec<String>),
-    #[error("the gate will not guess where to start:\n  {}\nSay where with --start-from: `resume` (after the last record that was forwarded, or else observed), `earliest`, `latest`, or TOPIC/PARTITION/OFFSET.", .0.join("\n  "))]
-    NeedsStart(Vec<String>),
+    #[error("the gate will not guess where to start:\n  {}\nSay where with --start-from: `resume` (after the last record that was forwarded, or else observed), `earliest`, `latest`, or TOPIC/PARTITION/OFFSET.", Vec::from_iter(.0.values().cloned()).join("\n  "))]
+    NeedsStart(BTreeMap<i32, String>),
     #[error("{0}")]
     Internal(String),
 }

@@ -1,15 +1,18 @@
 //! What the supervisor, the sessions and the monitor know of one staging topic.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Instant;
 
 use dropgate_bus::{BusError, Route, locked, now_millis};
 
+use crate::ledger_watch::LedgerWatch;
 use crate::lookout::Waiting;
+use crate::provision::Prepared;
 use crate::shared::Shared;
+use crate::start::OpenQuestions;
 use crate::topology::Topology;
 use crate::{LaneHealth, session};
 
@@ -19,8 +22,9 @@ pub(crate) struct Lane {
     pub route: Route,
 
     pub topology: Mutex<Option<Arc<Topology>>>,
-    /// The partitions for which `--start-from` still counts: those that were there at the start, until each has begun.
-    pub may_be_told_where: Mutex<BTreeSet<i32>>,
+    pub prepared: OnceLock<Prepared>,
+    pub open_questions: Mutex<OpenQuestions>,
+    pub ledger: LedgerWatch,
     pub waiting: Mutex<Waiting>,
     topics_problem: Mutex<Option<String>>,
     /// One for each thread. To Kafka each is a gate of its own.
@@ -73,10 +77,20 @@ impl Lane {
             shared,
             route,
             topology: Mutex::default(),
-            may_be_told_where: Mutex::default(),
+            prepared: OnceLock::new(),
+            open_questions: Mutex::default(),
+            ledger: LedgerWatch::default(),
             waiting: Mutex::default(),
             topics_problem: Mutex::default(),
         }
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.prepared.get().is_some_and(|prepared| prepared.is_new)
+    }
+
+    pub fn is_retention_behind(&self) -> bool {
+        self.prepared.get().is_some_and(|prepared| prepared.is_retention_behind)
     }
 
     pub fn health(&self) -> LaneHealth {

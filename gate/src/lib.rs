@@ -9,6 +9,7 @@ mod edition;
 mod error;
 mod health;
 mod lane;
+mod ledger_watch;
 mod lookout;
 mod metrics;
 mod monitor;

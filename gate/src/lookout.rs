@@ -24,7 +24,9 @@ pub(crate) fn watch_backlog(lane: &Lane) {
     while !lane.shared.stop.wait(BACKLOG_EVERY) {
         let mut look = || {
             let open = onlooker.take().map_or_else(|| Onlooker::open(config, &lane.route), Ok)?;
-            let Backlog(mut waiting) = open.backlog()?;
+            let judged = open.judged_until()?;
+            locked(&lane.open_questions).close_moved(&judged);
+            let Backlog(mut waiting) = open.backlog_past(&judged);
             let offsets =
                 waiting.iter().map(|(partition, range)| (*partition, (range.end, range.end - range.start))).collect();
             let before = locked(&lane.waiting).offsets.clone();

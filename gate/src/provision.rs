@@ -1,81 +1,105 @@
-//! The start-up check of the topics, which creates those that are missing.
+//! The start-up check of a route's topics. It creates those of a new route, and makes their settings follow the config.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use dropgate_bus::{Admin, Config, NewTopic, Route, hazards};
+use dropgate_bus::{
+    Admin, Bookmark, BusError, Config, OffsetNote, Route, Scan, TopicPlan, TopicSettings, hazards, last_settled,
+};
 
 use crate::GateError;
 use crate::error::Fault;
+use crate::topology::missing;
 
-const VERDICT_RETENTION: Duration = Duration::from_secs(24 * 3600);
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Prepared {
+    /// Whether this gate has just created the sink, so that nothing can have been judged before.
+    pub is_new: bool,
+    /// Whether a topic keeps its records for less time than the config says.
+    pub is_retention_behind: bool,
+}
 
-/// Creates the missing topics of every route, and refuses those that could lose a record.
-pub(crate) fn prepare(admin: &Admin, config: &Config) -> Result<(), Fault> {
-    let mut problems = Vec::new();
-    for route in config.routes.iter().filter(|route| !route.observes) {
-        let layouts =
-            route.topics().into_iter().map(|(_, topic)| admin.layout(topic)).collect::<Result<Vec<_>, _>>()?;
-        // Staging comes first in the list, and the sink second.
-        let partitions =
-            layouts[..2].iter().flatten().next().map_or(route.partitions, |layout| layout.partitions() as i32);
-        let replicas = admin.broker_count(&route.staging)?.clamp(1, 3) as i32;
-        let mut missing = Vec::new();
-        for ((role, topic), layout) in route.topics().into_iter().zip(&layouts) {
-            match layout {
-                Some(layout) => problems.extend(hazards(role, topic, layout, &admin.settings(topic)?)),
-                None => missing.push(new_topic(config, route, role, topic, partitions, replicas)),
+/// Refuses topics that could lose a record. On a route that has been used it does not create one that held records,
+/// since that would hide their loss.
+pub(crate) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<Prepared, Fault> {
+    let mut prepared = Prepared::default();
+    if route.observes || config.embedded {
+        return Ok(prepared);
+    }
+    let (mut existing, mut absent, mut problems) = (Vec::new(), Vec::new(), Vec::new());
+    for (role, name) in route.topics() {
+        let plan = TopicPlan { config, route, role, name };
+        let Some(layout) = admin.layout(name)? else {
+            absent.push(plan);
+            continue;
+        };
+        let settings = admin.settings(name)?;
+        problems.extend(hazards(role, name, &layout, &settings));
+        existing.push((plan, settings));
+    }
+    if !problems.is_empty() {
+        return Err(Fault::Fatal(GateError::UnsafeTopics(problems)));
+    }
+    let has = |role: &str| existing.iter().any(|(plan, _)| plan.role == role);
+    let holds_records = |plan: &TopicPlan<'_>| !matches!(plan.role, "verdicts" | "replays");
+    if absent.iter().any(holds_records) && has_been_used(config, route, has)? {
+        // Records flow without the ledger. The commands that depend on it stop by themselves.
+        if let Some(lost) = absent.iter().find(|plan| holds_records(plan) && plan.role != "ledger") {
+            return Err(missing(route, lost.name).into());
+        }
+        tracing::error!(route = route.name, cause = %missing(route, &route.ledger), "dead letters cannot be worked on");
+        absent.retain(|plan| !holds_records(plan));
+    }
+    if !absent.is_empty() {
+        let requests = absent.iter().map(|plan| plan.new_topic(admin)).collect::<Result<Vec<_>, _>>()?;
+        admin.create(&requests)?;
+        for topic in requests {
+            tracing::info!(topic = topic.name, topic.partitions, topic.replicas, "created a topic");
+        }
+        prepared.is_new = absent.iter().any(|plan| plan.role == "sink");
+    }
+    let may_follow_old_config = route.retention.is_none()
+        && existing.iter().any(|(plan, settings)| plan.role != "verdicts" && settings.retention.is_some());
+    let notes = if may_follow_old_config { notes(&last_settled(config, route)?) } else { Vec::new() };
+    let last_retention = notes.iter().find_map(|note| note.retention).map(Duration::from_millis);
+    for (plan, settings) in &existing {
+        prepared.is_retention_behind |= !follow_config(admin, plan, settings, last_retention);
+    }
+    Ok(prepared)
+}
+
+fn notes(bookmarks: &[Option<Bookmark>]) -> Vec<OffsetNote> {
+    bookmarks.iter().flatten().map(|bookmark| OffsetNote::parse(&bookmark.note)).collect()
+}
+
+/// `has` tells whether the topic of a role exists.
+fn has_been_used(config: &Config, route: &Route, has: impl Fn(&str) -> bool) -> Result<bool, BusError> {
+    let was_written = |topic: &str| Ok::<_, BusError>(Scan::extent(config, topic)?.values().any(|range| range.end > 0));
+    if has("dead") && was_written(&route.dead)? || has("ledger") && was_written(&route.ledger)? {
+        return Ok(true);
+    }
+    if !has("staging") {
+        // The group's offsets went with it. The sink alone says little, since it may be another route's too.
+        return Ok(has("dead") && has("ledger") && has("sink") && was_written(&route.sink)?);
+    }
+    let bookmarks = last_settled(config, route)?;
+    // The group may be older than the route.
+    let is_gates_group = has("verdicts") || notes(&bookmarks).iter().any(|note| note.ids.sink.is_some());
+    Ok(is_gates_group && bookmarks.iter().flatten().any(|bookmark| bookmark.offset > 0))
+}
+
+/// False if a change that the gate should make has failed. Stopping for that would only let more records expire.
+fn follow_config(admin: &Admin, plan: &TopicPlan<'_>, settings: &TopicSettings, last: Option<Duration>) -> bool {
+    let mut has_followed = true;
+    for drift in plan.drifts(settings, last) {
+        let (topic, setting, command) = (plan.name, drift.key, plan.command(&drift));
+        match drift.is_corrected.then(|| admin.alter(topic, setting, &drift.wanted)) {
+            Some(Ok(())) => tracing::info!(topic, setting, from = drift.actual, to = drift.wanted, "changed a topic"),
+            Some(Err(cause)) => {
+                tracing::error!(topic, setting, is = drift.actual, %cause, command, "a topic is not as the config says");
+                has_followed = false;
             }
-        }
-        if problems.is_empty() && !missing.is_empty() {
-            admin.create(&missing)?;
-            missing.iter().for_each(|topic| {
-                tracing::info!(topic = topic.name, partitions = topic.partitions, replicas, "created a topic")
-            });
-            await_visible(admin, &missing);
+            None => tracing::warn!(topic, setting, is = drift.actual, command, "a topic is not as the config says"),
         }
     }
-    if problems.is_empty() { Ok(()) } else { Err(Fault::Fatal(GateError::UnsafeTopics(problems))) }
-}
-
-/// A new topic takes a moment to show on the brokers, which is no cause for a warning.
-fn await_visible(admin: &Admin, topics: &[NewTopic]) {
-    let deadline = Instant::now() + Duration::from_secs(3);
-    while Instant::now() < deadline && topics.iter().any(|topic| admin.settings(&topic.name).is_err()) {
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
-fn new_topic(config: &Config, route: &Route, role: &str, name: &str, partitions: i32, replicas: i32) -> NewTopic {
-    let retention = match role {
-        "verdicts" => Some(VERDICT_RETENTION),
-        // A letter that outlived its entry would be open again.
-        "ledger" => None,
-        _ => route.retention,
-    };
-    // Each is stated, so that the cluster's defaults cannot weaken it.
-    let mut settings = vec![
-        ("cleanup.policy", "delete".into()),
-        ("retention.ms", retention.map_or("-1".into(), |retention| retention.as_millis().to_string())),
-        ("retention.bytes", "-1".into()),
-        ("min.insync.replicas", if replicas >= 3 { "2" } else { "1" }.into()),
-        ("unclean.leader.election.enable", "false".into()),
-        (
-            "message.timestamp.type",
-            if matches!(role, "staging" | "replays") { "LogAppendTime" } else { "CreateTime" }.into(),
-        ),
-    ];
-    if matches!(role, "sink" | "dead" | "replays") {
-        // Staging's limit is on compressed bytes, perhaps by a better codec than ours. A broker takes requests of 100 MiB.
-        settings.push(("max.message.bytes", (4 * config.limits.max_bytes).clamp(64 << 20, 96 << 20).to_string()));
-    }
-    if role == "sink" && config.routes.iter().all(|other| other.staging != name) {
-        settings.push(("message.timestamp.after.max.ms", i64::MAX.to_string()));
-    }
-    let partitions = match role {
-        "ledger" => 1,
-        // A waiting producer reads one partition, so more of them mean fewer verdicts of others to pass over.
-        "verdicts" if !route.is_built_in() => (4 * partitions).min(partitions.max(64)),
-        _ => partitions,
-    };
-    NewTopic { name: name.into(), partitions, replicas, settings }
+    has_followed
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use dropgate_bus::{Admin, Project, Route};
+use dropgate_bus::{Admin, BusError, Project, Route};
 
 use crate::error::Fault;
 use crate::lane::Lane;
@@ -41,26 +41,40 @@ impl Gate {
     }
 }
 
-fn run(Monitor { shared, lanes: routes, .. }: &Monitor) {
+fn run(Monitor { shared, lanes, .. }: &Monitor) {
     let admin = match Admin::connect(&shared.config) {
         Ok(admin) => admin,
         Err(error) => return shared.stop.request(Err(GateError::Internal(error.0))),
     };
-    loop {
-        match provision::prepare(&admin, &shared.config) {
-            Ok(()) => break,
-            Err(Fault::Fatal(error)) => return shared.stop.request(Err(error)),
-            Err(Fault::Passing(error)) => routes.iter().for_each(|route| route.report_topics(Err(error.clone()))),
-        }
-        if shared.stop.wait(Duration::from_millis(500)) {
-            return;
-        }
-    }
     thread::scope(|scope| {
-        for route in routes {
-            let watched = route.clone();
-            thread::spawn(move || lookout::watch_backlog(&watched));
-            scope.spawn(|| supervise(route, &admin));
+        let mut pending = Vec::from_iter(lanes.chunk_by(|a, b| a.route.name == b.route.name));
+        loop {
+            // One attempt tells that Kafka is away, however many routes there are.
+            let reached = admin.broker_count(&shared.config.routes[0].staging);
+            pending.retain(|lanes| {
+                let route = shared.config.routes.iter().find(|route| route.name == lanes[0].route.name);
+                let route = route.expect("each lane has its route");
+                let prepare = |_| provision::prepare(&admin, &shared.config, route);
+                match reached.clone().map_err(Fault::from).and_then(prepare) {
+                    Ok(prepared) => {
+                        for lane in *lanes {
+                            let admin = &admin;
+                            shared.resume_route(&lane.route);
+                            scope.spawn(move || supervise(lane, admin, prepared));
+                        }
+                        return false;
+                    }
+                    Err(Fault::Passing(error)) => lanes.iter().for_each(|lane| lane.report_topics(Err(error.clone()))),
+                    Err(Fault::Fatal(error)) => {
+                        lanes.iter().for_each(|lane| lane.report_topics(Err(BusError(error.to_string()))));
+                        shared.stop_route(route, error);
+                    }
+                }
+                true
+            });
+            if pending.is_empty() || shared.stop.wait(Duration::from_millis(500)) {
+                return;
+            }
         }
     });
     tracing::info!("stopped");

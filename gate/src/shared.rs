@@ -1,12 +1,12 @@
 //! What all threads of a gate share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use dropgate_bus::{Config, Project, locked};
+use dropgate_bus::{Config, Project, Route, locked};
 
 use crate::{ContractsHealth, Counts, GateError, StartFrom};
 
@@ -67,6 +67,8 @@ pub(crate) struct Shared {
     pub options: GateOptions,
     counts: Mutex<BTreeMap<String, Counts>>,
     pub stop: Stop,
+    /// The groups of the lanes that wait for a person.
+    stopped_groups: Mutex<BTreeSet<String>>,
 }
 
 impl Shared {
@@ -80,7 +82,21 @@ impl Shared {
             options,
             counts: Mutex::default(),
             stop: Stop::default(),
+            stopped_groups: Mutex::default(),
         }
+    }
+
+    /// Notes that a lane needs a person. The gate ends with this error once none of the user's routes can work.
+    pub fn stop_route(&self, lane: &Route, error: GateError) {
+        let mut stopped = locked(&self.stopped_groups);
+        stopped.insert(lane.group.clone());
+        if self.config.routes.iter().all(|route| route.is_built_in() || stopped.contains(&route.group)) {
+            self.stop.request(Err(error));
+        }
+    }
+
+    pub fn resume_route(&self, lane: &Route) {
+        locked(&self.stopped_groups).remove(&lane.group);
     }
 
     pub fn project(&self) -> Arc<Project> {

@@ -8,24 +8,28 @@ use std::time::{Duration, Instant};
 use dropgate_bus::{Admin, locked};
 
 use crate::lane::{Lane, Pulse};
+use crate::provision::Prepared;
 use crate::shared::big_stack;
+use crate::start::OpenQuestions;
 use crate::topology::Topology;
-use crate::{GateError, session};
+use crate::{GateError, lookout, session};
 
 /// Longer than any call that honours its timeout. librdkafka has been seen to overrun one by minutes.
 const STALL: Duration = Duration::from_secs(15);
 const SURVEY_EVERY: Duration = Duration::from_secs(2);
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
-pub(crate) fn supervise(lane: &Arc<Lane>, admin: &Admin) {
+pub(crate) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
     let stop = &lane.shared.stop;
-    while survey(lane, admin).is_none() {
+    lane.prepared.get_or_init(|| prepared);
+    while survey(lane, admin).and_then(|()| note_open_questions(lane)).is_none() {
         if stop.wait(Duration::from_millis(100)) {
             return;
         }
     }
-    let partitions = locked(&lane.topology).as_ref().map_or(0, |topology| topology.staging_partitions);
-    *locked(&lane.may_be_told_where) = (0..partitions as i32).collect();
+    let (watched, read) = (lane.clone(), lane.clone());
+    thread::spawn(move || lookout::watch_backlog(&watched));
+    thread::spawn(move || read.ledger.serve(&read.shared, &read.route.ledger));
     let mut threads = Vec::from_iter(lane.pulses.iter().map(|slot| spawn_sessions(lane, slot, session::STARTING)));
     loop {
         let all_well = locked(&lane.topology).as_ref().is_some_and(|topology| {
@@ -61,6 +65,12 @@ fn survey(lane: &Lane, admin: &Admin) -> Option<()> {
     let surveyed = surveyed.map(|topology| *locked(&lane.topology) = Some(Arc::new(topology)));
     lane.report_topics(surveyed.clone());
     surveyed.ok()
+}
+
+fn note_open_questions(lane: &Lane) -> Option<()> {
+    let found = OpenQuestions::find(lane).inspect_err(|cause| lane.report_topics(Err(cause.clone())));
+    *locked(&lane.open_questions) = found.ok()?;
+    Some(())
 }
 
 fn spawn_sessions(lane: &Arc<Lane>, slot: &Mutex<Arc<Pulse>>, problem: &str) -> Option<JoinHandle<()>> {

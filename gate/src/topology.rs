@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use dropgate_bus::{Admin, BusError, Config, Route, TopicLayout, TopicSettings};
+use dropgate_bus::{
+    Admin, BusError, Config, Record, Route, TopicIds, TopicLayout, TopicSettings, header, verdict_partition, way_on,
+};
 
 /// A topic that the gate writes to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +16,7 @@ pub(crate) struct Destination {
 /// A route's topics as last seen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Topology {
+    pub ids: TopicIds,
     pub staging_partitions: usize,
     pub staging_retention: Option<Duration>,
     /// `None` for a route that only observes.
@@ -27,6 +30,12 @@ pub(crate) struct Outlets {
     pub verdicts: Destination,
     /// Why the sink has fewer partitions than staging.
     sink_too_narrow: Option<String>,
+    lacks_a_verdicts_leader: bool,
+}
+
+pub(crate) fn missing(route: &Route, topic: &str) -> BusError {
+    let way_on = if route.observes { String::new() } else { format!(". {}", way_on(route, topic)) };
+    BusError(format!("the topic {topic} does not exist{way_on}"))
 }
 
 impl Topology {
@@ -34,17 +43,15 @@ impl Topology {
     /// would hide its loss.
     pub fn survey(admin: &Admin, config: &Config, route: &Route) -> Result<Self, BusError> {
         let layout = |topic: &str| {
-            admin
-                .layout(topic)?
-                .filter(|layout| layout.partitions() > 0)
-                .ok_or_else(|| BusError(format!("the topic {topic} does not exist")))
+            admin.layout(topic)?.filter(|layout| layout.partitions() > 0).ok_or_else(|| missing(route, topic))
         };
         let destination =
             |topic: &str| Ok::<_, BusError>(Destination { layout: layout(topic)?, settings: admin.settings(topic)? });
         let staging_partitions = layout(&route.staging)?.partitions();
         let staging_retention = admin.settings(&route.staging)?.retention;
         if route.observes {
-            return Ok(Self { staging_partitions, staging_retention, outlets: None });
+            let ids = TopicIds { staging: admin.ids(&[&route.staging])?[0], ..TopicIds::default() };
+            return Ok(Self { ids, staging_partitions, staging_retention, outlets: None });
         }
         // A replay keeps its partition. If this fails, the replay that needs the partition says so.
         if let Some(replays) = &route.replays
@@ -60,9 +67,25 @@ impl Topology {
                 format!("{error}; run: kafka-topics.sh --bootstrap-server {brokers} --alter --topic {sink} --partitions {staging_partitions}")
             }
         });
+        let verdicts = destination(&route.verdicts)?;
+        let lacks_a_verdicts_leader = verdicts.layout.led.contains(&false);
         let outlets =
-            Outlets { sink, dead: destination(&route.dead)?, verdicts: destination(&route.verdicts)?, sink_too_narrow };
-        Ok(Self { staging_partitions, staging_retention, outlets: Some(outlets) })
+            Outlets { sink, dead: destination(&route.dead)?, verdicts, sink_too_narrow, lacks_a_verdicts_leader };
+        let found = admin.ids(&[&route.staging, &route.sink, &route.dead, &route.ledger])?;
+        let ids = TopicIds { staging: found[0], sink: found[1], dead: found[2], ledger: found[3] };
+        Ok(Self { ids, staging_partitions, staging_retention, outlets: Some(outlets) })
+    }
+
+    /// The partition that this record's verdict goes to, if that has no leader.
+    #[inline]
+    pub fn leaderless_verdicts_partition(&self, record: &Record) -> Option<i32> {
+        let outlets = self.outlets.as_ref().filter(|outlets| outlets.lacks_a_verdicts_leader)?;
+        let partition = verdict_partition(record.header(header::WAIT)?, outlets.verdicts.layout.partitions());
+        self.lacks_verdicts_leader(partition).then_some(partition)
+    }
+
+    pub fn lacks_verdicts_leader(&self, partition: i32) -> bool {
+        self.outlets.as_ref().is_some_and(|outlets| outlets.verdicts.layout.led.get(partition as usize) == Some(&false))
     }
 
     /// Why the records of a staging partition have nowhere to go just now.

@@ -45,6 +45,26 @@ pub enum DlqCommand {
     Export(Selection),
     /// Delete each partition's letters up to its first open one
     Purge(PurgeArgs),
+    /// Make a dead letter of a staged record that holds its partition, because the registry gives no answer for its id
+    SetAside {
+        /// TOPIC/PARTITION/OFFSET, as the gate's health names it. Records behind it with the same schema id go too
+        #[arg(value_name = "ID", required = true)]
+        records: Vec<Origin>,
+        #[command(flatten)]
+        decision: Decision,
+    },
+}
+
+#[derive(Args)]
+pub struct Decision {
+    /// The reason, for the ledger
+    #[arg(long, value_name = "TEXT")]
+    pub why: String,
+    #[command(flatten)]
+    pub who: Who,
+    /// Needed only if there are several routes
+    #[arg(long)]
+    pub route: Option<String>,
 }
 
 #[derive(Args)]

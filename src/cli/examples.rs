@@ -33,8 +33,10 @@ dropgate dlq replay --all --exec 'jq -c ".confidence /= 100"'
 dropgate dlq discard --agent old-reader --why "its documents were read again"
 dropgate dlq export --contract summary
 dropgate dlq purge --before 30d --dry-run
+dropgate dlq set-aside drops.staging/3/17 --why "no registry has its id"
 dropgate backtest --contracts proposed --since 7d
 dropgate audit
+dropgate accept-topic drops.sink --why "deleted by mistake"
 dropgate doctor
 dropgate doctor --acls --gate User:gate --producer User:agents --reader User:search --operator User:oncall
 dropgate run --timeout 10m --report summary.json --contract summary -- python agent.py

@@ -17,7 +17,7 @@ use dropgate_bus::{Config, Origin, Overrides, Project, Scope};
 use dropgate_schemas::Sensitive;
 
 pub use deploy::{DoctorArgs, GateArgs};
-pub use dlq::{BacktestArgs, Change, DlqCommand, PurgeArgs, ReplayArgs};
+pub use dlq::{BacktestArgs, Change, Decision, DlqCommand, PurgeArgs, ReplayArgs};
 pub use drops::{Input, SendArgs, TailArgs};
 pub use run::{RunArgs, RunsArgs, RunsCommand};
 pub use schemas::{CompatArgs, CompatMode, GenArgs, SchemasCommand};
@@ -101,7 +101,7 @@ pub enum Command {
     },
     /// Run this folder's contracts on the embedded broker, which other commands in the folder then use
     Dev,
-    /// Run the gate on real Kafka; it creates missing topics
+    /// Run the gate on real Kafka; it creates the topics of new routes
     Gate(GateArgs),
     /// Exit with 0 if records flow through the gate on this machine, for a container's health check
     Ready {
@@ -131,6 +131,12 @@ pub enum Command {
         /// Leave out what lies before these offsets, such as those at which the gate was told to start
         #[arg(long, value_name = "TOPIC/PARTITION/OFFSET", value_delimiter = ',')]
         from: Vec<Origin>,
+    },
+    /// Let a route go on with a topic that was deleted or replaced, without what it held. It is created if it is missing
+    AcceptTopic {
+        topic: String,
+        #[command(flatten)]
+        decision: Decision,
     },
     /// Run any command, and give its ending a typed word: in result.json, as the last line of stdout, and on the bus
     Run(Box<RunArgs>),

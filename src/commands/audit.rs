@@ -31,6 +31,9 @@ fn describe(Discrepancy { flaw, origin, at }: &Discrepancy) -> String {
     let (origin, at) = (origin.as_deref(), at.join(" and "));
     match (flaw, origin.unwrap_or_default()) {
         (Flaw::Lost, origin) => format!("lost: {origin} is neither in the sink nor among the dead letters"),
+        (Flaw::Expired, offsets) => {
+            format!("expired: {offsets} were deleted, and no gate is known to have judged them")
+        }
         (Flaw::Duplicated, origin) => format!("duplicated: {origin} is at {at}"),
         (Flaw::Altered, origin) => format!("altered: {at} is not as {origin} was staged"),
         (Flaw::Bypass, "") => format!("bypass: {at} did not come through the gate"),
@@ -46,6 +49,7 @@ pub fn totals(audit: &Audit, staging: &str, replays: &str) -> Vec<String> {
         (audit.dead_letters, "dead letters"),
         (audit.truncated, "of them truncated, so their bytes are in staging alone"),
         (audit.purged, "purged"),
+        (audit.compacted, "removed from the sink by compaction"),
         (audit.unjudged, "not judged yet"),
     ];
     let counts = counts

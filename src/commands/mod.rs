@@ -10,6 +10,7 @@ mod generate;
 mod init;
 mod pull;
 mod read;
+mod recovery;
 mod runs;
 mod schemas;
 mod send;
@@ -47,6 +48,7 @@ pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
         Command::Dlq(command) => dlq::run(&common, *command, out),
         Command::Backtest(arguments) => backtest::run(&common, &arguments, out),
         Command::Audit { route, from } => audit::run(&common, route, &from, out),
+        Command::AcceptTopic { topic, decision } => recovery::accept_topic(&common, &topic, &decision, out),
         Command::Run(arguments) => Ok(runs::run(&common, *arguments)),
         Command::Runs(arguments) => runs::list_or_flush(&common, arguments, out),
     };

@@ -95,6 +95,13 @@ impl Service {
         assert!(Command::new("kill").args([&format!("-{name}"), &self.id().to_string()]).status().unwrap().success());
     }
 
+    /// The most memory that it has had resident, in MB. `None` once it has ended.
+    pub fn peak_megabytes(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+        Some(kilobytes.trim().parse::<u64>().ok()? * 1024 / 1_000_000)
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().unwrap().is_some()
     }

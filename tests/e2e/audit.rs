@@ -87,6 +87,27 @@ fn an_expired_range_is_unverifiable_and_not_lost() {
 }
 
 #[test]
+fn what_a_compacted_sink_has_removed_is_not_lost_and_the_last_record_of_a_key_is() {
+    let site = site();
+    site.configure("partitions = 1\ntombstones = 'forward'");
+    let gate = site.gate();
+    site.stage(&["a", "a", "b", "c", "a"].map(|key| good().keyed(key)));
+    site.stage([&Record::default().keyed("c")]);
+    let (sink, _) = site.drained();
+    gate.stop();
+    let compact_to = |kept: &[usize]| {
+        site.kafka.delete(&[&site.topic("sink")]);
+        site.kafka.create(&site.topic("sink"), 1, &[("cleanup.policy", "compact")]);
+        site.kafka.writer(&site.topic("sink"), &[]).write(kept.iter().map(|at| &sink[*at]));
+    };
+    compact_to(&[2, 4]);
+    assert_eq!(audit(&site, 0)["compacted"], 4);
+    compact_to(&[1, 2]);
+    let found = site.run(&["audit"]).lines(1);
+    assert_eq!(json!([found[0]["origin"], found[1]["flaws"]]), json!([id(&site, 4), {"lost": 1}]));
+}
+
+#[test]
 fn a_backtest_tells_what_would_change_and_writes_nothing() {
     let site = one_partition();
     let _gate = site.gate();

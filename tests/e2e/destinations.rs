@@ -1,6 +1,7 @@
 //! Records that a destination will not take.
 
-use dropgate_testkit::{Record, Site, check_books, wait_until};
+use dropgate_producer::{Door, Outcome, RefusedBy, Run};
+use dropgate_testkit::{Cluster, Kafka, PATIENCE, Record, Site, check_books, wait_until};
 use serde_json::json;
 
 use crate::support::*;
@@ -98,4 +99,50 @@ fn a_backlog_of_records_that_each_go_alone_does_not_put_off_a_stop() {
     wait_until("it tells its lag", || gate.metric(&["dropgate_lag{"]) > 0.0);
     gate.stop();
     assert!(site.kafka.in_open_transaction(&site.topic("sink")).is_empty());
+}
+
+#[test]
+fn a_drop_within_the_limits_fits_the_staging_topic_that_the_gate_creates() {
+    let site = one_partition();
+    let _gate = site.gate();
+    let door = Door::open(&client(&site), Run::new("reader")).unwrap();
+    let outcome = door.publish(&classified(&noise(3_000_000), 0.5)).unwrap().wait(PATIENCE);
+    assert!(matches!(outcome, Outcome::Accepted { .. }), "{outcome:?}");
+}
+
+#[test]
+fn a_batch_that_staging_refuses_costs_only_the_drop_that_is_too_large() {
+    let site = one_partition();
+    site.configure("partitions = 1\n[kafka]\n'linger.ms' = 200");
+    let _gate = site.gate();
+    let door = Door::open(&client(&site), Run::new("reader")).unwrap();
+    site.kafka.reconfigure(&site.topic("staging"), "max.message.bytes", "20000");
+    let sizes = (0..300).map(|at| if at == 150 { 50_000 } else { 1000 });
+    let receipts = Vec::from_iter(sizes.map(|bytes| door.publish(&classified(&noise(bytes), 0.5)).unwrap()));
+    for (at, outcome) in receipts.iter().map(|receipt| receipt.wait(PATIENCE)).enumerate() {
+        let is_right = match outcome {
+            Outcome::Refused { by: RefusedBy::Door, .. } => at == 150,
+            Outcome::Accepted { .. } => at != 150,
+            _ => false,
+        };
+        assert!(is_right, "{at}: {outcome:?}");
+    }
+    assert_eq!(site.drained().0.len(), 299);
+}
+
+#[test]
+fn a_verdicts_partition_without_a_leader_holds_only_the_partitions_that_need_it() {
+    let cluster = Cluster::start();
+    let site = Site::new(BINARY, Kafka::at(&cluster.direct()));
+    wait_until("all brokers have joined", || site.kafka.metadata().brokers().len() == 3);
+    site.kafka.create_on(2, &site.topic("verdicts"), 1);
+    site.gate().stop();
+    cluster.nodes[2].command("kill");
+    wait_until("the broker is missed", || site.kafka.metadata().brokers().len() == 2);
+    site.stage(&[good().with_header("dropgate.wait", Some(b"token")), good().on(1)]);
+    let gate = site.start_gate("a", &[]);
+    gate.until_troubled_by(&format!("{}/0 has no leader", site.topic("verdicts")));
+    wait_until("the other partition flows", || site.read("sink").len() == 1);
+    cluster.nodes[2].command("start");
+    assert_eq!((settle(&site, |_| false).0.len(), site.read("verdicts").len()), (2, 1));
 }

@@ -41,7 +41,7 @@ fn doctor_names_what_is_wrong_with_the_connection_topics_retention_sizes_and_reg
             ("failed topics", "needs 2 partitions"),
             ("failed topics", "compacted"),
             ("warning retention", "after 1h, judged or not"),
-            ("failed retention", "can open again"),
+            ("failed retention", "work on dead letters then stops"),
             ("warning sizes", "truncated"),
             open_sink,
         ],

@@ -2,6 +2,7 @@
 
 mod access;
 mod audit;
+mod backlogs;
 mod books;
 mod check;
 mod conformance;
@@ -16,8 +17,10 @@ mod golden;
 mod help;
 mod http_door;
 mod limits;
+mod lineage;
 mod load;
 mod lost_markers;
+mod lost_topics;
 mod mending;
 mod metrics;
 mod mock_registry;
@@ -31,6 +34,7 @@ mod run_endings;
 mod run_stopping;
 mod schema_commands;
 mod send_and_read;
+mod set_aside;
 mod starting_point;
 mod stored;
 mod support;

@@ -100,6 +100,16 @@ pub fn step_drop_text() -> String {
     REFERENCE.find("step_drop").unwrap().schema.plain_avro().to_string()
 }
 
+/// A site whose gate has stopped after these records.
+pub fn after(records: &[Record]) -> Site {
+    let site = site();
+    let gate = site.gate();
+    site.stage(records);
+    site.until_drained();
+    gate.stop();
+    site
+}
+
 pub fn one_partition() -> Site {
     let site = site();
     site.configure("partitions = 1");

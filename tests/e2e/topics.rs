@@ -87,3 +87,43 @@ fn a_sink_that_vanishes_holds_its_records_until_it_is_back() {
     settle(&site, |record| record.offset == 1);
     gate.until_ready();
 }
+
+#[test]
+fn the_gates_topics_follow_a_longer_retention_and_a_shorter_one_is_announced() {
+    let site = site();
+    site.kafka.create(&site.topic("ledger"), 1, &[]);
+    let run_with = |retention: &str| {
+        site.configure(&format!("partitions = 1\n{retention}"));
+        let log = site.gate().stop().stderr;
+        (["staging", "sink", "dead", "ledger"].map(|role| site.kafka.setting(&site.topic(role), "retention.ms")), log)
+    };
+    assert_eq!(run_with("retention = '3m'").0, ["180000", "180000", "180000", "-1"]);
+    let month = ["2592000000", "2592000000", "2592000000", "-1"];
+    assert_eq!(run_with("retention = '30d'").0, month);
+    assert_eq!(run_with("").0, ["-1"; 4]);
+    let (kept, log) = run_with("retention = '1h'");
+    assert!(kept == ["-1"; 4] && log.contains("--add-config retention.ms=3600000"), "{kept:?} {log}");
+}
+
+#[test]
+fn timeouts_that_are_longer_than_a_transaction_work() {
+    let site = site();
+    site.configure("partitions = 1\n[kafka]\n'message.timeout.ms' = 30000\n'socket.timeout.ms' = 60000");
+    let _gate = site.gate();
+    let drop = json!({"document_id": "d", "payload": {"kind": "classify", "label": "lease", "confidence": 0.5}});
+    let sent = Ran::of(&mut site.command(&["send", "--contract", "step_drop"]), drop.to_string().as_bytes());
+    assert_eq!(sent.lines(0)[0]["outcome"], "accepted");
+}
+
+#[test]
+fn an_unsafe_topic_stops_only_its_own_route() {
+    let site = site();
+    let other = format!("{}-other", site.name);
+    site.configure(&format!("partitions = 1\n[[route]]\nname = '{other}'\npartitions = 1"));
+    site.kafka.create(&format!("{other}.staging"), 1, &[("cleanup.policy", "compact")]);
+    let gate = site.start_gate("a", &[]);
+    gate.until_troubled_by("is compacted");
+    wait_until("the first route is ready", || gate.json("/healthz")["routes"][0]["ready"] == true);
+    site.kafka.reconfigure(&format!("{other}.staging"), "cleanup.policy", "delete");
+    gate.until_ready();
+}

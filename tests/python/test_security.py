@@ -200,6 +200,16 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
     shell("\n".join(command for found in doctor(site, *admin, *PRINCIPALS) for command in found["commands"]))
     eventually("it is shut again", lambda: not doctor(site, *admin, *PRINCIPALS) and write_to_sink("agent"))
 
+    denial = "--deny-principal User:gate --operation Write --topic drops.sink"
+    shell(f"{grant} {denial}")
+    with Door(ResearchRequest, Run("a"), client=Client(agent[1])) as door:
+        receipt = door.publish(request("held"))
+        cause = "cannot write to drops.sink: that needs the Write permission"
+        eventually("the gate names the permission", lambda: cause in running.log.read_text())
+        shell(f"{grant.replace('--add', '--remove --force')} {denial}")
+        assert isinstance(receipt.wait(PATIENCE), Accepted)
+    assert "Purge" not in running.log.read_text()
+
 
 def test_a_wrong_password_or_certificate_is_named(site, roles, pki):
     for role, change, cause in [

@@ -6,6 +6,7 @@ mod registry;
 mod route;
 mod section;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use std::{fs, io};
 use dropgate_schemas::Limits;
 
 use crate::BusError;
-use crate::kafka::check_property;
+use crate::kafka::{check_clients, check_property};
 pub use dev::DevServer;
 pub use http::HttpSettings;
 pub use registry::RegistrySettings;
@@ -113,7 +114,7 @@ impl Config {
             let cause = cause.map(|(_, name)| format!("; the line has {name}")).unwrap_or_default();
             vec![format!("line {line}: {}{cause}", error.message())]
         })?;
-        let problems = Default::default();
+        let problems = RefCell::<Vec<String>>::default();
         let mut top = Section::new(String::new(), table, &problems);
         let contracts = folder.join(top.take::<String>("contracts").unwrap_or("contracts".into()));
         let (mut kafka, mut registry) = (top.section("kafka"), top.section("registry"));
@@ -134,6 +135,12 @@ impl Config {
             embedded: false,
             is_given: true,
         };
+        // A property that is wrong by itself would be reported twice.
+        if !problems.borrow().iter().any(|problem| problem.starts_with("`kafka."))
+            && let Err(problem) = check_clients(&config)
+        {
+            top.problem("kafka", problem);
+        }
         drop(top);
         let problems = problems.into_inner();
         if problems.is_empty() { Ok(config) } else { Err(problems) }

@@ -84,3 +84,20 @@ fn what_pasting_leaves_behind_is_named() {
         assert!(problems(text)[0].ends_with(cause), "{text}");
     }
 }
+
+#[test]
+fn properties_that_could_lose_records_or_stop_a_client_are_refused() {
+    for (property, cause) in [
+        ("'max.in.flight.requests.per.connection' = 5", "must stay `1`"),
+        ("'max.in.flight' = 5", "must stay `1`"),
+        ("retries = 0", "`retries` must be >= 1"),
+        ("'linger.ms' = 15000", "less than its `transaction.timeout.ms`"),
+        ("'message.timeout.ms' = 50", "must be greater than `linger.ms`"),
+        ("'max.poll.interval.ms' = 1000", "`max.poll.interval.ms`"),
+        ("'heartbeat.interval.ms' = 10000", "less than its `session.timeout.ms`"),
+        ("'receive.message.max.bytes' = 1000000", "`receive.message.max.bytes`"),
+    ] {
+        let found = problems(&format!("[kafka]\n{property}"));
+        assert!(found.len() == 1 && found[0].contains(cause), "{property}: {found:?}");
+    }
+}

@@ -1,11 +1,11 @@
 //! Looking at topics, and creating them.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
 use rdkafka::admin::{
-    self, AdminClient, AdminOptions, NewPartitions, ResourceSpecifier, TopicReplication, TopicResult,
+    self, AdminClient, AdminOptions, ConfigSource, NewPartitions, ResourceSpecifier, TopicReplication, TopicResult,
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
@@ -13,10 +13,11 @@ use rdkafka::metadata::Metadata;
 use rdkafka::{Offset, TopicPartitionList, bindings as c};
 
 use super::acls::owned;
+use super::describe::Describing;
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::topic::{NewTopic, TopicLayout, TopicSettings, layout_of};
 use crate::error::Doing;
-use crate::{BusError, Config};
+use crate::{BusError, Config, TopicId};
 
 const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -71,6 +72,14 @@ impl Admin {
         layout_of(&self.metadata(topic)?, topic)
     }
 
+    /// `None` stands for a topic that does not exist. The embedded broker has no ids.
+    pub fn ids(&self, topics: &[&str]) -> Result<Vec<Option<TopicId>>, BusError> {
+        if self.embedded {
+            return Ok(vec![None; topics.len()]);
+        }
+        Describing::start(self.client.inner(), topics, false)?.ids()
+    }
+
     /// Whether the partition has deleted its first records.
     pub fn is_trimmed(&self, topic: &str, partition: i32) -> Result<bool, BusError> {
         Ok(self
@@ -89,8 +98,11 @@ impl Admin {
         let action = format!("read the settings of {topic}");
         let described =
             block_on(self.client.describe_configs([&ResourceSpecifier::Topic(topic)], &options())).doing(&action)?;
-        let entries = described.into_iter().flatten().flat_map(|resource| resource.entries);
-        let values: HashMap<String, String> = entries.filter_map(|entry| Some((entry.name, entry.value?))).collect();
+        let entries = Vec::from_iter(described.into_iter().flatten().flat_map(|resource| resource.entries));
+        let own = entries.iter().filter(|entry| entry.source == ConfigSource::DynamicTopic);
+        let overridden = own.map(|entry| entry.name.clone()).collect();
+        let values: HashMap<String, String> =
+            entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect();
         // The client drops the cause of a refusal, and gives no entries.
         let max_bytes = values.get("max.message.bytes").and_then(|value| value.parse().ok());
         let max_bytes =
@@ -107,6 +119,7 @@ impl Admin {
         let deletes = is("cleanup.policy", "delete");
         Ok(TopicSettings {
             max_bytes,
+            overridden,
             retention: number("retention.ms").filter(|_| deletes).map(Duration::from_millis),
             retention_bytes: number("retention.bytes").filter(|_| deletes),
             min_in_sync: number("min.insync.replicas").unwrap_or(1),
@@ -125,7 +138,7 @@ impl Admin {
         Ok(entries.find(|entry| entry.name == key).map(|entry| entry.value.unwrap_or_default()))
     }
 
-    /// A topic that another gate has just created counts as created.
+    /// Returns once the brokers show the topics. One that another gate has just created counts as created.
     pub fn create(&self, topics: &[NewTopic]) -> Result<(), BusError> {
         let requests: Vec<_> = (topics.iter())
             .map(|topic| {
@@ -138,7 +151,12 @@ impl Admin {
             block_on(self.client.create_topics(&requests, &options())),
             "create",
             RDKafkaErrorCode::TopicAlreadyExists,
-        )
+        )?;
+        let deadline = Instant::now() + METADATA_TIMEOUT;
+        while Instant::now() < deadline && topics.iter().any(|topic| self.settings(&topic.name).is_err()) {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(())
     }
 
     /// Deletes each partition's records before its offset.

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::ffi::CString;
 use std::ptr::{self, NonNull};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
@@ -14,10 +14,12 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList, bindings as c};
 
 use super::Record;
+use super::describe::Describing;
+use super::fetch_size::FetchSize;
 use super::headers::bytes;
-use super::settings::REQUEST_TIMEOUT;
+use super::settings::{self, REQUEST_TIMEOUT};
 use crate::error::Doing;
-use crate::{BusError, locked};
+use crate::{BusError, TopicId, locked};
 
 const BATCH: usize = 256;
 
@@ -38,6 +40,16 @@ pub enum Fetched {
         partition: i32,
         cause: String,
     },
+}
+
+impl Fetched {
+    #[inline]
+    pub fn partition(&self) -> i32 {
+        match self {
+            Self::Record(record) => record.partition(),
+            Self::End { partition, .. } | Self::Gone { partition, .. } | Self::Error { partition, .. } => *partition,
+        }
+    }
 }
 
 /// What the client's callbacks have to tell.
@@ -110,10 +122,18 @@ impl Drop for Client {
     }
 }
 
+fn set_fetch_size(consumer: &BaseConsumer<Callbacks>, bytes: usize) {
+    // SAFETY: the client is live.
+    unsafe { settings::resize(consumer.client().native_ptr(), c"fetch.max.bytes", bytes) }
+}
+
 pub(super) struct Fetcher {
     buffer: VecDeque<Record>,
     pub client: Arc<Client>,
     pub topic: String,
+    size: FetchSize,
+    /// The partition and offset of the last record that was fetched, until the queue is found empty.
+    last_fetched: Option<(i32, i64)>,
 }
 
 impl Fetcher {
@@ -124,7 +144,13 @@ impl Fetcher {
         let records = NonNull::new(unsafe { c::rd_kafka_queue_new(consumer.client().native_ptr()) })
             .ok_or("no memory")
             .doing("create a queue")?;
+        let max_size = settings.get("fetch.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(usize::MAX);
+        let is_member = settings.get("group.id") != Some(settings::NO_GROUP);
+        let size = FetchSize::new(max_size, is_member, Instant::now());
+        set_fetch_size(&consumer, size.bytes());
         Ok(Self {
+            size,
+            last_fetched: None,
             buffer: VecDeque::new(),
             client: Arc::new(Client { consumer, records, partition_queues: Mutex::default() }),
             topic: topic.into(),
@@ -217,6 +243,21 @@ impl Fetcher {
             .doing(format_args!("read the offsets of {}/{partition}", self.topic))
     }
 
+    /// The partition's end as of the last fetch.
+    pub fn known_end(&self, partition: i32) -> Option<i64> {
+        let topic = CString::new(&*self.topic).ok()?;
+        let client = self.client.consumer.client().native_ptr();
+        let (mut low, mut high) = (-1, -1);
+        // SAFETY: the client is live. On failure the outputs stay negative.
+        unsafe { c::rd_kafka_get_watermark_offsets(client, topic.as_ptr(), partition, &mut low, &mut high) };
+        (high >= 0).then_some(high)
+    }
+
+    /// `None` if the topic does not exist.
+    pub fn topic_id(&self) -> Result<Option<TopicId>, BusError> {
+        Ok(Describing::start(self.client.consumer.client(), &[&self.topic], false)?.ids()?[0])
+    }
+
     /// The first offset whose record is of this time or later. `None` if there is none.
     pub fn offset_at(&self, partition: i32, millis: i64) -> Result<Option<i64>, BusError> {
         let found = self.client.consumer.offsets_for_times(self.list([(partition, millis.max(0))])?, REQUEST_TIMEOUT);
@@ -293,5 +334,22 @@ impl Fetcher {
         }
         // SAFETY: each message was just handed to us.
         self.buffer.extend(messages.map(|message| unsafe { Record::own(message, self.client.clone()) }));
+        self.review_fetch_size();
+    }
+
+    fn review_fetch_size(&mut self) {
+        let now = Instant::now();
+        if let Some(last) = self.buffer.back() {
+            self.last_fetched = Some((last.partition(), last.offset()))
+                .filter(|_| last.error() == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR);
+            self.size.delivered(self.buffer.iter().map(|record| record.value().map_or(0, <[u8]>::len)), now);
+        } else if let Some((partition, offset)) = self.last_fetched.take()
+            && self.known_end(partition).is_some_and(|end| end > offset + 1)
+        {
+            self.size.starved(now);
+        }
+        if let Some(bytes) = self.size.review(now) {
+            set_fetch_size(&self.client.consumer, bytes);
+        }
     }
 }

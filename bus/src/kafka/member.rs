@@ -1,12 +1,11 @@
 //! A seat in a consumer group: a gate's on staging, or a reader's on the sink.
 
-use std::ffi::CString;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{CommitMode, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::{ClientConfig, Offset, TopicPartitionList, bindings as c};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
@@ -21,7 +20,7 @@ pub enum GroupEvent {
 }
 
 /// A group's offset in a partition, and the note that was committed with it.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Bookmark {
     pub offset: i64,
     pub note: String,
@@ -112,18 +111,7 @@ impl Member {
 
     /// The partition's end as of the last fetch.
     pub fn known_end(&self, partition: i32) -> Option<i64> {
-        let (topic, mut low, mut high) = (CString::new(&*self.fetcher.topic).ok()?, -1, -1);
-        // SAFETY: the client is live. On failure the outputs stay negative.
-        unsafe {
-            c::rd_kafka_get_watermark_offsets(
-                self.fetcher.client.consumer.client().native_ptr(),
-                topic.as_ptr(),
-                partition,
-                &mut low,
-                &mut high,
-            )
-        };
-        (high >= 0).then_some(high)
+        self.fetcher.known_end(partition)
     }
 
     pub fn start(&mut self, offsets: &[(i32, i64)]) -> Result<(), BusError> {

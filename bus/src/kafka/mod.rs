@@ -5,7 +5,10 @@
 
 mod acls;
 mod admin;
+mod alter;
+mod describe;
 mod embedded;
+mod fetch_size;
 mod fetcher;
 mod headers;
 mod member;
@@ -19,6 +22,7 @@ mod topic;
 
 pub use acls::Acl;
 pub use admin::Admin;
+pub use describe::Describing;
 pub use embedded::EmbeddedBroker;
 pub use fetcher::Fetched;
 pub use headers::Headers;
@@ -28,7 +32,7 @@ pub use outbox::{Outbox, Outgoing, SendError, Topic};
 pub use record::Record;
 pub use scan::{Scan, ScanRange};
 pub use sender::{Delivery, Parcel, Sender};
-pub(crate) use settings::check_property;
+pub(crate) use settings::{check_clients, check_property};
 pub use topic::{NewTopic, TopicLayout, TopicSettings};
 
 /// Call this before any call to librdkafka. Whoever starts OpenSSL first decides whether it frees its tables at exit,

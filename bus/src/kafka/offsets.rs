@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::fetcher::Fetcher;
 use super::member::bookmarks;
 use super::settings::{self, REQUEST_TIMEOUT};
-use super::{Detached, Scan};
+use super::{Bookmark, Detached, Scan};
 use crate::{BusError, Config, Route};
 
 /// Longer than Kafka takes to abort the transaction of a gate that has died.
@@ -24,19 +24,28 @@ impl Onlooker {
         Ok(Self(Detached::new(Fetcher::new(&settings::consumer(config, &lane.group, &[]), &lane.staging)?)))
     }
 
-    fn judged_until(&self) -> Result<Vec<Option<i64>>, BusError> {
+    fn bookmarks(&self) -> Result<Vec<Option<Bookmark>>, BusError> {
         let found = bookmarks(&self.0, &Vec::from_iter(0..self.0.partition_count()? as i32), REQUEST_TIMEOUT)?;
         self.0.serve_events()?;
-        Ok(found.into_iter().map(|bookmark| bookmark.map(|bookmark| bookmark.offset)).collect())
+        Ok(found)
+    }
+
+    /// By staging partition: the next offset that the lane's gates will judge, if they have committed one.
+    pub fn judged_until(&self) -> Result<Vec<Option<i64>>, BusError> {
+        Ok(self.bookmarks()?.into_iter().map(|bookmark| bookmark.map(|bookmark| bookmark.offset)).collect())
     }
 
     /// A partition without a leader is left out.
     pub fn backlog(&self) -> Result<Backlog, BusError> {
-        let waiting = (0..).zip(self.judged_until()?).filter_map(|(partition, judged)| {
+        Ok(self.backlog_past(&self.judged_until()?))
+    }
+
+    pub fn backlog_past(&self, judged_until: &[Option<i64>]) -> Backlog {
+        let waiting = (0..).zip(judged_until).filter_map(|(partition, judged)| {
             let (low, high) = self.0.watermarks(partition, Duration::from_secs(1)).ok()?;
             Some((partition, judged.unwrap_or(low).max(low).min(high)..high))
         });
-        Ok(Backlog(waiting.collect()))
+        Backlog(waiting.collect())
     }
 }
 
@@ -60,11 +69,13 @@ pub fn judged_until(config: &Config, lane: &Route) -> Result<Vec<Option<i64>>, B
     Onlooker::open(config, lane)?.judged_until()
 }
 
-/// The same, without waiting for the transactions that hold newer ones.
-pub fn last_settled(config: &Config, lane: &Route) -> Result<Vec<Option<i64>>, BusError> {
+/// The same with their notes, and without waiting for the transactions that hold newer ones. It is empty if staging does
+/// not exist, since Kafka deletes a group's offsets with their topic.
+pub fn last_settled(config: &Config, lane: &Route) -> Result<Vec<Option<Bookmark>>, BusError> {
     let mut settings = settings::consumer(config, &lane.group, &[]);
-    Onlooker(Detached::new(Fetcher::new(settings.set("isolation.level", "read_uncommitted"), &lane.staging)?))
-        .judged_until()
+    let fetcher = Fetcher::new(settings.set("isolation.level", "read_uncommitted"), &lane.staging)?;
+    let onlooker = Onlooker(Detached::new(fetcher));
+    onlooker.bookmarks().or_else(|cause| if onlooker.0.topic_id()?.is_none() { Ok(Vec::new()) } else { Err(cause) })
 }
 
 /// Waits until every transaction that has written to `topic` so far has ended, so that a reader can see all of them.

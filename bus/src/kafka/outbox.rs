@@ -13,6 +13,7 @@ use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
 use rdkafka::util::Timeout;
 use rdkafka::{ClientConfig, ClientContext, Message};
 
+use super::describe::Describing;
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::{Bookmark, Headers, Member};
 use crate::error::Doing;
@@ -51,14 +52,14 @@ pub struct Outgoing<'a> {
     pub partition: i32,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
-    /// `None` means now.
+    /// `None` means now. 0 is written as 1, because librdkafka would put the time of sending in its place.
     pub timestamp: Option<i64>,
     pub headers: Headers,
 }
 
-/// Keeps the first failed delivery; the others only follow from it.
+/// Keeps the topic and the error of the first failed delivery; the others only follow from it.
 #[derive(Default)]
-struct Reports(Mutex<Option<SendError>>);
+struct Reports(Mutex<Option<(String, RDKafkaErrorCode)>>);
 
 impl ClientContext for Reports {
     fn error(&self, error: KafkaError, reason: &str) {
@@ -72,7 +73,7 @@ impl ProducerContext for Reports {
     fn delivery(&self, report: &DeliveryResult<'_>, (): ()) {
         if let Err((error, record)) = report {
             let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail);
-            locked(&self.0).get_or_insert_with(|| SendError::new(record.topic(), code));
+            locked(&self.0).get_or_insert_with(|| (record.topic().into(), code));
         }
     }
 }
@@ -90,17 +91,7 @@ unsafe impl Send for Outbox {}
 impl Outbox {
     /// Fences every earlier producer with this `id`. No batch of several records grows past `batch_bytes`.
     pub fn open(config: &Config, id: &str, batch_bytes: usize) -> Result<Self, BusError> {
-        let mut settings = settings::producer(
-            config,
-            &[
-                ("transaction.timeout.ms", "10000"),
-                // A commit sends at once; this only lets batches fill under a backlog. They should be few and large:
-                // librdkafka spins while a batch is ready behind one that is in flight.
-                ("linger.ms", "100"),
-                // Re-bootstrapping hangs a transactional producer when its only broker restarts.
-                ("metadata.recovery.strategy", "none"),
-            ],
-        );
+        let mut settings = settings::transactional_producer(config);
         let batch_bytes =
             settings.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(usize::MAX).min(batch_bytes);
         settings.set("batch.size", batch_bytes.to_string());
@@ -158,6 +149,11 @@ impl Outbox {
         };
         let ((key, key_length), (value, value_length), (name, topic)) =
             (raw(record.key), raw(record.value), &self.topics[record.topic.0]);
+        let timestamp: i64 = match record.timestamp {
+            None => 0,
+            Some(0) => 1,
+            Some(millis) => millis,
+        };
         // SAFETY: each tag is followed by the types that rdkafka.h gives for it. Key and value are copied.
         #[rustfmt::skip]
         let outcome = unsafe {
@@ -168,14 +164,14 @@ impl Outbox {
                 RD_KAFKA_VTYPE_MSGFLAGS, c::RD_KAFKA_MSG_F_COPY,
                 RD_KAFKA_VTYPE_KEY, key, key_length,
                 RD_KAFKA_VTYPE_VALUE, value, value_length,
-                RD_KAFKA_VTYPE_TIMESTAMP, record.timestamp.unwrap_or(0),
+                RD_KAFKA_VTYPE_TIMESTAMP, timestamp,
                 RD_KAFKA_VTYPE_HEADERS, record.headers.as_ptr(),
                 RD_KAFKA_VTYPE_END,
             )
         };
         if outcome != OK {
             // A transaction that has failed refuses further records. The cause is in a delivery report.
-            return Err(self.failed_delivery().unwrap_or_else(|| SendError::new(name, outcome.into())));
+            return Err(self.failed_delivery().unwrap_or_else(|| self.explain(name, outcome.into())));
         }
         std::mem::forget(record.headers);
         Ok(())
@@ -186,7 +182,42 @@ impl Outbox {
         for _ in 0..self.producer.in_flight_count().min(8) {
             self.producer.poll(Duration::ZERO);
         }
-        locked(&self.producer.context().0).clone()
+        let (topic, code) = locked(&self.producer.context().0).clone()?;
+        Some(self.explain(&topic, code))
+    }
+
+    /// A transaction that fails purges its records, and their reports say only that.
+    fn explain(&self, topic: &str, code: RDKafkaErrorCode) -> SendError {
+        use RDKafkaErrorCode::{PurgeInflight, PurgeQueue, State, TopicAuthorizationFailed};
+        let mut cause = None;
+        // A failed transaction answers any call with its error. The caller drops this producer in any case.
+        if matches!(code, PurgeQueue | PurgeInflight | State)
+            && let Err(KafkaError::Transaction(error)) = self.producer.begin_transaction()
+        {
+            cause = Some(error);
+        }
+        if cause.as_ref().map_or(code, |error| error.code()) == TopicAuthorizationFailed {
+            let denied = self.topics_that_deny_write().unwrap_or(topic.into());
+            return BusError(format!("cannot write to {denied}: that needs the Write permission")).into();
+        }
+        match cause {
+            Some(error) => {
+                BusError(format!("cannot write to {topic}: {}", super::without_timing(&error.string()))).into()
+            }
+            None => SendError::new(topic, code),
+        }
+    }
+
+    fn topics_that_deny_write(&self) -> Option<String> {
+        let names = Vec::from_iter(self.topics.iter().map(|(name, _)| name.as_str()));
+        let described = Describing::start(self.producer.client(), &names, true).and_then(|asked| asked.wait()).ok()?;
+        let denied = Vec::from_iter(described.into_iter().filter(|topic| topic.denies_write).map(|topic| topic.name));
+        (!denied.is_empty()).then(|| denied.join(" and "))
+    }
+
+    /// Asks for the ids of these topics, without waiting for the answer.
+    pub fn describe(&self, topics: &[&str]) -> Result<Describing<'_>, BusError> {
+        Describing::start(self.producer.client(), topics, false)
     }
 
     /// Waits until the broker has taken all but `most` of the records that were sent, or has refused one.
@@ -216,18 +247,11 @@ impl Outbox {
         }
     }
 
-    /// Commits what was sent and drained, together with the next staging offset of each partition.
-    ///
-    /// An error does not prove that nothing was committed. Start again from the group's offsets, never from memory.
-    pub fn commit(&self, member: &Member, offsets: &[(i32, Bookmark)]) -> Result<(), BusError> {
+    /// Adds the next staging offset of each partition to the transaction.
+    pub fn send_offsets(&self, member: &Member, offsets: &[(i32, Bookmark)]) -> Result<(), BusError> {
         if !self.transactional {
             return member.commit_plainly(offsets);
         }
-        self.send_offsets(member, offsets)?;
-        self.commit_records()
-    }
-
-    fn send_offsets(&self, member: &Member, offsets: &[(i32, Bookmark)]) -> Result<(), BusError> {
         let (offsets, generation) = (member.list(offsets)?, member.generation.as_ref());
         let generation = generation.ok_or("the partitions were revoked").doing("commit")?;
         retrying(|| self.producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
@@ -244,7 +268,7 @@ impl Outbox {
         offsets: &[(i32, Bookmark)],
     ) -> Result<(), BusError> {
         // A record that waits in the queue makes its partition part of the transaction, and the abort discards it.
-        let mut settings = settings::producer(config, &[]);
+        let mut settings = settings::transactional_producer(config);
         settings.set("linger.ms", "50000").set("batch.num.messages", "1000").set("batch.size", "1000000");
         settings.set("transaction.timeout.ms", "60000").set("message.timeout.ms", "60000");
         let mut outbox = Self::with_settings(config, id, settings)?;
@@ -263,8 +287,10 @@ impl Outbox {
         sent
     }
 
-    /// Commits what was sent and drained, and no offsets.
-    pub fn commit_records(&self) -> Result<(), BusError> {
+    /// Commits what was sent and drained.
+    ///
+    /// An error does not prove that nothing was committed. Start again from what Kafka holds, never from memory.
+    pub fn commit(&self) -> Result<(), BusError> {
         if !self.transactional {
             return Ok(());
         }
@@ -308,5 +334,27 @@ impl Drop for Outbox {
         self.topics.iter().for_each(|(_, topic)| unsafe { c::rd_kafka_topic_destroy(topic.as_ptr()) });
         // SAFETY: this is the last use of the field.
         super::close_within(unsafe { ManuallyDrop::take(&mut self.producer) }, Duration::ZERO);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{EmbeddedBroker, Scan, ScanRange, Scope};
+
+    #[test]
+    fn a_timestamp_of_0_does_not_become_the_time_of_sending() {
+        let mut config = Config::parse("", "".as_ref(), Scope::Offline).unwrap();
+        let broker = EmbeddedBroker::start(&config.routes).unwrap();
+        config.use_embedded(&broker.address);
+        let mut outbox = Outbox::open(&config, "id", 1000).unwrap();
+        let topic = outbox.topic("drops.sink").unwrap();
+        for timestamp in [Some(0), Some(7)] {
+            let headers = Headers::default();
+            outbox.send(Outgoing { topic, partition: 0, key: None, value: Some(b"v"), timestamp, headers }).unwrap();
+        }
+        outbox.drain_to(0).unwrap();
+        let mut scan = Scan::open(&config, "drops.sink", ScanRange::Stored).unwrap();
+        assert_eq!([(); 2].map(|()| scan.next_stored().unwrap().unwrap().timestamp()), [1, 7]);
     }
 }

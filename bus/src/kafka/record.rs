@@ -11,7 +11,7 @@ use rdkafka::types::RDKafkaRespErr::{self, RD_KAFKA_RESP_ERR__NOENT as NOT_THERE
 
 use super::fetcher::Client;
 use super::headers::{Headers, bytes, entries};
-use crate::{Origin, Refusal, header};
+use crate::{Lineage, Origin, Refusal, header};
 
 /// librdkafka reads up to 100,000 headers, and its readers must still see the gate's own.
 const MAX_HEADERS: usize = 99_990;
@@ -120,6 +120,11 @@ impl Record {
     /// Where a sink record or a dead letter stood in staging.
     pub fn origin(&self) -> Option<Origin> {
         str::from_utf8(self.header(header::ORIGIN)?).ok()?.parse().ok()
+    }
+
+    /// The replays that led to a sink record. On a staged record it is only a claim.
+    pub fn lineage(&self) -> Option<Lineage> {
+        serde_json::from_slice(self.header(header::REPLAY)?).ok()
     }
 
     /// Why a dead letter was refused.

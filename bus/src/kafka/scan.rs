@@ -10,7 +10,7 @@ use rdkafka::consumer::Consumer;
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::{Detached, Record};
-use crate::{BusError, Config, Origin};
+use crate::{BusError, Config, Origin, TopicId};
 
 const GROWTH_CHECK: Duration = Duration::from_secs(2);
 
@@ -22,6 +22,14 @@ pub enum ScanRange {
     StoredAndNew,
     /// Only what follows.
     New,
+}
+
+/// By partition: the offsets that a topic holds.
+type Extent = BTreeMap<i32, Range<i64>>;
+
+fn extent_of(fetcher: &Fetcher) -> Result<Extent, BusError> {
+    let stored = |partition| fetcher.watermarks(partition, REQUEST_TIMEOUT).map(|(low, high)| (partition, low..high));
+    (0..fetcher.partition_count()? as i32).map(stored).collect()
 }
 
 pub struct Scan {
@@ -62,10 +70,14 @@ impl Scan {
 
     /// By partition: the offsets that the topic holds.
     pub fn extent(config: &Config, topic: &str) -> Result<BTreeMap<i32, Range<i64>>, BusError> {
+        extent_of(&Detached::new(Fetcher::new(&settings::consumer(config, settings::NO_GROUP, &[]), topic)?))
+    }
+
+    /// The same, and the id of the topic that they belong to. The embedded broker gives none.
+    pub fn identified_extent(config: &Config, topic: &str) -> Result<(Option<TopicId>, Extent), BusError> {
         let fetcher = Detached::new(Fetcher::new(&settings::consumer(config, settings::NO_GROUP, &[]), topic)?);
-        let stored =
-            |partition| fetcher.watermarks(partition, REQUEST_TIMEOUT).map(|(low, high)| (partition, low..high));
-        (0..fetcher.partition_count()? as i32).map(stored).collect()
+        let extent = extent_of(&fetcher)?;
+        Ok((if config.embedded { None } else { fetcher.topic_id()? }, extent))
     }
 
     /// Reads the partitions that `choose` picks, given how many there are.
@@ -86,8 +98,7 @@ impl Scan {
         within: impl Fn(&Fetcher, i32) -> Result<Range<i64>, BusError>,
     ) -> Result<Self, BusError> {
         let defaults: &[_] = match range {
-            // The end of a partition shows only when a fetch comes back empty. Dead letters compress tenfold, and a
-            // fetch is decompressed whole.
+            // The end of a partition shows only when a fetch comes back empty.
             ScanRange::Stored => {
                 &[("fetch.wait.max.ms", "5"), ("fetch.max.bytes", "1048576"), ("queued.min.messages", "20000")]
             }

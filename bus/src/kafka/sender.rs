@@ -1,11 +1,13 @@
 //! The door's producer: idempotent, and with a report for each record.
 
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
-use rdkafka::bindings as c;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::bindings::{self as c, rd_kafka_vtype_t::*};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::{BorrowedMessage, Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
@@ -27,7 +29,19 @@ pub enum Delivery {
 
 type Report = Box<dyn FnOnce(Delivery) + Send + Sync>;
 
-struct Reports;
+/// What travels with a record.
+struct Attempt {
+    report: Report,
+    /// The size that its batch could grow to.
+    batch_bytes: usize,
+}
+
+/// Passes on delivery reports, and sends again the records of a batch that was too large.
+struct Reports {
+    /// The producer that this is the context of.
+    client: AtomicPtr<c::rd_kafka_t>,
+    batch_bytes: AtomicUsize,
+}
 
 impl ClientContext for Reports {
     fn error(&self, error: KafkaError, reason: &str) {
@@ -36,22 +50,63 @@ impl ClientContext for Reports {
 }
 
 impl ProducerContext for Reports {
-    type DeliveryOpaque = Box<Report>;
+    type DeliveryOpaque = Box<Attempt>;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, report: Box<Report>) {
-        report(match result {
-            Ok(record) => Delivery::Stored(Origin {
-                topic: record.topic().into(),
-                partition: record.partition(),
-                offset: record.offset(),
-            }),
-            // SAFETY: the message is live during its report.
-            Err((error, record)) => failed(
-                error,
-                unsafe { c::rd_kafka_message_status(record.ptr()) }
-                    == c::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED,
-            ),
-        });
+    fn delivery(&self, result: &DeliveryResult<'_>, attempt: Box<Attempt>) {
+        let (error, record) = match result {
+            Ok(record) => {
+                let origin =
+                    Origin { topic: record.topic().into(), partition: record.partition(), offset: record.offset() };
+                return (attempt.report)(Delivery::Stored(origin));
+            }
+            Err(failure) => failure,
+        };
+        // SAFETY: the message is live during its report.
+        let status = unsafe { c::rd_kafka_message_status(record.ptr()) };
+        match failed(error, status == c::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED) {
+            // A broker refuses a whole batch. Only a record that fills one was surely alone in it.
+            Delivery::TooLarge if record.key_len() + record.payload_len() < attempt.batch_bytes => {
+                self.resend_in_a_smaller_batch(record, attempt)
+            }
+            delivery => (attempt.report)(delivery),
+        }
+    }
+}
+
+impl Reports {
+    fn resend_in_a_smaller_batch(&self, record: &BorrowedMessage<'_>, mut attempt: Box<Attempt>) {
+        let client = self.client.load(Ordering::SeqCst);
+        attempt.batch_bytes = self.batch_bytes.load(Ordering::SeqCst).min(attempt.batch_bytes / 2);
+        self.batch_bytes.store(attempt.batch_bytes, Ordering::SeqCst);
+        let mut headers = ptr::null_mut();
+        // SAFETY: the client is live while it serves reports, and the message during its own. Each tag is followed by
+        // the types that rdkafka.h gives for it. The headers and the attempt are librdkafka's only if it takes the record.
+        unsafe {
+            settings::resize(client, c"batch.size", attempt.batch_bytes.max(1));
+            c::rd_kafka_message_detach_headers(record.ptr(), &mut headers);
+            let message = &*record.ptr();
+            let attempt = Box::into_raw(attempt);
+            #[rustfmt::skip]
+            let outcome = c::rd_kafka_producev(
+                client,
+                RD_KAFKA_VTYPE_RKT, message.rkt,
+                RD_KAFKA_VTYPE_PARTITION, message.partition,
+                RD_KAFKA_VTYPE_MSGFLAGS, c::RD_KAFKA_MSG_F_COPY,
+                RD_KAFKA_VTYPE_KEY, message.key, message.key_len,
+                RD_KAFKA_VTYPE_VALUE, message.payload, message.len,
+                RD_KAFKA_VTYPE_HEADERS, headers,
+                RD_KAFKA_VTYPE_OPAQUE, attempt,
+                RD_KAFKA_VTYPE_END,
+            );
+            if let code = RDKafkaErrorCode::from(outcome)
+                && code != RDKafkaErrorCode::NoError
+            {
+                if !headers.is_null() {
+                    c::rd_kafka_headers_destroy(headers);
+                }
+                (Box::from_raw(attempt).report)(failed(&KafkaError::MessageProduction(code), true));
+            }
+        }
     }
 }
 
@@ -74,23 +129,24 @@ pub struct Parcel<'a> {
 
 pub struct Sender {
     settings: ClientConfig,
+    batch_bytes: usize,
     producer: RwLock<ThreadedProducer<Reports>>,
+}
+
+fn create(settings: &ClientConfig, batch_bytes: usize) -> KafkaResult<ThreadedProducer<Reports>> {
+    let context = Reports { client: AtomicPtr::default(), batch_bytes: batch_bytes.into() };
+    let producer: ThreadedProducer<Reports> = settings.create_with_context(context)?;
+    producer.context().client.store(producer.client().native_ptr(), Ordering::SeqCst);
+    Ok(producer)
 }
 
 impl Sender {
     /// No batch of several records grows past `batch_bytes`.
     pub fn open(config: &Config, batch_bytes: usize) -> Result<Self, BusError> {
-        let defaults = &[
-            // The partitioner is Java's, so that a key has one partition whoever produces it.
-            ("partitioner", "murmur2_random"),
-            ("linger.ms", "2"),
-            // Shorter than a caller's usual wait, which then ends with a clear word.
-            ("message.timeout.ms", "20000"),
-            ("queue.buffering.max.kbytes", "262144"),
-        ];
-        let mut settings = settings::producer(config, defaults);
-        let producer = settings.set("batch.size", batch_bytes.to_string()).create_with_context(Reports);
-        Ok(Self { producer: RwLock::new(producer.doing("create a Kafka producer")?), settings })
+        let mut settings = settings::door_producer(config);
+        settings.set("batch.size", batch_bytes.to_string());
+        let producer = create(&settings, batch_bytes).doing("create a Kafka producer")?;
+        Ok(Self { producer: RwLock::new(producer), settings, batch_bytes })
     }
 
     /// Fails if there is no such topic. It also spares the first record the wait for the topic's leaders.
@@ -103,18 +159,21 @@ impl Sender {
 
     /// Never blocks. Calls `report` exactly once, unless the queue is full: then it returns false.
     pub fn try_send(&self, parcel: &Parcel<'_>, report: impl FnOnce(Delivery) + Send + Sync + 'static) -> bool {
-        let mut record = BaseRecord::with_opaque_to(parcel.topic, Box::new(Box::new(report) as Report));
+        let producer = self.producer.read().unwrap_or_else(PoisonError::into_inner);
+        let batch_bytes = producer.context().batch_bytes.load(Ordering::SeqCst);
+        let mut record =
+            BaseRecord::with_opaque_to(parcel.topic, Box::new(Attempt { report: Box::new(report), batch_bytes }));
         (record.key, record.payload) = (parcel.key, parcel.value);
         record.headers =
             parcel.token.map(|token| OwnedHeaders::new().insert(Header { key: header::WAIT, value: Some(token) }));
-        let sent = self.producer.read().unwrap_or_else(PoisonError::into_inner).send(record);
-        let Err((error, unsent)) = sent else { return true };
+        let Err((error, unsent)) = producer.send(record) else { return true };
+        drop(producer);
         match error.rdkafka_error_code() {
             Some(RDKafkaErrorCode::QueueFull) => return false,
             Some(RDKafkaErrorCode::Fatal) => self.replace_finished_producer(),
             _ => {}
         }
-        (unsent.delivery_opaque)(failed(&error, true));
+        (unsent.delivery_opaque.report)(failed(&error, true));
         true
     }
 
@@ -122,7 +181,7 @@ impl Sender {
     fn replace_finished_producer(&self) {
         let mut producer = self.producer.write().unwrap_or_else(PoisonError::into_inner);
         if producer.client().fatal_error().is_some()
-            && let Ok(fresh) = self.settings.create_with_context(Reports)
+            && let Ok(fresh) = create(&self.settings, self.batch_bytes)
         {
             super::close_within(std::mem::replace(&mut *producer, fresh), Duration::ZERO);
         }

@@ -1,10 +1,14 @@
 //! The librdkafka properties of each kind of client: our defaults, then the user's, then those that the promises need.
 
+use std::ffi::{CStr, CString};
+use std::ptr;
 use std::time::Duration;
 
-use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::KafkaError;
+use rdkafka::producer::BaseProducer;
+use rdkafka::{ClientConfig, bindings as c};
 
 use crate::Config;
 
@@ -32,7 +36,7 @@ const CONSUMER_DEFAULTS: Properties = &[
     ("fetch.wait.max.ms", "100"),
     ("queued.max.messages.kbytes", "16384"),
     ("queued.min.messages", "50000"),
-    // A fetch is decompressed whole, so its size times the compression ratio comes on top of the queue.
+    // The most that a fetch may grow to; see `FetchSize`.
     ("fetch.max.bytes", "4194304"),
     // Room for the largest batch that a broker accepts.
     ("receive.message.max.bytes", "268435456"),
@@ -43,9 +47,6 @@ const CONSUMER_DEFAULTS: Properties = &[
 const PRODUCER_DEFAULTS: Properties = &[
     ("compression.type", "lz4"),
     ("batch.num.messages", "100000"),
-    // A broker takes any sequence number from a producer that it does not know. If it turns away the first batch and
-    // takes the second, as when it is just becoming the leader, librdkafka reports both as stored.
-    ("max.in.flight.requests.per.connection", "1"),
     // The broker's limit is on compressed bytes, so only the broker can judge a size.
     ("message.max.bytes", "1000000000"),
 ];
@@ -65,7 +66,31 @@ const CONSUMER_FIXED: Properties = &[
     ("partition.assignment.strategy", "roundrobin"),
 ];
 
-const PRODUCER_FIXED: Properties = &[("enable.idempotence", "true"), ("acks", "all")];
+const PRODUCER_FIXED: Properties = &[
+    ("enable.idempotence", "true"),
+    ("acks", "all"),
+    // A broker takes any sequence number from a producer that it does not know. If it turns away the first batch and
+    // takes the second, as when it is just becoming the leader, librdkafka reports both as stored.
+    ("max.in.flight.requests.per.connection", "1"),
+];
+
+const TRANSACTIONAL_DEFAULTS: Properties = &[
+    ("transaction.timeout.ms", "10000"),
+    // A commit sends at once; this only lets batches fill under a backlog. They should be few and large: librdkafka
+    // spins while a batch is ready behind one that is in flight.
+    ("linger.ms", "100"),
+    // Re-bootstrapping hangs a transactional producer when its only broker restarts.
+    ("metadata.recovery.strategy", "none"),
+];
+
+const DOOR_DEFAULTS: Properties = &[
+    // The partitioner is Java's, so that a key has one partition whoever produces it.
+    ("partitioner", "murmur2_random"),
+    ("linger.ms", "2"),
+    // Shorter than a caller's usual wait, which then ends with a clear word.
+    ("message.timeout.ms", "20000"),
+    ("queue.buffering.max.kbytes", "262144"),
+];
 
 /// Set for each client, or other names of fixed properties.
 const RESERVED: [&str; 7] = [
@@ -80,7 +105,7 @@ const RESERVED: [&str; 7] = [
 
 /// Fails with what is wrong with a property of the user's. The message never holds a secret.
 pub(crate) fn check_property(key: &str, value: &str) -> Result<(), String> {
-    let name = key.strip_prefix("topic.").unwrap_or(key);
+    let name = main_name(key);
     match [ALL_FIXED, CONSUMER_FIXED, PRODUCER_FIXED].concat().iter().find(|(fixed, _)| *fixed == name) {
         Some((_, needed)) if *needed == value => return Ok(()),
         Some((_, needed)) => {
@@ -99,6 +124,66 @@ pub(crate) fn check_property(key: &str, value: &str) -> Result<(), String> {
     }
 }
 
+/// What is wrong with the user's properties when taken together. librdkafka tells only when a client is created.
+pub(crate) fn check_clients(config: &Config) -> Result<(), String> {
+    // These concern the connection alone, and most configs have no others.
+    let is_plain =
+        |key: &String| ["bootstrap.", "security.", "ssl.", "sasl."].iter().any(|start| key.starts_with(start));
+    let mut trial = config.clone();
+    trial.kafka.retain(|key, _| !is_plain(key));
+    if trial.kafka.is_empty() {
+        return Ok(());
+    }
+    let refused = |client: &str, error: KafkaError| match error {
+        KafkaError::ClientCreation(cause) => format!("has properties that librdkafka refuses for {client}: {cause}"),
+        _ => format!("has properties that librdkafka refuses for {client}"),
+    };
+    let mut consumer = consumer(&trial, NO_GROUP, &[]);
+    let heartbeat = number(&consumer, "heartbeat.interval.ms");
+    if heartbeat >= number(&consumer, "session.timeout.ms") {
+        return Err("needs a `heartbeat.interval.ms` that is less than its `session.timeout.ms`".into());
+    }
+    // A consumer with a group takes 100 ms to close.
+    consumer.remove("group.id").create::<BaseConsumer>().map_err(|error| refused("a consumer", error))?;
+    let mut gate = transactional_producer(&trial);
+    if number(&gate, "linger.ms") >= number(&gate, "transaction.timeout.ms") {
+        return Err("needs a `linger.ms` that is less than its `transaction.timeout.ms`".into());
+    }
+    gate.set("transactional.id", "trial").create::<BaseProducer>().map_err(|error| refused("the gate", error))?;
+    door_producer(&trial).create::<BaseProducer>().map_err(|error| refused("a door", error))?;
+    Ok(())
+}
+
+fn number(client: &ClientConfig, key: &str) -> Option<f64> {
+    client.get(key)?.parse().ok()
+}
+
+/// Given two names of one property, librdkafka would take either.
+fn main_name(key: &str) -> &str {
+    let is_global = key.starts_with("topic.metadata.") || key == "topic.blacklist";
+    match key.strip_prefix("topic.").filter(|_| !is_global).unwrap_or(key) {
+        "compression.codec" => "compression.type",
+        "queue.buffering.max.ms" => "linger.ms",
+        "max.in.flight" => "max.in.flight.requests.per.connection",
+        "delivery.timeout.ms" => "message.timeout.ms",
+        name => name,
+    }
+}
+
+/// Changes `fetch.max.bytes` or `batch.size` of a running client. librdkafka has no call for this, but reads both anew
+/// for each request.
+///
+/// # Safety
+/// `client` is live.
+pub(super) unsafe fn resize(client: *mut c::rd_kafka_t, key: &CStr, bytes: usize) {
+    let value = CString::new(bytes.to_string()).expect("a number has no NUL");
+    // SAFETY: the client is live, and owns its config. Setting a number stores one aligned `int`, and frees nothing.
+    unsafe {
+        let config = c::rd_kafka_conf(client).cast_mut();
+        c::rd_kafka_conf_set(config, key.as_ptr(), value.as_ptr(), ptr::null_mut(), 0);
+    }
+}
+
 fn build(config: &Config, defaults: &[Properties], fixed: Properties) -> ClientConfig {
     super::init_openssl();
     let mut client = ClientConfig::new();
@@ -112,17 +197,7 @@ fn build(config: &Config, defaults: &[Properties], fixed: Properties) -> ClientC
     for (key, value) in
         [ALL_DEFAULTS, &defaults.concat()].concat().into_iter().chain(users).chain([ALL_FIXED, fixed].concat())
     {
-        // Given both names of one property, librdkafka would take either.
-        client.set(
-            match key {
-                "compression.codec" => "compression.type",
-                "queue.buffering.max.ms" => "linger.ms",
-                "max.in.flight" => "max.in.flight.requests.per.connection",
-                "delivery.timeout.ms" => "message.timeout.ms",
-                _ => key,
-            },
-            value,
-        );
+        client.set(main_name(key), value);
     }
     client
 }
@@ -141,6 +216,18 @@ pub(super) fn consumer(config: &Config, group: &str, defaults: Properties) -> Cl
     client
 }
 
-pub(super) fn producer(config: &Config, defaults: Properties) -> ClientConfig {
-    build(config, &[PRODUCER_DEFAULTS, defaults], PRODUCER_FIXED)
+pub(super) fn door_producer(config: &Config) -> ClientConfig {
+    build(config, &[PRODUCER_DEFAULTS, DOOR_DEFAULTS], PRODUCER_FIXED)
+}
+
+pub(super) fn transactional_producer(config: &Config) -> ClientConfig {
+    let mut client = build(config, &[PRODUCER_DEFAULTS, TRANSACTIONAL_DEFAULTS], PRODUCER_FIXED);
+    // No wait can outlast the transaction. Without these, librdkafka derives them from its timeout.
+    let transaction = number(&client, "transaction.timeout.ms").unwrap_or_default();
+    for key in ["message.timeout.ms", "socket.timeout.ms"] {
+        if number(&client, key).is_some_and(|millis| millis == 0.0 || millis + 100.0 > transaction) {
+            client.remove(key);
+        }
+    }
+    client
 }

@@ -1,5 +1,6 @@
 //! What is known of a topic: its partitions, and its settings.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rdkafka::error::RDKafkaErrorCode;
@@ -36,8 +37,9 @@ pub(super) fn layout_of(metadata: &Metadata, name: &str) -> Result<Option<TopicL
 }
 
 pub(super) fn existing_layout(metadata: &Metadata, name: &str) -> Result<TopicLayout, BusError> {
-    layout_of(metadata, name)?
-        .ok_or_else(|| BusError(format!("the topic {name} does not exist; `dropgate gate` creates it")))
+    layout_of(metadata, name)?.ok_or_else(|| {
+        BusError(format!("the topic {name} does not exist; `dropgate gate` creates it, or says why not"))
+    })
 }
 
 /// The settings of a topic that decide what it takes and keeps.
@@ -52,6 +54,8 @@ pub struct TopicSettings {
     pub retention: Option<Duration>,
     pub retention_bytes: Option<u64>,
     pub min_in_sync: u64,
+    /// The names of the settings that the topic does not take from the broker's defaults.
+    pub overridden: BTreeSet<String>,
 }
 
 impl Default for TopicSettings {
@@ -65,6 +69,7 @@ impl Default for TopicSettings {
             retention: None,
             retention_bytes: None,
             min_in_sync: 1,
+            overridden: BTreeSet::new(),
         }
     }
 }

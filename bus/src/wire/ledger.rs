@@ -1,7 +1,10 @@
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+
+use super::{ReplayKey, TopicId};
 
 /// The value of a record in the ledger: one thing that an operator did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +23,35 @@ pub struct LedgerEntry {
     /// For a purge: the highest offset among the ids that it deleted, by their `TOPIC/PARTITION`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub purged_through: BTreeMap<String, i64>,
+    /// When the first of its letters was staged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub staged_from: Option<DateTime<Utc>>,
+    /// For a replay: the key that signed its records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<ReplayKey>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<AcceptedTopic>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub records: Option<SetAside>,
+}
+
+/// A topic that a route goes on with, although it lacks what the route has written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AcceptedTopic {
+    pub name: String,
+    pub id: TopicId,
+    /// The first offset that its first partition held.
+    pub first_offset: i64,
+}
+
+/// Staged records that the gate is to refuse rather than wait for their schema.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SetAside {
+    pub topic_id: TopicId,
+    pub partition: i32,
+    pub offsets: Range<i64>,
+    /// Only the records with this schema id.
+    pub schema: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,14 +75,31 @@ pub enum Action {
     Replayed,
     Discarded,
     Purged,
+    SetAside,
+    AcceptedTopic,
 }
 
 impl LedgerEntry {
     pub const FORMAT: u32 = 1;
 
     pub fn new(deed: Deed) -> Self {
-        let (letters, cut, purged_through) = Default::default();
-        Self { v: Self::FORMAT, deed, letters, staged_until: DateTime::UNIX_EPOCH, cut, purged_through }
+        Self {
+            v: Self::FORMAT,
+            deed,
+            letters: BTreeMap::new(),
+            staged_until: DateTime::UNIX_EPOCH,
+            cut: BTreeMap::new(),
+            purged_through: BTreeMap::new(),
+            staged_from: None,
+            key: None,
+            topic: None,
+            records: None,
+        }
+    }
+
+    /// `None` for the value of a newer release, or of another program.
+    pub fn parse(value: &[u8]) -> Option<Self> {
+        serde_json::from_slice::<Self>(value).ok().filter(|entry| entry.v <= Self::FORMAT)
     }
 }
 

@@ -1,12 +1,16 @@
 //! What Dropgate adds to records. Users store these, so every later release must read them.
 
 mod ledger;
+mod offset_note;
 mod origin;
+mod proof;
 mod refusal;
 mod verdict;
 
-pub use ledger::{Action, Deed, LedgerEntry};
+pub use ledger::{AcceptedTopic, Action, Deed, LedgerEntry, SetAside};
+pub use offset_note::{CopiesFrom, OffsetNote, TopicId, TopicIds};
 pub use origin::Origin;
+pub use proof::{Proof, ReplayKey, ReplayKeyId};
 pub use refusal::{Lineage, Refusal};
 pub use verdict::{VerdictRecord, verdict_partition};
 
@@ -24,6 +28,8 @@ pub mod header {
     pub const REFUSAL: &str = "dropgate.refusal";
     /// A token from a producer that waits for its verdict.
     pub const WAIT: &str = "dropgate.wait";
-    /// A [`Lineage`](crate::Lineage), on a dead letter that is staged again.
+    /// A [`Lineage`](crate::Lineage), on a dead letter that is staged again, and then on its sink record.
     pub const REPLAY: &str = "dropgate.replay";
+    /// A [`Proof`](crate::Proof), without which the gate does not believe a lineage.
+    pub const PROOF: &str = "dropgate.proof";
 }

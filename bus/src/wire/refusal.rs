@@ -10,9 +10,11 @@ pub struct Refusal {
     pub contract: Option<String>,
     pub version: Option<u32>,
     pub staged_at: DateTime<Utc>,
-    /// These two are its [`Lineage`].
+    /// These three are its [`Lineage`].
     pub first_origin: String,
     pub replays: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mended_by: Vec<String>,
     pub gate: String,
     pub violations: Vec<Violation>,
     /// How many more violations there were than fit.
@@ -28,6 +30,27 @@ pub struct Refusal {
 pub struct Lineage {
     pub first_origin: String,
     pub replays: u32,
+    /// The operators whose replays have changed its key or value, the latest last.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mended_by: Vec<String>,
+}
+
+impl Lineage {
+    /// A refusal has room for this many names of this length. The ledger has them all, in full.
+    const MAX_NAMES: usize = 8;
+    const MAX_NAME_BYTES: usize = 100;
+
+    /// The lineage of a letter's replay. `mender` is the operator, if this replay changes the record.
+    pub fn after(refusal: &Refusal, mender: Option<&str>) -> Self {
+        let mut mended_by = refusal.mended_by.clone();
+        if let Some(name) = mender {
+            let name = &name[..name.floor_char_boundary(Self::MAX_NAME_BYTES)];
+            mended_by.retain(|earlier| earlier != name);
+            mended_by.push(name.into());
+            mended_by.drain(..mended_by.len().saturating_sub(Self::MAX_NAMES));
+        }
+        Self { first_origin: refusal.first_origin.clone(), replays: refusal.replays.saturating_add(1), mended_by }
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

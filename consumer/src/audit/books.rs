@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::ops::Range;
 
-use dropgate_bus::{Origin, Record, Refusal, Route, await_transactions, judged_until};
+use dropgate_bus::{
+    Admin, CopiesFrom, OffsetNote, Origin, Record, Refusal, Route, await_transactions, judged_until, last_settled,
+};
 
 use super::{Audit, Discrepancy, Flaw};
 use crate::desk::Pass;
@@ -37,6 +39,9 @@ struct Partition {
     start: i64,
     /// What lies before it had been judged when the audit began. Where the group has no offset, the copies tell.
     judged: Option<i64>,
+    /// The group's offset once the topics' extents were known.
+    judged_later: Option<i64>,
+    copies_from: Option<CopiesFrom>,
     /// No copy that the audit sees can come from here on.
     horizon: i64,
     last_copy: Option<i64>,
@@ -53,6 +58,7 @@ pub(super) struct Books<'a> {
     first_passes: Option<[Pass<'a>; 3]>,
     sink: BTreeMap<i32, Range<i64>>,
     dead: BTreeMap<i32, Range<i64>>,
+    pub is_sink_compacted: bool,
     ledger: Ledger,
     truncated: HashSet<(i32, i64)>,
     hasher: RandomState,
@@ -66,6 +72,8 @@ impl<'a> Books<'a> {
         [&route.sink, &route.dead].into_iter().try_for_each(|topic| await_transactions(config, topic))?;
         let [dead, sink, staging] = Self::passes(desk, route)?;
         let (later, ledger) = (judged_until(config, route)?, Ledger::read(desk)?);
+        let bookmarks = last_settled(config, route)?;
+        let is_sink_compacted = Admin::connect(config)?.settings(&route.sink)?.compacted;
         let partitions = staging.scan.stored.iter().map(|(&number, stored)| {
             let [judged, later] = [&judged, &later].map(|offsets| offsets.get(number as usize).copied().flatten());
             // A first commit that came meanwhile shows that nothing had been judged before.
@@ -74,10 +82,18 @@ impl<'a> Books<'a> {
             let horizon = later.filter(|_| !config.embedded).unwrap_or(stored.end);
             let start =
                 starts.iter().find(|at| at.topic == route.staging && at.partition == number).map_or(0, |at| at.offset);
-            (
-                number,
-                Partition { stored: stored.clone(), start, judged, horizon, last_copy: None, first_copies: [None; 2] },
-            )
+            let bookmark = bookmarks.get(number as usize).and_then(Option::as_ref);
+            let partition = Partition {
+                stored: stored.clone(),
+                start,
+                judged,
+                judged_later: later,
+                copies_from: bookmark.and_then(|bookmark| OffsetNote::parse(&bookmark.note).copies_from),
+                horizon,
+                last_copy: None,
+                first_copies: [None; 2],
+            };
+            (number, partition)
         });
         Ok(Self {
             partitions: partitions.collect(),
@@ -88,6 +104,7 @@ impl<'a> Books<'a> {
             hasher: RandomState::new(),
             desk,
             route,
+            is_sink_compacted,
             ledger,
         })
     }
@@ -150,7 +167,15 @@ impl<'a> Books<'a> {
         for (&number, partition) in
             self.partitions.iter().filter(|(_, partition)| partition.stored.start > partition.start)
         {
-            audit.cannot_verify(number, partition.start..partition.stored.start, 0);
+            let judged = partition.judged_later.or(partition.last_copy.map(|last| last + 1)).unwrap_or(0);
+            let first_unjudged = judged.clamp(partition.start, partition.stored.start);
+            if partition.start < first_unjudged {
+                audit.cannot_verify(number, partition.start..first_unjudged, 0);
+            }
+            if first_unjudged < partition.stored.start {
+                let offsets = first_unjudged..partition.stored.start;
+                audit.found(Discrepancy::in_range(Flaw::Expired, &self.route.staging, number, offsets));
+            }
         }
         Ok(())
     }
@@ -165,6 +190,10 @@ impl<'a> Books<'a> {
             route.reads(topic) || side == Side::Sink && self.desk.project.config.routes.iter().any(shares_sink)
         };
         let known = origin.as_ref().filter(|origin| origin.topic == route.staging);
+        let copies_from = known.and_then(|origin| self.partitions.get(&origin.partition)?.copies_from);
+        if copies_from.is_some_and(|from| !from.includes(record, side == Side::Dead)) {
+            return None;
+        }
         let Some(origin) = known
             .filter(|origin| self.partitions.get(&origin.partition).is_some_and(|own| origin.offset < own.horizon))
         else {

@@ -4,6 +4,7 @@
 //! not grow with the topics. Only ranges that do not come to zero are read again, record by record.
 
 mod books;
+mod compaction;
 mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -87,9 +88,9 @@ impl Desk {
         let (detailed, rest) = uneven.split_at(uneven.len().min((MOST_IN_DETAIL / width).max(1) as usize));
         for ((partition, number), balance) in rest {
             let offsets = number * width..(number + 1) * width;
-            match is_expired((*partition, *number), balance) {
+            match is_expired((*partition, *number), balance) || books.is_sink_compacted && balance.records > 0 {
                 true => audit.cannot_verify(*partition, offsets, balance.records as u64),
-                false => audit.found(Discrepancy::in_range(&lane.staging, *partition, offsets)),
+                false => audit.found(Discrepancy::in_range(Flaw::Unbalanced, &lane.staging, *partition, offsets)),
             }
         }
         if !detailed.is_empty() {
@@ -105,6 +106,13 @@ impl Desk {
                     }
                 }
             })?;
+            if books.is_sink_compacted {
+                let absent = details.iter().filter(|(_, detail)| detail.copies.is_empty()).map(|(at, _)| *at).collect();
+                for position in compaction::superseded(self, lane, &absent)? {
+                    details.remove(&position);
+                    audit.compacted += 1;
+                }
+            }
             details
                 .into_iter()
                 .for_each(|((partition, offset), detail)| self.explain(partition, offset, detail, &books, &mut audit));

@@ -11,6 +11,8 @@ const MOST_LISTED: usize = 1000;
 pub enum Flaw {
     /// Judged, and in neither topic.
     Lost,
+    /// A range of offsets that staging deleted, and that no gate is known to have judged.
+    Expired,
     Duplicated,
     /// Its copy has another key, value or headers, or lies in another partition of the sink.
     Altered,
@@ -30,9 +32,9 @@ pub struct Discrepancy {
 }
 
 impl Discrepancy {
-    pub(super) fn in_range(staging: &str, partition: i32, offsets: Range<i64>) -> Self {
+    pub(super) fn in_range(flaw: Flaw, staging: &str, partition: i32, offsets: Range<i64>) -> Self {
         Self {
-            flaw: Flaw::Unbalanced,
+            flaw,
             origin: Some(format!("{staging}/{partition}/{}-{}", offsets.start, offsets.end - 1)),
             at: Vec::new(),
         }
@@ -55,6 +57,8 @@ pub struct Audit {
     pub in_sink: u64,
     pub dead_letters: u64,
     pub purged: u64,
+    /// Records that a compacted sink has removed, for a later one with their key.
+    pub compacted: u64,
     /// Dead letters without their record, so that only their presence was checked.
     pub truncated: u64,
     /// Staged records that no gate had got to.
@@ -98,6 +102,7 @@ impl Audit {
             in_sink: self.in_sink + replays.in_sink,
             dead_letters: self.dead_letters + replays.dead_letters,
             purged: self.purged + replays.purged,
+            compacted: self.compacted + replays.compacted,
             truncated: self.truncated + replays.truncated,
             unjudged: self.unjudged + replays.unjudged,
             unverifiable_replays: replays.unverifiable,

@@ -5,19 +5,24 @@
 
 use std::time::Duration;
 
-use dropgate_bus::{Admin, BusError, Deed, Headers, LedgerEntry, Outbox, Outgoing, SendError, Topic, TopicSettings};
+use dropgate_bus::{
+    Action, Admin, BusError, Deed, Headers, LedgerEntry, Outbox, Outgoing, ReplayKey, SendError, Topic, TopicSettings,
+};
 
+use super::ledger::missing_ledger;
 use super::letters::Letter;
 use crate::{Desk, DeskError};
 
 /// Each takes at most this much of an entry.
 const BYTES_A_LETTER: usize = 24;
 const ENTRY_OVERHEAD: usize = 4096;
+const MAX_WHY_BYTES: usize = 1000;
 
 pub(super) struct Clerk {
     outbox: Outbox,
     pub staging: Topic,
     pub staging_settings: TopicSettings,
+    pub replay_key: ReplayKey,
     ledger: Topic,
     letters_an_entry: usize,
 }
@@ -26,9 +31,7 @@ impl Clerk {
     pub fn take_over(desk: &Desk) -> Result<Self, DeskError> {
         let (config, route) = (&desk.project.config, &desk.route);
         let admin = Admin::connect(config)?;
-        admin.layout(&route.ledger)?.ok_or_else(|| {
-            DeskError::Request(format!("the topic {} does not exist; `dropgate gate` creates it", route.ledger))
-        })?;
+        admin.layout(&route.ledger)?.ok_or_else(|| missing_ledger(route))?;
         let [staging_settings, ledger_settings] =
             [route.replay_target(), &route.ledger].map(|topic| admin.settings(topic).unwrap_or_default());
 
@@ -43,8 +46,16 @@ impl Clerk {
             ledger: outbox.topic(&route.ledger)?,
             outbox,
             staging_settings,
+            replay_key: ReplayKey::random(),
             letters_an_entry,
         })
+    }
+
+    pub fn deed_with_reason(action: Action, who: &str, why: &str) -> Result<Deed, DeskError> {
+        if why.trim().is_empty() || why.len() > MAX_WHY_BYTES {
+            return Err(DeskError::Request(format!("say why, in at most {MAX_WHY_BYTES} bytes")));
+        }
+        Ok(Deed { why: Some(why.into()), ..Deed::now(action, who) })
     }
 
     /// The entries that say that `deed` was done to these letters.
@@ -55,6 +66,8 @@ impl Clerk {
                 entry.letters.entry(run[0].id.log()).or_default().extend(run.iter().map(|letter| letter.id.offset));
             }
             entry.staged_until = letters.iter().map(|letter| letter.staged_at()).max().unwrap_or_default();
+            entry.staged_from = letters.iter().map(|letter| letter.staged_at()).min();
+            entry.key = (deed.action == Action::Replayed).then(|| self.replay_key.clone());
             entry
         };
         letters.chunks(self.letters_an_entry).map(entry).collect()
@@ -70,7 +83,6 @@ impl Clerk {
     ) -> Result<Result<(), &'static str>, DeskError> {
         let write = || -> Result<(), SendError> {
             self.outbox.begin()?;
-            records.into_iter().try_for_each(|record| self.outbox.send(record))?;
             for entry in entries {
                 let value = serde_json::to_vec(entry).expect("an entry has only strings for keys");
                 self.outbox.send(Outgoing {
@@ -82,8 +94,11 @@ impl Clerk {
                     headers: Headers::default(),
                 })?;
             }
+            // A gate that has seen a record then knows that its key is in the ledger, if it has one.
             self.outbox.drain_to(0)?;
-            Ok(self.outbox.commit_records()?)
+            records.into_iter().try_for_each(|record| self.outbox.send(record))?;
+            self.outbox.drain_to(0)?;
+            Ok(self.outbox.commit()?)
         };
         let Err(error) = write() else { return Ok(Ok(())) };
         // An open transaction would hold up the gate until it times out.

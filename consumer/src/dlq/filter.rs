@@ -32,7 +32,7 @@ impl State {
         match action {
             Some(Action::Replayed) => Self::Replayed,
             Some(Action::Discarded) => Self::Discarded,
-            Some(Action::Purged) | None => Self::Open,
+            Some(Action::Purged | Action::SetAside | Action::AcceptedTopic) | None => Self::Open,
         }
     }
 }

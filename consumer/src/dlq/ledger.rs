@@ -5,14 +5,15 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use dropgate_bus::{Deed, LedgerEntry, Origin, Scan};
+use dropgate_bus::{
+    AcceptedTopic, Admin, Deed, LedgerEntry, OffsetNote, Origin, Route, Scan, TopicId, last_settled, way_on,
+};
 use foldhash::HashMap;
 
-use crate::desk::Pass;
 use crate::{Desk, DeskError};
 
-/// A deed, and when the last of its letters was staged.
-type Entry = (Arc<Deed>, DateTime<Utc>);
+/// A deed, and when its letters were staged.
+type Entry = (Arc<Deed>, RangeInclusive<DateTime<Utc>>);
 
 /// What is known of the ids in one partition.
 #[derive(Clone, Default)]
@@ -25,34 +26,85 @@ struct Log {
 
 #[derive(Clone, Default)]
 pub(crate) struct Ledger {
+    pub id: Option<TopicId>,
     /// The offsets of its topic that have been read, by partition.
     read: BTreeMap<i32, Range<i64>>,
     entries: Vec<Entry>,
     logs: HashMap<String, HashMap<i32, Log>>,
     /// By partition of the dead-letter topic: the first offset that purges have kept.
     pub cuts: BTreeMap<i32, i64>,
+    pub accepted_topics: Vec<AcceptedTopic>,
+}
+
+pub(super) fn missing_ledger(route: &Route) -> DeskError {
+    let (ledger, way_on) = (&route.ledger, way_on(route, &route.ledger));
+    DeskError::Request(format!(
+        "the topic {ledger} does not exist. For a new route, `dropgate gate` creates it. {way_on}"
+    ))
 }
 
 impl Ledger {
+    /// Fails if entries may be missing, since their letters would seem open again.
     pub fn read(desk: &Desk) -> Result<Self, DeskError> {
-        Self::default().read_on(desk, desk.pass(&desk.route.ledger)?)
+        Self::read_what_is_left(desk)?.require_whole(desk)
     }
 
-    /// The same, with the entries that have come since.
+    pub fn read_what_is_left(desk: &Desk) -> Result<Self, DeskError> {
+        let (id, stored) = Self::extent(desk)?;
+        Self { id, ..Self::default() }.read_on(desk, stored)
+    }
+
+    fn extent(desk: &Desk) -> Result<(Option<TopicId>, BTreeMap<i32, Range<i64>>), DeskError> {
+        let (config, route) = (&desk.project.config, &desk.route);
+        Scan::identified_extent(config, &route.ledger).map_err(|cause| {
+            let is_missing =
+                Admin::connect(config).and_then(|admin| admin.layout(&route.ledger)).is_ok_and(|found| found.is_none());
+            if is_missing { missing_ledger(route) } else { cause.into() }
+        })
+    }
+
+    /// The same as [`Self::read`], with only the entries that have come since to be read.
     pub fn caught_up(self: Arc<Self>, desk: &Desk) -> Result<Arc<Self>, DeskError> {
-        let mut unread = Scan::extent(&desk.project.config, &desk.route.ledger)?;
-        if unread == self.read {
+        let (id, stored) = Self::extent(desk)?;
+        if id == self.id && stored == self.read {
             return Ok(self);
         }
-        let has_only_grown = self.read.iter().all(|(partition, read)| {
-            unread.get(partition).is_some_and(|stored| stored.start == read.start && stored.end >= read.end)
-        });
-        let (known, all) = (if has_only_grown { Arc::unwrap_or_clone(self) } else { Self::default() }, unread.clone());
-        known
-            .read
-            .iter()
-            .for_each(|(partition, read)| _ = unread.entry(*partition).and_modify(|rest| rest.start = read.end));
-        Ok(Self { read: all, ..known.read_on(desk, desk.pass_within(&desk.route.ledger, Some(&unread))?)? }.into())
+        let has_grown = |(partition, read): (&i32, &Range<i64>)| {
+            stored.get(partition).is_some_and(|stored| stored.start == read.start && stored.end >= read.end)
+        };
+        if id == self.id && !self.read.is_empty() && self.read.iter().all(has_grown) {
+            return Ok(Arc::unwrap_or_clone(self).read_on(desk, stored)?.into());
+        }
+        Ok(Self { id, ..Self::default() }.read_on(desk, stored)?.require_whole(desk)?.into())
+    }
+
+    pub fn first_offset(&self) -> i64 {
+        self.read.get(&0).map_or(0, |stored| stored.start)
+    }
+
+    /// How the ledger has lost entries, unless an operator has accepted that.
+    pub fn loss(&self, desk: &Desk) -> Result<Option<&'static str>, DeskError> {
+        let accepted = self.accepted_topics.iter().rfind(|topic| Some(topic.id) == self.id);
+        // The embedded broker deletes what does not fit, and its user has been told so.
+        if desk.project.config.embedded {
+            return Ok(None);
+        }
+        if self.first_offset() > accepted.map_or(0, |topic| topic.first_offset) {
+            return Ok(Some("has deleted its first entries"));
+        }
+        if accepted.is_some() {
+            return Ok(None);
+        }
+        let bookmarks = last_settled(&desk.project.config, &desk.route)?;
+        let mut used = bookmarks.iter().flatten().filter(|bookmark| bookmark.offset > 0);
+        let is_replaced = used.any(|bookmark| TopicId::differ(OffsetNote::parse(&bookmark.note).ids.ledger, self.id));
+        Ok(is_replaced.then_some("is not the topic that this route has used"))
+    }
+
+    fn require_whole(self, desk: &Desk) -> Result<Self, DeskError> {
+        let Some(loss) = self.loss(desk)? else { return Ok(self) };
+        let (ledger, way_on) = (&desk.route.ledger, way_on(&desk.route, &desk.route.ledger));
+        Err(DeskError::Request(format!("the ledger {ledger} {loss}, so a letter could be replayed twice. {way_on}")))
     }
 
     pub fn len(&self) -> usize {
@@ -66,8 +118,17 @@ impl Ledger {
         from_span.iter().take_while(|(offset, _)| offset <= span.end()).any(|(_, entry)| *entry >= first_entry)
     }
 
-    fn read_on(self, desk: &Desk, mut pass: Pass<'_>) -> Result<Self, DeskError> {
-        let mut ledger = self;
+    /// Reads those of the `stored` offsets that it has not read.
+    fn read_on(self, desk: &Desk, stored: BTreeMap<i32, Range<i64>>) -> Result<Self, DeskError> {
+        let mut unread = stored.clone();
+        for (partition, range) in &mut unread {
+            range.start = self.read.get(partition).map_or(range.start, |read| read.end);
+        }
+        let mut ledger = Self { read: stored, ..self };
+        if unread.values().all(Range::is_empty) {
+            return Ok(ledger);
+        }
+        let mut pass = desk.pass_within(&desk.route.ledger, Some(&unread))?;
         while let Some(record) = pass.next()? {
             // Passing over an entry would open its letters again.
             let unreadable = |why: &str| {
@@ -78,12 +139,9 @@ impl Ledger {
                     record.offset()
                 ))
             };
-            match serde_json::from_slice::<LedgerEntry>(record.value().unwrap_or_default()) {
-                Ok(entry) if entry.v <= LedgerEntry::FORMAT => {
-                    ledger.add(entry).ok_or_else(|| unreadable("names no partition"))?
-                }
-                _ => return Err(unreadable("comes from a newer Dropgate, or from another program")),
-            }
+            let entry = record.value().and_then(LedgerEntry::parse);
+            let entry = entry.ok_or_else(|| unreadable("comes from a newer Dropgate, or from another program"))?;
+            ledger.add(entry).ok_or_else(|| unreadable("names no partition"))?;
         }
         ledger.logs.values_mut().flat_map(HashMap::values_mut).for_each(|log| log.closed.sort_unstable());
         Ok(ledger)
@@ -100,7 +158,9 @@ impl Ledger {
         for (partition, offset) in entry.cut {
             self.cuts.insert(partition.parse().ok()?, offset);
         }
-        self.entries.push((Arc::new(entry.deed), entry.staged_until));
+        self.accepted_topics.extend(entry.topic);
+        let staged = entry.staged_from.unwrap_or(DateTime::<Utc>::MIN_UTC)..=entry.staged_until;
+        self.entries.push((Arc::new(entry.deed), staged));
         Some(())
     }
 
@@ -109,21 +169,29 @@ impl Ledger {
         Some(self.logs.entry(topic.into()).or_default().entry(partition.parse().ok()?).or_default())
     }
 
-    fn last_entry(&self, topic: &str, partition: i32, offset: i64) -> Option<(&Log, &Entry)> {
-        let log = self.logs.get(topic)?.get(&partition)?;
-        let (found, index) = log.closed[..log.closed.partition_point(|(own, _)| *own <= offset)].last()?;
-        (*found == offset).then(|| (log, &self.entries[*index]))
+    /// The entries that name an id, the last first.
+    fn entries_of(&self, topic: &str, partition: i32, offset: i64) -> impl Iterator<Item = (&Log, &Entry)> {
+        let log = self.logs.get(topic).and_then(|logs| logs.get(&partition));
+        log.into_iter().flat_map(move |log| {
+            let up_to = &log.closed[..log.closed.partition_point(|(own, _)| *own <= offset)];
+            let named = up_to.iter().rev().take_while(move |(own, _)| *own == offset);
+            named.map(move |(_, index)| (log, &self.entries[*index]))
+        })
     }
 
-    /// The last thing that was done to a letter.
+    /// The last thing that was done to a letter. Its time tells it from the letters of other topics of the same name.
     pub fn closing(&self, id: &Origin, staged_at: DateTime<Utc>) -> Option<&Arc<Deed>> {
-        let (_, (deed, staged_until)) = self.last_entry(&id.topic, id.partition, id.offset)?;
-        (staged_at <= *staged_until).then_some(deed)
+        let mut entries = self.entries_of(&id.topic, id.partition, id.offset);
+        entries.find(|(_, (_, staged))| staged.contains(&staged_at)).map(|(_, (deed, _))| deed)
+    }
+
+    pub fn names(&self, id: &Origin) -> bool {
+        self.entries_of(&id.topic, id.partition, id.offset).next().is_some()
     }
 
     /// Whether a staged record became a letter that a purge has deleted.
     pub fn is_purged(&self, topic: &str, partition: i32, offset: i64, staged_at: i64) -> bool {
-        self.last_entry(topic, partition, offset).is_some_and(|(log, _)| {
+        self.entries_of(topic, partition, offset).next().is_some_and(|(log, _)| {
             log.purges.iter().any(|(through, until)| offset <= *through && staged_at <= until.timestamp_millis())
         })
     }

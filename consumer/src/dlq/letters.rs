@@ -154,8 +154,7 @@ impl<'a> Letters<'a> {
 
     /// Fails for an id that was asked for and never was a letter's.
     pub fn require_all_met(&self) -> Result<(), DeskError> {
-        let unknown =
-            Vec::from_iter(self.unmet.iter().filter(|id| self.ledger.closing(id, DateTime::UNIX_EPOCH).is_none()));
+        let unknown = Vec::from_iter(self.unmet.iter().filter(|id| !self.ledger.names(id)));
         let Some(id) = unknown.iter().min_by_key(|id| (id.partition, id.offset)) else { return Ok(()) };
         let more =
             if unknown.len() > 1 { format!(", nor {} more of the ids", unknown.len() - 1) } else { String::new() };

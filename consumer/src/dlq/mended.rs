@@ -1,13 +1,14 @@
 //! A letter after its fix, and the record that is staged for it.
 
-use dropgate_bus::{Lineage, Outgoing, Topic, header};
+use dropgate_bus::{Lineage, Outgoing, header};
 use dropgate_schemas::{SCHEMA_ID_HEADER, Violation};
 
 use super::Difference;
+use super::clerk::Clerk;
 use super::letters::Letter;
 
-/// What the lineage and the record's framing add.
-const RECORD_OVERHEAD: usize = 500;
+/// What the lineage, its proof and the record's framing add.
+const RECORD_OVERHEAD: usize = 1500;
 
 /// What a fix has made of a letter. `None` is what the letter has.
 #[derive(Default)]
@@ -40,16 +41,19 @@ pub(super) fn restaged_size(letter: &Letter, mended: &Mended) -> usize {
     letter.content().map_or(0, |record| record.size()) + mended.value.as_ref().map_or(0, Vec::len) + RECORD_OVERHEAD
 }
 
-pub(super) fn restaged<'a>(staging: Topic, letter: &'a Letter, mended: &'a Mended) -> Outgoing<'a> {
+pub(super) fn restaged<'a>(clerk: &Clerk, who: &str, letter: &'a Letter, mended: &'a Mended) -> Outgoing<'a> {
     let (record, refusal) = letter.content().ok().zip(letter.refusal.as_ref()).expect("only such a letter is mended");
     let mut headers = record.foreign_headers();
     if mended.value.is_some() {
         // The new value has its id in its prefix, and a header would win over that.
         headers.remove(SCHEMA_ID_HEADER);
     }
-    let lineage = Lineage { first_origin: refusal.first_origin.clone(), replays: refusal.replays.saturating_add(1) };
-    headers.add(header::REPLAY, &serde_json::to_vec(&lineage).expect("a lineage has only strings for keys"));
-    let (key, value) =
-        (mended.key.as_ref().map_or(record.key(), Option::as_deref), mended.value.as_deref().or(record.value()));
-    Outgoing { topic: staging, partition: letter.id.partition, key, value, timestamp: None, headers }
+    let key = mended.key.as_ref().map_or(record.key(), Option::as_deref);
+    let value = mended.value.as_deref().or(record.value());
+    let is_changed = (key, value) != (record.key(), record.value());
+    let lineage = Lineage::after(refusal, is_changed.then_some(who));
+    let lineage = serde_json::to_vec(&lineage).expect("a lineage has only strings for keys");
+    headers.add(header::REPLAY, &lineage);
+    headers.add(header::PROOF, clerk.replay_key.sign([Some(&lineage), key, value]).as_bytes());
+    Outgoing { topic: clerk.staging, partition: letter.id.partition, key, value, timestamp: None, headers }
 }

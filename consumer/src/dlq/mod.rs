@@ -1,5 +1,6 @@
 //! Dead letters: understanding them, mending and replaying them exactly once, and closing them.
 
+mod acceptance;
 mod census;
 mod clerk;
 mod closing;
@@ -14,10 +15,12 @@ mod masks;
 mod mended;
 mod mending;
 mod replay;
+mod set_aside;
 pub(crate) mod summary;
 mod trial;
 mod view;
 
+pub use acceptance::Acceptance;
 pub use census::{Census, Facet};
 pub use closing::Purge;
 pub use difference::Difference;

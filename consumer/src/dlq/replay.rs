@@ -52,14 +52,17 @@ pub struct Replayed {
 
 type Tell<'t> = dyn FnMut(ReplayEvent<'_>) -> io::Result<()> + 't;
 
+/// A record's lane, partition and offset, and its time, since a topic that is created again has the same offsets.
+type RecordKey = (bool, i32, i64, i64);
+
 struct Session<'a, 't> {
     replay: &'a Replay,
     deed: Deed,
     tell: &'a mut Tell<'t>,
     totals: Replayed,
     staging: &'a str,
-    /// By lane, partition and offset. A gate that was told to start earlier may have refused one record twice.
-    met: HashSet<(bool, i32, i64), foldhash::fast::RandomState>,
+    /// A gate that was told to start earlier may have refused one record twice.
+    met: HashSet<RecordKey, foldhash::fast::RandomState>,
     /// When the last batch left, and its size.
     last_batch: (Instant, usize),
 }
@@ -135,8 +138,9 @@ impl Session<'_, '_> {
         })
     }
 
-    fn key(&self, Letter { id, .. }: &Letter) -> (bool, i32, i64) {
-        (id.topic == self.staging, id.partition, id.offset)
+    fn key(&self, letter: &Letter) -> RecordKey {
+        let id = &letter.id;
+        (id.topic == self.staging, id.partition, id.offset, letter.staged_at().timestamp_millis())
     }
 
     fn leave(&mut self, letter: &Letter, why: &str, diff: &[Difference], violations: &[Violation]) -> io::Result<()> {
@@ -192,7 +196,7 @@ impl Session<'_, '_> {
         let mut dealt_with = 0;
         for group in sendable.chunk_by(|a, b| is_sure(a) && is_sure(b)) {
             let letters = Vec::from_iter(group.iter().map(|(letter, _)| *letter));
-            let records = group.iter().map(|(letter, mended)| restaged(clerk.staging, letter, mended));
+            let records = group.iter().map(|(letter, mended)| restaged(clerk, &self.deed.who, letter, mended));
             dealt_with += group.len();
             match (clerk.commit(records, &clerk.entries(&self.deed, &letters))?, &letters[..]) {
                 (Ok(()), _) => self.totals.replayed += letters.len() as u64,

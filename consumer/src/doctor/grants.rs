@@ -76,14 +76,14 @@ pub fn acl_commands(config: &Config, principals: &Principals) -> Vec<(&'static s
             outsider.add(Rule::Deny, GROUP, &lane.group, &["Read"]);
         }
         for (role, topic) in route.topics().into_iter().filter(|(role, _)| !route.observes || *role == "staging") {
-            // The gate is also the HTTP door and the console, and it creates what is missing.
+            // The gate is also the HTTP door and the console, and it creates its topics and keeps them as configured.
             gate.allow(
                 TOPIC,
                 topic,
                 if route.observes {
                     &["Read", "DescribeConfigs"]
                 } else {
-                    &["Read", "Write", "Create", "DescribeConfigs"]
+                    &["Read", "Write", "Create", "DescribeConfigs", "AlterConfigs"]
                 },
             );
             operator.allow(TOPIC, topic, &["Read", "DescribeConfigs"]);

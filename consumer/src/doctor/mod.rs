@@ -5,7 +5,7 @@ mod writers;
 
 use std::fmt::Display;
 
-use dropgate_bus::{Admin, BusError, Project, Registry, Route, TopicLayout, TopicSettings, hazards};
+use dropgate_bus::{Admin, BusError, Config, Project, Registry, Route, TopicLayout, TopicPlan, TopicSettings, hazards};
 use serde::Serialize;
 
 pub use grants::{Principals, acl_commands};
@@ -81,6 +81,7 @@ pub fn examine(project: &Project, principals: &Principals) -> Vec<Check> {
         if !route.observes {
             if topics.len() == route.topics().len() {
                 checks.extend(retention(&topics).into_checks("retention", Some(route), "no record expires"));
+                checks.extend(drifts(config, route, &topics));
                 checks.extend(sizes(&topics).into_checks(
                     "sizes",
                     Some(route),
@@ -116,7 +117,7 @@ fn registry(project: &Project) -> Vec<Check> {
 fn survey<'a>(admin: &Admin, route: &'a Route, brokers: usize) -> (Vec<Topic<'a>>, Findings) {
     let (mut topics, mut found) = (Vec::<Topic<'_>>::new(), Findings(Vec::new()));
     for (role, name) in route.topics().into_iter().filter(|(role, _)| !route.observes || *role == "staging") {
-        let hint = if route.observes { "" } else { "; `dropgate gate` creates it" };
+        let hint = if route.observes { "" } else { "; `dropgate gate` creates it, or says why not" };
         let missing = || BusError(format!("the {role} topic {name} does not exist{hint}"));
         match admin.layout(name).and_then(|layout| Ok((layout.ok_or_else(missing)?, admin.settings(name)?))) {
             Ok((layout, settings)) => topics.push(Topic { role, name, layout, settings }),
@@ -142,7 +143,6 @@ fn survey<'a>(admin: &Admin, route: &'a Route, brokers: usize) -> (Vec<Topic<'a>
 
 fn retention(topics: &[Topic<'_>]) -> Findings {
     let mut found = Findings(Vec::new());
-    let dead = topics.iter().find(|topic| topic.role == "dead").and_then(|dead| dead.settings.retention);
     for Topic { role, name, settings, .. } in topics {
         let by_time = settings.retention.map(|time| format!("after {}", humantime::format_duration(time)));
         let Some(limit) = by_time.or(settings.retention_bytes.map(|bytes| format!("past {bytes} bytes a partition")))
@@ -153,14 +153,30 @@ fn retention(topics: &[Topic<'_>]) -> Findings {
             "staging" | "replays" => (Grade::Warning, "judged or not"),
             "dead" => (Grade::Warning, "open letters too"),
             "sink" => (Grade::Warning, "read or not"),
-            "ledger" if settings.retention_bytes.is_some() || dead.is_none() || settings.retention <= dead => {
-                (Grade::Failed, "so a replayed letter can open again; set retention.ms and retention.bytes to -1")
+            "ledger" => {
+                (Grade::Failed, "and work on dead letters then stops; set retention.ms and retention.bytes to -1")
             }
             _ => continue,
         };
         found.add_if(true, grade, format_args!("the {role} topic {name} deletes records {limit}, {consequence}"));
     }
     found
+}
+
+/// The settings that are not as the config says. [`retention`] reports the ledger's.
+fn drifts(config: &Config, route: &Route, topics: &[Topic<'_>]) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for Topic { role, name, settings, .. } in topics.iter().filter(|topic| topic.role != "ledger") {
+        let plan = TopicPlan { config, route, role, name };
+        checks.extend(plan.drifts(settings, None).into_iter().map(|drift| Check {
+            check: if drift.key == "retention.ms" { "retention" } else { "sizes" },
+            route: Some(route.name.clone()),
+            grade: if drift.is_corrected { Grade::Failed } else { Grade::Warning },
+            message: format!("{name} has {}={}, and the config asks for {}", drift.key, drift.actual, drift.wanted),
+            commands: vec![plan.command(&drift)],
+        }));
+    }
+    checks
 }
 
 fn sizes(topics: &[Topic<'_>]) -> Findings {

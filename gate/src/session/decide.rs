@@ -1,7 +1,7 @@
 //! What is to become of one record.
 
-use dropgate_bus::Record;
-use dropgate_schemas::{Sensitive, Verdict, Violation};
+use dropgate_bus::{Lineage, Record};
+use dropgate_schemas::{Code, SchemaId, Sensitive, Verdict, Violation};
 
 use super::Session;
 use super::partitions::Hold;
@@ -15,12 +15,18 @@ pub(super) struct Decision {
     pub truncated: bool,
     /// The JSON form of an accepted `door_refusal`, for the metrics.
     pub door_refusal: Option<String>,
+    /// For a record that an operator has replayed.
+    pub lineage: Option<Box<Lineage>>,
 }
 
 impl Session<'_> {
     #[inline]
     pub(super) fn decide(&mut self, record: &Record) -> Result<Decision, Hold> {
         let refused = |violation: Violation| Verdict::refused(vec![violation]);
+        if let Some(partition) = self.topology.leaderless_verdicts_partition(record) {
+            return Err(Hold::Verdicts(partition));
+        }
+        let lineage = self.proven_lineage(record)?;
         let mut door_refusal = None;
         let (contract, verdict) = match record.unframe() {
             Err(violation) => (None, refused(violation)),
@@ -33,7 +39,8 @@ impl Session<'_> {
                         .filter_map(|at| Some((at, self.member.known_end(at)?)))
                         .collect()
                 };
-                match self.memory.admissions.admit(id, record, ends).ok_or(Hold::Schema(id))? {
+                let admission = self.memory.admissions.admit(id, record, ends);
+                match admission.map_or_else(|| self.set_aside_or_hold(record, id), Ok)? {
                     Admission::Admitted(index) => {
                         let (contract, judge) =
                             (&self.memory.admissions.edition.contracts[index], &mut self.memory.judge);
@@ -47,6 +54,15 @@ impl Session<'_> {
                 }
             }
         };
-        Ok(Decision { contract, verdict, truncated: record.has_too_many_headers(), door_refusal })
+        Ok(Decision { contract, verdict, truncated: record.has_too_many_headers(), door_refusal, lineage })
+    }
+
+    #[cold]
+    fn set_aside_or_hold(&self, record: &Record, id: SchemaId) -> Result<Admission, Hold> {
+        let offset = record.offset();
+        let who = self.who_set_aside(record.partition(), offset, id).ok_or(Hold::Schema { id, offset })?;
+        let message =
+            format!("needs a registered schema; the registry gave no answer for {id}, and {who} set it aside");
+        Ok(Admission::Refused(None, Violation::new(Code::UnknownSchema, "", message).into()))
     }
 }

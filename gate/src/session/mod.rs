@@ -1,29 +1,36 @@
 //! One consumer and one producer, from their creation to their first fault.
 
 mod decide;
+mod holds;
+mod lineage;
+mod notes;
 mod output;
 mod partitions;
 mod render;
 mod repair;
 mod transaction;
+mod turns;
 mod upkeep;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{BusError, Fetched, Member, Record, SendError, locked};
+use dropgate_bus::{BusError, Fetched, Member, Record, SendError, TopicId, locked};
 use dropgate_schemas::Judge;
 
 use crate::GateError;
 use crate::admission::Admissions;
 use crate::caution::Caution;
 use crate::error::Fault;
-
 use crate::lane::{Lane, Pulse};
+use crate::ledger_watch::Ticket;
+use crate::start::await_answer;
 use crate::topology::Topology;
+use output::RECORD_OVERHEAD;
 use partitions::{Hold, Partitions};
 use transaction::Writer;
+use turns::{Offered, Turns};
 
 pub(crate) const STARTING: &str = "starting";
 
@@ -42,8 +49,8 @@ enum Ended {
     Failed(BusError),
     /// The broker refused a record of a transaction that held several.
     Refused(SendError),
-    /// It is time to try again where a fetch failed.
-    Refetch,
+    /// A new session is due: a fetch has failed, or a topic is another.
+    Restart,
     Fatal(GateError),
 }
 
@@ -70,6 +77,8 @@ impl From<Fault> for Ended {
 
 /// What a route carries from one session to the next. No position is among it.
 struct Memory {
+    /// The topic that the offsets in the other fields belong to.
+    staging_id: Option<TopicId>,
     judge: Judge,
     admissions: Admissions,
     caution: Caution,
@@ -77,22 +86,32 @@ struct Memory {
     fetch_errors: BTreeMap<i32, String>,
 }
 
+impl Memory {
+    fn new(lane: &Arc<Lane>, staging_id: Option<TopicId>) -> Self {
+        Self {
+            staging_id,
+            judge: Judge::new(lane.shared.config.limits),
+            admissions: Admissions::new(lane.clone()),
+            caution: Caution::default(),
+            fetch_errors: BTreeMap::new(),
+        }
+    }
+}
+
 pub(crate) fn run_until_stopped(lane: &Arc<Lane>, pulse: &Pulse) {
     let (route, stop) = (lane.route.name.as_str(), &lane.shared.stop);
-    let mut memory = Memory {
-        judge: Judge::new(lane.shared.config.limits),
-        admissions: Admissions::new(lane.clone()),
-        caution: Caution::default(),
-        fetch_errors: BTreeMap::new(),
-    };
+    let mut memory = Memory::new(lane, None);
     let mut pause = Duration::ZERO;
     while !stop.wait(pause) && pulse.beat().is_ok() {
         let outcome = Session::open(lane, pulse, &mut memory).and_then(Session::run);
         let was_well = locked(&pulse.report).problem.is_none();
         pause = match outcome {
             Ok(()) => return,
-            Err(Ended::Refetch) => Duration::ZERO,
-            Err(Ended::Fatal(error)) => return stop.request(Err(error)),
+            Err(Ended::Restart) => Duration::ZERO,
+            Err(Ended::Fatal(question)) => {
+                await_answer(lane, pulse, question);
+                Duration::ZERO
+            }
             Err(Ended::Refused(cause)) => {
                 tracing::info!(route, %cause, "looking for the record that the broker refuses");
                 Duration::ZERO
@@ -119,6 +138,13 @@ struct Session<'a> {
     member: Member,
     writer: Writer<'a>,
     partitions: Partitions,
+    turns: Turns<Fetched>,
+    /// By partition: a read of the ledger, and the offset before which it has the keys of all replays.
+    ledger_reads: BTreeMap<i32, (Ticket, i64)>,
+    /// Topics that have replaced those of the partitions' notes, until an operator accepts one.
+    unaccepted_topics: Vec<Option<TopicId>>,
+    /// Why that holds all partitions, if it does.
+    replaced_topic: Option<String>,
     /// How many staging partitions are known to have an owner, and when that was last in doubt.
     owned: (usize, Instant),
     refetch_at: Option<Instant>,
@@ -127,8 +153,11 @@ struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    fn open(lane: &'a Lane, pulse: &'a Pulse, memory: &'a mut Memory) -> Result<Self, Ended> {
+    fn open(lane: &'a Arc<Lane>, pulse: &'a Pulse, memory: &'a mut Memory) -> Result<Self, Ended> {
         let topology = locked(&lane.topology).clone().ok_or(BusError("the topics are not known yet".into()))?;
+        if memory.staging_id != topology.ids.staging {
+            *memory = Memory::new(lane, topology.ids.staging);
+        }
         // The producer comes first: it aborts what its predecessor left open, which reading the offsets would wait for.
         let writer = Writer::open(lane, pulse, &topology, memory.admissions.edition.clone())?;
         pulse.beat()?;
@@ -141,6 +170,10 @@ impl<'a> Session<'a> {
             member,
             writer,
             partitions: Partitions::default(),
+            turns: Turns::default(),
+            ledger_reads: BTreeMap::new(),
+            unaccepted_topics: Vec::new(),
+            replaced_topic: None,
             owned: (0, Instant::now()),
             refetch_at: None,
             upkeep_at: coarsetime::Instant::now(),
@@ -160,7 +193,7 @@ impl<'a> Session<'a> {
                     outcome = Err(BusError(cause.to_string()).into());
                 }
             }
-            Err(Ended::Failed(_) | Ended::Refetch) => {}
+            Err(Ended::Failed(_) | Ended::Restart) => {}
             Ok(()) | Err(Ended::Fatal(_)) => self.member.leave(),
         }
         self.writer.close();
@@ -179,8 +212,13 @@ impl<'a> Session<'a> {
                 self.between_transactions()?;
                 self.upkeep_at = coarsetime::Instant::now();
             }
-            match self.fetch() {
-                Some(Fetched::Record(record)) => self.handle(&record)?,
+            match self.next_in_turn()? {
+                Some(Fetched::Record(record)) => {
+                    let began = coarsetime::Instant::now();
+                    self.handle(&record)?;
+                    let bytes = record.value().map_or(0, <[u8]>::len);
+                    self.turns.charge(record.partition(), bytes, began.elapsed().into());
+                }
                 Some(Fetched::End { partition, offset }) if self.partitions.expects(partition, offset) => {
                     // This steps over markers and aborted records, so that a drained partition shows no lag.
                     self.advance(partition, offset);
@@ -205,9 +243,31 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// `None` means that staging is drained.
+    /// `None` means that staging is drained, or that each partition has had its turn.
+    #[inline]
+    fn next_in_turn(&mut self) -> Result<Option<Fetched>, BusError> {
+        if let Some(fetched) = self.turns.next_waiting() {
+            return Ok(Some(fetched));
+        }
+        let bytes =
+            |fetched: &Fetched| RECORD_OVERHEAD + if let Fetched::Record(record) = fetched { record.size() } else { 0 };
+        while let Some(fetched) = self.fetch() {
+            let partition = fetched.partition();
+            match self.turns.offer(partition, fetched, bytes) {
+                Offered::Now(fetched) => return Ok(Some(fetched)),
+                Offered::Pause => self.member.hold(partition)?,
+                Offered::Later => {}
+            }
+        }
+        self.turns.begin_round();
+        Ok(None)
+    }
+
     #[inline]
     fn fetch(&mut self) -> Option<Fetched> {
+        if self.turns.has_waiting() {
+            return self.member.fetch(Duration::ZERO);
+        }
         if self.writer.records() == 0 {
             return self.member.fetch(IDLE_WAIT);
         }
@@ -268,7 +328,7 @@ impl<'a> Session<'a> {
         }
         let had_records = self.writer.records() > 0;
         self.pulse.beat()?;
-        self.writer.commit(&self.member, &offsets)?;
+        self.writer.commit(&self.member, &offsets, self.topology.ids)?;
         self.partitions.mark_committed();
         if had_records {
             self.report_well();
@@ -280,9 +340,5 @@ impl<'a> Session<'a> {
         if locked(&self.pulse.report).problem.take().is_some() {
             tracing::info!(route = self.lane.route.name, "serving");
         }
-    }
-
-    fn hold(&mut self, partition: i32, hold: Hold) -> Result<(), BusError> {
-        if self.partitions.hold(partition, hold) { self.member.hold(partition) } else { Ok(()) }
     }
 }

@@ -1,6 +1,8 @@
 //! The producer of a session, and what each destination takes.
 
-use dropgate_bus::{Bookmark, BusError, Member, Outbox, Outgoing, Record, Refusal, SendError, now_millis};
+use dropgate_bus::{
+    Bookmark, BusError, Describing, Member, Outbox, Outgoing, Record, Refusal, SendError, TopicId, TopicIds, now_millis,
+};
 use dropgate_schemas::{Code, Verdict, Violation};
 
 use super::CLOSE_PATIENCE;
@@ -132,9 +134,23 @@ impl<'a> Output<'a> {
         }
     }
 
-    pub fn commit(&mut self, member: &Member, offsets: &[(i32, Bookmark)]) -> Result<(), BusError> {
+    /// Commits only if the topics are still those with these ids. A client takes a topic that was created again for the
+    /// old one, and keeps its position in it.
+    pub fn commit(&mut self, member: &Member, offsets: &[(i32, Bookmark)], ids: TopicIds) -> Result<(), SendError> {
         self.begin()?;
-        self.outbox.commit(member, offsets)?;
+        let route = &self.lane.route;
+        let topics = [route.staging.as_str(), &route.sink, &route.dead];
+        // The answer comes while the records are on their way. The embedded broker has no ids.
+        let described = (!self.lane.shared.config.embedded).then(|| self.outbox.describe(&topics)).transpose()?;
+        self.outbox.drain_to(0)?;
+        self.outbox.send_offsets(member, offsets)?;
+        let found = described.map(Describing::ids).transpose()?.unwrap_or_default();
+        for ((topic, expected), found) in topics.into_iter().zip([ids.staging, ids.sink, ids.dead]).zip(found) {
+            if found.is_none() || TopicId::differ(expected, found) {
+                return Err(BusError(format!("the topic {topic} was deleted")).into());
+            }
+        }
+        self.outbox.commit()?;
         self.is_open = false;
         Ok(())
     }

@@ -2,16 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use dropgate_bus::Bookmark;
+use dropgate_bus::{Bookmark, OffsetNote};
 use dropgate_schemas::SchemaId;
 
-use super::repair::DOUBT;
-use crate::admission::Admissions;
+use crate::ledger_watch::Ticket;
 use crate::start::Start;
 
+#[derive(Clone, Copy)]
 pub(super) enum Hold {
-    /// The next record's schema is being looked up.
-    Schema(SchemaId),
+    /// The schema of the next record, at this offset, is being looked up.
+    Schema { id: SchemaId, offset: i64 },
+    /// The next record claims to be a replay, and the ledger is being read.
+    Ledger(Ticket),
+    /// The next record's verdict goes to this partition, which has no leader.
+    Verdicts(i32),
     /// Its sink or dead-letter partition is not there.
     Topics,
     /// After a damaged batch the client's position is garbage, so only a new session ends this hold.
@@ -26,6 +30,7 @@ struct Partition {
     has_reached_end: bool,
     /// The offsets from `next` on that have their copies already.
     copied: BTreeSet<i64>,
+    note: OffsetNote,
 }
 
 /// By partition number. `None` until the group has given an assignment, which may be empty.
@@ -36,7 +41,7 @@ impl Partitions {
     pub fn starting_at(starts: &[Start]) -> Self {
         let mut all = Vec::new();
         all.resize_with(starts.iter().map(|start| start.partition as usize + 1).max().unwrap_or(0), || None);
-        for Start { partition, offset, is_committed } in starts {
+        for Start { partition, offset, is_committed, note } in starts {
             let committed = is_committed.then_some(*offset);
             all[*partition as usize] = Some(Partition {
                 next: *offset,
@@ -44,6 +49,7 @@ impl Partitions {
                 hold: None,
                 has_reached_end: false,
                 copied: BTreeSet::new(),
+                note: note.clone(),
             });
         }
         Self(Some(all))
@@ -115,8 +121,8 @@ impl Partitions {
 
     pub fn uncommitted(&self) -> impl Iterator<Item = (i32, Bookmark)> {
         self.iter().filter(|(_, found)| found.committed != Some(found.next)).map(|(number, found)| {
-            let note = if found.copied.last().is_some_and(|last| *last >= found.next) { DOUBT } else { "" };
-            (number, Bookmark { offset: found.next, note: note.into() })
+            let doubt = found.copied.last().is_some_and(|last| *last >= found.next);
+            (number, Bookmark { offset: found.next, note: OffsetNote { doubt, ..found.note }.to_json() })
         })
     }
 
@@ -137,20 +143,14 @@ impl Partitions {
         true
     }
 
-    /// Ends a hold that has done its job, and gives the offset to go on from. The topics must be in order.
-    pub fn release(&mut self, partition: i32, admissions: &Admissions) -> Option<i64> {
-        let found = self.get_mut(partition)?;
-        let released = found.hold.take_if(|hold| match hold {
-            Hold::Schema(id) => admissions.pending(*id).is_none(),
-            Hold::Topics => true,
-            Hold::Fetch => false,
-        });
-        released.map(|_| found.next)
+    pub fn held_by(&self, partition: i32) -> Option<Hold> {
+        self.get(partition)?.hold
     }
 
-    /// Why the registry has not answered for the partition's next record. A look-up that is merely under way is no fault.
-    pub fn registry_fault<'a>(&self, partition: i32, admissions: &'a Admissions) -> Option<&'a str> {
-        let Some(Hold::Schema(id)) = self.get(partition)?.hold else { return None };
-        admissions.pending(id)?
+    /// Ends any hold of an assigned partition, and gives the offset to go on from.
+    pub fn release(&mut self, partition: i32) -> i64 {
+        let found = self.get_mut(partition).expect("the partition is assigned");
+        found.hold = None;
+        found.next
     }
 }

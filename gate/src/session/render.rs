@@ -54,6 +54,9 @@ impl<'a> Renderer<'a> {
             if !decision.verdict.warnings.is_empty() {
                 headers.add(header::WARNINGS, warned_rules(&decision.verdict).join(",").as_bytes());
             }
+            if let Some(lineage) = &decision.lineage {
+                headers.add(header::REPLAY, &serde_json::to_vec(lineage).expect("a lineage has only strings for keys"));
+            }
             return Outgoing { topic: self.sink, partition, key, value, timestamp: Some(record.timestamp()), headers };
         };
         let (key, value, room) = match decision.truncated {
@@ -79,12 +82,8 @@ impl<'a> Renderer<'a> {
 
     fn refusal(&self, record: &Record, decision: &Decision, edition: &Edition) -> Refusal {
         let contract = decision.contract.map(|index| &edition.contracts[index]);
-        let replayed = record.header(header::REPLAY).and_then(|json| serde_json::from_slice::<Lineage>(json).ok());
-        // Any producer can set that header, so only a true origin is passed on.
-        let replayed = replayed
-            .filter(|lineage| lineage.first_origin.len() <= 300 && lineage.first_origin.parse::<Origin>().is_ok());
-        let Lineage { first_origin, replays } =
-            replayed.unwrap_or_else(|| Lineage { first_origin: self.origin.clone(), replays: 0 });
+        let first = || Lineage { first_origin: self.origin.clone(), replays: 0, mended_by: Vec::new() };
+        let Lineage { first_origin, replays, mended_by } = decision.lineage.as_deref().map_or_else(first, Clone::clone);
         Refusal {
             v: Refusal::FORMAT,
             contract: contract.map(|contract| contract.name.clone()),
@@ -92,6 +91,7 @@ impl<'a> Renderer<'a> {
             staged_at: DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default(),
             first_origin,
             replays,
+            mended_by,
             gate: self.lane.shared.options.id.clone(),
             violations: decision.verdict.violations.clone(),
             omitted: 0,

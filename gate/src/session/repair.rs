@@ -8,17 +8,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use dropgate_bus::{Bookmark, BusError, Outbox, Scan, await_transactions_on, last_settled};
+use dropgate_bus::{Bookmark, BusError, OffsetNote, Outbox, Scan, await_transactions_on, last_settled};
 
 use super::Session;
 use crate::start::Start;
 
-/// The note on an offset after which some records may have their copies already.
-pub(super) const DOUBT: &str = "dropgate:doubt";
 const PATIENCE: Duration = Duration::from_secs(5);
 
-fn doubt(partition: i32, offset: i64) -> (i32, Bookmark) {
-    (partition, Bookmark { offset, note: DOUBT.into() })
+fn doubt(partition: i32, Bookmark { offset, note }: &Bookmark) -> (i32, Bookmark) {
+    (partition, Bookmark { offset: *offset, note: OffsetNote { doubt: true, ..OffsetNote::parse(note) }.to_json() })
 }
 
 impl Session<'_> {
@@ -32,21 +30,24 @@ impl Session<'_> {
                 self.pulse.beat()?;
                 unsettled.extend((!self.member.is_settled(partition)).then_some((partition, offset)));
             }
-            let Some(&(partition, offset)) = unsettled.first() else { return Err(cause) };
+            let Some(&(partition, _)) = unsettled.first() else { return Err(cause) };
             tracing::warn!(route = self.lane.route.name, "the group's offsets are unsettled; ending what is open");
             // A partition's first commit has no records, so one without an offset is in no doubt.
-            let doubts =
-                Vec::from_iter(unsettled.iter().filter_map(|&(partition, offset)| Some(doubt(partition, offset?))));
+            let doubts = Vec::from_iter(
+                unsettled.iter().filter_map(|(partition, found)| Some(doubt(*partition, found.as_ref()?))),
+            );
             if !doubts.is_empty() {
                 self.member.commit_plainly(&doubts)?;
             }
-            self.abort_what_hangs(doubt(partition, offset.unwrap_or(0)))?;
+            self.abort_what_hangs(partition)?;
             Err(cause)
         })
     }
 
-    /// The session's own producer is fenced after this. It takes an offset, never committed, to get a marker for the offsets.
-    fn abort_what_hangs(&self, offset: (i32, Bookmark)) -> Result<(), BusError> {
+    /// The session's own producer is fenced after this.
+    fn abort_what_hangs(&self, partition: i32) -> Result<(), BusError> {
+        // A dummy offset, so that the abort also writes a marker to `__consumer_offsets`.
+        let offset = doubt(partition, &Bookmark { offset: 0, note: String::new() });
         let (route, Some(outlets)) = (&self.lane.route, &self.topology.outlets) else { return Ok(()) };
         let topics = [(&route.sink, &outlets.sink), (&route.dead, &outlets.dead), (&route.verdicts, &outlets.verdicts)]
             .map(|(name, topic)| (name.as_str(), topic.layout.partitions()));
@@ -64,7 +65,7 @@ impl Session<'_> {
         {
             self.pulse.beat()?;
             await_transactions_on(config, topic, |found| *found == partition, PATIENCE)
-                .or_else(|open| self.abort_what_hangs(doubt(start.partition, start.offset)).and(Err(open)))?;
+                .or_else(|open| self.abort_what_hangs(start.partition).and(Err(open)))?;
             let (mut unread, mut width) =
                 (Scan::extent(config, topic)?.remove(&partition).unwrap_or_default(), 1 << 16);
             // Backwards, until a copy from before the start shows.
@@ -74,11 +75,15 @@ impl Session<'_> {
                 let mut scan = Scan::open_ranges(config, topic, &[(partition, stretch)].into())?;
                 while let Some(record) = scan.next_stored()? {
                     self.pulse.beat()?;
+                    let is_letter = *topic == route.dead;
+                    let is_current = start.note.copies_from.is_none_or(|from| from.includes(&record, is_letter));
                     match record
                         .origin()
                         .filter(|origin| origin.topic == route.staging && origin.partition == start.partition)
                     {
-                        Some(origin) if origin.offset >= start.offset => drop(copied.insert(origin.offset)),
+                        Some(origin) if is_current && origin.offset >= start.offset => {
+                            drop(copied.insert(origin.offset))
+                        }
                         Some(_) => unread.end = unread.start,
                         None => {}
                     }

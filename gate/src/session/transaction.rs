@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{Bookmark, BusError, Member, Record, SendError};
+use dropgate_bus::{Bookmark, BusError, Member, Record, SendError, TopicIds};
 
 use super::decide::Decision;
 use super::output::{Output, RECORD_OVERHEAD};
@@ -101,10 +101,9 @@ impl<'a> Writer<'a> {
         self.open.get_or_insert_default().records += 1;
     }
 
-    pub fn commit(&mut self, member: &Member, offsets: &[(i32, Bookmark)]) -> Result<(), SendError> {
-        self.drain_to(0)?;
+    pub fn commit(&mut self, member: &Member, offsets: &[(i32, Bookmark)], ids: TopicIds) -> Result<(), SendError> {
         match &mut self.output {
-            Some(output) => output.commit(member, offsets)?,
+            Some(output) => output.commit(member, offsets, ids)?,
             None => member.commit_plainly(offsets)?,
         }
         let tally = self.open.take().map(|open| open.tally).unwrap_or_default();

@@ -1,15 +1,15 @@
 //! What a session does between transactions: following the group, the topics and the contracts, and holding partitions.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{BusError, GroupEvent, locked};
+use dropgate_bus::{BusError, GroupEvent, TopicId, locked, way_on};
 
-use super::partitions::{Hold, Partitions};
-use super::repair::DOUBT;
+use super::notes::{Renewal, renew};
+use super::partitions::Partitions;
+use super::turns::Turns;
 use super::{Ended, Session};
-use crate::start::find_starts;
+use crate::start::{Start, find_starts};
 
 const OWNERS_CHECK_EVERY: Duration = Duration::from_secs(12);
 
@@ -17,14 +17,21 @@ impl Session<'_> {
     pub(super) fn between_transactions(&mut self) -> Result<(), Ended> {
         self.pulse.beat()?;
         if self.refetch_at.is_some_and(|due| Instant::now() >= due) {
-            return Err(Ended::Refetch);
+            return Err(Ended::Restart);
         }
         self.follow_changes()?;
         while let Some(event) = self.member.next_event()? {
             self.partitions = Partitions::default();
+            self.turns = Turns::default();
             if let GroupEvent::Offered(partitions) = event {
                 self.take_over(&partitions)?;
             }
+        }
+        if !self.unaccepted_topics.is_empty() {
+            if self.unaccepted_topics.iter().any(|id| self.lane.ledger.accepts(*id)) {
+                return Err(Ended::Restart);
+            }
+            self.lane.ledger.poll();
         }
         self.memory.admissions.collect();
         self.review_holds()?;
@@ -39,65 +46,62 @@ impl Session<'_> {
         Ok(())
     }
 
-    pub(super) fn follow_changes(&mut self) -> Result<(), BusError> {
+    pub(super) fn follow_changes(&mut self) -> Result<(), Ended> {
         if let Some(topology) = locked(&self.lane.topology).clone().filter(|seen| !Arc::ptr_eq(seen, &self.topology)) {
+            // A session's positions and notes hold for one set of topics.
+            if topology.ids != self.topology.ids {
+                return Err(Ended::Restart);
+            }
             self.topology = topology;
         }
         self.memory.admissions.follow_reload();
-        self.writer.follow(&self.topology, &self.memory.admissions.edition)
+        Ok(self.writer.follow(&self.topology, &self.memory.admissions.edition)?)
     }
 
     fn take_over(&mut self, partitions: &[i32]) -> Result<(), Ended> {
         let bookmarks = self.settled_bookmarks(partitions)?;
-        let committed = bookmarks.iter().map(|found| found.as_ref().map(|bookmark| bookmark.offset)).collect();
-        let starts = find_starts(self.lane, self.pulse, &self.member, partitions, committed)?;
+        let mut starts = find_starts(self.lane, self.pulse, &self.member, self.topology.ids, partitions, bookmarks)?;
+        self.renew_notes(&mut starts);
         self.member.start(&starts.iter().map(|start| (start.partition, start.offset)).collect::<Vec<_>>())?;
         self.partitions = Partitions::starting_at(&starts);
-        let is_doubted = |partition| {
-            partitions
-                .iter()
-                .zip(&bookmarks)
-                .any(|(at, found)| *at == partition && found.as_ref().is_some_and(|found| found.note == DOUBT))
-        };
-        for start in starts.iter().filter(|start| is_doubted(start.partition)) {
+        for start in starts.iter().filter(|start| start.note.doubt) {
             self.partitions.pass_over(start.partition, self.find_copied(start)?);
         }
         self.memory.fetch_errors.retain(|partition, _| partitions.contains(partition));
         // With an offset from the first moment, a partition that later has none has surely lost it.
         self.commit()?;
-        locked(&self.lane.may_be_told_where).retain(|partition| !partitions.contains(partition));
+        locked(&self.lane.open_questions).close(partitions);
         tracing::info!(route = self.lane.route.name, ?partitions, "took over partitions");
         Ok(())
     }
 
-    /// Holds the partitions that have nowhere to go, resumes those that can go on, and reports on all.
-    fn review_holds(&mut self) -> Result<(), BusError> {
-        let (mut lag, mut held) = (BTreeMap::new(), self.memory.fetch_errors.clone());
-        for partition in self.partitions.assigned() {
-            if let Some(cause) = self.topology.obstacle(&self.lane.route, partition) {
-                self.hold(partition, Hold::Topics)?;
-                held.insert(partition, cause);
-            } else if let Some(offset) = self.partitions.release(partition, &self.memory.admissions) {
-                self.member.resume(partition, offset)?;
+    fn renew_notes(&mut self, starts: &mut [Start]) {
+        let (route, ids) = (&self.lane.route, self.topology.ids);
+        let is_accepted = |id: Option<TopicId>| self.lane.ledger.accepts(id);
+        self.replaced_topic = None;
+        self.unaccepted_topics.clear();
+        for start in starts {
+            let Renewal { mut note, replaced } = renew(start.note.clone(), start.offset, ids, is_accepted);
+            // Until the topics have followed the config, the next start must still know what it said before.
+            if !self.lane.is_retention_behind() {
+                note.retention = route.retention.map(|retention| retention.as_millis() as u64);
             }
-            held.extend(
-                self.partitions
-                    .registry_fault(partition, &self.memory.admissions)
-                    .map(|cause| (partition, cause.to_owned())),
-            );
-            lag.insert(partition, self.partitions.lag(partition, self.member.known_end(partition)));
+            start.is_committed &= note == start.note;
+            start.note = note;
+            for role in replaced {
+                let (topic, id) = match role {
+                    "sink" => (&route.sink, ids.sink),
+                    "dead" => (&route.dead, ids.dead),
+                    _ => (&route.ledger, ids.ledger),
+                };
+                self.unaccepted_topics.push(id);
+                // Records flow without the ledger. The commands that depend on it stop by themselves.
+                if role != "ledger" {
+                    let fault = format!("{topic} is not the {role} topic that this route has written to");
+                    self.replaced_topic = Some(format!("{fault}. {}", way_on(route, topic)));
+                }
+            }
         }
-        let (mut report, route) = (locked(&self.pulse.report), self.lane.route.name.as_str());
-        for (partition, cause) in held.iter().filter(|(partition, cause)| report.held.get(partition) != Some(cause)) {
-            tracing::warn!(route, partition, cause, "holding a partition");
-        }
-        for partition in
-            report.held.keys().filter(|partition| !held.contains_key(partition) && lag.contains_key(partition))
-        {
-            tracing::info!(route, partition, "resumed a partition");
-        }
-        (report.lag, report.held) = (lag, held);
-        Ok(())
     }
 
     /// A static member that returns gets its old partitions without a rebalance, so those that staging gained meanwhile

@@ -30,6 +30,7 @@ pub fn run(common: &Common, command: DlqCommand, out: &mut Output) -> Result<Fin
         DlqCommand::Replay(arguments) => replay::run(common, &arguments, out),
         DlqCommand::Discard { change, why } => closing::discard(common, &change, &why, out),
         DlqCommand::Purge(arguments) => closing::purge(common, &arguments, out),
+        DlqCommand::SetAside { records, decision } => super::recovery::set_aside(common, &records, &decision, out),
     }
 }
 

@@ -1,0 +1,117 @@
+//! Topic ids and permissions, for which the Rust wrapper has no call.
+
+use std::ffi::CString;
+use std::marker::PhantomData;
+use std::ptr;
+use std::time::Duration;
+
+use rdkafka::ClientContext;
+use rdkafka::bindings::{self as c, rd_kafka_AclOperation_t::RD_KAFKA_ACL_OPERATION_WRITE};
+use rdkafka::client::Client;
+use rdkafka::error::RDKafkaErrorCode;
+
+use super::acls::owned;
+use crate::error::Doing;
+use crate::{BusError, TopicId};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Description {
+    pub name: String,
+    /// `None` if the topic does not exist.
+    pub id: Option<TopicId>,
+    /// Whether permissions were asked for, and Write is not among them.
+    pub denies_write: bool,
+}
+
+/// A DescribeTopics request that is under way.
+pub struct Describing<'client> {
+    queue: *mut c::rd_kafka_queue_t,
+    topics: Vec<String>,
+    client: PhantomData<&'client ()>,
+}
+
+impl<'client> Describing<'client> {
+    pub(super) fn start(
+        client: &'client Client<impl ClientContext>,
+        topics: &[&str],
+        with_permissions: bool,
+    ) -> Result<Self, BusError> {
+        let names: Vec<_> = topics.iter().copied().map(CString::new).collect::<Result<_, _>>().doing("name a topic")?;
+        let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
+        let client = client.native_ptr();
+        // SAFETY: the client is live. The request copies the names and the options, and each is destroyed once.
+        let queue = unsafe {
+            let options =
+                c::rd_kafka_AdminOptions_new(client, c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+            c::rd_kafka_AdminOptions_set_request_timeout(options, TIMEOUT.as_millis() as i32, ptr::null_mut(), 0);
+            c::rd_kafka_AdminOptions_set_include_authorized_operations(options, with_permissions.into());
+            let collection = c::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+            let queue = c::rd_kafka_queue_new(client);
+            c::rd_kafka_DescribeTopics(client, collection, options, queue);
+            c::rd_kafka_TopicCollection_destroy(collection);
+            c::rd_kafka_AdminOptions_destroy(options);
+            queue
+        };
+        Ok(Self { queue, topics: topics.iter().copied().map(Into::into).collect(), client: PhantomData })
+    }
+
+    /// Waits for each topic's id, in the order of the request. `None` stands for a topic that does not exist.
+    pub fn ids(self) -> Result<Vec<Option<TopicId>>, BusError> {
+        let found = self.wait()?;
+        let id_of = |topic: &String| found.iter().find(|description| description.name == *topic)?.id;
+        Ok(self.topics.iter().map(id_of).collect())
+    }
+
+    pub(super) fn wait(&self) -> Result<Vec<Description>, BusError> {
+        let action = format_args!("look up {}", self.topics.join(", "));
+        // SAFETY: the queue is ours, and the answer is destroyed once, after its last use.
+        unsafe {
+            let answer = c::rd_kafka_queue_poll(self.queue, TIMEOUT.as_millis() as i32);
+            if answer.is_null() {
+                return Err("the broker does not answer").doing(action);
+            }
+            let found = match c::rd_kafka_event_error(answer).into() {
+                RDKafkaErrorCode::NoError => {
+                    let mut count = 0;
+                    let result = c::rd_kafka_event_DescribeTopics_result(answer);
+                    let all = c::rd_kafka_DescribeTopics_result_topics(result, &mut count);
+                    (0..count).map(|at| read(*all.add(at))).collect()
+                }
+                code => Err(code).doing(action),
+            };
+            c::rd_kafka_event_destroy(answer);
+            found
+        }
+    }
+}
+
+impl Drop for Describing<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the queue is ours, and the client is still there.
+        unsafe { c::rd_kafka_queue_destroy(self.queue) }
+    }
+}
+
+/// # Safety
+/// `topic` is live.
+unsafe fn read(topic: *const c::rd_kafka_TopicDescription_t) -> Result<Description, BusError> {
+    // SAFETY: as promised. An absent error has the code for none.
+    unsafe {
+        let name = owned(c::rd_kafka_TopicDescription_name(topic));
+        let id = match c::rd_kafka_error_code(c::rd_kafka_TopicDescription_error(topic)).into() {
+            RDKafkaErrorCode::NoError => {
+                let uuid = c::rd_kafka_TopicDescription_topic_id(topic);
+                let high = c::rd_kafka_Uuid_most_significant_bits(uuid);
+                let low = c::rd_kafka_Uuid_least_significant_bits(uuid);
+                Some(TopicId::from_halves(high, low))
+            }
+            RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic => None,
+            code => return Err(code).doing(format_args!("look up {name}")),
+        };
+        let mut count = 0;
+        let allowed = c::rd_kafka_TopicDescription_authorized_operations(topic, &mut count);
+        let denies_write = !allowed.is_null() && (0..count).all(|at| *allowed.add(at) != RD_KAFKA_ACL_OPERATION_WRITE);
+        Ok(Description { name, id, denies_write })
+    }
+}

@@ -1,0 +1,46 @@
+//! The note that goes with a partition's offset, and what it tells of topics that were replaced.
+
+use dropgate_bus::{OffsetNote, TopicId, TopicIds};
+
+/// What a partition's note becomes, given the route's topics as they are now.
+pub(super) struct Renewal {
+    pub note: OffsetNote,
+    /// The roles whose topic is not the one that the partition was judged with. Their old ids stay in the note.
+    pub replaced: Vec<&'static str>,
+}
+
+/// `is_accepted` tells whether an operator has agreed to go on with the topic of that id.
+pub(super) fn renew(
+    mut note: OffsetNote,
+    offset: i64,
+    now: TopicIds,
+    is_accepted: impl Fn(Option<TopicId>) -> bool,
+) -> Renewal {
+    let mut replaced = Vec::new();
+    let TopicIds { staging, sink, dead, ledger } = &mut note.ids;
+    *staging = now.staging;
+    for (role, noted, now) in [("sink", sink, now.sink), ("dead", dead, now.dead), ("ledger", ledger, now.ledger)] {
+        // Before the first record is judged there is nothing to lose.
+        if offset > 0 && TopicId::differ(*noted, now) && !is_accepted(now) {
+            replaced.push(role);
+        } else {
+            *noted = now.or(*noted);
+        }
+    }
+    Renewal { note, replaced }
+}
+
+#[test]
+fn a_replaced_topic_keeps_its_old_id_in_the_note_until_it_is_accepted() {
+    let id = |number| Some(TopicId::from_halves(number, 0));
+    let before = TopicIds { staging: id(1), sink: id(2), dead: id(3), ledger: id(4) };
+    let now = TopicIds { sink: id(20), ledger: None, ..before };
+    let outcome = |noted, offset, is_accepted| {
+        let renewal = renew(OffsetNote { ids: noted, ..OffsetNote::default() }, offset, now, |_| is_accepted);
+        (renewal.note.ids, renewal.replaced)
+    };
+    assert_eq!(outcome(before, 5, false), (before, vec!["sink"]));
+    assert_eq!(outcome(before, 5, true), (TopicIds { sink: id(20), ..before }, vec![]));
+    assert_eq!(outcome(before, 0, false), (TopicIds { sink: id(20), ..before }, vec![]));
+    assert_eq!(outcome(TopicIds::default(), 5, false), (now, vec![]));
+}

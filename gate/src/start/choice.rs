@@ -1,0 +1,128 @@
+//! The choice of where one partition starts, from what is known of it.
+
+use std::str::FromStr;
+
+use dropgate_bus::{Origin, Route};
+
+/// An operator's answer, for the partitions where the gate cannot know. It never moves any other.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StartFrom {
+    /// After the last record that the sink or the dead letters hold, or else that was observed, or at the first that exists.
+    Resume,
+    Earliest,
+    Latest,
+    /// One partition's offset. It goes before the others.
+    At(Origin),
+}
+
+impl FromStr for StartFrom {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(match text {
+            "resume" => Self::Resume,
+            "earliest" => Self::Earliest,
+            "latest" => Self::Latest,
+            _ => Self::At(text.parse().map_err(|_| "give `resume`, `earliest`, `latest`, or TOPIC/PARTITION/OFFSET")?),
+        })
+    }
+}
+
+/// A staging partition for which the group has no usable offset.
+#[derive(Default)]
+pub(super) struct Known {
+    pub partition: i32,
+    pub committed: Option<i64>,
+    pub low: i64,
+    pub high: i64,
+    /// The last offset of which the sink or the dead letters hold a copy.
+    pub forwarded: Option<i64>,
+    pub observed: Option<i64>,
+    /// Whether the offset or the copies come from an earlier topic of the same name.
+    pub is_replaced: bool,
+    /// Whether the sink's partition has deleted its first records.
+    pub is_sink_trimmed: bool,
+    /// Whether the route has surely never run.
+    pub is_new_route: bool,
+}
+
+impl Known {
+    /// Why the start of the partition is not simply the right place.
+    pub fn doubt(&self, route: &Route) -> Option<String> {
+        let Self { partition, low, high, .. } = *self;
+        let group = &route.group;
+        let no_offset = format!("the group {group} has no offset");
+        let doubt = match (self.committed, self.forwarded, self.observed) {
+            _ if self.is_replaced => {
+                "the topic was deleted and created again, and any records that were not yet judged went with it".into()
+            }
+            (Some(next), ..) if next < low => {
+                format!("offsets {next} to {} were deleted before they were judged", low - 1)
+            }
+            (Some(next), ..) => format!("the group {group} is at offset {next}, but the partition ends at {high}"),
+            (_, Some(last), _) if last + 1 < low => format!(
+                "{no_offset}, records up to offset {last} were already forwarded, and offsets {} to {} were deleted",
+                last + 1,
+                low - 1
+            ),
+            (_, Some(last), _) => format!("{no_offset}, but records up to offset {last} were already forwarded"),
+            (.., Some(observed)) => format!("the route has only been observed so far, up to offset {observed}"),
+            _ if self.is_new_route => return None,
+            _ if low > 0 => format!("{no_offset}, and offsets 0 to {} were deleted, judged or not", low - 1),
+            _ if self.is_sink_trimmed && high > 0 => {
+                format!("{no_offset}, and {} has deleted records that may have been copies of these", route.sink)
+            }
+            _ => return None,
+        };
+        Some(format!("{}/{partition}: {doubt}", route.staging))
+    }
+
+    pub fn answer(&self, route: &Route, told: &[StartFrom]) -> Option<i64> {
+        let resume_at = self.forwarded.map(|last| last + 1).or(self.observed).filter(|_| !self.is_replaced);
+        let offsets = told.iter().filter_map(|told| match told {
+            StartFrom::At(at) => {
+                (at.topic == route.staging && at.partition == self.partition).then_some((true, at.offset))
+            }
+            StartFrom::Resume => Some((false, resume_at.unwrap_or(0).max(self.low))),
+            StartFrom::Earliest => Some((false, self.low)),
+            StartFrom::Latest => Some((false, self.high)),
+        });
+        offsets.max_by_key(|(is_specific, _)| *is_specific).map(|(_, offset)| offset)
+    }
+
+    pub fn holds(&self, offset: i64) -> bool {
+        (self.low..=self.high).contains(&offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_bus::{Config, Scope};
+
+    use super::*;
+
+    /// Where `resume` goes on, if the gate asks at all.
+    fn resume(known: Known) -> Option<i64> {
+        let route = Config::parse("", "".as_ref(), Scope::Offline).unwrap().routes.remove(0);
+        known.doubt(&route).and(known.answer(&route, &[StartFrom::Resume]))
+    }
+
+    #[test]
+    fn the_gate_asks_whenever_a_record_could_be_lost_or_doubled() {
+        let known = || Known { high: 300, ..Known::default() };
+        assert_eq!(resume(Known { forwarded: Some(99), ..known() }), Some(100));
+        assert_eq!(resume(Known { forwarded: Some(99), low: 150, ..known() }), Some(150));
+        assert_eq!(resume(Known { observed: Some(40), is_new_route: true, ..known() }), Some(40));
+        assert_eq!(resume(Known { observed: Some(40), is_replaced: true, ..known() }), Some(0));
+        assert_eq!(resume(Known { committed: Some(5), low: 10, ..known() }), Some(10));
+        assert_eq!(resume(Known { low: 300, ..known() }), Some(300));
+        assert_eq!(resume(Known { is_sink_trimmed: true, ..known() }), Some(0));
+    }
+
+    #[test]
+    fn a_new_route_or_partition_starts_unasked() {
+        assert_eq!(resume(Known { high: 300, ..Known::default() }), None);
+        assert_eq!(resume(Known { low: 200, high: 300, is_new_route: true, ..Known::default() }), None);
+        assert_eq!(resume(Known { is_sink_trimmed: true, ..Known::default() }), None);
+    }
+}

@@ -1,0 +1,40 @@
+//! `accept-topic` and `dlq set-aside`: an operator's decisions that let a held route go on.
+
+use anyhow::Result;
+use dropgate_bus::Origin;
+use dropgate_consumer::Desk;
+use serde_json::json;
+
+use super::desk::open_stoppable;
+use crate::Finding;
+use crate::cli::{Common, Decision, RouteArgs};
+use crate::output::{Output, count};
+
+fn open(common: &Common, decision: &Decision) -> Result<Desk> {
+    open_stoppable(common, &RouteArgs { route: decision.route.clone(), reveal: false })
+}
+
+pub fn accept_topic(common: &Common, topic: &str, decision: &Decision, out: &mut Output) -> Result<Finding> {
+    let accepted = open(common, decision)?.accept_topic(topic, &decision.who.name(), &decision.why)?;
+    out.result(&accepted, || {
+        let mut lines = vec![format!("the route goes on with {}{topic}", if accepted.created { "a new " } else { "" })];
+        if accepted.discarded > 0 {
+            let letters = count(accepted.discarded, "letter");
+            lines.push(format!("{letters} discarded, since each may have been replayed already"));
+            lines.push("`dropgate dlq replay --state discarded --id ID` sends one that was not".into());
+        }
+        lines
+    })?;
+    Ok(Finding::AllWell)
+}
+
+pub fn set_aside(common: &Common, records: &[Origin], decision: &Decision, out: &mut Output) -> Result<Finding> {
+    let desk = open(common, decision)?;
+    for origin in records {
+        let schema = desk.set_aside(origin, &decision.who.name(), &decision.why)?;
+        out.result(&json!({"set_aside": origin, "schema": schema}), || {
+            [format!("{origin} and the records behind it with the {schema} become dead letters, unless the registry answers first")]
+        })?;
+    }
+    Ok(Finding::AllWell)
+}
