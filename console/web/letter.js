@@ -53,7 +53,8 @@ export function letterPanel(signal, close, afterChange) {
       letter = found;
       title.firstChild?.after(pill(found.state, STATE_TONES[found.state]));
       const isOpen = found.state === "open";
-      const hasSecrets = reveal || found.undecoded !== undefined || found.lines?.some((line) => line.text.includes("<masked"));
+      const texts = [found.key, ...found.headers.map((header) => header.value), ...(found.lines ?? []).map((line) => line.text)];
+      const hasSecrets = reveal || found.undecoded !== undefined || texts.some((text) => text?.includes("<masked"));
       const actions = [
         isOpen && button("Edit and replay…", act(replay), "primary"),
         isOpen && button("Discard…", act(discard), "danger"),

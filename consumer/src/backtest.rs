@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use chrono::DateTime;
 use dropgate_bus::{Origin, Record};
-use dropgate_schemas::{Code, Contracts, Violation};
+use dropgate_schemas::{Code, Contract, Contracts, Sensitive, Violation};
 use serde::Serialize;
+use serde_json::value::to_raw_value;
 
 use crate::dlq::letters::Letters;
 use crate::dlq::summary::Grouping;
-use crate::dlq::{Cause, Filter, Group};
+use crate::dlq::{Cause, Filter, Group, places};
 use crate::examiner::Examiner;
 use crate::{Content, Desk, DeskError};
 
@@ -24,6 +25,21 @@ pub struct Sample {
     pub violations: Vec<Violation>,
     #[serde(flatten)]
     pub content: Option<Content>,
+}
+
+impl Sample {
+    /// Masks what either folder marks. The record was decoded under `current`, and judged under `proposed`.
+    fn mask(&mut self, current: &Contract, proposed: &Contracts) {
+        self.violations.iter_mut().for_each(|found| places::cut_path(current.schema.plan(), &mut found.path));
+        if let Some(Content::Record(text)) = &self.content
+            && let Some(plan) = proposed.matching(&current.schema).map(|contract| contract.schema.plan())
+            && plan.has_sensitive_fields()
+        {
+            let mut json = serde_json::from_str(text.get()).unwrap_or_else(|_| Sensitive::MASK.into());
+            places::mask(plan, &mut json);
+            self.content = to_raw_value(&json).ok().map(Content::Record);
+        }
+    }
 }
 
 /// Records that would get another verdict, for one cause.
@@ -86,6 +102,7 @@ impl Desk {
                         cause: Option<&Violation>,
                         violations| {
             let author = decoder.identify(record, self.sensitive)?;
+            let contract = author.contract.clone();
             if let Some(group) = changes
                 .grouping
                 .add(origin, staged_at, author, None, cause)
@@ -95,8 +112,11 @@ impl Desk {
                 let content = (changes.sample_bytes <= SAMPLE_BYTES)
                     .then(|| decoder.decode(record, self.sensitive))
                     .transpose()?;
-                let sample =
+                let mut sample =
                     Sample { origin: origin.clone(), violations, content: content.map(|decoded| decoded.content) };
+                if let Some(current) = contract.filter(|_| self.sensitive == Sensitive::Mask) {
+                    sample.mask(&current, proposed);
+                }
                 changes.samples.entry(group.cause.clone()).or_default().push(sample);
             }
             Ok::<_, DeskError>(())

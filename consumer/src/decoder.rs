@@ -7,6 +7,7 @@ use dropgate_schemas::{Contract, Judge, Sensitive};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::envelope::{Key, is_key_sensitive};
 use crate::schemas::{Schemas, Written};
 
 /// A record's value. One that cannot be decoded is an item like any other.
@@ -74,6 +75,12 @@ impl Decoder {
         let [agent, run_id] =
             ["agent", "run_id"].map(|field| Some(contract.stamp_text(drop?, field, sensitive)?.into()));
         Ok(Author { contract: Some(contract.clone()), agent, run_id })
+    }
+
+    /// The key of a record under `contract`, as it may be shown.
+    pub fn key(&mut self, record: &Record, contract: Option<&Contract>, sensitive: Sensitive) -> Key {
+        let is_masked = sensitive == Sensitive::Mask && is_key_sensitive(record, contract, &mut self.judge);
+        Key::of(record.key(), if is_masked { Sensitive::Mask } else { Sensitive::Reveal })
     }
 
     pub fn drop_id(&mut self, contract: &Contract, record: &Record) -> Option<String> {

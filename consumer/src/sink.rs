@@ -92,7 +92,7 @@ impl SinkReader {
                 partition: record.partition(),
                 offset: record.offset(),
                 timestamp: DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default(),
-                key: Key::of(record.key()),
+                key: self.decoder.key(&record, contract.as_deref(), self.sensitive),
                 version: contract.as_ref().map(|contract| contract.version),
                 contract: contract.map(|contract| contract.name.clone()),
                 warnings: record.warnings(),

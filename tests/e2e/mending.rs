@@ -209,3 +209,103 @@ fn plain_json_a_bad_uuid_a_header_frame_and_bytes_that_do_not_decode_can_all_be_
     );
     assert_eq!(site.read("sink")[3].key.as_deref(), Some(&b"new"[..]));
 }
+
+/// `patient` marks `age` and `hiv`, `visit` marks only `age`, and `listing` marks nothing.
+fn with_patients(site: &Site) {
+    for (name, marked) in [("patient", &["age", "hiv"][..]), ("visit", &["age"]), ("listing", &[])] {
+        let field = |name: &str, kind: &str, default: Value| json!({"name": name, "type": kind, "default": default, "sensitive": marked.contains(&name)});
+        let contract = json!({"type": "record", "name": name, "stamped": false,
+            "rules": [{"name": "r", "check": "this.ward > 0", "message": "m"}],
+            "fields": [field("ward", "int", json!(1)), field("age", "int", json!(0)), field("hiv", "boolean", json!(false))]});
+        site.write(&format!("contracts/{name}.v1.avsc"), contract.to_string());
+    }
+    site.run(&["schemas", "lock"]).lines(0);
+}
+
+/// A dry run of the first letter with a patch.
+fn try_patch(site: &Site, patch: Value, more: &[&str]) -> Ran {
+    site.write("fix.json", patch.to_string());
+    site.run(&[&["dlq", "replay", "--id", &id(site, 0), "--dry-run", "--patch", "fix.json"], more].concat())
+}
+
+#[track_caller]
+fn assert_left_for(ran: &Ran, cause: &str) {
+    assert!(ran.lines(1).iter().all(|line| line["why"].as_str().unwrap().contains(cause)), "{ran:?}");
+}
+
+#[test]
+fn a_sensitive_field_is_never_written_anew_as_a_plain_one_whatever_its_value() {
+    let site = one_partition();
+    with_patients(&site);
+    let _gate = site.gate();
+    let patients = [json!({"ward": 0, "age": 47, "hiv": true}), json!({"ward": 0, "age": 0, "hiv": false})];
+    stage_unchecked(&site, "patient", &patients);
+    let replay = |more: &[&str]| site.run(&[&["dlq", "replay", "--all", "--force"], more].concat());
+    site.write("revealed.jsonl", site.run(&["dlq", "export", "--reveal"]).stdout);
+    for more in [
+        &["--as", "listing"][..],
+        &["--as", "visit"],
+        &["--as", "visit", "--dry-run"],
+        &["--as", "visit", "--exec", "jq '.ward = 1'"],
+        &["--as", "visit", "--from", "revealed.jsonl"],
+    ] {
+        assert_left_for(&replay(more), "a field that is not");
+    }
+    assert_eq!(site.read("staging").len(), 2);
+    replay(&["--as", "listing", "--reveal", "--dry-run"]).lines(0);
+
+    // A plain field may happen to equal a sensitive one.
+    replay(&["--as", "visit", "--exec", "jq 'del(.hiv) | .ward = 47'"]).lines(0);
+    assert_eq!(sink(&site), [47, 0].map(|age| json!({"ward": 47, "age": age, "hiv": false})));
+}
+
+#[test]
+fn a_patch_cannot_move_a_sensitive_value_over_an_equal_one_or_test_it() {
+    let site = one_partition();
+    with_patients(&site);
+    let _gate = site.gate();
+    stage_unchecked(&site, "patient", &[json!({"ward": -1, "age": -1, "hiv": true})]);
+    let copy = json!([{"op": "copy", "from": "/age", "path": "/ward"}, {"op": "replace", "path": "/age", "value": 5}]);
+    assert_left_for(&try_patch(&site, copy, &["--force"]), "a field that is not");
+    let test = json!([{"op": "test", "path": "/hiv", "value": true}, {"op": "replace", "path": "/ward", "value": 9}]);
+    assert_left_for(&try_patch(&site, test.clone(), &[]), "tests a sensitive field");
+    try_patch(&site, test, &["--reveal"]).lines(0);
+}
+
+#[test]
+fn a_record_with_no_contract_has_the_sensitive_fields_of_the_one_that_it_is_written_as() {
+    let site = one_partition();
+    with_patients(&site);
+    let _gate = site.gate();
+    site.stage([&Record::of(r#"{"room": 3, "age": 47}"#).keyed("k")]);
+    site.until_drained();
+    let rename = json!({"op": "move", "from": "/room", "path": "/ward"});
+    try_patch(&site, json!([rename]), &["--as", "patient"]).lines(0);
+    let copy = json!([rename, {"op": "copy", "from": "/age", "path": "/ward"}]);
+    assert_left_for(&try_patch(&site, copy, &["--as", "patient"]), "a field that is not");
+}
+
+#[test]
+fn a_masked_key_stays_masked_and_whole_through_a_replay() {
+    let site = one_partition();
+    with_patients(&site);
+    let _gate = site.gate();
+    let mut send = site.command(&["send", "--unchecked", "--contract", "patient", "--key", "SECRET"]);
+    Ran::of(&mut send, br#"{"ward": 0, "age": 47}"#).lines(1);
+    site.until_drained();
+    let strip = json!([{"op": "replace", "path": "", "value": {"ward": 1}}]);
+    assert_left_for(&try_patch(&site, strip, &["--as", "listing"]), "its masked key would be shown");
+
+    let mut letter = site.run(&["dlq", "export"]).lines(0).remove(0);
+    letter["record"]["ward"] = 1.into();
+    let mut replay = |key: &str, more: &[&str]| {
+        letter["key"] = key.into();
+        site.write("mended.jsonl", letter.to_string());
+        site.run(&[&["dlq", "replay", "--from", "mended.jsonl"], more].concat())
+    };
+    assert_left_for(&replay("eu-<masked>", &[]), "a mask is never staged");
+    let changed = replay("SECRET-2", &["--dry-run"]);
+    assert!(changed.lines(0)[0]["diff"][0]["path"] == "key" && !changed.stdout.contains("SECRET"), "{changed:?}");
+    replay("<masked>", &[]).lines(0);
+    assert_eq!(site.drained().0[0].key.as_deref(), Some(&b"SECRET"[..]));
+}

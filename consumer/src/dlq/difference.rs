@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::masks::has_mask;
+use super::places::ancestors;
 
 /// One change to a record's JSON form or, with the path `key`, to its key.
 #[derive(Debug, PartialEq, Serialize)]
@@ -22,9 +23,8 @@ impl Difference {
         let is_masked =
             |path: &str| shown.iter().any(|record| record.pointer(path).and_then(Value::as_str).is_some_and(has_mask));
         let difference = |path: String| {
-            let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
             // What one of the two hides, the other must not give away.
-            let mask = ends.map(|end| &path[..end]).find(|start| is_masked(start));
+            let mask = ancestors(&path).chain([path.as_str()]).find(|start| is_masked(start));
             let value = |record: &Value| {
                 record
                     .pointer(mask.unwrap_or(&path))

@@ -5,7 +5,7 @@ use std::io::{BufReader, Write};
 use std::process::{Command, Stdio};
 
 use dropgate_bus::{Origin, Record};
-use dropgate_schemas::{Json, JsonRecords, Limits};
+use dropgate_schemas::{Json, JsonRecords, Limits, Sensitive};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -13,7 +13,6 @@ use sha2::{Digest, Sha256};
 
 use super::masks::has_mask;
 use super::mended::Attempt;
-use super::view::envelope;
 use crate::{DeskError, Header, Key};
 
 pub struct Fix {
@@ -136,10 +135,13 @@ pub(super) fn run(command: &str, records: &[&Value]) -> Result<Vec<Value>, DeskE
 
 /// The key in an exported letter, if it was changed. Changed headers or bytes are refused rather than ignored.
 pub(super) fn edited_key(edit: &Map<String, Value>, record: &Record) -> Attempt<Option<Option<Vec<u8>>>> {
-    let [(key, headers), (masked_key, masked_headers)] = [false, true].map(|is_masked| envelope(record, is_masked));
-    if edit.get("headers").is_some_and(|given| {
-        !Vec::<Header>::deserialize(given).is_ok_and(|given| given == headers || given == masked_headers)
-    }) {
+    let forms = [Sensitive::Reveal, Sensitive::Mask];
+    let keys = forms.map(|form| Key::of(record.key(), form));
+    let headers = forms.map(|form| Header::all_of(record, form));
+    if edit
+        .get("headers")
+        .is_some_and(|given| !Vec::<Header>::deserialize(given).is_ok_and(|given| headers.contains(&given)))
+    {
         return Err("`headers` cannot be mended".into());
     }
     if edit.get("hex").is_some_and(|given| given.as_str() != record.value().map(hex::encode).as_deref()) {
@@ -148,9 +150,11 @@ pub(super) fn edited_key(edit: &Map<String, Value>, record: &Record) -> Attempt<
     let given =
         ["key", "key_base64"].into_iter().find_map(|name| Some(Key::deserialize(json!({name: edit.get(name)?}))));
     match given.transpose().map_err(|_| "`key` must be a string or null")? {
-        Some(given) if given != key && given != masked_key => {
-            Ok(Some(given.bytes().map_err(|_| "`key_base64` must be base64")?))
+        None => Ok(None),
+        Some(given) if keys.contains(&given) => Ok(None),
+        Some(Key::Text(Some(text))) if has_mask(&text) => {
+            Err("the mask in `key` was altered, and a mask is never staged".into())
         }
-        _ => Ok(None),
+        Some(given) => Ok(Some(given.bytes().map_err(|_| "`key_base64` must be base64")?)),
     }
 }

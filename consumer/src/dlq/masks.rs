@@ -1,16 +1,16 @@
 //! A record that goes out to be mended with its sensitive fields masked, and comes back with them whole.
 
 use std::borrow::Cow;
-use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use dropgate_bus::{Record, RegistryError};
-use dropgate_schemas::{Contract, Sensitive};
-use json_patch::{CopyOperation, MoveOperation, Patch, PatchOperation};
+use dropgate_schemas::{Contract, Sensitive, binding};
+use json_patch::Patch;
 use serde_json::Value;
 
-use super::fix;
+use super::places::{self, ancestors, child};
+use super::{fix, tracking};
 use crate::Content;
 use crate::decoder::{Decoded, Decoder};
 
@@ -28,12 +28,8 @@ pub(super) struct Document {
     masked: Option<Value>,
     /// Each mask's JSON Pointer in `masked`, and what it hides.
     hidden: HashMap<String, Value>,
-    /// Whether the fix has taken a hidden value to another place.
-    has_moved: Cell<bool>,
-}
-
-fn child(pointer: &str, key: &str) -> String {
-    format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
+    /// The places in the mended record to which the fix has taken a sensitive value.
+    moved_to: Vec<String>,
 }
 
 pub(super) fn has_mask(text: &str) -> bool {
@@ -65,7 +61,7 @@ impl Document {
         Ok(revealed.map(|revealed| {
             let mut hidden = HashMap::new();
             masked.iter_mut().for_each(|masked| label(masked, &revealed, "", &mut hidden));
-            Self { contract, revealed, masked, hidden, has_moved: false.into() }
+            Self { contract, revealed, masked, hidden, moved_to: Vec::new() }
         }))
     }
 
@@ -82,32 +78,34 @@ impl Document {
         !self.hidden.is_empty()
     }
 
-    /// A patch works on the revealed record, so no mask shows what it moves.
-    pub fn note_moves(&self, patch: &Patch) {
-        let is_within = |inner: &str, outer: &str| {
-            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        for operation in patch.iter() {
-            if let PatchOperation::Copy(CopyOperation { from, .. }) | PatchOperation::Move(MoveOperation { from, .. }) =
-                operation
-                && self.hidden.keys().any(|place| is_within(place, from.as_str()) || is_within(from.as_str(), place))
-            {
-                self.has_moved.set(true);
-            }
+    /// The places of its sensitive fields. A record with no contract has those of the `target` that it is written as.
+    fn sensitive_places(&self, target: Option<&Contract>) -> Vec<String> {
+        let is_wholly_masked = self.hidden.contains_key("");
+        match self.contract.as_deref().or(target) {
+            Some(contract) if is_wholly_masked => places::possibly_sensitive(contract.schema.plan(), &self.revealed),
+            Some(_) => self.hidden.keys().cloned().collect(),
+            None => Vec::new(),
         }
     }
 
-    /// Whether a mended record, as it would be shown, gives away what this one's contract hides.
-    pub fn is_exposed_by(&self, shown: &Value) -> bool {
-        let (mut secrets, mut before, mut after) = Default::default();
-        self.hidden.values().filter(|_| self.contract.is_some()).for_each(|hidden| count_leaves(hidden, &mut secrets));
-        count_leaves(self.shown(Sensitive::Mask), &mut before);
-        count_leaves(shown, &mut after);
-        after.iter().filter(|(leaf, _)| secrets.contains_key(*leaf)).any(|(leaf, count)| match self.has_moved.get() {
-            true => before.get(leaf).is_none_or(|earlier| earlier < count),
-            // Keys, booleans and short values are equal by chance too often.
-            false => !leaf.1 && !before.contains_key(leaf),
-        })
+    /// Notes where a patch takes sensitive values. It works on the revealed record, so no mask shows that.
+    pub fn track(&mut self, patch: &Patch, target: Option<&Contract>) -> Result<(), String> {
+        let before = self.sensitive_places(target);
+        if !before.is_empty() {
+            let after = tracking::places_after(patch, &self.revealed, &before)?;
+            let before = HashSet::<String>::from_iter(before);
+            self.moved_to.extend(after.into_iter().filter(|place| !before.contains(place)));
+        }
+        Ok(())
+    }
+
+    /// Whether a sensitive field of this record is a plain one once `mended` is written as `encoded`.
+    pub fn is_exposed_by(&self, mended: &Value, encoded: binding::Decoded<'_>) -> bool {
+        let masked = places::encoded_as_sensitive(encoded, mended);
+        let is_masked = |place: &str| masked.contains(place) || ancestors(place).any(|outer| masked.contains(outer));
+        // A field stays sensitive when the fix gives it a new value.
+        let unmoved = self.sensitive_places(None);
+        unmoved.iter().chain(&self.moved_to).any(|place| mended.pointer(place).is_some() && !is_masked(place))
     }
 
     /// Whether `text` is what a command makes of a mask, such as by cutting it short.
@@ -117,8 +115,11 @@ impl Document {
     }
 
     /// Undoes what the way out and back has done to `mended`. Fails with why that cannot be done safely.
-    pub fn restore(&self, mended: &mut Value) -> Result<(), String> {
-        self.restore_at(mended, Some(&self.revealed), &mut Vec::new())
+    pub fn restore(&mut self, mended: &mut Value) -> Result<(), String> {
+        let mut moved_to = Vec::new();
+        self.restore_at(mended, Some(&self.revealed), &mut Vec::new(), &mut moved_to)?;
+        self.moved_to.extend(moved_to);
+        Ok(())
     }
 
     fn restore_at<'v>(
@@ -126,11 +127,12 @@ impl Document {
         value: &'v mut Value,
         original: Option<&Value>,
         steps: &mut Vec<Cow<'v, str>>,
+        moved_to: &mut Vec<String>,
     ) -> Result<(), String> {
         let pointer = |steps: &[Cow<'_, str>]| steps.iter().fold(String::new(), |pointer, step| child(&pointer, step));
-        let inside = |steps: &mut Vec<_>, step, inner, original| {
+        let mut inside = |steps: &mut Vec<_>, step, inner, original| {
             steps.push(step);
-            self.restore_at(inner, original, steps).map(|()| drop(steps.pop()))
+            self.restore_at(inner, original, steps, moved_to).map(|()| drop(steps.pop()))
         };
         match (value, original) {
             (value, Some(original)) if value == original => {}
@@ -151,7 +153,9 @@ impl Document {
                 let named =
                     value.as_str().and_then(|mask| mask.strip_prefix(MASK_START)?.strip_prefix(' ')?.strip_suffix('>'));
                 let place = named.unwrap_or(&here);
-                self.has_moved.set(self.has_moved.get() || place != here);
+                if place != here {
+                    moved_to.push(here.clone());
+                }
                 let hidden =
                     self.hidden.get(place).filter(|_| self.shown(Sensitive::Mask).pointer(place) == Some(value));
                 let hidden = hidden.ok_or_else(|| {
@@ -175,23 +179,6 @@ impl Document {
         }
         Ok(())
     }
-}
-
-/// Counts the texts of keys and scalars, each with whether it is a common one.
-fn count_leaves(value: &Value, found: &mut HashMap<(String, bool), usize>) {
-    let leaf = match value {
-        Value::Null => return,
-        Value::Array(items) => return items.iter().for_each(|item| count_leaves(item, found)),
-        Value::Object(entries) => {
-            entries.keys().for_each(|key| *found.entry((key.clone(), true)).or_default() += 1);
-            return entries.values().for_each(|inner| count_leaves(inner, found));
-        }
-        Value::String(text) => (text.clone(), text.len() < 3),
-        // A whole number may be moved into a double.
-        Value::Number(number) => (number.to_string().trim_end_matches(".0").into(), number.to_string().len() < 4),
-        Value::Bool(flag) => (flag.to_string(), true),
-    };
-    *found.entry(leaf).or_default() += 1;
 }
 
 fn label(masked: &mut Value, revealed: &Value, pointer: &str, hidden: &mut HashMap<String, Value>) {

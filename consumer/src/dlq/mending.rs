@@ -9,9 +9,9 @@ use super::letters::Letter;
 use super::masks::Document;
 use super::mended::{Attempt, Mended};
 use super::trial::Trial;
-use super::view::envelope;
 use super::{Difference, Replay};
 use crate::decoder::Decoder;
+use crate::envelope::has_sensitive_keys;
 use crate::{Desk, DeskError, Key};
 
 pub(super) struct Mender<'a> {
@@ -112,7 +112,9 @@ impl<'a> Mender<'a> {
             None => whole(),
             Some(Kind::Patch { patch, .. }) => {
                 let mut json = whole();
-                document.note_moves(patch);
+                if self.desk.sensitive == Sensitive::Mask && document.has_masks() {
+                    document.track(patch, self.trial.target.as_deref())?;
+                }
                 // Its own message could quote the record.
                 json_patch::patch_unsafe(&mut json, patch).map_err(|error| {
                     format!("operation {} of the patch does not apply at `{}`", error.operation + 1, error.path)
@@ -124,9 +126,10 @@ impl<'a> Mender<'a> {
                 let edit = edits.get(&letter.id).ok_or("the file does not have it")?;
                 mended.key = edited_key(edit, record)?;
                 if let Some(new) = &mended.key {
-                    let (old, _) =
-                        envelope(record, self.desk.sensitive == Sensitive::Mask && document.contract.is_none());
-                    let [before, after] = [old, Key::of(new.as_deref())].map(|key| Some(json!(key)));
+                    let is_sensitive = has_sensitive_keys(document.contract.as_deref());
+                    let sensitive = if is_sensitive { self.desk.sensitive } else { Sensitive::Reveal };
+                    let [before, after] =
+                        [record.key(), new.as_deref()].map(|key| Some(json!(Key::of(key, sensitive))));
                     mended.differences.push(Difference { path: "key".into(), before, after });
                 }
                 edit.get("record").unwrap_or(&document.revealed).clone()

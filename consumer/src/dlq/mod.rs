@@ -13,8 +13,10 @@ mod marking;
 mod masks;
 mod mended;
 mod mending;
+pub(crate) mod places;
 mod replay;
 pub(crate) mod summary;
+mod tracking;
 mod trial;
 mod view;
 

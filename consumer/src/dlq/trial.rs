@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use dropgate_bus::{Admin, Record, SchemaIds, TopicSettings, now_millis};
-use dropgate_schemas::{Code, Contract, Json, Sensitive, Verdict, frame};
+use dropgate_schemas::{Code, Contract, Json, Sensitive, Verdict, Violation, frame};
 use serde_json::Value;
 
 use super::letters::Letter;
 use super::masks::Document;
 use super::mended::{Attempt, Mended, Unsendable};
 use super::{Difference, Replay};
+use crate::envelope::{has_sensitive_keys, is_key_sensitive};
 use crate::examiner::Examiner;
 use crate::{Desk, DeskError};
 
@@ -80,18 +81,37 @@ impl<'a> Trial<'a> {
         };
         let (judge, sensitive) = (&mut self.examiner.judge, self.desk.sensitive);
         let is_guarded = sensitive == Sensitive::Mask && document.has_masks();
+        let unencodable = |mut violations: Vec<Violation>| {
+            if is_guarded {
+                // A sensitive map's keys may have been moved to where they are unknown fields.
+                violations.iter_mut().for_each(|found| found.path = contract.path_pattern(&found.path));
+            }
+            Unsendable::Unencodable(violations)
+        };
         let datum = match judge.encode(&contract, &Json::from(json)) {
             Ok(datum) => datum,
-            Err(mut violations) => {
-                // A sensitive map's keys may have been moved to where they are unknown fields.
-                violations
-                    .iter_mut()
-                    .filter(|_| is_guarded)
-                    .for_each(|found| found.path = contract.path_pattern(&found.path));
-                return Ok(Err(Unsendable::Unencodable(violations)));
-            }
+            Err(violations) => return Ok(Err(unencodable(violations))),
         };
-        if self.replay.dry_run || is_guarded {
+        if is_guarded {
+            match judge.decode_leniently(&contract.schema, &datum) {
+                Ok(encoded) if !document.is_exposed_by(json, encoded) => {}
+                Ok(_) => {
+                    return Ok(Err(
+                        "a sensitive value would end up in a field that is not; to allow that, use --reveal".into(),
+                    ));
+                }
+                Err(violations) => return Ok(Err(unencodable(violations))),
+            }
+        }
+        if sensitive == Sensitive::Mask
+            && mended.key.is_none()
+            && !has_sensitive_keys(Some(&contract))
+            && document.contract.as_deref().is_some_and(|own| is_key_sensitive(record, Some(own), judge))
+        {
+            let why = format!("its masked key would be shown under {contract}; to allow that, use --reveal");
+            return Ok(Err(why.into()));
+        }
+        if self.replay.dry_run {
             let mut after = |sensitive| -> Value {
                 judge
                     .to_json(&contract.schema, &datum, sensitive)
@@ -99,18 +119,10 @@ impl<'a> Trial<'a> {
                     .and_then(|text| serde_json::from_str(&text).ok())
                     .unwrap_or_default()
             };
-            let shown = after(sensitive);
-            if is_guarded && document.is_exposed_by(&shown) {
-                return Ok(Err(
-                    "a sensitive value would end up in a field that is not; to allow that, use --reveal".into()
-                ));
-            }
-            if self.replay.dry_run {
-                mended.differences.extend(Difference::between(
-                    [&document.revealed, &after(Sensitive::Reveal)],
-                    [document.shown(sensitive), &shown],
-                ));
-            }
+            mended.differences.extend(Difference::between(
+                [&document.revealed, &after(Sensitive::Reveal)],
+                [document.shown(sensitive), &after(sensitive)],
+            ));
         }
         let is_as_it_was = document.contract.as_ref().is_some_and(|own| Arc::ptr_eq(own, &contract))
             && matches!(record.unframe(), Ok(Some((_, old))) if old == datum);

@@ -1,13 +1,13 @@
 //! A letter as it may be shown or exported.
 
-use dropgate_bus::{Deed, Origin, Record, Refusal};
+use dropgate_bus::{Deed, Origin, Refusal};
 use dropgate_schemas::{Code, Sensitive};
 use serde::Serialize;
 use serde_json::value::to_raw_value;
 
 use super::letters::{Letter, Letters};
 use super::masks::Document;
-use super::{Filter, State};
+use super::{Filter, State, places};
 use crate::decoder::Decoder;
 use crate::{Content, Desk, DeskError, Header, Key};
 
@@ -49,14 +49,6 @@ impl Desk {
     }
 }
 
-/// The key and the headers. Null and empty give nothing away, so they are never masked.
-pub(super) fn envelope<'r>(record: &'r Record, is_masked: bool) -> (Key, Vec<Header>) {
-    let shown = |bytes: Option<&'r [u8]>| {
-        bytes.map(|bytes| if is_masked && !bytes.is_empty() { Sensitive::MASK.as_bytes() } else { bytes })
-    };
-    (Key::of(shown(record.key())), record.users_headers().map(|(name, value)| Header::of(name, shown(value))).collect())
-}
-
 impl DeadLetters<'_> {
     /// Whether the topic has already deleted its first letters.
     pub fn is_trimmed(&self) -> bool {
@@ -70,7 +62,7 @@ impl DeadLetters<'_> {
     }
 }
 
-pub(super) fn show(letter: Letter, decoder: &mut Decoder, sensitive: Sensitive) -> Result<DeadLetter, DeskError> {
+pub(super) fn show(mut letter: Letter, decoder: &mut Decoder, sensitive: Sensitive) -> Result<DeadLetter, DeskError> {
     let (record, is_masking) = (letter.fullest_record(), sensitive == Sensitive::Mask);
     let author = decoder.identify(record, sensitive)?;
     let mut content = match letter.content() {
@@ -87,7 +79,12 @@ pub(super) fn show(letter: Letter, decoder: &mut Decoder, sensitive: Sensitive) 
     }
     let is_undecoded = matches!(content, Content::Undecoded(_));
     let hex = record.value().filter(|value| is_undecoded && (!is_masking || value.is_empty())).map(hex::encode);
-    let (key, headers) = envelope(record, is_masking && author.contract.is_none());
+    let key = decoder.key(record, author.contract.as_deref(), sensitive);
+    let headers = Header::all_of(record, sensitive);
+    if is_masking && let (Some(refusal), Some(contract)) = (&mut letter.refusal, &author.contract) {
+        // A field may have been marked since the gate wrote these paths.
+        refusal.violations.iter_mut().for_each(|found| places::cut_path(contract.schema.plan(), &mut found.path));
+    }
     Ok(DeadLetter {
         state: letter.state(),
         closed: letter.closing.as_deref().cloned(),
