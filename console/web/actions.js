@@ -1,10 +1,15 @@
-// The dialogs that change something. A replay is offered only after a dry run of exactly what would be sent.
+// The dialogs that change something. Each takes only the letters that were picked, or that its dry run counted.
 
 import { ask } from "./api.js";
-import { button, causeOf, fill, h, loading, notice, openDialog } from "./dom.js";
+import { button, causeOf, failed, fill, h, loading, notice, openDialog } from "./dom.js";
 import { count, describe } from "./format.js";
 
-/** @typedef {{ query: URLSearchParams, name: string, record?: string }} Selection with the record's text if it is one letter */
+/**
+ * @typedef {object} Selection
+ * @property {URLSearchParams} query
+ * @property {string} name
+ * @property {string} [record] the record's text, if it is one letter
+ */
 
 /** @type {(selection: Selection, done: (outcome: string) => void) => void} */
 export function replay({ query, name, record }, done) {
@@ -19,6 +24,8 @@ export function replay({ query, name, record }, done) {
   fix.setSelectionRange(0, 0);
   fix.scrollTop = 0;
   send.disabled = true;
+  /** @type {object | undefined} */
+  let counted;
   dialog.oninput = () => {
     send.disabled = true;
     fill(results);
@@ -31,7 +38,10 @@ export function replay({ query, name, record }, done) {
     trial.disabled = send.disabled = fix.readOnly = contract.readOnly = true;
     fill(results, loading(dryRun ? "Judging…" : "Replaying…"));
     try {
-      const { replayed, left, events } = await ask("replay", query, { body: { ...mending, as: contract.value.trim() || null, dry_run: dryRun } });
+      const body = { ...mending, as: contract.value.trim() || null, ...(dryRun ? { dry_run: true } : { counted }) };
+      const answer = await ask("replay", query, { body });
+      const { replayed, left, events } = answer;
+      counted = answer.counted;
       const outcome = `${count(replayed, "letter")} ${dryRun ? "would pass" : "replayed"}${left ? `, ${left} ${dryRun ? "would stay" : "left"}` : ""}.`;
       fill(results, notice(outcome, left || !replayed ? "warn" : "good"), ...events.map((event) => eventOf(event, !isOne)));
       send.disabled = !dryRun || !replayed;
@@ -62,11 +72,29 @@ export function discard({ query, name }, done) {
   const buttons = h("div", "row", h("span", "spacer"), button("Cancel", () => dialog.close(), "quiet"), confirm);
   const form = h("form", "stack", h("p", "muted", "A discarded letter is closed, and is kept until it is purged."), h("label", "", "Why, for the ledger", why), results, buttons);
   const dialog = openDialog(`Discard ${name}`, form);
+  /** @type {object | undefined} */
+  let counted;
+  if (!query.has("id")) countLetters();
+
+  async function countLetters() {
+    confirm.disabled = true;
+    fill(results, loading("Counting…"));
+    try {
+      const answer = await ask("discard", query, { body: { dry_run: true } });
+      counted = answer.counted;
+      confirm.textContent = `Discard ${count(answer.discarded, "letter")}`;
+      confirm.disabled = !answer.discarded;
+      fill(results, notice(`${count(answer.discarded, "letter")} would be discarded.`, "warn"));
+    } catch (error) {
+      fill(results, failed(error, countLetters));
+    }
+  }
+
   form.onsubmit = async (event) => {
     event.preventDefault();
     confirm.disabled = true;
     try {
-      done(`${count((await ask("discard", query, { body: { why: why.value } })).discarded, "letter")} discarded.`);
+      done(`${count((await ask("discard", query, { body: { why: why.value, counted } })).discarded, "letter")} discarded.`);
       dialog.close();
     } catch (error) {
       fill(results, notice(causeOf(error), "bad"));

@@ -73,13 +73,18 @@ export function facts(entries) {
 }
 
 /**
- * Escape closes it, and the focus returns to where it was.
+ * Escape closes it, and the focus returns to where it was. Back closes it too, since it is about the page behind it.
  * @param {string} title
  * @param {Child[]} children
  */
 export function openDialog(title, ...children) {
   const dialog = h("dialog", { ariaLabel: title }, h("div", "stack", h("h2", "", title), ...children));
-  dialog.addEventListener("close", () => dialog.remove());
+  const close = () => dialog.close();
+  addEventListener("popstate", close);
+  dialog.addEventListener("close", () => {
+    removeEventListener("popstate", close);
+    dialog.remove();
+  });
   document.body.append(dialog);
   dialog.showModal();
   return dialog;

@@ -5,7 +5,7 @@ import { ask } from "./api.js";
 import { button, empty, failed, fill, h, loading, notice, pill, refresh, table } from "./dom.js";
 import { count, moment } from "./format.js";
 import { letterPanel, named, STATE_TONES } from "./letter.js";
-import { filterForm, go, here, link, queryOf } from "./place.js";
+import { filterForm, go, here, link, queryOf, valuesOf } from "./place.js";
 
 const FIELDS = {
   reason: {},
@@ -20,6 +20,9 @@ const FIELDS = {
 const FILTERS = Object.keys(FIELDS);
 const PAGE = 50;
 
+/** @type {(query: URLSearchParams, places: string[]) => URLSearchParams} */
+const before = (query, places) => new URLSearchParams([...query, ...places.map((place) => ["before", place])]);
+
 /** @type {(signal: AbortSignal) => View} */
 export function letters(signal) {
   const [filter, form] = [queryOf(FILTERS), filterForm(FIELDS)];
@@ -29,7 +32,12 @@ export function letters(signal) {
   const chosen = () => [...shown].filter(([row]) => row.querySelector("input")?.checked).map(([, letter]) => letter);
   const all = h("input", { type: "checkbox", ariaLabel: "Select all that are shown" });
   const list = table("letters", [[all, "w-check"], ["Refusal", ""], ["Contract and agent", "w-wide"], ["Staged", "w-narrow number"]], rows);
-  let [askedAt, round] = ["", 0];
+  let round = 0;
+  // The filter with its times as they were when the list was loaded, and where the topic ended then.
+  let pinned = filter;
+  /** @type {string[]} */
+  let ends = [];
+  const applied = valuesOf(form);
 
   /** @param {string} outcome */
   function afterChange(outcome) {
@@ -74,10 +82,13 @@ export function letters(signal) {
       do {
         showBar();
         fill(foot, loading(cursor ? "Searching older letters…" : "Loading letters…"));
-        const query = new URLSearchParams([...filter, ...(cursor ?? []).map((place) => ["before", place])]);
-        const page = await ask("letters", query, { signal });
+        const page = await ask("letters", cursor ? before(pinned, cursor) : filter, { signal });
         if (mine !== round) return;
-        if (!cursor) askedAt = page.asked_at;
+        if (!cursor) {
+          pinned = new URLSearchParams(filter);
+          for (const [name, time] of Object.entries(page.times)) if (time) pinned.set(name, time);
+          ends = page.ends;
+        }
         page.letters.forEach(addRow);
         cursor = page.next;
       } while (cursor && shown.size < wanted);
@@ -91,13 +102,14 @@ export function letters(signal) {
     showBar();
   }
 
-  /** What the bar's buttons act on. A letter that was staged after the list was loaded is never among it. */
+  /** What the bar's buttons act on. A letter that was refused after the list was loaded is never among it. */
   function selection() {
     const picked = chosen();
     if (picked.length) return { query: named(picked), name: count(picked.length, "letter") };
-    const query = new URLSearchParams([...filter, ["until", askedAt]]);
+    const query = before(pinned, ends);
     query.delete("state");
-    return { query, name: FILTERS.some((name) => filter.has(name)) ? "all matching open letters" : "all open letters" };
+    const terms = [...filter].filter(([name]) => name !== "route" && name !== "state").map(([name, value]) => `${name} ${value}`);
+    return { query, name: terms.length ? `all open letters with ${terms.join(", ")}` : "all open letters" };
   }
 
   function showBar() {
@@ -105,14 +117,17 @@ export function letters(signal) {
     list.hidden = !shown.size;
     all.checked = picked > 0 && picked === rows.querySelectorAll("input:enabled").length;
     shown.forEach((letter, row) => row.classList.toggle("current", letter.origin === here().get("id")));
-    summary.textContent = picked ? `${picked} selected` : `${count(shown.size, "letter")}, newest first`;
+    const isUnapplied = String(new URLSearchParams(valuesOf(form))) !== String(new URLSearchParams(applied));
+    const listed = isUnapplied ? "Press Filter to apply what you typed" : `${count(shown.size, "letter")}, newest first`;
+    summary.textContent = picked ? `${picked} selected` : listed;
+    replayAll.disabled = discardAll.disabled = isUnapplied && !picked;
     [replayAll.textContent, discardAll.textContent] = picked ? ["Replay selected…", "Discard selected…"] : ["Replay all…", "Discard all…"];
     replayAll.hidden = discardAll.hidden = !hasOpen;
   }
   const summary = h("span", "muted spacer");
   const [replayAll, discardAll] = [button("", () => replay(selection(), afterChange)), button("", () => discard(selection(), afterChange), "danger")];
   fill(bar, summary, button("Refresh", () => load(null), "quiet"), replayAll, discardAll);
-  rows.onchange = showBar;
+  rows.onchange = form.oninput = showBar;
   all.onchange = () => {
     for (const box of rows.querySelectorAll("input")) box.checked = all.checked && !box.disabled;
     showBar();

@@ -25,6 +25,9 @@ export function go(address) {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
+/** @type {(form: HTMLFormElement) => Record<string, string>} */
+export const valuesOf = (form) => Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim()]));
+
 /**
  * A form whose fields are the address's filters.
  * @param {Record<string, { choices?: string[], hint?: string }>} fields the first choice is the default
@@ -33,8 +36,7 @@ export function go(address) {
 export function filterForm(fields, kept = []) {
   const form = h("form", { className: "filters", role: "search" });
   const apply = () => {
-    const values = [...new FormData(form)].map(([name, value]) => [name, String(value).trim()]);
-    const address = link(currentPage(), queryOf(kept, Object.fromEntries(values)));
+    const address = link(currentPage(), queryOf(kept, valuesOf(form)));
     if (new URL(address, location.href).search !== location.search) go(address);
   };
   for (const [name, { choices, hint }] of Object.entries(fields)) {

@@ -76,6 +76,8 @@ interface Letter {
 interface Replayed {
   replayed: number;
   left: number;
+  /** The letters that a dry run would send. The page only hands it back. */
+  counted: object;
   events: {
     result: "replayed" | "would_replay" | "left";
     origin: string;
@@ -116,12 +118,12 @@ interface Run {
 
 interface Answers {
   overview: Overview;
-  letters: { letters: Letter[]; next: string[] | null; asked_at: string };
+  letters: { letters: Letter[]; next: string[] | null; times: Record<string, string | null>; ends: string[] };
   letter: Letter;
   contracts: { contracts: Contract[]; hits: [Hit, number][] };
   runs: { counts: Record<string, number>; total: number; runs: Run[] };
   replay: Replayed;
-  discard: { discarded: number };
+  discard: { discarded: number; counted?: object };
 }
 
 /** A page while it is shown. */

@@ -38,8 +38,11 @@ pub enum DlqCommand {
         #[command(flatten)]
         change: Change,
         /// The reason, for the ledger
-        #[arg(long, value_name = "TEXT")]
-        why: String,
+        #[arg(long, value_name = "TEXT", required_unless_present = "dry_run")]
+        why: Option<String>,
+        /// Discard nothing, and name and count the letters that would go
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Write letters as JSON Lines, to be mended by hand for `replay --from`
     Export(Selection),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use dropgate_testkit::{Record, Service, Site, http, wait_until};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -55,8 +55,15 @@ fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
     counted(20_001, json!([["reader", 19_875], ["rare", 124]]));
     agree(&rare_ones);
 
-    let discard = |query: &str| http("POST", &gate.url(&format!("/api/discard?{query}")), r#"{"why": "old"}"#).unwrap();
-    assert_eq!([discard("").0, discard("contract=step_drip").0], [400, 400]);
+    let post = |query: &str, body: Value| {
+        http("POST", &gate.url(&format!("/api/discard?{query}")), &body.to_string()).unwrap()
+    };
+    let discard = |query: &str| {
+        let dry_run: Value = serde_json::from_str(&post(query, json!({"dry_run": true})).1).unwrap();
+        post(query, json!({"why": "old", "counted": dry_run["counted"]}))
+    };
+    let uncounted = ["", "agent=reader"].map(|query| post(query, json!({"why": "old"})).0);
+    assert_eq!((uncounted, post("contract=step_drip", json!({"dry_run": true})).0), ([400, 400], 400));
     assert_eq!(discard("agent=reader"), (200, r#"{"discarded":19875}"#.into()));
     agree(&[("state=open", 126)]);
     counted(126, json!([["rare", 124]]));

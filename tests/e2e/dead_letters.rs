@@ -141,3 +141,109 @@ fn a_ledger_entry_that_cannot_be_read_stops_every_command_rather_than_open_its_l
     site.kafka.writer(&site.topic("ledger"), &[]).write([&Record::of(newer)]);
     site.run(&["dlq", "replay", "--all"]).failed_with("newer Dropgate");
 }
+
+const LABEL: &str = r#""name": "label","#;
+const CARD: &str = r#""name": "card","#;
+
+/// Marks the field of `step_drop.v1` that starts with this text.
+fn mark_sensitive(site: &Site, folder: &str, field: &str) {
+    site.edit(&format!("{folder}/step_drop.v1.avsc"), field, &format!(r#"{field} "sensitive": true,"#));
+}
+
+#[test]
+fn header_values_and_keys_that_may_repeat_a_sensitive_field_are_masked_wherever_a_record_is_shown() {
+    let site = one_partition();
+    mark_sensitive(&site, "contracts", LABEL);
+    let gate = site.gate();
+    let by_drop_id = classify("SECRET", 0.5);
+    let drop_id = by_drop_id["stamp"]["drop_id"].as_str().unwrap();
+    site.stage(&[
+        drop_under(Site::STEP_DROP, "SECRET", 2.0).keyed("SECRET").with_header("authorization", Some(b"SECRET")),
+        drop_under(Site::STEP_DROP, "SECRET", 0.5).keyed("SECRET"),
+        Record::framed(Site::STEP_DROP, &datum("step_drop", &by_drop_id)).keyed(drop_id),
+    ]);
+    site.until_drained();
+    site.kafka.writer(&site.topic("sink"), &[]).write([&Record::of("no contract").keyed("SECRET")]);
+
+    let keys = |line: &[&str]| Value::from_iter(site.run(line).lines(0).iter().map(|shown| shown["key"].clone()));
+    assert_eq!(keys(&["tail"]), json!(["<masked>", drop_id, "<masked>"]));
+    assert_eq!(keys(&["tail", "--reveal"]), json!(["SECRET", drop_id, "SECRET"]));
+    let letter = id(&site, 0);
+    let shown = |option: &str, parameter: &str| {
+        [
+            as_text(&site, &format!("dlq show {letter}{option}")),
+            as_text(&site, &format!("dlq export{option}")),
+            gate.get(&format!("/api/letters?{parameter}")).1,
+            gate.get(&format!("/api/letter?id={letter}&{parameter}")).1,
+        ]
+    };
+    for text in shown("", "") {
+        assert!(text.contains("authorization") && !text.contains("SECRET"), "{text}");
+    }
+    for text in shown(" --reveal", "reveal=1") {
+        assert!(text.contains(r#""key":"SECRET""#) && text.contains(r#""value":"SECRET""#), "{text}");
+    }
+}
+
+#[test]
+fn a_contract_with_no_sensitive_field_shows_its_keys_but_no_header_values() {
+    let site = one_partition();
+    let _gate = site.gate();
+    site.stage([&bad().keyed("doc-1").with_header("authorization", Some(b"SECRET"))]);
+    site.until_drained();
+    let letter = site.run(&["dlq", "export"]).lines(0).remove(0);
+    assert_eq!(
+        json!([letter["key"], letter["headers"]]),
+        json!(["doc-1", [{"name": "authorization", "value": "<masked>"}]])
+    );
+}
+
+#[test]
+fn a_field_that_is_marked_later_is_masked_in_stored_violations_and_in_a_backtest() {
+    let site = one_partition();
+    let _gate = site.gate();
+    site.stage(&[card_by("ann", "r", "s", "k1"), drop_under(Site::STEP_DROP, "SECRET", 2.0)]);
+    site.until_drained();
+    mark_sensitive(&site, "contracts", CARD);
+    let path = |line: &[&str]| site.run(line).lines(0)[0]["violations"][0]["path"].clone();
+    assert_eq!([path(&["dlq", "ls"]), path(&["dlq", "ls", "--reveal"])], ["/payload/card", "/payload/card/k1"]);
+
+    Ran::of(std::process::Command::new("cp").args(["-r", "contracts", "new"]).current_dir(site.path("")), b"").lines(0);
+    mark_sensitive(&site, "new", LABEL);
+    site.edit("new/step_drop.v1.avsc", "this.confidence <= 1.0", "this.confidence <= 2.0");
+    let changes = site.run(&["backtest", "--contracts", "new"]).lines(0);
+    assert_eq!(changes[0]["samples"][0]["record"]["payload"]["label"], "<masked>");
+}
+
+#[test]
+fn a_dry_run_of_discard_names_and_counts_the_letters_and_closes_none() {
+    let site = one_partition();
+    let _gate = site.gate();
+    site.stage(&[bad(), Record::of("text"), bad()]);
+    site.until_drained();
+    let lines = site.run(&["dlq", "discard", "--dry-run", "--reason", "rule_failed"]).lines(0);
+    let named = |offset| json!({"result": "would_discard", "origin": id(&site, offset)});
+    assert_eq!(lines, [named(0), named(2), json!({"would_discard": 2})]);
+    assert!(as_text(&site, "dlq discard --dry-run").ends_with("3 letters would be discarded\n"));
+    assert!(site.read("ledger").is_empty());
+    site.run(&["dlq", "discard", "--all"]).failed_with("--why");
+}
+
+#[test]
+fn a_rule_that_no_contract_has_and_no_letter_names_is_an_error() {
+    let site = one_partition();
+    let gate = site.gate();
+    site.stage([&bad()]);
+    site.until_drained();
+    for command in [&["ls"][..], &["summary"], &["replay"], &["discard", "--why", "a typo"]] {
+        let ran = site.run(&[&["dlq"], command, &["--rule", "summary_presnt"]].concat());
+        ran.failed_with("did you mean `summary_present`?");
+    }
+    assert_eq!(gate.get("/api/letters?rule=summary_presnt").0, 400);
+    assert!(listed(&site, "--rule summary_present").is_empty());
+
+    edit(&site, "step_drop.v1.avsc", "confidence_is_a_probability", "renamed");
+    assert_eq!(listed(&site, "--rule confidence_is_a_probability"), [id(&site, 0)]);
+    site.run(&["dlq", "discard", "--why", "old", "--rule", "confidence_is_a_probability"]).lines(0);
+    assert!(listed(&site, "--rule confidence_is_a_probability").is_empty());
+}

@@ -4,7 +4,7 @@ use std::sync::{MutexGuard, TryLockError};
 
 use axum::http::StatusCode;
 use dropgate_consumer::Desk;
-use dropgate_consumer::dlq::{Filter, Fix, Replay, ReplayEvent};
+use dropgate_consumer::dlq::{Counted, Filter, Fix, Replay, ReplayEvent};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -25,38 +25,56 @@ pub(super) struct Change {
     as_contract: Option<String>,
     dry_run: bool,
     why: String,
+    /// What the dry run gave.
+    counted: Option<Counted>,
 }
 
-fn begin<'o>(office: &'o Office, query: &Query) -> Result<(Desk, Filter, String, MutexGuard<'o, ()>), Problem> {
-    let (desk, filter) = (query.desk(office)?, query.filter()?);
-    if !filter.is_narrowed() {
-        return Err(Problem::bad_request("with no filter this would take every letter"));
+/// The letters that a request means. A change takes only those that it names, or that its dry run counted.
+fn select(office: &Office, query: &Query, change: &mut Change) -> Result<(Desk, Filter), Problem> {
+    let desk = query.desk(office)?;
+    let mut filter = Filter { counted: change.counted.take(), ..query.filter()? };
+    if !change.dry_run && filter.counted.is_none() && filter.ids.is_empty() {
+        return Err(Problem::bad_request("a change needs the ids of its letters, or `counted` from its dry run"));
     }
-    desk.check_contracts(&filter)?;
-    let turn = match office.changing.try_lock() {
-        Ok(turn) => turn,
-        Err(TryLockError::Poisoned(turn)) => turn.into_inner(),
-        Err(TryLockError::WouldBlock) => {
-            return Err(Problem(StatusCode::CONFLICT, "another replay or discard is under way on this gate".into()));
-        }
-    };
-    Ok((desk, filter, format!("console@{}", office.monitor.health().gate), turn))
+    if let Some(ends) = query.cursor()? {
+        filter.within = Some(ends.into_iter().map(|(partition, end)| (partition, 0..end)).collect());
+    }
+    desk.check_names(&filter)?;
+    Ok((desk, filter))
 }
 
-pub(super) fn replay(
-    office: &Office,
-    query: &Query,
-    Change { record, patch, as_contract, dry_run, .. }: Change,
-) -> Answer {
-    let (desk, filter, who, _turn) = begin(office, query)?;
+fn lock_changes(office: &Office) -> Result<MutexGuard<'_, ()>, Problem> {
+    match office.changing.try_lock() {
+        Ok(guard) => Ok(guard),
+        Err(TryLockError::Poisoned(guard)) => Ok(guard.into_inner()),
+        Err(TryLockError::WouldBlock) => {
+            Err(Problem(StatusCode::CONFLICT, "another replay or discard is under way on this gate".into()))
+        }
+    }
+}
+
+/// The console's name in the ledger.
+fn who(office: &Office) -> String {
+    format!("console@{}", office.monitor.health().gate)
+}
+
+pub(super) fn replay(office: &Office, query: &Query, mut change: Change) -> Answer {
+    let (desk, filter) = select(office, query, &mut change)?;
+    let Change { record, patch, as_contract, dry_run, .. } = change;
+    let _lock = lock_changes(office)?;
     let fix = match (record, patch, &Vec::from_iter(&filter.ids)[..]) {
         (None, None, _) => None,
         (None, Some(patch), _) => Some(Fix::patch(patch.as_bytes()).map_err(|why| format!("the patch {why}"))),
         (Some(record), None, [id]) => Some(Fix::edit(id, record.as_bytes()).map_err(|why| format!("the record {why}"))),
         _ => Some(Err("a record mends one letter, and goes without a patch".into())),
     };
-    let replay =
-        Replay { who, fix: fix.transpose().map_err(Problem::bad_request)?, as_contract, dry_run, ..Replay::default() };
+    let replay = Replay {
+        who: who(office),
+        fix: fix.transpose().map_err(Problem::bad_request)?,
+        as_contract,
+        dry_run,
+        ..Replay::default()
+    };
     let (mut shown, mut counts) = (Vec::new(), [0; 2]);
     let totals = desk.replay(&filter, &replay, &mut |event| {
         let count = &mut counts[usize::from(matches!(event, ReplayEvent::Left { .. }))];
@@ -73,10 +91,19 @@ pub(super) fn replay(
         }
         Ok(())
     })?;
-    Ok(json!({"replayed": totals.replayed, "left": totals.left, "events": shown}))
+    Ok(json!({"replayed": totals.replayed, "left": totals.left, "events": shown, "counted": totals.counted}))
 }
 
-pub(super) fn discard(office: &Office, query: &Query, change: Change) -> Answer {
-    let (desk, filter, who, _turn) = begin(office, query)?;
-    Ok(json!({"discarded": desk.discard(&filter, &who, &change.why)?}))
+pub(super) fn discard(office: &Office, query: &Query, mut change: Change) -> Answer {
+    let (desk, filter) = select(office, query, &mut change)?;
+    if change.dry_run {
+        let mut total = 0;
+        let counted = desk.would_discard(&filter, |_| {
+            total += 1;
+            Ok(())
+        })?;
+        return Ok(json!({"discarded": total, "counted": counted}));
+    }
+    let _lock = lock_changes(office)?;
+    Ok(json!({"discarded": desk.discard(&filter, &who(office), &change.why)?}))
 }

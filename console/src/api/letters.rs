@@ -1,9 +1,8 @@
 //! Records go to the page as text, since JavaScript would round their long numbers.
 
 use axum::http::StatusCode;
-use chrono::Utc;
 use dropgate_consumer::Content;
-use dropgate_consumer::dlq::{DeadLetter, Filter, mark_lines};
+use dropgate_consumer::dlq::{Cursor, DeadLetter, Filter, mark_lines};
 use serde_json::{Value, json};
 
 use super::{Answer, Query};
@@ -13,17 +12,20 @@ use crate::problem::Problem;
 const PAGE: usize = 50;
 
 pub(super) fn page(office: &Office, query: &Query) -> Answer {
-    let (desk, asked_at) = (query.desk(office)?, Utc::now());
+    let (desk, filter) = (query.desk(office)?, query.filter()?);
     if desk.route.observes {
-        return Ok(json!({"letters": [], "next": null, "asked_at": asked_at}));
+        return Ok(json!({"letters": [], "next": null, "times": {}, "ends": []}));
     }
-    let page = office.index(&desk).page(&desk, &query.filter()?, query.cursor()?, PAGE)?;
-    let next = page
-        .next
-        .map(|cursor| Vec::from_iter(cursor.iter().map(|(partition, offset)| format!("{partition}:{offset}"))));
-    Ok(
-        json!({"letters": Value::from_iter(page.letters.into_iter().map(|letter| split(letter).0)), "next": next, "asked_at": asked_at}),
-    )
+    let page = office.index(&desk).page(&desk, &filter, query.cursor()?, PAGE)?;
+    let places =
+        |cursor: Cursor| Vec::from_iter(cursor.iter().map(|(partition, offset)| format!("{partition}:{offset}")));
+    Ok(json!({
+        "letters": Value::from_iter(page.letters.into_iter().map(|letter| split(letter).0)),
+        "next": page.next.map(places),
+        // With these two, a later request means the same letters, although a time such as `2h` has moved on.
+        "times": {"since": filter.since, "until": filter.until},
+        "ends": places(page.ends),
+    }))
 }
 
 pub(super) fn one(office: &Office, query: &Query) -> Answer {

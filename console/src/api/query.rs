@@ -76,6 +76,7 @@ impl Query {
                 Some(_) => self.read("state", |word| serde_json::from_value(word.into()))?,
             },
             within: None,
+            counted: None,
         };
         for (partition, offset) in self.places("at")? {
             let span = filter.within.get_or_insert_default().entry(partition).or_insert(offset..offset + 1);

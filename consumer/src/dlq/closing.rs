@@ -1,6 +1,7 @@
 //! Giving letters up, and deleting those that are closed.
 
 use std::collections::BTreeMap;
+use std::io;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::{Action, Admin, Deed, LedgerEntry, Origin};
@@ -8,7 +9,7 @@ use serde::Serialize;
 
 use super::clerk::Clerk;
 use super::letters::{BATCH_BYTES, Letters};
-use super::{Filter, State};
+use super::{Counted, Filter, State};
 use crate::{Desk, DeskError};
 
 const MAX_WHY_BYTES: usize = 1000;
@@ -31,6 +32,24 @@ pub struct Purge {
 }
 
 impl Desk {
+    /// The dry run of [`discard`](Self::discard). `tell` gets the id of each letter that would be closed.
+    pub fn would_discard(
+        &self,
+        filter: &Filter,
+        mut tell: impl FnMut(&Origin) -> io::Result<()>,
+    ) -> Result<Counted, DeskError> {
+        let mut counted = Counted::default();
+        let mut letters = Letters::open(self, filter)?;
+        letters.is_shallow = true;
+        while let Some(letter) = letters.next()? {
+            if letter.state() == State::Open {
+                counted.push(letter.record.partition(), letter.record.offset(), letter.staged_at());
+                tell(&letter.id)?;
+            }
+        }
+        letters.require_all_met().map(|()| counted)
+    }
+
     /// Closes the open letters that `filter` means, and gives their number.
     pub fn discard(&self, filter: &Filter, who: &str, why: &str) -> Result<u64, DeskError> {
         if why.trim().is_empty() || why.len() > MAX_WHY_BYTES {

@@ -8,6 +8,7 @@ use dropgate_bus::{Action, Origin};
 use dropgate_schemas::{Code, Contract};
 use serde::{Deserialize, Serialize};
 
+use super::Counted;
 use super::letters::Letter;
 use crate::decoder::Author;
 
@@ -54,6 +55,8 @@ pub struct Filter {
     pub states: Vec<State>,
     /// Where in the dead-letter topic to look, by partition. It spares reading the rest.
     pub within: Option<BTreeMap<i32, Range<i64>>>,
+    /// The letters that a dry run counted. No other matches.
+    pub counted: Option<Counted>,
 }
 
 fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
@@ -67,7 +70,8 @@ impl Filter {
 
     /// Whether anything but the state narrows it.
     pub fn is_narrowed(&self) -> bool {
-        let Self { reasons, rules, contracts, agents, runs, since, until, ids, states: _, within: _ } = self;
+        let Self { reasons, rules, contracts, agents, runs, since, until, ids, states: _, within: _, counted: _ } =
+            self;
         since.or(*until).is_some()
             || reasons.len() + rules.len() + contracts.len() + agents.len() + runs.len() + ids.len() > 0
     }
@@ -80,7 +84,9 @@ impl Filter {
     pub(super) fn allows_letter(&self, letter: &Letter) -> bool {
         let (violations, refusal) = (letter.violations(), letter.refusal.as_ref());
         let contract = refusal.and_then(|refusal| refusal.contract.as_ref().zip(refusal.version));
+        let (partition, offset) = (letter.record.partition(), letter.record.offset());
         allows(&self.states, |state| *state == letter.state())
+            && self.counted.as_ref().is_none_or(|counted| counted.contains(partition, offset, letter.staged_at()))
             && self.covers(letter.staged_at())
             && allows(&self.reasons, |code| violations.iter().any(|found| found.code == *code))
             && allows(&self.rules, |rule| violations.iter().any(|found| found.rule.as_ref() == Some(rule)))

@@ -22,6 +22,8 @@ pub struct Page {
     pub letters: Vec<DeadLetter>,
     /// `None` at the end.
     pub next: Option<Cursor>,
+    /// Where the topic ended when the page was read.
+    pub ends: Cursor,
 }
 
 #[derive(Default)]
@@ -52,9 +54,12 @@ impl Index {
 
     /// Up to `limit` letters. Following the cursors gives each letter once; only a rare one may be out of order.
     pub fn page(&self, desk: &Desk, filter: &Filter, from: Option<Cursor>, limit: usize) -> Result<Page, DeskError> {
-        desk.check_contracts(filter)?;
+        if from.is_none() {
+            desk.check_names(filter)?;
+        }
         let (began, census, ledger) = (Instant::now(), Census::for_desk(self.census(), desk), self.ledger(desk)?);
         let mut unread = Scan::extent(&desk.project.config, &desk.route.dead)?;
+        let ends = unread.iter().map(|(partition, offsets)| (*partition, offsets.end)).collect();
         for (partition, offsets) in &mut unread {
             let before = |cursor: &Cursor| cursor.get(partition).copied().unwrap_or(0);
             offsets.end = from.as_ref().map_or(i64::MAX, before).min(offsets.end);
@@ -109,6 +114,7 @@ impl Index {
             shown.insert(at, view::show(letter, &mut letters.decoder, desk.sensitive)?);
         }
         Ok(Page {
+            ends,
             letters: chosen.iter().filter_map(|at| shown.remove(at)).collect(),
             next: (!unread.is_empty())
                 .then(|| unread.into_iter().map(|(partition, offsets)| (partition, offsets.end)).collect()),

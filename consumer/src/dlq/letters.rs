@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::{Deed, Origin, Record, Refusal, Scan};
-use dropgate_schemas::Violation;
+use dropgate_schemas::{Violation, did_you_mean};
 
 use super::ledger::Ledger;
 use super::{Filter, State};
@@ -164,15 +164,35 @@ impl<'a> Letters<'a> {
 }
 
 impl Desk {
-    /// Fails if the filter names a contract that does not exist.
-    pub fn check_contracts(&self, filter: &Filter) -> Result<(), DeskError> {
-        self.project.contracts.require_known(&filter.contracts).map_err(|error| DeskError::Request(error.to_string()))
+    /// Fails if the filter names a contract or a rule that does not exist.
+    pub fn check_names(&self, filter: &Filter) -> Result<(), DeskError> {
+        let contracts = &self.project.contracts;
+        contracts.require_known(&filter.contracts).map_err(|error| DeskError::Request(error.to_string()))?;
+        let rules =
+            || contracts.iter().flat_map(|contract| contract.stated_rules()).map(|(_, rule)| rule.name.as_str());
+        for name in &filter.rules {
+            if !rules().any(|rule| rule == name) && !self.has_letter_for_rule(name)? {
+                let suggestion = did_you_mean(name, rules());
+                return Err(DeskError::Request(format!(
+                    "no contract has a rule `{name}`, and no dead letter names it{suggestion}"
+                )));
+            }
+        }
+        Ok(())
     }
 
-    /// Fails if a filter names a letter or a contract that does not exist. Otherwise it gives each named letter that the
+    /// Letters outlive a rule that is renamed or removed.
+    fn has_letter_for_rule(&self, rule: &str) -> Result<bool, DeskError> {
+        let filter = Filter { rules: vec![rule.into()], ..Filter::default() };
+        let mut letters = Letters::with_ledger(self, &filter, Arc::default())?;
+        letters.is_shallow = true;
+        Ok(letters.next()?.is_some())
+    }
+
+    /// Fails if a filter names a letter, a contract or a rule that does not exist. Otherwise it gives each named letter that the
     /// filter's states pass over, with its state, or `None` if it has been purged.
     pub fn check_filter(&self, filter: &Filter) -> Result<Vec<(Origin, Option<State>)>, DeskError> {
-        self.check_contracts(filter)?;
+        self.check_names(filter)?;
         if filter.ids.is_empty() {
             return Ok(Vec::new());
         }

@@ -3,6 +3,7 @@
 mod census;
 mod clerk;
 mod closing;
+mod counted;
 mod difference;
 mod filter;
 mod fix;
@@ -22,6 +23,7 @@ mod view;
 
 pub use census::{Census, Facet};
 pub use closing::Purge;
+pub use counted::Counted;
 pub use difference::Difference;
 pub use filter::{Filter, State};
 pub use fix::Fix;

@@ -13,7 +13,7 @@ use super::fix::Kind;
 use super::letters::{BATCH_BYTES, Letter, Letters};
 use super::mended::{Mended, Unsendable, restaged, restaged_size};
 use super::mending::Mender;
-use super::{Difference, Filter, Fix, State};
+use super::{Counted, Difference, Filter, Fix, State};
 use crate::{Desk, DeskError};
 
 /// For a command, all of a batch is kept as JSON, before and after.
@@ -48,6 +48,8 @@ pub struct Replayed {
     /// In a dry run: those that would be.
     pub replayed: u64,
     pub left: u64,
+    /// In a dry run: the letters that would be replayed.
+    pub counted: Counted,
 }
 
 type Tell<'t> = dyn FnMut(ReplayEvent<'_>) -> io::Result<()> + 't;
@@ -161,6 +163,7 @@ impl Session<'_, '_> {
                 }
                 Ok(mended) if self.replay.dry_run => {
                     self.totals.replayed += 1;
+                    self.totals.counted.push(letter.record.partition(), letter.record.offset(), letter.staged_at());
                     (self.tell)(ReplayEvent::WouldReplay {
                         origin: &letter.id,
                         diff: &mended.differences,

@@ -4,9 +4,10 @@ use anyhow::Result;
 use dropgate_consumer::dlq::Purge;
 use serde_json::json;
 
+use super::MAX_NAMED;
 use crate::Finding;
 use crate::cli::{Change, Common, PurgeArgs, RouteArgs};
-use crate::commands::desk::open_stoppable;
+use crate::commands::desk::{open, open_stoppable};
 use crate::output::{Output, count, note};
 
 pub fn discard(common: &Common, change: &Change, why: &str, out: &mut Output) -> Result<Finding> {
@@ -16,6 +17,24 @@ pub fn discard(common: &Common, change: &Change, why: &str, out: &mut Output) ->
     super::check(&desk, &filter)?;
     let discarded = desk.discard(&filter, &change.who.name(), why)?;
     out.result(&json!({"discarded": discarded}), || [format!("{} discarded", count(discarded, "letter"))])?;
+    Ok(Finding::AllWell)
+}
+
+pub fn discard_dry_run(common: &Common, change: &Change, out: &mut Output) -> Result<Finding> {
+    let filter = change.selection.filter.for_change([]);
+    let desk = open(common, &change.selection.route)?;
+    super::check(&desk, &filter)?;
+    let mut total = 0;
+    desk.would_discard(&filter, |origin| {
+        total += 1;
+        let line = || (total <= MAX_NAMED).then(|| format!("{origin}: would be discarded"));
+        out.result(&json!({"result": "would_discard", "origin": origin}), line)
+    })?;
+    if total > MAX_NAMED && !out.is_json() {
+        out.flush()?;
+        note(&format!("(the first {MAX_NAMED}; --output json shows all)"));
+    }
+    out.result(&json!({"would_discard": total}), || [format!("{} would be discarded", count(total, "letter"))])?;
     Ok(Finding::AllWell)
 }
 

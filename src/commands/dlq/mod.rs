@@ -11,6 +11,9 @@ use crate::Finding;
 use crate::cli::{Change, Common, DlqCommand};
 use crate::output::{Output, TIME, note};
 
+/// As text, a replay or a discard names no more letters than this of each kind.
+const MAX_NAMED: u64 = 20;
+
 pub fn run(common: &Common, command: DlqCommand, out: &mut Output) -> Result<Finding> {
     match command {
         DlqCommand::Summary(selection) => {
@@ -28,7 +31,8 @@ pub fn run(common: &Common, command: DlqCommand, out: &mut Output) -> Result<Fin
             look::export(&open(common, &selection.route)?, &selection.filter.for_looking([]), out)
         }
         DlqCommand::Replay(arguments) => replay::run(common, &arguments, out),
-        DlqCommand::Discard { change, why } => closing::discard(common, &change, &why, out),
+        DlqCommand::Discard { change, why: Some(why), dry_run: false } => closing::discard(common, &change, &why, out),
+        DlqCommand::Discard { change, .. } => closing::discard_dry_run(common, &change, out),
         DlqCommand::Purge(arguments) => closing::purge(common, &arguments, out),
     }
 }

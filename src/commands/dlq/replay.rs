@@ -4,13 +4,11 @@ use anyhow::{Context, Result, anyhow};
 use dropgate_consumer::dlq::{Difference, Fix, Replay, ReplayEvent};
 use dropgate_schemas::Violation;
 
+use super::MAX_NAMED;
 use crate::Finding;
 use crate::cli::{Common, ReplayArgs};
 use crate::commands::desk::open_stoppable;
 use crate::output::{Output, count, note, with_violations};
-
-/// As text, no more letters than this are shown of each kind.
-const SHOWN: u64 = 20;
 
 fn read(path: &Path, parse: fn(&[u8]) -> Result<Fix, String>) -> Result<Fix> {
     let text =
@@ -42,11 +40,11 @@ pub fn run(common: &Common, arguments: &ReplayArgs, out: &mut Output) -> Result<
     let ended = desk.replay(&filter, &replay, &mut |event| {
         let kind = if matches!(event, ReplayEvent::Left { .. }) { &mut left } else { &mut replayed };
         *kind += 1;
-        out.result(&event, || if *kind <= SHOWN { lines(&event) } else { Vec::new() })
+        out.result(&event, || if *kind <= MAX_NAMED { lines(&event) } else { Vec::new() })
     });
     out.flush()?;
-    if replayed.max(left) > SHOWN && !out.is_json() {
-        note(&format!("(the first {SHOWN} of each kind; --output json shows all)"));
+    if replayed.max(left) > MAX_NAMED && !out.is_json() {
+        note(&format!("(the first {MAX_NAMED} of each kind; --output json shows all)"));
     }
     let [sent, stay] = if *dry_run { ["would be replayed", "would be left"] } else { ["replayed", "left"] };
     if ended.is_ok() || replayed > 0 {
