@@ -3,9 +3,13 @@
 import json
 import re
 import shutil
+import time
+from urllib.parse import urlencode
 
 import pytest
-from harness import BUILT, PATIENCE, eventually, free_port, run
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
+from harness import BUILT, PATIENCE, eventually, free_port, get, run
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=PATIENCE * 1000)
@@ -127,6 +131,130 @@ def test_filters_live_in_the_address_and_a_change_takes_only_the_letters_that_we
     expect(rows(page)).to_have_count(1)
     page.get_by_label("State").select_option("replayed")
     expect(rows(page)).to_have_count(2)
+
+
+def open_letters(site):
+    return [letter["record"]["payload"]["confidence"] for letter in site.run("dlq", "ls")]
+
+
+@pytest.mark.parametrize("bound", ["until", "since"])
+def test_a_relative_time_stays_where_it_was_when_the_list_was_loaded(site, page, bound):
+    gate = site.gate()
+    send(site, 2, 2)
+    page.goto(gate.url)
+    time.sleep(8)
+    send(site, 3, 3, 3)
+    shown, others = (2, [3, 3, 3]) if bound == "until" else (3, [2, 2])
+    page.goto(f"{gate.url}/letters?{bound}=8s")
+    expect(rows(page)).to_have_count(shown)
+    page.get_by_role("button", name="Replay all").click()
+    page.get_by_label("JSON Patch").fill('[{"op": "replace", "path": "/payload/confidence", "value": 1}]')
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("dialog")).to_contain_text(f"{shown} letters would pass")
+    time.sleep(8)
+    page.get_by_role("button", name="Replay", exact=True).click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    assert open_letters(site) == others
+
+
+def test_a_replay_takes_no_letter_that_its_dry_run_would_have_left(site, page):
+    gate = site.gate()
+    send(site, 2, 3)
+
+    def allow(old, new):
+        before = json.loads(get(f"{gate.url}/healthz"))["contracts"]["hash"]
+        site.edit("step_drop.v1.avsc", f"this.confidence <= {old}", f"this.confidence <= {new}")
+        eventually("the gate reloads", lambda: before not in get(f"{gate.url}/healthz"))
+
+    allow("1.0", "2.0")
+    page.goto(f"{gate.url}/letters")
+    page.get_by_role("button", name="Replay all").click()
+    page.get_by_role("button", name="Dry run").click()
+    expect(page.get_by_role("dialog")).to_contain_text("1 letter would pass, 1 would stay")
+    allow("2.0", "3.0")
+    page.get_by_role("button", name="Replay", exact=True).click()
+    expect(page.get_by_role("main").get_by_text("replayed.")).to_be_visible()
+    assert open_letters(site) == [3]
+
+
+def test_discard_all_takes_the_listed_letters_whatever_their_timestamps(site, page):
+    # A staging topic that the gate did not create keeps the producers' timestamps.
+    admin = AdminClient({"bootstrap.servers": site.brokers})
+    for created in admin.create_topics([NewTopic(f"{site.name}.staging", 1)]).values():
+        created.result()
+    gate, producer = site.gate(), Producer({"bootstrap.servers": site.brokers})
+
+    def stage(minutes_from_now):
+        before, timestamp = len(site.run("dlq", "ls")), int((time.time() + 60 * minutes_from_now) * 1000)
+        producer.produce(f"{site.name}.staging", str(minutes_from_now).encode(), timestamp=timestamp)
+        producer.flush(PATIENCE)
+        eventually("it is refused", lambda: len(site.run("dlq", "ls")) > before)
+
+    stage(0)
+    stage(10)
+    page.goto(f"{gate.url}/letters")
+    expect(rows(page)).to_have_count(2)
+    stage(-10)
+    page.get_by_role("button", name="Discard all").click()
+    page.get_by_label("Why").fill("old")
+    page.get_by_role("dialog").get_by_role("button", name="Discard").click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    assert [bytes.fromhex(letter["hex"]) for letter in site.run("dlq", "ls", "--reveal")] == [b"-10"]
+
+
+def test_discard_all_shows_its_count_and_its_filter(site, page):
+    gate = site.gate()
+    send(site, *[2] * 60)
+    send(site, 2, agent=MARKUP)
+    for query, said, count in [
+        ("", "all open letters", "61 letters"),
+        (urlencode({"agent": MARKUP}), MARKUP, "1 letter"),
+    ]:
+        page.goto(f"{gate.url}/letters?{query}")
+        page.get_by_role("button", name="Discard all").click()
+        expect(page.get_by_role("dialog").get_by_role("button", name=f"Discard {count}")).to_be_enabled()
+        expect(page.get_by_role("dialog")).to_contain_text(said)
+
+
+def test_no_action_on_all_is_offered_while_a_filter_is_typed_but_not_applied(site, page):
+    gate = site.gate()
+    send(site, 2)
+    send(site, 2, agent="planner")
+    page.goto(f"{gate.url}/letters")
+    expect(rows(page)).to_have_count(2)
+    page.get_by_role("combobox", name="Agent").fill("planner")
+    for name in ["Discard all", "Replay all"]:
+        expect(page.get_by_role("button", name=name)).to_be_disabled()
+    page.keyboard.press("Enter")
+    expect(rows(page)).to_have_count(1)
+    expect(page.get_by_role("button", name="Discard all")).to_be_enabled()
+
+
+def test_a_dialog_closes_when_back_shows_another_list(site, page):
+    gate = site.gate()
+    send(site, 2)
+    send(site, 2, agent="planner")
+    page.goto(f"{gate.url}/letters?agent=planner")
+    for name in ["Discard all", "Replay all"]:
+        page.get_by_role("button", name="Clear").click()
+        expect(rows(page)).to_have_count(2)
+        page.get_by_role("button", name=name).click()
+        page.go_back()
+        expect(rows(page)).to_have_count(1)
+        expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_headers_value_is_masked_until_reveal_is_pressed(site, page):
+    gate, producer = site.gate(), Producer({"bootstrap.servers": site.brokers})
+    send(site, 2)
+    producer.produce(f"{site.name}.staging", site.staged()[0], headers={"authorization": "Bearer hunter2"})
+    producer.flush(PATIENCE)
+    eventually("it is refused", lambda: len(site.run("dlq", "ls")) == 2)
+    page.goto(f"{gate.url}/letters")
+    rows(page).first.click()
+    expect(page.locator("aside")).to_contain_text('"authorization": "<masked>"')
+    page.get_by_role("button", name="Reveal").click()
+    expect(page.locator("aside")).to_contain_text("Bearer hunter2")
 
 
 def test_the_keyboard_alone_finds_and_discards_letters(site, page):
