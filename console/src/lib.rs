@@ -9,6 +9,7 @@ mod page;
 mod probe;
 mod problem;
 mod registry;
+mod server;
 mod status;
 
 use std::io;
@@ -18,7 +19,6 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use axum::middleware;
-use axum::serve::ListenerExt;
 use dropgate_bus::Registry;
 use dropgate_gate::Monitor;
 use tokio::sync::watch;
@@ -27,12 +27,16 @@ use access::Role;
 use door::HttpDoor;
 use office::Office;
 pub use probe::ask_health;
+use server::with_body_limit;
 
 /// Where the built-in registry answers.
 pub const REGISTRY_PATH: &str = "/registry";
 
 /// Parsing a schema or a drop recurses.
 const STACK_BYTES: usize = 16 << 20;
+const MAX_SCHEMA_BYTES: usize = 2 << 20;
+/// A change from the console lists the letters that were counted, which may be millions.
+const MAX_CHANGE_BYTES: usize = 64 << 20;
 const STOP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Serves until it is dropped. Requests that wait for a verdict then end as cancelled.
@@ -44,18 +48,21 @@ pub struct Console {
 
 impl Console {
     pub fn serve(listener: TcpListener, monitor: Monitor) -> io::Result<Self> {
-        let ((stopping, mut told_to_stop), (running, stopped)) = (watch::channel(false), mpsc::channel());
+        let ((stopping, told_to_stop), (running, stopped)) = (watch::channel(false), mpsc::channel());
         let (project, is_on_loopback) = (monitor.project(), listener.local_addr()?.ip().to_canonical().is_loopback());
         let guarded = |routes, role| access::guarded(routes, role, &project.config.http, is_on_loopback);
         let (door, office) = (
             HttpDoor::new(monitor.clone(), stopping.subscribe()),
             Office::open(monitor.clone(), stopping.subscribe())?,
         );
-        let mut for_producers = door.routes();
+        let max_body_bytes = project.config.http.max_body_bytes;
+        let mut for_producers = with_body_limit(door.routes(), max_body_bytes, "http.max_body_bytes");
         if matches!(project.registry, Registry::BuiltIn(_)) {
-            for_producers = for_producers.nest(REGISTRY_PATH, registry::routes(monitor));
+            let registry = with_body_limit(registry::routes(monitor), MAX_SCHEMA_BYTES, "the registry's limit");
+            for_producers = for_producers.nest(REGISTRY_PATH, registry);
         }
-        let for_operators = page::routes().merge(api::routes(office.clone())).fallback(async || StatusCode::NOT_FOUND);
+        let api = with_body_limit(api::routes(office.clone()), MAX_CHANGE_BYTES, "the console's limit");
+        let for_operators = page::routes().merge(api).fallback(async || StatusCode::NOT_FOUND);
         let routes = (status::routes(office.clone()).merge(guarded(for_producers, Role::Producer)))
             .merge(guarded(for_operators, Role::Operator))
             .layer(middleware::map_response(page::harden));
@@ -66,14 +73,9 @@ impl Console {
             .build()?;
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let listener = listener.tap_io(|connection| connection.set_nodelay(true).unwrap_or_default());
         std::thread::Builder::new().name("http".into()).stack_size(STACK_BYTES).spawn(move || {
             runtime.spawn(async move { office.history.record(&office.monitor).await });
-            let server = axum::serve(listener, routes)
-                .with_graceful_shutdown(async move { told_to_stop.changed().await.unwrap_or_default() });
-            if let Err(error) = runtime.block_on(server.into_future()) {
-                tracing::error!(%error, "the HTTP server has stopped");
-            }
+            runtime.block_on(server::serve(listener, routes, told_to_stop));
             drop::<mpsc::Sender<()>>(running);
         })?;
         Ok(Self { door, stopping, stopped })

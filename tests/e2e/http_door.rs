@@ -1,5 +1,10 @@
 //! The HTTP door, on real Kafka.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
 use dropgate_testkit::{Kafka, PATIENCE, Server, Service, Site, eventually, http_with, wait_until};
 use rdkafka::producer::Producer;
 use serde_json::{Value, json};
@@ -155,4 +160,117 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
         Some(post(&gate, "wait=5s", body("a", 0.5))).filter(|(status, _)| *status != 504)
     });
     assert_eq!([word(&gone), word(&post(&unused, "", body("a", 0.5)))], ["503 unavailable true"; 2]);
+}
+
+/// A caller that sends `text` and then nothing.
+fn paused_caller(gate: &Service, text: &str) -> TcpStream {
+    let address = gate.url("").replace("http://", "").parse().unwrap();
+    let mut stream = TcpStream::connect_timeout(&address, Duration::from_secs(20)).expect("the gate takes connections");
+    stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+    stream.write_all(text.as_bytes()).unwrap();
+    stream
+}
+
+fn request_head(path: &str, framing: &str) -> String {
+    format!("POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n{framing}\r\n\r\n")
+}
+
+/// A drop with this many spaces after it.
+fn padded(spaces: usize) -> String {
+    format!("{}{}", body("lease", 0.5), " ".repeat(spaces))
+}
+
+const MAX_OPEN_FILES: usize = 400;
+
+fn gate_with_few_files(site: &Site) -> Service {
+    let script = format!("ulimit -n {MAX_OPEN_FILES} && exec \"$0\" --output json gate");
+    Service::start(Command::new("sh").args(["-c", &script, BINARY]).current_dir(site.path(""))).ready()
+}
+
+#[test]
+fn paused_uploads_hold_up_no_other_drop() {
+    let site = site();
+    site.configure("partitions = 1\n[http]\nmax_body_bytes = 300000");
+    let gate = site.gate();
+    let mut paused = Vec::new();
+    for (framing, start) in [
+        ("transfer-encoding: chunked", "1\r\n{\r\n".to_owned()),
+        ("content-length: 300000", String::new()),
+        ("content-length: 300000", " ".repeat(299_999)),
+    ] {
+        let text = request_head("/v1/drops/step_drop", framing) + &start;
+        paused.extend((0..6).map(|_| paused_caller(&gate, &text)));
+        for spaces in [0, 290_000] {
+            assert_eq!(word(&post(&gate, "", padded(spaces))), "200 accepted false", "{framing}");
+        }
+    }
+    let began = Instant::now();
+    gate.stop();
+    assert!(began.elapsed() < Duration::from_millis(4900), "the gate waited for them before it stopped");
+}
+
+#[test]
+fn large_uploads_that_do_not_fit_in_memory_together_take_turns() {
+    let site = site();
+    site.configure("partitions = 1\n[http]\nmax_body_bytes = 2000000");
+    let gate = site.gate();
+    std::thread::scope(|scope| {
+        for caller in [(); 16].map(|()| scope.spawn(|| post(&gate, "", padded(1_990_000)))) {
+            assert_eq!(word(&caller.join().unwrap()), "200 accepted false");
+        }
+    });
+}
+
+#[test]
+fn a_connection_that_never_finishes_a_request_head_is_closed() {
+    let site = one_partition();
+    let gate = site.gate();
+    for mut caller in ["", "GET /metrics HTTP/1.1\r\n"].map(|text| paused_caller(&gate, text)) {
+        assert_eq!(caller.read(&mut [0]).map_err(|error| error.kind()), Ok(0));
+    }
+}
+
+#[test]
+fn idle_connections_leave_the_gate_its_files_and_its_other_callers() {
+    let site = one_partition();
+    let gate = gate_with_few_files(&site);
+    let ways_to_idle = [
+        String::new(),
+        "GET /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n".into(),
+        request_head("/v1/drops/step_drop", "content-length: 10"),
+        request_head("/registry/subjects/s", "content-length: 10"),
+        request_head("/api/discard", "content-length: 10"),
+    ];
+    for text in ways_to_idle {
+        let _idle = Vec::from_iter((0..MAX_OPEN_FILES).map(|_| paused_caller(&gate, &text)));
+        assert_eq!(gate.get("/readyz").0, 200, "{text}");
+        // Each of these may open new connections to Kafka.
+        assert_eq!(word(&post(&gate, "", body("lease", 0.5))), "200 accepted false", "{text}");
+        assert_eq!(gate.get("/api/letters").0, 200, "{text}");
+    }
+}
+
+#[test]
+fn callers_that_wait_for_verdicts_leave_room_for_health_checks() {
+    let site = one_partition();
+    let gate = gate_with_few_files(&site);
+    let blocker = site.kafka.writer(&site.topic("staging"), &[("transactional.id", &site.name)]);
+    blocker.producer.init_transactions(PATIENCE).unwrap();
+    blocker.producer.begin_transaction().unwrap();
+    blocker.write([&good()]);
+    let (_, pending) = post(&gate, "wait=0s", body("a", 0.5));
+    let receipt = pending["receipt"].as_str().unwrap();
+    let text = format!("GET /v1/receipts/{receipt}?wait=5m HTTP/1.1\r\nhost: localhost\r\n\r\n");
+    let mut waiting = Vec::from_iter((0..MAX_OPEN_FILES).map(|_| paused_caller(&gate, &text)));
+    assert_eq!(gate.get("/healthz").0, 200);
+
+    blocker.producer.abort_transaction(PATIENCE).unwrap();
+    let statuses = Vec::from_iter(waiting.iter_mut().map(|caller| {
+        let mut start = [0; 12];
+        caller.read_exact(&mut start).expect("every caller is answered");
+        String::from_utf8_lossy(&start[9..]).into_owned()
+    }));
+    let accepted = statuses.iter().filter(|status| *status == "200").count();
+    let pending = statuses.iter().filter(|status| *status == "202").count();
+    assert!(accepted >= MAX_OPEN_FILES / 4 && accepted + pending == MAX_OPEN_FILES, "{statuses:?}");
 }

@@ -9,8 +9,8 @@ mod runs;
 
 use std::sync::Arc;
 
+use axum::extract::State;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
-use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
 use serde_json::Value;
@@ -32,7 +32,6 @@ pub(crate) fn routes(office: Arc<Office>) -> Router {
         .route("/api/runs", looking(runs::get))
         .route("/api/replay", changing(changes::replay))
         .route("/api/discard", changing(changes::discard))
-        .layer(DefaultBodyLimit::max(office.monitor.project().config.http.max_body_bytes))
         .with_state(office)
 }
 

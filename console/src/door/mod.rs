@@ -1,7 +1,6 @@
 //! The HTTP door, for agents with no Kafka client.
 
 mod answer;
-mod body;
 mod openapi;
 mod publish;
 mod receipts;
@@ -10,13 +9,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use axum::body::Bytes;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, Request, State};
-use axum::http::StatusCode;
+use axum::extract::{Path, Query, State};
 use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::routing::{any, get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use dropgate_bus::locked;
 use dropgate_gate::Monitor;
 use dropgate_producer::{AnyDoor, Client, DEFAULT_WAIT, Receipt};
@@ -25,8 +25,8 @@ use tokio::sync::watch;
 use tokio::time::timeout_at;
 
 use crate::problem::{Problem, blocking};
+use crate::server::Caller;
 use answer::Answer;
-use body::Bodies;
 use publish::{Format, Parameters};
 use receipts::Receipts;
 
@@ -40,7 +40,6 @@ pub(crate) struct HttpDoor {
     client: Client,
     /// By contract and route. Each opens when it is first used, and again after a reload.
     doors: Mutex<HashMap<(String, Option<String>), AnyDoor>>,
-    bodies: Bodies,
     receipts: Receipts,
     stopping: watch::Receiver<bool>,
 }
@@ -49,10 +48,8 @@ type Shared = State<Arc<HttpDoor>>;
 
 impl HttpDoor {
     pub fn new(monitor: Monitor, stopping: watch::Receiver<bool>) -> Arc<Self> {
-        let project = monitor.project();
         Arc::new(Self {
-            bodies: Bodies::new(project.config.http.max_body_bytes),
-            client: Client::new(project),
+            client: Client::new(monitor.project()),
             doors: Mutex::default(),
             receipts: Receipts::default(),
             monitor,
@@ -82,8 +79,8 @@ impl HttpDoor {
         }
     }
 
-    /// Waits for the verdicts, but not past `wait`, and not while the gate stops.
-    async fn settle(&self, receipts: impl Iterator<Item = &Receipt> + Clone, wait: Duration) {
+    /// Waits for the verdicts, but not past `wait`, and not once the gate stops or needs the connection.
+    async fn settle(&self, receipts: impl Iterator<Item = &Receipt> + Clone, wait: Duration, caller: &Caller) {
         let (all, mut stopping, began) = (receipts.clone(), self.stopping.clone(), tokio::time::Instant::now());
         let settled = async move {
             for receipt in all {
@@ -95,6 +92,7 @@ impl HttpDoor {
             biased;
             () = settled => {}
             _ = stopping.wait_for(|stopping| *stopping) => receipts.for_each(Receipt::cancel),
+            () = caller.until_displaced() => {}
         }
     }
 }
@@ -109,19 +107,17 @@ async fn publish(
     State(door): Shared,
     Path(contract): Path<String>,
     parameters: Result<Query<Parameters>, QueryRejection>,
-    request: Request,
+    Extension(caller): Extension<Arc<Caller>>,
+    headers: HeaderMap,
+    body: Bytes,
 ) -> Result<Response, Problem> {
-    let (Query(parameters), headers) = (parameters?, request.headers());
+    let Query(parameters) = parameters?;
     let (wait, format) = (parse_wait(parameters.wait.as_deref())?, Format::of(headers.get(CONTENT_TYPE))?);
-    let parameters = parameters.with_headers(headers)?;
-    let (body, memory) = door.bodies.read(request.into_body()).await?;
+    let parameters = parameters.with_headers(&headers)?;
     let sender = door.clone();
-    let sent = blocking(move || {
-        let _until_sent = memory;
-        publish::send(&sender, &contract, &parameters, format, body)
-    });
+    let sent = blocking(move || publish::send(&sender, &contract, &parameters, format, &body));
     let sent = sent.await?;
-    door.settle(sent.iter().filter_map(|(_, receipt)| receipt.as_ref().ok()), wait).await;
+    door.settle(sent.iter().filter_map(|(_, receipt)| receipt.as_ref().ok()), wait, &caller).await;
     let mut answers = sent.iter().map(|(line, receipt)| match receipt {
         Ok(receipt) => Answer::of(receipt, &door.receipts).on_line(*line),
         Err(cause) => Answer::unavailable(cause).on_line(*line),
@@ -142,12 +138,13 @@ async fn wait_again(
     State(door): Shared,
     Path(id): Path<String>,
     waiting: Result<Query<Waiting>, QueryRejection>,
+    Extension(caller): Extension<Arc<Caller>>,
 ) -> Result<Response, Problem> {
     let wait = parse_wait(waiting?.wait.as_deref())?;
     let unknown = || {
         Problem(StatusCode::NOT_FOUND, "this gate has no such receipt; each gate keeps its own, for 10 minutes".into())
     };
     let receipt = door.receipts.get(&id).ok_or_else(unknown)?;
-    door.settle(std::iter::once(&receipt), wait).await;
+    door.settle(std::iter::once(&receipt), wait, &caller).await;
     Ok(Answer::of(&receipt, &door.receipts).alone())
 }

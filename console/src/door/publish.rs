@@ -1,5 +1,6 @@
 //! From a request's body to drops on their way.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
@@ -75,11 +76,11 @@ pub(super) fn send(
     contract: &str,
     parameters: &Parameters,
     format: Format,
-    body: Vec<u8>,
+    body: &[u8],
 ) -> Result<Vec<Sent>, Problem> {
     let limits = &http.client.project.config.limits;
-    str::from_utf8(&body).map_err(|_| Problem::bad_request("the body must be UTF-8, and not compressed"))?;
-    let texts = if format == Format::Json { vec![(1, body)] } else { split(&body, limits)? };
+    str::from_utf8(body).map_err(|_| Problem::bad_request("the body must be UTF-8, and not compressed"))?;
+    let texts = if format == Format::Json { vec![(1, body.into())] } else { split(body, limits)? };
     let (door, run, mut occurrences) =
         (open(http, contract, parameters.route.as_deref())?, parameters.run(), HashMap::new());
     let sent = texts.iter().map(|(line, text)| {
@@ -104,7 +105,7 @@ pub(super) fn send(
     Ok(sent.collect())
 }
 
-fn split(body: &[u8], limits: &Limits) -> Result<Vec<(usize, Vec<u8>)>, Problem> {
+fn split(body: &[u8], limits: &Limits) -> Result<Vec<(usize, Cow<'static, [u8]>)>, Problem> {
     let (mut records, mut texts) = (JsonRecords::new(body, limits), Vec::new());
     while let Ok(Some((line, text))) = records.next_record() {
         if texts.len() == MAX_LINES {
@@ -113,7 +114,7 @@ fn split(body: &[u8], limits: &Limits) -> Result<Vec<(usize, Vec<u8>)>, Problem>
                 format!("the body must hold at most {MAX_LINES} drops; nothing was sent"),
             ));
         }
-        texts.push((line, text.to_vec()));
+        texts.push((line, text.to_vec().into()));
     }
     if texts.is_empty() { Err(Problem::bad_request("the body holds no drop")) } else { Ok(texts) }
 }
