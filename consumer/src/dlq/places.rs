@@ -158,7 +158,7 @@ mod tests {
             {"name": "residents", "type": {"type": "array", "items": [person, pet]}, "default": []},
             {"name": "rooms", "type": {"type": "map", "values": ["null", "Person"]}, "default": {}},
             {"name": "codes", "type": {"type": "map", "values": "int"}, "default": {}, "sensitive": true}]});
-        Contracts::from_text("home.v1.avsc", &home.to_string()).unwrap()
+        Contracts::from_files(&[("home.v1.avsc", &home.to_string())]).unwrap()
     }
 
     fn sorted(places: impl IntoIterator<Item = String>) -> Vec<String> {
