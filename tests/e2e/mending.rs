@@ -309,3 +309,21 @@ fn a_masked_key_stays_masked_and_whole_through_a_replay() {
     replay("<masked>", &[]).lines(0);
     assert_eq!(site.drained().0[0].key.as_deref(), Some(&b"SECRET"[..]));
 }
+
+#[test]
+fn a_fix_that_gives_different_drops_one_drop_id_sends_nothing() {
+    let site = one_partition();
+    let _gate = site.gate();
+    site.stage(&["a", "b"].map(|label| Record::of(json!(classified(label, 0.5)).to_string())));
+    site.until_drained();
+    site.write("fix.json", json!([{"op": "add", "path": "/stamp", "value": stamp()}]).to_string());
+    let replay = |more: &[&str]| site.run(&[&["dlq", "replay", "--all", "--as", "step_drop"], more].concat());
+    replay(&["--patch", "fix.json", "--dry-run"]).failed_with("the same drop_id");
+    replay(&["--patch", "fix.json"]).failed_with("the same drop_id");
+    assert_eq!(site.read("staging").len(), 2);
+
+    let by_label = format!(r#"jq '.stamp = {} | .stamp.drop_id = .payload.label + .stamp.drop_id[1:]'"#, stamp());
+    replay(&["--exec", &by_label, "--reveal"]).lines(0);
+    site.until_drained();
+    assert_eq!(site.run(&["tail"]).lines(0).len(), 2);
+}

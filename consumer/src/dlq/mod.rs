@@ -5,6 +5,7 @@ mod clerk;
 mod closing;
 mod counted;
 mod difference;
+mod drop_ids;
 mod filter;
 mod fix;
 mod index;

@@ -6,6 +6,7 @@ use dropgate_bus::{Admin, Record, SchemaIds, TopicSettings, now_millis};
 use dropgate_schemas::{Code, Contract, Json, Sensitive, Verdict, Violation, frame};
 use serde_json::Value;
 
+use super::drop_ids::NewDropIds;
 use super::letters::Letter;
 use super::masks::Document;
 use super::mended::{Attempt, Mended, Unsendable};
@@ -22,6 +23,7 @@ pub(super) struct Trial<'a> {
     pub target: Option<Arc<Contract>>,
     schema_ids: SchemaIds,
     sink: TopicSettings,
+    new_drop_ids: NewDropIds,
 }
 
 impl<'a> Trial<'a> {
@@ -36,7 +38,15 @@ impl<'a> Trial<'a> {
                 .map_err(|error| DeskError::Request(format!("on the route `{}`, {error}", desk.route.name))),
         });
         let sink = Admin::connect(&desk.project.config)?.settings(&desk.route.sink).unwrap_or_default();
-        Ok(Self { target: target.transpose()?, desk, replay, examiner, schema_ids: SchemaIds::default(), sink })
+        Ok(Self {
+            target: target.transpose()?,
+            desk,
+            replay,
+            examiner,
+            schema_ids: SchemaIds::default(),
+            sink,
+            new_drop_ids: NewDropIds::default(),
+        })
     }
 
     pub fn judge(
@@ -48,7 +58,7 @@ impl<'a> Trial<'a> {
     ) -> Result<Attempt<Mended>, DeskError> {
         let verdict = match change {
             None => self.examiner.verdict(record, now_millis())?,
-            Some((document, json)) => match self.encode(record, &document, &json, &mut mended)? {
+            Some((document, json)) => match self.encode(letter, record, &document, &json, &mut mended)? {
                 Ok(verdict) => verdict,
                 Err(why) => return Ok(Err(why)),
             },
@@ -69,48 +79,33 @@ impl<'a> Trial<'a> {
 
     fn encode(
         &mut self,
+        letter: &Letter,
         record: &Record,
         document: &Document,
         json: &Value,
         mended: &mut Mended,
     ) -> Result<Attempt<Verdict>, DeskError> {
-        let written = document.contract.clone();
-        let Some(contract) = self.target.clone().or(written.filter(|own| !own.retired && self.desk.route.lists(own)))
-        else {
+        let written = document.contract.as_deref();
+        let live = document.contract.clone().filter(|own| !own.retired && self.desk.route.lists(own));
+        let Some(contract) = self.target.clone().or(live) else {
             return Ok(Err("it was not written under a live contract of this route; name one with --as".into()));
         };
-        let (judge, sensitive) = (&mut self.examiner.judge, self.desk.sensitive);
-        let is_guarded = sensitive == Sensitive::Mask && document.has_masks();
-        let unencodable = |mut violations: Vec<Violation>| {
-            if is_guarded {
-                // A sensitive map's keys may have been moved to where they are unknown fields.
-                violations.iter_mut().for_each(|found| found.path = contract.path_pattern(&found.path));
-            }
-            Unsendable::Unencodable(violations)
-        };
-        let datum = match judge.encode(&contract, &Json::from(json)) {
+        let datum = match self.encode_without_leak(document, json, &contract) {
             Ok(datum) => datum,
-            Err(violations) => return Ok(Err(unencodable(violations))),
+            Err(why) => return Ok(Err(why)),
         };
-        if is_guarded {
-            match judge.decode_leniently(&contract.schema, &datum) {
-                Ok(encoded) if !document.is_exposed_by(json, encoded) => {}
-                Ok(_) => {
-                    return Ok(Err(
-                        "a sensitive value would end up in a field that is not; to allow that, use --reveal".into(),
-                    ));
-                }
-                Err(violations) => return Ok(Err(unencodable(violations))),
-            }
-        }
-        if sensitive == Sensitive::Mask
-            && mended.key.is_none()
-            && !has_sensitive_keys(Some(&contract))
-            && document.contract.as_deref().is_some_and(|own| is_key_sensitive(record, Some(own), judge))
-        {
+        if mended.key.is_none() && self.would_show_key(record, written, &contract) {
             let why = format!("its masked key would be shown under {contract}; to allow that, use --reveal");
             return Ok(Err(why.into()));
         }
+        if !self.claim_drop_id(record, written, &contract, &datum) {
+            return Err(DeskError::Request(format!(
+                "the fix gives {} the same drop_id as another letter, so readers would skip it; \
+                 give each its own, with --exec or --from. Nothing of this batch was sent",
+                letter.id
+            )));
+        }
+        let (judge, sensitive) = (&mut self.examiner.judge, self.desk.sensitive);
         if self.replay.dry_run {
             let mut after = |sensitive| -> Value {
                 judge
@@ -131,5 +126,50 @@ impl<'a> Trial<'a> {
             mended.value = Some(frame(id, &datum));
         }
         Ok(Ok(judge.judge(&contract, &datum, now_millis())))
+    }
+
+    /// The datum for `json`. Without `--reveal`, each sensitive field of `document` must stay sensitive in it.
+    fn encode_without_leak(&mut self, document: &Document, json: &Value, contract: &Contract) -> Attempt<Vec<u8>> {
+        let judge = &mut self.examiner.judge;
+        let datum = judge.encode(contract, &Json::from(json));
+        if self.desk.sensitive == Sensitive::Reveal || !document.has_masks() {
+            return datum.map_err(Unsendable::Unencodable);
+        }
+        // A sensitive map's keys may have been moved to where they are unknown fields.
+        let without_keys = |mut violations: Vec<Violation>| {
+            violations.iter_mut().for_each(|found| found.path = contract.path_pattern(&found.path));
+            Unsendable::Unencodable(violations)
+        };
+        let datum = datum.map_err(without_keys)?;
+        if document.is_exposed_by(json, judge.decode_leniently(&contract.schema, &datum).map_err(without_keys)?) {
+            return Err("a sensitive value would end up in a field that is not; to allow that, use --reveal".into());
+        }
+        Ok(datum)
+    }
+
+    /// Whether a key that is masked under the `written` contract would be shown under `contract`.
+    fn would_show_key(&mut self, record: &Record, written: Option<&Contract>, contract: &Contract) -> bool {
+        self.desk.sensitive == Sensitive::Mask
+            && written.is_some()
+            && !has_sensitive_keys(Some(contract))
+            && is_key_sensitive(record, written, &mut self.examiner.judge)
+    }
+
+    /// False if the fix has given `datum` a `drop_id` that it gave a different drop before.
+    fn claim_drop_id(
+        &mut self,
+        record: &Record,
+        written: Option<&Contract>,
+        contract: &Contract,
+        datum: &[u8],
+    ) -> bool {
+        let judge = &mut self.examiner.judge;
+        let Some(new_id) = judge.drop_id(contract, datum) else { return true };
+        let old_id = written.and_then(|own| judge.drop_id(own, record.unframe().ok()??.1));
+        if old_id.as_ref() == Some(&new_id) {
+            return true;
+        }
+        let old_identity = old_id.as_deref().map(str::as_bytes).or(record.value()).unwrap_or_default();
+        self.new_drop_ids.claim(&contract.name, &new_id, old_identity)
     }
 }
