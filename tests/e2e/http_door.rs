@@ -231,6 +231,14 @@ fn a_connection_that_never_finishes_a_request_head_is_closed() {
 }
 
 #[test]
+fn a_request_head_past_64_kib_is_refused() {
+    let site = one_partition();
+    let gate = site.gate();
+    let status = |bytes| http_with("GET", &gate.url("/healthz"), &[("padding", &"a".repeat(bytes))], "").unwrap().0;
+    assert_eq!([status(60_000), status(66_000)], [200, 431]);
+}
+
+#[test]
 fn idle_connections_leave_the_gate_its_files_and_its_other_callers() {
     let site = one_partition();
     let gate = gate_with_few_files(&site);

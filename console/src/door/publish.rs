@@ -70,6 +70,9 @@ impl Format {
 /// A drop's line if the body has lines, and its receipt or why the door is not available.
 type Sent = (Option<usize>, Result<Receipt, String>);
 
+/// A drop's text, after the number of the line on which it starts.
+type Line<'a> = (usize, Cow<'a, [u8]>);
+
 /// May block.
 pub(super) fn send(
     http: &HttpDoor,
@@ -105,7 +108,7 @@ pub(super) fn send(
     Ok(sent.collect())
 }
 
-fn split(body: &[u8], limits: &Limits) -> Result<Vec<(usize, Cow<'static, [u8]>)>, Problem> {
+fn split(body: &[u8], limits: &Limits) -> Result<Vec<Line<'static>>, Problem> {
     let (mut records, mut texts) = (JsonRecords::new(body, limits), Vec::new());
     while let Ok(Some((line, text))) = records.next_record() {
         if texts.len() == MAX_LINES {

@@ -128,8 +128,9 @@ async fn serve_connection(
             Ok::<_, Infallible>(response)
         }
     });
-    let mut connection =
-        pin!(http1::Builder::new().max_buf_size(BUFFER_BYTES).serve_connection(TokioIo::new(stream), service));
+    let mut http = http1::Builder::new();
+    http.max_buf_size(BUFFER_BYTES).max_header_size(BUFFER_BYTES);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
     // An error is the caller's own: it has hung up, or does not speak HTTP.
     tokio::select! {
         _ = connection.as_mut() => return,
