@@ -21,7 +21,7 @@ enum Finding {
     AllWell,
     /// Something was refused, or does not hold.
     NotWell,
-    /// The exit code of a run's ending.
+    /// An exit code with no message, such as that of a run's ending.
     Ended(u8),
 }
 
@@ -40,10 +40,7 @@ fn main() -> ExitCode {
         Ok(Finding::NotWell) => ExitCode::from(1),
         Ok(Finding::Ended(code)) => ExitCode::from(code),
         Err(error) => {
-            // The reader, such as `head`, has had enough.
-            if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-                output::note(&format!("error: {error:#}"));
-            }
+            output::note(&format!("error: {error:#}"));
             ExitCode::from(2)
         }
     }

@@ -1,11 +1,13 @@
 //! Results go to stdout, as text or as JSON Lines. Everything else goes to stderr.
 
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 
+use anyhow::{Result, anyhow};
 use dropgate_schemas::Violation;
 use serde::Serialize;
 
-use crate::cli::Format;
+use crate::Finding;
+use crate::cli::{Command, DlqCommand, Format};
 
 pub const TIME: &str = "%Y-%m-%dT%H:%M:%SZ";
 
@@ -14,9 +16,68 @@ pub struct Output {
     out: BufWriter<Stdout>,
 }
 
+/// Standard output, which takes nothing more after its first failure.
+struct Stdout {
+    /// Whether a failure ends the command. Otherwise the command does not notice it, and does all of its job.
+    stops_command: bool,
+    failure: Option<io::Error>,
+}
+
+impl Stdout {
+    fn attempt(&mut self, write: impl FnOnce(&mut io::Stdout) -> io::Result<()>) -> io::Result<()> {
+        if self.failure.is_none() {
+            self.failure = write(&mut io::stdout()).err();
+        }
+        match &self.failure {
+            Some(failure) if self.stops_command => Err(io::Error::new(failure.kind(), failure.to_string())),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt(|stdout| stdout.write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.attempt(Write::flush)
+    }
+}
+
+/// Whether the command's only job is to print, perhaps for a long time.
+fn only_prints(command: &Command) -> bool {
+    match command {
+        Command::Check(_) | Command::Tail(_) => true,
+        Command::Dlq(command) => {
+            matches!(**command, DlqCommand::Ls { .. } | DlqCommand::Show { .. } | DlqCommand::Export { .. })
+        }
+        _ => false,
+    }
+}
+
 impl Output {
-    pub fn new(format: Format) -> Self {
-        Self { format, out: BufWriter::with_capacity(1 << 16, io::stdout()) }
+    pub fn new(format: Format, command: &Command) -> Self {
+        let stdout = Stdout { stops_command: only_prints(command), failure: None };
+        Self { format, out: BufWriter::with_capacity(1 << 16, stdout) }
+    }
+
+    /// Prints what is left, and gives the command's result with any failure of the output taken into account.
+    pub fn finish(&mut self, finding: Result<Finding>) -> Result<Finding> {
+        // A failure is kept in `Stdout`.
+        _ = self.flush();
+        let stdout = self.out.get_ref();
+        let Some(failure) = &stdout.failure else { return finding };
+        // The reader, such as `head`, has had enough.
+        let has_reader_left = failure.kind() == ErrorKind::BrokenPipe;
+        match (stdout.stops_command, has_reader_left) {
+            (true, true) => Ok(Finding::Ended(2)),
+            (true, false) => Err(anyhow!("cannot write the output: {failure}")),
+            (false, true) => finding,
+            (false, false) => {
+                finding.and(Err(anyhow!("the command did its job, but its output is not whole: {failure}")))
+            }
+        }
     }
 
     pub fn always_json(&mut self) {

@@ -4,11 +4,12 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Bookmark, BusError, Fetched, GroupEvent, Member, Project, Record};
+use dropgate_bus::{Bookmark, BusError, Fetched, GroupEvent, Member, Project, Record, RegistryError};
 use dropgate_producer::{Client, OpenError};
 use dropgate_schemas::Contract;
 
 use crate::recent::{Identity, Recent};
+use crate::schemas::ASK_AGAIN_AFTER;
 use crate::versions::Versions;
 use crate::{Place, ReadError, Selected};
 
@@ -33,6 +34,12 @@ struct InHand {
     identity: Option<Identity>,
 }
 
+/// Why the next record has no schema yet.
+struct Blocked {
+    cause: RegistryError,
+    tried: Instant,
+}
+
 pub struct AnyReader {
     project: Arc<Project>,
     sink: String,
@@ -44,6 +51,7 @@ pub struct AnyReader {
     partitions: HashMap<i32, Partition>,
     /// Fetched, and waiting for its schema.
     unselected: Option<Record>,
+    blocked: Option<Blocked>,
     in_hand: VecDeque<InHand>,
     /// The last fault that the client works around by itself, such as a broker that is away.
     pub trouble: Option<String>,
@@ -62,6 +70,7 @@ impl AnyReader {
             group_checked: Instant::now(),
             partitions: HashMap::new(),
             unselected: None,
+            blocked: None,
             in_hand: VecDeque::new(),
             trouble: None,
             project,
@@ -70,16 +79,20 @@ impl AnyReader {
     }
 
     /// The first item that is not finished. `None` if none came within `wait`.
+    ///
+    /// A record whose schema cannot be had is never passed. If it still waits after `wait`, the error says why.
     pub fn next(&mut self, wait: Duration) -> Result<Option<&Selected>, ReadError> {
         let began = Instant::now();
         loop {
             let left = wait.saturating_sub(began.elapsed());
-            let stepped = self.follow_group().map_err(Into::into).and_then(|()| self.step(Some(left.min(GROUP_CHECK))));
-            if let Err(ReadError::Bus(cause)) = stepped {
+            let stepped = self.follow_group().and_then(|()| self.step(Some(left.min(GROUP_CHECK))));
+            let has_more = stepped.map_err(|cause| {
                 self.abandon_member();
-                return Err(BusError(cause.0 + self.project.config.absence_hint()).into());
+                BusError(cause.0 + self.project.config.absence_hint())
+            })?;
+            if let Some(blocked) = self.blocked.as_ref().filter(|_| left.is_zero()) {
+                return Err(blocked.cause.clone().into());
             }
-            let has_more = stepped?;
             if !self.in_hand.is_empty() || left.is_zero() && (!has_more || began.elapsed() > GROUP_CHECK) {
                 return Ok(self.in_hand.front().map(|in_hand| &in_hand.item));
             }
@@ -122,6 +135,7 @@ impl AnyReader {
         self.partitions.clear();
         self.in_hand.clear();
         self.unselected = None;
+        self.blocked = None;
     }
 
     fn follow_group(&mut self) -> Result<(), BusError> {
@@ -169,30 +183,55 @@ impl AnyReader {
     }
 
     /// Takes one record in, unless an item is in hand. Without `wait` it waits for nothing. Tells whether it got on.
-    fn step(&mut self, wait: Option<Duration>) -> Result<bool, ReadError> {
+    fn step(&mut self, wait: Option<Duration>) -> Result<bool, BusError> {
+        if self.blocked.as_ref().is_some_and(|blocked| blocked.tried.elapsed() < ASK_AGAIN_AFTER) {
+            std::thread::sleep(wait.unwrap_or_default());
+            return Ok(false);
+        }
         let Some(member) = self.member.as_mut().filter(|_| self.in_hand.is_empty()) else { return Ok(false) };
         let record =
             match self.unselected.take().map(Fetched::Record).or_else(|| member.fetch(wait.unwrap_or_default())) {
                 Some(Fetched::Record(record)) => &*self.unselected.insert(record),
                 Some(Fetched::End { .. }) => return Ok(true),
-                Some(Fetched::Gone { cause, .. } | Fetched::Error { cause, .. }) => return Err(BusError(cause).into()),
+                Some(Fetched::Gone { cause, .. } | Fetched::Error { cause, .. }) => return Err(BusError(cause)),
                 None => return Ok(false),
             };
         if wait.is_none() && !self.versions.is_at_hand(record) {
             return Ok(false);
         }
         let mut identity = None;
-        let item = self
+        let selected = self
             .versions
-            .select(record, |own, drop| identity = own.drop_id(drop).map(|id| Identity::of(&own.name, &id)))?;
+            .select(record, |own, drop| identity = own.drop_id(drop).map(|id| Identity::of(&own.name, &id)));
         let (number, next_offset, size) = (record.partition(), record.offset() + 1, record.size());
-        self.unselected = None;
+        let is_unfinished = || self.partitions.get(&number).is_some_and(|partition| next_offset > partition.resumes_at);
+        let selected = match selected {
+            Ok(Some(item)) if item.datum.is_err() && is_unfinished() => {
+                self.versions.awaited_schema(record).map_or(Ok(Some(item)), Err)
+            }
+            other => other,
+        };
+        let item = match selected {
+            Ok(item) => item,
+            Err(cause) => {
+                self.block(cause);
+                return Ok(false);
+            }
+        };
+        (self.unselected, self.blocked) = (None, None);
         let Some(partition) = self.partitions.get(&number) else { return Ok(true) };
         match item.filter(|_| next_offset > partition.resumes_at && !partition.recent.contains(identity)) {
             Some(item) => self.in_hand.push_back(InHand { item, next_offset, size, identity }),
             None => self.pass(number, next_offset, size, identity)?,
         }
         Ok(true)
+    }
+
+    fn block(&mut self, cause: RegistryError) {
+        if self.blocked.as_ref().is_none_or(|earlier| earlier.cause.0 != cause.0) {
+            tracing::warn!(%cause, "the reader will try again");
+        }
+        self.blocked = Some(Blocked { cause, tried: Instant::now() });
     }
 
     fn pass(&mut self, number: i32, next_offset: i64, size: usize, identity: Option<Identity>) -> Result<(), BusError> {

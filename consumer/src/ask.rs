@@ -82,7 +82,7 @@ impl<R: Body> Question<R> {
     /// How it ends if the wait ends now.
     pub fn ending(&self) -> Ending<Received<R>> {
         match self.question.ending() {
-            // It has been decoded within the project's limits already.
+            // It has been decoded within the limits that apply to it.
             Ending::Answered(reply) => match Item::decode(&reply, &mut Judge::new(Limits::CEILING)) {
                 Item::Drop(received) => Ending::Answered(received),
                 Item::Undecodable { reason, .. } => Ending::Refused {

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use dropgate_producer::{Client, OpenError};
-use dropgate_schemas::Judge;
 use dropgate_schemas::typed::{Body, from_datum};
+use dropgate_schemas::{Judge, Limits};
 
 use crate::{AnyReader, Place, ReadError, Selected};
 
@@ -49,10 +49,13 @@ impl<T: Body> Reader<T> {
     /// Readers of one contract with the same `name` share its drops, and their progress. A new name starts at the beginning.
     pub fn open(client: &Client, name: &str) -> Result<Self, OpenError> {
         let reader = AnyReader::open(client, client.contract_like(T::contract())?, name)?;
-        Ok(Self { reader, judge: Judge::new(client.project.config.limits), body: PhantomData })
+        // What `AnyReader` gives has been decoded within the limits that apply to it.
+        Ok(Self { reader, judge: Judge::new(Limits::CEILING), body: PhantomData })
     }
 
     /// The first item that is not finished, so the same one until [`finish`](Self::finish). `None` if none came within `wait`.
+    ///
+    /// A record whose schema cannot be had is never passed. If it still waits after `wait`, the error says why.
     pub fn next(&mut self, wait: Duration) -> Result<Option<Item<T>>, ReadError> {
         Ok(self.reader.next(wait)?.map(|selected| Item::decode(selected, &mut self.judge)))
     }

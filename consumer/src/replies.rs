@@ -1,18 +1,21 @@
 //! Listens in the sink for the replies to one asker's requests.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use dropgate_bus::{Scan, ScanRange};
+use dropgate_bus::{Record, RegistryError, Scan, ScanRange};
 use dropgate_producer::waiting::{Expected, Watched};
 use dropgate_producer::{Client, Departure, OpenError, Outcome, Receipt};
 use dropgate_schemas::Contract;
 
 use crate::versions::Versions;
-use crate::{Ending, Selected};
+use crate::{Ending, ReadError, Selected};
 
 const PAUSE: Duration = Duration::from_millis(100);
+const MAX_DEFERRED: usize = 200;
+const MAX_DEFERRED_BYTES: usize = 64 << 20;
 
 /// `None` while the question is open.
 type Answer = Watched<Option<Ending<Selected>>>;
@@ -28,7 +31,9 @@ impl Replies {
         let scan = Scan::open(&client.project.config, &route.sink, ScanRange::New)?;
         let (versions, expected) = (Versions::new(&client.project, route, reply.clone()), Arc::default());
         let while_open = Arc::downgrade(&expected);
-        std::thread::spawn(move || deliver(scan, versions, &while_open));
+        let listener =
+            Listener { scan, versions, unselected: None, deferred: VecDeque::new(), retried: Instant::now() };
+        std::thread::spawn(move || listener.run(&while_open));
         Ok(Self(expected))
     }
 
@@ -42,28 +47,70 @@ impl Replies {
     }
 }
 
-fn deliver(mut scan: Scan, mut versions: Versions, while_open: &Weak<Expected<Answer>>) {
-    let mut unselected = None;
-    while let Some(expected) = while_open.upgrade() {
-        let mut step = || -> Result<(), crate::ReadError> {
-            let Some(record) = unselected.take().map_or_else(|| scan.next(PAUSE), |record| Ok(Some(record)))? else {
-                return Ok(());
-            };
-            let mut answer = None;
-            let reply = versions.select(unselected.insert(record), |own, drop| {
-                answer = own.request_id(drop).and_then(|id| expected.take(&id.to_ascii_lowercase()));
-            })?;
-            unselected = None;
-            if let (Some(answer), Some(reply)) = (answer, reply) {
-                answer.change(|ending| *ending = ending.take().or(Some(Ending::Answered(reply))));
+/// Reads the sink, and hands each reply to its question.
+struct Listener {
+    scan: Scan,
+    versions: Versions,
+    /// Fetched, and waiting for the registry to answer.
+    unselected: Option<Record>,
+    /// Records whose schema is missing so far, oldest first. They do not hold up the replies behind them.
+    deferred: VecDeque<Record>,
+    retried: Instant,
+}
+
+impl Listener {
+    fn run(mut self, while_open: &Weak<Expected<Answer>>) {
+        while let Some(expected) = while_open.upgrade() {
+            if let Err(cause) = self.step(&expected) {
+                tracing::warn!(%cause, "cannot read the replies");
+                std::thread::sleep(10 * PAUSE);
             }
-            Ok(())
-        };
-        if let Err(cause) = step() {
-            tracing::warn!(%cause, "cannot read the replies");
-            std::thread::sleep(10 * PAUSE);
         }
     }
+
+    fn step(&mut self, expected: &Expected<Answer>) -> Result<(), ReadError> {
+        if self.retried.elapsed() >= 10 * PAUSE {
+            self.deferred.retain(|record| !matches!(deliver(&mut self.versions, record, expected), Ok(None)));
+            self.retried = Instant::now();
+        }
+        if self.unselected.is_none() {
+            self.unselected = self.scan.next(PAUSE)?;
+        }
+        let Some(record) = &self.unselected else { return Ok(()) };
+        let awaited = deliver(&mut self.versions, record, expected)?;
+        if let (Some(record), Some(cause)) = (self.unselected.take(), awaited) {
+            self.defer(record, &cause);
+        }
+        Ok(())
+    }
+
+    fn defer(&mut self, record: Record, cause: &RegistryError) {
+        if self.deferred.is_empty() {
+            tracing::warn!(%cause, "a record that may be a reply cannot be read yet");
+        }
+        self.deferred.push_back(record);
+        while self.deferred.len() > MAX_DEFERRED
+            || self.deferred.iter().map(Record::size).sum::<usize>() > MAX_DEFERRED_BYTES
+        {
+            self.deferred.pop_front();
+        }
+    }
+}
+
+/// Answers the question that `record` replies to, if there is one. Gives the cause if its schema is missing.
+fn deliver(
+    versions: &mut Versions,
+    record: &Record,
+    expected: &Expected<Answer>,
+) -> Result<Option<RegistryError>, RegistryError> {
+    let mut answer = None;
+    let reply = versions.select(record, |own, drop| {
+        answer = own.request_id(drop).and_then(|id| expected.take(&id.to_ascii_lowercase()));
+    })?;
+    if let (Some(answer), Some(reply)) = (answer, reply) {
+        answer.change(|ending| *ending = ending.take().or(Some(Ending::Answered(reply))));
+    }
+    Ok(versions.awaited_schema(record))
 }
 
 /// A request on its way, whose reply is left as a datum.

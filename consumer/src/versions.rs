@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{Project, Record, RegistryError, Route};
+use dropgate_bus::{Project, Record, RegistryError, Route, header};
 use dropgate_schemas::binding::Decoded;
-use dropgate_schemas::{Contract, Judge, Violation, convert};
+use dropgate_schemas::{Contract, Judge, Limits, Violation, convert};
 
 use crate::schemas::{Schemas, Written};
 
@@ -33,7 +33,10 @@ pub struct Selected {
 pub struct Versions {
     pub contract: Arc<Contract>,
     schemas: Schemas,
+    /// For records that did not come through a gate.
     judge: Judge,
+    /// For those that did. The gate has applied its limits, which may be higher than the reader's.
+    lenient_judge: Judge,
 }
 
 impl Versions {
@@ -41,6 +44,7 @@ impl Versions {
         Self {
             contract,
             judge: Judge::new(project.config.limits),
+            lenient_judge: Judge::new(Limits::CEILING),
             schemas: Schemas::new(project.clone(), &route.staging),
         }
     }
@@ -48,6 +52,16 @@ impl Versions {
     /// Whether [`select`](Self::select) can do without the registry.
     pub fn is_at_hand(&self, record: &Record) -> bool {
         !matches!(record.unframe(), Ok(Some((id, _))) if !self.schemas.knows(id))
+    }
+
+    /// After [`select`](Self::select): why the record must wait, if a gate has resolved its id and we cannot yet.
+    pub(crate) fn awaited_schema(&self, record: &Record) -> Option<RegistryError> {
+        let (id, _) = record.unframe().ok()??;
+        if !self.schemas.is_missing(id) || record.origin().is_none() {
+            return None;
+        }
+        let (partition, offset, why) = (record.partition(), record.offset(), self.schemas.explain_missing(id));
+        Some(RegistryError(format!("offset {offset} of the sink's partition {partition} waits for its schema: {why}")))
     }
 
     /// `None` for a record of another contract. If it decodes, `look` sees it in the reader's shape.
@@ -73,14 +87,15 @@ impl Versions {
             Ok(None) => return selected(None, Err("the record is a tombstone".into())),
             Err(violation) => return selected(None, Err(violation.to_string())),
         };
-        let (own, judge) = (&self.contract, &mut self.judge);
-        let (version, written) = match self.schemas.get_for(id, record)? {
+        let own = &self.contract;
+        let judge = if record.header(header::ORIGIN).is_some() { &mut self.lenient_judge } else { &mut self.judge };
+        let is_foreign = matches!(self.schemas.get(id)?, Written::Foreign(_));
+        let is_locked_as_own = is_foreign && self.schemas.locked_contract(id) == Some(&own.name);
+        let (version, written) = match self.schemas.get(id)? {
             Written::Contract(contract) if contract.name == own.name => (Some(contract.version), &contract.schema),
             // A version whose file is gone, or has not come yet.
-            Written::Foreign(schema) if own.schema.is_called_like(schema) => (None, &**schema),
-            Written::Unusable(why) => {
-                return selected(None, Err(format!("{why}; this reader's contracts may be out of date")));
-            }
+            Written::Foreign(schema) if is_locked_as_own || own.schema.is_called_like(schema) => (None, &**schema),
+            Written::Unusable(why) => return selected(None, Err(why.to_string())),
             _ => return Ok(None),
         };
         let read = || -> Result<Vec<u8>, Vec<Violation>> {

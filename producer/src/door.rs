@@ -1,5 +1,6 @@
 //! The typed door.
 
+use std::io::{self, Write};
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -43,8 +44,8 @@ impl<T: Body> Door<T> {
 impl<T: Body> Drop for Door<T> {
     fn drop(&mut self) {
         if let Err(unstaged) = self.flush(DEFAULT_WAIT) {
-            // A loss must show even in a program that collects no logs.
-            eprintln!("dropgate: {}: {unstaged}", self.door.contract());
+            // A loss must show even in a program that collects no logs. `eprintln!` would panic if stderr is closed.
+            _ = writeln!(io::stderr(), "dropgate: {}: {unstaged}", self.door.contract());
         }
     }
 }

@@ -26,7 +26,7 @@ pub use dropgate_schemas::{Code, Refused, Violation};
 pub use in_flight::{Flush, Unstaged};
 pub use outcome::{Outcome, RefusedBy, Report};
 pub use receipt::Receipt;
-pub use run::Run;
+pub use run::{KeyScope, Run};
 
 /// How long to wait for a verdict, or to flush, where the caller does not say.
 pub const DEFAULT_WAIT: std::time::Duration = std::time::Duration::from_secs(30);

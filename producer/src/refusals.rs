@@ -43,7 +43,13 @@ pub(crate) fn report(door: &Arc<Shared>, run: &Run, violations: &[Violation]) ->
     // A blank name may be the very thing that was refused.
     let named = |name: &str| Some(name).filter(|name| !name.trim().is_empty()).unwrap_or("(blank)").to_owned();
     let attempt = run.attempt.filter(|attempt| *attempt >= 1);
-    let run = Run { agent: named(&run.agent), run_id: named(&run.run_id), attempt, stamp: Default::default() };
+    let run = Run {
+        agent: named(&run.agent),
+        run_id: named(&run.run_id),
+        attempt,
+        stamp: Default::default(),
+        key_scope: None,
+    };
     let datum = run.seal(&refusal).ok()?;
 
     let (value, in_flight) = (frame(topic.schema_id, &datum), door.in_flight.clone());

@@ -20,24 +20,47 @@ pub struct Run {
     pub attempt: Option<i32>,
     /// The stamp's other fields, in the JSON form.
     pub stamp: Map<String, Value>,
+    /// Keeps its idempotency keys apart from those of the other `Run`s that share its id.
+    pub key_scope: Option<KeyScope>,
+}
+
+/// The scope of the idempotency keys of a `Run` that took its id from `dropgate run`.
+#[derive(Clone, Debug)]
+pub struct KeyScope {
+    /// The id that it took. Under any other, the scope does not apply.
+    pub run_id: String,
+    /// A text that no other `Run` has.
+    pub unique: String,
 }
 
 impl Run {
     /// Under `dropgate run`, that run and its attempt. Otherwise a fresh one.
+    ///
+    /// Either way, its idempotency keys count for this value and its clones alone.
     pub fn new(agent: &str) -> Self {
-        Self::from_env().map_or_else(|| Self::fresh(agent), |run| Self { agent: agent.into(), ..run })
+        let Some(outer) = Self::from_env() else { return Self::fresh(agent) };
+        let key_scope = KeyScope { run_id: outer.run_id.clone(), unique: Uuid::new_v4().to_string() };
+        Self { agent: agent.into(), key_scope: Some(key_scope), ..outer }
     }
 
     /// A run with a new id, whatever the environment says.
     pub fn fresh(agent: &str) -> Self {
-        Self { agent: agent.into(), run_id: Uuid::now_v7().to_string(), attempt: None, stamp: Map::new() }
+        Self {
+            agent: agent.into(),
+            run_id: Uuid::now_v7().to_string(),
+            attempt: None,
+            stamp: Map::new(),
+            key_scope: None,
+        }
     }
 
     /// The run, agent included, that `dropgate run` has started this program in.
+    ///
+    /// Its idempotency keys count across all processes and attempts of that run.
     pub fn from_env() -> Option<Self> {
         let [agent, run_id, attempt] = VARIABLES.map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
         let attempt = attempt.and_then(|attempt| attempt.parse().ok());
-        Some(Self { agent: agent.unwrap_or_default(), run_id: run_id?, attempt, stamp: Map::new() })
+        Some(Self { agent: agent.unwrap_or_default(), run_id: run_id?, attempt, stamp: Map::new(), key_scope: None })
     }
 
     /// What [`from_env`](Self::from_env) reads.
@@ -56,7 +79,7 @@ impl Run {
 
     /// Idempotency keys count within one run, so a process that takes a run up again needs its id.
     pub fn id(self, run_id: &str) -> Self {
-        Self { run_id: run_id.into(), ..self }
+        Self { run_id: run_id.into(), key_scope: None, ..self }
     }
 
     pub fn attempt(self, attempt: i32) -> Self {
@@ -72,8 +95,12 @@ impl Run {
     /// A later version of the contract, or a later attempt, gives the same id.
     fn drop_id(&self, contract: &Contract, idempotency_key: Option<&str>) -> Uuid {
         let Some(key) = idempotency_key else { return Uuid::new_v4() };
-        let scope = [&contract.name, &self.agent, &self.run_id, key].map(|part| format!("{}:{part}", part.len()));
-        Uuid::new_v5(&KEYED_DROPS, scope.concat().as_bytes())
+        let mut parts = vec![&contract.name, &self.agent, &self.run_id, key];
+        if let Some(scope) = self.key_scope.as_ref().filter(|scope| scope.run_id == self.run_id) {
+            parts.push(&scope.unique);
+        }
+        let name: String = parts.iter().map(|part| format!("{}:{part}", part.len())).collect();
+        Uuid::new_v5(&KEYED_DROPS, name.as_bytes())
     }
 
     /// A stamp that is there, whole or not, is its writer's word and stays as it is. Tells whether this made one.

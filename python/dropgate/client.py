@@ -12,13 +12,30 @@ from . import _native
 Path = str | os.PathLike[str]
 
 
+class _InheritedId(str):
+    """The id of `dropgate run`, as one `Run` took it. The scope goes wherever the id is passed, as a new id would."""
+
+    key_scope: str
+
+
+def _default_run_id() -> str:
+    unique = str(uuid.uuid4())
+    if not (inherited := _InheritedId(os.environ.get("DROPGATE_RUN_ID", ""))):
+        return unique
+    inherited.key_scope = unique
+    return inherited
+
+
 @dataclass(frozen=True)
 class Run:
     """Fills the stamp of each drop."""
 
     agent: str
-    run_id: str = field(default_factory=lambda: os.environ.get("DROPGATE_RUN_ID") or str(uuid.uuid4()))
-    """Under `dropgate run`, that run's. Idempotency keys count within one run, so whoever takes it up again needs it."""
+    run_id: str = field(default_factory=_default_run_id)
+    """Idempotency keys count within one run, so whoever takes it up again needs its id.
+
+    Unless it is given, it is that of `dropgate run` or a new one, and either way the keys count for this `Run` alone.
+    """
     attempt: int | None = field(default_factory=lambda: int(os.environ.get("DROPGATE_ATTEMPT") or 0) or None)
     stamp: Mapping[str, Any] = field(default_factory=dict)
     """The stamp's other fields, in the JSON form."""
@@ -26,10 +43,18 @@ class Run:
     def __post_init__(self) -> None:
         require_text(agent=self.agent, run_id=self.run_id)
 
+    @property
+    def _key_scope(self) -> str | None:
+        return self.run_id.key_scope if isinstance(self.run_id, _InheritedId) else None
+
     @classmethod
     def from_env(cls) -> Self | None:
-        """The run, agent included, that `dropgate run` has started this program in."""
-        return cls(os.environ.get("DROPGATE_AGENT", "")) if os.environ.get("DROPGATE_RUN_ID") else None
+        """The run, agent included, that `dropgate run` has started this program in.
+
+        Its idempotency keys count across all processes and attempts of that run.
+        """
+        run_id = os.environ.get("DROPGATE_RUN_ID")
+        return cls(os.environ.get("DROPGATE_AGENT", ""), run_id) if run_id else None
 
 
 def require_text(**arguments: object) -> None:

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use dropgate_consumer::Replies;
-use dropgate_producer::{AnyDoor, Draft, Run, Sending};
+use dropgate_producer::{AnyDoor, Draft, KeyScope, Run, Sending};
 use pyo3::prelude::*;
 
 use crate::client::Client;
@@ -19,6 +19,8 @@ struct PythonRun {
     agent: String,
     run_id: String,
     attempt: Option<i32>,
+    #[pyo3(attribute("_key_scope"))]
+    key_scope: Option<String>,
 }
 
 #[pyclass(frozen, module = "dropgate._native")]
@@ -42,8 +44,9 @@ impl Door {
         run: PythonRun,
         stamp: &str,
     ) -> PyResult<Self> {
-        let (client, PythonRun { agent, run_id, attempt }) = (client.0.get()?, run);
-        let run = Run { agent, run_id, attempt, stamp: serde_json::from_str(stamp).map_err(error)? };
+        let (client, PythonRun { agent, run_id, attempt, key_scope }) = (client.0.get()?, run);
+        let key_scope = key_scope.map(|unique| KeyScope { run_id: run_id.clone(), unique });
+        let run = Run { agent, run_id, attempt, stamp: serde_json::from_str(stamp).map_err(error)?, key_scope };
         let in_folder = |shape: &Py<Shape>| client.contract_like(&shape.get().contract).cloned().map_err(error);
         let (contract, answer, client) =
             (in_folder(&shape)?, reply.as_ref().map(in_folder).transpose()?, client.clone());

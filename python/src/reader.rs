@@ -23,7 +23,7 @@ pub struct Reader {
 
 impl Reader {
     fn item<'py>(&self, py: Python<'py>, selected: Option<Selected>) -> Item<'py> {
-        // It has been decoded within the project's limits already.
+        // It has been decoded within the limits that apply to it.
         selected.map(|selected| self.shape.get().item(py, selected, &mut Judge::new(Limits::CEILING))).transpose()
     }
 }

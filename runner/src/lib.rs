@@ -10,6 +10,7 @@ mod harvest;
 mod home;
 mod keeper;
 mod listing;
+mod program;
 mod pulse;
 mod relay;
 mod report;
@@ -31,6 +32,7 @@ pub use courier::flush;
 pub use home::Home;
 pub use keeper::serve_if_keeper;
 pub use listing::{Listed, RunFilter, Runs};
+pub use program::default_agent;
 pub use runner::run;
 pub use state::{State, exit_code};
 

@@ -1,7 +1,5 @@
 //! A run, from its checks to its word.
 
-use std::path::Path;
-
 use anyhow::{Context, Result};
 use chrono::SecondsFormat;
 use dropgate_bus::{Config, Project, Scope};
@@ -15,7 +13,7 @@ use crate::relay::Relay;
 use crate::report::Promise;
 use crate::supervision::{Cancellation, Cause, Supervised, signal_name};
 use crate::terminal::Terminal;
-use crate::{Plan, admission};
+use crate::{Plan, admission, program};
 
 /// Writes the ending to every channel, stdout included, and gives its word.
 pub fn run(plan: &Plan) -> Ending {
@@ -66,9 +64,8 @@ fn attend(plan: &Plan, terminal: &mut Terminal) -> Result<DoorReturn> {
         }
         relay.connect(command.envs(plan.run.to_env()).env("DROPGATE_RUN_DIR", &folder.path))
     });
-    let mut command = started
-        .inspect_err(|_| start.unspool())
-        .with_context(|| format!("cannot start {}", Path::new(&plan.command[0]).display()))?;
+    let mut command =
+        started.inspect_err(|_| start.unspool()).with_context(|| program::cannot_start(&plan.command[0]))?;
     let announce = |notice| terminal.courier.as_ref().map(|courier| courier.send(notice)).unwrap_or_default();
     announce(start);
 

@@ -1,5 +1,6 @@
 //! The one judge. The gate, the door and `check` all call it.
 
+use crate::avro::logical::BIG_DECIMAL_NEEDS;
 use crate::avro::plan::ROOT;
 use crate::avro::tape::{CellId, Decoded, Tape};
 use crate::json::{self, Dialect, Json, Sensitive};
@@ -78,8 +79,11 @@ impl Judge {
 
     /// Decodes a datum strictly, without judging it.
     pub fn decode<'a>(&'a mut self, schema: &'a Schema, datum: &'a [u8]) -> Result<Decoded<'a>, Vec<Violation>> {
-        schema.plan.decode(datum, &self.limits, &mut self.tape)?;
-        Ok(Decoded { plan: &schema.plan, cells: &self.tape.cells, datum })
+        match schema.plan.decode(datum, &self.limits, &mut self.tape) {
+            // Readers get a big-decimal as bytes, and a sink may hold one from a gate that did not check its layout.
+            Err(violations) if violations.iter().any(|found| found.message != BIG_DECIMAL_NEEDS) => Err(violations),
+            _ => Ok(Decoded { plan: &schema.plan, cells: &self.tape.cells, datum }),
+        }
     }
 
     /// The same, but a value that its logical type forbids is no fault, so that it can be shown and mended.

@@ -22,7 +22,7 @@ use crate::cli::{Cli, Command, SchemasCommand};
 use crate::output::Output;
 
 pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
-    let out = &mut Output::new(common.output);
+    let out = &mut Output::new(common.output, &command);
     let finding = match command {
         Command::Demo { seconds, kafka } => demo::run(kafka.then_some(&common), seconds, out),
         Command::Init { folder } => init::run(&folder, out),
@@ -50,6 +50,5 @@ pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
         Command::Run(arguments) => Ok(runs::run(&common, *arguments)),
         Command::Runs(arguments) => runs::list_or_flush(&common, arguments, out),
     };
-    let flushed = out.flush();
-    finding.and_then(|finding| Ok(flushed.map(|()| finding)?))
+    out.finish(finding)
 }

@@ -25,8 +25,7 @@ pub fn run(common: &Common, arguments: RunArgs) -> Finding {
         home,
         command,
     } = arguments;
-    let program = std::path::Path::new(&command[0]).file_name().unwrap_or_default().to_string_lossy();
-    let agent = agent.unwrap_or(if program.trim().is_empty() { "unnamed" } else { &program }.into());
+    let agent = agent.unwrap_or_else(|| dropgate_runner::default_agent(&command[0]));
     let mut run = Run::fresh(&agent).attempt(attempt);
     run.run_id = run_id.unwrap_or(run.run_id);
     let (home, overrides) = (Home::new(home.runs_dir, common.config.as_deref()), common.overrides());

@@ -27,6 +27,12 @@ pub struct State {
     pub requests: usize,
     /// An id that it lacks the next time that it is asked.
     pub late: Option<u32>,
+    /// The status and error code for what it lacks, in place of Confluent's.
+    pub not_found: Option<(u16, u32)>,
+    /// The statuses with which it fails the next requests, the last one first.
+    pub failures: Vec<u16>,
+    /// The id of each subject's only version.
+    pub subjects: HashMap<String, u32>,
 }
 
 pub struct MockRegistry {
@@ -74,15 +80,20 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
     state.requests += 1;
     let id = path.strip_prefix("/schemas/ids/").and_then(|id| id.parse().ok());
     let schema = id.filter(|id| state.late.take_if(|late| late == id).is_none()).and_then(|id| state.schemas.get(&id));
-    let (status, body) = match (state.mood, schema) {
+    let found = schema.cloned().or_else(|| under_subject(&state, path));
+    let mood = state.failures.pop().map_or(state.mood, Mood::Answers);
+    let (status, body) = match (mood, found) {
         (Mood::Hangs | Mood::RefusesConnections, _) => {
             drop(state);
             // Until the client gives up.
             return BufReader::new(&stream).lines().next().map(drop);
         }
         (Mood::Answers(status), _) => (status, json!({"error_code": status, "message": "trouble"})),
-        (Mood::Well, Some(schema)) => (200, schema.clone()),
-        _ => (404, json!({"error_code": 40403, "message": "Schema not found"})),
+        (Mood::Well, Some(found)) => (200, found),
+        _ => {
+            let (status, code) = state.not_found.unwrap_or((404, 40403));
+            (status, json!({"error_code": code, "message": "Schema not found"}))
+        }
     };
     write!(
         stream,
@@ -90,4 +101,10 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
         body.to_string().len()
     )
     .ok()
+}
+
+fn under_subject(state: &State, path: &str) -> Option<Value> {
+    let (subject, version) = path.strip_prefix("/subjects/")?.split_once("/versions")?;
+    let id = state.subjects.get(subject)?;
+    Some(if version.is_empty() { json!([1]) } else { json!({"id": id, "schema": state.schemas[id]["schema"]}) })
 }

@@ -1,8 +1,12 @@
 //! A fault of the registry never counts against a record.
 
+use std::time::Duration;
+
+use dropgate_bus::{Lookup, Registry};
 use dropgate_consumer::{Item, Reader};
 use dropgate_devkit::reference::StepDrop;
-use dropgate_testkit::{PATIENCE, Service, Site, wait_until};
+use dropgate_schemas::SchemaId;
+use dropgate_testkit::{PATIENCE, Ran, Service, Site, wait_until};
 use serde_json::json;
 
 use crate::mock_registry::{MockRegistry, Mood};
@@ -28,6 +32,7 @@ fn an_outage_holds_only_the_partitions_that_need_the_registry_and_they_resume_un
         (Mood::RefusesConnections, "does not answer"),
         (Mood::Hangs, "timeout"),
         (Mood::Answers(401), "answered 401"),
+        (Mood::Answers(403), "answered 403"),
         (Mood::Answers(429), "answered 429"),
         (Mood::Answers(500), "answered 500"),
         (Mood::Answers(404), "answered 404"),
@@ -116,4 +121,80 @@ fn a_reader_whose_registry_node_lags_loses_no_drop() {
     registry.state.lock().unwrap().late = Some(2);
     assert!(matches!(reader.next(PATIENCE).unwrap(), Some(Item::Drop(_))));
     assert_eq!(registry.state.lock().unwrap().late, None);
+}
+
+#[test]
+fn a_reader_waits_for_a_schema_that_the_gate_has_seen_however_long_its_registry_lacks_it() {
+    let (site, registry, _gate) = warmed_up();
+    registry.add(2, json!({"schema": step_drop_text()}));
+    site.stage(&[drop_under(2, "lease", 0.5)]);
+    site.until_drained();
+    let schema = registry.state.lock().unwrap().schemas.remove(&2).unwrap();
+    let mut reader = Reader::<StepDrop>::open(&client(&site), &site.name).unwrap();
+    assert!(matches!(reader.next(PATIENCE).unwrap(), Some(Item::Drop(_))));
+    reader.finish().unwrap();
+    let cause = reader.next(Duration::from_secs(3)).unwrap_err().to_string();
+    assert!(cause.contains("the registry has no id 2"), "{cause}");
+    registry.add(2, schema);
+    assert!(matches!(reader.next(PATIENCE).unwrap(), Some(Item::Drop(read)) if read.place.offset > 0));
+}
+
+#[test]
+fn redpandas_and_apicurios_answers_for_a_missing_id_hold_no_partition() {
+    let (site, registry, _gate) = warmed_up();
+    for (id, answer) in [(77, (403, 403)), (78, (404, 40401))] {
+        registry.state.lock().unwrap().not_found = Some(answer);
+        site.stage(&[drop_under(id, "no such id", 0.5), drop_under(KNOWN, "behind it", 0.5)]);
+        site.until_drained();
+    }
+    assert_eq!(reasons(&settle(&site, |record| record.offset % 2 == 1).1), ["unknown_schema"; 2]);
+}
+
+#[test]
+fn a_403_means_a_missing_id_only_while_the_topics_own_subject_is_readable() {
+    let (site, mock) = (site(), MockRegistry::start());
+    site.configure(&format!("[registry]\nurl = '{}'", mock.url));
+    mock.add(KNOWN, json!({"schema": step_drop_text()}));
+    mock.state.lock().unwrap().not_found = Some((403, 403));
+    mock.state.lock().unwrap().subjects.insert(Registry::subject("allowed"), KNOWN);
+    let project = client(&site).project;
+    let look_up = |id, topic| project.registry.look_up(SchemaId::Id(id), topic);
+    assert!(matches!(look_up(77, "allowed"), Ok(Lookup::Unknown)));
+    assert!(look_up(77, "forbidden").unwrap_err().0.contains("forbidden-value"));
+    mock.state.lock().unwrap().failures = vec![403];
+    assert!(matches!(look_up(KNOWN, "allowed"), Ok(Lookup::Avro(_))), "a 403 that passes is no answer");
+}
+
+#[test]
+fn a_busy_registry_fails_neither_send_nor_an_opening_door() {
+    let (site, registry, _gate) = warmed_up();
+    // Only `send` may meet the failures, and the gate asks the registry too.
+    let own = MockRegistry::start();
+    own.add(KNOWN, json!({"schema": step_drop_text()}));
+    own.state.lock().unwrap().subjects.insert(Registry::subject(&site.topic("staging")), KNOWN);
+    site.edit("dropgate.toml", &registry.url, &own.url);
+    for failures in [vec![429], vec![503, 429]] {
+        own.state.lock().unwrap().failures = failures;
+        let drop = classify("lease", 0.5).to_string();
+        let sent = Ran::of(&mut site.command(&["send", "--contract", "step_drop"]), drop.as_bytes());
+        assert_eq!(sent.lines(0)[0]["outcome"], "accepted");
+    }
+}
+
+#[test]
+fn a_reader_whose_folder_is_behind_knows_a_renamed_version_by_its_alias() {
+    let (site, registry, gate) = warmed_up();
+    gate.stop();
+    let mut renamed: serde_json::Value = serde_json::from_str(&step_drop_text()).unwrap();
+    renamed["aliases"] = json!([renamed["name"]]);
+    renamed["name"] = json!("fleet.Renamed");
+    registry.add(2, json!({"schema": renamed.to_string()}));
+    let later = [drop_under(2, "renamed", 0.5), drop_under(KNOWN, "last", 0.5)];
+    site.kafka.writer(&site.topic("sink"), &[]).write(&later);
+    let mut reader = Reader::<StepDrop>::open(&client(&site), &site.name).unwrap();
+    for label in ["lease", "renamed", "last"] {
+        let item = reader.next(PATIENCE).unwrap();
+        assert!(matches!(&item, Some(Item::Drop(read)) if read.body == classified(label, 0.5)), "{item:?}");
+        reader.finish().unwrap();
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::net::TcpListener;
 
 use dropgate_producer::built_in::Ending;
+use dropgate_producer::{Client, Door, Run};
 use dropgate_testkit::{Ran, Record, Service, Site, free_port, wait_until};
 use serde_json::json;
 
@@ -76,4 +77,35 @@ fn a_record_that_cannot_be_read_hides_no_run() {
     Ran::of(&mut run_script(&site.path(""), "", "exit 1"), b"");
     wait_until("the run is listed", || from_afar(&site) == ["failed"]);
     assert!(site.run(&["runs"]).stderr.contains("cannot be read"));
+}
+
+#[test]
+fn each_run_that_a_wrapped_agent_opens_has_its_own_idempotency_keys() {
+    const AS_AGENT: &str = "DROPGATE_TEST_AS_AGENT";
+    // The test starts itself as the agent, since a test cannot safely change its own environment.
+    if std::env::var_os(AS_AGENT).is_some() {
+        let client = Client::connect().unwrap();
+        let first = Run::new("a");
+        let runs = [
+            ("first", first.clone()),
+            ("a retry of the first", first),
+            ("second", Run::new("a")),
+            ("whole run", Run::from_env().unwrap()),
+            ("a retry in the whole run", Run::new("a").id("r-7")),
+        ];
+        for (question, run) in runs {
+            drop(Door::open(&client, run).unwrap().prepare(&request(question)).idempotency_key("k").publish().unwrap());
+        }
+        return;
+    }
+    let site = one_partition();
+    let _gate = site.gate();
+    let mut wrapped = site.command(&["run", "--agent", "a", "--run-id", "r-7", "--"]);
+    wrapped.arg(std::env::current_exe().unwrap()).arg("each_run_that_a_wrapped_agent_opens").env(AS_AGENT, "1");
+    let ran = Ran::of(&mut wrapped, b"");
+    assert_eq!(ran.code, 0, "{ran:?}");
+    site.until_drained();
+    let read = site.run(&["tail"]).lines(0);
+    assert_eq!(Vec::from_iter(read.iter().map(|line| &line["record"]["question"])), ["first", "second", "whole run"]);
+    assert!(read.iter().all(|line| line["record"]["stamp"]["run_id"] == "r-7"));
 }

@@ -171,3 +171,25 @@ fn runs_are_listed_by_agent_ending_and_time() {
     assert_eq!(words(folder, &format!("--until {}", second.as_str().unwrap())), ["complete"]);
     Ran::of(&mut dropgate(folder, &["runs", "--ending", "timeout"]), b"").failed_with("`timed_out`");
 }
+
+#[test]
+fn a_secret_in_place_of_the_program_reaches_no_channel() {
+    let folder = TempDir::new().unwrap();
+    for (program, said) in [
+        ("API_KEY=hunter2", "env NAME=VALUE"),
+        ("API_KEY=a/hunter2", "cannot start API_KEY"),
+        ("agent --token hunter2", "cannot start agent"),
+        ("postgres://me:hunter2@db", "cannot start postgres"),
+    ] {
+        let ran = Ran::of(&mut dropgate(&folder, &["run", "--", program, "agent"]), b"");
+        assert!(ran.code == 126 && returned(&ran).reason.contains(said), "{ran:?}");
+        assert!(!format!("{ran:?}").contains("hunter2"), "{ran:?}");
+    }
+    let unsent = fs::read_dir(folder.path().join(".dropgate/runs/.unsent")).unwrap();
+    let unsent = Vec::from_iter(unsent.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()));
+    assert!(unsent.len() == 4 && !unsent.concat().contains("hunter2"), "{unsent:?}");
+
+    std::os::unix::fs::symlink("/bin/sh", folder.path().join("my agent=1")).unwrap();
+    let ran = Ran::of(&mut dropgate(&folder, &["run", "--", "./my agent=1"]), b"");
+    assert_eq!(read_return(&ran.stdout, "run").unwrap().stamp.agent, "my agent=1");
+}

@@ -1,5 +1,7 @@
 //! `send`, `tail` and `dlq ls` on real Kafka.
 
+use std::process::Stdio;
+
 use dropgate_consumer::{Item, Reader};
 use dropgate_devkit::reference::StepDrop;
 use dropgate_testkit::{PATIENCE, Ran, Service, Site, wait_until};
@@ -128,4 +130,41 @@ fn a_sensitive_field_is_shown_only_on_request_and_never_logged() {
     }
     let said = format!("{sent:?}{}{}", gate.log(), gate.get("/metrics").1);
     assert!(["c2VjcmV0", "secret", "nonsense"].iter().all(|value| !said.contains(value)), "{said}");
+}
+
+/// Runs `dropgate` with this as its stdout.
+fn with_stdout(site: &Site, arguments: &[&str], stdout: impl Into<Stdio>) -> Ran {
+    let ended = site.command(arguments).stdout(stdout).output().unwrap();
+    Ran { code: ended.status.code().unwrap(), stdout: String::new(), stderr: String::from_utf8(ended.stderr).unwrap() }
+}
+
+/// A pipe whose reader has gone, as `head` does.
+fn closed_pipe() -> std::io::PipeWriter {
+    std::io::pipe().unwrap().1
+}
+
+#[test]
+fn a_command_with_effects_does_all_of_its_job_when_its_output_fails() {
+    const DROPS: usize = 3000;
+    let site = site();
+    let _gate = site.gate();
+    site.write("many.jsonl", format!("{}\n", json!(classified("lease", 2.0))).repeat(DROPS));
+    let send = ["send", "--contract", "step_drop", "--unchecked", "many.jsonl"];
+    let sent = with_stdout(&site, &send, closed_pipe());
+    assert!(sent.code == 1 && sent.stderr.contains("0 accepted, 3000 refused"), "{sent:?}");
+    let full_disk = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    with_stdout(&site, &send, full_disk).failed_with("did its job, but its output is not whole");
+    assert_eq!(site.drained().1.len(), 2 * DROPS);
+
+    let replayed = with_stdout(&site, &["dlq", "replay", "--all", "--force"], closed_pipe());
+    assert_eq!((replayed.code, site.read("staging").len()), (0, 4 * DROPS), "{replayed:?}");
+}
+
+#[test]
+fn a_command_that_only_prints_stops_quietly_when_its_reader_has_gone() {
+    let site = site();
+    let _gate = site.gate();
+    send(&site, &["step_drop"], &[classify("a", 0.5)]).lines(0);
+    let followed = with_stdout(&site, &["tail", "--follow"], closed_pipe());
+    assert_eq!((followed.code, &*followed.stderr), (2, ""));
 }

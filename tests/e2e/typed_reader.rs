@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use dropgate_consumer::{Asker, Ending, Item, Reader, Received};
 use dropgate_devkit::reference::*;
-use dropgate_producer::{Body, Door, Outcome, RefusedBy, Run};
-use dropgate_testkit::{PATIENCE, Record, wait_until};
+use dropgate_producer::{Body, Client, Door, Outcome, Overrides, RefusedBy, Run};
+use dropgate_testkit::{PATIENCE, Ran, Record, Site, wait_until};
 use rdkafka::producer::Producer;
 use serde_json::json;
 
@@ -113,8 +113,7 @@ fn an_old_version_is_read_as_the_new_type_and_what_cannot_be_is_an_item() {
     let gate = site.gate();
     let mut body = json!({"pages": 3, "content": "AQI=", "sha256": "A".repeat(43), "name": "n"});
     let send = |version: &str, body: &serde_json::Value| {
-        dropgate_testkit::Ran::of(&mut site.command(&["send", "--contract", version]), body.to_string().as_bytes())
-            .lines(0)
+        Ran::of(&mut site.command(&["send", "--contract", version]), body.to_string().as_bytes()).lines(0)
     };
     send("result_artifact.v2", &body);
     body["media_type"] = "text/plain".into();
@@ -228,4 +227,95 @@ fn a_question_ends_as_answered_refused_timed_out_or_cancelled() {
         matches!(late.wait(PATIENCE), Ending::Answered(reply) if reply.place.partition == 0),
         "the first partitions are still read"
     );
+}
+
+/// Locks a compatible second version of a contract, and gives a client whose folder, `older`, is from before that.
+fn client_behind_the_lock(site: &Site, contract: &str) -> Client {
+    let mut copy = std::process::Command::new("cp");
+    assert!(copy.args(["-r", "contracts", "older"]).current_dir(site.path("")).status().unwrap().success());
+    let first = std::fs::read(site.path(format!("contracts/{contract}.v1.avsc"))).unwrap();
+    let mut second: serde_json::Value = serde_json::from_slice(&first).unwrap();
+    second["fields"].as_array_mut().unwrap().push(json!({"name": "added", "type": "int", "default": 0}));
+    site.write(&format!("contracts/{contract}.v2.avsc"), second.to_string());
+    site.run(&["schemas", "lock"]).lines(0);
+    let (file, contracts) = (Some(site.path("dropgate.toml")), Some(site.path("older")));
+    Client::connect_with(&Overrides { file, contracts, ..Overrides::default() }).unwrap()
+}
+
+fn send(site: &Site, contract: &str, body: serde_json::Value) {
+    Ran::of(&mut site.command(&["send", "--contract", contract]), body.to_string().as_bytes()).lines(0);
+}
+
+fn update_the_older_lock(site: &Site) {
+    std::fs::copy(site.path("contracts/registry.lock"), site.path("older/registry.lock")).unwrap();
+}
+
+#[test]
+fn a_reader_whose_lock_is_behind_waits_and_says_why_and_commits_nothing_past_the_record() {
+    let site = one_partition();
+    let behind = client_behind_the_lock(&site, "research_request");
+    let _gate = site.gate();
+    send(&site, "research_request.v2", json!(request("new")));
+    send(&site, "research_request.v1", json!(request("behind it")));
+    let wait_for_the_cause = |reader: &mut Reader<ResearchRequest>| {
+        wait_until("the reader says why it waits", || {
+            let next = reader.next(Duration::from_millis(100));
+            assert!(!matches!(next, Ok(Some(_))), "{next:?}");
+            reader.finish().unwrap();
+            next.is_err_and(|cause| cause.to_string().contains("registry.lock has no id 6"))
+        })
+    };
+    let mut reader = Reader::open(&behind, &site.name).unwrap();
+    wait_for_the_cause(&mut reader);
+    reader.close().unwrap();
+
+    let mut reader = Reader::open(&behind, &site.name).unwrap();
+    wait_for_the_cause(&mut reader);
+    update_the_older_lock(&site);
+    for question in ["new", "behind it"] {
+        assert_eq!(next(&mut reader).body.question, question);
+        reader.finish().unwrap();
+    }
+}
+
+#[test]
+fn an_asker_whose_lock_is_behind_gets_the_other_replies_and_keeps_that_one_for_later() {
+    let site = one_partition();
+    let behind = client_behind_the_lock(&site, "research_return");
+    let _gate = site.gate();
+    let asker = Asker::<ResearchRequest>::open(&behind, Run::new("planner")).unwrap();
+    let [first, second] = ["first", "second"].map(|question| asker.ask(&request(question)));
+    for (question, contract) in [(&first, "research_return.v2"), (&second, "research_return.v1")] {
+        let id = question.request_id();
+        send(&site, contract, json!({"request_id": id, "status": "blocked", "findings": [], "unanswered": ["?"]}));
+    }
+    assert!(matches!(second.wait(PATIENCE), Ending::Answered(_)));
+    update_the_older_lock(&site);
+    assert!(matches!(first.wait(PATIENCE), Ending::Answered(_)));
+}
+
+#[test]
+fn a_version_under_another_record_name_is_not_passed_over_when_only_the_lock_has_it() {
+    let site = one_partition();
+    let text = std::fs::read_to_string(site.path("contracts/research_request.v1.avsc")).unwrap();
+    site.write("contracts/research_request.v0.avsc", text.replace("\"ResearchRequest\"", "\"Inquiry\""));
+    site.run(&["schemas", "lock"]).lines(0);
+    let gate = site.gate();
+    send(&site, "research_request.v0", json!(request("old")));
+    send(&site, "research_request.v1", json!(request("new")));
+    gate.stop();
+    std::fs::remove_file(site.path("contracts/research_request.v0.avsc")).unwrap();
+    let first = Reader::<ResearchRequest>::open(&client(&site), &site.name).unwrap().next(PATIENCE).unwrap();
+    assert!(matches!(&first, Some(Item::Drop(read)) if read.body.question == "old"), "{first:?}");
+}
+
+#[test]
+fn a_reader_with_lower_limits_than_the_gate_loses_no_drop() {
+    let site = one_partition();
+    let gate = site.gate();
+    let long = request(&"why ".repeat(1000));
+    send(&site, "research_request", json!(long));
+    gate.stop();
+    site.configure("partitions = 1\n[limits]\nmax_bytes = 1000");
+    assert_eq!(next(&mut Reader::<ResearchRequest>::open(&client(&site), &site.name).unwrap()).body, long);
 }

@@ -1,6 +1,7 @@
 """The reader and `ask`, on real Kafka."""
 
 import asyncio
+import json
 import os
 import shutil
 import subprocess
@@ -67,6 +68,27 @@ def test_an_item_whose_handler_failed_comes_again_and_a_retry_never_does(site, r
     assert around_the_gate.flush(PATIENCE) == 0
     read_until_failing_at("3", "123")
     assert seen == ["1", "2", "2", "?", "3"]
+
+
+def test_a_reader_whose_lock_is_behind_waits_and_logs_why(site, caplog):
+    contracts, older = site.folder / "contracts", shutil.copytree("contracts", site.folder / "older")
+    second = json.loads((contracts / "research_request.v1.avsc").read_text())
+    second["fields"].append({"name": "added", "type": "int", "default": 0})
+    (contracts / "research_request.v2.avsc").write_text(json.dumps(second))
+    (site.folder / "drop.json").write_text(request("new").to_json())
+    site.run("schemas", "lock")
+    site.gate()
+    site.run("send", "--contract", "research_request.v2", "drop.json")
+
+    with Reader(ResearchRequest, site.name, client=Client(contracts=older)) as reader:
+
+        def has_said_why():
+            assert list(reader.items(0.1)) == []
+            return "registry.lock has no id 6" in caplog.text
+
+        eventually("the reader says why", has_said_why)
+    with Reader(ResearchRequest, site.name) as redeployed:
+        assert redeployed.next(PATIENCE).body.question == "new"
 
 
 def test_a_reader_refuses_a_second_task_which_would_finish_the_first_ones_item(site):

@@ -66,6 +66,22 @@ def test_the_client_gives_each_outcome(site):
     assert site.run("tail")[0]["record"]["payload"]["segmentation"][0]["end"] == 2**63 - 1
 
 
+def test_each_door_that_a_wrapped_agent_opens_has_its_own_idempotency_keys(site, monkeypatch):
+    monkeypatch.setenv("DROPGATE_RUN_ID", "r-7")
+    text = """
+import { Door } from './door.js';
+const [first, second] = [new Door({url: 'URL', agent: 'a'}), new Door({url: 'URL', agent: 'a'})];
+const named = () => new Door({url: 'URL', agent: 'a', runId: 'r-7'});
+const body = {question: 'q', allowed_sources: [], as_of: '2026-01-31'};
+for (const door of [first, first, second, named(), named()]) {
+  console.log(JSON.stringify(await door.publish('research_request', body, {idempotencyKey: 'k'})));
+}
+"""
+    ids = [outcome["drop_id"] for outcome in run_with(REFERENCE, site.folder / "ts", text, site.gate().url)]
+    assert [ids.index(drop_id) for drop_id in ids] == [0, 0, 2, 3, 3]
+    assert {line["record"]["stamp"]["run_id"] for line in site.run("tail")} == {"r-7"}
+
+
 def test_every_value_and_branch_survives_the_client(tmp_path):
     from test_models import CLASSES
 

@@ -1,6 +1,7 @@
 //! A client for any Confluent-compatible registry.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::io::ErrorKind;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use ureq::http::{Method, Request, Uri};
 
-use super::{Lookup, RegistryError};
+use super::{Lookup, RegistryError, retry};
 use crate::{RegistrySettings, locked};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -46,6 +47,9 @@ struct Version {
 struct Failed {
     status: u16,
     code: i64,
+    /// Whether the same request may well succeed in a moment.
+    is_transient: bool,
+    retry_after: Option<Duration>,
     error: RegistryError,
 }
 
@@ -61,6 +65,8 @@ pub struct RegistryClient {
     agent: ureq::Agent,
     /// The paths of the first schema that the registry was seen to have, and of the last. Either may be deleted.
     known: Mutex<Vec<String>>,
+    /// By subject: the path of the last schema that resolved for it.
+    last_resolved: Mutex<HashMap<String, String>>,
 }
 
 impl Version {
@@ -82,29 +88,54 @@ impl RegistryClient {
         let settings = ureq::Agent::config_builder().proxy(ureq::Proxy::try_from_env().filter(|_| !is_local));
         let agent =
             settings.tls_config(tls.clone()).timeout_global(Some(TIMEOUT)).http_status_as_error(false).build().into();
-        Self { url: url.into(), authorization: authorization.clone(), agent, known: Mutex::default() }
+        Self {
+            url: url.into(),
+            authorization: authorization.clone(),
+            agent,
+            known: Mutex::default(),
+            last_resolved: Mutex::default(),
+        }
     }
 
+    /// Every request here may be repeated: registering a schema twice gives the same id.
     fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T, Failed> {
+        let mut retries = 0;
+        loop {
+            let failed = match self.call_once(&method, path, body.as_ref()) {
+                Err(failed) if failed.is_transient => failed,
+                outcome => return outcome,
+            };
+            std::thread::sleep(retry::pause(retries, failed.retry_after).ok_or(failed)?);
+            retries += 1;
+        }
+    }
+
+    fn call_once<T: DeserializeOwned>(&self, method: &Method, path: &str, body: Option<&Value>) -> Result<T, Failed> {
         let fail = |status, code, what: String| Failed {
             status,
             code,
+            is_transient: retry::is_transient(status),
+            retry_after: None,
             error: RegistryError(format!("the registry at {} {what} ({method} {path})", self.url)),
         };
         let request = Request::builder()
-            .method(&method)
+            .method(method)
             .uri(format!("{}{path}", self.url))
             .header("accept", format!("{CONTENT_TYPE}, application/json"));
         let request =
             self.authorization.iter().fold(request, |request, secret| request.header("authorization", secret));
         let exchange = || -> Result<_, ureq::Error> {
-            let mut response = match &body {
+            let mut response = match body {
                 Some(body) => self.agent.run(request.header("content-type", CONTENT_TYPE).body(body.to_string())?)?,
                 None => self.agent.run(request.body(())?)?,
             };
-            Ok((response.status().as_u16(), response.body_mut().read_to_vec()?))
+            let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+            Ok((response.status().as_u16(), retry_after.map(Duration::from_secs), response.body_mut().read_to_vec()?))
         };
-        let (status, answer) = exchange().map_err(|error| fail(0, 0, format!("does not answer: {error}")))?;
+        let (status, retry_after, answer) = exchange().map_err(|error| Failed {
+            is_transient: was_cut_off(&error),
+            ..fail(0, 0, format!("does not answer: {error}"))
+        })?;
         if (200..300).contains(&status) {
             return serde_json::from_slice(&answer)
                 .map_err(|error| fail(status, 0, format!("gave an answer that is not a registry's: {error}")));
@@ -117,7 +148,8 @@ impl RegistryClient {
         }
         let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
         let message: String = answer["message"].as_str().unwrap_or("no message").chars().take(300).collect();
-        Err(fail(status, answer["error_code"].as_i64().unwrap_or(0), format!("answered {status}: {message}")))
+        let code = answer["error_code"].as_i64().unwrap_or(0);
+        Err(Failed { retry_after, ..fail(status, code, format!("answered {status}: {message}")) })
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failed> {
@@ -131,16 +163,48 @@ impl RegistryClient {
             SchemaId::Id(id) => id_path(id, subject),
             SchemaId::Guid(guid) => format!("/schemas/guids/{guid}"),
         };
-        match self.get(&path) {
+        let mut answer = self.get(&path);
+        // With ACLs, Redpanda answers 403 for an id that does not exist.
+        if let Err(Failed { status: 403, error, .. }) = &answer {
+            self.prove_subject_readable(subject).map_err(|cause| {
+                RegistryError(format!(
+                    "{error}. That id may exist, since {subject} cannot be read either: {}",
+                    cause.error
+                ))
+            })?;
+            // The permission may have come back between the first answer and the proof.
+            answer = self.get(&path);
+        }
+        match answer {
             Ok(registered) => {
+                locked(&self.last_resolved).insert(subject.into(), path.clone());
                 self.remember(path);
                 self.parse(registered)
             }
-            Err(Failed { status: 404, code, .. }) if code == SCHEMA_NOT_FOUND || matches!(id, SchemaId::Guid(_)) => {
+            Err(Failed { status: 403, .. }) => Ok(Lookup::Unknown),
+            // Apicurio 3 says "subject not found" for an id whose versions are deleted.
+            Err(Failed { status: 404, code, .. })
+                if matches!(code, SCHEMA_NOT_FOUND | SUBJECT_NOT_FOUND) || matches!(id, SchemaId::Guid(_)) =>
+            {
                 self.prove_readable(subject).map(|()| Lookup::Unknown)
             }
             Err(failed) => Err(failed.into()),
         }
+    }
+
+    /// Permissions go by subject, so only a schema of this one shows that a 403 is not for want of one.
+    fn prove_subject_readable(&self, subject: &str) -> Result<(), Failed> {
+        let last = locked(&self.last_resolved).get(subject).cloned();
+        if last.is_some_and(|path| self.get::<Registered>(&path).is_ok()) {
+            return Ok(());
+        }
+        self.get::<Registered>(&self.path_of_latest(subject)?).map(drop)
+    }
+
+    /// The path at which the subject's latest schema resolves by its id.
+    fn path_of_latest(&self, subject: &str) -> Result<String, Failed> {
+        let latest: Registered = self.get(&format!("/subjects/{}/versions/latest", escape(subject)))?;
+        Ok(id_path(latest.id.unwrap_or_default(), subject))
     }
 
     /// A registry that lost its data, or that hides it from us, says "not found" too. So a known id must still resolve.
@@ -152,12 +216,11 @@ impl RegistryClient {
             let subject = subject.ok_or_else(|| {
                 RegistryError(format!("the registry at {} is empty; run `dropgate schemas register`", self.url))
             })?;
-            let latest: Registered = self.get(&format!("/subjects/{}/versions/latest", escape(subject)))?;
-            paths.push(id_path(latest.id.unwrap_or_default(), subject));
+            paths.push(self.path_of_latest(subject)?);
         }
         let resolve = |path: &String| self.get::<Registered>(path).map(|_| self.remember(path.clone()));
         match (resolve(&paths[0]), paths.get(1)) {
-            (Err(Failed { status: 404, .. }), Some(last)) => resolve(last),
+            (Err(Failed { status: 403 | 404, .. }), Some(last)) => resolve(last),
             (outcome, _) => outcome,
         }
         .map_err(|failed| RegistryError(format!("a known schema no longer resolves: {}", failed.error)))
@@ -275,4 +338,10 @@ struct Added {
 /// The subject picks the context, in which ids are unique.
 fn id_path(id: u32, subject: &str) -> String {
     format!("/schemas/ids/{id}?subject={}", escape(subject))
+}
+
+/// Whether the other side closed the connection, as a load balancer does to one that has been idle.
+fn was_cut_off(error: &ureq::Error) -> bool {
+    let kinds = [ErrorKind::ConnectionReset, ErrorKind::BrokenPipe, ErrorKind::UnexpectedEof];
+    matches!(error, ureq::Error::Io(cause) if kinds.contains(&cause.kind()))
 }

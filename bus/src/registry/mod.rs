@@ -1,6 +1,7 @@
 //! Where schema ids come from.
 
 mod client;
+mod retry;
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;

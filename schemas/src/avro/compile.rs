@@ -47,7 +47,7 @@ impl Compiler {
             // The specification has no uuid on bytes, and an invalid logical type counts as its underlying type.
             Avro::Bytes | Avro::Uuid(UuidSchema::Bytes) => self.binary(id, None, Meaning::Raw),
             Avro::Fixed(fixed) => self.binary(id, Some(fixed), Meaning::Raw),
-            Avro::BigDecimal => self.binary(id, None, Meaning::Opaque("big-decimal")),
+            Avro::BigDecimal => self.binary(id, None, Meaning::BigDecimal),
             Avro::Duration(fixed) => self.binary(id, Some(fixed), Meaning::Opaque("duration")),
             Avro::Decimal(decimal) => {
                 let fixed = match &decimal.inner {

@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 use chrono::DateTime;
 use num_bigint::BigInt;
 
+use super::wire::Cursor;
+
 pub(crate) const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 
@@ -18,6 +20,14 @@ pub(crate) const UUID_NEEDS: &str = "needs a UUID of 36 characters, hyphens incl
 #[inline]
 pub(crate) fn parse_uuid(text: &[u8]) -> Option<uuid::Uuid> {
     (text.len() == 36).then(|| uuid::Uuid::try_parse_ascii(text).ok())?
+}
+
+pub(crate) const BIG_DECIMAL_NEEDS: &str =
+    "needs a big-decimal: the unscaled number as Avro `bytes`, and then the scale as an Avro `int`";
+
+pub(crate) fn is_big_decimal(bytes: &[u8]) -> bool {
+    let mut input = Cursor { bytes, at: 0 };
+    input.sized().is_ok_and(|unscaled| !unscaled.is_empty()) && input.int().is_ok() && input.at == bytes.len()
 }
 
 pub(crate) fn date_time(nanos: i128) -> DateTime<chrono::Utc> {

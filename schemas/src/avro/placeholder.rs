@@ -1,6 +1,6 @@
 //! A value of any type that decodes and means nothing.
 
-use super::plan::{Node, NodeId, Plan};
+use super::plan::{Meaning, Node, NodeId, Plan};
 use super::wire::{put_long, put_sized};
 
 /// Appends one. A type that cannot end within `depth` leaves bytes that do not decode.
@@ -12,6 +12,7 @@ pub(crate) fn placeholder(plan: &Plan, id: NodeId, depth: usize, out: &mut Vec<u
         Node::String | Node::Uuid => put_sized(out, uuid::Uuid::nil().to_string().as_bytes()),
         Node::Binary(binary) => match &binary.fixed {
             Some(fixed) => out.resize(out.len() + fixed.size, 0),
+            None if matches!(binary.meaning, Meaning::BigDecimal) => put_sized(out, &[2, 0, 0]),
             None => put_sized(out, &[0]),
         },
         Node::Union(branches) if !branches.is_empty() => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::logical::{Decimal, Temporal};
+use super::logical::{Decimal, Temporal, is_big_decimal};
 use crate::violation::Step;
 
 pub type NodeId = u32;
@@ -59,6 +59,8 @@ pub enum Meaning {
     Raw,
     Uuid,
     Decimal(Decimal),
+    /// A decimal with its own scale. Its layout is checked, and it is otherwise handled as plain bytes.
+    BigDecimal,
     /// Part of the shape, but handled as plain bytes.
     Opaque(&'static str),
 }
@@ -94,6 +96,18 @@ pub struct Field {
     pub sensitive: bool,
     /// The name's [`key_bit`].
     pub(crate) bit: u64,
+}
+
+impl Binary {
+    /// Whether `bytes` are a value of this type.
+    pub(crate) fn allows(&self, bytes: &[u8]) -> bool {
+        let suits_meaning = match &self.meaning {
+            Meaning::Decimal(decimal) => decimal.allows(bytes),
+            Meaning::BigDecimal => is_big_decimal(bytes),
+            Meaning::Raw | Meaning::Uuid | Meaning::Opaque(_) => true,
+        };
+        suits_meaning && self.fixed.as_ref().is_none_or(|fixed| fixed.size == bytes.len())
+    }
 }
 
 impl Field {

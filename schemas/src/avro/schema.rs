@@ -64,10 +64,13 @@ impl Schema {
         self.plan.node(ROOT).branch_name()
     }
 
-    /// Whether the root of `written` has this root's name, or one of its aliases.
+    /// Whether the two roots have one name, or one has the other's name as an alias.
     pub fn is_called_like(&self, written: &Self) -> bool {
-        let is_alias = |root: &Record| root.aliases.iter().any(|alias| alias == short_name(written.name()));
-        self.name() == written.name() || self.plan.record(ROOT).is_some_and(is_alias)
+        self.name() == written.name() || self.has_alias(written.name()) || written.has_alias(self.name())
+    }
+
+    fn has_alias(&self, name: &str) -> bool {
+        self.plan.record(ROOT).is_some_and(|root: &Record| root.aliases.iter().any(|alias| alias == short_name(name)))
     }
 
     /// Equal for two schemas exactly when their names, order, types and logical types are.

@@ -40,6 +40,7 @@ pub(crate) fn describe(node: &Node) -> String {
                 Meaning::Raw => storage,
                 Meaning::Uuid => format!("uuid in {storage}"),
                 Meaning::Decimal(decimal) => format!("decimal({},{}) in {storage}", decimal.precision, decimal.scale),
+                Meaning::BigDecimal => format!("big-decimal in {storage}"),
                 Meaning::Opaque(name) => format!("{name} in {storage}"),
             }
         }

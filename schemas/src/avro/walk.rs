@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use super::logical::{UUID_NEEDS, parse_uuid, shortest};
+use super::logical::{BIG_DECIMAL_NEEDS, UUID_NEEDS, is_big_decimal, parse_uuid, shortest};
 use super::plan::{Binary, Meaning, Node, NodeId, Plan, ROOT, Record};
 use super::tape::{Cell, CellId, Decoded, Tape, key_bit, linked, span};
 use super::utf8::starts_with_utf8;
@@ -195,6 +195,9 @@ impl<'a> Walk<'a, '_> {
             Some(fixed) => self.input.take(fixed.size)?,
             None => self.input.sized()?,
         };
+        if matches!(binary.meaning, Meaning::BigDecimal) && !is_big_decimal(bytes) {
+            self.invalid(cell, || BIG_DECIMAL_NEEDS.into());
+        }
         let Meaning::Decimal(decimal) = &binary.meaning else { return Ok(self.just_read(bytes)) };
         if !decimal.allows(bytes) {
             self.invalid(cell, || decimal.needs());

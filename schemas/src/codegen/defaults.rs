@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::wrapping::needs_wrapper;
 use crate::avro::plan::{Field, Node, NodeId, Plan};
 use crate::avro::tape::{CellId, Decoded, Tape};
+use crate::json::needs_wrapper;
 use crate::{Limits, Sensitive, json};
 
 /// Gives `write` the default, decoded into cell 0. `None` if the field has none.

@@ -22,7 +22,10 @@ export interface DoorOptions {
   /** The gate's HTTP address, such as `http://127.0.0.1:9470`. */
   url: string;
   agent: string;
-  /** Unless given, that of `dropgate run`, or else a new one. Idempotency keys count within one run. */
+  /**
+   * Idempotency keys count within one run. Unless it is given, it is that of `dropgate run` or a new one, and either
+   * way the keys count for this door alone.
+   */
   runId?: string;
   attempt?: number;
   /** The gate's `http.producer_token`. */
@@ -62,12 +65,15 @@ export class DoorError extends Error {
 export class Door {
   readonly runId: string;
   readonly #options: DoorOptions;
+  /** Keeps its idempotency keys apart from those of the other doors that took the id of `dropgate run`. */
+  readonly #keyPrefix: string;
 
   constructor(options: DoorOptions) {
     if (!/^https?:\/\//i.test(options.url)) throw new TypeError("the gate's url must start with http:// or https://");
     const env = (globalThis as { process?: { env: Record<string, string | undefined> } }).process?.env ?? {};
     const attempt = env["DROPGATE_RUN_ID"] ? Number(env["DROPGATE_ATTEMPT"]) : 0;
     this.runId = options.runId ?? (env["DROPGATE_RUN_ID"] || crypto.randomUUID());
+    this.#keyPrefix = options.runId == null && env["DROPGATE_RUN_ID"] ? `${crypto.randomUUID()}/` : "";
     this.#options = attempt ? { attempt, ...options } : options;
   }
 
@@ -80,7 +86,9 @@ export class Door {
     const { idempotencyKey, key, route, stamp } = options;
     const version = versions.find(([name]) => name === contract)?.[1];
     const path = `drops/${contract}${version === undefined ? "" : `.v${version}`}`;
-    const query = { agent, run_id: this.runId, attempt, idempotency_key: idempotencyKey, key, route };
+    // An empty key stays empty, for the gate to refuse.
+    const idempotency_key = idempotencyKey && this.#keyPrefix + idempotencyKey;
+    const query = { agent, run_id: this.runId, attempt, idempotency_key, key, route };
     const isRepeatable = idempotencyKey !== undefined || stamp !== undefined;
     return this.#call(path, query, encode(stamp === undefined ? body : { ...body, stamp }), options, isRepeatable);
   }

@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::defaults::default_in_json_form;
 use super::text::description;
-use super::wrapping::needs_wrapper;
 use crate::Contract;
 use crate::avro::logical::Temporal;
 use crate::avro::plan::{Field, Meaning, Node, NodeId, Plan, ROOT};
+use crate::json::needs_wrapper;
 use crate::json::{Dialect, needs};
 
 /// `location` is where the schema will stand in its document, such as `#`. With `stamp` it may carry a stamp too.

@@ -9,7 +9,6 @@ mod rust;
 mod rust_values;
 mod text;
 mod typescript;
-mod wrapping;
 
 use std::path::Path;
 use std::str::FromStr;

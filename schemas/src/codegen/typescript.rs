@@ -4,8 +4,8 @@ use super::NOTICE;
 use super::catalog::{Catalog, Scope};
 use super::defaults::default_in_json_form;
 use super::text::{description, joined, lines, quoted};
-use super::wrapping::needs_wrapper;
 use crate::avro::plan::{Field, Node, NodeId, ROOT};
+use crate::json::needs_wrapper;
 use crate::json::{Dialect, needs};
 
 pub(super) fn generate(catalog: &Catalog<'_>) -> String {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use super::avro_json::{TWO_MEANINGS, has_two_meanings, hints_at_avro_json};
 use super::scalar::{self, Dialect};
 use super::tree::{Json, repeated};
 use super::union::Choice;
@@ -20,7 +21,7 @@ pub(crate) fn encode(
     limits: &Limits,
 ) -> Result<Vec<u8>, Vec<Violation>> {
     let mut encoder = Encoder::new(&contract.schema.plan, dialect, limits.max_depth);
-    encoder.value(ROOT, record);
+    encoder.root(record);
     if contract.stamp.is_some()
         && matches!(record.get(STAMP), None | Some(Json::Null))
         && matches!(record, Json::Object(_))
@@ -43,7 +44,7 @@ pub(crate) fn encode_body(
 ) -> Result<Vec<u8>, Vec<Violation>> {
     let mut encoder = Encoder::new(&contract.schema.plan, dialect, limits.max_depth);
     encoder.invents_stamp = contract.stamp.is_some();
-    encoder.value(ROOT, body);
+    encoder.root(body);
     encoder.finish()
 }
 
@@ -72,6 +73,8 @@ pub(super) struct Encoder<'a> {
     path: Vec<Step<'a>>,
     max_depth: usize,
     invents_stamp: bool,
+    /// True once the record has shown that it may be Avro's own JSON.
+    may_be_avro_json: bool,
     /// Inside a trial: whether it has failed.
     trial_failed: Option<bool>,
     /// By a value's address and its union. Without it, trials inside trials take exponential time.
@@ -81,7 +84,28 @@ pub(super) struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     pub fn new(plan: &'a Plan, dialect: Dialect, max_depth: usize) -> Self {
         let (out, violations, path, choices) = Default::default();
-        Self { plan, dialect, out, violations, path, max_depth, invents_stamp: false, trial_failed: None, choices }
+        Self {
+            plan,
+            dialect,
+            out,
+            violations,
+            path,
+            max_depth,
+            invents_stamp: false,
+            may_be_avro_json: false,
+            trial_failed: None,
+            choices,
+        }
+    }
+
+    fn root(&mut self, json: &'a Json<'a>) {
+        self.value(ROOT, json);
+        // The values before the first hint were read without it.
+        if self.may_be_avro_json && self.plan.nodes.iter().any(|node| matches!(node, Node::Binary(_))) {
+            self.out.clear();
+            self.violations.clear();
+            self.value(ROOT, json);
+        }
     }
 
     fn finish(self) -> Result<Vec<u8>, Vec<Violation>> {
@@ -119,6 +143,12 @@ impl<'a> Encoder<'a> {
                 items.iter().enumerate().for_each(|(index, json)| encoder.inside(Step::Index(index), *item, json));
             }),
             (Node::Map(value), Json::Object(entries)) => self.map(*value, entries),
+            // A trial leaves this out, or the record would get another branch in place of the violation.
+            (Node::Binary(binary), _)
+                if self.may_be_avro_json && self.trial_failed.is_none() && has_two_meanings(binary, json) =>
+            {
+                self.report(Code::InvalidValue, None, || TWO_MEANINGS.into());
+            }
             (node, _) => {
                 if scalar::encode(node, json, self.dialect, &mut self.out).is_none() {
                     let dialect = self.dialect;
@@ -206,6 +236,10 @@ impl<'a> Encoder<'a> {
     fn union(&mut self, id: NodeId, branches: &'a [NodeId], json: &'a Json<'a>) {
         match self.choose(id, branches, json) {
             Choice::Branch { index, value } => {
+                let is_wrapped = !std::ptr::eq(value, json) && matches!(self.dialect, Dialect::Form | Dialect::Model);
+                if is_wrapped && !self.may_be_avro_json && self.trial_failed.is_none() {
+                    self.may_be_avro_json = hints_at_avro_json(self.plan, branches, branches[index], value);
+                }
                 put_long(&mut self.out, index as i64);
                 self.value(branches[index], value);
             }

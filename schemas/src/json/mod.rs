@@ -1,10 +1,12 @@
 //! The JSON form: what people and models write and read.
 
+mod avro_json;
 mod encode;
 mod records;
 mod scalar;
 mod tree;
 mod union;
+mod wrapping;
 mod write;
 
 pub(crate) use encode::{default_of, encode, encode_body};
@@ -12,5 +14,6 @@ pub use records::JsonRecords;
 pub(crate) use scalar::{Dialect, needs};
 pub(crate) use tree::near_miss;
 pub use tree::{Json, JsonError};
+pub(crate) use wrapping::needs_wrapper;
 pub(crate) use write::write_value;
 pub use write::{Sensitive, body_to_json};

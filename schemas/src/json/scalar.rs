@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 
 use super::Json;
-use crate::avro::logical::{NANOS_PER_SECOND, Temporal, UUID_NEEDS, nanos_of, parse_uuid};
+use crate::avro::logical::{BIG_DECIMAL_NEEDS, NANOS_PER_SECOND, Temporal, UUID_NEEDS, nanos_of, parse_uuid};
 use crate::avro::plan::{Binary, Meaning, Node};
 use crate::avro::shape::describe;
 use crate::avro::wire::{put_long, put_sized};
@@ -59,7 +59,7 @@ pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut V
         }
         (Node::Binary(binary), _) => match (&binary.fixed, binary_bytes(binary, json, dialect)?) {
             (None, bytes) => put_sized(out, &bytes),
-            (Some(fixed), bytes) => (bytes.len() == fixed.size).then(|| out.extend(bytes))?,
+            (Some(_), bytes) => out.extend(bytes),
         },
         _ => return None,
     }
@@ -116,6 +116,7 @@ pub(crate) fn needs(node: &Node, dialect: Dialect) -> String {
         Node::Binary(binary) => match (&binary.meaning, &binary.fixed) {
             (Meaning::Uuid, _) => UUID_NEEDS.into(),
             (Meaning::Decimal(decimal), _) => format!("{}, in a string", decimal.needs()),
+            (Meaning::BigDecimal, _) => format!("{BIG_DECIMAL_NEEDS}, all in base64"),
             (_, Some(fixed)) => format!("needs {} bytes in base64", fixed.size),
             (_, None) => "needs bytes in base64".into(),
         },
@@ -180,15 +181,18 @@ fn parse_temporal(temporal: Temporal, text: &str, dialect: Dialect) -> Option<i6
     fits.then(|| i64::try_from(nanos.div_euclid(temporal.tick())).ok())?
 }
 
-fn binary_bytes(binary: &Binary, json: &Json<'_>, dialect: Dialect) -> Option<Vec<u8>> {
+/// Bytes as Avro writes them in JSON, with one code point for each.
+pub(super) fn code_points(text: &str) -> Option<Vec<u8>> {
+    text.chars().map(|point| u8::try_from(point).ok()).collect()
+}
+
+pub(super) fn binary_bytes(binary: &Binary, json: &Json<'_>, dialect: Dialect) -> Option<Vec<u8>> {
     let bytes = match (&binary.meaning, json) {
         // Avro would read the characters of "0.00" as the bytes of 8083333.60.
         (Meaning::Decimal(_), Json::String(text)) if dialect == Dialect::Default && looks_like_a_number(text) => {
             return None;
         }
-        (_, Json::String(text)) if dialect == Dialect::Default => {
-            text.chars().map(|point| u8::try_from(point).ok()).collect::<Option<_>>()?
-        }
+        (_, Json::String(text)) if dialect == Dialect::Default => code_points(text)?,
         (Meaning::Decimal(decimal), _) => {
             let mut unscaled = match json {
                 Json::String(text) => decimal.parse(text)?,
@@ -204,8 +208,5 @@ fn binary_bytes(binary: &Binary, json: &Json<'_>, dialect: Dialect) -> Option<Ve
         (_, Json::String(text)) => BASE64.decode(&**text).ok()?,
         _ => return None,
     };
-    match &binary.meaning {
-        Meaning::Decimal(decimal) if !decimal.allows(&bytes) => None,
-        _ => Some(bytes),
-    }
+    binary.allows(&bytes).then_some(bytes)
 }

@@ -71,7 +71,7 @@ impl<'a> Decoded<'a> {
                 }
                 Meaning::Decimal(decimal) => decimal.format(self.bytes(cell)),
                 Meaning::Uuid => uuid::Uuid::from_slice(self.bytes(cell)).unwrap_or_default().to_string(),
-                Meaning::Raw | Meaning::Opaque(_) => BASE64.encode(self.bytes(cell)),
+                Meaning::Raw | Meaning::BigDecimal | Meaning::Opaque(_) => BASE64.encode(self.bytes(cell)),
             }),
             _ => return None,
         })

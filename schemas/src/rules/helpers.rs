@@ -11,7 +11,7 @@ use cel::common::types::{CelBool, CelBytes, CelInt, CelList, CelMap, CelNull, Ce
 use cel::common::value::{CowVal, StaticVal, Val};
 use regex::Regex;
 
-use super::{BYTES_A_STEP, rewrite};
+use super::{BYTES_A_STEP, computed_patterns, rewrite};
 
 /// Comparing or copying this many items costs one step.
 const ITEMS_A_STEP: usize = 16;
@@ -74,9 +74,15 @@ fn has<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
 }
 
 fn matches<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
-    let (text, pattern) = (arguments[0].downcast_ref::<CelString<'_>>(), arguments[1].downcast_ref::<Pattern>());
-    let (text, pattern) = text.zip(pattern).ok_or_else(wrong_type)?;
-    Ok(CowVal::owned(CelBool::from(pattern.0.is_match(text.inner()))))
+    let text = arguments[0].downcast_ref::<CelString<'_>>().ok_or_else(wrong_type)?.inner();
+    let is_match = match arguments[1].downcast_ref::<Pattern>() {
+        Some(literal) => literal.0.is_match(text),
+        None => {
+            let pattern = arguments[1].downcast_ref::<CelString<'_>>().ok_or_else(wrong_type)?;
+            computed_patterns::is_match(pattern.inner(), text)?
+        }
+    };
+    Ok(CowVal::owned(CelBool::from(is_match)))
 }
 
 fn searched<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
@@ -149,7 +155,7 @@ fn ordered<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
     Ok(CowVal::owned(CelList::from(keys.into_iter().map(|key| key.inner().clone_as_boxed()).collect::<Vec<_>>())))
 }
 
-/// A literal pattern, compiled once. The standard `matches` would compile it on every call.
+/// A literal pattern, compiled once.
 #[derive(Debug)]
 pub(super) struct Pattern(pub Arc<Regex>);
 

@@ -76,6 +76,10 @@ impl Interpreted {
         &self.0.reads
     }
 
+    pub fn computes_patterns(&self) -> bool {
+        self.0.computes_patterns
+    }
+
     /// Whether it names this field of the variable.
     pub fn selects(&self, variable: &str, field: &str) -> bool {
         self.0.selected.contains(&(variable.into(), field.into()))

@@ -7,6 +7,7 @@ use cel::common::ast::{CallExpr, ComprehensionExpr, Expr as Ast, LiteralValue, S
 
 use super::interpreter::{evaluate_constant, string_literal};
 use super::lowered::{Arithmetic, Expr, SLOTS, STAMP, Selector, THIS, Whole};
+use super::re2;
 use super::value::Value;
 use crate::avro::logical::nanos_of;
 use crate::avro::plan::{Node, NodeId, Plan};
@@ -100,7 +101,7 @@ impl<'a> Lowering<'a> {
                 Expr::Conditional(self.all([condition, then, otherwise])?)
             }
             ("matches", [text, pattern]) => {
-                Expr::Matches(Box::new((self.expr(text)?, regex::bytes::Regex::new(string_literal(pattern)?).ok()?)))
+                Expr::Matches(Box::new((self.expr(text)?, re2::compile(string_literal(pattern)?).ok()?)))
             }
             (op::IN, [wanted, IdedExpr { expr: Ast::List(list), .. }]) => {
                 let constant = |element: &'a IdedExpr| matches!(element.expr, Ast::Literal(_)).then_some(element);

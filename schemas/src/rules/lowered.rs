@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use regex::bytes::Regex;
+use regex::Regex;
 
 use super::value::Value;
 use super::{BYTES_A_STEP, Failure, Subject};
@@ -208,7 +208,7 @@ impl<'a> Run<'a, '_> {
                 Value::Bool(contains(constants.iter().map(|constant| self.value(constant)), wanted)?)
             }
             Expr::Text(holds, operands) => Value::Bool(holds(self.text(&operands[0])?, self.text(&operands[1])?)),
-            Expr::Matches(matches) => Value::Bool(matches.1.is_match(self.text(&matches.0)?.as_bytes())),
+            Expr::Matches(matches) => Value::Bool(matches.1.is_match(self.text(&matches.0)?)),
             Expr::Field { .. } | Expr::Constant(_) => self.value(expr)?,
             Expr::Not(_)
             | Expr::And(_)

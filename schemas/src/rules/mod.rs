@@ -4,10 +4,12 @@
 //! that code knows only the ordinary cases, and hands every other one, errors included, to the interpreter.
 
 mod bind;
+mod computed_patterns;
 mod helpers;
 mod interpreter;
 mod lower;
 mod lowered;
+mod re2;
 mod rewrite;
 mod typecheck;
 mod types;
@@ -75,6 +77,7 @@ enum Failure {
 pub(crate) struct Rules {
     by_node: Vec<Vec<Rule>>,
     stamp_position: usize,
+    computes_patterns: bool,
 }
 
 impl Rules {
@@ -94,7 +97,8 @@ impl Rules {
                 }
             }
         }
-        Self { by_node, stamp_position: stamp.map_or(0, |stamp| stamp.position) }
+        let computes_patterns = by_node.iter().flatten().any(|rule| rule.interpreted.computes_patterns());
+        Self { by_node, stamp_position: stamp.map_or(0, |stamp| stamp.position), computes_patterns }
     }
 
     pub fn forget_lowered(&mut self) {
@@ -139,6 +143,9 @@ impl Rules {
                     outcome => found.push(rule.violation(outcome.err(), drop.path(this), max_steps)),
                 }
             }
+        }
+        if self.computes_patterns {
+            computed_patterns::forget();
         }
     }
 }

@@ -9,10 +9,11 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use regex::Regex;
 
 use super::interpreter::{ENV, string_literal};
+use super::re2;
 
 /// `has()`, false for null.
 pub(super) const HAS: &str = "@has";
-/// `matches()` with a compiled pattern.
+/// `matches()`, as RE2. A literal pattern comes compiled.
 pub(super) const MATCHES: &str = "@matches";
 /// The right side of `in`, whose items cost steps.
 pub(super) const SEARCHED: &str = "@searched";
@@ -38,6 +39,7 @@ pub(super) struct Rewritten {
     pub selected: HashSet<(String, String)>,
     /// By the variable that stands for each.
     pub patterns: Vec<(String, Arc<Regex>)>,
+    pub computes_patterns: bool,
     pairs: i64,
 }
 
@@ -160,12 +162,14 @@ impl Rewritten {
         let Some(last) = invocation.args.last_mut() else { return };
         if invocation.func_name == operators::IN && !matches!(last.expr, Expr::List(_)) {
             wrap(SEARCHED, last);
-        } else if invocation.func_name == "matches"
-            && let Some(Ok(pattern)) = string_literal(last).map(Regex::new)
-        {
-            let name = format!("@pattern{}", self.patterns.len());
-            last.expr = Expr::Ident(name.clone());
-            self.patterns.push((name, Arc::new(pattern)));
+        } else if invocation.func_name == "matches" {
+            if let Some(Ok(pattern)) = string_literal(last).map(re2::compile) {
+                let name = format!("@pattern{}", self.patterns.len());
+                last.expr = Expr::Ident(name.clone());
+                self.patterns.push((name, Arc::new(pattern)));
+            } else {
+                self.computes_patterns = true;
+            }
             invocation.args.splice(0..0, invocation.target.take().map(|text| *text));
             invocation.func_name = MATCHES.into();
         }

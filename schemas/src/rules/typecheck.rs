@@ -217,10 +217,8 @@ impl<'a> Checker<'a> {
     /// Refuses a pattern, a time or a symbol that can never work.
     fn check_literals(&self, ast: &IdedExpr, name: &str, operands: &[&IdedExpr], types: &[Type]) -> Result<(), String> {
         match (name, operands) {
-            ("matches", [_, pattern]) => match string_literal(pattern).map(regex::Regex::new) {
-                Some(Err(error)) => {
-                    Err(format!("the pattern is not valid: {}", error.to_string().lines().last().unwrap_or_default()))
-                }
+            ("matches", [_, pattern]) => match string_literal(pattern).map(super::re2::compile) {
+                Some(Err(cause)) => Err(format!("the pattern is not valid: {cause}")),
                 _ => Ok(()),
             },
             ("duration" | "timestamp", [operand]) => match string_literal(operand) {

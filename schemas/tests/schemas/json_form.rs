@@ -170,3 +170,62 @@ fn a_broken_line_costs_one_record() {
         );
     }
 }
+
+#[test]
+fn what_avros_own_json_would_mean_differently_is_refused() {
+    let money = json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2});
+    let fixed =
+        json!({"type": "fixed", "name": "Money", "size": 2, "logicalType": "decimal", "precision": 4, "scale": 2});
+    let beside = |kind: &Value| json!({"type": "record", "name": "Pair", "fields": [{"name": "a", "type": kind}, {"name": "b", "type": ["null", "string"]}]});
+    let (bytes, invalid) = (json!("bytes"), "invalid_value");
+    for (kind, text, expected) in [
+        // Avro's tools write 0.49 as "1", the byte 0x31.
+        (json!(["null", money]), r#"{"bytes":"1"}"#, invalid),
+        (json!(["null", money]), r#"{"bytes":"1.00"}"#, invalid),
+        (json!(["null", fixed]), r#"{"Money":"\u00001"}"#, invalid),
+        (json!(["null", "bytes"]), r#"{"bytes":"abcd"}"#, invalid),
+        (json!(["null", {"type": "array", "items": money}]), r#"{"array":["1"]}"#, invalid),
+        (json!(["string", money]), r#"{"bytes":"1"}"#, invalid),
+        (json!(["string", "bytes"]), r#"{"bytes":"abc"}"#, invalid),
+        (json!(["string", "bytes"]), r#"{"bytes":"YQ"}"#, invalid),
+        // The wrapper of another field shows who wrote the record.
+        (beside(&money), r#"{"a":"1","b":{"string":"s"}}"#, invalid),
+        (beside(&bytes), r#"{"a":"abcd","b":{"string":"s"}}"#, invalid),
+        // These have one meaning.
+        (json!(["null", money]), r#"{"bytes":1}"#, r#""1.00""#),
+        (json!(["null", money]), r#"{"bytes":"12.50"}"#, r#""12.50""#),
+        (json!(["null", fixed]), r#"{"Money":"1"}"#, r#""1.00""#),
+        (json!(["null", "bytes"]), r#"{"bytes":""}"#, r#""""#),
+        // These are the JSON form.
+        (json!(["null", money]), r#""1""#, r#""1.00""#),
+        (json!(["string", money]), r#"{"bytes":"1.00"}"#, r#"{"bytes":"1.00"}"#),
+        (json!(["string", "bytes"]), r#"{"bytes":"abcd"}"#, r#"{"bytes":"abcd"}"#),
+        (beside(&bytes), r#"{"a":"abcd","b":"s"}"#, r#"{"a":"abcd","b":"s"}"#),
+    ] {
+        assert_eq!(through_avro(&kind, text), expected, "{text} as {kind}");
+    }
+    let contract = with_x(json!(["null", money]), &[]);
+    let body = json!({"x": {"bytes": "1"}});
+    let found = Judge::default().judge_body(&contract, &Json::from(&body)).unwrap_err();
+    assert!(found[0].path == "/x" && found[0].message.contains("Avro's own JSON"), "{found:?}");
+}
+
+#[test]
+fn a_big_decimal_needs_its_digits_and_its_scale_and_nothing_more() {
+    let kind = json!({"type": "bytes", "logicalType": "big-decimal"});
+    let contract = with_x(kind.clone(), &[]);
+    let codes = |content: &[u8]| {
+        let mut datum = Vec::new();
+        crate::random::sized(&mut datum, content);
+        Vec::from_iter(Judge::default().judge(&contract, &datum, NOW).violations.iter().map(|found| found.code))
+    };
+    // 0.49, and -1E+2.
+    assert_eq!([codes(&[2, 49, 4]), codes(&[2, 0xff, 3])], [[], []]);
+    for broken in
+        [&b""[..], &[0, 0], &[2, 49], &[4, 49], &[1, 0], &[2, 49, 4, 0], &[2, 49, 0x80, 0x80, 0x80, 0x80, 0x10]]
+    {
+        assert_eq!(codes(broken), [Code::InvalidValue], "{broken:?}");
+    }
+    assert!(Judge::default().decode(&contract.schema, &[2, 49]).is_ok(), "a sink may hold one that was not checked");
+    assert_eq!([through_avro(&kind, r#""AjEE""#), through_avro(&kind, r#""1234""#)], [r#""AjEE""#, "invalid_value"]);
+}

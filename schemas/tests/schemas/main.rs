@@ -7,6 +7,7 @@ mod json_form;
 mod loading;
 mod lock;
 mod lowering_properties;
+mod patterns;
 mod random;
 mod rules;
 mod shapes;

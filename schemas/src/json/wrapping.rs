@@ -2,7 +2,7 @@
 
 use crate::avro::plan::{Meaning, Node, NodeId, Plan};
 
-pub(super) fn needs_wrapper(plan: &Plan, branches: &[NodeId], branch: NodeId) -> bool {
+pub(crate) fn needs_wrapper(plan: &Plan, branches: &[NodeId], branch: NodeId) -> bool {
     let others = || plan.not_null(branches).filter(|other| *other != branch);
     let is_branch_name = |name: &str| branches.iter().any(|other| plan.node(*other).branch_name() == name);
     match plan.node(branch) {
