@@ -106,6 +106,7 @@ function factsOf(letter) {
     Run: filtering("run", letter.run_id),
     Staged: letter.staged_at && moment(letter.staged_at),
     Replays: letter.replays ? `${letter.replays}, first as ${letter.first_origin}` : null,
+    "Mended by": letter.mended_by?.join(", then ") ?? null,
     Closed: closed && h("span", "", moment(closed.at), ` by ${closed.who}`, closed.why && `: ${closed.why}`),
     Key: h("span", "mono", bytes(letter.key, letter.key_base64)),
     Headers: headers.length > 0 && h("div", "", ...headers),

@@ -62,6 +62,7 @@ interface Letter {
   staged_at?: string;
   first_origin?: string;
   replays?: number;
+  mended_by?: string[];
   violations?: Violation[];
   agent: string | null;
   run_id: string | null;

@@ -1,10 +1,11 @@
 //! The reader itself, for a contract that is known only at run time. The typed readers stand on it.
 
 use std::collections::{HashMap, VecDeque};
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Bookmark, BusError, Fetched, GroupEvent, Member, Project, Record, RegistryError};
+use dropgate_bus::{Bookmark, BusError, Fetched, GroupEvent, Member, Project, Record, RegistryError, TopicId};
 use dropgate_producer::{Client, OpenError};
 use dropgate_schemas::Contract;
 
@@ -17,8 +18,13 @@ use crate::{Place, ReadError, Selected};
 const GROUP_CHECK: Duration = Duration::from_millis(20);
 const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
 
-/// The note on each committed offset: where the window of recent drops starts.
+/// The words of the note on each committed offset: where the window of recent drops starts, and the sink's id.
 const WINDOW_NOTE: &str = "dropgate.window=";
+const TOPIC_NOTE: &str = "topic=";
+
+fn noted<T: FromStr>(bookmark: &Bookmark, name: &str) -> Option<T> {
+    bookmark.note.split(' ').find_map(|word| word.strip_prefix(name))?.parse().ok()
+}
 
 struct Partition {
     /// What lies before it was finished by an earlier reader, and is read only to fill `recent`.
@@ -43,6 +49,9 @@ struct Blocked {
 pub struct AnyReader {
     project: Arc<Project>,
     sink: String,
+    /// The id that the sink had when the partitions were started, and the same as the end of a note.
+    sink_id: Option<TopicId>,
+    sink_note: String,
     group: String,
     versions: Versions,
     /// `None` after a fault, which a new member recovers from.
@@ -67,6 +76,8 @@ impl AnyReader {
             member: Some(Member::join_as_reader(&project.config, &route.sink, &group)?.require_topic()?),
             versions: Versions::new(&project, route, contract.clone()),
             sink: route.sink.clone(),
+            sink_id: None,
+            sink_note: String::new(),
             group_checked: Instant::now(),
             partitions: HashMap::new(),
             unselected: None,
@@ -142,6 +153,12 @@ impl AnyReader {
         if self.member.is_some() && self.group_checked.elapsed() < GROUP_CHECK {
             return Ok(());
         }
+        // A client keeps its position in a topic that was deleted and created again.
+        if TopicId::differ(self.sink_id, self.member.as_mut().and_then(Member::poll_topic_id)) {
+            tracing::warn!(topic = self.sink, "the sink was deleted and created again; reading it from its beginning");
+            self.abandon_member();
+            self.sink_id = None;
+        }
         let mut member = match self.member.take() {
             Some(member) => member,
             None => Member::join_as_reader(&self.project.config, &self.sink, &self.group)?,
@@ -164,12 +181,16 @@ impl AnyReader {
 
     fn start(&mut self, member: &mut Member, partitions: &[i32]) -> Result<(), BusError> {
         let mut starts = Vec::new();
+        self.sink_id = member.topic_id()?;
+        self.sink_note = self.sink_id.map(|id| format!(" {TOPIC_NOTE}{id}")).unwrap_or_default();
         for (&partition, bookmark) in partitions.iter().zip(member.bookmarks(partitions)?) {
             let (low, high) = member.watermarks(partition)?;
-            // An offset past the end was committed for an earlier topic of this name.
-            let bookmark = bookmark.filter(|bookmark| bookmark.offset <= high);
+            // The others were committed for an earlier topic of this name.
+            let bookmark = bookmark.filter(|bookmark| {
+                bookmark.offset <= high && !TopicId::differ(noted(bookmark, TOPIC_NOTE), self.sink_id)
+            });
             let resumes_at = bookmark.as_ref().map_or(low, |bookmark| bookmark.offset);
-            let window = bookmark.and_then(|bookmark| bookmark.note.strip_prefix(WINDOW_NOTE)?.parse().ok());
+            let window = bookmark.and_then(|bookmark| noted(&bookmark, WINDOW_NOTE));
             if resumes_at < low {
                 let reason = format!("offsets {resumes_at} to {} were deleted before this reader got to them", low - 1);
                 let item =
@@ -240,7 +261,7 @@ impl AnyReader {
         if next_offset <= partition.resumes_at {
             return Ok(());
         }
-        let note = format!("{WINDOW_NOTE}{}", partition.recent.first_offset().unwrap_or(next_offset));
+        let note = format!("{WINDOW_NOTE}{}{}", partition.recent.first_offset().unwrap_or(next_offset), self.sink_note);
         member.mark(number, &Bookmark { offset: next_offset, note })
     }
 }

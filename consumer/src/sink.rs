@@ -33,6 +33,8 @@ pub struct SinkRecord {
     pub version: Option<u32>,
     /// The warn-mode rules that it broke.
     pub warnings: Vec<String>,
+    /// The operators who have changed it since its agent sent it.
+    pub mended_by: Vec<String>,
     #[serde(flatten)]
     pub content: Content,
 }
@@ -96,6 +98,7 @@ impl SinkReader {
                 version: contract.as_ref().map(|contract| contract.version),
                 contract: contract.map(|contract| contract.name.clone()),
                 warnings: record.warnings(),
+                mended_by: record.mended_by(),
                 content,
             }));
         }

@@ -20,6 +20,8 @@ pub struct Place {
     pub version: Option<u32>,
     /// The warn-mode rules that it broke.
     pub warnings: Vec<String>,
+    /// The operators who have changed it since its agent sent it, the latest last.
+    pub mended_by: Vec<String>,
 }
 
 /// A record that is, or may be, of the reader's contract.
@@ -79,6 +81,7 @@ impl Versions {
                 key,
                 version,
                 warnings: record.warnings(),
+                mended_by: record.mended_by(),
             };
             Ok(Some(Selected { place, datum }))
         };

@@ -90,6 +90,8 @@ class Place:
     version: int | None
     """The version that it was written in, if the reader's folder has that."""
     warnings: tuple[str, ...]
+    mended_by: tuple[str, ...] = ()
+    """The operators who have changed it since its agent sent it, the latest last."""
 
 
 @dataclass(frozen=True, slots=True)

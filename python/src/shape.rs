@@ -77,7 +77,9 @@ impl Shape {
         };
         let key = place.key.map(|key| PyBytes::new(py, &key));
         let warnings = PyTuple::new(py, place.warnings)?;
-        let place = new!(py, "Place", place.partition, place.offset, place.origin, key, place.version, warnings)?;
+        let mended_by = PyTuple::new(py, place.mended_by)?;
+        let place =
+            new!(py, "Place", place.partition, place.offset, place.origin, key, place.version, warnings, mended_by)?;
         match datum.and_then(read) {
             Ok((body, stamp)) => new!(py, "Drop", body, stamp, place),
             Err(reason) => new!(py, "Undecodable", reason, place),

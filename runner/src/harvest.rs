@@ -17,6 +17,11 @@ const CLOCK_STEP: Duration = Duration::from_secs(2);
 /// A file's identity and last change.
 pub type Version = (u64, u64, i64, i64);
 
+/// A link is followed only if it is the source itself.
+fn metadata(entry: &DirEntry) -> io::Result<fs::Metadata> {
+    if entry.depth() == 0 { fs::metadata(entry.path()) } else { fs::symlink_metadata(entry.path()) }
+}
+
 pub fn version(file: &fs::Metadata) -> Version {
     (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
 }
@@ -42,7 +47,7 @@ impl<'a> Harvest<'a> {
         self.failure = None;
         let identity = |file: fs::Metadata| (file.dev(), file.ino());
         let own = [self.home, &self.folder].map(|folder| fs::metadata(folder).ok().map(identity));
-        let is_own = |entry: &DirEntry| entry.metadata().is_ok_and(|file| own.contains(&Some(identity(file))));
+        let is_own = |entry: &DirEntry| metadata(entry).is_ok_and(|file| own.contains(&Some(identity(file))));
         for source in self.wanted.iter().flat_map(|wanted| matches(wanted)) {
             let target = self.target(&source);
             // A source inside the run's own folder is saved already.
@@ -76,7 +81,7 @@ impl<'a> Harvest<'a> {
 
     /// False for what holds no work: a folder, a pipe, a socket or a device.
     fn copy(&mut self, entry: &DirEntry, source: &Path, target: &Path) -> io::Result<bool> {
-        let file = if entry.depth() == 0 { fs::metadata(source) } else { fs::symlink_metadata(entry.path()) }?;
+        let file = metadata(entry)?;
         if !file.is_file() && !file.is_symlink() {
             return Ok(false);
         }

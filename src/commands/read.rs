@@ -34,7 +34,9 @@ pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<F
         shown += 1;
         out.result(&record, || {
             let origin = record.origin.as_deref().unwrap_or(NO_ORIGIN);
-            [format!("{origin}  {}  {}", contract(&record.contract, record.version), content(&record.content))]
+            let line =
+                format!("{origin}  {}  {}", contract(&record.contract, record.version), content(&record.content));
+            [line].into_iter().chain(menders(&record.mended_by))
         })?;
     }
     out.flush()?;
@@ -48,6 +50,10 @@ pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<F
 
 pub fn contract(name: &Option<String>, version: Option<u32>) -> String {
     name.as_ref().zip(version).map_or("(no contract)".into(), |(name, version)| format!("{name}.v{version}"))
+}
+
+pub fn menders(names: &[String]) -> Option<String> {
+    (!names.is_empty()).then(|| format!("  mended by {}", names.join(", then ")))
 }
 
 fn content(content: &Content) -> String {

@@ -1,6 +1,8 @@
 //! Who has changed a record: shown where it is true, and nowhere else.
 
-use dropgate_testkit::{Record, wait_until};
+use dropgate_consumer::{Item, Reader};
+use dropgate_devkit::reference::StepDrop;
+use dropgate_testkit::{PATIENCE, Record, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -32,6 +34,14 @@ fn a_mended_record_names_who_changed_it_through_every_replay() {
             {"first_origin": id(&site, 0), "replays": 2, "mended_by": ["first"]}
         ])
     );
+    let shown = site.run(&["tail"]).lines(0);
+    assert_eq!(json!([shown[0]["mended_by"], shown[1]["mended_by"]]), json!([[], ["first"]]));
+    let mut reader = Reader::<StepDrop>::open(&client(&site), &site.name).unwrap();
+    for expected in [&[][..], &["first"]] {
+        let Some(Item::Drop(drop)) = reader.next(PATIENCE).unwrap() else { panic!("a drop") };
+        assert_eq!(drop.place.mended_by, expected);
+        reader.finish().unwrap();
+    }
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Topics that are deleted, replaced or trimmed on a route that has been used.
 
-use dropgate_testkit::{Kafka, Record, Server, Site, wait_until};
+use std::collections::BTreeSet;
+
+use dropgate_consumer::{Item, Reader};
+use dropgate_devkit::reference::StepDrop;
+use dropgate_testkit::{Kafka, PATIENCE, Record, Server, Site, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -126,4 +130,34 @@ fn letters_with_one_id_from_two_staging_topics_are_each_replayed_once() {
     assert_eq!(replay(&["--since", staged_at.as_str().unwrap()]), 1);
     assert_eq!(replay(&["--until", staged_at.as_str().unwrap()]), 1);
     assert_eq!(replay(&["--id", &id(&site, 0)]), 0);
+}
+
+#[test]
+fn a_reader_misses_nothing_of_a_sink_that_was_created_again() {
+    let (broker, relay) = Server::kafka_with_relay();
+    let site = Site::new(BINARY, Kafka::at(&broker.address()));
+    let sink = site.topic("sink");
+    site.kafka.create(&sink, 1, &[]);
+    let write = |numbers: std::ops::Range<usize>| {
+        site.kafka.writer(&sink, &[]).write(&Vec::from_iter(numbers.map(|number| good().keyed(number.to_string()))));
+    };
+    site.edit("dropgate.toml", &broker.address(), &relay.address);
+    let mut reader = Reader::<StepDrop>::open(&client(&site), "reader").unwrap();
+    let mut keys = BTreeSet::new();
+    let mut read_until = |count: usize| {
+        wait_until("all are read", || {
+            if let Ok(Some(Item::Drop(drop))) = reader.next(PATIENCE / 100) {
+                keys.insert(drop.place.key);
+                reader.finish().unwrap();
+            }
+            keys.len() == count
+        });
+    };
+    write(0..10);
+    read_until(10);
+    relay.cut();
+    replace(&site, "sink", 1);
+    write(10..40);
+    relay.mend();
+    read_until(40);
 }

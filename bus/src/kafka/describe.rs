@@ -31,6 +31,9 @@ pub struct Describing<'client> {
     client: PhantomData<&'client ()>,
 }
 
+// SAFETY: librdkafka's queues are thread-safe.
+unsafe impl Send for Describing<'_> {}
+
 impl<'client> Describing<'client> {
     pub(super) fn start(
         client: &'client Client<impl ClientContext>,
@@ -54,6 +57,19 @@ impl<'client> Describing<'client> {
             queue
         };
         Ok(Self { queue, topics: topics.iter().copied().map(Into::into).collect(), client: PhantomData })
+    }
+
+    /// # Safety
+    /// The result is dropped before the client is.
+    pub(super) unsafe fn without_lifetime(self) -> Describing<'static> {
+        // SAFETY: the types differ only in a lifetime.
+        unsafe { std::mem::transmute(self) }
+    }
+
+    /// Whether [`Self::ids`] would return at once.
+    pub(super) fn is_answered(&self) -> bool {
+        // SAFETY: the queue is ours.
+        unsafe { c::rd_kafka_queue_length(self.queue) > 0 }
     }
 
     /// Waits for each topic's id, in the order of the request. `None` stands for a topic that does not exist.

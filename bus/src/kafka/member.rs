@@ -7,10 +7,13 @@ use rdkafka::consumer::{CommitMode, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
+use super::describe::Describing;
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
 use crate::error::Doing;
-use crate::{BusError, Config, Route};
+use crate::{BusError, Config, Route, TopicId};
+
+const ID_CHECK_EVERY: Duration = Duration::from_secs(1);
 
 pub enum GroupEvent {
     /// All partitions are gone, with everything fetched from them.
@@ -27,6 +30,9 @@ pub struct Bookmark {
 }
 
 pub struct Member {
+    /// It comes before the fetcher, whose client must outlive it.
+    id_request: Option<Describing<'static>>,
+    id_requested: Instant,
     pub(super) fetcher: Fetcher,
     /// Taken with the assignment, and never refreshed: a commit under a later generation would pass for partitions
     /// that another gate has had in between.
@@ -54,7 +60,13 @@ impl Member {
 
     fn open(config: &Config, settings: &ClientConfig, topic: &str) -> Result<Self, BusError> {
         let fetcher = Fetcher::new(settings, topic)?;
-        let member = Self { fetcher, generation: None, subscribed: !config.embedded };
+        let member = Self {
+            id_request: None,
+            id_requested: Instant::now(),
+            fetcher,
+            generation: None,
+            subscribed: !config.embedded,
+        };
         if member.subscribed {
             member.subscribe()?;
         } else {
@@ -84,6 +96,23 @@ impl Member {
             self.generation = client.consumer.group_metadata();
         }
         Ok(offered.map(GroupEvent::Offered))
+    }
+
+    /// `None` on the embedded broker, and for a topic that does not exist.
+    pub fn topic_id(&self) -> Result<Option<TopicId>, BusError> {
+        if self.subscribed { self.fetcher.topic_id() } else { Ok(None) }
+    }
+
+    /// The same without waiting, about once a second. `None` in between, and while Kafka is away.
+    pub fn poll_topic_id(&mut self) -> Option<TopicId> {
+        if self.subscribed && self.id_request.is_none() && self.id_requested.elapsed() >= ID_CHECK_EVERY {
+            let request =
+                Describing::start(self.fetcher.client.consumer.client(), &[&self.fetcher.topic], false).ok()?;
+            // SAFETY: the field is dropped before the fetcher.
+            self.id_request = Some(unsafe { request.without_lifetime() });
+            self.id_requested = Instant::now();
+        }
+        self.id_request.take_if(|request| request.is_answered())?.ids().ok()?[0]
     }
 
     /// The last error that the client reported, once.

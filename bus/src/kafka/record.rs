@@ -127,6 +127,11 @@ impl Record {
         serde_json::from_slice(self.header(header::REPLAY)?).ok()
     }
 
+    /// The operators whose replays have changed a sink record.
+    pub fn mended_by(&self) -> Vec<String> {
+        self.lineage().map(|lineage| lineage.mended_by).unwrap_or_default()
+    }
+
     /// Why a dead letter was refused.
     pub fn refusal(&self) -> Option<Refusal> {
         serde_json::from_slice(self.header(header::REFUSAL)?).ok()

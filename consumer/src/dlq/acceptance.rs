@@ -3,10 +3,10 @@
 use dropgate_bus::{AcceptedTopic, Action, Admin, Deed, LedgerEntry, Scan, TopicPlan};
 use serde::Serialize;
 
+use super::Filter;
 use super::clerk::Clerk;
 use super::ledger::Ledger;
-use super::letters::{BATCH_BYTES, Letters};
-use super::{Filter, State};
+use super::letters::Letters;
 use crate::{Desk, DeskError};
 
 #[derive(Debug, Serialize)]
@@ -61,16 +61,6 @@ impl Desk {
         );
         let deed = Deed { action: Action::Discarded, why: Some(why), ..deed.clone() };
         let everything = Filter::default();
-        let mut letters = Letters::with_ledger(self, &everything, ledger.into())?;
-        letters.is_shallow = true;
-        let mut discarded = 0;
-        loop {
-            let batch = letters.batch((usize::MAX, BATCH_BYTES), |letter| letter.state() == State::Open)?;
-            if batch.is_empty() {
-                return Ok(discarded);
-            }
-            clerk.record(&clerk.entries(&deed, &Vec::from_iter(&batch)))?;
-            discarded += batch.len() as u64;
-        }
+        Self::close_open_letters(clerk, &deed, Letters::with_ledger(self, &everything, ledger.into())?)
     }
 }

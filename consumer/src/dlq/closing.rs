@@ -12,7 +12,6 @@ use super::letters::{BATCH_BYTES, Letters};
 use super::{Counted, Filter, State};
 use crate::{Desk, DeskError};
 
-const MAX_WHY_BYTES: usize = 1000;
 const NAMED_A_PARTITION: usize = 20;
 
 /// What a purge does to one partition of the dead-letter topic.
@@ -52,19 +51,20 @@ impl Desk {
 
     /// Closes the open letters that `filter` means, and gives their number.
     pub fn discard(&self, filter: &Filter, who: &str, why: &str) -> Result<u64, DeskError> {
-        if why.trim().is_empty() || why.len() > MAX_WHY_BYTES {
-            return Err(DeskError::Request(format!("say why, in at most {MAX_WHY_BYTES} bytes")));
-        }
-        let (clerk, deed) =
-            (Clerk::take_over(self)?, Deed { why: Some(why.into()), ..Deed::now(Action::Discarded, who) });
-        let (mut letters, mut discarded) = (Letters::open(self, filter)?, 0);
+        let deed = Clerk::deed_with_reason(Action::Discarded, who, why)?;
+        let clerk = Clerk::take_over(self)?;
+        Self::close_open_letters(&clerk, &deed, Letters::open(self, filter)?)
+    }
+
+    pub(super) fn close_open_letters(clerk: &Clerk, deed: &Deed, mut letters: Letters<'_>) -> Result<u64, DeskError> {
+        let mut discarded = 0;
         letters.is_shallow = true;
         loop {
             let batch = letters.batch((usize::MAX, BATCH_BYTES), |letter| letter.state() == State::Open)?;
             if batch.is_empty() {
                 return letters.require_all_met().map(|()| discarded);
             }
-            clerk.record(&clerk.entries(&deed, &Vec::from_iter(&batch)))?;
+            clerk.record(&clerk.entries(deed, &Vec::from_iter(&batch)))?;
             discarded += batch.len() as u64;
         }
     }

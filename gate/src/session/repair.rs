@@ -82,7 +82,7 @@ impl Session<'_> {
                         .filter(|origin| origin.topic == route.staging && origin.partition == start.partition)
                     {
                         Some(origin) if is_current && origin.offset >= start.offset => {
-                            drop(copied.insert(origin.offset))
+                            copied.insert(origin.offset);
                         }
                         Some(_) => unread.end = unread.start,
                         None => {}

@@ -95,6 +95,7 @@ pub fn in_full(letter: &DeadLetter) -> Vec<String> {
             count(refusal.replays.into(), "replay"),
             refusal.first_origin
         ));
+        lines.extend(crate::commands::read::menders(&refusal.mended_by));
     }
     if let Some(deed) = &letter.closed {
         let more: String = [("because", &deed.why), ("as", &deed.as_contract), ("with the fix", &deed.fix)]
