@@ -142,7 +142,8 @@ fn a_verdicts_partition_without_a_leader_holds_only_the_partitions_that_need_it(
     site.stage(&[good().with_header("dropgate.wait", Some(b"token")), good().on(1)]);
     let gate = site.start_gate("a", &[]);
     gate.until_troubled_by(&format!("{}/0 has no leader", site.topic("verdicts")));
-    wait_until("the other partition flows", || site.read("sink").len() == 1);
+    wait_until("the other partition flows", || gate.metric(&["dropgate_records_total"]) == 1.0);
     cluster.nodes[2].command("start");
+    gate.until_ready();
     assert_eq!((settle(&site, |_| false).0.len(), site.read("verdicts").len()), (2, 1));
 }

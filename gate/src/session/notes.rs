@@ -17,6 +17,7 @@ pub(super) fn renew(
     is_accepted: impl Fn(Option<TopicId>) -> bool,
 ) -> Renewal {
     let mut replaced = Vec::new();
+    let sink_before = note.ids.sink;
     let TopicIds { staging, sink, dead, ledger } = &mut note.ids;
     *staging = now.staging;
     for (role, noted, now) in [("sink", sink, now.sink), ("dead", dead, now.dead), ("ledger", ledger, now.ledger)] {
@@ -26,6 +27,11 @@ pub(super) fn renew(
         } else {
             *noted = now.or(*noted);
         }
+    }
+    if let Some(from) = &mut note.copies_from
+        && TopicId::differ(sink_before, note.ids.sink)
+    {
+        from.sink_offset = 0;
     }
     Renewal { note, replaced }
 }
@@ -43,4 +49,13 @@ fn a_replaced_topic_keeps_its_old_id_in_the_note_until_it_is_accepted() {
     assert_eq!(outcome(before, 5, true), (TopicIds { sink: id(20), ..before }, vec![]));
     assert_eq!(outcome(before, 0, false), (TopicIds { sink: id(20), ..before }, vec![]));
     assert_eq!(outcome(TopicIds::default(), 5, false), (now, vec![]));
+}
+
+#[test]
+fn a_new_sink_holds_no_copies_from_an_earlier_staging_topic() {
+    let with_sink = |number| TopicIds { sink: Some(TopicId::from_halves(number, 0)), ..TopicIds::default() };
+    let copies_from = Some(dropgate_bus::CopiesFrom { sink_offset: 100, letter_time: 7 });
+    let note = OffsetNote { ids: with_sink(1), copies_from, ..OffsetNote::default() };
+    let first_copy = |sink| renew(note.clone(), 5, with_sink(sink), |_| true).note.copies_from.unwrap().sink_offset;
+    assert_eq!([1, 2].map(first_copy), [100, 0]);
 }
