@@ -16,8 +16,8 @@ pub use config::{
 pub use error::BusError;
 pub use hazards::hazards;
 pub use kafka::{
-    Acl, Admin, Backlog, Bookmark, Delivery, Describing, Detached, EmbeddedBroker, Fetched, GroupEvent, Headers,
-    Member, NewTopic, Onlooker, Outbox, Outgoing, Parcel, Record, Scan, ScanRange, SendError, Sender, Topic,
+    Acl, Admin, Backlog, Bookmark, Delivery, Describing, Detached, EmbeddedBroker, Extent, Fetched, GroupEvent,
+    Headers, Member, NewTopic, Onlooker, Outbox, Outgoing, Parcel, Record, Scan, ScanRange, SendError, Sender, Topic,
     TopicLayout, TopicSettings, await_transactions, await_transactions_on, judged_until, last_settled,
 };
 pub use lock::locked;

@@ -14,7 +14,7 @@ from .outcomes import DropgateError
 
 log = logging.getLogger("dropgate")
 
-_open: set["Closer"] = set()
+_open: set[Closer] = set()
 _guarded_process: int | None = None
 
 

@@ -1,12 +1,12 @@
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any, Self, TypeAlias, final
+from typing import Any, Self, final
 
 from .client import Run
 
 __all__ = ["Bell", "Client", "Door", "Flush", "Pipeline", "Reader", "Shape", "Ticket", "after_fork", "before_fork"]
 
-_Path: TypeAlias = str | PathLike[str]
+type _Path = str | PathLike[str]
 
 def before_fork() -> None: ...
 def after_fork(in_child: bool) -> None: ...

@@ -7,15 +7,13 @@ import itertools
 import weakref
 from collections.abc import AsyncIterator, Callable
 from types import TracebackType
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from . import _native, door, reader
 from ._waiting import DEFAULT_WAIT, SLICE, slices
 from .client import Client, Run
-from .model import RS, B, Generated, R, Request, S
+from .model import Generated, Request
 from .outcomes import Answered, Cancelled, Drop, DropgateError, Outcome, Refused, TimedOut, Undecodable
-
-_Blocking = TypeVar("_Blocking", bound=door.Entrance | reader.Reader[Any, Any])
 
 
 class _Porter:
@@ -65,7 +63,7 @@ class Receipt(door.Ticket):
         return outcome
 
 
-class Question(door.Ticket, Generic[R, RS]):
+class Question[R, RS](door.Ticket):
     __slots__ = ()
 
     async def wait(self, timeout: float | None = DEFAULT_WAIT) -> Answered[R, RS] | Refused | TimedOut | Cancelled:
@@ -73,15 +71,15 @@ class Question(door.Ticket, Generic[R, RS]):
         return ending
 
 
-class _Twin(Generic[_Blocking]):
+class _Twin[Blocking: door.Entrance | reader.Reader[Any, Any]]:
     """Opens and closes its blocking twin on a thread."""
 
-    def __init__(self, open_blocking: Callable[[], _Blocking]) -> None:
+    def __init__(self, open_blocking: Callable[[], Blocking]) -> None:
         self._open_blocking = open_blocking
-        self._opened: _Blocking | None = None
+        self._opened: Blocking | None = None
 
     @property
-    def _blocking(self) -> _Blocking:
+    def _blocking(self) -> Blocking:
         if self._opened is None:
             raise DropgateError(f"open the {type(self).__name__} first, with `async with`")
         return self._opened
@@ -107,7 +105,7 @@ class _Entrance(_Twin[door.Entrance]):
         await asyncio.to_thread(self._blocking.flush, timeout)
 
 
-class Door(_Entrance, Generic[B, S]):
+class Door[B, S](_Entrance):
     """See `dropgate.Door`."""
 
     def __init__(
@@ -121,7 +119,7 @@ class Door(_Entrance, Generic[B, S]):
         return Receipt(await self._depart(body, stamp, *door.keys(key, idempotency_key)))
 
 
-class Asker(_Entrance, Generic[B, R, RS]):
+class Asker[B, R, RS](_Entrance):
     """See `dropgate.Asker`."""
 
     def __init__(
@@ -133,7 +131,7 @@ class Asker(_Entrance, Generic[B, R, RS]):
         return Question(await self._depart(request, None, None, None))
 
 
-class Reader(_Twin[reader.Reader[B, S]], Generic[B, S]):
+class Reader[B, S](_Twin[reader.Reader[B, S]]):
     """See `dropgate.Reader`."""
 
     def __init__(

@@ -3,13 +3,13 @@
 import functools
 import json
 from types import TracebackType
-from typing import Any, Generic, Self
+from typing import Any, Self
 
 from . import _native
 from ._closing import Closer, log
 from ._waiting import DEFAULT_WAIT, until
 from .client import Client, Run, or_default, require_text
-from .model import RS, B, Generated, R, Request, S, shape_of
+from .model import Generated, Request, shape_of
 from .outcomes import Answered, Cancelled, DropgateError, Outcome, Refused, TimedOut
 
 
@@ -42,7 +42,7 @@ class Receipt(Ticket):
         return outcome
 
 
-class Question(Ticket, Generic[R, RS]):
+class Question[R, RS](Ticket):
     """A request on its way."""
 
     __slots__ = ()
@@ -117,7 +117,7 @@ class Entrance:
             log.error("%s", unstaged)
 
 
-class Door(Entrance, Generic[B, S]):
+class Door[B, S](Entrance):
     """Publishes one contract's drops for one run. They are batched: publish many, then wait on their receipts.
 
     It opens only if the contract's version is admitted. Threads may share it.
@@ -140,7 +140,7 @@ class Door(Entrance, Generic[B, S]):
         return Receipt(self._depart(body, stamp, *keys(key, idempotency_key)))
 
 
-class Asker(Entrance, Generic[B, R, RS]):
+class Asker[B, R, RS](Entrance):
     """Publishes requests, and matches each reply by its `request_id`."""
 
     def __init__(

@@ -7,17 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, time
 from decimal import Decimal
-from typing import Annotated, Any, Generic, Protocol, Self, TypeVar, cast
+from typing import Annotated, Any, Protocol, Self, cast
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from . import _native
-
-B = TypeVar("B")
-S = TypeVar("S")
-R = TypeVar("R")
-RS = TypeVar("RS")
 
 Int = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 Long = Annotated[int, Field(ge=-(2**63), lt=2**63)]
@@ -40,7 +35,7 @@ class Record(BaseModel):
 
 
 @dataclass(frozen=True)
-class Source(Generic[B, S]):
+class Source[B, S]:
     """The contract that a generated class carries with it."""
 
     body: type[B]
@@ -50,13 +45,13 @@ class Source(Generic[B, S]):
     text: str
 
 
-class Generated(Protocol[B, S]):
+class Generated[B, S](Protocol):
     """A generated contract's class."""
 
     def _source(self) -> Source[B, S]: ...
 
 
-class Request(Generated[B, S], Protocol[B, S, R, RS]):
+class Request[B, S, R, RS](Generated[B, S], Protocol):
     """The class of a contract that names its `reply`."""
 
     def _reply(self) -> Generated[R, RS]: ...

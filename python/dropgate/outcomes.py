@@ -4,10 +4,7 @@ Each outcome has `retry_safe`: whether publishing the same drop again can help, 
 """
 
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
-
-Body_co = TypeVar("Body_co", covariant=True)
-Stamp_co = TypeVar("Stamp_co", covariant=True)
+from typing import Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,9 +92,9 @@ class Place:
 
 
 @dataclass(frozen=True, slots=True)
-class Drop(Generic[Body_co, Stamp_co]):
-    body: Body_co
-    stamp: Stamp_co
+class Drop[B, S]:
+    body: B
+    stamp: S
     place: Place
 
 
@@ -110,8 +107,8 @@ class Undecodable:
 
 
 @dataclass(frozen=True, slots=True)
-class Answered(Generic[Body_co, Stamp_co]):
-    reply: Drop[Body_co, Stamp_co]
+class Answered[B, S]:
+    reply: Drop[B, S]
 
 
 @dataclass(frozen=True, slots=True)

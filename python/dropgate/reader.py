@@ -4,13 +4,13 @@ import asyncio
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, Generic, Self
+from typing import Any, Self
 
 from . import _native
 from ._closing import Closer, log
 from ._waiting import slices
 from .client import Client, or_default
-from .model import B, Generated, S, shape_of
+from .model import Generated, shape_of
 from .outcomes import Drop, DropgateError, Undecodable
 
 _PAUSE_AFTER_FAULT = 1.0
@@ -23,7 +23,7 @@ def _is_at_work(user: _User) -> bool:
     return user.is_alive() if isinstance(user, threading.Thread) else user is not None and not user.done()
 
 
-class Reader(Generic[B, S]):
+class Reader[B, S]:
     """Reads one contract's drops: every version as its class, each `drop_id` once, in each partition's order.
 
     Readers of one contract with the same `name` share its drops, and their progress. A new name starts at the

@@ -8,7 +8,7 @@ import pytest
 
 from . import _native, client
 from ._closing import flush_all
-from .model import B, Generated, S, shape_of
+from .model import Generated, shape_of
 from .outcomes import Drop, DropgateError, Undecodable
 
 
@@ -21,7 +21,7 @@ class Pipeline:
         self.url = self._native.url
         """Its HTTP address, for the HTTP door."""
 
-    def sink(self, contract: Generated[B, S], *, route: str | None = None) -> list[Drop[B, S]]:
+    def sink[B, S](self, contract: Generated[B, S], *, route: str | None = None) -> list[Drop[B, S]]:
         """The contract's drops that passed, once all that was published has been judged."""
         flush_all()
         items = self._native.sink(shape_of(contract), route)

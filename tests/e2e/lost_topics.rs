@@ -31,7 +31,8 @@ fn replayed() -> Site {
 
 #[test]
 fn a_ledger_that_is_missing_replaced_or_trimmed_stops_replays_until_it_is_accepted() {
-    let losses: [(fn(&Site), &str); 3] = [
+    type Loss = fn(&Site);
+    let losses: [(Loss, &str); 3] = [
         (|site| site.kafka.delete(&[&site.topic("ledger")]), "does not exist"),
         (|site| replace(site, "ledger", 1), "is not the topic that this route has used"),
         (|site| site.kafka.delete_records(&site.topic("ledger"), 0, 1), "has deleted its first entries"),

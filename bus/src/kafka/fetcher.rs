@@ -340,8 +340,8 @@ impl Fetcher {
     fn review_fetch_size(&mut self) {
         let now = Instant::now();
         if let Some(last) = self.buffer.back() {
-            self.last_fetched = Some((last.partition(), last.offset()))
-                .filter(|_| last.error() == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR);
+            let is_record = last.error() == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
+            self.last_fetched = is_record.then(|| (last.partition(), last.offset()));
             self.size.delivered(self.buffer.iter().map(|record| record.value().map_or(0, <[u8]>::len)), now);
         } else if let Some((partition, offset)) = self.last_fetched.take()
             && self.known_end(partition).is_some_and(|end| end > offset + 1)

@@ -30,7 +30,7 @@ pub use member::{Bookmark, GroupEvent, Member};
 pub use offsets::{Backlog, Onlooker, await_transactions, await_transactions_on, judged_until, last_settled};
 pub use outbox::{Outbox, Outgoing, SendError, Topic};
 pub use record::Record;
-pub use scan::{Scan, ScanRange};
+pub use scan::{Extent, Scan, ScanRange};
 pub use sender::{Delivery, Parcel, Sender};
 pub(crate) use settings::{check_clients, check_property};
 pub use topic::{NewTopic, TopicLayout, TopicSettings};

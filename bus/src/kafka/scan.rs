@@ -25,7 +25,7 @@ pub enum ScanRange {
 }
 
 /// By partition: the offsets that a topic holds.
-type Extent = BTreeMap<i32, Range<i64>>;
+pub type Extent = BTreeMap<i32, Range<i64>>;
 
 fn extent_of(fetcher: &Fetcher) -> Result<Extent, BusError> {
     let stored = |partition| fetcher.watermarks(partition, REQUEST_TIMEOUT).map(|(low, high)| (partition, low..high));

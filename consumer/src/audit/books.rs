@@ -183,7 +183,10 @@ impl<'a> Books<'a> {
     fn copy(&mut self, side: Side, record: &Record, audit: &mut Audit) -> Option<Entry> {
         let (route, at) = (self.route, (record.partition(), record.offset()));
         let is_stored = if side == Side::Sink { &self.sink } else { &self.dead }.get(&at.0)?.contains(&at.1);
-        let origin = Some(record.origin()).filter(|_| is_stored)?;
+        if !is_stored {
+            return None;
+        }
+        let origin = record.origin();
         let mut entry = Entry { side, partition: 0, offset: 0, hash: 0, at };
         let is_another_lanes = |topic: &str| {
             let shares_sink = |other: &Route| other.reads(topic) && other.sink == route.sink;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::{
-    AcceptedTopic, Admin, Deed, LedgerEntry, OffsetNote, Origin, Route, Scan, TopicId, last_settled, way_on,
+    AcceptedTopic, Admin, Deed, Extent, LedgerEntry, OffsetNote, Origin, Route, Scan, TopicId, last_settled, way_on,
 };
 use foldhash::HashMap;
 
@@ -28,7 +28,7 @@ struct Log {
 pub(crate) struct Ledger {
     pub id: Option<TopicId>,
     /// The offsets of its topic that have been read, by partition.
-    read: BTreeMap<i32, Range<i64>>,
+    read: Extent,
     entries: Vec<Entry>,
     logs: HashMap<String, HashMap<i32, Log>>,
     /// By partition of the dead-letter topic: the first offset that purges have kept.
@@ -54,7 +54,7 @@ impl Ledger {
         Self { id, ..Self::default() }.read_on(desk, stored)
     }
 
-    fn extent(desk: &Desk) -> Result<(Option<TopicId>, BTreeMap<i32, Range<i64>>), DeskError> {
+    fn extent(desk: &Desk) -> Result<(Option<TopicId>, Extent), DeskError> {
         let (config, route) = (&desk.project.config, &desk.route);
         Scan::identified_extent(config, &route.ledger).map_err(|cause| {
             let is_missing =
@@ -119,7 +119,7 @@ impl Ledger {
     }
 
     /// Reads those of the `stored` offsets that it has not read.
-    fn read_on(self, desk: &Desk, stored: BTreeMap<i32, Range<i64>>) -> Result<Self, DeskError> {
+    fn read_on(self, desk: &Desk, stored: Extent) -> Result<Self, DeskError> {
         let mut unread = stored.clone();
         for (partition, range) in &mut unread {
             range.start = self.read.get(partition).map_or(range.start, |read| read.end);

@@ -26,7 +26,7 @@ impl LastCopy {
         let refusal = copy.refusal();
         let staged_at = match &refusal {
             Some(refusal) => Some(refusal.staged_at.timestamp_millis()),
-            None => Some(copy.timestamp()).filter(|_| copy.broker_timestamp().is_none()),
+            None => copy.broker_timestamp().is_none().then(|| copy.timestamp()),
         };
         let is_truncated = refusal.is_some_and(|refusal| refusal.truncated);
         // A time of 0 is not copied exactly.
