@@ -16,6 +16,9 @@ use dropgate_bus::HttpSettings;
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
+/// A proxy on this machine makes every caller look local. Most say so in one of these.
+const PROXY_HEADERS: [&str; 4] = ["forwarded", "via", "x-forwarded-for", "x-real-ip"];
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     Producer,
@@ -70,6 +73,8 @@ impl Guard {
         let forbidden = |why: String| Some((StatusCode::FORBIDDEN, why));
         if is_from_elsewhere {
             forbidden("another site's page may not use this gate".into())
+        } else if self.trusts_this_machine && PROXY_HEADERS.iter().any(|name| headers.contains_key(*name)) {
+            forbidden(format!("a request that has come through a proxy needs {setting} to be set"))
         } else if self.trusts_this_machine {
             // A web page can point its own host name at loopback.
             forbidden(format!("without {setting}, the Host must be localhost or a loopback address"))

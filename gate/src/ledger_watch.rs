@@ -65,11 +65,13 @@ impl LedgerWatch {
         }
     }
 
-    /// Waits at most `time` for a new read.
-    pub fn refresh(&self, time: Duration) {
-        let ticket = self.request();
-        let is_pending = |state: &mut State| state.finished < ticket && state.failure.is_none();
-        drop(self.changed.wait_timeout_while(locked(&self.state), time, is_pending));
+    /// Waits at most `time` for an operator to accept the topic.
+    pub fn await_acceptance(&self, topic: Option<TopicId>, time: Duration) {
+        let deadline = Instant::now() + time;
+        while !self.accepts(topic) && Instant::now() < deadline {
+            self.poll();
+            std::thread::sleep(Duration::from_millis(50));
+        }
     }
 
     pub fn is_done(&self, ticket: Ticket) -> bool {
@@ -126,7 +128,6 @@ impl LedgerWatch {
                 state.finished = state.started;
             }
             drop(state);
-            self.changed.notify_all();
             if failure.is_some() {
                 shared.stop.wait(POLL_EVERY);
             }

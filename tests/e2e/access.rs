@@ -68,6 +68,15 @@ fn without_its_token_a_part_is_open_only_on_loopback_and_only_while_no_token_is_
 }
 
 #[test]
+fn a_caller_behind_a_proxy_does_not_count_as_local() {
+    let site = site();
+    let gate = site.gate();
+    for header in [("x-forwarded-for", "192.0.2.1"), ("forwarded", "for=192.0.2.1"), ("via", "1.1 proxy")] {
+        assert_eq!(statuses(&gate, &[header]), FORBIDDEN, "{header:?}");
+    }
+}
+
+#[test]
 fn another_sites_page_cannot_drive_it() {
     let site = site();
     let gate = site.gate();

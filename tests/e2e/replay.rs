@@ -109,7 +109,7 @@ fn a_hundred_forced_replays_of_one_record_count_up_and_its_headers_do_not_grow()
     }
     let (_, dead) = site.drained();
     assert!(dead.len() == 101 && dead.iter().all(|letter| letter.headers.len() == 3));
-    assert!(restaged(&site).iter().all(|record| record.headers.len() == 1));
+    assert!(restaged(&site).iter().all(|record| record.headers.len() == 2), "a lineage and its proof");
     assert_eq!(
         [&dead[100].refusal()["replays"], &dead[100].refusal()["first_origin"]],
         [&json!(100), &json!(id(&site, 0))]

@@ -32,6 +32,7 @@ from dropgate import (
 def test_a_drop_is_accepted_or_refused_by_the_door_or_by_the_gate(site, api):
     lenient = Client()
     site.edit("step_drop.v1.avsc", "this.confidence <= 1.0", "this.confidence <= 0.8")
+    site.configure("[limits]\nmax_bytes = 500000")
     site.gate()
     with api.Door(StepDrop, Run("a", "run-7", attempt=2, stamp={"baggage": {"k": "v"}}), client=lenient) as door:
         accepted = door.publish(classified()).wait(PATIENCE)

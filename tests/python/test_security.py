@@ -38,7 +38,7 @@ def pki(tmp_path_factory):
     make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"]
     signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
     for name, subject, more in [
-        ("ca", "ca", []),
+        ("ca", "ca", ["-addext", "keyUsage=keyCertSign"]),
         ("other", "other", []),
         ("server", "server", [*signed, "-addext", "subjectAltName=IP:127.0.0.1"]),
         ("reader", "the reader", signed),

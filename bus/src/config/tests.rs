@@ -90,7 +90,7 @@ fn properties_that_could_lose_records_or_stop_a_client_are_refused() {
     for (property, cause) in [
         ("'max.in.flight.requests.per.connection' = 5", "must stay `1`"),
         ("'max.in.flight' = 5", "must stay `1`"),
-        ("retries = 0", "`retries` must be >= 1"),
+        ("retries = 0", "`retries` must be set >= 1"),
         ("'linger.ms' = 15000", "less than its `transaction.timeout.ms`"),
         ("'message.timeout.ms' = 50", "must be greater than `linger.ms`"),
         ("'max.poll.interval.ms' = 1000", "`max.poll.interval.ms`"),

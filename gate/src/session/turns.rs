@@ -52,14 +52,13 @@ pub(super) struct Turns<T> {
     shares: Vec<Share<T>>,
     /// How many items wait in all shares.
     waiting: usize,
-    /// How long the queue has been served since the waiting items last had a turn.
-    spent_on_queue: Duration,
-    is_serving_queue: bool,
+    /// The time that cheap records have had in this round, while others waited.
+    spent_on_cheap: Duration,
 }
 
 impl<T> Default for Turns<T> {
     fn default() -> Self {
-        Self { shares: Vec::new(), waiting: 0, spent_on_queue: Duration::ZERO, is_serving_queue: true }
+        Self { shares: Vec::new(), waiting: 0, spent_on_cheap: Duration::ZERO }
     }
 }
 
@@ -100,18 +99,16 @@ impl<T> Turns<T> {
     /// A waiting item whose turn it is. `None` means that it is the queue's turn.
     #[inline]
     pub fn next_waiting(&mut self) -> Option<T> {
-        self.is_serving_queue = true;
         if self.waiting == 0 {
             return None;
         }
-        if self.spent_on_queue >= TURN {
+        if self.spent_on_cheap >= TURN {
             self.begin_round();
         }
         let share = self.shares.iter_mut().find(|share| !share.is_used_up && !share.waiting.is_empty())?;
         let (item, bytes) = share.waiting.pop_front()?;
         share.waiting_bytes -= bytes;
         self.waiting -= 1;
-        self.is_serving_queue = false;
         Some(item)
     }
 
@@ -122,9 +119,6 @@ impl<T> Turns<T> {
     /// Notes the time that one record has taken.
     #[inline]
     pub fn charge(&mut self, partition: i32, bytes: usize, time: Duration) {
-        if self.is_serving_queue && self.waiting > 0 {
-            self.spent_on_queue += time;
-        }
         let share = self.share(partition);
         share.records += 1;
         share.bytes += bytes;
@@ -134,14 +128,18 @@ impl<T> Turns<T> {
             && !share.is_used_up
             && share.waiting.is_empty()
         {
+            let spent = share.spent;
             share.begin_turn();
+            if self.waiting > 0 {
+                self.spent_on_cheap += spent;
+            }
         }
     }
 
     /// Gives each partition a new turn. Call this whenever the queue is empty.
     pub fn begin_round(&mut self) {
         self.shares.iter_mut().for_each(Share::begin_turn);
-        self.spent_on_queue = Duration::ZERO;
+        self.spent_on_cheap = Duration::ZERO;
     }
 
     /// True once, when a partition that was paused has to be fetched again.

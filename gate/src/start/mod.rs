@@ -16,7 +16,8 @@ use choice::Known;
 pub use choice::StartFrom;
 pub(crate) use questions::{OpenQuestions, await_answer};
 
-const LEDGER_TIMEOUT: Duration = Duration::from_secs(5);
+/// `accept-topic` creates a topic a moment before it notes that in the ledger.
+const ACCEPTANCE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Start {
     pub partition: i32,
@@ -86,9 +87,9 @@ fn choose(
     let next_copies = copies::examine(lane, pulse, &mut open)?;
     let may_have_observed = open.iter().any(|known| known.high > 0) && !route.is_replay_lane();
     let observed = if may_have_observed { judged_until(config, &route.observer())? } else { Vec::new() };
-    if open.iter().any(|known| known.is_replaced) {
+    if open.iter().any(|known| known.is_replaced && told(known).is_none()) {
         pulse.beat()?;
-        lane.ledger.refresh(LEDGER_TIMEOUT);
+        lane.ledger.await_acceptance(ids.staging, ACCEPTANCE_TIMEOUT);
     }
     let (mut starts, mut unanswered) = (Vec::new(), BTreeMap::new());
     for mut known in open {
