@@ -162,7 +162,10 @@ impl Member {
         // The seek comes first: the client's own position is past the held record, or there is none.
         let list = consumer.seek_partitions(list, REQUEST_TIMEOUT).doing("rewind a partition")?;
         list.elements().iter().try_for_each(|element| element.error()).doing("rewind a partition")?;
-        consumer.resume(&list).doing("resume a partition")
+        consumer.resume(&list).doing("resume a partition")?;
+        // librdkafka's thread for the leader sleeps for up to a second unless a request wakes it. The answer is not needed.
+        drop(self.fetcher.watermarks(partition, Duration::from_millis(10)));
+        Ok(())
     }
 
     /// Notes that a reader has finished all before the bookmark.
