@@ -213,12 +213,7 @@ impl<'a> Session<'a> {
                 self.upkeep_at = coarsetime::Instant::now();
             }
             match self.next_in_turn()? {
-                Some(Fetched::Record(record)) => {
-                    let began = coarsetime::Instant::now();
-                    self.handle(&record)?;
-                    let bytes = record.value().map_or(0, <[u8]>::len);
-                    self.turns.charge(record.partition(), bytes, began.elapsed().into());
-                }
+                Some(Fetched::Record(record)) => self.handle(&record)?,
                 Some(Fetched::End { partition, offset }) if self.partitions.expects(partition, offset) => {
                     // This steps over markers and aborted records, so that a drained partition shows no lag.
                     self.advance(partition, offset);
@@ -298,10 +293,12 @@ impl<'a> Session<'a> {
             self.commit()?;
             self.follow_changes()?;
         }
+        let began = coarsetime::Instant::now();
         let decision = match self.decide(record) {
             Ok(decision) => decision,
             Err(hold) => return Ok(self.hold(partition, hold)?),
         };
+        let judged_in = began.elapsed();
         let company = if self.writer.may_be_refused(record, &decision) {
             1
         } else {
@@ -311,6 +308,9 @@ impl<'a> Session<'a> {
             self.commit()?;
         }
         self.writer.write(record, decision, company == 1)?;
+        // A wait for the sink is this record's cost only if it goes alone.
+        let cost = if company == 1 { began.elapsed() } else { judged_in };
+        self.turns.charge(partition, record.value().map_or(0, <[u8]>::len), cost.into());
         self.advance(partition, offset + 1);
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! The producer of a session, and what each destination takes.
 
+use std::time::{Duration, Instant};
+
 use dropgate_bus::{
     Bookmark, BusError, Describing, Member, Outbox, Outgoing, Record, Refusal, SendError, TopicId, TopicIds, now_millis,
 };
@@ -15,6 +17,9 @@ use crate::topology::Outlets;
 /// What librdkafka holds for each record beside its bytes, and about what the gate's headers take.
 pub(super) const RECORD_OVERHEAD: usize = 400;
 
+/// No topic is deleted, created again, filled and fetched from in this time.
+const IDS_HOLD_FOR: Duration = Duration::from_millis(200);
+
 /// The broker's clock is not ours.
 const CLOCK_MARGIN_MILLIS: i64 = 60_000;
 
@@ -25,6 +30,7 @@ pub(super) struct Output<'a> {
     pub outbox: Outbox,
     renderer: Renderer<'a>,
     is_open: bool,
+    ids_checked: Option<Instant>,
     /// The time between the last two transactions.
     now_millis: i64,
 }
@@ -35,7 +41,16 @@ impl<'a> Output<'a> {
         let id = pulse.transactional_id(&lane.route);
         let mut outbox = Outbox::open(&lane.shared.config, &id, outlets.batch_bytes())?;
         let renderer = Renderer::new(lane, &mut outbox)?;
-        Ok(Self { lane, pulse, outlets: outlets.clone(), outbox, renderer, is_open: false, now_millis: now_millis() })
+        Ok(Self {
+            lane,
+            pulse,
+            outlets: outlets.clone(),
+            outbox,
+            renderer,
+            is_open: false,
+            ids_checked: None,
+            now_millis: now_millis(),
+        })
     }
 
     /// Call this between transactions.
@@ -141,7 +156,12 @@ impl<'a> Output<'a> {
         let route = &self.lane.route;
         let topics = [route.staging.as_str(), &route.sink, &route.dead];
         // The answer comes while the records are on their way. The embedded broker has no ids.
-        let described = (!self.lane.shared.config.embedded).then(|| self.outbox.describe(&topics)).transpose()?;
+        let is_due =
+            !self.lane.shared.config.embedded && self.ids_checked.is_none_or(|last| last.elapsed() > IDS_HOLD_FOR);
+        let described = is_due.then(|| self.outbox.describe(&topics)).transpose()?;
+        if is_due {
+            self.ids_checked = Some(Instant::now());
+        }
         self.outbox.drain_to(0)?;
         self.outbox.send_offsets(member, offsets)?;
         let found = described.map(Describing::ids).transpose()?.unwrap_or_default();
