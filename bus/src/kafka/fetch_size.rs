@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 /// A broker always sends one whole batch, however little is asked for.
-const ONE_BATCH: usize = 1024;
+pub(super) const ONE_BATCH: usize = 1024;
 const USUAL: usize = 32 << 10;
 /// Records of this size can compress so well that even the usual fetch is too much.
 const LARGE_RECORD: usize = 128 << 10;
@@ -14,6 +14,8 @@ const LARGE_RECORD: usize = 128 << 10;
 const PERIOD: Duration = Duration::from_millis(200);
 /// Fetches do not grow once this many uncompressed bytes arrive in a period.
 const ENOUGH_A_PERIOD: usize = 8 << 20;
+/// Nor do they grow past this many bytes for each millisecond of the round trip. A near broker that is busy is no reason.
+const BYTES_A_MILLISECOND: u128 = 8 << 10;
 /// A group member has committed by then, so each start gets further, whatever follows in the topic.
 const SLOW_START: Duration = Duration::from_secs(1);
 
@@ -71,8 +73,8 @@ impl FetchSize {
         }
     }
 
-    /// The new size, if it changes now.
-    pub fn review(&mut self, now: Instant) -> Option<usize> {
+    /// The new size, if it changes now. `round_trip` is called only if it might grow.
+    pub fn review(&mut self, now: Instant, round_trip: impl FnOnce() -> Duration) -> Option<usize> {
         let age = now - self.period.began;
         let has_enough = self.period.delivered >= ENOUGH_A_PERIOD;
         let is_waiting = self.starved_since.is_some() && age < 5 * PERIOD;
@@ -86,7 +88,7 @@ impl FetchSize {
         // One long wait is an outage, or an open transaction.
         let is_held_back = !has_enough && period.starved > age / 2 && period.delivered >= self.bytes / 2;
         let next = if is_held_back {
-            (2 * self.bytes).max(USUAL)
+            (2 * self.bytes).min((round_trip().as_millis() * BYTES_A_MILLISECOND) as usize).max(USUAL)
         } else if period.largest_record >= LARGE_RECORD {
             ONE_BATCH
         } else if period.delivered == 0 {
@@ -114,7 +116,7 @@ mod tests {
             size.starved(*now);
             *now += round_trip;
             size.delivered(std::iter::repeat_n(record, (size.bytes() * ratio / record).max(1)), *now);
-            size.review(*now);
+            size.review(*now, || round_trip);
         }
         largest
     }
@@ -124,6 +126,7 @@ mod tests {
         let mut now = Instant::now();
         let mut size = FetchSize::new(MAX, false, now);
         assert_eq!(fetch_for(&mut size, &mut now, Duration::from_millis(1), 4000, 4), USUAL);
+        assert_eq!(fetch_for(&mut size, &mut now, Duration::from_millis(3), 200, 1), USUAL);
     }
 
     #[test]
@@ -132,8 +135,8 @@ mod tests {
         let mut size = FetchSize::new(MAX, false, now);
         let largest = fetch_for(&mut size, &mut now, Duration::from_millis(40), 4000, 4);
         assert!((256 << 10..=1 << 20).contains(&largest), "{largest}");
-        size.review(now + PERIOD);
-        size.review(now + 2 * PERIOD);
+        size.review(now + PERIOD, Duration::default);
+        size.review(now + 2 * PERIOD, Duration::default);
         assert_eq!(size.bytes(), USUAL);
     }
 
@@ -151,10 +154,10 @@ mod tests {
         let start = Instant::now();
         let mut size = FetchSize::new(MAX, true, start);
         let first_record = start + 10 * SLOW_START;
-        assert_eq!(size.review(first_record), None);
+        assert_eq!(size.review(first_record, Duration::default), None);
         for (after, expected) in [(Duration::ZERO, ONE_BATCH), (SLOW_START / 2, ONE_BATCH), (SLOW_START, USUAL)] {
             size.delivered([100].into_iter(), first_record + after);
-            size.review(first_record + after);
+            size.review(first_record + after, Duration::default);
             assert_eq!(size.bytes(), expected);
         }
     }

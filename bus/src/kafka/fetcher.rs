@@ -22,6 +22,7 @@ use crate::error::Doing;
 use crate::{BusError, TopicId, locked};
 
 const BATCH: usize = 256;
+const PROBE_TIMEOUT: Duration = Duration::from_millis(20);
 
 pub enum Fetched {
     Record(Record),
@@ -127,6 +128,22 @@ fn set_fetch_size(consumer: &BaseConsumer<Callbacks>, bytes: usize) {
     unsafe { settings::resize(consumer.client().native_ptr(), c"fetch.max.bytes", bytes) }
 }
 
+/// Lowers `shortest` to the time that the answer took.
+fn timed_watermarks(
+    client: &Client,
+    topic: &str,
+    partition: i32,
+    timeout: Duration,
+    shortest: &Mutex<Option<Duration>>,
+) -> Result<(i64, i64), BusError> {
+    let asked = Instant::now();
+    let found = client.consumer.fetch_watermarks(topic, partition, timeout);
+    let found = found.doing(format_args!("read the offsets of {topic}/{partition}"))?;
+    let mut shortest = locked(shortest);
+    *shortest = Some(asked.elapsed().min(shortest.unwrap_or(Duration::MAX)));
+    Ok(found)
+}
+
 pub(super) struct Fetcher {
     buffer: VecDeque<Record>,
     pub client: Arc<Client>,
@@ -134,6 +151,8 @@ pub(super) struct Fetcher {
     size: FetchSize,
     /// The partition and offset of the last record that was fetched, until the queue is found empty.
     last_fetched: Option<(i32, i64)>,
+    /// The shortest time in which a leader has answered.
+    round_trip: Mutex<Option<Duration>>,
 }
 
 impl Fetcher {
@@ -151,6 +170,7 @@ impl Fetcher {
         Ok(Self {
             size,
             last_fetched: None,
+            round_trip: Mutex::default(),
             buffer: VecDeque::new(),
             client: Arc::new(Client { consumer, records, partition_queues: Mutex::default() }),
             topic: topic.into(),
@@ -237,10 +257,7 @@ impl Fetcher {
 
     /// The lowest offset, and the one after the last that a `read_committed` reader can see.
     pub fn watermarks(&self, partition: i32, timeout: Duration) -> Result<(i64, i64), BusError> {
-        self.client
-            .consumer
-            .fetch_watermarks(&self.topic, partition, timeout)
-            .doing(format_args!("read the offsets of {}/{partition}", self.topic))
+        timed_watermarks(&self.client, &self.topic, partition, timeout, &self.round_trip)
     }
 
     /// The partition's end as of the last fetch.
@@ -348,7 +365,14 @@ impl Fetcher {
         {
             self.size.starved(now);
         }
-        if let Some(bytes) = self.size.review(now) {
+        let round_trip = || {
+            if let Some(record) = self.buffer.back() {
+                // Only the time that this takes is of interest.
+                drop(timed_watermarks(&self.client, &self.topic, record.partition(), PROBE_TIMEOUT, &self.round_trip));
+            }
+            locked(&self.round_trip).unwrap_or_default()
+        };
+        if let Some(bytes) = self.size.review(now, round_trip) {
             set_fetch_size(&self.client.consumer, bytes);
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::fetch_size::ONE_BATCH;
 use super::fetcher::Fetcher;
 use super::member::bookmarks;
 use super::settings::{self, REQUEST_TIMEOUT};
@@ -55,7 +56,11 @@ impl Backlog {
         if self.0.values().all(Range::is_empty) {
             return Ok(None);
         }
-        let (mut scan, mut oldest) = (Scan::open_ranges(config, topic, &self.0)?, None::<i64>);
+        // One batch at a time: this runs beside a gate that holds a whole fetch of the same records.
+        let mut config = config.clone();
+        config.kafka.insert("fetch.max.bytes".into(), ONE_BATCH.to_string());
+        config.kafka.insert("queued.min.messages".into(), "1".into());
+        let (mut scan, mut oldest) = (Scan::open_ranges(&config, topic, &self.0)?, None::<i64>);
         while let Some(record) = scan.next_stored()? {
             oldest = Some(record.timestamp().min(oldest.unwrap_or(i64::MAX)));
             scan.skip_rest(record.partition())?;
