@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::{Kafka, Ran, Record, Service, repository, wait_until};
+use crate::{Kafka, PATIENCE, Ran, Record, Service, repository, wait_until};
 
 pub struct Site {
     pub kafka: Kafka,
@@ -140,9 +140,19 @@ impl Site {
     }
 
     pub fn until_drained(&self) {
-        let (ends, committed) =
-            (self.kafka.ends(&self.topic("staging")), self.kafka.progress(&self.group(), &self.topic("staging")));
-        wait_until("staging is drained", || committed() == ends);
+        let staging = self.topic("staging");
+        let committed = self.kafka.progress(&self.group(), &staging);
+        let deadline = Instant::now() + PATIENCE;
+        // The ends are read each time, because a replay's markers can be written after it has exited.
+        while let (committed, ends) = (committed(), self.kafka.ends(&staging))
+            && committed != ends
+        {
+            assert!(
+                Instant::now() < deadline,
+                "staging is not drained: it ends at {ends:?}, the group is at {committed:?}"
+            );
+            std::thread::sleep(Duration::from_millis(20));
+        }
         // The markers that make the records visible can follow the offsets by a moment.
         for topic in ["sink", "dead", "verdicts"].map(|role| self.topic(role)) {
             wait_until("the transaction's markers are written", || self.kafka.in_open_transaction(&topic).is_empty());
