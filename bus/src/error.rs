@@ -1,17 +1,54 @@
+//! The ways in which a call to Kafka can fail.
+
 use std::fmt::Display;
 
 /// A fault of the system. It never counts against a record.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct BusError(pub String);
-
-pub(crate) trait Doing<T> {
-    /// Says what could not be done, before the cause.
-    fn doing(self, action: impl Display) -> Result<T, BusError>;
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BusError {
+    /// An ordinary outcome: the offsets were for an earlier generation of the group, so nothing was committed.
+    #[error("the group has rebalanced")]
+    Rebalanced,
+    #[error("cannot {action}: another producer has taken this one's transactional id, or its transaction timed out")]
+    Fenced { action: String },
+    #[error("the topic {topic} does not exist")]
+    MissingTopic { topic: String },
+    #[error("the topic {topic} was deleted")]
+    DeletedTopic { topic: String },
+    #[error("cannot write to {topics}: that needs the Write permission")]
+    WriteDenied { topics: String },
+    #[error("the next records of {topic}/{partition} are gone: {detail}")]
+    OffsetOutOfRange { topic: String, partition: i32, detail: String },
+    #[error("a transaction stays open on {topic}/{partition}, and hides what follows it")]
+    OpenTransaction { topic: String, partition: i32 },
+    /// librdkafka has given the consumer up, so only a new one helps.
+    #[error("the consumer of {topic} is finished: {cause}")]
+    ConsumerFailed { topic: String, cause: String },
+    /// Any other failure, in the words of librdkafka or the broker.
+    #[error("cannot {action}: {cause}")]
+    Failed { action: String, cause: String },
+    #[error("{cause}{advice}")]
+    Advised { cause: Box<BusError>, advice: String },
 }
 
-impl<T, E: Display> Doing<T> for Result<T, E> {
-    fn doing(self, action: impl Display) -> Result<T, BusError> {
-        self.map_err(|cause| BusError(format!("cannot {action}: {cause}")))
+impl BusError {
+    pub fn failed(action: impl Display, cause: impl Display) -> Self {
+        Self::Failed { action: action.to_string(), cause: cause.to_string() }
+    }
+
+    /// Appends what to do about it. The advice starts with its own punctuation.
+    #[must_use]
+    pub fn advise(self, advice: impl Display) -> Self {
+        Self::Advised { cause: self.into(), advice: advice.to_string() }
+    }
+}
+
+pub(crate) trait Context<T> {
+    /// Says what could not be done, before the cause.
+    fn context(self, action: impl Display) -> Result<T, BusError>;
+}
+
+impl<T, E: Display> Context<T> for Result<T, E> {
+    fn context(self, action: impl Display) -> Result<T, BusError> {
+        self.map_err(|cause| BusError::failed(action, cause))
     }
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use dropgate_schemas::{Contract, Contracts, LoadErrors, Lock, LockError, did_you_mean};
 
-use crate::config::matches;
-use crate::{Config, Registry, Route};
+use crate::Registry;
+use dropgate_config::pattern_matches;
+use dropgate_config::{Config, Route};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProjectError {
@@ -56,7 +57,7 @@ impl Project {
             for pattern in route
                 .contracts
                 .iter()
-                .filter(|pattern| !project.candidates(route).any(|contract| matches(pattern, contract)))
+                .filter(|pattern| !project.candidates(route).any(|contract| pattern_matches(pattern, contract)))
             {
                 let suggestion =
                     did_you_mean(pattern, project.candidates(route).map(|contract| contract.name.as_str()));

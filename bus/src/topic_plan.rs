@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Admin, BusError, Config, NewTopic, Route, TopicSettings};
+use crate::{Admin, BusError, NewTopic, TopicSettings};
+use dropgate_config::TopicRole;
+use dropgate_config::{Config, Route};
 
 const VERDICT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 /// Room beside the datum for a key, headers and the batch's own fields.
@@ -21,7 +23,7 @@ const STATED: [&str; 6] = [
 pub struct TopicPlan<'a> {
     pub config: &'a Config,
     pub route: &'a Route,
-    pub role: &'a str,
+    pub role: TopicRole,
     pub name: &'a str,
 }
 
@@ -38,9 +40,9 @@ pub struct Drift {
 impl TopicPlan<'_> {
     fn retention(&self) -> Option<Duration> {
         match self.role {
-            "verdicts" => Some(VERDICT_RETENTION),
+            TopicRole::Verdicts => Some(VERDICT_RETENTION),
             // A letter that outlived its entry would be open again.
-            "ledger" => None,
+            TopicRole::Ledger => None,
             _ => self.route.retention,
         }
     }
@@ -48,9 +50,9 @@ impl TopicPlan<'_> {
     fn max_bytes(&self) -> Option<usize> {
         let datum = self.config.limits.max_bytes;
         match self.role {
-            "staging" => Some((datum + RECORD_MARGIN).max(TopicSettings::default().max_bytes)),
+            TopicRole::Staging => Some((datum + RECORD_MARGIN).max(TopicSettings::default().max_bytes)),
             // Staging's limit is on compressed bytes, perhaps by a better codec than ours. A broker takes requests of 100 MiB.
-            "sink" | "dead" | "replays" => Some((4 * datum).clamp(64 << 20, 96 << 20)),
+            TopicRole::Sink | TopicRole::Dead | TopicRole::Replays => Some((4 * datum).clamp(64 << 20, 96 << 20)),
             _ => None,
         }
     }
@@ -67,19 +69,19 @@ impl TopicPlan<'_> {
             "-1".into(),
             if replicas >= 3 { "2" } else { "1" }.into(),
             "false".into(),
-            if matches!(role, "staging" | "replays") { "LogAppendTime" } else { "CreateTime" }.into(),
+            if matches!(role, TopicRole::Staging | TopicRole::Replays) { "LogAppendTime" } else { "CreateTime" }.into(),
         ];
         let mut settings = Vec::from_iter(STATED.into_iter().zip(values));
         if let Some(bytes) = self.max_bytes() {
             settings.push(("max.message.bytes", bytes.to_string()));
         }
-        if role == "sink" && config.routes.iter().all(|other| other.staging != name) {
+        if role == TopicRole::Sink && config.routes.iter().all(|other| other.staging != name) {
             settings.push(("message.timestamp.after.max.ms", i64::MAX.to_string()));
         }
         let partitions = match role {
-            "ledger" => 1,
+            TopicRole::Ledger => 1,
             // A waiting producer reads one partition, so more of them mean fewer verdicts of others to pass over.
-            "verdicts" if !route.is_built_in() => (4 * partitions).min(partitions.max(64)),
+            TopicRole::Verdicts if !route.is_built_in() => (4 * partitions).min(partitions.max(64)),
             _ => partitions,
         };
         Ok(NewTopic { name: name.into(), partitions, replicas, settings })
@@ -88,12 +90,12 @@ impl TopicPlan<'_> {
     /// `last_retention` is the route's `retention` as its gates last ran.
     pub fn drifts(&self, actual: &TopicSettings, last_retention: Option<Duration>) -> Vec<Drift> {
         let is_gates_own = STATED.iter().all(|key| actual.overridden.contains(*key));
-        let is_ledger = self.role == "ledger";
+        let is_ledger = self.role == TopicRole::Ledger;
         let wanted = self.retention();
         let mut drifts = Vec::new();
         // With no `retention` in the config, one that somebody gave the topic by hand stays.
         let config_decides = wanted.is_some() || actual.retention == last_retention;
-        if self.role != "verdicts" && (is_ledger || config_decides) && actual.retention != wanted {
+        if self.role != TopicRole::Verdicts && (is_ledger || config_decides) && actual.retention != wanted {
             let is_too_low = actual.retention.unwrap_or(Duration::MAX) < wanted.unwrap_or(Duration::MAX);
             drifts.push(Drift {
                 key: "retention.ms",
@@ -127,7 +129,7 @@ fn millis(retention: Option<Duration>) -> String {
 }
 
 /// What to do about a topic that is missing or was replaced, on a route that has been used.
-pub fn way_on(route: &Route, topic: &str) -> String {
+pub fn recovery_advice(route: &Route, topic: &str) -> String {
     format!(
         "If its name in the config is wrong, correct it. To go on without what it held, run: dropgate accept-topic {topic} --route {} --why TEXT",
         route.name
@@ -137,14 +139,13 @@ pub fn way_on(route: &Route, topic: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Scope;
 
     const MINUTE: Option<Duration> = Some(Duration::from_secs(60));
     const HOUR: Option<Duration> = Some(Duration::from_secs(3600));
 
     /// What the gate would set `retention.ms` to, and whether it does so itself.
-    fn change(role: &str, is_own: bool, [config, last, actual]: [Option<Duration>; 3]) -> Option<(String, bool)> {
-        let project = Config::parse("", "".as_ref(), Scope::Offline).unwrap();
+    fn change(role: TopicRole, is_own: bool, [config, last, actual]: [Option<Duration>; 3]) -> Option<(String, bool)> {
+        let project = Config::default();
         let route = Route { retention: config, ..project.routes[0].clone() };
         let overridden = STATED.iter().filter(|_| is_own).map(ToString::to_string).collect();
         let actual = TopicSettings { retention: actual, max_bytes: usize::MAX, overridden, ..TopicSettings::default() };
@@ -154,16 +155,16 @@ mod tests {
 
     #[test]
     fn retention_is_lengthened_and_never_shortened() {
-        assert_eq!(change("sink", true, [HOUR, MINUTE, MINUTE]), Some(("3600000".into(), true)));
-        assert_eq!(change("sink", true, [None, MINUTE, MINUTE]), Some(("-1".into(), true)));
-        assert_eq!(change("sink", true, [MINUTE, HOUR, HOUR]), Some(("60000".into(), false)));
-        assert_eq!(change("sink", true, [HOUR, HOUR, HOUR]), None);
+        assert_eq!(change(TopicRole::Sink, true, [HOUR, MINUTE, MINUTE]), Some(("3600000".into(), true)));
+        assert_eq!(change(TopicRole::Sink, true, [None, MINUTE, MINUTE]), Some(("-1".into(), true)));
+        assert_eq!(change(TopicRole::Sink, true, [MINUTE, HOUR, HOUR]), Some(("60000".into(), false)));
+        assert_eq!(change(TopicRole::Sink, true, [HOUR, HOUR, HOUR]), None);
     }
 
     #[test]
     fn what_somebody_else_has_set_stays_except_on_the_ledger() {
-        assert_eq!(change("sink", true, [None, None, MINUTE]), None);
-        assert_eq!(change("staging", false, [HOUR, None, MINUTE]), Some(("3600000".into(), false)));
-        assert_eq!(change("ledger", false, [HOUR, None, HOUR]), Some(("-1".into(), true)));
+        assert_eq!(change(TopicRole::Sink, true, [None, None, MINUTE]), None);
+        assert_eq!(change(TopicRole::Staging, false, [HOUR, None, MINUTE]), Some(("3600000".into(), false)));
+        assert_eq!(change(TopicRole::Ledger, false, [HOUR, None, HOUR]), Some(("-1".into(), true)));
     }
 }

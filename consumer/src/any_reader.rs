@@ -5,8 +5,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Bookmark, BusError, Fetched, GroupEvent, Member, Project, Record, RegistryError, TopicId};
+use dropgate_bus::{BusError, Fetched, GroupConsumer, GroupEvent, OffsetAndMetadata, Project, Record, RegistryError};
 use dropgate_producer::{Client, OpenError};
+use dropgate_records::RecordView;
+use dropgate_records::TopicId;
 use dropgate_schemas::Contract;
 
 use crate::recent::{Identity, Recent};
@@ -16,14 +18,14 @@ use crate::{Place, ReadError, Selected};
 
 /// How long a reader goes without looking at its group.
 const GROUP_CHECK: Duration = Duration::from_millis(20);
-const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The words of the note on each committed offset: where the window of recent drops starts, and the sink's id.
 const WINDOW_NOTE: &str = "dropgate.window=";
 const TOPIC_NOTE: &str = "topic=";
 
-fn noted<T: FromStr>(bookmark: &Bookmark, name: &str) -> Option<T> {
-    bookmark.note.split(' ').find_map(|word| word.strip_prefix(name))?.parse().ok()
+fn noted<T: FromStr>(bookmark: &OffsetAndMetadata, name: &str) -> Option<T> {
+    bookmark.metadata.split(' ').find_map(|word| word.strip_prefix(name))?.parse().ok()
 }
 
 struct Partition {
@@ -55,7 +57,7 @@ pub struct AnyReader {
     group: String,
     versions: Versions,
     /// `None` after a fault, which a new member recovers from.
-    member: Option<Member>,
+    member: Option<GroupConsumer>,
     group_checked: Instant,
     partitions: HashMap<i32, Partition>,
     /// Fetched, and waiting for its schema.
@@ -73,7 +75,7 @@ impl AnyReader {
         // In one group, readers of two contracts would pass over each other's drops.
         let group = format!("{name}.{}", contract.name);
         Ok(Self {
-            member: Some(Member::join_as_reader(&project.config, &route.sink, &group)?.require_topic()?),
+            member: Some(GroupConsumer::join_as_reader(&project.config, &route.sink, &group)?.require_topic()?),
             versions: Versions::new(&project, route, contract.clone()),
             sink: route.sink.clone(),
             sink_id: None,
@@ -99,7 +101,7 @@ impl AnyReader {
             let stepped = self.follow_group().and_then(|()| self.step(Some(left.min(GROUP_CHECK))));
             let has_more = stepped.map_err(|cause| {
                 self.abandon_member();
-                BusError(cause.0 + self.project.config.absence_hint())
+                cause.advise(self.project.config.backend.absence_hint)
             })?;
             if let Some(blocked) = self.blocked.as_ref().filter(|_| left.is_zero()) {
                 return Err(blocked.cause.clone().into());
@@ -133,7 +135,7 @@ impl AnyReader {
     /// Commits what was finished, and leaves the group.
     pub fn close(&mut self) -> Result<(), ReadError> {
         self.forget_partitions();
-        Ok(self.member.take().map_or(Ok(()), |member| member.commit_and_close(CLOSE_PATIENCE))?)
+        Ok(self.member.take().map_or(Ok(()), |member| member.commit_and_close(CLOSE_TIMEOUT))?)
     }
 
     /// After a fetch error its positions cannot be trusted.
@@ -154,14 +156,14 @@ impl AnyReader {
             return Ok(());
         }
         // A client keeps its position in a topic that was deleted and created again.
-        if TopicId::differ(self.sink_id, self.member.as_mut().and_then(Member::poll_topic_id)) {
+        if TopicId::differ(self.sink_id, self.member.as_mut().and_then(GroupConsumer::poll_topic_id)) {
             tracing::warn!(topic = self.sink, "the sink was deleted and created again; reading it from its beginning");
             self.abandon_member();
             self.sink_id = None;
         }
         let mut member = match self.member.take() {
             Some(member) => member,
-            None => Member::join_as_reader(&self.project.config, &self.sink, &self.group)?,
+            None => GroupConsumer::join_as_reader(&self.project.config, &self.sink, &self.group)?,
         };
         let mut follow = || loop {
             match member.next_event()? {
@@ -173,13 +175,13 @@ impl AnyReader {
         let followed = follow();
         if let Some(cause) = member.take_error() {
             tracing::warn!(cause, "the reader will try again");
-            self.trouble = Some(cause + self.project.config.absence_hint());
+            self.trouble = Some(cause + self.project.config.backend.absence_hint);
         }
         (self.member, self.group_checked) = (Some(member), Instant::now());
         followed
     }
 
-    fn start(&mut self, member: &mut Member, partitions: &[i32]) -> Result<(), BusError> {
+    fn start(&mut self, member: &mut GroupConsumer, partitions: &[i32]) -> Result<(), BusError> {
         let mut starts = Vec::new();
         self.sink_id = member.topic_id()?;
         self.sink_note = self.sink_id.map(|id| format!(" {TOPIC_NOTE}{id}")).unwrap_or_default();
@@ -214,7 +216,7 @@ impl AnyReader {
             match self.unselected.take().map(Fetched::Record).or_else(|| member.fetch(wait.unwrap_or_default())) {
                 Some(Fetched::Record(record)) => &*self.unselected.insert(record),
                 Some(Fetched::End { .. }) => return Ok(true),
-                Some(Fetched::Gone { cause, .. } | Fetched::Error { cause, .. }) => return Err(BusError(cause)),
+                Some(Fetched::Gone { cause, .. } | Fetched::Error { cause, .. }) => return Err(cause),
                 None => return Ok(false),
             };
         if wait.is_none() && !self.versions.is_at_hand(record) {
@@ -262,7 +264,7 @@ impl AnyReader {
             return Ok(());
         }
         let note = format!("{WINDOW_NOTE}{}{}", partition.recent.first_offset().unwrap_or(next_offset), self.sink_note);
-        member.mark(number, &Bookmark { offset: next_offset, note })
+        member.mark(number, &OffsetAndMetadata { offset: next_offset, metadata: note })
     }
 }
 

@@ -10,7 +10,7 @@ const MIN_RECORDS: usize = 16;
 
 /// A contract's name and a `drop_id`, in 128 bits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Identity([u64; 2]);
+pub struct Identity([u64; 2]);
 
 impl Identity {
     pub fn of(contract: &str, drop_id: &str) -> Self {
@@ -19,7 +19,7 @@ impl Identity {
 }
 
 #[derive(Default)]
-pub(crate) struct Recent {
+pub struct Recent {
     /// Each record's offset and size, and its identity if it was the first to have it.
     records: VecDeque<(i64, usize, Option<Identity>)>,
     identities: HashSet<Identity>,

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use dropgate_bus::{Record, RegistryError, Scan, ScanRange};
 use dropgate_producer::waiting::{Expected, Watched};
-use dropgate_producer::{Client, Departure, OpenError, Outcome, Receipt};
+use dropgate_producer::{Client, OpenError, Outcome, PendingSend, Receipt};
+use dropgate_records::RecordView;
 use dropgate_schemas::Contract;
 
 use crate::versions::Versions;
@@ -38,7 +39,7 @@ impl Replies {
     }
 
     /// Call this before the request leaves.
-    pub fn expect(&self, request: &Departure) -> AnyQuestion {
+    pub fn expect(&self, request: &PendingSend) -> AnyQuestion {
         let question = AnyQuestion { request: request.receipt(), answer: Arc::default(), _listener: self.0.clone() };
         if let Some(drop_id) = question.request.drop_id() {
             self.0.insert(drop_id.into(), &question.answer);

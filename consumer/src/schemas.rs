@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Lookup, Project, Registry, RegistryError};
+use dropgate_bus::{Project, Registry, RegistryError};
+use dropgate_records::Lookup;
 use dropgate_schemas::{Code, Contract, Lock, Schema, SchemaId, Violation};
 
 /// Dead letters can hold any number of distinct ids.
-pub(crate) const MAX_CACHED_IDS: usize = 10_000;
+pub const MAX_CACHED_IDS: usize = 10_000;
 
-pub(crate) const ASK_AGAIN_AFTER: Duration = Duration::from_millis(500);
+pub const ASK_AGAIN_AFTER: Duration = Duration::from_millis(500);
 
-pub(crate) enum Written {
+pub enum Written {
     Contract(Arc<Contract>),
     /// A schema that matches no contract of the folder.
     Foreign(Arc<Schema>),
@@ -30,7 +31,7 @@ impl Written {
     }
 }
 
-pub(crate) struct Schemas {
+pub struct Schemas {
     project: Arc<Project>,
     /// Its subject picks the registry's context.
     staging: String,

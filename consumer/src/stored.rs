@@ -1,7 +1,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use dropgate_bus::{Project, Route, Scan, ScanRange};
+use dropgate_bus::{Project, Scan, ScanRange};
+use dropgate_config::Route;
+use dropgate_records::RecordView;
 use dropgate_schemas::Contract;
 
 use crate::versions::Versions;

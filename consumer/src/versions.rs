@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{Project, Record, RegistryError, Route, header};
+use dropgate_bus::{Project, Record, RegistryError};
+use dropgate_config::Route;
+use dropgate_records::RecordView;
+use dropgate_records::header;
 use dropgate_schemas::binding::Decoded;
 use dropgate_schemas::{Contract, Judge, Limits, Violation, convert};
 

@@ -1,13 +1,13 @@
 //! The simulated fleet against the embedded pipeline, with the books kept from what is read back.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use dropgate_bus::{Config, Project, Scan, ScanRange, SchemaIds, Scope};
-use dropgate_consumer::{Desk, Retries, SinkReader};
+use dropgate_bus::{Project, Scan, ScanRange, SchemaIds};
+use dropgate_config::Config;
+use dropgate_operator::{Retries, RouteAdmin, SinkReader};
 use dropgate_producer::{AnyDoor, Client, Draft, Outcome, Receipt, RefusedBy, Run, Sending};
 use dropgate_schemas::{Code, Contracts, Judge, Lock, Sensitive, Violation, frame};
 use serde::Serialize;
@@ -16,7 +16,7 @@ use crate::fleet::{Act, Fleet, Written};
 use crate::{Pipeline, Story, story};
 
 const DROPS_A_SECOND: f64 = 200.0;
-const SETTLE_PATIENCE: Duration = Duration::from_secs(10);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct DemoSummary {
@@ -66,8 +66,7 @@ pub struct Demo {
 
 impl Demo {
     pub fn start() -> Result<Self> {
-        let config =
-            Config::parse("", Path::new(""), Scope::Configured).map_err(|problems| anyhow!(problems.join("\n")))?;
+        let config = Config::default();
         let pipeline = Pipeline::start(config, &Contracts::from_files(&Contracts::REFERENCE_FILES)?, Lock::default())?;
         let fleet = Self::on(pipeline.project.clone())?;
         Ok(Self { pipeline: Some(pipeline), ..fleet })
@@ -125,7 +124,7 @@ impl Demo {
             );
         }
         (1..=story::BUNDLES).try_for_each(|members| self.perform(fleet.outdated_carve(story::AGENT, members)))?;
-        let deadline = Instant::now() + SETTLE_PATIENCE;
+        let deadline = Instant::now() + SETTLE_TIMEOUT;
         while !self.summary.balances() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));
             self.read_back(&mut tell)?;
@@ -133,10 +132,11 @@ impl Demo {
         let Self { pipeline, doors, mut sink, dead, summary, .. } = self;
         let Some(pipeline) = pipeline else { return Ok((summary, None)) };
         let project = &pipeline.project;
-        let story = Story::tell(&Desk::new(project.clone(), project.route(None, None)?, Sensitive::Mask), || {
-            pipeline.settle()?;
-            Ok(std::iter::from_fn(|| sink.next(Duration::from_millis(300)).ok()?).count() as u64)
-        })?;
+        let story =
+            Story::tell(&RouteAdmin::new(project.clone(), project.route(None, None)?, Sensitive::Mask), || {
+                pipeline.settle()?;
+                Ok(std::iter::from_fn(|| sink.next(Duration::from_millis(300)).ok()?).count() as u64)
+            })?;
         drop((doors, sink, dead));
         pipeline.monitor().stop();
         pipeline.wait().map(|()| (summary, Some(story)))

@@ -5,15 +5,16 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use dropgate_bus::{Admin, Config, EmbeddedBroker, Onlooker, Project, Registry, Route};
-use dropgate_console::{Console, REGISTRY_PATH};
+use dropgate_bus::{Admin, EmbeddedBroker, GroupOffsets, Project, Registry};
+use dropgate_config::{Config, Route};
 use dropgate_gate::{Gate, GateOptions};
 use dropgate_schemas::{Contracts, Lock};
+use dropgate_server::{Console, REGISTRY_PATH};
 
 pub const EMBEDDED_NOTICE: &str = "This is the embedded broker, for trying things: it has no real transactions, keeps 5 MiB a partition, \
     and forgets all when it stops. Exactly-once delivery needs `dropgate gate` on real Kafka.";
 
-const START_PATIENCE: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Pipeline {
     pub project: Arc<Project>,
@@ -43,7 +44,7 @@ impl Pipeline {
         let gate =
             Gate::start(project.clone(), GateOptions { id: "embedded".into(), start_from: Vec::new(), reloads: false });
         let console = Console::serve(listener, gate.monitor.clone())?;
-        let deadline = Instant::now() + START_PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         while let health = gate.monitor.health()
             && !health.ready
         {
@@ -77,9 +78,9 @@ impl Pipeline {
 
     /// Waits until the gate has judged all that is staged.
     pub fn settle(&self) -> Result<()> {
-        let (config, deadline) = (&self.project.config, Instant::now() + START_PATIENCE);
+        let (config, deadline) = (&self.project.config, Instant::now() + START_TIMEOUT);
         for route in config.routes.iter().flat_map(Route::lanes) {
-            let onlooker = Onlooker::open(config, &route)?;
+            let onlooker = GroupOffsets::open(config, &route)?;
             let first = onlooker.backlog()?.0;
             while onlooker.backlog()?.0.values().zip(first.values()).any(|(now, then)| now.start < then.end) {
                 ensure!(Instant::now() < deadline, "the gate does not get through {}", route.staging);

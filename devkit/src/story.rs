@@ -1,8 +1,8 @@
 //! The end of the demo: an agent that still writes a retired version, and the one replay that saves its work.
 
 use anyhow::{Result, anyhow};
-use dropgate_consumer::dlq::{Filter, Fix, Replay};
-use dropgate_consumer::{Audit, Desk};
+use dropgate_operator::dlq::{Filter, Fix, Replay};
+use dropgate_operator::{Audit, RouteAdmin};
 use dropgate_schemas::Violation;
 use serde::Serialize;
 use serde_json::json;
@@ -31,7 +31,7 @@ impl Story {
     }
 
     /// The drops must have been refused already. `count_landed` waits for the gate, and counts what the sink has gained.
-    pub(crate) fn tell(desk: &Desk, count_landed: impl FnOnce() -> Result<u64>) -> Result<Self> {
+    pub(crate) fn tell(desk: &RouteAdmin, count_landed: impl FnOnce() -> Result<u64>) -> Result<Self> {
         let filter = Filter { agents: vec![AGENT.into()], ..Filter::open() };
         let (mut letters, mut refused, mut file) = (desk.letters(&filter)?, Vec::new(), String::new());
         while let Some(letter) = letters.next_letter()? {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Lookup, Record, Registry, now_millis};
+use dropgate_bus::{Record, Registry, now_millis};
+use dropgate_records::Lookup;
+use dropgate_records::RecordView;
 use dropgate_schemas::{Code, SchemaId, Violation};
 use foldhash::HashMap;
 
@@ -103,7 +105,7 @@ impl Admissions {
         }
         let (lane, project) = (self.lane.clone(), self.edition.project.clone());
         if let registry @ Registry::BuiltIn(_) = &project.registry {
-            self.take_in((id, registry.look_up(id, &lane.route.staging).map_err(|error| error.0)));
+            self.take_in((id, registry.look_up(id, &lane.route.staging).map_err(|error| error.to_string())));
             return self.cached(id, record).or(Some(unknown(id)));
         }
         if self.staged_by.0.get(&record.partition()).is_none_or(|end| record.offset() >= *end) {
@@ -176,7 +178,7 @@ fn unknown(id: SchemaId) -> Admission {
 /// Asks until the registry gives an answer, passing on each failure meanwhile.
 fn look_up(lane: &Lane, id: SchemaId, mut pause: Duration, mut grace: Duration, answers: &mpsc::Sender<Answer>) {
     while !lane.shared.stop.wait(pause) {
-        let answer = lane.shared.project().registry.look_up(id, &lane.route.staging).map_err(|error| error.0);
+        let answer = lane.shared.project().registry.look_up(id, &lane.route.staging).map_err(|error| error.to_string());
         if matches!(answer, Ok(Lookup::Unknown)) && !grace.is_zero() {
             pause = grace.min(Registry::GRACE / 2);
             grace -= pause;

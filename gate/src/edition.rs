@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{Project, Route};
+use dropgate_bus::Project;
+use dropgate_config::Route;
 use dropgate_schemas::{Contract, Contracts};
 
 pub(crate) struct Edition {

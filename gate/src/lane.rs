@@ -1,12 +1,14 @@
 //! What the supervisor, the sessions and the monitor know of one staging topic.
 
+use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Instant;
 
-use dropgate_bus::{BusError, Route, locked, now_millis};
+use dropgate_bus::{BusError, now_millis};
+use dropgate_config::Route;
 
 use crate::ledger_watch::LedgerWatch;
 use crate::lookout::Waiting;
@@ -58,8 +60,12 @@ impl Pulse {
 
     /// Fails once another thread has taken over, whose clients this one must not fence.
     pub fn beat(&self) -> Result<(), BusError> {
-        *locked(&self.last_beat) = Instant::now();
-        if self.abandoned.load(Ordering::SeqCst) { Err(BusError("the session was abandoned".into())) } else { Ok(()) }
+        *self.last_beat.lock() = Instant::now();
+        if self.abandoned.load(Ordering::SeqCst) {
+            Err(BusError::failed("go on", "the session was abandoned"))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -67,7 +73,7 @@ impl Lane {
     pub fn new(shared: Arc<Shared>, route: Route) -> Self {
         // Each session keeps two more threads busy, which fetch and send.
         let by_cores = || thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
-        let is_light = route.is_built_in() || route.is_replay_lane() || shared.config.embedded;
+        let is_light = route.is_built_in() || route.is_replay_lane() || !shared.config.backend.is_durable;
         let threads = if is_light { 1 } else { shared.config.threads.unwrap_or_else(by_cores) };
         let member_id = |number| {
             if number == 0 { shared.options.id.clone() } else { format!("{}.thread-{number}", shared.options.id) }
@@ -95,16 +101,16 @@ impl Lane {
 
     pub fn health(&self) -> LaneHealth {
         let mut health = LaneHealth { topic: self.route.staging.clone(), ..LaneHealth::default() };
-        health.problem = locked(&self.topics_problem).clone();
-        for pulse in self.pulses.iter().map(|pulse| locked(pulse).clone()) {
-            let report = locked(&pulse.report);
+        health.problem = self.topics_problem.lock().clone();
+        for pulse in self.pulses.iter().map(|pulse| pulse.lock().clone()) {
+            let report = pulse.report.lock();
             health.problem = health.problem.or(report.problem.clone());
             health.lag.extend(&report.lag);
             health.held.extend(report.held.clone());
         }
         health.retention_seconds =
-            locked(&self.topology).as_ref().and_then(|seen| Some(seen.staging_retention?.as_secs()));
-        let waiting = locked(&self.waiting);
+            self.topology.lock().as_ref().and_then(|seen| Some(seen.staging_retention?.as_secs()));
+        let waiting = self.waiting.lock();
         // A session knows a partition's end only from its fetches.
         for (partition, lag) in &mut health.lag {
             if health.problem.is_some() || health.held.contains_key(partition) {
@@ -117,8 +123,8 @@ impl Lane {
     }
 
     pub fn report_topics(&self, outcome: Result<(), BusError>) {
-        let problem = outcome.err().map(|error| error.0);
-        let before = std::mem::replace(&mut *locked(&self.topics_problem), problem.clone());
+        let problem = outcome.err().map(|error| error.to_string());
+        let before = std::mem::replace(&mut *self.topics_problem.lock(), problem.clone());
         if let Some(cause) = problem.filter(|problem| Some(problem) != before.as_ref()) {
             tracing::warn!(route = self.route.name, cause, "waiting for the topics");
         }

@@ -1,13 +1,14 @@
 //! What the gate knows of a route's ledger. It is read on a thread of its own, and only when a session needs news.
 
+use parking_lot::{Condvar, Mutex};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{
-    BusError, Config, LedgerEntry, ReplayKey, ReplayKeyId, Scan, SetAside, TopicId, await_transactions, locked,
-};
+use dropgate_bus::{BusError, Scan, await_transactions};
+use dropgate_config::Config;
+use dropgate_records::RecordView;
+use dropgate_records::{LedgerEntry, ReplayKey, ReplayKeyId, SetAside, TopicId};
 use dropgate_schemas::SchemaId;
 use foldhash::HashMap;
 
@@ -49,7 +50,7 @@ struct Position {
 impl LedgerWatch {
     /// Asks for a read that begins after this call.
     pub fn request(&self) -> Ticket {
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         state.wanted = Ticket(state.started.0 + 1);
         self.changed.notify_all();
         state.wanted
@@ -57,7 +58,7 @@ impl LedgerWatch {
 
     /// The same, unless that was done a moment ago.
     pub fn poll(&self) {
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         if state.last_poll.is_none_or(|last| last.elapsed() >= POLL_EVERY) {
             state.last_poll = Some(Instant::now());
             drop(state);
@@ -75,20 +76,20 @@ impl LedgerWatch {
     }
 
     pub fn is_done(&self, ticket: Ticket) -> bool {
-        locked(&self.state).finished >= ticket
+        self.state.lock().finished >= ticket
     }
 
     /// Why the last read failed, if it did.
     pub fn failure(&self) -> Option<String> {
-        locked(&self.state).failure.clone()
+        self.state.lock().failure.clone()
     }
 
     pub fn key(&self, id: &ReplayKeyId) -> Option<ReplayKey> {
-        locked(&self.state).keys.get(id).cloned()
+        self.state.lock().keys.get(id).cloned()
     }
 
     pub fn accepts(&self, topic: Option<TopicId>) -> bool {
-        topic.is_some_and(|id| locked(&self.state).accepted_topics.contains(&id))
+        topic.is_some_and(|id| self.state.lock().accepted_topics.contains(&id))
     }
 
     /// The operator who has set this record aside.
@@ -99,7 +100,7 @@ impl LedgerWatch {
         offset: i64,
         schema: SchemaId,
     ) -> Option<String> {
-        let state = locked(&self.state);
+        let state = self.state.lock();
         let covers = |records: &SetAside| {
             Some(records.topic_id) == topic
                 && records.partition == partition
@@ -114,15 +115,15 @@ impl LedgerWatch {
         let mut position = Position::default();
         while !shared.stop.is_requested() {
             let is_idle = |state: &mut State| state.finished >= state.wanted;
-            let waited = self.changed.wait_timeout_while(locked(&self.state), POLL_EVERY, is_idle);
-            let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            let mut state = self.state.lock();
+            self.changed.wait_while_for(&mut state, is_idle, POLL_EVERY);
             if is_idle(&mut state) {
                 continue;
             }
             state.started.0 += 1;
             drop(state);
             let failure = self.read_on(&shared.config, ledger, &mut position).err();
-            let mut state = locked(&self.state);
+            let mut state = self.state.lock();
             state.failure = failure.as_ref().map(|cause| format!("cannot read the ledger: {cause}"));
             if failure.is_none() {
                 state.finished = state.started;
@@ -146,7 +147,7 @@ impl LedgerWatch {
             let mut scan = Scan::open_ranges(config, ledger, &unread)?;
             while let Some(record) = scan.next_stored()? {
                 if let Some(entry) = record.value().and_then(LedgerEntry::parse) {
-                    locked(&self.state).add(entry);
+                    self.state.lock().add(entry);
                 }
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use dropgate_bus::{Backlog, BusError, Onlooker, locked};
+use dropgate_bus::{Backlog, BusError, GroupOffsets};
 
 use crate::lane::Lane;
 use crate::shared::Shared;
@@ -23,15 +23,15 @@ pub(crate) fn watch_backlog(lane: &Lane) {
     let (config, mut onlooker) = (&lane.shared.config, None);
     while !lane.shared.stop.wait(BACKLOG_EVERY) {
         let mut look = || {
-            let open = onlooker.take().map_or_else(|| Onlooker::open(config, &lane.route), Ok)?;
+            let open = onlooker.take().map_or_else(|| GroupOffsets::open(config, &lane.route), Ok)?;
             let judged = open.judged_until()?;
-            locked(&lane.open_questions).close_moved(&judged);
+            lane.open_questions.lock().close_moved(&judged);
             let Backlog(mut waiting) = open.backlog_past(&judged);
             let offsets =
                 waiting.iter().map(|(partition, range)| (*partition, (range.end, range.end - range.start))).collect();
-            let before = locked(&lane.waiting).offsets.clone();
+            let before = lane.waiting.lock().offsets.clone();
             waiting.retain(|partition, range| before.get(partition).is_some_and(|(end, _)| range.start < *end));
-            *locked(&lane.waiting) = Waiting { offsets, oldest: Backlog(waiting).oldest(config, &lane.route.staging)? };
+            *lane.waiting.lock() = Waiting { offsets, oldest: Backlog(waiting).oldest(config, &lane.route.staging)? };
             onlooker = Some(open);
             Ok::<_, BusError>(())
         };
@@ -43,6 +43,6 @@ pub(crate) fn watch_backlog(lane: &Lane) {
 pub(crate) fn watch_registry(shared: &Shared) {
     while !shared.stop.wait(REGISTRY_EVERY) {
         let problem = shared.project().registry.probe(&shared.config.routes[0].staging).err();
-        *locked(&shared.registry_problem) = problem.map(|problem| problem.0);
+        *shared.registry_problem.lock() = problem.map(|problem| problem.0);
     }
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 
-use dropgate_bus::{Project, locked};
+use dropgate_bus::Project;
 
 use crate::lane::Lane;
 use crate::shared::Shared;
@@ -40,8 +40,8 @@ impl Monitor {
             ready: !stopping && routes.iter().all(|route| route.ready),
             stopping,
             gate: self.shared.options.id.clone(),
-            contracts: locked(&self.shared.contracts).clone(),
-            registry_problem: locked(&self.shared.registry_problem).clone(),
+            contracts: self.shared.contracts.lock().clone(),
+            registry_problem: self.shared.registry_problem.lock().clone(),
             routes,
         }
     }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use dropgate_bus::{
-    Admin, Bookmark, BusError, Config, OffsetNote, Route, Scan, TopicPlan, TopicSettings, hazards, last_settled,
-};
+use dropgate_bus::{Admin, BusError, OffsetAndMetadata, Scan, TopicPlan, TopicSettings, last_settled, unsafe_settings};
+use dropgate_config::TopicRole;
+use dropgate_config::{Config, Route};
+use dropgate_records::OffsetNote;
 
 use crate::GateError;
 use crate::error::Fault;
@@ -22,7 +23,7 @@ pub(crate) struct Prepared {
 /// since that would hide their loss.
 pub(crate) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<Prepared, Fault> {
     let mut prepared = Prepared::default();
-    if route.observes || config.embedded {
+    if route.observes || !config.backend.has_admin_api {
         return Ok(prepared);
     }
     let (mut existing, mut absent, mut problems) = (Vec::new(), Vec::new(), Vec::new());
@@ -33,17 +34,17 @@ pub(crate) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<P
             continue;
         };
         let settings = admin.settings(name)?;
-        problems.extend(hazards(role, name, &layout, &settings));
+        problems.extend(unsafe_settings(role, name, &layout, &settings));
         existing.push((plan, settings));
     }
     if !problems.is_empty() {
         return Err(Fault::Fatal(GateError::UnsafeTopics(problems)));
     }
-    let has = |role: &str| existing.iter().any(|(plan, _)| plan.role == role);
-    let holds_records = |plan: &TopicPlan<'_>| !matches!(plan.role, "verdicts" | "replays");
+    let has = |role: TopicRole| existing.iter().any(|(plan, _)| plan.role == role);
+    let holds_records = |plan: &TopicPlan<'_>| !matches!(plan.role, TopicRole::Verdicts | TopicRole::Replays);
     if absent.iter().any(holds_records) && has_been_used(config, route, has)? {
         // Records flow without the ledger. The commands that depend on it stop by themselves.
-        if let Some(lost) = absent.iter().find(|plan| holds_records(plan) && plan.role != "ledger") {
+        if let Some(lost) = absent.iter().find(|plan| holds_records(plan) && plan.role != TopicRole::Ledger) {
             return Err(missing(route, lost.name).into());
         }
         tracing::error!(route = route.name, cause = %missing(route, &route.ledger), "dead letters cannot be worked on");
@@ -55,10 +56,10 @@ pub(crate) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<P
         for topic in requests {
             tracing::info!(topic = topic.name, topic.partitions, topic.replicas, "created a topic");
         }
-        prepared.is_new = absent.iter().any(|plan| plan.role == "sink");
+        prepared.is_new = absent.iter().any(|plan| plan.role == TopicRole::Sink);
     }
     let may_follow_old_config = route.retention.is_none()
-        && existing.iter().any(|(plan, settings)| plan.role != "verdicts" && settings.retention.is_some());
+        && existing.iter().any(|(plan, settings)| plan.role != TopicRole::Verdicts && settings.retention.is_some());
     let notes = if may_follow_old_config { notes(&last_settled(config, route)?) } else { Vec::new() };
     let last_retention = notes.iter().find_map(|note| note.retention).map(Duration::from_millis);
     for (plan, settings) in &existing {
@@ -67,23 +68,23 @@ pub(crate) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<P
     Ok(prepared)
 }
 
-fn notes(bookmarks: &[Option<Bookmark>]) -> Vec<OffsetNote> {
-    bookmarks.iter().flatten().map(|bookmark| OffsetNote::parse(&bookmark.note)).collect()
+fn notes(bookmarks: &[Option<OffsetAndMetadata>]) -> Vec<OffsetNote> {
+    bookmarks.iter().flatten().map(|bookmark| OffsetNote::parse(&bookmark.metadata)).collect()
 }
 
 /// `has` tells whether the topic of a role exists.
-fn has_been_used(config: &Config, route: &Route, has: impl Fn(&str) -> bool) -> Result<bool, BusError> {
+fn has_been_used(config: &Config, route: &Route, has: impl Fn(TopicRole) -> bool) -> Result<bool, BusError> {
     let was_written = |topic: &str| Ok::<_, BusError>(Scan::extent(config, topic)?.values().any(|range| range.end > 0));
-    if has("dead") && was_written(&route.dead)? || has("ledger") && was_written(&route.ledger)? {
+    if has(TopicRole::Dead) && was_written(&route.dead)? || has(TopicRole::Ledger) && was_written(&route.ledger)? {
         return Ok(true);
     }
-    if !has("staging") {
+    if !has(TopicRole::Staging) {
         // The group's offsets went with it. The sink alone says little, since it may be another route's too.
-        return Ok(has("dead") && has("ledger") && has("sink") && was_written(&route.sink)?);
+        return Ok(has(TopicRole::Dead) && has(TopicRole::Ledger) && has(TopicRole::Sink) && was_written(&route.sink)?);
     }
     let bookmarks = last_settled(config, route)?;
     // The group may be older than the route.
-    let is_gates_group = has("verdicts") || notes(&bookmarks).iter().any(|note| note.ids.sink.is_some());
+    let is_gates_group = has(TopicRole::Verdicts) || notes(&bookmarks).iter().any(|note| note.ids.sink.is_some());
     Ok(is_gates_group && bookmarks.iter().flatten().any(|bookmark| bookmark.offset > 0))
 }
 

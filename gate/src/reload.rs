@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
-use dropgate_bus::{Project, Registry, locked};
+use dropgate_bus::{Project, Registry};
 use dropgate_schemas::{LOCK_FILE, SchemaId, is_contract_file};
 
 use crate::shared::Shared;
@@ -27,7 +27,7 @@ pub(crate) fn watch(shared: &Shared, requests: &Receiver<()>) {
     let (mut loaded, mut last) = (None, survey(&shared.project()));
     while !shared.stop.is_requested() {
         let is_requested = requests.recv_timeout(LOOK_EVERY).is_ok();
-        let (current, was_refused) = (shared.project(), locked(&shared.contracts).problem.is_some());
+        let (current, was_refused) = (shared.project(), shared.contracts.lock().problem.is_some());
         let now = survey(&current);
         // What mends a broken set may be a file that no loaded contract imports.
         if is_requested || now == last && (was_refused || loaded.as_ref() != Some(&now)) {
@@ -70,7 +70,7 @@ fn load(current: &Project) -> Result<Project, String> {
 }
 
 fn take_up(shared: &Shared, next: Result<Project, String>, was_requested: bool) {
-    let mut health = locked(&shared.contracts);
+    let mut health = shared.contracts.lock();
     match next {
         Ok(next) => {
             let (hash, ids) = (next.contracts.hash(), |project: &Project| match &project.registry {

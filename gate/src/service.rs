@@ -4,7 +4,8 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use dropgate_bus::{Admin, BusError, Project, Route};
+use dropgate_bus::{Admin, BusError, Project};
+use dropgate_config::Route;
 
 use crate::error::Fault;
 use crate::lane::Lane;
@@ -44,7 +45,7 @@ impl Gate {
 fn run(Monitor { shared, lanes, .. }: &Monitor) {
     let admin = match Admin::connect(&shared.config) {
         Ok(admin) => admin,
-        Err(error) => return shared.stop.request(Err(GateError::Internal(error.0))),
+        Err(error) => return shared.stop.request(Err(GateError::Internal(error.to_string()))),
     };
     thread::scope(|scope| {
         let mut pending = Vec::from_iter(lanes.chunk_by(|a, b| a.route.name == b.route.name));
@@ -66,7 +67,9 @@ fn run(Monitor { shared, lanes, .. }: &Monitor) {
                     }
                     Err(Fault::Passing(error)) => lanes.iter().for_each(|lane| lane.report_topics(Err(error.clone()))),
                     Err(Fault::Fatal(error)) => {
-                        lanes.iter().for_each(|lane| lane.report_topics(Err(BusError(error.to_string()))));
+                        lanes
+                            .iter()
+                            .for_each(|lane| lane.report_topics(Err(BusError::failed("go on", error.to_string()))));
                         shared.stop_route(route, error);
                     }
                 }

@@ -1,12 +1,14 @@
 //! What all threads of a gate share.
 
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use dropgate_bus::{Config, Project, Route, locked};
+use dropgate_bus::Project;
+use dropgate_config::{Config, Route};
 
 use crate::{ContractsHealth, Counts, GateError, StartFrom};
 
@@ -32,26 +34,23 @@ pub(crate) struct Stop {
 
 impl Stop {
     pub fn request(&self, outcome: Result<(), GateError>) {
-        locked(&self.outcome).get_or_insert(outcome);
+        self.outcome.lock().get_or_insert(outcome);
         self.changed.notify_all();
     }
 
     /// Sleeps for `time`, unless a stop is requested. Tells whether one is.
     pub fn wait(&self, time: Duration) -> bool {
-        let outcome = locked(&self.outcome);
-        self.changed
-            .wait_timeout_while(outcome, time, |outcome| outcome.is_none())
-            .unwrap_or_else(PoisonError::into_inner)
-            .0
-            .is_some()
+        let mut outcome = self.outcome.lock();
+        self.changed.wait_while_for(&mut outcome, |outcome| outcome.is_none(), time);
+        outcome.is_some()
     }
 
     pub fn outcome(&self) -> Result<(), GateError> {
-        locked(&self.outcome).clone().unwrap_or(Ok(()))
+        self.outcome.lock().clone().unwrap_or(Ok(()))
     }
 
     pub fn is_requested(&self) -> bool {
-        locked(&self.outcome).is_some()
+        self.outcome.lock().is_some()
     }
 }
 
@@ -88,7 +87,7 @@ impl Shared {
 
     /// Notes that a lane needs a person. The gate ends with this error once none of the user's routes can work.
     pub fn stop_route(&self, lane: &Route, error: GateError) {
-        let mut stopped = locked(&self.stopped_groups);
+        let mut stopped = self.stopped_groups.lock();
         stopped.insert(lane.group.clone());
         if self.config.routes.iter().all(|route| route.is_built_in() || stopped.contains(&route.group)) {
             self.stop.request(Err(error));
@@ -96,15 +95,15 @@ impl Shared {
     }
 
     pub fn resume_route(&self, lane: &Route) {
-        locked(&self.stopped_groups).remove(&lane.group);
+        self.stopped_groups.lock().remove(&lane.group);
     }
 
     pub fn project(&self) -> Arc<Project> {
-        locked(&self.project).clone()
+        self.project.lock().clone()
     }
 
     pub fn replace_project(&self, next: Arc<Project>) {
-        let mut current = locked(&self.project);
+        let mut current = self.project.lock();
         self.project_at.store(Arc::as_ptr(&next).addr(), Ordering::SeqCst);
         *current = next;
     }
@@ -115,6 +114,6 @@ impl Shared {
     }
 
     pub fn counts(&self) -> MutexGuard<'_, BTreeMap<String, Counts>> {
-        locked(&self.counts)
+        self.counts.lock()
     }
 }

@@ -1,11 +1,12 @@
 //! Keeps one route running: watches its topics, starts session after session, and abandons one that hangs.
 
+use parking_lot::Mutex;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Admin, locked};
+use dropgate_bus::Admin;
 
 use crate::lane::{Lane, Pulse};
 use crate::provision::Prepared;
@@ -17,7 +18,7 @@ use crate::{GateError, lookout, session};
 /// Longer than any call that honours its timeout. librdkafka has been seen to overrun one by minutes.
 const STALL: Duration = Duration::from_secs(15);
 const SURVEY_EVERY: Duration = Duration::from_secs(2);
-const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
     let stop = &lane.shared.stop;
@@ -32,20 +33,20 @@ pub(crate) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
     thread::spawn(move || read.ledger.serve(&read.shared, &read.route.ledger));
     let mut threads = Vec::from_iter(lane.pulses.iter().map(|slot| spawn_sessions(lane, slot, session::STARTING)));
     loop {
-        let all_well = locked(&lane.topology).as_ref().is_some_and(|topology| {
+        let all_well = lane.topology.lock().as_ref().is_some_and(|topology| {
             (0..topology.staging_partitions as i32).all(|partition| topology.obstacle(&lane.route, partition).is_none())
         });
         if stop.wait(if all_well { SURVEY_EVERY } else { SURVEY_EVERY / 8 }) {
             break;
         }
         for (slot, sessions) in lane.pulses.iter().zip(&mut threads) {
-            let pulse = locked(slot).clone();
+            let pulse = slot.lock().clone();
             if sessions.as_ref().is_none_or(JoinHandle::is_finished) {
                 stop.request(Err(GateError::Internal(format!(
                     "the thread of the route `{}` has failed",
                     lane.route.name
                 ))));
-            } else if locked(&pulse.last_beat).elapsed() > STALL {
+            } else if pulse.last_beat.lock().elapsed() > STALL {
                 const STALLED: &str = "a call to Kafka hangs; starting again with new clients";
                 tracing::warn!(route = lane.route.name, "{STALLED}");
                 pulse.abandoned.store(true, Ordering::SeqCst);
@@ -54,7 +55,7 @@ pub(crate) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
         }
         survey(lane, admin);
     }
-    let deadline = Instant::now() + STOP_PATIENCE;
+    let deadline = Instant::now() + STOP_TIMEOUT;
     while threads.iter().flatten().any(|thread| !thread.is_finished()) && Instant::now() < deadline {
         thread::sleep(Duration::from_millis(5));
     }
@@ -62,20 +63,20 @@ pub(crate) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
 
 fn survey(lane: &Lane, admin: &Admin) -> Option<()> {
     let surveyed = Topology::survey(admin, &lane.shared.config, &lane.route);
-    let surveyed = surveyed.map(|topology| *locked(&lane.topology) = Some(Arc::new(topology)));
+    let surveyed = surveyed.map(|topology| *lane.topology.lock() = Some(Arc::new(topology)));
     lane.report_topics(surveyed.clone());
     surveyed.ok()
 }
 
 fn note_open_questions(lane: &Lane) -> Option<()> {
     let found = OpenQuestions::find(lane).inspect_err(|cause| lane.report_topics(Err(cause.clone())));
-    *locked(&lane.open_questions) = found.ok()?;
+    *lane.open_questions.lock() = found.ok()?;
     Some(())
 }
 
 fn spawn_sessions(lane: &Arc<Lane>, slot: &Mutex<Arc<Pulse>>, problem: &str) -> Option<JoinHandle<()>> {
-    let (lane, pulse) = (lane.clone(), Pulse::new(locked(slot).member_id.clone(), problem));
-    *locked(slot) = pulse.clone();
+    let (lane, pulse) = (lane.clone(), Pulse::new(slot.lock().member_id.clone(), problem));
+    *slot.lock() = pulse.clone();
     let thread = big_stack().name(format!("route {}", lane.route.name));
     thread.spawn(move || session::run_until_stopped(&lane, &pulse)).ok()
 }

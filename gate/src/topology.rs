@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use dropgate_bus::{
-    Admin, BusError, Config, Record, Route, TopicIds, TopicLayout, TopicSettings, header, verdict_partition, way_on,
-};
+use dropgate_bus::{Admin, BusError, Record, TopicLayout, TopicSettings, recovery_advice};
+use dropgate_config::{Config, Route};
+use dropgate_records::RecordView;
+use dropgate_records::{TopicIds, header, verdict_partition};
 
 /// A topic that the gate writes to.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,8 +35,8 @@ pub(crate) struct Outlets {
 }
 
 pub(crate) fn missing(route: &Route, topic: &str) -> BusError {
-    let way_on = if route.observes { String::new() } else { format!(". {}", way_on(route, topic)) };
-    BusError(format!("the topic {topic} does not exist{way_on}"))
+    let recovery_advice = if route.observes { String::new() } else { format!(". {}", recovery_advice(route, topic)) };
+    BusError::failed("go on", format!("the topic {topic} does not exist{recovery_advice}"))
 }
 
 impl Topology {
@@ -68,7 +69,7 @@ impl Topology {
             }
         });
         let verdicts = destination(&route.verdicts)?;
-        let lacks_a_verdicts_leader = verdicts.layout.led.contains(&false);
+        let lacks_a_verdicts_leader = verdicts.layout.has_leader.contains(&false);
         let outlets =
             Outlets { sink, dead: destination(&route.dead)?, verdicts, sink_too_narrow, lacks_a_verdicts_leader };
         let found = admin.ids(&[&route.staging, &route.sink, &route.dead, &route.ledger])?;
@@ -85,7 +86,9 @@ impl Topology {
     }
 
     pub fn lacks_verdicts_leader(&self, partition: i32) -> bool {
-        self.outlets.as_ref().is_some_and(|outlets| outlets.verdicts.layout.led.get(partition as usize) == Some(&false))
+        self.outlets
+            .as_ref()
+            .is_some_and(|outlets| outlets.verdicts.layout.has_leader.get(partition as usize) == Some(&false))
     }
 
     /// Why the records of a staging partition have nowhere to go just now.
@@ -101,13 +104,13 @@ impl Outlets {
 
     fn obstacle(&self, route: &Route, partition: i32) -> Option<String> {
         let dead = self.dead_partition(partition);
-        match self.sink.layout.led.get(partition as usize) {
+        match self.sink.layout.has_leader.get(partition as usize) {
             None => {
                 Some(self.sink_too_narrow.clone().unwrap_or(format!("{} has no partition {partition} yet", route.sink)))
             }
             Some(false) => Some(format!("{}/{partition} has no leader", route.sink)),
             Some(true) => {
-                (!self.dead.layout.led[dead as usize]).then(|| format!("{}/{dead} has no leader", route.dead))
+                (!self.dead.layout.has_leader[dead as usize]).then(|| format!("{}/{dead} has no leader", route.dead))
             }
         }
     }

@@ -1,15 +1,16 @@
 //! The door itself, for a contract that is known only at run time. The typed doors and the HTTP door stand on it.
 
+use parking_lot::Mutex;
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use dropgate_bus::{BusError, Registry, locked, now_millis};
+use dropgate_bus::{BusError, Registry, now_millis};
 use dropgate_schemas::{Code, Contract, Json, Judge, Verdict, Violation, frame};
 
 use crate::connection::Connection;
 use crate::in_flight::InFlight;
 use crate::receipt::Slot;
-use crate::{Client, Departure, Flush, OpenError, Outcome, Run, refusals};
+use crate::{Client, Flush, OpenError, Outcome, PendingSend, Run, refusals};
 
 /// A drop as its writer has it.
 pub enum Draft<'a> {
@@ -76,16 +77,20 @@ impl AnyDoor {
             return Err(OpenError::NotAdmitted(format!("{contract} is retired")));
         }
         let route = client.route_of(contract)?;
-        let schema_id =
-            project.registry.id_of(contract, &route.staging).map_err(|error| match project.config.embedded {
-                true => {
-                    BusError(format!("the running `dropgate dev` does not know this shape of {contract}; restart it"))
-                }
-                false if matches!(project.registry, Registry::BuiltIn(_)) => BusError(format!(
-                    "{error} for real Kafka, or start `dropgate dev` in the project's folder to try it"
-                )),
-                false => BusError(error.0),
-            })?;
+        let schema_id = project.registry.id_of(contract, &route.staging).map_err(|cause| {
+            let action = format!("open a door for {contract}");
+            if !project.config.backend.is_durable {
+                BusError::failed(
+                    action,
+                    format!("the running `dropgate dev` does not know this shape of {contract}; restart it"),
+                )
+            } else if matches!(project.registry, Registry::BuiltIn(_)) {
+                BusError::failed(action, cause)
+                    .advise(" for real Kafka, or start `dropgate dev` in the project's folder to try it")
+            } else {
+                BusError::failed(action, cause)
+            }
+        })?;
         let (connection, judge) = (client.connection(route)?, Judge::new(project.config.limits).into());
         Ok(Self(Arc::new(Shared {
             contract: contract.clone(),
@@ -101,23 +106,23 @@ impl AnyDoor {
     }
 
     /// Stamps and judges a drop, without waiting for anything. It leaves when its departure is advanced.
-    pub fn depart(&self, run: &Run, draft: Draft<'_>, sending: Sending<'_>) -> Departure {
+    pub fn depart(&self, run: &Run, draft: Draft<'_>, sending: Sending<'_>) -> PendingSend {
         let door = &self.0;
         match door.prepare(run, draft, sending) {
             Ok((slot, value)) => {
                 let key = sending.key.or(slot.drop_id.as_deref().map(str::as_bytes)).map(Into::into);
-                Departure::new(door, run, slot, key, Some(value))
+                PendingSend::new(door, run, slot, key, Some(value))
             }
             Err(violations) => {
                 refusals::report(door, run, &violations);
-                Departure::ended(door, Outcome::refused_at_door(violations))
+                PendingSend::ended(door, Outcome::refused_at_door(violations))
             }
         }
     }
 
     /// A record as it is, with all left to the gate.
-    pub fn depart_raw(&self, run: &Run, value: Option<&[u8]>) -> Departure {
-        Departure::new(&self.0, run, Slot::new(None, false, None), None, value.map(Into::into))
+    pub fn depart_raw(&self, run: &Run, value: Option<&[u8]>) -> PendingSend {
+        PendingSend::new(&self.0, run, Slot::new(None, false, None), None, value.map(Into::into))
     }
 
     pub fn flush(&self) -> Flush {
@@ -133,7 +138,7 @@ impl Shared {
         mut draft: Draft<'a>,
         sending: Sending<'_>,
     ) -> Result<(Arc<Slot>, Vec<u8>), Vec<Violation>> {
-        let (contract, mut judge) = (&*self.contract, locked(&self.judge));
+        let (contract, mut judge) = (&*self.contract, self.judge.lock());
         let was_stamped_here = match &mut draft {
             Draft::Json(drop) | Draft::Typed(drop) => run.fill(contract, sending.idempotency_key, drop),
             Draft::Datum(_) | Draft::Unreadable(_) => false,

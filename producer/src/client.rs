@@ -1,9 +1,11 @@
 //! A program's connection to its project: the config, the contracts, and Kafka.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use dropgate_bus::{BusError, Config, ConfigErrors, Overrides, Project, ProjectError, Route, Scope, locked};
+use dropgate_bus::{BusError, Project, ProjectError};
+use dropgate_config::{ConfigErrors, Overrides, Route, Scope};
 use dropgate_schemas::Contract;
 
 use crate::connection::Connection;
@@ -37,7 +39,7 @@ impl Client {
     }
 
     pub fn connect_with(overrides: &Overrides) -> Result<Self, OpenError> {
-        Ok(Self::new(Arc::new(Project::open(Config::load(overrides, Scope::DevOrConfigured)?)?)))
+        Ok(Self::new(Arc::new(Project::open(dropgate_bus::load_config(overrides, Scope::DevOrConfigured)?)?)))
     }
 
     pub fn new(project: Arc<Project>) -> Self {
@@ -74,11 +76,11 @@ impl Client {
     }
 
     pub(crate) fn connection(&self, route: &Route) -> Result<Arc<Connection>, BusError> {
-        if let Some(open) = locked(&self.connections).get(&route.name) {
+        if let Some(open) = self.connections.lock().get(&route.name) {
             return Ok(open.clone());
         }
         // Not under the lock, or callers would queue up behind a broker that is down.
         let opened = Arc::new(Connection::open(&self.project, route)?);
-        Ok(locked(&self.connections).entry(route.name.clone()).or_insert(opened).clone())
+        Ok(self.connections.lock().entry(route.name.clone()).or_insert(opened).clone())
     }
 }

@@ -1,6 +1,7 @@
 //! The Kafka clients that all doors of one client share for a route.
 
-use dropgate_bus::{Admin, BusError, Detached, Project, Route, Sender, TopicSettings};
+use dropgate_bus::{Admin, BusError, Detached, Project, Sender, TopicSettings};
+use dropgate_config::Route;
 
 use crate::refusals::RefusalTopic;
 use crate::verdicts::Verdicts;
@@ -28,7 +29,7 @@ impl Connection {
             route: route.clone(),
             sender: Detached::new(sender),
             verdicts,
-            absence_hint: project.config.absence_hint(),
+            absence_hint: project.config.backend.absence_hint,
             refusals,
             settings,
         })

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Delivery, Parcel};
+use dropgate_bus::{Delivery, ProducerRecord};
 use dropgate_schemas::{Code, Refused, Violation};
 
 use crate::any_door::Shared;
@@ -18,7 +18,7 @@ struct Waiting {
 }
 
 #[must_use = "the drop leaves only when its departure is advanced"]
-pub struct Departure {
+pub struct PendingSend {
     door: Arc<Shared>,
     slot: Arc<Slot>,
     /// Until the queue has taken it.
@@ -28,7 +28,7 @@ pub struct Departure {
     began: Instant,
 }
 
-impl Departure {
+impl PendingSend {
     pub(crate) fn new(
         door: &Arc<Shared>,
         run: &Run,
@@ -124,7 +124,7 @@ impl Waiting {
             }
             in_flight.end(round);
         };
-        let parcel = Parcel {
+        let parcel = ProducerRecord {
             topic: &connection.route.staging,
             key: self.key.as_deref(),
             value: self.value.as_deref(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use dropgate_schemas::typed::{Body, to_json};
 use dropgate_schemas::{Json, Refused};
 
-use crate::{AnyDoor, Client, DEFAULT_WAIT, Departure, Draft, OpenError, Receipt, Run, Sending, Unstaged};
+use crate::{AnyDoor, Client, DEFAULT_WAIT, Draft, OpenError, PendingSend, Receipt, Run, Sending, Unstaged};
 
 /// Publishes one contract's drops for one run. They are batched and pipelined: publish many, then wait on their receipts.
 ///
@@ -81,7 +81,7 @@ impl<'a, T: Body> Publication<'a, T> {
     }
 
     /// The steps of [`publish`](Self::publish), for a caller that must not block.
-    pub fn depart(self) -> Departure {
+    pub fn depart(self) -> PendingSend {
         let draft = to_json(self.body).and_then(|mut drop| {
             if let (Json::Object(fields), Some(stamp), Some(_)) = (&mut drop, self.stamp, T::contract().stamp()) {
                 fields.insert(0, ("stamp".into(), to_json(stamp)?));

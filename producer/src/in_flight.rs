@@ -9,7 +9,7 @@ use crate::receipt::Slot;
 use crate::waiting::{Watched, block};
 
 /// Reports of refusals are not worth holding up an exit for longer.
-const REPORT_PATIENCE: Duration = Duration::from_secs(2);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Drops that may be lost, and whose receipts were never read.
 #[derive(Debug, thiserror::Error)]
@@ -96,7 +96,7 @@ impl Flush {
     /// Waits, and fails for the drops that may not be staged, unless their receipts were read. Each failure is told once.
     pub fn finish(&self, time: Duration) -> Result<(), Unstaged> {
         if self.wait(time) {
-            block(REPORT_PATIENCE, |waker| self.in_flight.reports.poll(waker, |count| (*count == 0).then_some(())));
+            block(REPORT_TIMEOUT, |waker| self.in_flight.reports.poll(waker, |count| (*count == 0).then_some(())));
         }
         self.in_flight.drops.with(|state| {
             let unanswered = state.unanswered_until(self.round);

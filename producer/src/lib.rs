@@ -18,9 +18,9 @@ pub mod waiting;
 
 pub use any_door::{AnyDoor, Checks, Draft, Sending};
 pub use client::{Client, OpenError};
-pub use departure::Departure;
+pub use departure::PendingSend;
 pub use door::{Door, Publication};
-pub use dropgate_bus::Overrides;
+pub use dropgate_config::Overrides;
 pub use dropgate_schemas::typed::Body;
 pub use dropgate_schemas::{Code, Refused, Violation};
 pub use in_flight::{Flush, Unstaged};

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{BUILT_IN_ROUTE, Parcel, Project, Sender};
+use dropgate_bus::{ProducerRecord, Project, Sender};
+use dropgate_config::BUILT_IN_ROUTE;
 use dropgate_schemas::typed::Body;
 use dropgate_schemas::{Violation, frame};
 
@@ -24,8 +25,11 @@ pub(crate) struct RefusalTopic {
 impl RefusalTopic {
     pub fn find(project: &Project, sender: &Sender) -> Result<Self, String> {
         let name = project.route(Some(BUILT_IN_ROUTE), None).map_err(|error| error.to_string())?.staging.clone();
-        sender.look_up(&name).map_err(|error| error.0)?;
-        Ok(Self { schema_id: project.registry.id_of(DoorRefusal::contract(), &name).map_err(|error| error.0)?, name })
+        sender.look_up(&name).map_err(|error| error.to_string())?;
+        Ok(Self {
+            schema_id: project.registry.id_of(DoorRefusal::contract(), &name).map_err(|error| error.to_string())?,
+            name,
+        })
     }
 }
 
@@ -53,7 +57,7 @@ pub(crate) fn report(door: &Arc<Shared>, run: &Run, violations: &[Violation]) ->
     let datum = run.seal(&refusal).ok()?;
 
     let (value, in_flight) = (frame(topic.schema_id, &datum), door.in_flight.clone());
-    let parcel = Parcel { topic: &topic.name, key: None, value: Some(&value), token: None };
+    let parcel = ProducerRecord { topic: &topic.name, key: None, value: Some(&value), token: None };
     in_flight.reports.with(|count| *count += 1);
     if !door.connection.sender.try_send(&parcel, move |_| in_flight.reports.change(|count| *count -= 1)) {
         door.in_flight.reports.change(|count| *count -= 1);

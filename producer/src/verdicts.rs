@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use dropgate_bus::{BusError, Config, Record, Scan, ScanRange, VerdictRecord, verdict_partition};
+use dropgate_bus::{BusError, Record, Scan, ScanRange};
+use dropgate_config::Config;
+use dropgate_records::RecordView;
+use dropgate_records::{VerdictRecord, verdict_partition};
 use uuid::Uuid;
 
 use crate::receipt::Slot;

@@ -1,11 +1,11 @@
 //! One way to wait, for threads, futures and other languages' event loops alike.
 
-use std::sync::{Arc, Mutex, Weak};
+use parking_lot::Mutex;
+use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use dropgate_bus::locked;
 use foldhash::HashMap;
 
 /// A value that wakes those who wait for it to change.
@@ -19,11 +19,11 @@ impl<T> Watched<T> {
 
     /// Wakes nobody.
     pub fn with<R>(&self, look: impl FnOnce(&mut T) -> R) -> R {
-        look(&mut locked(&self.0).0)
+        look(&mut self.0.lock().0)
     }
 
     pub fn change(&self, change: impl FnOnce(&mut T)) {
-        let mut state = locked(&self.0);
+        let mut state = self.0.lock();
         change(&mut state.0);
         let wakers = std::mem::take(&mut state.1);
         drop(state);
@@ -32,7 +32,7 @@ impl<T> Watched<T> {
 
     /// If `look` finds nothing, the next change wakes `waker`.
     pub fn poll<R>(&self, waker: &Waker, look: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
-        let (value, wakers) = &mut *locked(&self.0);
+        let (value, wakers) = &mut *self.0.lock();
         let found = look(value);
         if found.is_none() && !wakers.iter().any(|known| known.will_wake(waker)) {
             wakers.push(waker.clone());
@@ -74,7 +74,7 @@ impl<T> Default for Expected<T> {
 
 impl<T> Expected<T> {
     pub fn insert(&self, key: String, waiter: &Arc<T>) {
-        let mut waiters = locked(&self.0);
+        let mut waiters = self.0.lock();
         if waiters.len() == waiters.capacity() {
             waiters.retain(|_, waiter| waiter.strong_count() > 0);
             let room = waiters.len();
@@ -84,6 +84,6 @@ impl<T> Expected<T> {
     }
 
     pub fn take(&self, key: &str) -> Option<Arc<T>> {
-        locked(&self.0).remove(key)?.upgrade()
+        self.0.lock().remove(key)?.upgrade()
     }
 }

@@ -1,12 +1,12 @@
 //! Wakes an asyncio loop through a socket, so that no thread of ours ever takes the GIL.
 
+use parking_lot::Mutex;
 use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 
-use dropgate_bus::locked;
 use pyo3::prelude::*;
 
 struct Rope {
@@ -20,7 +20,7 @@ struct Pull(Weak<Rope>, u64);
 impl Wake for Pull {
     fn wake(self: Arc<Self>) {
         let Some(rope) = self.0.upgrade() else { return };
-        let mut rung = locked(&rope.rung);
+        let mut rung = rope.rung.lock();
         if rung.is_empty() {
             // The socket holds at most this byte, so it has room.
             (&rope.writer).write_all(&[0]).unwrap_or_default();
@@ -52,7 +52,7 @@ impl Bell {
     }
 
     fn rung(&self) -> Vec<u64> {
-        let mut rung = locked(&self.0.rung);
+        let mut rung = self.0.rung.lock();
         (&self.0.reader).read_exact(&mut [0]).unwrap_or_default();
         std::mem::take(&mut rung)
     }

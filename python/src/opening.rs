@@ -10,7 +10,7 @@ use crate::fork::{self, OPENING};
 use crate::results::error;
 
 /// Longer than all the requests of an opening, each at its time limit.
-const FORKED_PATIENCE: Duration = Duration::from_secs(60);
+const FORKED_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Runs `open` on a thread, so that Ctrl-C need not wait for it.
 pub fn interruptibly<T: Send + 'static>(
@@ -26,7 +26,7 @@ pub fn interruptibly<T: Send + 'static>(
     loop {
         let waiting = &mut opened;
         match py.detach(move || waiting.recv_timeout(Duration::from_millis(50))) {
-            Err(RecvTimeoutError::Timeout) if fork::is_forked() && began.elapsed() > FORKED_PATIENCE => {
+            Err(RecvTimeoutError::Timeout) if fork::is_forked() && began.elapsed() > FORKED_TIMEOUT => {
                 return Err(error(
                     "this process was forked while another thread held a lock that opening needs; start it with `spawn` or `forkserver`",
                 ));

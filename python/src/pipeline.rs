@@ -1,12 +1,13 @@
 //! The embedded pipeline, for users' tests.
 
+use parking_lot::Mutex;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
-use dropgate_bus::{Config, DevServer, Overrides, Scope, locked};
-use dropgate_consumer::dlq::Filter;
-use dropgate_consumer::{Desk, stored};
+use dropgate_config::{DevServer, Overrides, Scope};
+use dropgate_consumer::stored;
+use dropgate_operator::RouteAdmin;
+use dropgate_operator::dlq::Filter;
 use dropgate_schemas::{Contracts, Judge, Lock, Sensitive};
 use pyo3::prelude::*;
 
@@ -34,7 +35,7 @@ pub struct Pipeline {
 impl Pipeline {
     fn settled(&self, py: Python<'_>) -> PyResult<&dropgate_producer::Client> {
         let pipeline = self.pipeline.get()?;
-        let settled = py.detach(|| locked(pipeline).as_ref().map(|own| own.settle()));
+        let settled = py.detach(|| pipeline.lock().as_ref().map(|own| own.settle()));
         settled.ok_or_else(|| error("the pipeline has stopped"))?.map_err(error)?;
         self.client.get().0.get()
     }
@@ -45,8 +46,8 @@ impl Pipeline {
     #[new]
     fn new(py: Python<'_>, file: Option<PathBuf>, contracts: Option<PathBuf>) -> PyResult<Self> {
         let pipeline = py.detach(|| {
-            let mut config =
-                Config::load(&Overrides { file, brokers: None, contracts }, Scope::Offline).map_err(error)?;
+            let mut config = dropgate_bus::load_config(&Overrides { file, brokers: None, contracts }, Scope::Offline)
+                .map_err(error)?;
             config.http.listen = (Ipv4Addr::LOCALHOST, 0).into();
             let (contracts, lock) =
                 (Contracts::load(&config.contracts).map_err(error)?, Lock::read(&config.contracts).map_err(error)?);
@@ -78,7 +79,7 @@ impl Pipeline {
         let project = &self.settled(py)?.project;
         py.detach(|| {
             let (desk, filter) = (
-                Desk::new(project.clone(), project.route(route, None).map_err(error)?, Sensitive::Reveal),
+                RouteAdmin::new(project.clone(), project.route(route, None).map_err(error)?, Sensitive::Reveal),
                 Filter::default(),
             );
             let (mut letters, mut all) = (desk.letters(&filter).map_err(error)?, Vec::new());
@@ -95,7 +96,7 @@ impl Pipeline {
     fn stop(&self, py: Python<'_>) -> PyResult<()> {
         let pipeline = self.pipeline.get()?;
         py.detach(|| {
-            let Some(pipeline) = locked(pipeline).take() else { return Ok(()) };
+            let Some(pipeline) = pipeline.lock().take() else { return Ok(()) };
             pipeline.monitor().stop();
             pipeline.wait().map_err(error)
         })

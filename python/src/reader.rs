@@ -1,10 +1,8 @@
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 
-use dropgate_bus::locked;
 use dropgate_consumer::{AnyReader, Selected};
 use dropgate_schemas::{Judge, Limits};
 use pyo3::prelude::*;
-use pyo3::sync::MutexExt;
 
 use crate::client::Client;
 use crate::fork::OwnProcess;
@@ -43,7 +41,7 @@ impl Reader {
         let reader = self.reader.get()?;
         let next =
             |reader: &mut AnyReader| (reader.next(duration(seconds)).map(Option::<&_>::cloned), reader.trouble.take());
-        match py.detach(|| locked(reader).as_mut().map(next)) {
+        match py.detach(|| reader.lock().as_mut().map(next)) {
             None => Ok((None, None)),
             Some((Ok(selected), trouble)) => Ok((self.item(py, selected)?, trouble)),
             Some((Err(fault), _)) => Ok((None, Some(fault.to_string()))),
@@ -51,18 +49,23 @@ impl Reader {
     }
 
     fn next_at_hand<'py>(&self, py: Python<'py>) -> Item<'py> {
-        let selected =
-            self.reader.get()?.try_lock().ok().and_then(|mut reader| reader.as_mut()?.next_at_hand().cloned());
+        let selected = self.reader.get()?.try_lock().and_then(|mut reader| reader.as_mut()?.next_at_hand().cloned());
         self.item(py, selected)
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<()> {
-        let mut reader = self.reader.get()?.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
-        reader.as_mut().map_or(Ok(()), AnyReader::finish).map_err(error)
+        let reader = self.reader.get()?;
+        let finish = |reader: &mut Option<AnyReader>| reader.as_mut().map_or(Ok(()), AnyReader::finish);
+        match reader.try_lock() {
+            Some(mut reader) => finish(&mut reader),
+            // The thread that holds the lock may need the GIL.
+            None => py.detach(|| finish(&mut reader.lock())),
+        }
+        .map_err(error)
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         let reader = self.reader.get()?;
-        py.detach(|| locked(reader).take().map_or(Ok(()), |mut reader| reader.close())).map_err(error)
+        py.detach(|| reader.lock().take().map_or(Ok(()), |mut reader| reader.close())).map_err(error)
     }
 }

@@ -1,13 +1,12 @@
 //! What the door gives for each drop or request.
 
-use std::sync::Mutex;
+use parking_lot::Mutex;
 use std::task::Waker;
 use std::time::Duration;
 
-use dropgate_bus::locked;
 use dropgate_consumer::{AnyQuestion, Ending};
 use dropgate_producer::waiting::block;
-use dropgate_producer::{Departure, Outcome, Receipt};
+use dropgate_producer::{Outcome, PendingSend, Receipt};
 use dropgate_schemas::{Judge, Limits};
 use pyo3::prelude::*;
 
@@ -20,7 +19,7 @@ struct State {
     receipt: Receipt,
     question: Option<(AnyQuestion, Py<Shape>)>,
     /// Only for a drop that did not leave at once.
-    departure: Option<Box<Mutex<Departure>>>,
+    departure: Option<Box<Mutex<PendingSend>>>,
 }
 
 impl State {
@@ -40,7 +39,7 @@ impl Ticket {
     /// A refusal at the door is raised, unless it is a question's ending.
     pub fn issue(
         py: Python<'_>,
-        mut departure: Departure,
+        mut departure: PendingSend,
         question: Option<(AnyQuestion, Py<Shape>)>,
     ) -> PyResult<Self> {
         let has_left = departure.advance(Duration::ZERO);
@@ -66,7 +65,7 @@ impl Ticket {
     fn advance(&self, py: Python<'_>, seconds: f64) -> PyResult<bool> {
         let State { departure: Some(departure), question, .. } = self.state.get()? else { return Ok(true) };
         let said = py.detach(|| {
-            let mut departure = locked(departure);
+            let mut departure = departure.lock();
             departure.advance(duration(seconds)).then(|| departure.admitted().err())
         });
         match said {

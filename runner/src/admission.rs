@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use dropgate_bus::Config;
+use dropgate_config::Config;
 use dropgate_producer::input;
 use dropgate_schemas::{Contract, Limits};
 use regex::Regex;

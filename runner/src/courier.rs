@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use dropgate_bus::{Delivery, Detached, Parcel, Project, SchemaIds, Sender, TopicSettings};
+use dropgate_bus::{Delivery, Detached, ProducerRecord, Project, SchemaIds, Sender, TopicSettings};
 use dropgate_schemas::typed::parse_drop;
 use dropgate_schemas::{Judge, frame};
 
@@ -14,7 +14,7 @@ use crate::spool::{self, Notice};
 /// How long a run that has ended waits for a bus that neither answers nor refuses.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How long it then goes on with what earlier runs have left.
-const BACKLOG_PATIENCE: Duration = Duration::from_secs(1);
+const BACKLOG_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(10);
 /// Each holds a file open.
 const BATCH: usize = 200;
@@ -27,7 +27,7 @@ struct Link<'a> {
 
 impl<'a> Link<'a> {
     fn open(project: &'a Project) -> Result<Self> {
-        project.config.require_listening()?;
+        dropgate_bus::require_listening(&project.config)?;
         let sender = Detached::new(Sender::open(&project.config, TopicSettings::default().batch_bytes())?);
         sender.look_up(&project.config.routes[0].staging)?;
         Ok(Self { project, sender, schema_ids: SchemaIds::default() })
@@ -49,7 +49,8 @@ impl<'a> Link<'a> {
                 }
             };
             let (key, value, report) = (judge.drop_id(notice.contract, &datum), frame(id, &datum), report.clone());
-            let parcel = Parcel { topic, key: key.as_deref().map(str::as_bytes), value: Some(&value), token: None };
+            let parcel =
+                ProducerRecord { topic, key: key.as_deref().map(str::as_bytes), value: Some(&value), token: None };
             if !self.sender.try_send(&parcel, move |delivery| report.send((at, delivery)).unwrap_or_default()) {
                 failure = Some("the producer's queue is full".into());
             }
@@ -71,7 +72,7 @@ impl<'a> Link<'a> {
     fn send_waiting(&mut self, home: &Home) -> Result<u64> {
         let (mut count, mut outcome) = (0, Ok(()));
         // The embedded broker forgets all, so it is no place for the only copy.
-        let is_durable = !self.project.config.embedded;
+        let is_durable = self.project.config.backend.is_durable;
         for paths in spool::waiting(home)?.chunks(BATCH) {
             let before = count;
             let sent = self.send(&mut paths.iter().filter_map(|path| Notice::take(path)).collect(), |mut notice| {
@@ -95,12 +96,12 @@ pub fn flush(home: &Home, bus: &Project) -> Result<u64> {
 }
 
 /// Works on a thread of its own, so that no bus can hold up a run.
-pub struct Courier {
+pub struct EventPublisher {
     queue: mpsc::Sender<Notice>,
     last_word: Receiver<Result<()>>,
 }
 
-impl Courier {
+impl EventPublisher {
     pub fn start(bus: Project, home: Home) -> Self {
         let ((queue, notices), (tell, last_word)) = (mpsc::channel(), mpsc::channel());
         // If there is no thread, the notices stay on disk and `finish` says so.
@@ -118,14 +119,14 @@ impl Courier {
         let last_word = self.last_word;
         move || {
             let Ok(outcome) = last_word.recv_timeout(PATIENCE) else { bail!("the bus does not answer") };
-            _ = last_word.recv_timeout(BACKLOG_PATIENCE);
+            _ = last_word.recv_timeout(BACKLOG_TIMEOUT);
             outcome
         }
     }
 }
 
 fn carry(bus: &Project, home: &Home, notices: &Receiver<Notice>, last_word: &mpsc::Sender<Result<()>>) {
-    let (mut link, mut own, mut has_backlog) = (None, Vec::new(), !bus.config.embedded);
+    let (mut link, mut own, mut has_backlog) = (None, Vec::new(), bus.config.backend.is_durable);
     loop {
         let next = notices.recv_timeout(RETRY);
         let is_last = matches!(next, Err(RecvTimeoutError::Disconnected));

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
 /// What outlasts KILL by this much belongs to another user, or is stuck in the kernel.
-const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// From here on an orphan among the descendants becomes this process's child. Only Linux can do that.
 pub fn adopt_orphans() {
@@ -40,7 +40,7 @@ pub fn stop_all(group: Pid, grace: Duration, mut ended: impl FnMut(Pid, WaitStat
     are_gone_within(Duration::ZERO, None) || {
         // A stopped process acts on TERM only once it continues.
         [Signal::TERM, Signal::CONT].into_iter().for_each(|signal| send(group, signal));
-        are_gone_within(grace, None) || are_gone_within(KILL_PATIENCE, Some(Signal::KILL))
+        are_gone_within(grace, None) || are_gone_within(KILL_TIMEOUT, Some(Signal::KILL))
     }
 }
 

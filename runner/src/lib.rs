@@ -24,7 +24,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use dropgate_bus::Overrides;
+use dropgate_config::Overrides;
 use dropgate_producer::Run;
 use dropgate_producer::built_in::Ending;
 

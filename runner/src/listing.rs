@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
-use dropgate_bus::{BUILT_IN_ROUTE, Project, Scan};
+use dropgate_bus::{Project, Scan};
+use dropgate_config::BUILT_IN_ROUTE;
 use dropgate_consumer::Versions;
 use dropgate_producer::Body;
 use dropgate_producer::built_in::{DoorReturn, RunStamp, RunStarted};
@@ -64,7 +65,7 @@ impl Runs {
 
     /// Adds the runs of every host, as far as the gate has passed them on, and counts the records that cannot be read.
     pub fn read_bus(&mut self, project: &Arc<Project>) -> Result<usize> {
-        project.config.require_listening()?;
+        dropgate_bus::require_listening(&project.config)?;
         let route = project.route(Some(BUILT_IN_ROUTE), None)?;
         let mut readers = Vec::new();
         for contract in [RunStarted::contract(), DoorReturn::contract()] {

@@ -2,22 +2,23 @@
 
 use anyhow::{Context, Result};
 use chrono::SecondsFormat;
-use dropgate_bus::{Config, Project, Scope};
+use dropgate_bus::Project;
+use dropgate_config::Scope;
 use dropgate_producer::built_in::{DoorReturn, Ending};
 
-use crate::courier::Courier;
+use crate::courier::EventPublisher;
 use crate::harvest::Harvest;
 use crate::keeper::Exit;
 use crate::pulse::Pulse;
 use crate::relay::Relay;
 use crate::report::Promise;
 use crate::supervision::{Cancellation, Cause, Supervised, signal_name};
-use crate::terminal::Terminal;
+use crate::terminal::EndingWriter;
 use crate::{Plan, admission, program};
 
 /// Writes the ending to every channel, stdout included, and gives its word.
 pub fn run(plan: &Plan) -> Ending {
-    let mut terminal = Terminal::default();
+    let mut terminal = EndingWriter::default();
     let value = attend(plan, &mut terminal).unwrap_or_else(|refusal| {
         terminal.folder.take().into_iter().for_each(|folder| folder.remove());
         DoorReturn::new(plan.door.clone(), Ending::Refused, format!("{refusal:#}"))
@@ -26,11 +27,12 @@ pub fn run(plan: &Plan) -> Ending {
 }
 
 /// An error means that the command was not started.
-fn attend(plan: &Plan, terminal: &mut Terminal) -> Result<DoorReturn> {
+fn attend(plan: &Plan, terminal: &mut EndingWriter) -> Result<DoorReturn> {
     let cancellation = Cancellation::default();
     cancellation.catch()?;
-    let config = Config::load(&plan.overrides, Scope::DevOrConfigured)?;
-    terminal.courier = config.is_given.then(|| Courier::start(Project::built_in(config.clone()), plan.home.clone()));
+    let config = dropgate_bus::load_config(&plan.overrides, Scope::DevOrConfigured)?;
+    terminal.courier =
+        config.is_given.then(|| EventPublisher::start(Project::built_in(config.clone()), plan.home.clone()));
     let contract = admission::report_contract(plan, &config)?;
     plan.brief.as_deref().map(admission::check_brief).transpose()?;
     let relay = terminal.relay.insert(Relay::start()?);

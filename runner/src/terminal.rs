@@ -3,7 +3,7 @@
 use dropgate_producer::built_in::{DoorReturn, Ending};
 
 use crate::Plan;
-use crate::courier::Courier;
+use crate::courier::EventPublisher;
 use crate::home::{RESULT, RunFolder, write_whole};
 use crate::relay::{self, Relay};
 use crate::spool::Notice;
@@ -12,13 +12,13 @@ const MAX_REASON_BYTES: usize = 4000;
 
 /// The channels that an ending has.
 #[derive(Default)]
-pub struct Terminal {
+pub struct EndingWriter {
     pub folder: Option<RunFolder>,
     pub relay: Option<Relay>,
-    pub courier: Option<Courier>,
+    pub courier: Option<EventPublisher>,
 }
 
-impl Terminal {
+impl EndingWriter {
     /// Gives the word that every channel got.
     pub fn write(self, plan: &Plan, mut value: DoorReturn) -> Ending {
         value.reason.truncate(value.reason.floor_char_boundary(MAX_REASON_BYTES));

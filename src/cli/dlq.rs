@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use chrono::{DateTime, Utc};
 use clap::{Args, Subcommand, ValueEnum};
-use dropgate_bus::Origin;
-use dropgate_consumer::dlq::{Filter, State};
-use dropgate_consumer::parse_time;
+use dropgate_operator::dlq::{Filter, State};
+use dropgate_operator::parse_time;
+use dropgate_records::Origin;
 use dropgate_schemas::Code;
 
 use super::RouteArgs;

@@ -13,7 +13,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
-use dropgate_bus::{Config, Origin, Overrides, Project, Scope};
+use dropgate_bus::Project;
+use dropgate_config::{Config, Overrides, Scope};
+use dropgate_records::Origin;
 use dropgate_schemas::Sensitive;
 
 pub use deploy::{DoctorArgs, GateArgs};
@@ -69,7 +71,7 @@ impl Common {
     }
 
     pub fn config(&self, scope: Scope) -> Result<Config> {
-        Ok(Config::load(&self.overrides(), scope)?)
+        Ok(dropgate_bus::load_config(&self.overrides(), scope)?)
     }
 
     pub fn project(&self, scope: Scope) -> Result<Arc<Project>> {

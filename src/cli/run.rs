@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use clap::{Args, Subcommand};
-use dropgate_consumer::parse_time;
+use dropgate_operator::parse_time;
 use dropgate_producer::built_in::Ending;
 use dropgate_runner::State;
 

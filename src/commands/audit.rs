@@ -1,6 +1,6 @@
 use anyhow::Result;
-use dropgate_bus::Origin;
-use dropgate_consumer::{Audit, Discrepancy, Flaw};
+use dropgate_operator::{Audit, Discrepancy, Flaw};
+use dropgate_records::Origin;
 use serde::Serialize;
 
 use super::desk::open;

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use dropgate_bus::{Project, Scope};
-use dropgate_consumer::{Change, Content};
+use dropgate_bus::Project;
+use dropgate_config::Scope;
+use dropgate_operator::{Change, Content};
 use dropgate_schemas::Contracts;
 use serde::Serialize;
 

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use dropgate_bus::Scope;
+use dropgate_config::Scope;
 use dropgate_producer::input;
 use dropgate_schemas::{Judge, Violation};
 use serde::Serialize;

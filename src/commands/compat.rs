@@ -1,5 +1,5 @@
 use anyhow::Result;
-use dropgate_bus::Scope;
+use dropgate_config::Scope;
 use dropgate_schemas::{Contract, Contracts, Direction, Incompatibility, Lock, compat};
 
 use crate::Finding;

@@ -3,7 +3,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::Result;
-use dropgate_bus::Scope;
+use dropgate_config::Scope;
 use dropgate_devkit::{Demo, DemoEvent, DemoSummary, EMBEDDED_NOTICE, Story};
 use dropgate_producer::RefusedBy;
 

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use anyhow::Result;
-use dropgate_bus::{Project, Scope};
-use dropgate_consumer::Desk;
+use dropgate_bus::Project;
+use dropgate_config::Scope;
+use dropgate_operator::RouteAdmin;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
@@ -15,12 +16,12 @@ use crate::output::note;
 
 const SECONDS_BETWEEN_NOTES: u64 = 2;
 
-pub fn open(common: &Common, arguments: &RouteArgs) -> Result<Desk> {
+pub fn open(common: &Common, arguments: &RouteArgs) -> Result<RouteAdmin> {
     open_in(common.project(Scope::DevOrConfigured)?, arguments, Arc::default())
 }
 
 /// For work that writes: a signal stops it between transactions, so that none stays open to hold up the gate.
-pub fn open_stoppable(common: &Common, arguments: &RouteArgs) -> Result<Desk> {
+pub fn open_stoppable(common: &Common, arguments: &RouteArgs) -> Result<RouteAdmin> {
     let is_stopping = Arc::<AtomicBool>::default();
     for signal in [SIGINT, SIGTERM] {
         // A second signal ends it at once.
@@ -30,8 +31,9 @@ pub fn open_stoppable(common: &Common, arguments: &RouteArgs) -> Result<Desk> {
     open_in(common.project(Scope::DevOrConfigured)?, arguments, is_stopping)
 }
 
-pub fn open_in(project: Arc<Project>, arguments: &RouteArgs, is_stopping: Arc<AtomicBool>) -> Result<Desk> {
-    let desk = Desk::new(project.clone(), project.route(arguments.route.as_deref(), None)?, arguments.sensitive());
+pub fn open_in(project: Arc<Project>, arguments: &RouteArgs, is_stopping: Arc<AtomicBool>) -> Result<RouteAdmin> {
+    let desk =
+        RouteAdmin::new(project.clone(), project.route(arguments.route.as_deref(), None)?, arguments.sensitive());
     let (began, notes) = (Instant::now(), AtomicU64::new(0));
     Ok(desk.watched(move |topic, part| {
         let due = began.elapsed().as_secs() / SECONDS_BETWEEN_NOTES;

@@ -1,6 +1,6 @@
 use anyhow::Result;
-use dropgate_bus::Scope;
-use dropgate_consumer::doctor::{Check, Grade, Principals, acl_commands, examine};
+use dropgate_config::Scope;
+use dropgate_operator::doctor::{Check, Grade, Principals, acl_commands, examine};
 use serde_json::json;
 
 use crate::Finding;

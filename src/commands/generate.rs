@@ -1,5 +1,5 @@
 use anyhow::{Result, bail};
-use dropgate_bus::Scope;
+use dropgate_config::Scope;
 use dropgate_schemas::Contracts;
 use dropgate_schemas::codegen::{FileState, Language, generate, synchronize};
 use serde_json::json;

@@ -1,5 +1,7 @@
 use anyhow::{Context, Result};
-use dropgate_bus::{Lookup, Registry, RegistryClient, Scope};
+use dropgate_bus::{Registry, RegistryClient};
+use dropgate_config::Scope;
+use dropgate_records::Lookup;
 use dropgate_schemas::{Adopted, Adopter, Lock};
 use serde_json::json;
 

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use dropgate_bus::{Project, ScanRange, Scope};
-use dropgate_consumer::{Content, Retries, SinkReader};
+use dropgate_bus::{Project, ScanRange};
+use dropgate_config::Scope;
+use dropgate_operator::{Content, Retries, SinkReader};
 
 use crate::Finding;
 use crate::cli::{Common, TailArgs};
@@ -64,7 +65,7 @@ fn content(content: &Content) -> String {
 }
 
 pub fn warn_if_trimmed(project: &Project, is_trimmed: bool) {
-    if project.config.embedded && is_trimmed {
-        note("warning: the embedded broker has dropped this topic's oldest records; it keeps 5 MiB a partition");
+    if is_trimmed && let Some(limit) = project.config.backend.size_limit {
+        note(&format!("warning: the embedded broker has dropped this topic's oldest records; it keeps {limit}"));
     }
 }

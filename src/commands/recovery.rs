@@ -1,8 +1,8 @@
 //! `accept-topic` and `dlq set-aside`: an operator's decisions that let a held route go on.
 
 use anyhow::Result;
-use dropgate_bus::Origin;
-use dropgate_consumer::Desk;
+use dropgate_operator::RouteAdmin;
+use dropgate_records::Origin;
 use serde_json::json;
 
 use super::desk::open_stoppable;
@@ -10,7 +10,7 @@ use crate::Finding;
 use crate::cli::{Common, Decision, RouteArgs};
 use crate::output::{Output, count};
 
-fn open(common: &Common, decision: &Decision) -> Result<Desk> {
+fn open(common: &Common, decision: &Decision) -> Result<RouteAdmin> {
     open_stoppable(common, &RouteArgs { route: decision.route.clone(), reveal: false })
 }
 

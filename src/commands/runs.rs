@@ -1,5 +1,6 @@
 use anyhow::Result;
-use dropgate_bus::{Project, Scope};
+use dropgate_bus::Project;
+use dropgate_config::Scope;
 use dropgate_producer::Run;
 use dropgate_runner::{Home, Plan, RunFilter, Runs};
 use serde_json::json;
@@ -83,7 +84,7 @@ pub fn list_or_flush(common: &Common, arguments: RunsArgs, out: &mut Output) -> 
 fn flush(home: &Home, bus: &Project, out: &mut Output) -> Result<Finding> {
     let sent = dropgate_runner::flush(home, bus)?;
     out.result(&json!({"sent": sent}), || [format!("{} sent", count(sent, "record"))])?;
-    if bus.config.embedded && sent > 0 {
+    if !bus.config.backend.is_durable && sent > 0 {
         note("`dropgate dev` forgets them when it stops, so they also stay on disk for real Kafka");
     }
     Ok(Finding::AllWell)

@@ -1,7 +1,8 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use dropgate_bus::{Registry, Scope};
+use dropgate_bus::Registry;
+use dropgate_config::Scope;
 use dropgate_schemas::{Contracts, LOCK_FILE, Lock};
 use serde_json::json;
 

@@ -2,7 +2,7 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use dropgate_bus::Scope;
+use dropgate_config::Scope;
 use dropgate_producer::{AnyDoor, Checks, Client, Outcome, Receipt, RefusedBy, Report, Run, Sending, input};
 use serde::Serialize;
 

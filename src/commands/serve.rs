@@ -3,11 +3,11 @@
 use std::net::{SocketAddr, TcpListener};
 
 use anyhow::{Context, Result, bail};
-use dropgate_bus::{DevServer, Scope};
-use dropgate_console::{Console, ask_health};
+use dropgate_config::{DevServer, Scope};
 use dropgate_devkit::{EMBEDDED_NOTICE, Pipeline};
 use dropgate_gate::{Gate, GateOptions, Monitor};
 use dropgate_schemas::{Contracts, Lock};
+use dropgate_server::{Console, ask_health};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 

@@ -45,7 +45,7 @@ impl Flaws {
 
 impl Books {
     fn content(&self, record: &Record) -> u64 {
-        self.hasher.hash_one((&record.key, &record.value, record.foreign_headers()))
+        self.hasher.hash_one((&record.key, &record.value, record.copy_users_headers()))
     }
 
     fn find(&mut self, (partition, offset): (i32, i64)) -> Option<&mut Staged> {

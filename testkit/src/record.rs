@@ -56,7 +56,7 @@ impl Record {
     }
 
     /// The headers that are not Dropgate's.
-    pub fn foreign_headers(&self) -> Vec<&Header> {
+    pub fn copy_users_headers(&self) -> Vec<&Header> {
         self.headers.iter().filter(|(name, _)| !name.starts_with(b"dropgate.")).collect()
     }
 

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use dropgate_bus::{Lookup, Registry};
+use dropgate_bus::Registry;
 use dropgate_consumer::{Item, Reader};
 use dropgate_devkit::reference::StepDrop;
+use dropgate_records::Lookup;
 use dropgate_schemas::SchemaId;
 use dropgate_testkit::{PATIENCE, Ran, Service, Site, wait_until};
 use serde_json::json;

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use dropgate_consumer::Desk;
-use dropgate_consumer::dlq::{Filter, Replay};
+use dropgate_operator::RouteAdmin;
+use dropgate_operator::dlq::{Filter, Replay};
 use dropgate_schemas::Sensitive;
 use dropgate_testkit::{Record, Service, Site, eventually, wait_until};
 use serde_json::{Value, json};
@@ -78,7 +78,7 @@ fn a_replay_keeps_partition_key_value_and_headers_with_null_apart_from_empty() {
             record.partition,
             record.key.clone(),
             record.value.clone(),
-            record.foreign_headers().into_iter().cloned().collect::<Vec<_>>(),
+            record.copy_users_headers().into_iter().cloned().collect::<Vec<_>>(),
         )
     };
     assert_eq!(
@@ -94,7 +94,7 @@ fn a_hundred_forced_replays_of_one_record_count_up_and_its_headers_do_not_grow()
     site.stage([&bad()]);
     let project = client(&site).project;
     let (desk, forced) = (
-        Desk::new(project.clone(), project.route(None, None).unwrap(), Sensitive::Mask),
+        RouteAdmin::new(project.clone(), project.route(None, None).unwrap(), Sensitive::Mask),
         Replay { force: true, ..Replay::default() },
     );
     for _ in 0..100 {

@@ -1,7 +1,11 @@
-use super::*;
+use std::path::Path;
+
+use dropgate_config::{Config, Scope};
+
+use crate::kafka::Librdkafka;
 
 fn parse(text: &str) -> Result<Config, Vec<String>> {
-    Config::parse(text, Path::new("etc"), Scope::Configured)
+    Config::parse(text, Path::new("etc"), Scope::Configured, &Librdkafka)
 }
 
 fn problems(text: &str) -> Vec<String> {
@@ -53,7 +57,10 @@ fn all_errors_come_in_one_run() {
 
 #[test]
 fn offline_commands_need_no_secrets() {
-    assert!(Config::parse("[kafka]\n'sasl.password' = '${NO_SUCH_VARIABLE}'", Path::new(""), Scope::Offline).is_ok());
+    assert!(
+        Config::parse("[kafka]\n'sasl.password' = '${NO_SUCH_VARIABLE}'", Path::new(""), Scope::Offline, &Librdkafka)
+            .is_ok()
+    );
 }
 
 #[test]

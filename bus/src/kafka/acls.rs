@@ -12,7 +12,7 @@ use rdkafka::types::RDKafkaRespErr;
 use super::Admin;
 use super::settings::REQUEST_TIMEOUT;
 use crate::BusError;
-use crate::error::Doing;
+use crate::error::Context;
 
 const ACTION: &str = "read the ACLs";
 
@@ -44,7 +44,7 @@ impl Admin {
         let all = self.all_acls()?;
         if all.is_empty() {
             let authorizer = self.broker_setting(topic, "authorizer.class.name")?;
-            let authorizer = authorizer.ok_or("that needs Describe on the cluster").doing(ACTION)?;
+            let authorizer = authorizer.ok_or("that needs Describe on the cluster").context(ACTION)?;
             return Ok((!authorizer.is_empty()).then(Vec::new));
         }
         let applies = |rule: &Acl| {
@@ -69,7 +69,7 @@ impl Admin {
             let answer = c::rd_kafka_queue_poll(queue, REQUEST_TIMEOUT.as_millis() as i32);
             c::rd_kafka_queue_destroy(queue);
             if answer.is_null() {
-                return Err("the broker does not answer").doing(ACTION);
+                return Err("the broker does not answer").context(ACTION);
             }
             let found = match c::rd_kafka_event_error(answer) {
                 RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => {
@@ -82,7 +82,7 @@ impl Admin {
                 error => Err(rdkafka::error::RDKafkaErrorCode::from(error)),
             };
             c::rd_kafka_event_destroy(answer);
-            found.doing(ACTION)
+            found.context(ACTION)
         }
     }
 }

@@ -16,26 +16,30 @@ use super::acls::owned;
 use super::describe::Describing;
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::topic::{NewTopic, TopicLayout, TopicSettings, layout_of};
-use crate::error::Doing;
-use crate::{BusError, Config, TopicId};
+use crate::BusError;
+use crate::error::Context;
+use dropgate_config::{Backend, Config};
+use dropgate_records::TopicId;
 
 const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Admin {
     client: AdminClient<DefaultClientContext>,
     brokers: String,
-    embedded: bool,
+    backend: &'static Backend,
 }
 
 impl Admin {
     pub fn connect(config: &Config) -> Result<Self, BusError> {
-        let client = settings::admin(config).create().doing("create a Kafka client")?;
-        Ok(Self { client, brokers: config.brokers().into(), embedded: config.embedded })
+        let client = settings::admin(config).create().context("create a Kafka client")?;
+        Ok(Self { client, brokers: config.brokers().into(), backend: config.backend })
     }
 
     fn metadata(&self, topic: &str) -> Result<Metadata, BusError> {
         let (found, cause) = (self.client.inner().fetch_metadata(Some(topic), METADATA_TIMEOUT), self.take_error());
-        found.map_err(|error| cause.unwrap_or(error.to_string())).doing(format_args!("reach Kafka at {}", self.brokers))
+        found
+            .map_err(|error| cause.unwrap_or(error.to_string()))
+            .context(format_args!("reach Kafka at {}", self.brokers))
     }
 
     pub(super) fn native(&self) -> *mut c::rd_kafka_t {
@@ -74,7 +78,7 @@ impl Admin {
 
     /// `None` stands for a topic that does not exist. The embedded broker has no ids.
     pub fn ids(&self, topics: &[&str]) -> Result<Vec<Option<TopicId>>, BusError> {
-        if self.embedded {
+        if !self.backend.has_admin_api {
             return Ok(vec![None; topics.len()]);
         }
         Describing::start(self.client.inner(), topics, false)?.ids()
@@ -86,18 +90,18 @@ impl Admin {
             .client
             .inner()
             .fetch_watermarks(topic, partition, METADATA_TIMEOUT)
-            .doing(format_args!("read the offsets of {topic}"))?
+            .context(format_args!("read the offsets of {topic}"))?
             .0
             > 0)
     }
 
     pub fn settings(&self, topic: &str) -> Result<TopicSettings, BusError> {
-        if self.embedded {
+        if !self.backend.has_admin_api {
             return Ok(TopicSettings::default());
         }
         let action = format!("read the settings of {topic}");
         let described =
-            block_on(self.client.describe_configs([&ResourceSpecifier::Topic(topic)], &options())).doing(&action)?;
+            block_on(self.client.describe_configs([&ResourceSpecifier::Topic(topic)], &options())).context(&action)?;
         let entries = Vec::from_iter(described.into_iter().flatten().flat_map(|resource| resource.entries));
         let own = entries.iter().filter(|entry| entry.source == ConfigSource::DynamicTopic);
         let overridden = own.map(|entry| entry.name.clone()).collect();
@@ -106,7 +110,7 @@ impl Admin {
         // The client drops the cause of a refusal, and gives no entries.
         let max_bytes = values.get("max.message.bytes").and_then(|value| value.parse().ok());
         let max_bytes =
-            max_bytes.ok_or("the topic is not there, or the DescribeConfigs permission is missing").doing(&action)?;
+            max_bytes.ok_or("the topic is not there, or the DescribeConfigs permission is missing").context(&action)?;
         let is = |key: &str, word: &str| values.get(key).is_some_and(|value| value.contains(word));
         let bound = |key: &str| {
             values
@@ -133,7 +137,7 @@ impl Admin {
     pub(super) fn broker_setting(&self, topic: &str, key: &str) -> Result<Option<String>, BusError> {
         let broker = ResourceSpecifier::Broker(self.metadata(topic)?.brokers().first().map_or(0, |broker| broker.id()));
         let described =
-            block_on(self.client.describe_configs([&broker], &options())).doing("read a broker's settings")?;
+            block_on(self.client.describe_configs([&broker], &options())).context("read a broker's settings")?;
         let mut entries = described.into_iter().flatten().flat_map(|resource| resource.entries);
         Ok(entries.find(|entry| entry.name == key).map(|entry| entry.value.unwrap_or_default()))
     }
@@ -163,10 +167,10 @@ impl Admin {
     pub fn delete_before(&self, topic: &str, cuts: impl IntoIterator<Item = (i32, i64)>) -> Result<(), BusError> {
         let (action, mut offsets) = (format!("delete records of {topic}"), TopicPartitionList::new());
         for (partition, offset) in cuts {
-            offsets.add_partition_offset(topic, partition, Offset::Offset(offset)).doing(&action)?;
+            offsets.add_partition_offset(topic, partition, Offset::Offset(offset)).context(&action)?;
         }
-        let deleted = block_on(self.client.delete_records(&offsets, &options())).doing(&action)?;
-        deleted.elements().iter().try_for_each(|element| element.error()).doing(&action)
+        let deleted = block_on(self.client.delete_records(&offsets, &options())).context(&action)?;
+        deleted.elements().iter().try_for_each(|element| element.error()).context(&action)
     }
 
     /// A topic that has that many partitions already counts as grown.
@@ -181,8 +185,8 @@ fn options() -> AdminOptions {
 }
 
 fn all_done(results: KafkaResult<Vec<TopicResult>>, action: &str, harmless: RDKafkaErrorCode) -> Result<(), BusError> {
-    results.doing(format_args!("{action} topics"))?.into_iter().try_for_each(|result| match result {
-        Err((topic, code)) if code != harmless => Err(code).doing(format_args!("{action} {topic}")),
+    results.context(format_args!("{action} topics"))?.into_iter().try_for_each(|result| match result {
+        Err((topic, code)) if code != harmless => Err(code).context(format_args!("{action} {topic}")),
         _ => Ok(()),
     })
 }

@@ -9,14 +9,14 @@ use rdkafka::error::RDKafkaErrorCode;
 use super::Admin;
 use super::settings::REQUEST_TIMEOUT;
 use crate::BusError;
-use crate::error::Doing;
+use crate::error::Context;
 
 impl Admin {
     pub fn alter(&self, topic: &str, key: &str, value: &str) -> Result<(), BusError> {
         let action = format!("set {key} of {topic}");
-        let topic = CString::new(topic).doing(&action)?;
-        let key = CString::new(key).doing(&action)?;
-        let value = CString::new(value).doing(&action)?;
+        let topic = CString::new(topic).context(&action)?;
+        let key = CString::new(key).context(&action)?;
+        let value = CString::new(value).context(&action)?;
         // SAFETY: the client is live. The request copies the resource, and each object is destroyed once, after its last use.
         let code: RDKafkaErrorCode = unsafe {
             let mut resource = c::rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.as_ptr());
@@ -28,7 +28,7 @@ impl Admin {
             let answer = c::rd_kafka_queue_poll(queue, REQUEST_TIMEOUT.as_millis() as i32);
             c::rd_kafka_queue_destroy(queue);
             if answer.is_null() {
-                return Err("the broker does not answer").doing(action);
+                return Err("the broker does not answer").context(action);
             }
             let mut code = c::rd_kafka_event_error(answer).into();
             if code == RDKafkaErrorCode::NoError {
@@ -44,8 +44,8 @@ impl Admin {
         };
         match code {
             RDKafkaErrorCode::NoError => Ok(()),
-            RDKafkaErrorCode::TopicAuthorizationFailed => Err("that needs the AlterConfigs permission").doing(action),
-            code => Err(code).doing(action),
+            RDKafkaErrorCode::TopicAuthorizationFailed => Err("that needs the AlterConfigs permission").context(action),
+            code => Err(code).context(action),
         }
     }
 }

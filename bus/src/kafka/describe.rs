@@ -1,4 +1,4 @@
-//! Topic ids and permissions, for which the Rust wrapper has no call.
+//! TopicHandle ids and permissions, for which the Rust wrapper has no call.
 
 use std::ffi::CString;
 use std::marker::PhantomData;
@@ -11,8 +11,9 @@ use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
 
 use super::acls::owned;
-use crate::error::Doing;
-use crate::{BusError, TopicId};
+use crate::BusError;
+use crate::error::Context;
+use dropgate_records::TopicId;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -40,7 +41,8 @@ impl<'client> Describing<'client> {
         topics: &[&str],
         with_permissions: bool,
     ) -> Result<Self, BusError> {
-        let names: Vec<_> = topics.iter().copied().map(CString::new).collect::<Result<_, _>>().doing("name a topic")?;
+        let names: Vec<_> =
+            topics.iter().copied().map(CString::new).collect::<Result<_, _>>().context("name a topic")?;
         let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
         let client = client.native_ptr();
         // SAFETY: the client is live. The request copies the names and the options, and each is destroyed once.
@@ -85,7 +87,7 @@ impl<'client> Describing<'client> {
         unsafe {
             let answer = c::rd_kafka_queue_poll(self.queue, TIMEOUT.as_millis() as i32);
             if answer.is_null() {
-                return Err("the broker does not answer").doing(action);
+                return Err("the broker does not answer").context(action);
             }
             let found = match c::rd_kafka_event_error(answer).into() {
                 RDKafkaErrorCode::NoError => {
@@ -94,7 +96,7 @@ impl<'client> Describing<'client> {
                     let all = c::rd_kafka_DescribeTopics_result_topics(result, &mut count);
                     (0..count).map(|at| read(*all.add(at))).collect()
                 }
-                code => Err(code).doing(action),
+                code => Err(code).context(action),
             };
             c::rd_kafka_event_destroy(answer);
             found
@@ -123,7 +125,7 @@ unsafe fn read(topic: *const c::rd_kafka_TopicDescription_t) -> Result<Descripti
                 Some(TopicId::from_halves(high, low))
             }
             RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic => None,
-            code => return Err(code).doing(format_args!("look up {name}")),
+            code => return Err(code).context(format_args!("look up {name}")),
         };
         let mut count = 0;
         let allowed = c::rd_kafka_TopicDescription_authorized_operations(topic, &mut count);

@@ -4,8 +4,9 @@ use std::sync::mpsc;
 
 use rdkafka::mocking::MockCluster;
 
-use crate::error::Doing;
-use crate::{BusError, Route};
+use crate::BusError;
+use crate::error::Context;
+use dropgate_config::Route;
 
 /// Runs until it is dropped.
 pub struct EmbeddedBroker {
@@ -37,6 +38,6 @@ impl EmbeddedBroker {
             }
         });
         let action = "start the embedded broker";
-        Ok(Self { address: address.recv().doing(action)?.doing(action)?, _keep_alive: keep_alive })
+        Ok(Self { address: address.recv().context(action)?.context(action)?, _keep_alive: keep_alive })
     }
 }

@@ -2,12 +2,14 @@
 //!
 //! A rebalance therefore happens only where the caller asks for events, never in the middle of a transaction.
 
+use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::ffi::CString;
 use std::ptr::{self, NonNull};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use dropgate_records::RecordView;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
@@ -18,8 +20,9 @@ use super::describe::Describing;
 use super::fetch_size::FetchSize;
 use super::headers::bytes;
 use super::settings::{self, REQUEST_TIMEOUT};
-use crate::error::Doing;
-use crate::{BusError, TopicId, locked};
+use crate::BusError;
+use crate::error::Context;
+use dropgate_records::TopicId;
 
 const BATCH: usize = 256;
 const PROBE_TIMEOUT: Duration = Duration::from_millis(20);
@@ -34,12 +37,12 @@ pub enum Fetched {
     /// The records at the partition's position no longer exist.
     Gone {
         partition: i32,
-        cause: String,
+        cause: BusError,
     },
     /// What follows in the partition may have been skipped, or be misread.
     Error {
         partition: i32,
-        cause: String,
+        cause: BusError,
     },
 }
 
@@ -67,8 +70,8 @@ pub(super) struct Events {
 pub(super) struct Callbacks(Mutex<Events>);
 
 impl Callbacks {
-    pub fn events(&self) -> std::sync::MutexGuard<'_, Events> {
-        locked(&self.0)
+    pub fn events(&self) -> parking_lot::MutexGuard<'_, Events> {
+        self.0.lock()
     }
 }
 
@@ -114,7 +117,7 @@ impl Drop for Client {
         self.consumer.unassign().unwrap_or_default();
         // SAFETY: the handles are ours, and the consumer is still there.
         unsafe {
-            for (_, queue) in self.partition_queues.get_mut().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            for (_, queue) in self.partition_queues.get_mut().drain(..) {
                 c::rd_kafka_queue_forward(queue.as_ptr(), ptr::null_mut());
                 c::rd_kafka_queue_destroy(queue.as_ptr());
             }
@@ -138,8 +141,8 @@ fn timed_watermarks(
 ) -> Result<(i64, i64), BusError> {
     let asked = Instant::now();
     let found = client.consumer.fetch_watermarks(topic, partition, timeout);
-    let found = found.doing(format_args!("read the offsets of {topic}/{partition}"))?;
-    let mut shortest = locked(shortest);
+    let found = found.context(format_args!("read the offsets of {topic}/{partition}"))?;
+    let mut shortest = shortest.lock();
     *shortest = Some(asked.elapsed().min(shortest.unwrap_or(Duration::MAX)));
     Ok(found)
 }
@@ -158,11 +161,11 @@ pub(super) struct Fetcher {
 impl Fetcher {
     pub fn new(settings: &ClientConfig, topic: &str) -> Result<Self, BusError> {
         let consumer: BaseConsumer<Callbacks> =
-            settings.create_with_context(Callbacks::default()).doing("create a Kafka consumer")?;
+            settings.create_with_context(Callbacks::default()).context("create a Kafka consumer")?;
         // SAFETY: the client is live.
         let records = NonNull::new(unsafe { c::rd_kafka_queue_new(consumer.client().native_ptr()) })
             .ok_or("no memory")
-            .doing("create a queue")?;
+            .context("create a queue")?;
         let max_size = settings.get("fetch.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(usize::MAX);
         let is_member = settings.get("group.id") != Some(settings::NO_GROUP);
         let size = FetchSize::new(max_size, is_member, Instant::now());
@@ -180,7 +183,7 @@ impl Fetcher {
     pub fn list(&self, offsets: impl IntoIterator<Item = (i32, i64)>) -> Result<TopicPartitionList, BusError> {
         let mut list = TopicPartitionList::new();
         for (partition, offset) in offsets {
-            list.add_partition_offset(&self.topic, partition, Offset::Offset(offset)).doing("list offsets")?;
+            list.add_partition_offset(&self.topic, partition, Offset::Offset(offset)).context("list offsets")?;
         }
         Ok(list)
     }
@@ -203,8 +206,8 @@ impl Fetcher {
         starts: &[(i32, i64)],
         assign: fn(&BaseConsumer<Callbacks>, &TopicPartitionList) -> KafkaResult<()>,
     ) -> Result<(), BusError> {
-        let (client, topic) = (&self.client, CString::new(&*self.topic).doing("name the topic")?);
-        let mut queues = locked(&client.partition_queues);
+        let (client, topic) = (&self.client, CString::new(&*self.topic).context("name the topic")?);
+        let mut queues = client.partition_queues.lock();
         for &(partition, _) in starts {
             if queues.iter().all(|(known, _)| *known != partition) {
                 // SAFETY: the client is live.
@@ -213,7 +216,7 @@ impl Fetcher {
                 };
                 queues.push((
                     partition,
-                    NonNull::new(queue).ok_or("no such partition").doing("open a partition's queue")?,
+                    NonNull::new(queue).ok_or("no such partition").context("open a partition's queue")?,
                 ));
             }
         }
@@ -227,12 +230,12 @@ impl Fetcher {
             .consumer
             .resume(&list)
             .and_then(|()| assign(&client.consumer, &list))
-            .doing(format_args!("start to read {}", self.topic))
+            .context(format_args!("start to read {}", self.topic))
     }
 
     pub fn pause(&mut self, partition: i32) -> Result<(), BusError> {
         self.discard_buffered(Some(partition));
-        self.client.consumer.pause(&self.list([(partition, 0)])?).doing("pause a partition")
+        self.client.consumer.pause(&self.list([(partition, 0)])?).context("pause a partition")
     }
 
     pub fn discard_buffered(&mut self, partition: Option<i32>) {
@@ -244,11 +247,16 @@ impl Fetcher {
         loop {
             match self.client.consumer.poll(Duration::ZERO) {
                 None => return Ok(()),
-                Some(Ok(_)) => return Err(BusError("a record arrived outside its queue".into())),
+                Some(Ok(_)) => {
+                    return Err(BusError::ConsumerFailed {
+                        topic: self.topic.clone(),
+                        cause: "a record arrived outside its queue".into(),
+                    });
+                }
                 Some(Err(KafkaError::MessageConsumptionFatal(code))) => {
                     let cause =
                         self.client.consumer.client().fatal_error().map_or(code.to_string(), |(_, cause)| cause);
-                    return Err(BusError(format!("the consumer of {} is finished: {cause}", self.topic)));
+                    return Err(BusError::ConsumerFailed { topic: self.topic.clone(), cause });
                 }
                 Some(Err(_)) => {}
             }
@@ -279,9 +287,9 @@ impl Fetcher {
     pub fn offset_at(&self, partition: i32, millis: i64) -> Result<Option<i64>, BusError> {
         let found = self.client.consumer.offsets_for_times(self.list([(partition, millis.max(0))])?, REQUEST_TIMEOUT);
         let action = format_args!("read the offsets of {}/{partition}", self.topic);
-        let found = found.doing(action)?;
+        let found = found.context(action)?;
         let element = &found.elements()[0];
-        element.error().doing(action)?;
+        element.error().context(action)?;
         Ok(if let Offset::Offset(offset) = element.offset() { Some(offset) } else { None })
     }
 
@@ -289,10 +297,10 @@ impl Fetcher {
         let metadata =
             self.client.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT / 2).map_err(|error| {
                 self.serve_events().unwrap_or_default();
-                BusError(format!(
-                    "cannot reach Kafka: {}",
-                    self.client.consumer.context().events().last_error.take().unwrap_or(error.to_string())
-                ))
+                BusError::failed(
+                    "reach Kafka",
+                    self.client.consumer.context().events().last_error.take().unwrap_or(error.to_string()),
+                )
             })?;
         Ok(super::topic::existing_layout(&metadata, &self.topic)?.partitions())
     }
@@ -315,16 +323,15 @@ impl Fetcher {
             RDKafkaRespErr::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End { partition, offset: record.offset() },
             RDKafkaRespErr::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET => Fetched::Gone {
                 partition,
-                cause: format!("the next records of {}/{partition} are gone: {}", self.topic, detail(&record)),
+                cause: BusError::OffsetOutOfRange { topic: self.topic.clone(), partition, detail: detail(&record) },
             },
             error => {
                 let detail = detail(&record);
                 Fetched::Error {
                     partition,
-                    cause: format!(
-                        "cannot fetch {}/{partition}: {}: {detail}",
-                        self.topic,
-                        RDKafkaErrorCode::from(error)
+                    cause: BusError::failed(
+                        format!("fetch {}/{partition}", self.topic),
+                        format!("{}: {detail}", RDKafkaErrorCode::from(error)),
                     ),
                 }
             }
@@ -370,7 +377,7 @@ impl Fetcher {
                 // Only the time that this takes is of interest.
                 drop(timed_watermarks(&self.client, &self.topic, record.partition(), PROBE_TIMEOUT, &self.round_trip));
             }
-            locked(&self.round_trip).unwrap_or_default()
+            self.round_trip.lock().unwrap_or_default()
         };
         if let Some(bytes) = self.size.review(now, round_trip) {
             set_fetch_size(&self.client.consumer, bytes);

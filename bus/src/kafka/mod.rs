@@ -10,30 +10,30 @@ mod describe;
 mod embedded;
 mod fetch_size;
 mod fetcher;
+mod group_consumer;
 mod headers;
-mod member;
 mod offsets;
-mod outbox;
 mod record;
 mod scan;
 mod sender;
 mod settings;
 mod topic;
+mod transactional_producer;
 
 pub use acls::Acl;
 pub use admin::Admin;
 pub use describe::Describing;
 pub use embedded::EmbeddedBroker;
 pub use fetcher::Fetched;
+pub use group_consumer::{GroupConsumer, GroupEvent, OffsetAndMetadata};
 pub use headers::Headers;
-pub use member::{Bookmark, GroupEvent, Member};
-pub use offsets::{Backlog, Onlooker, await_transactions, await_transactions_on, judged_until, last_settled};
-pub use outbox::{Outbox, Outgoing, SendError, Topic};
+pub use offsets::{Backlog, GroupOffsets, await_transactions, await_transactions_on, judged_until, last_settled};
 pub use record::Record;
 pub use scan::{Extent, Scan, ScanRange};
-pub use sender::{Delivery, Parcel, Sender};
-pub(crate) use settings::{check_clients, check_property};
+pub use sender::{Delivery, ProducerRecord, Sender};
+pub use settings::Librdkafka;
 pub use topic::{NewTopic, TopicLayout, TopicSettings};
+pub use transactional_producer::{SendError, TopicHandle, TransactionalProducer, TransactionalRecord};
 
 /// Call this before any call to librdkafka. Whoever starts OpenSSL first decides whether it frees its tables at exit,
 /// under the threads of clients that are still closing.

@@ -6,26 +6,28 @@ use std::time::{Duration, Instant};
 
 use super::fetch_size::ONE_BATCH;
 use super::fetcher::Fetcher;
-use super::member::bookmarks;
+use super::group_consumer::bookmarks;
 use super::settings::{self, REQUEST_TIMEOUT};
-use super::{Bookmark, Detached, Scan};
-use crate::{BusError, Config, Route};
+use super::{Detached, OffsetAndMetadata, Scan};
+use crate::BusError;
+use dropgate_config::{Config, Route};
+use dropgate_records::RecordView;
 
 /// Longer than Kafka takes to abort the transaction of a gate that has died.
-const TRANSACTION_PATIENCE: Duration = Duration::from_secs(60);
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Looks at a lane's group without joining it.
-pub struct Onlooker(Detached<Fetcher>);
+pub struct GroupOffsets(Detached<Fetcher>);
 
 /// By staging partition: the offsets that wait to be judged.
 pub struct Backlog(pub BTreeMap<i32, Range<i64>>);
 
-impl Onlooker {
+impl GroupOffsets {
     pub fn open(config: &Config, lane: &Route) -> Result<Self, BusError> {
         Ok(Self(Detached::new(Fetcher::new(&settings::consumer(config, &lane.group, &[]), &lane.staging)?)))
     }
 
-    fn bookmarks(&self) -> Result<Vec<Option<Bookmark>>, BusError> {
+    fn bookmarks(&self) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
         let found = bookmarks(&self.0, &Vec::from_iter(0..self.0.partition_count()? as i32), REQUEST_TIMEOUT)?;
         self.0.serve_events()?;
         Ok(found)
@@ -71,21 +73,21 @@ impl Backlog {
 
 /// By staging partition: the next offset that the lane's gates will judge, if they have committed one.
 pub fn judged_until(config: &Config, lane: &Route) -> Result<Vec<Option<i64>>, BusError> {
-    Onlooker::open(config, lane)?.judged_until()
+    GroupOffsets::open(config, lane)?.judged_until()
 }
 
 /// The same with their notes, and without waiting for the transactions that hold newer ones. It is empty if staging does
 /// not exist, since Kafka deletes a group's offsets with their topic.
-pub fn last_settled(config: &Config, lane: &Route) -> Result<Vec<Option<Bookmark>>, BusError> {
+pub fn last_settled(config: &Config, lane: &Route) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
     let mut settings = settings::consumer(config, &lane.group, &[]);
     let fetcher = Fetcher::new(settings.set("isolation.level", "read_uncommitted"), &lane.staging)?;
-    let onlooker = Onlooker(Detached::new(fetcher));
+    let onlooker = GroupOffsets(Detached::new(fetcher));
     onlooker.bookmarks().or_else(|cause| if onlooker.0.topic_id()?.is_none() { Ok(Vec::new()) } else { Err(cause) })
 }
 
 /// Waits until every transaction that has written to `topic` so far has ended, so that a reader can see all of them.
 pub fn await_transactions(config: &Config, topic: &str) -> Result<(), BusError> {
-    await_transactions_on(config, topic, |_| true, TRANSACTION_PATIENCE)
+    await_transactions_on(config, topic, |_| true, TRANSACTION_TIMEOUT)
 }
 
 /// The same for some of its partitions.
@@ -103,9 +105,7 @@ pub fn await_transactions_on(
         let (_, end) = all.watermarks(partition, REQUEST_TIMEOUT)?;
         while stable.watermarks(partition, REQUEST_TIMEOUT)?.1 < end {
             if Instant::now() > deadline {
-                return Err(BusError(format!(
-                    "a transaction stays open on {topic}/{partition}, and hides what follows it"
-                )));
+                return Err(BusError::OpenTransaction { topic: topic.into(), partition });
             }
             std::thread::sleep(Duration::from_millis(10));
         }

@@ -5,12 +5,15 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
+use dropgate_records::RecordView;
 use rdkafka::consumer::Consumer;
 
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::{Detached, Record};
-use crate::{BusError, Config, Origin, TopicId};
+use crate::BusError;
+use dropgate_config::Config;
+use dropgate_records::{Origin, TopicId};
 
 const GROWTH_CHECK: Duration = Duration::from_secs(2);
 
@@ -57,7 +60,7 @@ impl Scan {
     pub fn open_since(config: &Config, topic: &str, since: Option<DateTime<Utc>>) -> Result<Self, BusError> {
         Self::open_some(config, topic, ScanRange::Stored, None::<fn(usize) -> Vec<i32>>, |fetcher, partition| {
             // The embedded broker cannot look for a time.
-            let Some(since) = since.filter(|_| !config.embedded) else { return Ok(0..i64::MAX) };
+            let Some(since) = since.filter(|_| config.backend.has_admin_api) else { return Ok(0..i64::MAX) };
             Ok(fetcher.offset_at(partition, since.timestamp_millis())?.map_or(0..0, |first| first..i64::MAX))
         })
     }
@@ -77,7 +80,7 @@ impl Scan {
     pub fn identified_extent(config: &Config, topic: &str) -> Result<(Option<TopicId>, Extent), BusError> {
         let fetcher = Detached::new(Fetcher::new(&settings::consumer(config, settings::NO_GROUP, &[]), topic)?);
         let extent = extent_of(&fetcher)?;
-        Ok((if config.embedded { None } else { fetcher.topic_id()? }, extent))
+        Ok((if config.backend.has_admin_api { fetcher.topic_id()? } else { None }, extent))
     }
 
     /// Reads the partitions that `choose` picks, given how many there are.
@@ -194,7 +197,7 @@ impl Scan {
             let (partition, next, record) = match fetched {
                 Fetched::Record(record) => (record.partition(), record.offset() + 1, Some(record)),
                 Fetched::End { partition, offset } => (partition, offset, None),
-                Fetched::Gone { cause, .. } | Fetched::Error { cause, .. } => return Err(BusError(cause)),
+                Fetched::Gone { cause, .. } | Fetched::Error { cause, .. } => return Err(cause),
             };
             let Some(&end) = self.ends.get(&partition) else { continue };
             self.positions.insert(partition, next);
@@ -232,7 +235,7 @@ impl Scan {
                 .last_error
                 .take()
                 .unwrap_or("the broker does not answer".into());
-            return Err(BusError(format!("cannot read {} to its end: {cause}", self.fetcher.topic)));
+            return Err(BusError::failed(format!("read {} to its end", self.fetcher.topic), cause));
         }
         Ok(())
     }

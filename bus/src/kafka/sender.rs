@@ -1,8 +1,8 @@
 //! The door's producer: idempotent, and with a report for each record.
 
+use parking_lot::RwLock;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
-use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use rdkafka::bindings::{self as c, rd_kafka_vtype_t::*};
@@ -13,8 +13,10 @@ use rdkafka::{ClientConfig, ClientContext, Message};
 
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::topic::existing_layout;
-use crate::error::Doing;
-use crate::{BusError, Config, Origin, header};
+use crate::BusError;
+use crate::error::Context;
+use dropgate_config::Config;
+use dropgate_records::{Origin, header};
 
 #[derive(Debug)]
 pub enum Delivery {
@@ -119,7 +121,7 @@ fn failed(error: &KafkaError, surely: bool) -> Delivery {
 }
 
 /// A record for a [`Sender`].
-pub struct Parcel<'a> {
+pub struct ProducerRecord<'a> {
     pub topic: &'a str,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
@@ -145,21 +147,21 @@ impl Sender {
     pub fn open(config: &Config, batch_bytes: usize) -> Result<Self, BusError> {
         let mut settings = settings::door_producer(config);
         settings.set("batch.size", batch_bytes.to_string());
-        let producer = create(&settings, batch_bytes).doing("create a Kafka producer")?;
+        let producer = create(&settings, batch_bytes).context("create a Kafka producer")?;
         Ok(Self { producer: RwLock::new(producer), settings, batch_bytes })
     }
 
     /// Fails if there is no such topic. It also spares the first record the wait for the topic's leaders.
     pub fn look_up(&self, topic: &str) -> Result<(), BusError> {
-        let producer = self.producer.read().unwrap_or_else(PoisonError::into_inner);
+        let producer = self.producer.read();
         let metadata =
-            producer.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT).doing(format_args!("look up {topic}"))?;
+            producer.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT).context(format_args!("look up {topic}"))?;
         existing_layout(&metadata, topic).map(drop)
     }
 
     /// Never blocks. Calls `report` exactly once, unless the queue is full: then it returns false.
-    pub fn try_send(&self, parcel: &Parcel<'_>, report: impl FnOnce(Delivery) + Send + Sync + 'static) -> bool {
-        let producer = self.producer.read().unwrap_or_else(PoisonError::into_inner);
+    pub fn try_send(&self, parcel: &ProducerRecord<'_>, report: impl FnOnce(Delivery) + Send + Sync + 'static) -> bool {
+        let producer = self.producer.read();
         let batch_bytes = producer.context().batch_bytes.load(Ordering::SeqCst);
         let mut record =
             BaseRecord::with_opaque_to(parcel.topic, Box::new(Attempt { report: Box::new(report), batch_bytes }));
@@ -179,7 +181,7 @@ impl Sender {
 
     /// After a fatal error an idempotent producer takes nothing more, and a door may live for months.
     fn replace_finished_producer(&self) {
-        let mut producer = self.producer.write().unwrap_or_else(PoisonError::into_inner);
+        let mut producer = self.producer.write();
         if producer.client().fatal_error().is_some()
             && let Ok(fresh) = create(&self.settings, self.batch_bytes)
         {
@@ -191,22 +193,22 @@ impl Sender {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{EmbeddedBroker, Scope};
+    use crate::EmbeddedBroker;
 
     #[test]
     fn a_fatal_error_costs_one_record_that_is_surely_not_stored() {
-        let mut config = Config::parse("", "".as_ref(), Scope::Offline).unwrap();
+        let mut config = Config::default();
         let broker = EmbeddedBroker::start(&config.routes).unwrap();
         config.use_embedded(&broker.address);
         let sender = Sender::open(&config, 1000).unwrap();
         let send = || {
             let (report, reported) = std::sync::mpsc::channel();
-            let parcel = Parcel { topic: "drops.staging", key: None, value: Some(b"v"), token: None };
+            let parcel = ProducerRecord { topic: "drops.staging", key: None, value: Some(b"v"), token: None };
             assert!(sender.try_send(&parcel, move |delivery| report.send(delivery).unwrap()));
             reported.recv_timeout(Duration::from_secs(30)).unwrap()
         };
         let (client, error) = (
-            sender.producer.read().unwrap().client().native_ptr(),
+            sender.producer.read().client().native_ptr(),
             c::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER,
         );
         // SAFETY: the client is live.

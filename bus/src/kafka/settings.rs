@@ -10,7 +10,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::BaseProducer;
 use rdkafka::{ClientConfig, bindings as c};
 
-use crate::Config;
+use dropgate_config::{Config, KafkaCheck, KafkaProperties};
 
 /// How long a request may take before it counts as a fault.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -103,8 +103,21 @@ const RESERVED: [&str; 7] = [
     "test.mock.num.brokers",
 ];
 
+/// Checks a config's `[kafka]` table against librdkafka, and against the properties that must stay as they are.
+pub struct Librdkafka;
+
+impl KafkaCheck for Librdkafka {
+    fn check_property(&self, key: &str, value: &str) -> Result<(), String> {
+        check_property(key, value)
+    }
+
+    fn check_together(&self, properties: &KafkaProperties) -> Result<(), String> {
+        check_clients(properties)
+    }
+}
+
 /// Fails with what is wrong with a property of the user's. The message never holds a secret.
-pub(crate) fn check_property(key: &str, value: &str) -> Result<(), String> {
+fn check_property(key: &str, value: &str) -> Result<(), String> {
     let name = main_name(key);
     match [ALL_FIXED, CONSUMER_FIXED, PRODUCER_FIXED].concat().iter().find(|(fixed, _)| *fixed == name) {
         Some((_, needed)) if *needed == value => return Ok(()),
@@ -125,11 +138,11 @@ pub(crate) fn check_property(key: &str, value: &str) -> Result<(), String> {
 }
 
 /// What is wrong with the user's properties when taken together. librdkafka tells only when a client is created.
-pub(crate) fn check_clients(config: &Config) -> Result<(), String> {
+fn check_clients(properties: &KafkaProperties) -> Result<(), String> {
     // These concern the connection alone, and most configs have no others.
     let is_plain =
         |key: &String| ["bootstrap.", "security.", "ssl.", "sasl."].iter().any(|start| key.starts_with(start));
-    let mut trial = config.clone();
+    let mut trial = Config { kafka: properties.clone(), ..Config::default() };
     trial.kafka.retain(|key, _| !is_plain(key));
     if trial.kafka.is_empty() {
         return Ok(());
@@ -207,9 +220,7 @@ pub(super) fn admin(config: &Config) -> ClientConfig {
 }
 
 pub(super) fn consumer(config: &Config, group: &str, defaults: Properties) -> ClientConfig {
-    // The embedded broker sleeps through a whole fetch wait, whatever arrives.
-    let embedded: Properties = if config.embedded { &[("fetch.wait.max.ms", "10")] } else { &[] };
-    let mut client = build(config, &[CONSUMER_DEFAULTS, defaults, embedded], CONSUMER_FIXED);
+    let mut client = build(config, &[CONSUMER_DEFAULTS, defaults, config.backend.consumer_defaults], CONSUMER_FIXED);
     // It may not pass the size of a fetch, and it bounds the buffer with which decompressing a batch begins.
     let fetch_bytes = client.get("fetch.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
     client.set("group.id", group).set("message.max.bytes", fetch_bytes.clamp(1000, 1_000_000_000).to_string());

@@ -7,18 +7,18 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::metadata::Metadata;
 
 use crate::BusError;
-use crate::error::Doing;
+use crate::error::Context;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TopicLayout {
     /// By partition: whether it has a leader.
-    pub led: Vec<bool>,
+    pub has_leader: Vec<bool>,
     pub replicas: usize,
 }
 
 impl TopicLayout {
     pub fn partitions(&self) -> usize {
-        self.led.len()
+        self.has_leader.len()
     }
 }
 
@@ -27,18 +27,18 @@ pub(super) fn layout_of(metadata: &Metadata, name: &str) -> Result<Option<TopicL
     let Some(topic) = metadata.topics().iter().find(|topic| topic.name() == name) else { return Ok(None) };
     match topic.error().map(RDKafkaErrorCode::from) {
         Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic) => return Ok(None),
-        Some(code) => return Err(code).doing(format_args!("look up {name}")),
+        Some(code) => return Err(code).context(format_args!("look up {name}")),
         None => {}
     }
     let mut partitions: Vec<_> = topic.partitions().iter().collect();
     partitions.sort_by_key(|partition| partition.id());
     let replicas = partitions.first().map_or(0, |partition| partition.replicas().len());
-    Ok(Some(TopicLayout { led: partitions.iter().map(|partition| partition.leader() >= 0).collect(), replicas }))
+    Ok(Some(TopicLayout { has_leader: partitions.iter().map(|partition| partition.leader() >= 0).collect(), replicas }))
 }
 
 pub(super) fn existing_layout(metadata: &Metadata, name: &str) -> Result<TopicLayout, BusError> {
     layout_of(metadata, name)?.ok_or_else(|| {
-        BusError(format!("the topic {name} does not exist; `dropgate gate` creates it, or says why not"))
+        BusError::MissingTopic { topic: name.into() }.advise("; `dropgate gate` creates it, or says why not")
     })
 }
 
@@ -75,9 +75,26 @@ impl Default for TopicSettings {
 }
 
 impl TopicSettings {
+    /// Room for Dropgate's headers, and for the fields of a batch and of its one record.
+    pub const RECORD_OVERHEAD: usize = 400;
+
     /// The size of a batch that the topic surely takes. A broker refuses a larger one whole, and it is not split.
     pub fn batch_bytes(&self) -> usize {
-        (self.max_bytes - self.max_bytes / 16).clamp(1, 1_000_000)
+        self.safe_bytes().clamp(1, 1_000_000)
+    }
+
+    /// Whether the topic surely takes a record whose key, value and headers have this size.
+    ///
+    /// Only the broker can judge a larger one, because its limit is on compressed bytes.
+    #[inline]
+    pub fn surely_fits(&self, record_bytes: usize) -> bool {
+        record_bytes + Self::RECORD_OVERHEAD <= self.safe_bytes()
+    }
+
+    /// Compression can make random bytes a little longer.
+    #[inline]
+    fn safe_bytes(&self) -> usize {
+        self.max_bytes - self.max_bytes / 16
     }
 }
 

@@ -1,8 +1,9 @@
 //! A client for any Confluent-compatible registry.
 
+use parking_lot::Mutex;
 use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use dropgate_schemas::{Schema, SchemaId};
@@ -12,8 +13,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use ureq::http::{Method, Request, Uri};
 
-use super::{Lookup, RegistryError, retry};
-use crate::{RegistrySettings, locked};
+use super::{RegistryError, retry};
+use dropgate_config::RegistrySettings;
+use dropgate_records::Lookup;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REFERENCES: usize = 256;
@@ -177,7 +179,7 @@ impl RegistryClient {
         }
         match answer {
             Ok(registered) => {
-                locked(&self.last_resolved).insert(subject.into(), path.clone());
+                self.last_resolved.lock().insert(subject.into(), path.clone());
                 self.remember(path);
                 self.parse(registered)
             }
@@ -194,7 +196,7 @@ impl RegistryClient {
 
     /// Permissions go by subject, so only a schema of this one shows that a 403 is not for want of one.
     fn prove_subject_readable(&self, subject: &str) -> Result<(), Failed> {
-        let last = locked(&self.last_resolved).get(subject).cloned();
+        let last = self.last_resolved.lock().get(subject).cloned();
         if last.is_some_and(|path| self.get::<Registered>(&path).is_ok()) {
             return Ok(());
         }
@@ -209,7 +211,7 @@ impl RegistryClient {
 
     /// A registry that lost its data, or that hides it from us, says "not found" too. So a known id must still resolve.
     pub(super) fn prove_readable(&self, subject: &str) -> Result<(), RegistryError> {
-        let mut paths = locked(&self.known).clone();
+        let mut paths = self.known.lock().clone();
         if paths.is_empty() {
             let subjects: Vec<String> = self.get("/subjects")?;
             let subject = subjects.iter().find(|found| *found == subject).or(subjects.first());
@@ -227,7 +229,7 @@ impl RegistryClient {
     }
 
     fn remember(&self, path: String) {
-        let mut known = locked(&self.known);
+        let mut known = self.known.lock();
         if !known.contains(&path) {
             known.truncate(1);
             known.push(path);

@@ -1,30 +1,23 @@
 //! Where schema ids come from.
 
+mod cache;
 mod client;
 mod retry;
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::sync::Arc;
 use std::time::Duration;
 
-use dropgate_schemas::{Contract, Lock, Schema, SchemaId};
+use dropgate_records::Lookup;
+use dropgate_schemas::{Contract, Lock, SchemaId};
 
-use crate::Config;
+pub use cache::{ASK_AGAIN_AFTER, CachedSchema, SchemaCache};
 pub use client::RegistryClient;
+use dropgate_config::Config;
 
 /// The registry gave no usable answer. That says nothing about a record.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct RegistryError(pub String);
-
-/// What a registry says about an id.
-#[derive(Clone, Debug)]
-pub enum Lookup {
-    Avro(Arc<Schema>),
-    /// A real schema that no contract can match, and why.
-    Unusable(String),
-    Unknown,
-}
 
 pub enum Registry {
     BuiltIn(Lock),

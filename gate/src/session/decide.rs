@@ -1,6 +1,8 @@
 //! What is to become of one record.
 
-use dropgate_bus::{Lineage, Record};
+use dropgate_bus::Record;
+use dropgate_records::Lineage;
+use dropgate_records::RecordView;
 use dropgate_schemas::{Code, SchemaId, Sensitive, Verdict, Violation};
 
 use super::Session;
@@ -30,7 +32,18 @@ impl Session<'_> {
         let mut door_refusal = None;
         let (contract, verdict) = match record.unframe() {
             Err(violation) => (None, refused(violation)),
-            Ok(None) => (None, self.lane.route.judge_tombstone()),
+            Ok(None) => (
+                None,
+                if self.lane.route.forward_tombstones {
+                    Verdict::default()
+                } else {
+                    refused(Violation::new(
+                        Code::Tombstone,
+                        "",
+                        "needs a value; this route does not forward tombstones",
+                    ))
+                },
+            ),
             Ok(Some((id, datum))) => {
                 let ends = || {
                     self.partitions

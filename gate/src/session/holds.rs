@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use dropgate_bus::{BusError, Origin, locked};
+use dropgate_bus::BusError;
+use dropgate_records::Origin;
 use dropgate_schemas::SchemaId;
 
 use super::Session;
@@ -44,7 +45,7 @@ impl Session<'_> {
             }
             lag.insert(partition, self.partitions.lag(partition, self.member.known_end(partition)));
         }
-        let (mut report, route) = (locked(&self.pulse.report), self.lane.route.name.as_str());
+        let (mut report, route) = (self.pulse.report.lock(), self.lane.route.name.as_str());
         for (partition, cause) in held.iter().filter(|(partition, cause)| report.held.get(partition) != Some(cause)) {
             tracing::warn!(route, partition, cause, "holding a partition");
         }

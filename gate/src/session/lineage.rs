@@ -1,6 +1,8 @@
 //! Whether a record's claim to be a replay is true.
 
-use dropgate_bus::{Lineage, Proof, Record, header};
+use dropgate_bus::Record;
+use dropgate_records::RecordView;
+use dropgate_records::{Lineage, Proof, header};
 
 use super::Session;
 use super::partitions::Hold;

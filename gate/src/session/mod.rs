@@ -16,7 +16,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{BusError, Fetched, Member, Record, SendError, TopicId, locked};
+use dropgate_bus::{BusError, Fetched, GroupConsumer, Record, SendError};
+use dropgate_records::RecordView;
+use dropgate_records::TopicId;
 use dropgate_schemas::Judge;
 
 use crate::GateError;
@@ -41,7 +43,7 @@ const MAX_AGE: Duration = Duration::from_millis(500);
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 /// How long an open transaction waits for records that staging is known to hold.
 const BACKLOG_WAIT: Duration = Duration::from_millis(20);
-const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const FETCH_RETRY: Duration = Duration::from_secs(3);
 
 /// Why a session ended before it was told to.
@@ -104,7 +106,7 @@ pub(crate) fn run_until_stopped(lane: &Arc<Lane>, pulse: &Pulse) {
     let mut pause = Duration::ZERO;
     while !stop.wait(pause) && pulse.beat().is_ok() {
         let outcome = Session::open(lane, pulse, &mut memory).and_then(Session::run);
-        let was_well = locked(&pulse.report).problem.is_none();
+        let was_well = pulse.report.lock().problem.is_none();
         pause = match outcome {
             Ok(()) => return,
             Err(Ended::Restart) => Duration::ZERO,
@@ -119,7 +121,7 @@ pub(crate) fn run_until_stopped(lane: &Arc<Lane>, pulse: &Pulse) {
             Err(Ended::Failed(cause)) => {
                 // After a rebalance this is an ordinary outcome.
                 tracing::warn!(route, %cause, "starting again from the committed offsets");
-                locked(&pulse.report).problem = Some(cause.0);
+                pulse.report.lock().problem = Some(cause.to_string());
                 if was_well {
                     Duration::ZERO
                 } else {
@@ -135,7 +137,7 @@ struct Session<'a> {
     pulse: &'a Pulse,
     memory: &'a mut Memory,
     topology: Arc<Topology>,
-    member: Member,
+    member: GroupConsumer,
     writer: Writer<'a>,
     partitions: Partitions,
     turns: Turns<Fetched>,
@@ -154,14 +156,14 @@ struct Session<'a> {
 
 impl<'a> Session<'a> {
     fn open(lane: &'a Arc<Lane>, pulse: &'a Pulse, memory: &'a mut Memory) -> Result<Self, Ended> {
-        let topology = locked(&lane.topology).clone().ok_or(BusError("the topics are not known yet".into()))?;
+        let topology = lane.topology.lock().clone().ok_or(BusError::failed("go on", "the topics are not known yet"))?;
         if memory.staging_id != topology.ids.staging {
             *memory = Memory::new(lane, topology.ids.staging);
         }
         // The producer comes first: it aborts what its predecessor left open, which reading the offsets would wait for.
         let writer = Writer::open(lane, pulse, &topology, memory.admissions.edition.clone())?;
         pulse.beat()?;
-        let member = Member::join(&lane.shared.config, &lane.route, &pulse.member_id)?;
+        let member = GroupConsumer::join(&lane.shared.config, &lane.route, &pulse.member_id)?;
         Ok(Self {
             lane,
             pulse,
@@ -190,14 +192,14 @@ impl<'a> Session<'a> {
                 );
                 // There is nothing left to narrow down. If this repeats, it is not the record that is refused.
                 if self.writer.records() <= 1 {
-                    outcome = Err(BusError(cause.to_string()).into());
+                    outcome = Err(BusError::failed("go on", cause.to_string()).into());
                 }
             }
             Err(Ended::Failed(_) | Ended::Restart) => {}
             Ok(()) | Err(Ended::Fatal(_)) => self.member.leave(),
         }
         self.writer.close();
-        self.member.close(CLOSE_PATIENCE);
+        self.member.close(CLOSE_TIMEOUT);
         outcome
     }
 
@@ -222,10 +224,10 @@ impl<'a> Session<'a> {
                 Some(Fetched::Gone { partition, cause }) if !self.partitions.awaits_refetch(partition) => {
                     // The next session's start names the offsets.
                     self.commit()?;
-                    return Err(BusError(cause).into());
+                    return Err(BusError::failed("go on", cause).into());
                 }
                 Some(Fetched::Error { partition, cause }) => {
-                    self.memory.fetch_errors.insert(partition, cause);
+                    self.memory.fetch_errors.insert(partition, cause.to_string());
                     self.refetch_at.get_or_insert(Instant::now() + FETCH_RETRY);
                     self.hold(partition, Hold::Fetch)?;
                 }
@@ -337,7 +339,7 @@ impl<'a> Session<'a> {
     }
 
     fn report_well(&self) {
-        if locked(&self.pulse.report).problem.take().is_some() {
+        if self.pulse.report.lock().problem.take().is_some() {
             tracing::info!(route = self.lane.route.name, "serving");
         }
     }

@@ -1,6 +1,6 @@
 //! The note that goes with a partition's offset, and what it tells of topics that were replaced.
 
-use dropgate_bus::{OffsetNote, TopicId, TopicIds};
+use dropgate_records::{OffsetNote, TopicId, TopicIds};
 
 /// What a partition's note becomes, given the route's topics as they are now.
 pub(super) struct Renewal {
@@ -54,7 +54,7 @@ fn a_replaced_topic_keeps_its_old_id_in_the_note_until_it_is_accepted() {
 #[test]
 fn a_new_sink_holds_no_copies_from_an_earlier_staging_topic() {
     let with_sink = |number| TopicIds { sink: Some(TopicId::from_halves(number, 0)), ..TopicIds::default() };
-    let copies_from = Some(dropgate_bus::CopiesFrom { sink_offset: 100, letter_time: 7 });
+    let copies_from = Some(dropgate_records::CopiesFrom { sink_offset: 100, letter_time: 7 });
     let note = OffsetNote { ids: with_sink(1), copies_from, ..OffsetNote::default() };
     let first_copy = |sink| renew(note.clone(), 5, with_sink(sink), |_| true).note.copies_from.unwrap().sink_offset;
     assert_eq!([1, 2].map(first_copy), [100, 0]);

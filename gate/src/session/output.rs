@@ -3,11 +3,14 @@
 use std::time::{Duration, Instant};
 
 use dropgate_bus::{
-    Bookmark, BusError, Describing, Member, Outbox, Outgoing, Record, Refusal, SendError, TopicId, TopicIds, now_millis,
+    BusError, Describing, GroupConsumer, OffsetAndMetadata, Record, SendError, TransactionalProducer,
+    TransactionalRecord, now_millis,
 };
+use dropgate_records::RecordView;
+use dropgate_records::{Refusal, TopicId, TopicIds};
 use dropgate_schemas::{Code, Verdict, Violation};
 
-use super::CLOSE_PATIENCE;
+use super::CLOSE_TIMEOUT;
 use super::decide::Decision;
 use super::render::Renderer;
 use crate::edition::Edition;
@@ -27,7 +30,7 @@ pub(super) struct Output<'a> {
     lane: &'a Lane,
     pulse: &'a Pulse,
     outlets: Outlets,
-    pub outbox: Outbox,
+    pub outbox: TransactionalProducer,
     renderer: Renderer<'a>,
     is_open: bool,
     ids_checked: Option<Instant>,
@@ -39,7 +42,7 @@ impl<'a> Output<'a> {
     pub fn open(lane: &'a Lane, pulse: &'a Pulse, outlets: &Outlets) -> Result<Self, BusError> {
         pulse.beat()?;
         let id = pulse.transactional_id(&lane.route);
-        let mut outbox = Outbox::open(&lane.shared.config, &id, outlets.batch_bytes())?;
+        let mut outbox = TransactionalProducer::open(&lane.shared.config, &id, outlets.batch_bytes())?;
         let renderer = Renderer::new(lane, &mut outbox)?;
         Ok(Self {
             lane,
@@ -77,7 +80,7 @@ impl<'a> Output<'a> {
     pub fn close(&mut self) {
         if std::mem::take(&mut self.is_open) {
             self.lane.shared.counts().entry(self.lane.route.name.clone()).or_default().aborted += 1;
-            self.outbox.abort(CLOSE_PATIENCE);
+            self.outbox.abort(CLOSE_TIMEOUT);
         }
     }
 
@@ -120,7 +123,7 @@ impl<'a> Output<'a> {
             self.send(record, decision, edition)?;
         }
         if let Some((outgoing, value)) = self.renderer.verdict(record, decision, edition, &self.outlets) {
-            self.outbox.send(Outgoing { value: Some(&value), ..outgoing })?;
+            self.outbox.send(TransactionalRecord { value: Some(&value), ..outgoing })?;
         }
         Ok(())
     }
@@ -143,7 +146,7 @@ impl<'a> Output<'a> {
                     decision.verdict = Verdict::refused(vec![Violation::new(Code::Unforwardable, "", message)]);
                 }
                 Err(SendError::Refused { .. }) if !decision.truncated => decision.truncated = true,
-                Err(error) => return Err(BusError(error.to_string())),
+                Err(error) => return Err(BusError::failed("go on", error.to_string())),
             }
             self.reopen()?;
         }
@@ -151,13 +154,18 @@ impl<'a> Output<'a> {
 
     /// Commits only if the topics are still those with these ids. A client takes a topic that was created again for the
     /// old one, and keeps its position in it.
-    pub fn commit(&mut self, member: &Member, offsets: &[(i32, Bookmark)], ids: TopicIds) -> Result<(), SendError> {
+    pub fn commit(
+        &mut self,
+        member: &GroupConsumer,
+        offsets: &[(i32, OffsetAndMetadata)],
+        ids: TopicIds,
+    ) -> Result<(), SendError> {
         self.begin()?;
         let route = &self.lane.route;
         let topics = [route.staging.as_str(), &route.sink, &route.dead];
         // The answer comes while the records are on their way. The embedded broker has no ids.
-        let is_due =
-            !self.lane.shared.config.embedded && self.ids_checked.is_none_or(|last| last.elapsed() > IDS_HOLD_FOR);
+        let is_due = self.lane.shared.config.backend.has_admin_api
+            && self.ids_checked.is_none_or(|last| last.elapsed() > IDS_HOLD_FOR);
         let described = is_due.then(|| self.outbox.describe(&topics)).transpose()?;
         if is_due {
             self.ids_checked = Some(Instant::now());
@@ -167,7 +175,7 @@ impl<'a> Output<'a> {
         let found = described.map(Describing::ids).transpose()?.unwrap_or_default();
         for ((topic, expected), found) in topics.into_iter().zip([ids.staging, ids.sink, ids.dead]).zip(found) {
             if found.is_none() || TopicId::differ(expected, found) {
-                return Err(BusError(format!("the topic {topic} was deleted")).into());
+                return Err(BusError::failed("go on", format!("the topic {topic} was deleted")).into());
             }
         }
         self.outbox.commit()?;

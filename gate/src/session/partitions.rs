@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use dropgate_bus::{Bookmark, OffsetNote};
+use dropgate_bus::OffsetAndMetadata;
+use dropgate_records::OffsetNote;
 use dropgate_schemas::SchemaId;
 
 use crate::ledger_watch::Ticket;
@@ -119,10 +120,10 @@ impl Partitions {
         self.get(partition).is_some_and(|found| found.copied.contains(&offset))
     }
 
-    pub fn uncommitted(&self) -> impl Iterator<Item = (i32, Bookmark)> {
+    pub fn uncommitted(&self) -> impl Iterator<Item = (i32, OffsetAndMetadata)> {
         self.iter().filter(|(_, found)| found.committed != Some(found.next)).map(|(number, found)| {
             let doubt = found.copied.last().is_some_and(|last| *last >= found.next);
-            (number, Bookmark { offset: found.next, note: OffsetNote { doubt, ..found.note }.to_json() })
+            (number, OffsetAndMetadata { offset: found.next, metadata: OffsetNote { doubt, ..found.note }.to_json() })
         })
     }
 

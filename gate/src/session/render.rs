@@ -1,10 +1,9 @@
 //! The sink record, the dead letter and the verdict for a staged record.
 
 use chrono::DateTime;
-use dropgate_bus::{
-    BusError, Headers, Lineage, Origin, Outbox, Outgoing, Record, Refusal, Topic, VerdictRecord, header,
-    verdict_partition,
-};
+use dropgate_bus::{BusError, Headers, Record, TopicHandle, TransactionalProducer, TransactionalRecord};
+use dropgate_records::RecordView;
+use dropgate_records::{Lineage, Origin, Refusal, VerdictRecord, header, verdict_partition};
 use dropgate_schemas::Verdict;
 
 use super::decide::Decision;
@@ -18,15 +17,15 @@ const TRUNCATED_OVERHEAD: usize = 600;
 
 pub(super) struct Renderer<'a> {
     lane: &'a Lane,
-    sink: Topic,
-    dead: Topic,
-    verdicts: Topic,
+    sink: TopicHandle,
+    dead: TopicHandle,
+    verdicts: TopicHandle,
     /// Of the record in hand.
     origin: String,
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(lane: &'a Lane, outbox: &mut Outbox) -> Result<Self, BusError> {
+    pub fn new(lane: &'a Lane, outbox: &mut TransactionalProducer) -> Result<Self, BusError> {
         let route = &lane.route;
         Ok(Self {
             lane,
@@ -45,9 +44,9 @@ impl<'a> Renderer<'a> {
         decision: &Decision,
         edition: &Edition,
         outlets: &Outlets,
-    ) -> Outgoing<'r> {
+    ) -> TransactionalRecord<'r> {
         Origin::write(&mut self.origin, &self.lane.route.staging, record.partition(), record.offset());
-        let mut headers = if decision.truncated { Headers::default() } else { record.foreign_headers() };
+        let mut headers = if decision.truncated { Headers::default() } else { record.copy_users_headers() };
         headers.add(header::ORIGIN, self.origin.as_bytes());
         let (key, value, partition) = (record.key(), record.value(), record.partition());
         let Some(first) = decision.verdict.violations.first() else {
@@ -57,7 +56,14 @@ impl<'a> Renderer<'a> {
             if let Some(lineage) = &decision.lineage {
                 headers.add(header::REPLAY, &serde_json::to_vec(lineage).expect("a lineage has only strings for keys"));
             }
-            return Outgoing { topic: self.sink, partition, key, value, timestamp: Some(record.timestamp()), headers };
+            return TransactionalRecord {
+                topic: self.sink,
+                partition,
+                key,
+                value,
+                timestamp: Some(record.timestamp()),
+                headers,
+            };
         };
         let (key, value, room) = match decision.truncated {
             false => (key, value, Refusal::MAX_BYTES),
@@ -70,7 +76,7 @@ impl<'a> Renderer<'a> {
         headers.add(header::REASON, first.code.to_string().as_bytes());
         headers.add(header::REFUSAL, &self.refusal(record, decision, edition).fit(room.min(Refusal::MAX_BYTES)));
         // A fresh timestamp, because retention goes by it.
-        Outgoing {
+        TransactionalRecord {
             topic: self.dead,
             partition: outlets.dead_partition(partition),
             key,
@@ -107,7 +113,7 @@ impl<'a> Renderer<'a> {
         decision: &Decision,
         edition: &Edition,
         outlets: &Outlets,
-    ) -> Option<(Outgoing<'r>, Vec<u8>)> {
+    ) -> Option<(TransactionalRecord<'r>, Vec<u8>)> {
         let token = record.header(header::WAIT).filter(|token| token.len() <= VerdictRecord::MAX_TOKEN_BYTES)?;
         let accepted = decision.verdict.passed();
         // The same violations as in the dead letter, which bounds their size.
@@ -124,7 +130,7 @@ impl<'a> Renderer<'a> {
             warnings,
         };
         let partition = verdict_partition(token, outlets.verdicts.layout.partitions());
-        let outgoing = Outgoing {
+        let outgoing = TransactionalRecord {
             topic: self.verdicts,
             partition,
             key: Some(token),

@@ -8,20 +8,28 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use dropgate_bus::{Bookmark, BusError, OffsetNote, Outbox, Scan, await_transactions_on, last_settled};
+use dropgate_bus::{BusError, OffsetAndMetadata, Scan, TransactionalProducer, await_transactions_on, last_settled};
+use dropgate_records::OffsetNote;
+use dropgate_records::RecordView;
 
 use super::Session;
 use crate::start::Start;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-fn doubt(partition: i32, Bookmark { offset, note }: &Bookmark) -> (i32, Bookmark) {
-    (partition, Bookmark { offset: *offset, note: OffsetNote { doubt: true, ..OffsetNote::parse(note) }.to_json() })
+fn doubt(partition: i32, OffsetAndMetadata { offset, metadata: note }: &OffsetAndMetadata) -> (i32, OffsetAndMetadata) {
+    (
+        partition,
+        OffsetAndMetadata {
+            offset: *offset,
+            metadata: OffsetNote { doubt: true, ..OffsetNote::parse(note) }.to_json(),
+        },
+    )
 }
 
 impl Session<'_> {
     /// The group's offsets. If they stay unsettled, this settles them for the next session.
-    pub(super) fn settled_bookmarks(&self, partitions: &[i32]) -> Result<Vec<Option<Bookmark>>, BusError> {
+    pub(super) fn settled_bookmarks(&self, partitions: &[i32]) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
         self.member.bookmarks(partitions).or_else(|cause| {
             self.pulse.beat()?;
             let mut unsettled = Vec::new();
@@ -47,13 +55,13 @@ impl Session<'_> {
     /// The session's own producer is fenced after this.
     fn abort_what_hangs(&self, partition: i32) -> Result<(), BusError> {
         // A dummy offset, so that the abort also writes a marker to `__consumer_offsets`.
-        let offset = doubt(partition, &Bookmark { offset: 0, note: String::new() });
+        let offset = doubt(partition, &OffsetAndMetadata { offset: 0, metadata: String::new() });
         let (route, Some(outlets)) = (&self.lane.route, &self.topology.outlets) else { return Ok(()) };
         let topics = [(&route.sink, &outlets.sink), (&route.dead, &outlets.dead), (&route.verdicts, &outlets.verdicts)]
             .map(|(name, topic)| (name.as_str(), topic.layout.partitions()));
         self.pulse.beat()?;
         let id = self.pulse.transactional_id(route);
-        Outbox::write_abort_markers(&self.lane.shared.config, &id, &topics, &self.member, &[offset])
+        TransactionalProducer::write_abort_markers(&self.lane.shared.config, &id, &topics, &self.member, &[offset])
     }
 
     /// The offsets from the start on that are in the sink or among the dead letters already.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{Bookmark, BusError, Member, Record, SendError, TopicIds};
+use dropgate_bus::{BusError, GroupConsumer, OffsetAndMetadata, Record, SendError};
+use dropgate_records::RecordView;
+use dropgate_records::TopicIds;
 
 use super::decide::Decision;
 use super::output::{Output, RECORD_OVERHEAD};
@@ -101,7 +103,12 @@ impl<'a> Writer<'a> {
         self.open.get_or_insert_default().records += 1;
     }
 
-    pub fn commit(&mut self, member: &Member, offsets: &[(i32, Bookmark)], ids: TopicIds) -> Result<(), SendError> {
+    pub fn commit(
+        &mut self,
+        member: &GroupConsumer,
+        offsets: &[(i32, OffsetAndMetadata)],
+        ids: TopicIds,
+    ) -> Result<(), SendError> {
         match &mut self.output {
             Some(output) => output.commit(member, offsets, ids)?,
             None => member.commit_plainly(offsets)?,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{BusError, GroupEvent, TopicId, locked, way_on};
+use dropgate_bus::{BusError, GroupEvent, recovery_advice};
+use dropgate_records::TopicId;
 
 use super::notes::{Renewal, renew};
 use super::partitions::Partitions;
@@ -39,7 +40,7 @@ impl Session<'_> {
         if self.partitions.is_drained() {
             self.report_well();
         } else if let Some(cause) = self.member.take_error().filter(|_| !self.partitions.is_assigned())
-            && locked(&self.pulse.report).problem.replace(cause.clone()).as_ref() != Some(&cause)
+            && self.pulse.report.lock().problem.replace(cause.clone()).as_ref() != Some(&cause)
         {
             tracing::warn!(route = self.lane.route.name, cause, "waiting to join the group");
         }
@@ -47,7 +48,7 @@ impl Session<'_> {
     }
 
     pub(super) fn follow_changes(&mut self) -> Result<(), Ended> {
-        if let Some(topology) = locked(&self.lane.topology).clone().filter(|seen| !Arc::ptr_eq(seen, &self.topology)) {
+        if let Some(topology) = self.lane.topology.lock().clone().filter(|seen| !Arc::ptr_eq(seen, &self.topology)) {
             // A session's positions and notes hold for one set of topics.
             if topology.ids != self.topology.ids {
                 return Err(Ended::Restart);
@@ -70,7 +71,7 @@ impl Session<'_> {
         self.memory.fetch_errors.retain(|partition, _| partitions.contains(partition));
         // With an offset from the first moment, a partition that later has none has surely lost it.
         self.commit()?;
-        locked(&self.lane.open_questions).close(partitions);
+        self.lane.open_questions.lock().close(partitions);
         tracing::info!(route = self.lane.route.name, ?partitions, "took over partitions");
         Ok(())
     }
@@ -98,7 +99,7 @@ impl Session<'_> {
                 // Records flow without the ledger. The commands that depend on it stop by themselves.
                 if role != "ledger" {
                     let fault = format!("{topic} is not the {role} topic that this route has written to");
-                    self.replaced_topic = Some(format!("{fault}. {}", way_on(route, topic)));
+                    self.replaced_topic = Some(format!("{fault}. {}", recovery_advice(route, topic)));
                 }
             }
         }

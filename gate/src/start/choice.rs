@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use dropgate_bus::{Origin, Route};
+use dropgate_config::Route;
+use dropgate_records::Origin;
 
 /// An operator's answer, for the partitions where the gate cannot know. It never moves any other.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,13 +98,13 @@ impl Known {
 
 #[cfg(test)]
 mod tests {
-    use dropgate_bus::{Config, Scope};
+    use dropgate_config::Config;
 
     use super::*;
 
     /// Where `resume` goes on, if the gate asks at all.
     fn resume(known: Known) -> Option<i64> {
-        let route = Config::parse("", "".as_ref(), Scope::Offline).unwrap().routes.remove(0);
+        let route = Config::default().routes.remove(0);
         known.doubt(&route).and(known.answer(&route, &[StartFrom::Resume]))
     }
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
-use dropgate_bus::{BusError, CopiesFrom, Origin, Record, Scan, ScanRange, now_millis};
+use dropgate_bus::{BusError, Record, Scan, ScanRange, now_millis};
+use dropgate_records::RecordView;
+use dropgate_records::{CopiesFrom, Origin};
 use foldhash::quality::FixedState;
 
 use super::choice::Known;

@@ -7,7 +7,8 @@ mod questions;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use dropgate_bus::{Bookmark, Member, OffsetNote, TopicId, TopicIds, judged_until, locked};
+use dropgate_bus::{GroupConsumer, OffsetAndMetadata, judged_until};
+use dropgate_records::{OffsetNote, TopicId, TopicIds};
 
 use crate::GateError;
 use crate::error::Fault;
@@ -27,24 +28,24 @@ pub(crate) struct Start {
     pub is_committed: bool,
 }
 
-fn is_of_another_topic(bookmark: &Bookmark, ids: TopicIds) -> bool {
-    TopicId::differ(OffsetNote::parse(&bookmark.note).ids.staging, ids.staging)
+fn is_of_another_topic(bookmark: &OffsetAndMetadata, ids: TopicIds) -> bool {
+    TopicId::differ(OffsetNote::parse(&bookmark.metadata).ids.staging, ids.staging)
 }
 
 pub(crate) fn find_starts(
     lane: &Lane,
     pulse: &Pulse,
-    member: &Member,
+    member: &GroupConsumer,
     ids: TopicIds,
     partitions: &[i32],
-    bookmarks: Vec<Option<Bookmark>>,
+    bookmarks: Vec<Option<OffsetAndMetadata>>,
 ) -> Result<Vec<Start>, Fault> {
     let (mut starts, mut open, mut notes) = (Vec::new(), Vec::new(), BTreeMap::new());
     for (&partition, bookmark) in partitions.iter().zip(bookmarks) {
         pulse.beat()?;
         let committed = bookmark.as_ref().map(|bookmark| bookmark.offset);
         let is_replaced = bookmark.as_ref().is_some_and(|bookmark| is_of_another_topic(bookmark, ids));
-        let note = bookmark.map(|bookmark| OffsetNote::parse(&bookmark.note)).unwrap_or_default();
+        let note = bookmark.map(|bookmark| OffsetNote::parse(&bookmark.metadata)).unwrap_or_default();
         let watermarks = member.watermarks(partition);
         // A partition with no leader need not hold up the others. If its records are gone, its first fetch will tell.
         let is_stored = |offset: &i64| watermarks.as_ref().map_or(true, |(low, high)| (low..=high).contains(&offset));
@@ -71,11 +72,11 @@ fn choose(
     mut notes: BTreeMap<i32, OffsetNote>,
 ) -> Result<Vec<Start>, Fault> {
     let (config, route) = (&lane.shared.config, &lane.route);
-    let was_open_at_start = |known: &Known| locked(&lane.open_questions).contains(known.partition, known.committed);
+    let was_open_at_start = |known: &Known| lane.open_questions.lock().contains(known.partition, known.committed);
     let told =
         |known: &Known| known.answer(route, &lane.shared.options.start_from).filter(|_| was_open_at_start(known));
     // An observer forwards nothing. The embedded broker deletes what does not fit, and its user has been told so.
-    if route.observes || config.embedded {
+    if route.observes || !config.backend.has_admin_api {
         let start = |known: &Known| Start {
             partition: known.partition,
             offset: told(known).filter(|offset| known.holds(*offset)).unwrap_or(known.low),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use dropgate_bus::{BusError, Scan, last_settled, locked};
+use dropgate_bus::{BusError, Scan, last_settled};
 
 use super::is_of_another_topic;
 use crate::GateError;
@@ -22,7 +22,7 @@ impl OpenQuestions {
         if lane.shared.options.start_from.is_empty() && !lane.is_new() {
             return Ok(Self(open));
         }
-        let ids = locked(&lane.topology).as_ref().map(|topology| topology.ids).unwrap_or_default();
+        let ids = lane.topology.lock().as_ref().map(|topology| topology.ids).unwrap_or_default();
         let bookmarks = last_settled(config, route)?;
         for ((partition, stored), bookmark) in Scan::extent(config, &route.staging)?.into_iter().zip(bookmarks) {
             let is_usable = bookmark.as_ref().is_some_and(|bookmark| {
@@ -52,7 +52,7 @@ impl OpenQuestions {
 /// Returns once another gate, which was told where to start, has moved the group's offsets, or when this one stops.
 pub(crate) fn await_answer(lane: &Lane, pulse: &Pulse, question: GateError) {
     let (shared, route) = (&lane.shared, &lane.route);
-    *locked(&pulse.report) = Report { problem: Some(question.to_string()), ..Report::default() };
+    *pulse.report.lock() = Report { problem: Some(question.to_string()), ..Report::default() };
     shared.stop_route(route, question.clone());
     if shared.stop.is_requested() {
         return;

@@ -1,7 +1,7 @@
 //! `discard` and `purge`.
 
 use anyhow::Result;
-use dropgate_consumer::dlq::Purge;
+use dropgate_operator::dlq::Purge;
 use serde_json::json;
 
 use super::MAX_NAMED;

@@ -1,8 +1,8 @@
 //! `summary`, `ls`, `show` and `export`.
 
 use anyhow::Result;
-use dropgate_consumer::dlq::{DeadLetter, Filter, State, mark_compactly, mark_lines};
-use dropgate_consumer::{Content, Desk};
+use dropgate_operator::dlq::{DeadLetter, Filter, State, mark_compactly, mark_lines};
+use dropgate_operator::{Content, RouteAdmin};
 use dropgate_schemas::Violation;
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::Finding;
 use crate::commands::read::{contract, warn_if_trimmed};
 use crate::output::{Output, TIME, count, note, with_violations};
 
-pub fn summary(desk: &Desk, filter: &Filter, out: &mut Output) -> Result<Finding> {
+pub fn summary(desk: &RouteAdmin, filter: &Filter, out: &mut Output) -> Result<Finding> {
     super::check(desk, filter)?;
     let summary = desk.summary(filter)?;
     let mut rows = super::table(summary.groups.iter()).into_iter();
@@ -26,7 +26,7 @@ pub fn summary(desk: &Desk, filter: &Filter, out: &mut Output) -> Result<Finding
 }
 
 pub fn list(
-    desk: &Desk,
+    desk: &RouteAdmin,
     filter: &Filter,
     limit: Option<u64>,
     lines: fn(&DeadLetter) -> Vec<String>,
@@ -44,7 +44,7 @@ pub fn list(
     finish(shown, filter, out)
 }
 
-pub fn export(desk: &Desk, filter: &Filter, out: &mut Output) -> Result<Finding> {
+pub fn export(desk: &RouteAdmin, filter: &Filter, out: &mut Output) -> Result<Finding> {
     out.always_json();
     list(desk, filter, None, |_| Vec::new(), out)
 }

@@ -3,8 +3,8 @@ mod look;
 mod replay;
 
 use anyhow::{Result, ensure};
-use dropgate_consumer::Desk;
-use dropgate_consumer::dlq::{Filter, Group, State};
+use dropgate_operator::RouteAdmin;
+use dropgate_operator::dlq::{Filter, Group, State};
 
 use super::desk::open;
 use crate::Finding;
@@ -47,7 +47,7 @@ fn require_choice(filter: &Filter, change: &Change) -> Result<()> {
 }
 
 /// Before anything is done: fails for a mistyped filter, and says which named letters it does not take.
-fn check(desk: &Desk, filter: &Filter) -> Result<()> {
+fn check(desk: &RouteAdmin, filter: &Filter) -> Result<()> {
     const SHOWN: usize = 10;
     let passed_over = desk.check_filter(filter)?;
     for (id, state) in passed_over.iter().take(SHOWN) {

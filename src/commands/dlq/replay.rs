@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use dropgate_consumer::dlq::{Difference, Fix, Replay, ReplayEvent};
+use dropgate_operator::dlq::{Difference, Fix, Replay, ReplayEvent};
 use dropgate_schemas::Violation;
 
 use super::MAX_NAMED;

@@ -68,7 +68,7 @@ impl Intake {
                     of.partition,
                     of.key.clone(),
                     of.value.as_ref().unwrap()[5..].to_vec(),
-                    format!("{:?}", of.foreign_headers()),
+                    format!("{:?}", of.copy_users_headers()),
                 )
             };
             if kept(&original) != kept(replay) {

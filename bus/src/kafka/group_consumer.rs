@@ -1,0 +1,261 @@
+//! A seat in a consumer group: a gate's on staging, or a reader's on the sink.
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{CommitMode, Consumer, ConsumerGroupMetadata};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use super::describe::Describing;
+use super::fetcher::{Fetched, Fetcher};
+use super::settings::{self, REQUEST_TIMEOUT};
+use crate::BusError;
+use crate::error::Context;
+use dropgate_config::{Config, Route};
+use dropgate_records::TopicId;
+
+const ID_CHECK_EVERY: Duration = Duration::from_secs(1);
+
+pub enum GroupEvent {
+    /// All partitions are gone, with everything fetched from them.
+    Revoked,
+    /// Answer with [`GroupConsumer::start`].
+    Offered(Vec<i32>),
+}
+
+/// A group's offset in a partition, and the note that was committed with it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct OffsetAndMetadata {
+    pub offset: i64,
+    pub metadata: String,
+}
+
+pub struct GroupConsumer {
+    /// It comes before the fetcher, whose client must outlive it.
+    id_request: Option<Describing<'static>>,
+    id_requested: Instant,
+    pub(super) fetcher: Fetcher,
+    /// Taken with the assignment, and never refreshed: a commit under a later generation would pass for partitions
+    /// that another gate has had in between.
+    pub(super) generation: Option<ConsumerGroupMetadata>,
+    subscribed: bool,
+}
+
+impl GroupConsumer {
+    /// Joins as a static member, so that a restart under the same `id` resumes without a rebalance.
+    pub fn join(config: &Config, route: &Route, id: &str) -> Result<Self, BusError> {
+        Self::open(config, settings::consumer(config, &route.group, &[]).set("group.instance.id", id), &route.staging)
+    }
+
+    /// Joins as a reader. What it [marks](Self::mark) is committed in the background, and before a partition moves.
+    pub fn join_as_reader(config: &Config, topic: &str, group: &str) -> Result<Self, BusError> {
+        // An agent may work on one drop for a long time.
+        let defaults = &[("max.poll.interval.ms", "3600000"), ("auto.commit.interval.ms", "100")];
+        Self::open(config, settings::consumer(config, group, defaults).set("enable.auto.commit", "true"), topic)
+    }
+
+    /// Fails unless Kafka answers, and has the topic.
+    pub fn require_topic(self) -> Result<Self, BusError> {
+        self.fetcher.partition_count().map(|_| self)
+    }
+
+    fn open(config: &Config, settings: &ClientConfig, topic: &str) -> Result<Self, BusError> {
+        let fetcher = Fetcher::new(settings, topic)?;
+        let member = Self {
+            id_request: None,
+            id_requested: Instant::now(),
+            fetcher,
+            generation: None,
+            subscribed: config.backend.has_group_rebalancing,
+        };
+        if member.subscribed {
+            member.subscribe()?;
+        } else {
+            // The embedded broker would keep a member waiting for seconds for others to join.
+            let all = (0..member.fetcher.partition_count()? as i32).collect();
+            member.fetcher.client.consumer.context().events().offered = Some(all);
+        }
+        Ok(member)
+    }
+
+    fn subscribe(&self) -> Result<(), BusError> {
+        self.fetcher.client.consumer.subscribe(&[&self.fetcher.topic]).context("join the consumer group")
+    }
+
+    /// Call this only between transactions.
+    pub fn next_event(&mut self) -> Result<Option<GroupEvent>, BusError> {
+        self.fetcher.serve_events()?;
+        let client = self.fetcher.client.clone();
+        let mut events = client.consumer.context().events();
+        if std::mem::take(&mut events.revoked) {
+            self.fetcher.discard_buffered(None);
+            self.generation = None;
+            return Ok(Some(GroupEvent::Revoked));
+        }
+        let offered = events.offered.take();
+        if offered.is_some() {
+            self.generation = client.consumer.group_metadata();
+        }
+        Ok(offered.map(GroupEvent::Offered))
+    }
+
+    /// `None` on the embedded broker, and for a topic that does not exist.
+    pub fn topic_id(&self) -> Result<Option<TopicId>, BusError> {
+        if self.subscribed { self.fetcher.topic_id() } else { Ok(None) }
+    }
+
+    /// The same without waiting, about once a second. `None` in between, and while Kafka is away.
+    pub fn poll_topic_id(&mut self) -> Option<TopicId> {
+        if self.subscribed && self.id_request.is_none() && self.id_requested.elapsed() >= ID_CHECK_EVERY {
+            let request =
+                Describing::start(self.fetcher.client.consumer.client(), &[&self.fetcher.topic], false).ok()?;
+            // SAFETY: the field is dropped before the fetcher.
+            self.id_request = Some(unsafe { request.without_lifetime() });
+            self.id_requested = Instant::now();
+        }
+        self.id_request.take_if(|request| request.is_answered())?.ids().ok()?[0]
+    }
+
+    /// The last error that the client reported, once.
+    pub fn take_error(&self) -> Option<String> {
+        self.fetcher.client.consumer.context().events().last_error.take()
+    }
+
+    pub fn committed(&self, partitions: &[i32]) -> Result<Vec<Option<i64>>, BusError> {
+        Ok(self.bookmarks(partitions)?.into_iter().map(|found| found.map(|bookmark| bookmark.offset)).collect())
+    }
+
+    pub fn bookmarks(&self, partitions: &[i32]) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
+        bookmarks(&self.fetcher, partitions, REQUEST_TIMEOUT)
+    }
+
+    /// Whether no transaction holds an offset for the partition for long.
+    pub fn is_settled(&self, partition: i32) -> bool {
+        bookmarks(&self.fetcher, &[partition], Duration::from_millis(500)).is_ok()
+    }
+
+    /// The lowest offset, and the one after the last that a `read_committed` reader can see.
+    pub fn watermarks(&self, partition: i32) -> Result<(i64, i64), BusError> {
+        self.fetcher.watermarks(partition, Duration::from_secs(2))
+    }
+
+    /// The partition's end as of the last fetch.
+    pub fn known_end(&self, partition: i32) -> Option<i64> {
+        self.fetcher.known_end(partition)
+    }
+
+    pub fn start(&mut self, offsets: &[(i32, i64)]) -> Result<(), BusError> {
+        self.fetcher.assign(offsets)
+    }
+
+    #[inline]
+    pub fn fetch(&mut self, wait: Duration) -> Option<Fetched> {
+        self.fetcher.next(wait)
+    }
+
+    /// Nothing more comes from the partition until it is resumed.
+    pub fn hold(&mut self, partition: i32) -> Result<(), BusError> {
+        self.fetcher.pause(partition)
+    }
+
+    pub fn resume(&mut self, partition: i32, offset: i64) -> Result<(), BusError> {
+        let (consumer, list) = (&self.fetcher.client.consumer, self.fetcher.list([(partition, offset)])?);
+        // The seek comes first: the client's own position is past the held record, or there is none.
+        let list = consumer.seek_partitions(list, REQUEST_TIMEOUT).context("rewind a partition")?;
+        list.elements().iter().try_for_each(|element| element.error()).context("rewind a partition")?;
+        consumer.resume(&list).context("resume a partition")?;
+        // librdkafka's thread for the leader sleeps for up to a second unless a request wakes it. The answer is not needed.
+        drop(self.fetcher.watermarks(partition, Duration::from_millis(10)));
+        Ok(())
+    }
+
+    /// Notes that a reader has finished all before the bookmark.
+    pub fn mark(&self, partition: i32, bookmark: &OffsetAndMetadata) -> Result<(), BusError> {
+        self.fetcher
+            .client
+            .consumer
+            .store_offsets(&self.list(&[(partition, bookmark.clone())])?)
+            .context("note an offset")
+    }
+
+    pub(super) fn list(&self, bookmarks: &[(i32, OffsetAndMetadata)]) -> Result<TopicPartitionList, BusError> {
+        let list = self.fetcher.list(bookmarks.iter().map(|(partition, bookmark)| (*partition, bookmark.offset)))?;
+        let noted =
+            list.elements().into_iter().zip(bookmarks).filter(|(_, (_, bookmark))| !bookmark.metadata.is_empty());
+        noted.for_each(|(mut element, (_, bookmark))| element.set_metadata(&bookmark.metadata));
+        Ok(list)
+    }
+
+    /// Commits a reader's marks, and closes the client. Fails unless the broker confirms them within `patience`.
+    pub fn commit_and_close(self, patience: Duration) -> Result<(), BusError> {
+        let (confirm, confirmed) = mpsc::channel();
+        std::thread::spawn(move || {
+            let committed = match self.fetcher.client.consumer.commit_consumer_state(CommitMode::Sync) {
+                Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::NoOffset) => Ok(()),
+                committed => committed.context("commit what was finished"),
+            };
+            // Closing leaves the group, which spares the next reader a wait.
+            self.close(Duration::from_secs(1));
+            confirm.send(committed)
+        });
+
+        confirmed
+            .recv_timeout(patience)
+            .map_err(|_| "the broker does not answer")
+            .context("commit what was finished")?
+    }
+
+    /// Outside any transaction.
+    pub fn commit_plainly(&self, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
+        self.fetcher.client.consumer.commit(&self.list(offsets)?, CommitMode::Sync).context("commit offsets")
+    }
+
+    /// Makes the group share out its partitions anew.
+    pub fn rebalance(&mut self) -> Result<(), BusError> {
+        self.leave();
+        self.subscribe()
+    }
+
+    /// Gives the partitions to the other gates now. A static member that just closes keeps them until it times out.
+    pub fn leave(&mut self) {
+        if !self.subscribed {
+            return;
+        }
+        self.fetcher.client.consumer.unsubscribe();
+        let (consumer, deadline) = (&self.fetcher.client.consumer, Instant::now() + Duration::from_secs(1));
+        while self.generation.is_some() && !consumer.context().events().revoked && Instant::now() < deadline {
+            consumer.poll(Duration::from_millis(5));
+        }
+        // The request to leave follows the revocation, unless the client is closing by then.
+        consumer.poll(Duration::from_millis(50));
+    }
+
+    /// Closes the client, waiting at most `patience` for that.
+    pub fn close(self, patience: Duration) {
+        super::close_within(self, patience);
+    }
+}
+
+/// The group's offsets. This waits for a transaction that a former owner has left open.
+pub(super) fn bookmarks(
+    fetcher: &Fetcher,
+    partitions: &[i32],
+    patience: Duration,
+) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
+    const ACTION: &str = "read the group's offsets";
+    const HINT: &str = "if this lasts, look for a transaction that hangs on __consumer_offsets";
+    if partitions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let asked = fetcher.list(partitions.iter().map(|partition| (*partition, 0)))?;
+    let found = fetcher.client.consumer.committed_offsets(asked, patience);
+    let found = found.map_err(|cause| format!("{cause}; {HINT}")).context(ACTION)?;
+    let offset_of = |partition: &i32| {
+        let element = found.find_partition(&fetcher.topic, *partition).ok_or("no answer").context(ACTION)?;
+        element.error().context(ACTION)?;
+        let Offset::Offset(offset) = element.offset() else { return Ok(None) };
+        Ok(Some(OffsetAndMetadata { offset, metadata: element.metadata().into() }))
+    };
+    partitions.iter().map(offset_of).collect()
+}

@@ -1,0 +1,374 @@
+//! A transactional producer: the gate's, with the staging offsets, and an operator's, with the ledger.
+
+use parking_lot::Mutex;
+use std::ffi::{CString, c_void};
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::bindings::{self as c, rd_kafka_vtype_t::*};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
+use rdkafka::util::Timeout;
+use rdkafka::{ClientConfig, ClientContext, Message};
+
+use super::describe::Describing;
+use super::settings::{self, REQUEST_TIMEOUT};
+use super::{GroupConsumer, Headers, OffsetAndMetadata};
+use crate::BusError;
+use crate::error::Context;
+use dropgate_config::Config;
+
+/// "This record is bad" and "the system is broken" are different things.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SendError {
+    /// The broker refused a batch for what it holds, and says the same of each record in it.
+    #[error("the broker of {topic} refuses a record: {cause}")]
+    Refused { topic: String, cause: &'static str },
+    #[error(transparent)]
+    Broken(#[from] BusError),
+}
+
+impl SendError {
+    fn new(topic: &str, code: RDKafkaErrorCode) -> Self {
+        let cause = match code {
+            RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge => {
+                "it needs to fit the topic's max.message.bytes"
+            }
+            RDKafkaErrorCode::InvalidTimestamp => "it needs a timestamp within the topic's bounds",
+            RDKafkaErrorCode::InvalidRecord => "it needs to be valid for the topic; a compacted one needs a key",
+            _ => return Self::Broken(BusError::failed(format!("write to {topic}"), code)),
+        };
+        Self::Refused { topic: topic.into(), cause }
+    }
+}
+
+/// A topic that an [`TransactionalProducer`] writes to.
+#[derive(Clone, Copy, Debug)]
+pub struct TopicHandle(usize);
+
+pub struct TransactionalRecord<'a> {
+    pub topic: TopicHandle,
+    pub partition: i32,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    /// `None` means now. 0 is written as 1, because librdkafka would put the time of sending in its place.
+    pub timestamp: Option<i64>,
+    pub headers: Headers,
+}
+
+/// Keeps the topic and the error of the first failed delivery; the others only follow from it.
+#[derive(Default)]
+struct Reports(Mutex<Option<(String, RDKafkaErrorCode)>>);
+
+impl ClientContext for Reports {
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!(%error, reason, "producer error");
+    }
+}
+
+impl ProducerContext for Reports {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, report: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, record)) = report {
+            let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail);
+            self.0.lock().get_or_insert_with(|| (record.topic().into(), code));
+        }
+    }
+}
+
+/// After any error, drop it and open another: that aborts what it left open, and is the one recovery that always works.
+pub struct TransactionalProducer {
+    producer: ManuallyDrop<Arc<BaseProducer<Reports>>>,
+    topics: Vec<(String, NonNull<c::rd_kafka_topic_t>)>,
+    transactional: bool,
+}
+
+// SAFETY: librdkafka's topic handles are thread-safe.
+unsafe impl Send for TransactionalProducer {}
+
+impl TransactionalProducer {
+    /// Fences every earlier producer with this `id`. No batch of several records grows past `batch_bytes`.
+    pub fn open(config: &Config, id: &str, batch_bytes: usize) -> Result<Self, BusError> {
+        let mut settings = settings::transactional_producer(config);
+        let batch_bytes =
+            settings.get("batch.size").and_then(|size| size.parse().ok()).unwrap_or(usize::MAX).min(batch_bytes);
+        settings.set("batch.size", batch_bytes.to_string());
+        Self::with_settings(config, id, settings)
+    }
+
+    fn with_settings(config: &Config, id: &str, mut settings: ClientConfig) -> Result<Self, BusError> {
+        settings.set("delivery.report.only.error", "true");
+        // The caller bounds what is outstanding. A full queue would only be one more way to fail.
+        settings
+            .set("queue.buffering.max.messages", "0")
+            .set("queue.buffering.max.kbytes", "2147483647")
+            .set("message.max.bytes", "1000000000");
+        if config.backend.has_transactions {
+            settings.set("transactional.id", id);
+        }
+        let producer = Arc::new(settings.create_with_context(Reports::default()).context("create a Kafka producer")?);
+        let outbox = Self {
+            producer: ManuallyDrop::new(producer),
+            topics: Vec::new(),
+            transactional: config.backend.has_transactions,
+        };
+        if outbox.transactional {
+            outbox.producer.init_transactions(REQUEST_TIMEOUT).context("start transactions")?;
+        }
+        Ok(outbox)
+    }
+
+    pub fn topic(&mut self, name: &str) -> Result<TopicHandle, BusError> {
+        let c_name = CString::new(name).context("name a topic")?;
+        // SAFETY: the client is live.
+        let handle =
+            unsafe { c::rd_kafka_topic_new(self.producer.client().native_ptr(), c_name.as_ptr(), ptr::null_mut()) };
+        self.topics.push((
+            name.into(),
+            NonNull::new(handle).ok_or("librdkafka refuses its settings").context(format_args!("open {name}"))?,
+        ));
+        // Otherwise the first record waits up to a second for the topic's leaders to be looked up.
+        self.producer.client().fetch_metadata(Some(name), REQUEST_TIMEOUT).context(format_args!("look up {name}"))?;
+        Ok(TopicHandle(self.topics.len() - 1))
+    }
+
+    /// Whether another producer has taken this one's id.
+    pub fn is_fenced(&self) -> bool {
+        use RDKafkaErrorCode::{Fenced, InvalidProducerEpoch, ProducerFenced};
+        let fatal = self.producer.client().fatal_error().map(|(code, _)| code);
+        matches!(fatal, Some(Fenced | ProducerFenced | InvalidProducerEpoch))
+    }
+
+    pub fn begin(&self) -> Result<(), BusError> {
+        if self.transactional { self.producer.begin_transaction().context("begin a transaction") } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn send(&self, record: TransactionalRecord<'_>) -> Result<(), SendError> {
+        let raw = |bytes: Option<&[u8]>| {
+            bytes.map_or((ptr::null::<c_void>(), 0), |bytes| (bytes.as_ptr().cast(), bytes.len()))
+        };
+        let ((key, key_length), (value, value_length), (name, topic)) =
+            (raw(record.key), raw(record.value), &self.topics[record.topic.0]);
+        let timestamp: i64 = match record.timestamp {
+            None => 0,
+            Some(0) => 1,
+            Some(millis) => millis,
+        };
+        // SAFETY: each tag is followed by the types that rdkafka.h gives for it. Key and value are copied.
+        #[rustfmt::skip]
+        let outcome = unsafe {
+            c::rd_kafka_producev(
+                self.producer.client().native_ptr(),
+                RD_KAFKA_VTYPE_RKT, topic.as_ptr(),
+                RD_KAFKA_VTYPE_PARTITION, record.partition,
+                RD_KAFKA_VTYPE_MSGFLAGS, c::RD_KAFKA_MSG_F_COPY,
+                RD_KAFKA_VTYPE_KEY, key, key_length,
+                RD_KAFKA_VTYPE_VALUE, value, value_length,
+                RD_KAFKA_VTYPE_TIMESTAMP, timestamp,
+                RD_KAFKA_VTYPE_HEADERS, record.headers.as_ptr(),
+                RD_KAFKA_VTYPE_END,
+            )
+        };
+        if outcome != OK {
+            // A transaction that has failed refuses further records. The cause is in a delivery report.
+            return Err(self.failed_delivery().unwrap_or_else(|| self.explain(name, outcome.into())));
+        }
+        std::mem::forget(record.headers);
+        Ok(())
+    }
+
+    fn failed_delivery(&self) -> Option<SendError> {
+        // Each poll serves one event.
+        for _ in 0..self.producer.in_flight_count().min(8) {
+            self.producer.poll(Duration::ZERO);
+        }
+        let (topic, code) = self.producer.context().0.lock().clone()?;
+        Some(self.explain(&topic, code))
+    }
+
+    /// A transaction that fails purges its records, and their reports say only that.
+    fn explain(&self, topic: &str, code: RDKafkaErrorCode) -> SendError {
+        use RDKafkaErrorCode::{PurgeInflight, PurgeQueue, State, TopicAuthorizationFailed};
+        let mut cause = None;
+        // A failed transaction answers any call with its error. The caller drops this producer in any case.
+        if matches!(code, PurgeQueue | PurgeInflight | State)
+            && let Err(KafkaError::Transaction(error)) = self.producer.begin_transaction()
+        {
+            cause = Some(error);
+        }
+        if cause.as_ref().map_or(code, |error| error.code()) == TopicAuthorizationFailed {
+            let denied = self.topics_that_deny_write().unwrap_or(topic.into());
+            return BusError::WriteDenied { topics: denied }.into();
+        }
+        match cause {
+            Some(error) => BusError::failed(format!("write to {topic}"), super::without_timing(&error.string())).into(),
+            None => SendError::new(topic, code),
+        }
+    }
+
+    fn topics_that_deny_write(&self) -> Option<String> {
+        let names = Vec::from_iter(self.topics.iter().map(|(name, _)| name.as_str()));
+        let described = Describing::start(self.producer.client(), &names, true).and_then(|asked| asked.wait()).ok()?;
+        let denied = Vec::from_iter(described.into_iter().filter(|topic| topic.denies_write).map(|topic| topic.name));
+        (!denied.is_empty()).then(|| denied.join(" and "))
+    }
+
+    /// Asks for the ids of these topics, without waiting for the answer.
+    pub fn describe(&self, topics: &[&str]) -> Result<Describing<'_>, BusError> {
+        Describing::start(self.producer.client(), topics, false)
+    }
+
+    /// Waits until the broker has taken all but `most` of the records that were sent, or has refused one.
+    ///
+    /// The wrapper's own flush takes 100 ms whenever a record is outstanding.
+    pub fn drain_to(&self, most: usize) -> Result<(), SendError> {
+        // librdkafka spins during a flush, while a partition has one batch in flight and more records behind it.
+        let mut before = usize::MAX;
+        while let outstanding = self.producer.in_flight_count() as usize
+            && most > 0
+            && (most + 1..before).contains(&outstanding)
+        {
+            std::thread::sleep(Duration::from_millis(3));
+            before = outstanding;
+        }
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
+        loop {
+            // SAFETY: the client is live. A failed record counts as outstanding until its report is served.
+            let flush = || unsafe { c::rd_kafka_flush(self.producer.client().native_ptr(), 2) } == OK;
+            let drained = self.producer.in_flight_count() as usize <= most || flush();
+            match self.failed_delivery() {
+                Some(error) => return Err(error),
+                None if drained => return Ok(()),
+                None if Instant::now() > deadline => {
+                    return Err(BusError::failed("write", "the broker takes no records").into());
+                }
+                None => {}
+            }
+        }
+    }
+
+    /// Adds the next staging offset of each partition to the transaction.
+    pub fn send_offsets(&self, member: &GroupConsumer, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
+        if !self.transactional {
+            return member.commit_plainly(offsets);
+        }
+        let (offsets, generation) = (member.list(offsets)?, member.generation.as_ref());
+        let generation = generation.ok_or("the partitions were revoked").context("commit")?;
+        retrying(|| self.producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
+            .context("commit the staging offsets")
+    }
+
+    /// Writes an abort marker of `id`, and no record, to this many partitions of each topic and where the group keeps
+    /// its offsets. That ends what `id` has open there without its coordinator's knowledge, and fences its producer.
+    pub fn write_abort_markers(
+        config: &Config,
+        id: &str,
+        topics: &[(&str, usize)],
+        member: &GroupConsumer,
+        offsets: &[(i32, OffsetAndMetadata)],
+    ) -> Result<(), BusError> {
+        // A record that waits in the queue makes its partition part of the transaction, and the abort discards it.
+        let mut settings = settings::transactional_producer(config);
+        settings.set("linger.ms", "50000").set("batch.num.messages", "1000").set("batch.size", "1000000");
+        settings.set("transaction.timeout.ms", "60000").set("message.timeout.ms", "60000");
+        let mut outbox = Self::with_settings(config, id, settings)?;
+        let topics = topics.iter().map(|(name, partitions)| Ok((outbox.topic(name)?, *partitions as i32)));
+        let topics = topics.collect::<Result<Vec<_>, BusError>>()?;
+        outbox.begin()?;
+        for (topic, partition) in topics.into_iter().flat_map(|(topic, count)| (0..count).map(move |at| (topic, at))) {
+            let nothing = TransactionalRecord {
+                topic,
+                partition,
+                key: None,
+                value: None,
+                timestamp: None,
+                headers: Headers::default(),
+            };
+            outbox.send(nothing).context("end a transaction")?;
+        }
+        // librdkafka registers partitions in the background.
+        std::thread::sleep(Duration::from_millis(200));
+        let sent = outbox.send_offsets(member, offsets);
+        outbox.abort(REQUEST_TIMEOUT);
+        sent
+    }
+
+    /// Commits what was sent and drained.
+    ///
+    /// An error does not prove that nothing was committed. Start again from what Kafka holds, never from memory.
+    pub fn commit(&self) -> Result<(), BusError> {
+        if !self.transactional {
+            return Ok(());
+        }
+        // "Never" stands for the rest of the transaction's time. Any other value can leave the client out of step.
+        retrying(|| self.producer.commit_transaction(Timeout::Never)).context("commit a transaction")
+    }
+
+    /// Tries for at most `patience` to abort the open transaction. The next producer with this id would abort it too,
+    /// but takes longer.
+    pub fn abort(&self, patience: Duration) {
+        if !self.transactional {
+            return;
+        }
+        let producer = Arc::clone(&self.producer);
+        let aborting = std::thread::spawn(move || producer.abort_transaction(patience).unwrap_or_default());
+        // An abort waits until the reports of the records that it purges are served.
+        let deadline = Instant::now() + patience;
+        while !aborting.is_finished() && Instant::now() < deadline {
+            self.producer.poll(Duration::from_millis(1));
+        }
+    }
+}
+
+fn retrying(mut call: impl FnMut() -> KafkaResult<()>) -> KafkaResult<()> {
+    let deadline = Instant::now() + REQUEST_TIMEOUT;
+    loop {
+        match call() {
+            Err(KafkaError::Transaction(error))
+                if !error.txn_requires_abort() && error.is_retriable() && Instant::now() < deadline =>
+            {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+impl Drop for TransactionalProducer {
+    fn drop(&mut self) {
+        // SAFETY: the handles are ours, and the producer is still there.
+        self.topics.iter().for_each(|(_, topic)| unsafe { c::rd_kafka_topic_destroy(topic.as_ptr()) });
+        // SAFETY: this is the last use of the field.
+        super::close_within(unsafe { ManuallyDrop::take(&mut self.producer) }, Duration::ZERO);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{EmbeddedBroker, Scan, ScanRange};
+    use dropgate_records::RecordView;
+
+    #[test]
+    fn a_timestamp_of_0_does_not_become_the_time_of_sending() {
+        let mut config = Config::default();
+        let broker = EmbeddedBroker::start(&config.routes).unwrap();
+        config.use_embedded(&broker.address);
+        let mut outbox = TransactionalProducer::open(&config, "id", 1000).unwrap();
+        let topic = outbox.topic("drops.sink").unwrap();
+        for timestamp in [Some(0), Some(7)] {
+            let headers = Headers::default();
+            outbox
+                .send(TransactionalRecord { topic, partition: 0, key: None, value: Some(b"v"), timestamp, headers })
+                .unwrap();
+        }
+        outbox.drain_to(0).unwrap();
+        let mut scan = Scan::open(&config, "drops.sink", ScanRange::Stored).unwrap();
+        assert_eq!([(); 2].map(|()| scan.next_stored().unwrap().unwrap().timestamp()), [1, 7]);
+    }
+}

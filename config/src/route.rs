@@ -1,0 +1,217 @@
+//! A route: one staging topic, and where its records go.
+
+use std::time::Duration;
+
+use dropgate_schemas::Contract;
+
+use crate::TopicRole;
+use crate::section::Section;
+
+/// The route of Dropgate's own contracts, which every gate serves.
+pub const BUILT_IN_ROUTE: &str = "dropgate";
+
+#[derive(Clone, Debug)]
+pub struct Route {
+    pub name: String,
+    pub staging: String,
+    pub sink: String,
+    pub dead: String,
+    pub verdicts: String,
+    pub ledger: String,
+    pub group: String,
+    /// Where replays are staged, if others read the staging topic and must not see a record twice.
+    pub replays: Option<String>,
+    /// Whether the gate only judges and counts.
+    pub observes: bool,
+    /// Names such as `step_drop` or `step_drop.v1`. A final `*` stands for any ending.
+    pub contracts: Vec<String>,
+    /// Whether a null value goes to the sink instead of being refused.
+    pub forward_tombstones: bool,
+    /// For a staging topic that the gate creates.
+    pub partitions: i32,
+    /// For the topics that the gate creates, verdicts and ledger aside. `None` keeps records for ever.
+    pub retention: Option<Duration>,
+}
+
+impl Route {
+    fn named(name: &str) -> Self {
+        let topic = |role: &str| format!("{name}.{role}");
+        Self {
+            name: name.into(),
+            staging: topic("staging"),
+            sink: topic("sink"),
+            dead: topic("dead"),
+            verdicts: topic("verdicts"),
+            ledger: topic("ledger"),
+            group: format!("dropgate.{name}"),
+            replays: None,
+            observes: false,
+            contracts: vec!["*".into()],
+            forward_tombstones: false,
+            partitions: if name == BUILT_IN_ROUTE { 1 } else { 8 },
+            retention: None,
+        }
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.name == BUILT_IN_ROUTE
+    }
+
+    /// Whether one of its patterns matches the contract.
+    pub fn lists(&self, contract: &Contract) -> bool {
+        contract.is_built_in() == self.is_built_in()
+            && self.contracts.iter().any(|pattern| pattern_matches(pattern, contract))
+    }
+
+    /// Each topic with its role.
+    pub fn topics(&self) -> Vec<(TopicRole, &str)> {
+        let mut topics = vec![
+            (TopicRole::Staging, self.staging.as_str()),
+            (TopicRole::Sink, &self.sink),
+            (TopicRole::Dead, &self.dead),
+            (TopicRole::Verdicts, &self.verdicts),
+            (TopicRole::Ledger, &self.ledger),
+        ];
+        if let Some(replays) = &self.replays {
+            topics.push((TopicRole::Replays, replays));
+        }
+        topics
+    }
+
+    /// Whether the gate judges this topic's records for the route.
+    pub fn reads(&self, topic: &str) -> bool {
+        self.staging == topic || self.replays.as_deref() == Some(topic)
+    }
+
+    pub fn replay_target(&self) -> &str {
+        self.replays.as_ref().unwrap_or(&self.staging)
+    }
+
+    /// The route as each of its consumer groups sees it: `staging` is the one topic that `group` reads.
+    pub fn lanes(&self) -> Vec<Self> {
+        if self.observes {
+            return vec![self.observer()];
+        }
+        let replays = self.replays.iter().map(|topic| Self {
+            staging: topic.clone(),
+            group: format!("{}:replays", self.group),
+            ..self.clone()
+        });
+        std::iter::once(self.clone()).chain(replays).collect()
+    }
+
+    /// The lane of `mode = "observe"`. No configured name can have a colon.
+    pub fn observer(&self) -> Self {
+        Self { group: format!("{}:observe", self.group), ..self.clone() }
+    }
+
+    /// The one transactional id of all operators. No gate's id can have a colon.
+    pub fn ledger_writer(&self) -> String {
+        format!("{}:ledger", self.group)
+    }
+
+    /// Whether this is the lane of the replay topic.
+    pub fn is_replay_lane(&self) -> bool {
+        self.replays.as_ref() == Some(&self.staging)
+    }
+
+    fn parse(mut section: Section<'_>) -> Self {
+        const NAME: &str = "must be 1 to 200 letters, digits, dots, hyphens or underscores";
+        let legal = |name: &str| {
+            let is_legal =
+                name.len() <= 200 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+            (is_legal && !matches!(name, "" | "." | "..")).then(|| name.to_owned())
+        };
+        let mut route = Self::named(&section.take_parsed("name", NAME, legal).unwrap_or("drops".into()));
+        let Self { staging, sink, dead, verdicts, ledger, group, .. } = &mut route;
+        for (key, name) in [
+            ("staging", staging),
+            ("sink", sink),
+            ("dead", dead),
+            ("verdicts", verdicts),
+            ("ledger", ledger),
+            ("group", group),
+        ] {
+            *name = section.take_parsed(key, NAME, legal).unwrap_or(name.clone());
+        }
+        route.replays = section.take_parsed("replays", NAME, legal);
+        route.observes = section.take_choice("mode", ["enforce", "observe"]);
+        route.contracts = section.take("contracts").unwrap_or(route.contracts);
+        if route.contracts.is_empty() {
+            section.problem("contracts", "is empty, so every record would be refused");
+        }
+        route.partitions = section.take("partitions").unwrap_or(route.partitions);
+        if route.partitions < 1 {
+            section.problem("partitions", "must be 1 or more");
+        }
+        route.forward_tombstones = section.take_choice("tombstones", ["refuse", "forward"]);
+        let duration = |text: &str| humantime::parse_duration(text).ok().filter(|span| !span.is_zero());
+        route.retention = section.take_parsed("retention", "must be a duration, such as \"30d\"", duration);
+        route
+    }
+}
+
+/// Whether an entry of a route's `contracts` names this contract.
+pub fn pattern_matches(pattern: &str, contract: &Contract) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(start) => contract.to_string().starts_with(start),
+        None => contract.name == pattern || contract.to_string() == pattern,
+    }
+}
+
+pub(crate) fn parse_all(top: &mut Section<'_>) -> Vec<Route> {
+    let mut routes: Vec<Route> = top.sections("route").into_iter().map(Route::parse).collect();
+    if routes.iter().all(Route::is_built_in) {
+        routes.push(Route::named("drops"));
+    }
+    if !routes.iter().any(Route::is_built_in) {
+        routes.push(Route::named(BUILT_IN_ROUTE));
+    }
+    routes.sort_by_key(Route::is_built_in);
+    for problem in clashes(&routes).into_iter().chain(cycle(&routes)) {
+        top.problem("route", problem);
+    }
+    routes
+}
+
+fn clashes(routes: &[Route]) -> Vec<String> {
+    use TopicRole::{Sink, Staging};
+    let mut problems = Vec::new();
+    for (at, route) in routes.iter().enumerate() {
+        if routes[..at].iter().any(|earlier| earlier.name == route.name) {
+            return vec![format!("has the name `{}` twice", route.name)];
+        }
+        if routes[..at].iter().any(|earlier| earlier.group == route.group) {
+            problems.push(format!("has the group `{}` twice", route.group));
+        }
+    }
+    let uses: Vec<_> = routes
+        .iter()
+        .flat_map(|route| route.topics().into_iter().map(|(role, topic)| (&route.name, role, topic)))
+        .collect();
+    for (at, (route, role, topic)) in uses.iter().enumerate() {
+        for (other_route, other_role, _) in uses[..at].iter().filter(|(.., other)| other == topic) {
+            // Routes may share a sink, and one may feed another.
+            if !matches!((*role, *other_role), (Sink, Sink | Staging) | (Staging, Sink)) {
+                let is_cycle = route == other_route && *other_role == Staging;
+                let consequence = if is_cycle { ", which forms a cycle" } else { "" };
+                problems.push(format!("uses `{topic}` as the {other_role} topic of `{other_route}` and the {role} topic of `{route}`{consequence}"));
+            }
+        }
+    }
+    problems
+}
+
+fn cycle(routes: &[Route]) -> Option<String> {
+    routes.iter().find_map(|start| {
+        let chain = std::iter::successors(Some(start), |from| routes.iter().find(|next| next.staging == from.sink));
+        let chain: Vec<&Route> = chain.take(routes.len()).collect();
+        let last = chain.iter().position(|route| route.sink == start.staging)?;
+        let topics: Vec<&str> = chain[..=last].iter().map(|route| route.staging.as_str()).collect();
+        Some(format!(
+            "has topics that form a cycle, in which records would go round for ever: {} → {}",
+            topics.join(" → "),
+            start.staging
+        ))
+    })
+}

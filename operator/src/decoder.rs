@@ -1,0 +1,90 @@
+//! From a record's bytes to what may be shown of it.
+
+use std::sync::Arc;
+
+use dropgate_bus::{Project, Record, RegistryError};
+use dropgate_records::RecordView;
+use dropgate_schemas::{Contract, Judge, Sensitive};
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::envelope::{Key, is_key_sensitive};
+use dropgate_consumer::schemas::{Schemas, Written};
+
+/// A record's value. One that cannot be decoded is an item like any other.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    /// The JSON form; `null` for a tombstone.
+    Record(Box<RawValue>),
+    /// Why there is none.
+    Undecoded(String),
+}
+
+pub(crate) struct Decoded {
+    pub contract: Option<Arc<Contract>>,
+    pub content: Content,
+}
+
+/// What a record's schema and stamp say, as far as they can be read and may be shown.
+#[derive(Default)]
+pub(crate) struct Author {
+    pub contract: Option<Arc<Contract>>,
+    pub agent: Option<String>,
+    pub run_id: Option<String>,
+}
+
+pub(crate) struct Decoder {
+    judge: Judge,
+    schemas: Schemas,
+}
+
+impl Decoder {
+    pub fn new(project: Arc<Project>, staging: &str) -> Self {
+        Self { judge: Judge::new(project.config.limits), schemas: Schemas::new(project, staging) }
+    }
+
+    pub fn decode(&mut self, record: &Record, sensitive: Sensitive) -> Result<Decoded, RegistryError> {
+        let plain = |content| Ok(Decoded { contract: None, content });
+        let (id, datum) = match record.unframe() {
+            Ok(Some(unframed)) => unframed,
+            Ok(None) => return plain(Content::Record(RawValue::NULL.to_owned())),
+            Err(violation) => return plain(Content::Undecoded(violation.to_string())),
+        };
+        let (contract, schema) = match self.schemas.get(id)? {
+            Written::Contract(contract) => (Some(contract.clone()), &contract.schema),
+            // Without a contract, nothing says which fields are sensitive.
+            Written::Foreign(_) if sensitive == Sensitive::Mask => {
+                return plain(
+                    to_raw_value(Sensitive::MASK)
+                        .map_or_else(|error| Content::Undecoded(error.to_string()), Content::Record),
+                );
+            }
+            Written::Foreign(schema) => (None, &**schema),
+            Written::Unusable(why) => return plain(Content::Undecoded(why.to_string())),
+        };
+        let json = self.judge.to_json(schema, datum, sensitive).map_err(|violations| violations[0].to_string());
+        let json = json.and_then(|json| RawValue::from_string(json).map_err(|error| error.to_string()));
+        Ok(Decoded { contract, content: json.map_or_else(Content::Undecoded, Content::Record) })
+    }
+
+    /// Much cheaper than [`decode`](Self::decode).
+    pub fn identify(&mut self, record: &Record, sensitive: Sensitive) -> Result<Author, RegistryError> {
+        let Ok(Some((id, datum))) = record.unframe() else { return Ok(Author::default()) };
+        let Written::Contract(contract) = self.schemas.get(id)? else { return Ok(Author::default()) };
+        let drop = self.judge.decode_leniently(&contract.schema, datum).ok();
+        let [agent, run_id] =
+            ["agent", "run_id"].map(|field| Some(contract.stamp_text(drop?, field, sensitive)?.into()));
+        Ok(Author { contract: Some(contract.clone()), agent, run_id })
+    }
+
+    /// The key of a record under `contract`, as it may be shown.
+    pub fn key(&mut self, record: &Record, contract: Option<&Contract>, sensitive: Sensitive) -> Key {
+        let is_masked = sensitive == Sensitive::Mask && is_key_sensitive(record, contract, &mut self.judge);
+        Key::of(record.key(), if is_masked { Sensitive::Mask } else { Sensitive::Reveal })
+    }
+
+    pub fn drop_id(&mut self, contract: &Contract, record: &Record) -> Option<String> {
+        self.judge.drop_id(contract, record.unframe().ok()??.1)
+    }
+}

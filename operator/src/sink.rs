@@ -1,0 +1,110 @@
+//! Reads the sink.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use dropgate_bus::{Project, Scan, ScanRange};
+use dropgate_config::Route;
+use dropgate_records::RecordView;
+use dropgate_schemas::Sensitive;
+use serde::Serialize;
+
+use crate::Key;
+use crate::decoder::{Content, Decoded, Decoder};
+use dropgate_consumer::ReadError;
+use dropgate_consumer::recent::{Identity, Recent};
+
+/// What to do with a drop whose contract and `drop_id` were seen before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retries {
+    Skip,
+    Keep,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SinkRecord {
+    /// `None` for a record that did not come through the gate.
+    pub origin: Option<String>,
+    pub partition: i32,
+    pub offset: i64,
+    pub timestamp: DateTime<Utc>,
+    #[serde(flatten)]
+    pub key: Key,
+    pub contract: Option<String>,
+    pub version: Option<u32>,
+    /// The warn-mode rules that it broke.
+    pub warnings: Vec<String>,
+    /// The operators who have changed it since its agent sent it.
+    pub mended_by: Vec<String>,
+    #[serde(flatten)]
+    pub content: Content,
+}
+
+pub struct SinkReader {
+    scan: Scan,
+    decoder: Decoder,
+    sensitive: Sensitive,
+    retries: Retries,
+    /// By partition, so that what is skipped does not depend on the order in which partitions are fetched.
+    seen: HashMap<i32, Recent>,
+    /// How many retries have been skipped.
+    pub skipped: u64,
+}
+
+impl SinkReader {
+    pub fn open(
+        project: Arc<Project>,
+        route: &Route,
+        range: ScanRange,
+        sensitive: Sensitive,
+        retries: Retries,
+    ) -> Result<Self, ReadError> {
+        let scan = Scan::open(&project.config, &route.sink, range)?;
+        Ok(Self {
+            scan,
+            decoder: Decoder::new(project, &route.staging),
+            sensitive,
+            retries,
+            seen: HashMap::new(),
+            skipped: 0,
+        })
+    }
+
+    pub fn scan(&self) -> &Scan {
+        &self.scan
+    }
+
+    /// The next record. `None` if none came within `wait`, or if the scan is finished.
+    pub fn next(&mut self, wait: Duration) -> Result<Option<SinkRecord>, ReadError> {
+        while let Some(record) = self.scan.next(wait)? {
+            let Decoded { contract, content } = self.decoder.decode(&record, self.sensitive)?;
+            if self.retries == Retries::Skip {
+                let identity = contract
+                    .as_ref()
+                    .and_then(|own| Some(Identity::of(&own.name, &self.decoder.drop_id(own, &record)?)));
+                let seen = self.seen.entry(record.partition()).or_default();
+                let is_retry = seen.contains(identity);
+                seen.push(record.offset(), record.size(), identity);
+                if is_retry {
+                    self.skipped += 1;
+                    continue;
+                }
+            }
+            return Ok(Some(SinkRecord {
+                origin: record.origin().map(|origin| origin.to_string()),
+                partition: record.partition(),
+                offset: record.offset(),
+                timestamp: DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default(),
+                key: self.decoder.key(&record, contract.as_deref(), self.sensitive),
+                version: contract.as_ref().map(|contract| contract.version),
+                contract: contract.map(|contract| contract.name.clone()),
+                warnings: record.warnings(),
+                mended_by: record.mended_by(),
+                content,
+            }));
+        }
+        Ok(None)
+    }
+}

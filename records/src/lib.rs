@@ -1,0 +1,26 @@
+//! Kafka records as Dropgate sees them: a view of one, what Dropgate adds to it, and its verdict.
+//!
+//! Users store these formats, so every later release must read them. Nothing here does I/O.
+
+#![deny(clippy::disallowed_methods)]
+
+pub mod header;
+mod judgment;
+mod ledger;
+mod offset_note;
+mod origin;
+mod owned;
+mod proof;
+mod refusal;
+mod verdict;
+mod view;
+
+pub use judgment::{Admission, Judgment, Lookup, RouteContracts};
+pub use ledger::{AcceptedTopic, Action, LedgerAction, LedgerEntry, SetAside};
+pub use offset_note::{CopiesFrom, OffsetNote, TopicId, TopicIds};
+pub use origin::Origin;
+pub use owned::OwnedRecord;
+pub use proof::{Proof, ReplayKey, ReplayKeyId};
+pub use refusal::{Lineage, Refusal};
+pub use verdict::{VerdictRecord, verdict_partition};
+pub use view::{MAX_HEADERS, RecordView};
