@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+
 /// A fault of the system. It never counts against a record.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BusError {
@@ -33,6 +35,18 @@ pub enum BusError {
 impl BusError {
     pub fn failed(action: impl Display, cause: impl Display) -> Self {
         Self::Failed { action: action.to_string(), cause: cause.to_string() }
+    }
+
+    /// The error of a call that commits offsets or a transaction.
+    pub(crate) fn of_commit(action: &str, error: &KafkaError) -> Self {
+        use RDKafkaErrorCode as Code;
+        match error.rdkafka_error_code() {
+            Some(Code::IllegalGeneration | Code::UnknownMemberId | Code::RebalanceInProgress) => Self::Rebalanced,
+            Some(Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch) => {
+                Self::Fenced { action: action.into() }
+            }
+            _ => Self::failed(action, error),
+        }
     }
 
     /// Appends what to do about it. The advice starts with its own punctuation.

@@ -185,7 +185,7 @@ impl AnyReader {
         let mut starts = Vec::new();
         self.sink_id = member.topic_id()?;
         self.sink_note = self.sink_id.map(|id| format!(" {TOPIC_NOTE}{id}")).unwrap_or_default();
-        for (&partition, bookmark) in partitions.iter().zip(member.bookmarks(partitions)?) {
+        for (&partition, bookmark) in partitions.iter().zip(member.committed(partitions)?) {
             let (low, high) = member.watermarks(partition)?;
             // The others were committed for an earlier topic of this name.
             let bookmark = bookmark.filter(|bookmark| {

@@ -8,7 +8,7 @@ pub struct Health {
     pub stopping: bool,
     pub gate: String,
     pub contracts: ContractsHealth,
-    /// It holds no partition by itself: known schemas keep flowing.
+    /// The registry's last failure. It holds no partition by itself, since known schemas need no registry.
     pub registry_problem: Option<String>,
     pub routes: Vec<RouteHealth>,
 }
@@ -16,7 +16,7 @@ pub struct Health {
 #[derive(Clone, Debug, Serialize)]
 pub struct ContractsHealth {
     pub hash: String,
-    /// Why those on disk are not the ones in use.
+    /// The reason why the contracts on disk are not the ones in use.
     pub problem: Option<String>,
 }
 
@@ -36,9 +36,9 @@ pub struct RouteHealth {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct LaneHealth {
     pub topic: String,
-    /// What stops all of it.
+    /// The fault that stops all of its partitions.
     pub problem: Option<String>,
-    /// The partitions that this gate reads, each with the offsets that it has yet to commit.
+    /// The partitions that this gate reads, each with the number of offsets that are not yet judged.
     pub lag: BTreeMap<i32, i64>,
     /// Those of them that a fault of the system holds, each with the cause.
     pub held: BTreeMap<i32, String>,

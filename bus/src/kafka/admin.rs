@@ -129,7 +129,8 @@ impl Admin {
             min_in_sync: number("min.insync.replicas").unwrap_or(1),
             compacted: is("cleanup.policy", "compact"),
             unclean_election: is("unclean.leader.election.enable", "true"),
-            timestamp_bounds: (bound("message.timestamp.before.max.ms"), bound("message.timestamp.after.max.ms")),
+            max_millis_behind: bound("message.timestamp.before.max.ms"),
+            max_millis_ahead: bound("message.timestamp.after.max.ms"),
         })
     }
 

@@ -27,8 +27,9 @@ use dropgate_records::TopicId;
 const BATCH: usize = 256;
 const PROBE_TIMEOUT: Duration = Duration::from_millis(20);
 
-pub enum Fetched {
-    Record(Record),
+/// One item of a fetch.
+pub enum Fetched<R = Record> {
+    Record(R),
     /// Everything before `offset` has been delivered. Markers and aborted records take offsets too.
     End {
         partition: i32,
@@ -46,7 +47,7 @@ pub enum Fetched {
     },
 }
 
-impl Fetched {
+impl<R: RecordView> Fetched<R> {
     #[inline]
     pub fn partition(&self) -> i32 {
         match self {
@@ -315,6 +316,30 @@ impl Fetcher {
         if self.buffer.is_empty() && !wait.is_zero() {
             self.refill(1, wait);
         }
+        self.pop()
+    }
+
+    /// All that has been fetched, up to a limit. It waits at most `wait` for the first item.
+    pub fn next_batch(&mut self, wait: Duration) -> Vec<Fetched> {
+        let Some(first) = self.next(wait) else { return Vec::new() };
+        let mut batch = Vec::with_capacity(1 + self.buffer.len());
+        batch.push(first);
+        batch.extend(std::iter::from_fn(|| self.pop()));
+        batch
+    }
+
+    /// The same for an event loop: it does not even wait to measure the round trip.
+    #[inline]
+    pub fn next_without_waiting(&mut self) -> Option<Fetched> {
+        if self.buffer.is_empty() {
+            self.take_from_queue(BATCH, Duration::ZERO);
+            self.review_fetch_size(false);
+        }
+        self.pop()
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Fetched> {
         let record = self.buffer.pop_front()?;
         let partition = record.partition();
         let detail = |error: &Record| String::from_utf8_lossy(error.value().unwrap_or_default()).into_owned();
@@ -339,6 +364,11 @@ impl Fetcher {
     }
 
     fn refill(&mut self, most: usize, wait: Duration) {
+        self.take_from_queue(most, wait);
+        self.review_fetch_size(true);
+    }
+
+    fn take_from_queue(&mut self, most: usize, wait: Duration) {
         let mut messages = [ptr::null_mut(); BATCH];
         // SAFETY: the queue is ours, and the array has room for `most`.
         let count = unsafe {
@@ -358,10 +388,9 @@ impl Fetcher {
         }
         // SAFETY: each message was just handed to us.
         self.buffer.extend(messages.map(|message| unsafe { Record::own(message, self.client.clone()) }));
-        self.review_fetch_size();
     }
 
-    fn review_fetch_size(&mut self) {
+    fn review_fetch_size(&mut self, may_probe: bool) {
         let now = Instant::now();
         if let Some(last) = self.buffer.back() {
             let is_record = last.error() == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -373,7 +402,7 @@ impl Fetcher {
             self.size.starved(now);
         }
         let round_trip = || {
-            if let Some(record) = self.buffer.back() {
+            if may_probe && let Some(record) = self.buffer.back() {
                 // Only the time that this takes is of interest.
                 drop(timed_watermarks(&self.client, &self.topic, record.partition(), PROBE_TIMEOUT, &self.round_trip));
             }

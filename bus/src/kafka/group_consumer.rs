@@ -122,11 +122,8 @@ impl GroupConsumer {
         self.fetcher.client.consumer.context().events().last_error.take()
     }
 
-    pub fn committed(&self, partitions: &[i32]) -> Result<Vec<Option<i64>>, BusError> {
-        Ok(self.bookmarks(partitions)?.into_iter().map(|found| found.map(|bookmark| bookmark.offset)).collect())
-    }
-
-    pub fn bookmarks(&self, partitions: &[i32]) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
+    /// The group's offsets. This waits for a transaction that a former owner has left open.
+    pub fn committed(&self, partitions: &[i32]) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
         bookmarks(&self.fetcher, partitions, REQUEST_TIMEOUT)
     }
 
@@ -154,8 +151,19 @@ impl GroupConsumer {
         self.fetcher.next(wait)
     }
 
+    /// The same for all that is at hand.
+    pub fn fetch_batch(&mut self, wait: Duration) -> Vec<Fetched> {
+        self.fetcher.next_batch(wait)
+    }
+
+    /// What has been fetched already. It never blocks, so an event loop may call it.
+    #[inline]
+    pub fn fetch_without_waiting(&mut self) -> Option<Fetched> {
+        self.fetcher.next_without_waiting()
+    }
+
     /// Nothing more comes from the partition until it is resumed.
-    pub fn hold(&mut self, partition: i32) -> Result<(), BusError> {
+    pub fn pause(&mut self, partition: i32) -> Result<(), BusError> {
         self.fetcher.pause(partition)
     }
 
@@ -207,12 +215,16 @@ impl GroupConsumer {
     }
 
     /// Outside any transaction.
-    pub fn commit_plainly(&self, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
-        self.fetcher.client.consumer.commit(&self.list(offsets)?, CommitMode::Sync).context("commit offsets")
+    pub fn commit(&self, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
+        self.fetcher
+            .client
+            .consumer
+            .commit(&self.list(offsets)?, CommitMode::Sync)
+            .map_err(|error| BusError::of_commit("commit offsets", &error))
     }
 
     /// Makes the group share out its partitions anew.
-    pub fn rebalance(&mut self) -> Result<(), BusError> {
+    pub fn rejoin(&mut self) -> Result<(), BusError> {
         self.leave();
         self.subscribe()
     }

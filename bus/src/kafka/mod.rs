@@ -33,7 +33,7 @@ pub use scan::{Extent, Scan, ScanRange};
 pub use sender::{Delivery, ProducerRecord, Sender};
 pub use settings::Librdkafka;
 pub use topic::{NewTopic, TopicLayout, TopicSettings};
-pub use transactional_producer::{SendError, TopicHandle, TransactionalProducer, TransactionalRecord};
+pub use transactional_producer::{Refused, SendError, TopicHandle, TransactionalProducer, TransactionalRecord};
 
 /// Call this before any call to librdkafka. Whoever starts OpenSSL first decides whether it frees its tables at exit,
 /// under the threads of clients that are still closing.

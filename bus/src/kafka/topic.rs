@@ -48,8 +48,9 @@ pub struct TopicSettings {
     pub max_bytes: usize,
     pub compacted: bool,
     pub unclean_election: bool,
-    /// How far a record's timestamp may lie behind the broker's clock, and ahead of it, in milliseconds.
-    pub timestamp_bounds: (i64, i64),
+    /// The limits on how far a record's timestamp may lie from the broker's clock.
+    pub max_millis_behind: i64,
+    pub max_millis_ahead: i64,
     /// `None` for no limit.
     pub retention: Option<Duration>,
     pub retention_bytes: Option<u64>,
@@ -65,7 +66,8 @@ impl Default for TopicSettings {
             max_bytes: 1_048_588,
             compacted: false,
             unclean_election: false,
-            timestamp_bounds: (i64::MAX, 3_600_000),
+            max_millis_behind: i64::MAX,
+            max_millis_ahead: 3_600_000,
             retention: None,
             retention_bytes: None,
             min_in_sync: 1,

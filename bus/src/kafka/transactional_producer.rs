@@ -21,12 +21,26 @@ use crate::BusError;
 use crate::error::Context;
 use dropgate_config::Config;
 
-/// "This record is bad" and "the system is broken" are different things.
+/// A broker's refusal of a batch for what it holds. The broker says the same of each record in the batch.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the broker of {topic} refuses a record: {cause}")]
+pub struct Refused {
+    pub topic: String,
+    pub cause: &'static str,
+}
+
+/// For a refusal that no single record explains.
+impl From<Refused> for BusError {
+    fn from(Refused { topic, cause }: Refused) -> Self {
+        Self::failed(format!("write to {topic}"), format!("its broker refuses a record: {cause}"))
+    }
+}
+
+/// A bad record and a broken system are different things. Only the first may become a dead letter.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum SendError {
-    /// The broker refused a batch for what it holds, and says the same of each record in it.
-    #[error("the broker of {topic} refuses a record: {cause}")]
-    Refused { topic: String, cause: &'static str },
+    #[error(transparent)]
+    Refused(Refused),
     #[error(transparent)]
     Broken(#[from] BusError),
 }
@@ -41,7 +55,7 @@ impl SendError {
             RDKafkaErrorCode::InvalidRecord => "it needs to be valid for the topic; a compacted one needs a key",
             _ => return Self::Broken(BusError::failed(format!("write to {topic}"), code)),
         };
-        Self::Refused { topic: topic.into(), cause }
+        Self::Refused(Refused { topic: topic.into(), cause })
     }
 }
 
@@ -255,12 +269,12 @@ impl TransactionalProducer {
     /// Adds the next staging offset of each partition to the transaction.
     pub fn send_offsets(&self, member: &GroupConsumer, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
         if !self.transactional {
-            return member.commit_plainly(offsets);
+            return member.commit(offsets);
         }
         let (offsets, generation) = (member.list(offsets)?, member.generation.as_ref());
-        let generation = generation.ok_or("the partitions were revoked").context("commit")?;
+        let generation = generation.ok_or(BusError::Rebalanced)?;
         retrying(|| self.producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
-            .context("commit the staging offsets")
+            .map_err(|error| BusError::of_commit("commit the staging offsets", &error))
     }
 
     /// Writes an abort marker of `id`, and no record, to this many partitions of each topic and where the group keeps
@@ -306,7 +320,8 @@ impl TransactionalProducer {
             return Ok(());
         }
         // "Never" stands for the rest of the transaction's time. Any other value can leave the client out of step.
-        retrying(|| self.producer.commit_transaction(Timeout::Never)).context("commit a transaction")
+        retrying(|| self.producer.commit_transaction(Timeout::Never))
+            .map_err(|error| BusError::of_commit("commit a transaction", &error))
     }
 
     /// Tries for at most `patience` to abort the open transaction. The next producer with this id would abort it too,

@@ -70,8 +70,9 @@ impl<T> SchemaCache<T> {
         Ok(&self.0[&id].value)
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (SchemaId, &mut CachedSchema<T>)> {
-        self.0.iter_mut().map(|(id, entry)| (*id, entry))
+    /// Keeps the entries for which `keep`, which may change them, is true.
+    pub fn retain(&mut self, mut keep: impl FnMut(SchemaId, &mut CachedSchema<T>) -> bool) {
+        self.0.retain(|id, entry| keep(*id, entry));
     }
 }
 

@@ -23,7 +23,9 @@ impl Exposition {
     pub(crate) fn of(health: &Health, routes: &BTreeMap<String, Counts>) -> Self {
         let mut all = Self::default();
         all.add_health(health);
-        routes.iter().for_each(|(route, counts)| all.add_counts(route, counts));
+        for (route, counts) in routes {
+            all.add_counts(route, counts);
+        }
         all
     }
 
@@ -35,8 +37,8 @@ impl Exposition {
             pair.set_value((*value).into());
             pair
         };
-        let (family, mut metric) =
-            (self.0.entry(name).or_default(), Metric::from_label(labels.iter().map(label).collect()));
+        let mut metric = Metric::from_label(labels.iter().map(label).collect());
+        let family = self.0.entry(name).or_default();
         family.set_name(format!("dropgate_{name}"));
         family.set_help(help.into());
         family.set_field_type(match value {
@@ -122,7 +124,8 @@ impl Exposition {
 }
 
 fn histogram(latency: &Latency) -> Histogram {
-    let (mut histogram, mut below) = (Histogram::default(), 0);
+    let mut histogram = Histogram::default();
+    let mut below = 0;
     let bucket = |(bound, count): (f64, u64)| {
         let mut bucket = Bucket::default();
         below += count;

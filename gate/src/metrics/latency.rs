@@ -12,21 +12,23 @@ impl Latency {
     pub const BOUNDS: [f64; 16] =
         [0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 1800.0];
 
-    pub(super) fn add(&mut self, seconds: f64, records: u64) {
+    pub(crate) fn add(&mut self, seconds: f64, records: u64) {
         self.buckets[Self::BOUNDS.partition_point(|bound| *bound < seconds)] += records;
         self.seconds += seconds * records as f64;
     }
 
-    /// Of the records since `earlier`, interpolated as Prometheus does. `None` if there were none.
+    /// The quantile of the records since `earlier`, interpolated as Prometheus does. `None` if there were none.
     pub fn quantile_since(&self, earlier: &Self, quantile: f64) -> Option<f64> {
         let counts = self.buckets.iter().zip(earlier.buckets).map(|(now, then)| (now - then) as f64);
-        let (mut rank, mut low) = (quantile * counts.clone().sum::<f64>(), 0.0);
+        let mut rank = quantile * counts.clone().sum::<f64>();
+        let mut low = 0.0;
         for (count, high) in counts.zip(Self::BOUNDS.into_iter().map(Some).chain([None])) {
             let high = high.unwrap_or(low);
             if count > 0.0 && rank <= count {
                 return Some(low + (high - low) * rank / count);
             }
-            (rank, low) = (rank - count, high);
+            rank -= count;
+            low = high;
         }
         None
     }

@@ -104,7 +104,7 @@ impl LedgerWriter {
         self.outbox.abort(Duration::from_secs(2));
         match error {
             _ if self.outbox.is_fenced() => Err(AdminError::Fenced),
-            SendError::Refused { cause, .. } => Ok(Err(cause)),
+            SendError::Refused(refused) => Ok(Err(refused.cause)),
             SendError::Broken(cause) => {
                 Err(cause.advise(". The ledger knows what was done, so it is safe to run this again").into())
             }

@@ -1,0 +1,20 @@
+//! A route's contracts as of one load. Each transaction is judged by one snapshot alone.
+
+use std::sync::Arc;
+
+use dropgate_bus::Project;
+use dropgate_config::Route;
+use dropgate_records::RouteContracts;
+
+pub(crate) struct ContractSnapshot {
+    pub project: Arc<Project>,
+    pub route: Route,
+    pub contracts: RouteContracts,
+}
+
+impl ContractSnapshot {
+    pub fn new(project: Arc<Project>, route: &Route) -> Arc<Self> {
+        let contracts = RouteContracts::new(project.contracts_of(route), route.forward_tombstones);
+        Arc::new(Self { project, route: route.clone(), contracts })
+    }
+}

@@ -1,0 +1,78 @@
+//! The decision on one record.
+
+use dropgate_records::{Admission, Judgment, Lineage, RecordView};
+use dropgate_schemas::{Code, SchemaId, Sensitive, Verdict, Violation};
+
+use super::ledger::Ledger;
+use super::lineage::proven_lineage;
+use super::partitions::{Hold, Partition};
+use super::resolver::{SchemaResolver, Unresolved};
+use super::state::WorkerState;
+use super::topology::Topology;
+
+pub(super) struct Decision {
+    /// The contract's index in its route.
+    pub contract: Option<usize>,
+    pub verdict: Verdict,
+    /// Whether the dead letter goes without the record.
+    pub is_truncated: bool,
+    /// The JSON form of an accepted `door_refusal`, for the metrics.
+    pub door_refusal: Option<String>,
+    /// The history of a record that an operator has replayed.
+    pub lineage: Option<Box<Lineage>>,
+}
+
+/// The reason why there is no decision yet.
+pub(super) enum Undecided {
+    /// The registry has not been asked for this id. Its answer may come in time to spare a hold.
+    NeedsLookup(SchemaId),
+    Hold(Hold),
+}
+
+#[inline]
+pub(super) fn decide(
+    record: &impl RecordView,
+    partition: &mut Partition,
+    state: &mut WorkerState,
+) -> Result<Decision, Undecided> {
+    if let Some(verdicts) = state.topology.leaderless_verdicts_partition(record) {
+        return Err(Undecided::Hold(Hold::Verdicts(verdicts)));
+    }
+    let lineage = proven_lineage(record, partition, state).map_err(Undecided::Hold)?;
+    let WorkerState { snapshot, judge, resolver, ledger, topology, now, .. } = state;
+    let admit = |id| {
+        let known = resolver.cached(id, record).or_else(|| resolver.resolve_in_lock(id, snapshot, now.instant));
+        known.map_or_else(|| admit_without_schema(id, record, resolver, ledger, topology), Ok)
+    };
+    let Judgment { contract, verdict } = snapshot.contracts.judge(judge, record, record.timestamp(), admit)?;
+    let mut door_refusal = None;
+    if let Some(contract) = contract.map(|index| snapshot.contracts.get(index))
+        && contract.name == "door_refusal"
+        && verdict.passed()
+        && let Ok(Some((_, datum))) = record.unframe()
+    {
+        door_refusal = judge.to_json(&contract.schema, datum, Sensitive::Mask).ok();
+    }
+    Ok(Decision { contract, verdict, is_truncated: record.has_too_many_headers(), door_refusal, lineage })
+}
+
+/// A refusal, if the registry fails to answer for the id and an operator has set the record aside.
+#[cold]
+fn admit_without_schema(
+    id: SchemaId,
+    record: &impl RecordView,
+    resolver: &SchemaResolver,
+    ledger: &Ledger,
+    topology: &Topology,
+) -> Result<Admission, Undecided> {
+    let offset = record.offset();
+    let operator = match resolver.unresolved(id) {
+        None => return Err(Undecided::NeedsLookup(id)),
+        Some(Unresolved::Waiting) => None,
+        Some(Unresolved::Failing(_)) => ledger.who_set_aside(topology.ids.staging, record.partition(), offset, id),
+    };
+    let operator = operator.ok_or(Undecided::Hold(Hold::Schema { id, offset }))?;
+    let message =
+        format!("needs a registered schema; the registry gave no answer for {id}, and {operator} set it aside");
+    Ok(Admission::refused(Violation::new(Code::UnknownSchema, "", message)))
+}

@@ -1,0 +1,45 @@
+//! The gate's decisions, as a state machine with no I/O, threads or clock.
+//!
+//! A [`Worker`] takes [`Event`]s and gives [`Action`]s. The driver carries those out on Kafka, and the simulator on a
+//! model of it.
+
+#![deny(clippy::disallowed_methods)]
+
+mod action;
+mod bisection;
+mod contracts;
+mod decide;
+mod event;
+mod holds;
+mod inbox;
+mod ledger;
+mod lineage;
+mod notes;
+mod owners;
+mod partitions;
+mod render;
+mod resolver;
+mod session;
+mod settings;
+mod start;
+mod state;
+mod status;
+mod tally;
+mod time;
+mod topology;
+mod transaction;
+mod turns;
+mod watchdog;
+mod worker;
+
+pub(crate) use action::{Action, KafkaCall, NotedOffset};
+pub(crate) use event::{Event, History, LastCopy, Position, TakeoverEvent};
+pub(crate) use render::OutputRecord;
+pub use settings::StartFrom;
+pub(crate) use settings::WorkerSettings;
+pub(crate) use start::OpenQuestions;
+pub(crate) use status::WorkerStatus;
+pub(crate) use time::Now;
+pub(crate) use topology::{Destination, Destinations, Topology};
+pub(crate) use watchdog::{Generation, Watchdog};
+pub(crate) use worker::Worker;
