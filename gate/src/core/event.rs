@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use dropgate_bus::{BusError, Fetched, Project, Refused};
-use dropgate_records::{LedgerEntry, Lookup, TopicIds};
+use dropgate_records::{LedgerEntry, Lookup, TopicId, TopicIds};
 use dropgate_schemas::SchemaId;
 
 use super::action::NotedOffset;
@@ -59,6 +59,8 @@ pub(crate) enum TakeoverEvent {
     Positions {
         positions: Vec<Position>,
         questions: OpenQuestions,
+        /// The id that staging has now.
+        staging_id: Option<TopicId>,
     },
     /// The group's offsets did not come, as when a transaction stays open on them.
     OffsetsUnreadable(BusError),
@@ -67,10 +69,7 @@ pub(crate) enum TakeoverEvent {
     /// One for each partition that was asked for, in that order.
     History(Vec<History>),
     /// The staging offsets whose records are committed in the sink or among the dead letters.
-    Copies {
-        partition: i32,
-        offsets: BTreeSet<i64>,
-    },
+    Copies { partition: i32, offsets: BTreeSet<i64> },
 }
 
 pub(crate) struct Position {

@@ -118,7 +118,8 @@ impl WorkerState {
 pub(super) enum SessionEnd {
     /// The gate was told to stop.
     Stopped,
-    /// A new session is due although nothing has just failed: a fetch is to be retried, or a topic has been replaced.
+    /// A new session is due although nothing has just failed: a fetch is to be retried, or what the session knows is
+    /// out of date.
     Restart,
     Failed(BusError),
     /// A broker has refused a record that was not sent alone.

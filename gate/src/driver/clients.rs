@@ -169,7 +169,11 @@ impl<'a> Clients<'a> {
             let stored = consumer.watermarks(partition).map(|(low, high)| low..high);
             positions.push(Position { partition, committed, stored });
         }
-        Ok(TakeoverEvent::Positions { positions, questions: self.lane.open_questions() })
+        Ok(TakeoverEvent::Positions {
+            positions,
+            questions: self.lane.open_questions(),
+            staging_id: consumer.topic_id()?,
+        })
     }
 
     fn fetch(&mut self, wait: Duration) -> Event<Record> {

@@ -48,6 +48,7 @@ pub(super) fn check_output(record: &OutputRecord<'_, SimRecord>, gate: GateId, c
 
 /// Checks what a `read_committed` reader sees once the gates have caught up.
 pub(super) fn check_exactly_once(cluster: &Cluster) {
+    let may_lose_markers = cluster.plan.rates.lost_markers > 0.0;
     let mut copies = vec![Vec::new(); cluster.staged.len()];
     let mut verdicts = copies.clone();
     for &log in cluster.transactions.logs.keys() {
@@ -62,11 +63,14 @@ pub(super) fn check_exactly_once(cluster: &Cluster) {
             }
             copies[number].push(output.reason.as_deref());
             assert_eq!(copies[number].len(), 1, "record {number} is doubled");
+            // A record whose copy was lost with its marker is judged again. If that changes its verdict, it comes late.
+            if may_lose_markers && cluster.staged[number].expected == Expected::SinkOrUnknownSchema {
+                continue;
+            }
             let last = last_numbers[cluster.staged[number].record.partition() as usize].replace(number);
             assert!(last < Some(number), "record {number} follows {last:?} in {log:?}");
         }
     }
-    let may_lose_markers = cluster.plan.rates.lost_markers > 0.0;
     for (number, staged) in cluster.staged.iter().enumerate() {
         let Some(&reason) = copies[number].first() else {
             // A topic that is created again may leave no trace of the records that were never judged.

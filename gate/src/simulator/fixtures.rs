@@ -7,8 +7,10 @@ use dropgate_config::{Config, RegistrySettings};
 use dropgate_records::ReplayKey;
 use dropgate_schemas::{Contracts, Schema};
 
-const NOTE: &str = r#"{"type": "record", "name": "Note", "fields": [{"name": "count", "type": "long"}]}"#;
-const ALERT: &str = r#"{"type": "record", "name": "Alert", "fields": [{"name": "is_urgent", "type": "boolean"}]}"#;
+const NOTE: &str =
+    r#"{"type": "record", "name": "Note", "stamped": false, "fields": [{"name": "count", "type": "long"}]}"#;
+const ALERT: &str =
+    r#"{"type": "record", "name": "Alert", "stamped": false, "fields": [{"name": "is_urgent", "type": "boolean"}]}"#;
 const FOREIGN: &str = r#"{"type": "record", "name": "Foreign", "fields": [{"name": "other", "type": "int"}]}"#;
 
 /// Valid for a note and for an alert.

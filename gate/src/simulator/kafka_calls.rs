@@ -362,6 +362,7 @@ fn read_positions(partitions: &[i32], questions: &OpenQuestions, cluster: &mut C
     if !are_settled(partitions, cluster) {
         return TakeoverEvent::OffsetsUnreadable(BusError::failed("read the group's offsets", "they are unsettled"));
     }
+    let staging_id = cluster.topic_ids().staging;
     let position = |&partition: &i32| {
         let log = &cluster.staging[partition as usize];
         let mut stored = Ok(log.low..log.end);
@@ -370,7 +371,11 @@ fn read_positions(partitions: &[i32], questions: &OpenQuestions, cluster: &mut C
         }
         Position { partition, committed: cluster.transactions.committed_offsets.get(&partition).cloned(), stored }
     };
-    TakeoverEvent::Positions { positions: partitions.iter().map(position).collect(), questions: questions.clone() }
+    TakeoverEvent::Positions {
+        positions: partitions.iter().map(position).collect(),
+        questions: questions.clone(),
+        staging_id,
+    }
 }
 
 fn history(partition: i32, cluster: &Cluster) -> History {

@@ -9,7 +9,7 @@
 use std::time::{Duration, Instant};
 
 use dropgate_bus::BusError;
-use dropgate_records::{CopiesFrom, OffsetNote};
+use dropgate_records::{CopiesFrom, OffsetNote, TopicId};
 
 use super::choice::Known;
 use super::questions::{OpenQuestions, is_of_earlier_topic, is_usable};
@@ -38,6 +38,9 @@ enum Phase {
     Reading,
     /// The ledger may yet say that an operator has accepted a new staging topic.
     AwaitingAcceptance { until: Instant },
+    /// The offsets are being read again before an operator is asked. If this member has been too slow to keep its
+    /// partitions, the copies that it has found are those of their new owner.
+    Confirming(Vec<Question>),
     /// Each partition has its offset, and is being searched for copies if that is in doubt.
     Placed(ReplacedTopics),
     /// A transaction that hangs is being aborted. The session then ends with this cause.
@@ -60,10 +63,26 @@ impl Takeover {
 
     pub fn handle<R>(&mut self, event: Event<R>, state: &mut WorkerState) -> Result<(), SessionEnd> {
         match event {
-            Event::Takeover(TakeoverEvent::Positions { positions, questions }) => {
+            // Against an outdated id, the offsets of the new topic would look like those of an earlier one.
+            Event::Takeover(TakeoverEvent::Positions { staging_id, .. })
+                if TopicId::differ(state.topology.ids.staging, staging_id) =>
+            {
+                return Err(BusError::DeletedTopic { topic: state.settings.route.staging.clone() }.into());
+            }
+            Event::Takeover(TakeoverEvent::Positions { positions, .. })
+                if let Phase::Confirming(questions) = &mut self.phase =>
+            {
+                let has_moved = questions.iter().zip(positions).any(|(asked, now)| asked.committed != now.committed);
+                return Err(if has_moved {
+                    SessionEnd::Restart
+                } else {
+                    SessionEnd::NeedsStart(std::mem::take(questions))
+                });
+            }
+            Event::Takeover(TakeoverEvent::Positions { positions, questions, .. }) => {
                 self.on_positions(positions, &questions, state)?;
             }
-            Event::Takeover(TakeoverEvent::History(histories)) => self.on_history(&histories, state)?,
+            Event::Takeover(TakeoverEvent::History(histories)) => self.on_history(&histories, state),
             Event::Takeover(TakeoverEvent::Copies { partition: number, offsets }) => {
                 if let Some(partition) = self.placed.iter_mut().find(|partition| partition.number == number) {
                     tracing::warn!(
@@ -106,8 +125,8 @@ impl Takeover {
                 state.ledger.poll(state.now.instant);
                 state.push(Action::Wait(ACCEPTANCE_POLL_INTERVAL));
             }
-            Phase::AwaitingAcceptance { .. } => self.choose(state)?,
-            Phase::Reading => unreachable!("each read is answered before the next step"),
+            Phase::AwaitingAcceptance { .. } => self.choose(state),
+            Phase::Reading | Phase::Confirming(_) => unreachable!("each read is answered before the next step"),
         }
         Ok(None)
     }
@@ -164,7 +183,7 @@ impl Takeover {
         Ok(())
     }
 
-    fn on_history(&mut self, histories: &[History], state: &mut WorkerState) -> Result<(), SessionEnd> {
+    fn on_history(&mut self, histories: &[History], state: &mut WorkerState) {
         for (unplaced, history) in self.unplaced.iter_mut().zip(histories) {
             unplaced.known.add_history(history);
             unplaced.copies_from =
@@ -172,12 +191,12 @@ impl Takeover {
         }
         if self.unplaced.iter().any(|unplaced| unplaced.known.is_replaced && unplaced.answer(state).is_none()) {
             self.phase = Phase::AwaitingAcceptance { until: state.now.instant + ACCEPTANCE_TIMEOUT };
-            return Ok(());
+        } else {
+            self.choose(state);
         }
-        self.choose(state)
     }
 
-    fn choose(&mut self, state: &mut WorkerState) -> Result<(), SessionEnd> {
+    fn choose(&mut self, state: &mut WorkerState) {
         let mut questions = Vec::new();
         for unplaced in std::mem::take(&mut self.unplaced) {
             let partition = unplaced.known.partition;
@@ -192,11 +211,11 @@ impl Takeover {
                 Err(text) => questions.push(Question { partition, committed: unplaced.committed, text }),
             }
         }
-        if !questions.is_empty() {
-            return Err(SessionEnd::NeedsStart(questions));
+        if questions.is_empty() {
+            return self.assign(state);
         }
-        self.assign(state);
-        Ok(())
+        state.push(KafkaCall::ReadPositions(questions.iter().map(|question| question.partition).collect()));
+        self.phase = Phase::Confirming(questions);
     }
 
     fn assign(&mut self, state: &mut WorkerState) {
