@@ -1,10 +1,9 @@
 //! The one judge. The gate, the door and `check` all call it.
 
 use crate::avro::logical::BIG_DECIMAL_NEEDS;
-use crate::avro::plan::ROOT;
+use crate::avro::plan::{ROOT, STAMP};
 use crate::avro::tape::{CellId, Decoded, Tape};
 use crate::json::{self, Dialect, Json, Sensitive};
-use crate::stamp::STAMP;
 use crate::{Code, Contract, Limits, Schema, Verdict, Violation};
 
 /// Holds the limits and the scratch space, so keep one per thread. Once warm, it passes a record without allocating.
@@ -56,18 +55,19 @@ impl Judge {
 
     /// The bare datum for a record in the JSON form. It still has to be judged.
     pub fn encode(&self, contract: &Contract, record: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
-        json::encode(contract, record, Dialect::Form, &self.limits)
+        json::encode(&contract.schema.plan, contract.stamp.is_some(), record, Dialect::Form, &self.limits)
     }
 
     /// The same for the value of a generated type, which names the branch of each union that needs it.
     pub fn encode_typed(&self, contract: &Contract, record: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
-        json::encode(contract, record, Dialect::Typed, &self.limits)
+        json::encode(&contract.schema.plan, contract.stamp.is_some(), record, Dialect::Typed, &self.limits)
     }
 
     /// Judges a body in the JSON form as far as that is possible without a stamp or a time. The datum that this gives
     /// has a stamp which says nothing.
     pub fn judge_body(&mut self, contract: &Contract, body: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
-        let datum = json::encode_body(contract, body, Dialect::Model, &self.limits)?;
+        let datum =
+            json::encode_body(&contract.schema.plan, contract.stamp.is_some(), body, Dialect::Model, &self.limits)?;
         let mut violations = self.judge(contract, &datum, 0).violations;
         violations.retain(|found| {
             let is_in_stamp = contract.stamp.is_some() && found.path.split('/').nth(1) == Some(STAMP);

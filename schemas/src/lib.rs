@@ -3,6 +3,7 @@
 //! Nothing here touches Kafka, a runtime or the clock, so a backlog gets the verdict that it would have got live.
 
 mod avro;
+pub mod binding;
 pub mod codegen;
 mod contract;
 mod evolution;
@@ -30,11 +31,3 @@ pub use lock::{LOCK_FILE, Lock, LockError, Locked};
 pub use rules::{Mode, Stated};
 pub use suggest::did_you_mean;
 pub use violation::{Code, MAX_VIOLATIONS, Refused, Verdict, Violation};
-
-/// A schema's types and a datum's values, for the bindings of other languages.
-pub mod binding {
-    pub use crate::avro::logical::Temporal;
-    pub use crate::avro::plan::{Field, Meaning, Node, NodeId, Plan, ROOT, Record};
-    pub use crate::avro::tape::{CellId, Decoded};
-    pub use crate::json::body_to_json;
-}

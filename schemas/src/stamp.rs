@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::avro::plan::{Node, NodeId, Plan, ROOT, Record};
+use crate::avro::plan::{Node, NodeId, Plan, ROOT, Record, STAMP};
 use crate::avro::tape::{CellId, Decoded, key_bit};
 use crate::json::{Sensitive, write_value};
-use crate::{Code, MAX_VIOLATIONS, Violation, rules};
-
-pub(crate) const STAMP: &str = "stamp";
+use crate::rules::exactly_equal;
+use crate::{Code, MAX_VIOLATIONS, Violation};
 
 /// What a contract's schema says about its stamp.
 #[derive(Debug)]
@@ -193,5 +192,5 @@ fn differ(drop: Decoded<'_>, left: CellId, right: CellId) -> bool {
         write_value(drop, drop.cell(cell).node, cell, Sensitive::Reveal, &mut text);
         serde_json::from_slice::<serde_json::Value>(&text).map_err(|_| text)
     };
-    !rules::exactly_equal(drop, left, right).unwrap_or_else(|| json(left) == json(right))
+    !exactly_equal(drop, left, right).unwrap_or_else(|| json(left) == json(right))
 }

@@ -2,6 +2,7 @@
 
 mod compile;
 mod container;
+mod error;
 pub(crate) mod imports;
 pub(crate) mod logical;
 pub(crate) mod placeholder;
@@ -14,4 +15,5 @@ mod walk;
 pub(crate) mod wire;
 
 pub use container::{Container, ContainerError};
-pub use schema::{Schema, SchemaError};
+pub use error::SchemaError;
+pub use schema::Schema;

@@ -12,6 +12,9 @@ pub type NodeId = u32;
 /// The root of every plan.
 pub const ROOT: NodeId = 0;
 
+/// The name of the root's field that holds the stamp.
+pub(crate) const STAMP: &str = "stamp";
+
 /// The field whose enum tells the records of a union apart.
 pub(crate) const TAG: &str = "kind";
 

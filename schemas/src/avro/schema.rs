@@ -5,25 +5,11 @@ use std::panic::catch_unwind;
 use serde_json::{Map, Value};
 
 use super::plan::{HIDDEN_DEFAULT, Plan, ROOT, Record, short_name};
-use super::{imports, shape};
+use super::{SchemaError, imports, shape};
 
 /// The attributes that only Dropgate reads: at the top of a file, and on records and fields.
 const FILE_ATTRIBUTES: [&str; 4] = ["imports", "reply", "stamped", "retired"];
 const TYPE_ATTRIBUTES: [&str; 3] = ["rules", "shared_with_body", "sensitive"];
-
-#[derive(Debug, thiserror::Error)]
-pub enum SchemaError {
-    #[error("not JSON: {0}")]
-    Json(#[from] serde_json::Error),
-    #[error("the type `{0}` has two different definitions")]
-    Redefined(String),
-    #[error("the type `{0}` is not defined; define it, or import the file that does")]
-    Undefined(String),
-    #[error("its types are nested more than {0} deep")]
-    TooDeep(usize),
-    #[error("not a valid Avro schema: {0}")]
-    Avro(String),
-}
 
 #[derive(Debug)]
 pub struct Schema {

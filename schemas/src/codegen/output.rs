@@ -5,7 +5,8 @@ use std::{fs, io};
 
 use serde::Serialize;
 
-use super::{Language, NOTICE};
+use super::Language;
+use super::text::NOTICE;
 use crate::load::parse_file_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

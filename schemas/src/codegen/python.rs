@@ -1,9 +1,8 @@
 //! Pydantic models, on the base classes of the `dropgate` package.
 
-use super::NOTICE;
 use super::catalog::{Catalog, Scope};
 use super::defaults::with_default;
-use super::text::{description, distinct, joined, lines, quoted};
+use super::text::{NOTICE, description, distinct, joined, lines, quoted};
 use crate::avro::logical::Temporal;
 use crate::avro::plan::{Field, Meaning, Node, NodeId, ROOT};
 use crate::avro::tape::{CellId, Decoded};

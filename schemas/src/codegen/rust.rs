@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::NOTICE;
 use super::catalog::{Catalog, Scope};
 use super::defaults::with_default;
 use super::rust_values::{Spelling, symbol_names, variant_names};
-use super::text::{description, joined, lines};
+use super::text::{NOTICE, description, joined, lines};
 use crate::avro::plan::{Field, Node, NodeId, ROOT, TAG};
 
 const SERDE: &str = "#[serde(crate = \"self::serde\"";

@@ -1,9 +1,8 @@
 //! TypeScript types of the JSON form, as the HTTP door takes it.
 
-use super::NOTICE;
 use super::catalog::{Catalog, Scope};
 use super::defaults::default_in_json_form;
-use super::text::{description, joined, lines, quoted};
+use super::text::{NOTICE, description, joined, lines, quoted};
 use crate::avro::plan::{Field, Node, NodeId, ROOT};
 use crate::json::needs_wrapper;
 use crate::json::{Dialect, needs};

@@ -6,26 +6,23 @@ use std::collections::HashMap;
 use super::avro_json::{TWO_MEANINGS, has_two_meanings, hints_at_avro_json};
 use super::scalar::{self, Dialect};
 use super::tree::{Json, repeated};
-use super::union::Choice;
+use super::union::{Branch, Choice, UnionValue};
 use crate::avro::placeholder::placeholder;
-use crate::avro::plan::{Field, Node, NodeId, Plan, ROOT, Record};
+use crate::avro::plan::{Field, Node, NodeId, Plan, ROOT, Record, STAMP};
 use crate::avro::wire::{put_long, put_sized};
-use crate::stamp::STAMP;
 use crate::violation::{Step, pointer};
-use crate::{Code, Contract, Limits, MAX_VIOLATIONS, Violation, did_you_mean};
+use crate::{Code, Limits, MAX_VIOLATIONS, Violation, did_you_mean};
 
 pub(crate) fn encode(
-    contract: &Contract,
+    plan: &Plan,
+    is_stamped: bool,
     record: &Json<'_>,
     dialect: Dialect,
     limits: &Limits,
 ) -> Result<Vec<u8>, Vec<Violation>> {
-    let mut encoder = Encoder::new(&contract.schema.plan, dialect, limits.max_depth);
+    let mut encoder = Encoder::new(plan, dialect, limits.max_depth);
     encoder.root(record);
-    if contract.stamp.is_some()
-        && matches!(record.get(STAMP), None | Some(Json::Null))
-        && matches!(record, Json::Object(_))
-    {
+    if is_stamped && matches!(record.get(STAMP), None | Some(Json::Null)) && matches!(record, Json::Object(_)) {
         // This holds even where the field has a default: a stamp that nobody wrote says nothing.
         let path = format!("/{STAMP}");
         encoder.violations.retain(|violation| violation.path != path);
@@ -37,13 +34,14 @@ pub(crate) fn encode(
 
 /// The datum for a body alone, with a stamp that says nothing.
 pub(crate) fn encode_body(
-    contract: &Contract,
+    plan: &Plan,
+    is_stamped: bool,
     body: &Json<'_>,
     dialect: Dialect,
     limits: &Limits,
 ) -> Result<Vec<u8>, Vec<Violation>> {
-    let mut encoder = Encoder::new(&contract.schema.plan, dialect, limits.max_depth);
-    encoder.invents_stamp = contract.stamp.is_some();
+    let mut encoder = Encoder::new(plan, dialect, limits.max_depth);
+    encoder.invents_stamp = is_stamped;
     encoder.root(body);
     encoder.finish()
 }
@@ -110,6 +108,21 @@ impl<'a> Encoder<'a> {
 
     fn finish(self) -> Result<Vec<u8>, Vec<Violation>> {
         if self.violations.is_empty() { Ok(self.out) } else { Err(self.violations) }
+    }
+
+    /// The branch of `union` that `json` stands for.
+    pub fn choose(&mut self, union: NodeId, branches: &[NodeId], json: &'a Json<'a>) -> Choice<'a> {
+        let value = UnionValue::new(self.plan, self.dialect, branches, json);
+        if let Some(choice) = value.obvious_choice() {
+            return choice;
+        }
+        let key = (std::ptr::from_ref(json).addr(), union);
+        if let Some(choice) = self.choices.get(&key) {
+            return *choice;
+        }
+        let choice = value.choose_by_trial(|branch, json| self.fits(branch, json));
+        self.choices.insert(key, choice);
+        choice
     }
 
     /// Whether `json` is a value of `node`.
@@ -235,7 +248,7 @@ impl<'a> Encoder<'a> {
 
     fn union(&mut self, id: NodeId, branches: &'a [NodeId], json: &'a Json<'a>) {
         match self.choose(id, branches, json) {
-            Choice::Branch { index, value } => {
+            Ok(Branch { index, value }) => {
                 let is_wrapped = !std::ptr::eq(value, json) && matches!(self.dialect, Dialect::Form | Dialect::Model);
                 if is_wrapped && !self.may_be_avro_json && self.trial_failed.is_none() {
                     self.may_be_avro_json = hints_at_avro_json(self.plan, branches, branches[index], value);
@@ -243,7 +256,7 @@ impl<'a> Encoder<'a> {
                 put_long(&mut self.out, index as i64);
                 self.value(branches[index], value);
             }
-            Choice::None(reason) => {
+            Err(reason) => {
                 let (plan, (code, step)) = (self.plan, reason.place());
                 self.report(code, step, || reason.message(plan, branches));
             }

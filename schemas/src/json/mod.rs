@@ -15,5 +15,5 @@ pub(crate) use scalar::{Dialect, needs};
 pub(crate) use tree::near_miss;
 pub use tree::{Json, JsonError};
 pub(crate) use wrapping::needs_wrapper;
-pub(crate) use write::write_value;
-pub use write::{Sensitive, body_to_json};
+pub use write::Sensitive;
+pub(crate) use write::{write_root_fields, write_value};

@@ -1,7 +1,6 @@
 //! Which branch of a union a JSON value means.
 
 use super::Json;
-use super::encode::Encoder;
 use super::scalar::{self, Dialect};
 use crate::Code;
 use crate::avro::plan::{Node, NodeId, Plan, TAG};
@@ -9,25 +8,26 @@ use crate::avro::shape::describe;
 use crate::suggest::listed;
 use crate::violation::Step;
 
+pub(super) type Choice<'a> = Result<Branch<'a>, NoBranch>;
+
+/// The branch that a value stands for.
 #[derive(Clone, Copy)]
-pub(super) enum Choice<'a> {
-    /// The branch that is meant, and its value without any wrapper. The value may still have faults.
-    Branch {
-        index: usize,
-        value: &'a Json<'a>,
-    },
-    None(Undecided),
+pub(super) struct Branch<'a> {
+    pub index: usize,
+    /// The value without any wrapper. It may still have faults.
+    pub value: &'a Json<'a>,
 }
 
+/// Why no branch could be chosen.
 #[derive(Clone, Copy)]
-pub(super) enum Undecided {
+pub(super) enum NoBranch {
     TagMissing,
     TagUnknown,
     NoneFits,
     SeveralFit,
 }
 
-impl Undecided {
+impl NoBranch {
     pub fn place(self) -> (Code, Option<Step<'static>>) {
         match self {
             Self::TagMissing => (Code::MissingField, Some(Step::Key(TAG))),
@@ -80,72 +80,100 @@ fn is_same_sort(node: &Node, json: &Json<'_>) -> bool {
     }
 }
 
-impl<'a> Encoder<'a> {
-    pub(super) fn choose(&mut self, union: NodeId, branches: &[NodeId], json: &'a Json<'a>) -> Choice<'a> {
-        let plan = self.plan;
-        let alike = (0..branches.len()).filter(|index| is_same_sort(plan.node(branches[*index]), json));
-        let wrapped = match json {
-            Json::Object(entries) if let [(name, value)] = &entries[..] => {
-                branches.iter().position(|branch| plan.node(*branch).branch_name() == name).map(|index| (index, value))
-            }
-            _ => None,
-        };
-        let wrapped = match (self.dialect, wrapped) {
-            (Dialect::Typed, Some((index, value))) if plan.not_null(branches).count() > 1 => {
-                return Choice::Branch { index, value };
-            }
-            _ => wrapped.filter(|_| matches!(self.dialect, Dialect::Form | Dialect::Model)),
-        };
-        let has_tag = |index: &usize| matches!(json.get(TAG), Some(Json::String(tag)) if plan.tags(branches[*index]).iter().any(|own| own == tag));
-        if wrapped.is_none()
-            && let Some(index) = only(alike.clone()).or_else(|| only(alike.clone().filter(has_tag)))
-        {
-            return Choice::Branch { index, value: json };
-        }
-        let key = (std::ptr::from_ref(json) as usize, union);
-        if let Some(choice) = self.choices.get(&key) {
-            return *choice;
-        }
-        let choice = self.try_each(branches, json, wrapped, alike.collect());
-        self.choices.insert(key, choice);
-        choice
+/// A JSON value that is to be encoded as a union.
+pub(super) struct UnionValue<'a, 'b> {
+    plan: &'a Plan,
+    dialect: Dialect,
+    branches: &'b [NodeId],
+    json: &'a Json<'a>,
+    /// The branch that `json` names, if it has the form `{"BRANCH": value}` and the dialect has wrappers.
+    wrapped: Option<Branch<'a>>,
+}
+
+impl<'a, 'b> UnionValue<'a, 'b> {
+    pub fn new(plan: &'a Plan, dialect: Dialect, branches: &'b [NodeId], json: &'a Json<'a>) -> Self {
+        let wrapped = wrapped_branch(plan, branches, json).filter(|_| match dialect {
+            Dialect::Form | Dialect::Model => true,
+            Dialect::Typed => plan.not_null(branches).count() > 1,
+            Dialect::Default => false,
+        });
+        Self { plan, dialect, branches, json, wrapped }
     }
 
-    fn try_each(
-        &mut self,
-        branches: &[NodeId],
-        json: &'a Json<'a>,
-        wrapped: Option<(usize, &'a Json<'a>)>,
-        alike: Vec<usize>,
-    ) -> Choice<'a> {
-        let plan = self.plan;
-        // The wrapped reading wins, as it is the only way to settle an ambiguous value.
-        if let Some((index, value)) = wrapped.filter(|(index, value)| self.fits(branches[*index], value)) {
-            return Choice::Branch { index, value };
+    /// The choice, if the wrapper, the JSON type or the tag settles it without a trial encoding.
+    pub fn obvious_choice(&self) -> Option<Choice<'a>> {
+        if let Some(wrapped) = self.wrapped {
+            return (self.dialect == Dialect::Typed).then_some(Ok(wrapped));
         }
-        let fitting: Vec<usize> = alike.iter().copied().filter(|index| self.fits(branches[*index], json)).collect();
-        let usual = only(fitting.iter().filter(|index| scalar::is_usual(plan.node(branches[**index]), json)));
-        let first = fitting.first().filter(|_| fitting.len() == 1 || self.dialect == Dialect::Default);
-        if let Some(&index) = first.or(usual) {
-            return Choice::Branch { index, value: json };
-        }
-        // Nothing decides, so point at what was most likely meant.
-        let mut not_null = (0..branches.len()).filter(|index| !matches!(plan.node(branches[*index]), Node::Null));
-        let all_tagged = !alike.is_empty() && alike.iter().all(|index| !plan.tags(branches[*index]).is_empty());
-        Choice::None(match (wrapped, not_null.next(), not_null.next(), json.get(TAG)) {
-            _ if !fitting.is_empty() => Undecided::SeveralFit,
-            (Some((index, value)), ..) => return Choice::Branch { index, value },
-            (_, Some(index), None, _) => return Choice::Branch { index, value: json },
-            (.., None) if all_tagged => Undecided::TagMissing,
-            (.., Some(Json::String(tag)))
-                if branches.iter().any(|branch| plan.tags(*branch).iter().any(|own| own == tag)) =>
-            {
-                Undecided::NoneFits
-            }
-            _ if all_tagged => Undecided::TagUnknown,
-            _ => Undecided::NoneFits,
-        })
+        let index =
+            only(self.candidates()).or_else(|| only(self.candidates().filter(|index| self.has_tag_of(*index))))?;
+        Some(Ok(self.unwrapped(index)))
     }
+
+    /// The choice after trying the branches. `fits` tells whether a value can be encoded as a type.
+    pub fn choose_by_trial(&self, mut fits: impl FnMut(NodeId, &'a Json<'a>) -> bool) -> Choice<'a> {
+        // The wrapped reading wins, as it is the only way to settle an ambiguous value.
+        if let Some(wrapped) = self.wrapped
+            && fits(self.branches[wrapped.index], wrapped.value)
+        {
+            return Ok(wrapped);
+        }
+        let fitting: Vec<usize> = self.candidates().filter(|index| fits(self.branches[*index], self.json)).collect();
+        match fitting[..] {
+            [] => self.best_guess(),
+            [index] => Ok(self.unwrapped(index)),
+            [first, ..] if self.dialect == Dialect::Default => Ok(self.unwrapped(first)),
+            _ => {
+                let usual = fitting.iter().filter(|index| scalar::is_usual(self.node(**index), self.json));
+                only(usual).map(|index| self.unwrapped(*index)).ok_or(NoBranch::SeveralFit)
+            }
+        }
+    }
+
+    /// The branch that was most likely meant by a value that fits none, so that its faults can be reported.
+    fn best_guess(&self) -> Choice<'a> {
+        if let Some(wrapped) = self.wrapped {
+            return Ok(wrapped);
+        }
+        let mut indexes = 0..self.branches.len();
+        if let Some(index) = only(indexes.clone().filter(|index| !matches!(self.node(*index), Node::Null))) {
+            return Ok(self.unwrapped(index));
+        }
+        let is_tagged = |index: usize| !self.plan.tags(self.branches[index]).is_empty();
+        let needs_tag = self.candidates().next().is_some() && self.candidates().all(is_tagged);
+        if !needs_tag || indexes.any(|index| self.has_tag_of(index)) {
+            Err(NoBranch::NoneFits)
+        } else if self.json.get(TAG).is_none() {
+            Err(NoBranch::TagMissing)
+        } else {
+            Err(NoBranch::TagUnknown)
+        }
+    }
+
+    /// The indexes of the branches that take this type of JSON value.
+    fn candidates(&self) -> impl Iterator<Item = usize> {
+        (0..self.branches.len()).filter(|index| is_same_sort(self.node(*index), self.json))
+    }
+
+    fn has_tag_of(&self, index: usize) -> bool {
+        let Some(Json::String(tag)) = self.json.get(TAG) else { return false };
+        self.plan.tags(self.branches[index]).iter().any(|symbol| symbol == tag)
+    }
+
+    fn node(&self, index: usize) -> &'a Node {
+        self.plan.node(self.branches[index])
+    }
+
+    fn unwrapped(&self, index: usize) -> Branch<'a> {
+        Branch { index, value: self.json }
+    }
+}
+
+fn wrapped_branch<'a>(plan: &Plan, branches: &[NodeId], json: &'a Json<'a>) -> Option<Branch<'a>> {
+    let Json::Object(entries) = json else { return None };
+    let [(name, value)] = &entries[..] else { return None };
+    let index = branches.iter().position(|branch| plan.node(*branch).branch_name() == name)?;
+    Some(Branch { index, value })
 }
 
 fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {

@@ -8,13 +8,13 @@ use chrono::SecondsFormat;
 use serde::Serialize;
 
 use super::Json;
-use super::encode::{Encoder, encode_body};
+use super::encode::Encoder;
 use super::scalar::Dialect;
-use super::union::{Choice, is_never_ambiguous};
+use super::union::is_never_ambiguous;
+use crate::Limits;
 use crate::avro::logical::{Temporal, date_time};
 use crate::avro::plan::{Field, Meaning, Node, NodeId};
 use crate::avro::tape::{CellId, Decoded};
-use crate::{Contract, Judge, Limits, Violation};
 
 /// What to do with fields that the contract marks `sensitive`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,13 +36,13 @@ pub(crate) fn write_value(drop: Decoded<'_>, declared: NodeId, cell: CellId, sen
     Writer { drop, sensitive, out }.value(declared, cell);
 }
 
-/// The body of a generated type in the JSON form, whatever its rules say.
-pub fn body_to_json(contract: &Contract, typed: &Json<'_>) -> Result<String, Vec<Violation>> {
-    let (datum, mut judge) =
-        (encode_body(contract, typed, Dialect::Typed, &Limits::CEILING)?, Judge::new(Limits::CEILING));
-    let (drop, mut text) = (judge.decode(&contract.schema, &datum)?, Vec::new());
-    Writer { drop, sensitive: Sensitive::Reveal, out: &mut text }.record(contract.body_fields(), 0);
-    Ok(String::from_utf8(text).unwrap_or_default())
+/// Appends an object with only these fields of the root, each given with its position. Nothing is masked.
+pub(crate) fn write_root_fields<'f>(
+    drop: Decoded<'_>,
+    fields: impl Iterator<Item = (usize, &'f Field)>,
+    out: &mut Vec<u8>,
+) {
+    Writer { drop, sensitive: Sensitive::Reveal, out }.record(fields, 0);
 }
 
 impl<'a> Decoded<'a> {
@@ -170,7 +170,7 @@ impl Writer<'_> {
         )
         .is_ok_and(|json| {
             let choice = Encoder::new(plan, Dialect::Form, Limits::CEILING.max_depth).choose(union, branches, &json);
-            matches!(choice, Choice::Branch { index, value } if branches[index] == taken && std::ptr::eq(value, &json))
+            choice.is_ok_and(|branch| branches[branch.index] == taken && std::ptr::eq(branch.value, &json))
         });
         if !reads_back {
             self.out.splice(start..start, format!("{{\"{}\":", plan.node(taken).branch_name()).into_bytes());

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use heck::ToSnakeCase;
 
-use super::{LoadErrors, contract_files};
+use super::LoadErrors;
+use super::contracts::contract_files;
 use crate::avro::plan::short_name;
 use crate::{Contract, Contracts, Lock, Schema};
 

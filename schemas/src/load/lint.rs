@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::contracts::{contract_files, load_all};
 use super::outline::{Outline, error_at, fields, text};
 use super::source::{Folder, Source};
-use super::{LoadError, LoadErrors, compile, contract_files, load_all};
-use crate::avro::plan::{Field, Meaning, Node, ROOT, TAG};
-use crate::stamp::STAMP;
+use super::{LoadError, LoadErrors, compile};
+use crate::avro::plan::{Field, Meaning, Node, ROOT, STAMP, TAG};
 use crate::suggest::nearest;
 use crate::{Contract, Json, Lock, LockError, Schema};
 

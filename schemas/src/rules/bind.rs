@@ -8,10 +8,10 @@ use cel::common::types::{
 };
 use cel::common::value::Val;
 
-use super::helpers::spend;
+use super::budget::{BYTES_A_STEP, spend};
 use super::rewrite::Reads;
+use super::subject::Subject;
 use super::value::Value;
-use super::{BYTES_A_STEP, Subject};
 use crate::avro::logical::date_time;
 use crate::avro::tape::{CellId, Decoded};
 

@@ -5,8 +5,7 @@ use std::cell::RefCell;
 use cel::ExecutionError;
 use regex::Regex;
 
-use super::BYTES_A_STEP;
-use super::helpers::spend;
+use super::budget::{BYTES_A_STEP, spend};
 use super::re2::{Invalid, Size, Translated};
 
 // These prices also bound the memory that one record can claim.

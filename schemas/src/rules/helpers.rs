@@ -1,7 +1,7 @@
 //! The functions that a rewritten rule calls, and the budget of steps that they draw on.
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -11,44 +11,49 @@ use cel::common::types::{CelBool, CelBytes, CelInt, CelList, CelMap, CelNull, Ce
 use cel::common::value::{CowVal, StaticVal, Val};
 use regex::Regex;
 
-use super::{BYTES_A_STEP, computed_patterns, rewrite};
+use super::budget::{BYTES_A_STEP, spend};
+use super::computed_patterns;
 
 /// Comparing or copying this many items costs one step.
 const ITEMS_A_STEP: usize = 16;
 
+/// The helper for `has()`, which is false for null.
+pub(super) const HAS: &str = "@has";
+/// The helper for `matches()`, with RE2's syntax. A literal pattern is passed already compiled.
+pub(super) const MATCHES: &str = "@matches";
+/// The wrapper for the right side of `in`, which charges for its items.
+pub(super) const SEARCHED: &str = "@searched";
+/// The wrapper for an operand of a function, which charges for its text or items.
+pub(super) const SCANNED: &str = "@scanned";
+/// The wrapper for the operand of `size`, which charges for its text.
+pub(super) const SIZED: &str = "@sized";
+/// The wrapper for each of two operands, given with their call's number. It charges for the product of their sizes.
+pub(super) const PAIRED: &str = "@paired";
+/// The helper for `distinct()`, which hashes where it can.
+pub(super) const DISTINCT: &str = "@distinct";
+/// The wrapper for the range of a loop. It sorts a map's keys, so that a verdict never depends on hash order.
+pub(super) const ORDERED: &str = "@ordered";
+
 /// Each with its number of arguments.
 pub(super) const HELPERS: [(&str, usize, Function); 8] = [
-    (rewrite::HAS, 2, has),
-    (rewrite::MATCHES, 2, matches),
-    (rewrite::SEARCHED, 1, searched),
-    (rewrite::SCANNED, 1, scanned),
-    (rewrite::SIZED, 1, sized),
-    (rewrite::PAIRED, 2, paired),
-    (rewrite::DISTINCT, 1, distinct),
-    (rewrite::ORDERED, 1, ordered),
+    (HAS, 2, has),
+    (MATCHES, 2, matches),
+    (SEARCHED, 1, searched),
+    (SCANNED, 1, scanned),
+    (SIZED, 1, sized),
+    (PAIRED, 2, paired),
+    (DISTINCT, 1, distinct),
+    (ORDERED, 1, ordered),
 ];
 
 thread_local! {
-    /// The steps that the running rule has left; `None` once it has asked for too many.
-    /// The interpreter's functions take no state, so it cannot travel with the call.
-    static STEPS: Cell<Option<u64>> = const { Cell::new(None) };
     /// The number of each call of which one paired operand is known, and that operand's size.
     static UNPAIRED: RefCell<Vec<(i64, usize)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Whether the budget still holds after `steps` more.
-pub(super) fn spend(steps: usize) -> bool {
-    STEPS.set(STEPS.get().and_then(|left| left.checked_sub(steps as u64)));
-    STEPS.get().is_some()
-}
-
-pub(super) fn start_budget(steps: u64) {
-    STEPS.set(Some(steps));
+/// Clears what an earlier rule left behind when it stopped between two paired operands.
+pub(super) fn clear_unpaired() {
     UNPAIRED.with_borrow_mut(Vec::clear);
-}
-
-pub(super) fn steps_left() -> Option<u64> {
-    STEPS.get()
 }
 
 type Arguments<'b, 'v> = Vec<CowVal<'b, 'v>>;

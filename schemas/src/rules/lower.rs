@@ -5,7 +5,7 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, Expr as Ast, LiteralValue, SelectExpr, operators as op};
 
-use super::interpreter::{evaluate_constant, string_literal};
+use super::environment::{evaluate_constant, string_literal};
 use super::lowered::{Arithmetic, Expr, SLOTS, STAMP, Selector, THIS, Whole};
 use super::re2;
 use super::value::Value;

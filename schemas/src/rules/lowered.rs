@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 
 use regex::Regex;
 
+use super::budget::BYTES_A_STEP;
+use super::subject::{Failure, Subject};
 use super::value::Value;
-use super::{BYTES_A_STEP, Failure, Subject};
 use crate::avro::logical::CALENDAR;
 use crate::avro::tape::{CellId, Decoded};
 

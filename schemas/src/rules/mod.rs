@@ -4,28 +4,29 @@
 //! that code knows only the ordinary cases, and hands every other one, errors included, to the interpreter.
 
 mod bind;
+mod budget;
 mod computed_patterns;
+mod environment;
 mod helpers;
 mod interpreter;
 mod lower;
 mod lowered;
 mod re2;
 mod rewrite;
+mod subject;
 mod typecheck;
 mod types;
 mod value;
 
 use serde::{Deserialize, Serialize};
 
-use crate::avro::plan::{NodeId, Plan, ROOT};
+use crate::avro::plan::{NodeId, Plan, ROOT, STAMP};
 use crate::avro::tape::{CellId, Decoded};
-use crate::stamp::{STAMP, Stamp};
+use crate::stamp::Stamp;
 use crate::{Code, MAX_VIOLATIONS, Verdict, Violation};
 use interpreter::Interpreted;
+use subject::{Failure, Subject};
 pub(crate) use value::exactly_equal;
-
-/// Scanning this many bytes of text costs one step. Otherwise a loop over one field could search another for hours.
-const BYTES_A_STEP: usize = 256;
 
 /// A rule as its file states it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -53,23 +54,6 @@ struct Rule {
     interpreted: Interpreted,
     /// Whether it reads the stamp or the record's time, which a body alone does not have.
     needs_staging: bool,
-}
-
-/// What a rule is run on.
-#[derive(Clone, Copy)]
-struct Subject<'a> {
-    drop: Decoded<'a>,
-    this: CellId,
-    stamp: CellId,
-    /// `record.timestamp`, in milliseconds.
-    staged_at: i64,
-}
-
-/// Why a rule is neither true nor false.
-enum Failure {
-    OutOfSteps,
-    /// The cause, in words that quote no value.
-    Error(&'static str),
 }
 
 /// A contract's rules, by the record type that carries them.
@@ -159,7 +143,7 @@ impl Rule {
         {
             return Err("needs a name of 1 to 100 bytes, without commas".into());
         }
-        let ast = interpreter::parse(&stated.check)?;
+        let ast = environment::parse(&stated.check)?;
         typecheck::check(&ast, plan, this, stamp)?;
         let (lowered, interpreted) = (lower::lower(&ast, plan, this, stamp), Interpreted::new(ast));
         let needs_staging = ["stamp", "record"].iter().any(|variable| interpreted.reads().contains_key(*variable))

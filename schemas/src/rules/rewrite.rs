@@ -8,25 +8,9 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use regex::Regex;
 
-use super::interpreter::{ENV, string_literal};
+use super::environment::{ENV, string_literal};
+use super::helpers::{DISTINCT, HAS, MATCHES, ORDERED, PAIRED, SCANNED, SEARCHED, SIZED};
 use super::re2;
-
-/// `has()`, false for null.
-pub(super) const HAS: &str = "@has";
-/// `matches()`, as RE2. A literal pattern comes compiled.
-pub(super) const MATCHES: &str = "@matches";
-/// The right side of `in`, whose items cost steps.
-pub(super) const SEARCHED: &str = "@searched";
-/// An operand of a function, whose text or items cost steps.
-pub(super) const SCANNED: &str = "@scanned";
-/// The operand of `size`, whose text costs steps.
-pub(super) const SIZED: &str = "@sized";
-/// One of two operands, with their call's number. The product of their sizes costs steps.
-pub(super) const PAIRED: &str = "@paired";
-/// `distinct()`, which hashes where it can.
-pub(super) const DISTINCT: &str = "@distinct";
-/// The range of a loop. A map's keys come sorted, so that a verdict never depends on hash order.
-pub(super) const ORDERED: &str = "@ordered";
 
 /// By variable: the fields that a rule selects from it, or `None` if it uses the whole.
 pub(super) type Reads = HashMap<String, Option<HashSet<String>>>;

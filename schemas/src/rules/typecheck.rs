@@ -4,7 +4,7 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as op};
 use cel::common::types::Kind;
 
-use super::interpreter::{ENV, evaluate_constant, string_literal};
+use super::environment::{ENV, evaluate_constant, string_literal};
 use super::types::{BOOL, STRING, Type, is_number};
 use crate::avro::plan::{Node, NodeId, Plan};
 use crate::did_you_mean;

@@ -2,7 +2,8 @@
 
 use regex_syntax::ast::ClassAsciiKind;
 
-use super::{Input, Invalid, Size, escape};
+use super::input::Input;
+use super::{Invalid, Size, escape};
 
 const NOTHING: &str = r"[^\x00-\x{10FFFF}]";
 const UNCLOSED: Invalid = "a `[` is not closed";
@@ -90,7 +91,7 @@ fn unicode(input: &mut Input<'_>, is_negated: bool) -> Option<Class> {
 
 /// Reads a class such as `[:alpha:]`, if one comes next.
 fn posix(input: &mut Input<'_>) -> Result<Option<Class>, Invalid> {
-    let mut ahead = Input(input.0);
+    let mut ahead = *input;
     let Some(name) = ahead.eat("[:").then(|| ahead.until(":]")).flatten() else { return Ok(None) };
     ClassAsciiKind::from_name(name.strip_prefix('^').unwrap_or(name)).ok_or("it names an unknown `[:class:]`")?;
     *input = ahead;
@@ -101,7 +102,7 @@ fn posix(input: &mut Input<'_>) -> Result<Option<Class>, Invalid> {
 fn range(input: &mut Input<'_>, ignores_case: bool) -> Result<Class, Invalid> {
     const SURROGATES: std::ops::Range<u32> = 0xd800..0xe000;
     let first = member(input)?;
-    let last = if !input.0.starts_with("-]") && input.eat("-") { member(input)? } else { first };
+    let last = if !input.rest.starts_with("-]") && input.eat("-") { member(input)? } else { first };
     if last < first {
         return Err("a range ends before it starts");
     }

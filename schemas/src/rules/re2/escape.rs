@@ -1,12 +1,12 @@
 //! The escapes that stand for one character.
 
-use super::{Input, Invalid};
+use super::input::{Input, Invalid};
 
 const UNKNOWN: Invalid = "it has an escape that RE2 does not have";
 
 /// Reads what follows a backslash, and gives its code point. That may be a surrogate, which no text holds.
 pub(super) fn code_point(input: &mut Input<'_>) -> Result<u32, Invalid> {
-    if input.0.starts_with(|letter: char| letter.is_digit(8)) {
+    if input.rest.starts_with(|letter: char| letter.is_digit(8)) {
         let digits = input.digits(8, 3);
         if digits.len() == 1 && digits != "0" {
             return Err("RE2 has no backreferences");

@@ -4,7 +4,8 @@
 
 use std::mem;
 
-use super::{Input, Invalid, Size, Translated, class, escape};
+use super::input::Input;
+use super::{Invalid, Size, class, escape};
 
 /// The most copies that a repetition may ask for, with those inside it.
 const MAX_COPIES: usize = 1000;
@@ -62,11 +63,16 @@ struct Translator<'a> {
     outer_groups: Vec<Group>,
 }
 
-pub(super) fn translate(pattern: &str) -> Result<Translated, Invalid> {
-    let mut translator =
-        Translator { input: Input(pattern), out: String::new(), group: Group::default(), outer_groups: Vec::new() };
+/// The pattern in the `regex` crate's syntax, and its size.
+pub(super) fn translate(pattern: &str) -> Result<(String, Size), Invalid> {
+    let mut translator = Translator {
+        input: Input { rest: pattern },
+        out: String::new(),
+        group: Group::default(),
+        outer_groups: Vec::new(),
+    };
     let mut follows_repetition = false;
-    while !translator.input.0.is_empty() {
+    while !translator.input.rest.is_empty() {
         let repetition = repetition(&mut translator.input);
         match repetition {
             Some(_) if follows_repetition => return Err("one repetition follows another; put the first in a group"),
@@ -83,12 +89,12 @@ pub(super) fn translate(pattern: &str) -> Result<Translated, Invalid> {
         // An ASCII `\B` also holds between the bytes of one character, where no match may start.
         text = format!(r"\A(?s:.)*?(?:{text})");
     }
-    Ok(Translated { text, size: translator.group.whole().size })
+    Ok((text, translator.group.whole().size))
 }
 
 /// Reads a repetition, if one comes next. A `{` that starts none stands for itself.
 fn repetition(input: &mut Input<'_>) -> Option<Repetition> {
-    let mut ahead = Input(input.0);
+    let mut ahead = *input;
     let repetition = match ahead.next()? {
         '*' => Repetition { min: 0, max: None },
         '+' => Repetition { min: 1, max: None },
@@ -97,7 +103,7 @@ fn repetition(input: &mut Input<'_>) -> Option<Repetition> {
             let min = count(&mut ahead)?;
             let max = match ahead.eat(",") {
                 false => Some(min),
-                true if ahead.0.starts_with('}') => None,
+                true if ahead.rest.starts_with('}') => None,
                 true => Some(count(&mut ahead)?),
             };
             ahead.eat("}").then_some(Repetition { min, max })?
@@ -153,7 +159,7 @@ impl Translator<'_> {
         if let Some((_, anchor)) = ANCHORS.into_iter().find(|(letter, _)| self.input.eat(letter)) {
             self.item(anchor, Size::ONE_ITEM);
         } else if self.input.eat("Q") {
-            let quoted = self.input.until(r"\E").unwrap_or_else(|| mem::take(&mut self.input.0));
+            let quoted = self.input.until(r"\E").unwrap_or_else(|| mem::take(&mut self.input.rest));
             quoted.chars().for_each(|letter| self.literal(letter.into()));
         } else {
             let point = escape::code_point(&mut self.input)?;
@@ -165,7 +171,7 @@ impl Translator<'_> {
     /// Reads what follows a `(`.
     fn open_group(&mut self) -> Result<(), Invalid> {
         let mut flags = self.group.flags;
-        if ["?=", "?!", "?<=", "?<!"].iter().any(|start| self.input.0.starts_with(start)) {
+        if ["?=", "?!", "?<=", "?<!"].iter().any(|start| self.input.rest.starts_with(start)) {
             return Err("RE2 has no look-ahead or look-behind");
         } else if self.input.eat("?P<") || self.input.eat("?<") {
             let is_word = |name: &&str| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
@@ -185,8 +191,8 @@ impl Translator<'_> {
 
     /// Reads flags, up to the `:` or `)` that ends them.
     fn changed_flags(&mut self) -> Option<Flags> {
-        let (letters, rest) = self.input.0.split_at(self.input.0.find([':', ')'])?);
-        self.input.0 = rest;
+        let (letters, rest) = self.input.rest.split_at(self.input.rest.find([':', ')'])?);
+        self.input.rest = rest;
         let (set, cleared) = match letters.split_once('-') {
             Some((_, "")) => return None,
             halves => halves.unwrap_or((letters, "")),
