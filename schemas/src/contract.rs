@@ -1,4 +1,4 @@
-//! Loaded contracts, and which of them a schema matches.
+//! Loaded contracts, and finding the one that a name or a writer schema stands for.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -16,17 +16,17 @@ use crate::stamp::Stamp;
 use crate::suggest::listed;
 use crate::{Code, Schema, Sensitive, Violation, did_you_mean};
 
-/// One `NAME.vN.avsc`, compiled.
+/// A compiled contract, from one file `NAME.vN.avsc`.
 #[derive(Debug)]
 pub struct Contract {
     pub name: String,
     pub version: u32,
-    /// Still decodes, no longer passes.
+    /// True if records of this version can still be decoded, but no longer pass the gate.
     pub retired: bool,
-    /// The contract that answers this one.
+    /// The name of the contract that replies to this one.
     pub reply: Option<String>,
     pub schema: Schema,
-    /// Its own, and those that it imports.
+    /// The contract's own file, and those that it imports.
     pub files: Vec<PathBuf>,
     pub(crate) stamp: Option<Stamp>,
     pub(crate) rules: Rules,
@@ -38,9 +38,9 @@ impl Contract {
         wanted == name || wanted == format!("{name}.v{version}")
     }
 
-    /// Whether it is one of Dropgate's own.
+    /// Whether this is one of Dropgate's own contracts.
     pub fn is_built_in(&self) -> bool {
-        Contracts::built_in().iter().any(|own| own.name == self.name)
+        Contracts::built_in().iter().any(|built_in| built_in.name == self.name)
     }
 
     /// The stamp's position among the root's fields, and its record. `None` for a contract without a stamp.
@@ -60,12 +60,17 @@ impl Contract {
         self.stamp_text(drop, "drop_id", Sensitive::Reveal)
     }
 
-    /// A field of a drop's stamp, as text. `None` also for one that would be masked.
+    /// A field of a drop's stamp, as text. `None` if there is no such field, or if it is masked.
     pub fn stamp_text<'d>(&self, drop: Decoded<'d>, field: &str, sensitive: Sensitive) -> Option<Cow<'d, str>> {
-        let (position, stamp) = self.stamp()?;
-        let (at, root) = (stamp.position(field)?, self.schema.plan.record(ROOT)?);
-        let is_masked = sensitive == Sensitive::Mask && (root.fields[position].sensitive || stamp.fields[at].sensitive);
-        drop.spelling(drop.field(drop.field(0, position), at)).filter(|_| !is_masked)
+        let (stamp_position, stamp) = self.stamp()?;
+        let field_position = stamp.position(field)?;
+        let root = self.schema.plan.record(ROOT)?;
+        let is_sensitive = root.fields[stamp_position].sensitive || stamp.fields[field_position].sensitive;
+        if is_sensitive && sensitive == Sensitive::Mask {
+            return None;
+        }
+        let stamp_cell = drop.field(0, stamp_position);
+        drop.spelling(drop.field(stamp_cell, field_position))
     }
 
     /// A violation's path with `*` for each index, map key or unknown name, since those are a drop's data.
@@ -76,16 +81,17 @@ impl Contract {
 
     /// The `request_id` of one of this contract's drops.
     pub fn request_id<'d>(&self, drop: Decoded<'d>) -> Option<Cow<'d, str>> {
-        drop.spelling(drop.field(0, self.schema.plan.record(ROOT)?.position("request_id")?))
+        let position = self.schema.plan.record(ROOT)?.position("request_id")?;
+        drop.spelling(drop.field(0, position))
     }
 
-    /// Its rules, each with the name of the record that carries it.
+    /// The contract's rules, each with the name of the record that carries it.
     pub fn stated_rules(&self) -> impl Iterator<Item = (&str, &Stated)> {
         let records = self.schema.plan.records();
         records.flat_map(|(node, record)| self.rules.stated(node).map(|rule| (record.name.as_str(), rule)))
     }
 
-    /// The same contract with all rules on the interpreter, which is the reference for the lowered forms.
+    /// This contract with every rule run by the interpreter, which tests compare the lowered rules with.
     #[doc(hidden)]
     pub fn interpreted(mut self) -> Self {
         self.rules.forget_lowered();
@@ -125,7 +131,7 @@ impl Contracts {
         self.0.iter()
     }
 
-    /// Equal on two hosts exactly when their contracts are, rules included.
+    /// A short hash that is equal on two hosts exactly when their contracts are, rules included.
     pub fn hash(&self) -> String {
         let mut hash = Sha256::new();
         for contract in self.iter() {
@@ -139,7 +145,7 @@ impl Contracts {
         hex::encode(&hash.finalize()[..6])
     }
 
-    /// `NAME.vN`, or for a bare name its newest live version.
+    /// The contract `NAME.vN`, or for a bare name its newest live version.
     pub fn find(&self, wanted: &str) -> Result<&Arc<Contract>, NoSuchContract> {
         let mut newest_first = self.iter().rev();
         let found = newest_first
@@ -177,21 +183,17 @@ impl Contracts {
             Some(retired) => format!("{retired} is retired"),
             None => "the schema matches no contract admitted here".into(),
         };
-        let nearest = (self.iter().filter(|contract| !contract.retired))
-            .filter_map(|contract| Some((contract, first_difference(&contract.schema.plan, &written.plan)?)))
-            .min_by_key(|(contract, difference)| {
-                (
-                    Reverse(difference.agreed),
-                    strsim::levenshtein(contract.schema.name(), written.name()),
-                    Reverse(contract.version),
-                )
-            });
-        Err(match nearest {
-            Some((contract, difference)) => {
-                let message = format!("{subject}; the nearest, {contract}, {}", difference.message);
-                Violation::new(Code::SchemaNotAdmitted, difference.path, message)
-            }
-            None => Violation::new(Code::SchemaNotAdmitted, "", subject),
-        })
+        let live = self.iter().filter(|contract| !contract.retired);
+        let differences =
+            live.filter_map(|contract| Some((contract, first_difference(&contract.schema.plan, &written.plan)?)));
+        let nearest = differences.min_by_key(|(contract, difference)| {
+            let name_distance = strsim::levenshtein(contract.schema.name(), written.name());
+            (Reverse(difference.agreed), name_distance, Reverse(contract.version))
+        });
+        let Some((contract, difference)) = nearest else {
+            return Err(Violation::new(Code::SchemaNotAdmitted, "", subject));
+        };
+        let message = format!("{subject}; the nearest, {contract}, {}", difference.message);
+        Err(Violation::new(Code::SchemaNotAdmitted, difference.path, message))
     }
 }

@@ -1,4 +1,4 @@
-//! The Confluent framing, which tells a record's schema.
+//! The Confluent wire format, by which a record names its writer schema.
 
 use std::fmt;
 
@@ -6,10 +6,10 @@ use uuid::Uuid;
 
 use crate::{Code, Violation};
 
-/// The header that newer serializers use in place of the prefix.
+/// The header that newer serializers write in place of the five-byte prefix.
 pub const SCHEMA_ID_HEADER: &str = "__value_schema_id";
 
-/// How a record names its writer schema.
+/// The id by which a record names its writer schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SchemaId {
     Id(u32),
@@ -17,7 +17,7 @@ pub enum SchemaId {
 }
 
 impl SchemaId {
-    /// What is wrong with a record whose id the registry does not have.
+    /// The violation for a record whose id the registry does not have.
     pub fn unknown(self) -> Violation {
         Violation::new(Code::UnknownSchema, "", format!("needs a registered schema, and the registry has no {self}"))
     }
@@ -32,7 +32,7 @@ impl fmt::Display for SchemaId {
     }
 }
 
-/// `datum` behind the five-byte prefix.
+/// A record's value: the five-byte prefix, followed by `datum`.
 pub fn frame(id: u32, datum: &[u8]) -> Vec<u8> {
     [&[0][..], &id.to_be_bytes(), datum].concat()
 }

@@ -1,4 +1,4 @@
-//! The one judge. The gate, the door and `check` all call it.
+//! The judge, which the gate, the door and `check` all use to validate a record.
 
 use crate::avro::logical::BIG_DECIMAL_NEEDS;
 use crate::avro::plan::{ROOT, STAMP};
@@ -6,7 +6,10 @@ use crate::avro::tape::{CellId, Decoded, Tape};
 use crate::json::{self, Dialect, Json, Sensitive};
 use crate::{Code, Contract, Limits, Schema, Verdict, Violation};
 
-/// Holds the limits and the scratch space, so keep one per thread. Once warm, it passes a record without allocating.
+/// The validator of records.
+///
+/// It holds the limits and scratch space, so keep one per thread. Once its buffers have grown, a record that passes
+/// causes no allocation.
 #[derive(Default)]
 pub struct Judge {
     limits: Limits,
@@ -22,11 +25,8 @@ impl Judge {
     /// Judges a bare Avro datum. `staged_at` is the record's Kafka time, in milliseconds since 1970.
     pub fn judge(&mut self, contract: &Contract, datum: &[u8], staged_at: i64) -> Verdict {
         if contract.retired {
-            return Verdict::refused(vec![Violation::new(
-                Code::SchemaNotAdmitted,
-                "",
-                format!("{contract} is retired"),
-            )]);
+            let message = format!("{contract} is retired");
+            return Verdict::refused(vec![Violation::new(Code::SchemaNotAdmitted, "", message)]);
         }
         let plan = &contract.schema.plan;
         if let Err(violations) = plan.decode(datum, &self.limits, &mut self.tape) {
@@ -37,11 +37,11 @@ impl Judge {
         if let Some(stamp) = &contract.stamp {
             stamp.check(drop, &mut self.stamp_keys, &mut verdict.violations);
         }
-        contract.rules.check(drop, &self.tape.ruled, staged_at, self.limits.max_rule_steps, &mut verdict);
+        contract.rules.check(drop, &self.tape.records_with_rules, staged_at, self.limits.max_rule_steps, &mut verdict);
         verdict
     }
 
-    /// The `drop_id` of a datum that passes.
+    /// Judges a datum, and gives its `drop_id` if it passes.
     pub fn pass(
         &mut self,
         contract: &Contract,
@@ -53,18 +53,19 @@ impl Judge {
         if verdict.passed() { Ok(contract.drop_id(drop).map(Into::into)) } else { Err(verdict.violations) }
     }
 
-    /// The bare datum for a record in the JSON form. It still has to be judged.
+    /// The bare datum for a record in the JSON form. It has not been judged yet.
     pub fn encode(&self, contract: &Contract, record: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
         json::encode(&contract.schema.plan, contract.stamp.is_some(), record, Dialect::Form, &self.limits)
     }
 
-    /// The same for the value of a generated type, which names the branch of each union that needs it.
+    /// The bare datum for the value of a generated type, which names the branch of each ambiguous union.
     pub fn encode_typed(&self, contract: &Contract, record: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
         json::encode(&contract.schema.plan, contract.stamp.is_some(), record, Dialect::Typed, &self.limits)
     }
 
-    /// Judges a body in the JSON form as far as that is possible without a stamp or a time. The datum that this gives
-    /// has a stamp which says nothing.
+    /// Judges a body in the JSON form as far as that is possible without a stamp or a time.
+    ///
+    /// The datum that it gives has a placeholder for a stamp.
     pub fn judge_body(&mut self, contract: &Contract, body: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
         let datum =
             json::encode_body(&contract.schema.plan, contract.stamp.is_some(), body, Dialect::Model, &self.limits)?;
@@ -86,7 +87,7 @@ impl Judge {
         }
     }
 
-    /// The same, but a value that its logical type forbids is no fault, so that it can be shown and mended.
+    /// Decodes a datum, accepting values that their logical type forbids, so that they can be shown and corrected.
     pub fn decode_leniently<'a>(
         &'a mut self,
         schema: &'a Schema,

@@ -1,6 +1,24 @@
-//! Contracts, and the one judge: contract + bytes + the record's time give a verdict.
+//! Contracts and the judge, which turns a contract, a record's bytes and the record's time into a verdict.
 //!
-//! Nothing here touches Kafka, a runtime or the clock, so a backlog gets the verdict that it would have got live.
+//! Nothing here uses Kafka, an async runtime or the clock, so a record gets the same verdict whenever it is judged.
+//!
+//! ```
+//! use dropgate_schemas::{Code, Contract, Json, Judge, Limits};
+//!
+//! let schema = r#"{
+//!     "type": "record", "name": "Order", "stamped": false,
+//!     "fields": [{"name": "quantity", "type": "int"}],
+//!     "rules": [{"name": "positive", "check": "this.quantity > 0", "message": "order at least one"}]
+//! }"#;
+//! let contract = Contract::from_text("order.v1.avsc", schema)?;
+//! let mut judge = Judge::default();
+//!
+//! let order = Json::parse(br#"{"quantity": 0}"#, &Limits::default())?;
+//! let datum = judge.encode(&contract, &order).expect("it has the contract's shape");
+//! let verdict = judge.judge(&contract, &datum, 1_790_000_000_000);
+//! assert_eq!(verdict.violations[0].code, Code::RuleFailed);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod avro;
 pub mod binding;
@@ -13,6 +31,7 @@ mod judge;
 mod limits;
 mod load;
 mod lock;
+mod path;
 mod rules;
 mod stamp;
 mod suggest;

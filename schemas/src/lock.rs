@@ -1,4 +1,4 @@
-//! `registry.lock`: every released shape, whole, under the id that the built-in registry gives it.
+//! The file `registry.lock`, which holds every released schema under its id in the built-in registry.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use crate::avro::shape::first_difference;
-use crate::{Contract, Contracts, Schema, SchemaId};
+use crate::{Contract, Contracts, Schema, SchemaError, SchemaId};
 
 pub const LOCK_FILE: &str = "registry.lock";
 const FORMAT: u32 = 1;
@@ -37,7 +37,7 @@ pub enum LockError {
     Unlocked(String),
 }
 
-/// One released shape.
+/// A released schema, with its ids.
 #[derive(Clone, Debug)]
 pub struct Locked {
     pub id: u32,
@@ -47,8 +47,9 @@ pub struct Locked {
     pub schema: Arc<Schema>,
 }
 
+/// The stored form of the lock. Its entries are parsed only once the format version is known to be supported.
 #[derive(Serialize, Deserialize)]
-struct File {
+struct LockFile {
     v: u32,
     #[serde(default)]
     schemas: Vec<Value>,
@@ -63,26 +64,17 @@ struct Entry {
     schema: Value,
 }
 
-impl TryFrom<Entry> for Locked {
-    type Error = String;
-
-    fn try_from(Entry { id, guid, contract, version, schema }: Entry) -> Result<Self, String> {
-        let schema = Schema::from_json(&schema, &[]).map_err(|error| format!("id {id} is {error}"))?;
-        Ok(Self { id, guid, contract, version, schema: Arc::new(schema) })
-    }
-}
-
 impl Locked {
     fn new(id: u32, contract: &Contract) -> Self {
         let guid = Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{contract} {}", contract.schema.shape()).as_bytes());
-        let entry = Entry {
-            id,
-            guid,
-            contract: contract.name.clone(),
-            version: contract.version,
-            schema: contract.schema.plain_avro(),
-        };
-        entry.try_into().expect("a contract's schema still parses without Dropgate's attributes")
+        let schema = Schema::from_json(&contract.schema.plain_avro(), &[])
+            .expect("a contract's schema still parses without Dropgate's attributes");
+        Self { id, guid, contract: contract.name.clone(), version: contract.version, schema: Arc::new(schema) }
+    }
+
+    fn from_entry(entry: Entry) -> Result<Self, SchemaError> {
+        let schema = Arc::new(Schema::from_json(&entry.schema, &[])?);
+        Ok(Self { id: entry.id, guid: entry.guid, contract: entry.contract, version: entry.version, schema })
     }
 }
 
@@ -112,7 +104,7 @@ impl Lock {
             Err(cause) => return Err(LockError::Io { path, cause }),
         };
         let damaged = |cause: String| LockError::Damaged { path: path.clone(), cause };
-        let file: File =
+        let file: LockFile =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| damaged(error.to_string()))?;
         if file.v > FORMAT {
             return Err(LockError::Newer { path, found: file.v });
@@ -120,23 +112,26 @@ impl Lock {
         let mut ids = HashSet::new();
         for entry in file.schemas {
             let entry: Entry = serde_json::from_value(entry).map_err(|error| damaged(error.to_string()))?;
-            if entry.id >= RESERVED_IDS || !ids.insert(entry.id) {
-                return Err(damaged(format!("id {} is taken twice", entry.id)));
+            let id = entry.id;
+            if id >= RESERVED_IDS || !ids.insert(id) {
+                return Err(damaged(format!("id {id} is taken twice")));
             }
-            lock.entries.push(entry.try_into().map_err(damaged)?);
+            let locked = Locked::from_entry(entry).map_err(|error| damaged(format!("id {id} is {error}")))?;
+            lock.entries.push(locked);
         }
         Ok(lock)
     }
 
-    /// Replaces the folder's lock in one step.
+    /// Replaces the folder's lock atomically.
     pub fn write(&self, folder: &Path) -> Result<(), LockError> {
-        let (path, draft) = (folder.join(LOCK_FILE), folder.join(format!(".{LOCK_FILE}.new")));
+        let path = folder.join(LOCK_FILE);
+        let draft = folder.join(format!(".{LOCK_FILE}.new"));
         let save = || {
             let schemas = self.iter().filter(|locked| locked.id < RESERVED_IDS).map(|locked| {
                 let Locked { id, guid, contract, version, schema } = locked.clone();
                 serde_json::to_value(Entry { id, guid, contract, version, schema: schema.plain_avro() })
             });
-            let file = File { v: FORMAT, schemas: schemas.collect::<Result<_, _>>()? };
+            let file = LockFile { v: FORMAT, schemas: schemas.collect::<Result<_, _>>()? };
             fs::write(&draft, serde_json::to_string_pretty(&file)? + "\n")?;
             fs::rename(&draft, &path)
         };
@@ -160,7 +155,7 @@ impl Lock {
         self.entry_if_any(contract)?.ok_or_else(|| LockError::Unlocked(contract.to_string()))
     }
 
-    /// The same, where it is no fault that the contract is not locked yet.
+    /// The contract's entry, or `None` if it is not locked yet. Fails if its file no longer has the locked shape.
     pub fn entry_if_any(&self, contract: &Contract) -> Result<Option<&Locked>, LockError> {
         let locked = self.iter().find(|locked| locked.version == contract.version && locked.contract == contract.name);
         let Some(locked) = locked else { return Ok(None) };

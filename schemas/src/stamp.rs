@@ -1,4 +1,4 @@
-//! The stamp rules. No key is hard-coded: each drop is compared with its own stamp.
+//! The checks of a drop's stamp. No key is hard-coded: each drop is compared with its own stamp.
 
 use std::collections::HashSet;
 
@@ -8,62 +8,71 @@ use crate::json::{Sensitive, write_value};
 use crate::rules::exactly_equal;
 use crate::{Code, MAX_VIOLATIONS, Violation};
 
-/// What a contract's schema says about its stamp.
+/// The stamp of a contract, as its schema defines it.
 #[derive(Debug)]
 pub(crate) struct Stamp {
     /// The stamp's position among the root's fields.
     pub position: usize,
     pub node: NodeId,
+    /// The names in `shared_with_body`.
     shared: Vec<String>,
-    /// The key bits of its field names.
+    /// The union of its field names' [`key_bit`]s.
     field_bits: u64,
 }
 
 /// Why a schema has no usable stamp, with the record and the field at fault.
-pub(crate) struct Misfit<'p> {
+pub(crate) struct StampError<'p> {
     pub record: &'p str,
     pub field: Option<&'p str>,
     pub message: String,
 }
 
+impl<'p> StampError<'p> {
+    fn new(record: &'p Record, field: Option<&'p str>, message: impl Into<String>) -> Self {
+        Self { record: &record.name, field, message: message.into() }
+    }
+}
+
 impl Stamp {
-    pub fn compile<'p>(plan: &'p Plan, root: &'p Record) -> Result<Self, Misfit<'p>> {
-        let misfit =
-            |record: &'p Record, field, message: &str| Misfit { record: &record.name, field, message: message.into() };
-        let position = (root.position(STAMP)).ok_or_else(|| {
-            misfit(root, None, "a contract needs a top-level record field `stamp`, or `\"stamped\": false`")
-        })?;
+    pub fn compile<'p>(plan: &'p Plan, root: &'p Record) -> Result<Self, StampError<'p>> {
+        let Some(position) = root.position(STAMP) else {
+            let message = "a contract needs a top-level record field `stamp`, or `\"stamped\": false`";
+            return Err(StampError::new(root, None, message));
+        };
         let node = root.fields[position].node;
-        let record = plan.record(node).ok_or_else(|| {
-            misfit(root, Some(STAMP), "`stamp` must be a record, and not optional; give it the stamp's type alone")
-        })?;
-        let shared = record
-            .attributes
-            .get("shared_with_body")
-            .map_or(Ok(Vec::new()), |names| serde_json::from_value(names.clone()));
-        let shared = shared.map_err(|_| misfit(record, None, "`shared_with_body` must be a list of names"))?;
-        let stamp =
-            Self { position, node, shared, field_bits: record.fields.iter().fold(0, |bits, field| bits | field.bit) };
-        let collision = stamp.body_keys(plan).into_iter().find(|(_, name)| record.position(name).is_some());
-        match collision {
-            None => Ok(stamp),
-            Some((owner, name)) => Err(misfit(
-                owner,
-                Some(name),
-                &format!(
+        let Some(record) = plan.record(node) else {
+            let message = "`stamp` must be a record, and not optional; give it the stamp's type alone";
+            return Err(StampError::new(root, Some(STAMP), message));
+        };
+        let shared = match record.attributes.get("shared_with_body") {
+            None => Vec::new(),
+            Some(names) => serde_json::from_value(names.clone())
+                .map_err(|_| StampError::new(record, None, "`shared_with_body` must be a list of names"))?,
+        };
+        let field_bits = record.fields.iter().fold(0, |bits, field| bits | field.name_bit);
+        let stamp = Self { position, node, shared, field_bits };
+        for (owner, name) in stamp.body_keys(plan) {
+            if record.position(name).is_some() {
+                let message = format!(
                     "the body's field `{name}` is also a field of the stamp; rename it, or list it in the stamp's `shared_with_body`"
-                ),
-            )),
+                );
+                return Err(StampError::new(owner, Some(name), message));
+            }
         }
+        Ok(stamp)
     }
 
     /// The field names that count as keys of the body and are not shared with the stamp, each with its record.
     pub fn body_keys<'p>(&self, plan: &'p Plan) -> Vec<(&'p Record, &'p str)> {
-        let (mut keys, mut pending, mut seen) = (Vec::new(), vec![ROOT], HashSet::new());
+        let mut keys = Vec::new();
+        let mut pending = vec![ROOT];
+        let mut seen = HashSet::new();
         while let Some(id) = pending.pop() {
             let Some(record) = plan.record(id).filter(|_| seen.insert(id)) else { continue };
             for field in record.fields.iter().filter(|field| id != ROOT || field.name != STAMP) {
-                keys.extend((!self.is_shared(field.name.as_bytes())).then_some((record, field.name.as_str())));
+                if !self.is_shared(field.name.as_bytes()) {
+                    keys.push((record, field.name.as_str()));
+                }
                 pending.extend(plan.branches(&field.node));
             }
         }
@@ -74,11 +83,12 @@ impl Stamp {
         self.shared.iter().any(|name| name.as_bytes() == key)
     }
 
-    /// Adds what the drop breaks to `violations`. `map_keys` is scratch space.
+    /// Appends the drop's stamp violations to `violations`. `map_keys` is scratch space.
     #[inline]
     pub fn check(&self, drop: Decoded<'_>, map_keys: &mut Vec<CellId>, violations: &mut Vec<Violation>) {
         let cell = drop.field(0, self.position);
-        let (Node::Record(root), Node::Record(record)) = (drop.node(0), drop.node(cell)) else { return };
+        let Node::Record(root) = drop.node(0) else { return };
+        let Node::Record(record) = drop.node(cell) else { return };
         map_keys.clear();
         let mut check = Check { stamp: self, record, cell, drop, bits: self.field_bits, map_keys, violations };
         check.stamp_fields(record, cell, true);
@@ -87,12 +97,15 @@ impl Stamp {
     }
 }
 
+/// The check of one drop.
 struct Check<'a> {
     stamp: &'a Stamp,
+    /// The stamp's type.
     record: &'a Record,
+    /// The stamp's value.
     cell: CellId,
     drop: Decoded<'a>,
-    /// The key bits of all of this stamp's keys.
+    /// The union of the [`key_bit`]s of the stamp's field names and map keys.
     bits: u64,
     /// The keys of this stamp's maps, sorted.
     map_keys: &'a mut Vec<CellId>,
@@ -100,12 +113,13 @@ struct Check<'a> {
 }
 
 impl Check<'_> {
+    /// Reports the stamp's blank strings, and collects the keys of its top-level maps.
     fn stamp_fields(&mut self, record: &Record, cell: CellId, is_top: bool) {
         for position in 0..record.fields.len() {
             let field = self.drop.field(cell, position);
             match self.drop.node(field) {
                 Node::String if self.is_blank(field) => {
-                    self.report(Code::StampBlank, field, "needs more than white space")
+                    self.report(Code::StampBlank, field, "needs more than white space");
                 }
                 Node::Record(inner) => self.stamp_fields(inner, field, false),
                 Node::Map(_) if is_top => {
@@ -124,13 +138,14 @@ impl Check<'_> {
         !self.drop.bytes(string).first().is_some_and(u8::is_ascii_graphic) && self.drop.text(string).trim().is_empty()
     }
 
+    /// Checks each key of the body that the stamp may have too.
     fn body_fields(&mut self, record: &Record, cell: CellId, stamp_position: Option<usize>) {
         for (position, field) in record.fields.iter().enumerate() {
             if Some(position) == stamp_position {
                 continue;
             }
             let value = self.drop.field(cell, position);
-            if field.bit & self.bits != 0 {
+            if field.name_bit & self.bits != 0 {
                 self.body_key(field.name.as_bytes(), value);
             }
             match self.drop.node(value) {
@@ -148,13 +163,17 @@ impl Check<'_> {
         }
     }
 
+    /// Reports a key that the stamp also has, unless it is shared and the values agree.
     fn body_key(&mut self, key: &[u8], value: CellId) {
-        let (drop, bit) = (self.drop, key_bit(key));
-        let field = self.record.fields.iter().position(|field| field.bit == bit && field.name.as_bytes() == key);
+        let drop = self.drop;
+        let bit = key_bit(key);
+        let position =
+            self.record.fields.iter().position(|field| field.name_bit == bit && field.name.as_bytes() == key);
+        let field_value = position.map(|position| drop.field(self.cell, position));
         let from = self.map_keys.partition_point(|stamp_key| by_length(drop.bytes(*stamp_key)) < by_length(key));
-        let entries = self.map_keys[from..].iter().take_while(|stamp_key| drop.bytes(**stamp_key) == key);
-        let mut in_stamp =
-            field.map(|position| drop.field(self.cell, position)).into_iter().chain(entries.map(|key| key + 1));
+        let equal_keys = self.map_keys[from..].iter().take_while(|stamp_key| drop.bytes(**stamp_key) == key);
+        let map_values = equal_keys.map(|stamp_key| stamp_key + 1);
+        let mut in_stamp = field_value.into_iter().chain(map_values);
         if in_stamp.clone().next().is_none() {
             return;
         }
@@ -177,7 +196,7 @@ impl Check<'_> {
     }
 }
 
-/// An order in which most keys are told apart without reading them.
+/// A sort key with the length first, so that most comparisons do not read the bytes.
 fn by_length(key: &[u8]) -> (usize, &[u8]) {
     (key.len(), key)
 }

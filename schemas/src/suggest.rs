@@ -2,8 +2,8 @@
 
 /// The candidate that `name` most likely stands for.
 pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    const LONGEST_NAME: usize = 128;
-    if name.len() > LONGEST_NAME {
+    const MAX_NAME_BYTES: usize = 128;
+    if name.len() > MAX_NAME_BYTES {
         return None;
     }
     let name = name.to_lowercase();

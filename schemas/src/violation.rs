@@ -1,10 +1,10 @@
-//! What the judge says about a record.
+//! Verdicts and violations.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A verdict lists at most this many violations.
+/// The maximum number of violations in a verdict.
 pub const MAX_VIOLATIONS: usize = 20;
 
 /// The kind of a violation. The names are a stored format.
@@ -51,7 +51,7 @@ pub struct Violation {
     pub path: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
-    /// What was needed. It never quotes a value.
+    /// What the record needs in order to pass. It never quotes a value.
     pub message: String,
 }
 
@@ -74,11 +74,11 @@ impl fmt::Display for Violation {
     }
 }
 
-/// Why a drop was refused before it left. The text lists the violations, and suits a person or a model alike.
+/// A drop's refusal before it was sent. Its text lists the violations, and suits a person or a model alike.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{contract} was refused:{}", violations.iter().map(|found| format!("\n- {found}")).collect::<String>())]
 pub struct Refused {
-    /// Such as `step_drop.v1`.
+    /// The contract's name and version, such as `step_drop.v1`.
     pub contract: String,
     pub violations: Vec<Violation>,
 }
@@ -88,7 +88,7 @@ pub struct Refused {
 #[must_use]
 pub struct Verdict {
     pub violations: Vec<Violation>,
-    /// Broken rules of `mode: "warn"`.
+    /// The violations of rules with `mode: "warn"`.
     pub warnings: Vec<Violation>,
 }
 
@@ -100,40 +100,4 @@ impl Verdict {
     pub fn passed(&self) -> bool {
         self.violations.is_empty()
     }
-}
-
-/// A map key can be as long as its record, and each violation beneath it would repeat it.
-const MAX_PATH_BYTES: usize = 4096;
-
-/// One step from a value to a value inside it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Step<'a> {
-    Field { name: &'a str, sensitive: bool },
-    Key(&'a str),
-    Index(usize),
-}
-
-/// The JSON Pointer for `steps`, which stops at a sensitive field because the keys below it are data.
-pub(crate) fn pointer<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> String {
-    let mut path = String::new();
-    for step in steps {
-        path.push('/');
-        match step {
-            Step::Field { name, sensitive } => {
-                path.push_str(name);
-                if sensitive {
-                    break;
-                }
-            }
-            Step::Key(key) => {
-                path.push_str(&key[..key.ceil_char_boundary(MAX_PATH_BYTES)].replace('~', "~0").replace('/', "~1"))
-            }
-            Step::Index(index) => path.push_str(&index.to_string()),
-        }
-        if path.len() > MAX_PATH_BYTES {
-            path.truncate(path.floor_char_boundary(MAX_PATH_BYTES));
-            return path + "…";
-        }
-    }
-    path
 }

@@ -1,4 +1,4 @@
-//! From apache-avro's schema to a plan.
+//! Compiling apache-avro's schema into a plan.
 
 use std::collections::HashMap;
 
@@ -6,13 +6,14 @@ use apache_avro::Schema as Avro;
 use apache_avro::schema::{Alias, FixedSchema, InnerDecimalSchema, Name, RecordSchema, UuidSchema};
 use serde_json::Value;
 
+use super::SchemaError;
 use super::logical::{Decimal, Temporal, Unit};
-use super::plan::*;
+use super::plan::{Binary, Enum, Field, Fixed, HIDDEN_DEFAULT, Meaning, Node, NodeId, Plan, Record};
 use super::tape::key_bit;
 
 impl Plan {
-    /// Fails with the name of a type that `schema` refers to but does not define.
-    pub(crate) fn compile(schema: &Avro) -> Result<Self, String> {
+    /// Fails if `schema` refers to a type that it does not define.
+    pub(crate) fn compile(schema: &Avro) -> Result<Self, SchemaError> {
         let mut compiler = Compiler::default();
         compiler.add(schema)?;
         Ok(Self { nodes: compiler.nodes })
@@ -26,10 +27,10 @@ struct Compiler {
 }
 
 impl Compiler {
-    fn add(&mut self, schema: &Avro) -> Result<NodeId, String> {
+    fn add(&mut self, schema: &Avro) -> Result<NodeId, SchemaError> {
         if let Avro::Ref { name } = schema {
             let name = name.fullname(None);
-            return self.named.get(&name).copied().ok_or(name);
+            return self.named.get(&name).copied().ok_or(SchemaError::Undefined(name));
         }
         let id = self.nodes.len() as NodeId;
         self.nodes.push(Node::Null);
@@ -98,7 +99,7 @@ impl Compiler {
         Node::Binary(Box::new(Binary { fixed, meaning }))
     }
 
-    fn record(&mut self, id: NodeId, record: &RecordSchema) -> Result<Node, String> {
+    fn record(&mut self, id: NodeId, record: &RecordSchema) -> Result<Node, SchemaError> {
         let name = self.define(&record.name, id);
         let mut fields = Vec::with_capacity(record.fields.len());
         for field in &record.fields {
@@ -109,17 +110,16 @@ impl Compiler {
                 node: self.add(&field.schema)?,
                 default: field.custom_attributes.get(HIDDEN_DEFAULT).cloned(),
                 sensitive: field.custom_attributes.get("sensitive") == Some(&Value::Bool(true)),
-                bit: key_bit(field.name.as_bytes()),
+                name_bit: key_bit(field.name.as_bytes()),
             });
         }
-        let (aliases, doc, attributes) = (short_names(&record.aliases), record.doc.clone(), record.attributes.clone());
         Ok(Node::Record(Box::new(Record {
             name,
-            aliases,
-            doc,
+            aliases: short_names(&record.aliases),
+            doc: record.doc.clone(),
             fields,
-            ruled: attributes.contains_key("rules"),
-            attributes,
+            attributes: record.attributes.clone(),
+            ruled: record.attributes.contains_key("rules"),
         })))
     }
 }

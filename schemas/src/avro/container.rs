@@ -1,5 +1,6 @@
 //! Avro object container files, cut into bare datums so that the judge sees the bytes as they were written.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::str::FromStr;
 
@@ -29,6 +30,7 @@ impl From<Malformed> for ContainerError {
     }
 }
 
+/// An Avro object container file whose header has been read.
 pub struct Container<'a> {
     pub schema: Schema,
     codec: Codec,
@@ -37,35 +39,22 @@ pub struct Container<'a> {
 }
 
 impl<'a> Container<'a> {
-    /// How every container starts.
+    /// The first bytes of every container.
     pub const MAGIC: &'static [u8] = b"Obj\x01";
 
     pub fn open(file: &'a [u8]) -> Result<Self, ContainerError> {
         let mut input = Cursor { bytes: file.strip_prefix(Self::MAGIC).ok_or("needs to start with `Obj`")?, at: 0 };
-        let mut metadata = HashMap::new();
-        loop {
-            let count = input.long()?;
-            if count == 0 {
-                break;
-            } else if count < 0 {
-                input.long()?;
-            }
-            for _ in 0..count.unsigned_abs() {
-                metadata.insert(input.sized()?, String::from_utf8_lossy(input.sized()?));
-            }
-        }
+        let metadata = read_metadata(&mut input)?;
         let entry = |name: &str| metadata.get(name.as_bytes());
-        Ok(Self {
-            schema: Schema::parse(entry("avro.schema").ok_or("needs a schema")?, &[])?,
-            codec: entry("avro.codec")
-                .map_or(Ok(Codec::Null), |name| Codec::from_str(name))
-                .map_err(|_| ContainerError::Codec)?,
-            sync: input.array()?,
-            blocks: &input.bytes[input.at..],
-        })
+        let schema = Schema::parse(entry("avro.schema").ok_or("needs a schema")?, &[])?;
+        let codec = match entry("avro.codec") {
+            Some(name) => Codec::from_str(name).map_err(|_| ContainerError::Codec)?,
+            None => Codec::Null,
+        };
+        Ok(Self { schema, codec, sync: input.array()?, blocks: &input.bytes[input.at..] })
     }
 
-    /// Calls `visit` for each datum. One that does not decode has no known end, so it takes the rest of its block along.
+    /// Calls `visit` for each datum. One that does not decode has no known end, so the rest of its block is skipped.
     pub fn for_each<E: From<ContainerError>>(
         &self,
         limits: &Limits,
@@ -84,9 +73,10 @@ impl<'a> Container<'a> {
                         visit(Ok(datum))?;
                     }
                     Err(mut violation) => {
-                        if let hidden @ 1.. = count - index - 1 {
+                        let skipped = count - index - 1;
+                        if skipped > 0 {
                             violation.message +=
-                                &format!("; the {hidden} records after it in its block cannot be read");
+                                &format!("; the {skipped} records after it in its block cannot be read");
                         }
                         visit(Err(violation))?;
                         continue 'blocks;
@@ -100,6 +90,7 @@ impl<'a> Container<'a> {
         Ok(())
     }
 
+    /// Reads the next block, and gives its record count and its decompressed bytes.
     fn block(&self, input: &mut Cursor<'_>, limits: &Limits) -> Result<(usize, Vec<u8>), ContainerError> {
         let count = usize::try_from(input.long()?).ok();
         let mut block = input.sized()?.to_vec();
@@ -109,5 +100,23 @@ impl<'a> Container<'a> {
         self.codec.decompress(&mut block).map_err(|error| ContainerError::Compression(error.to_string()))?;
         let count = count.filter(|count| *count <= block.len().max(limits.max_items));
         Ok((count.ok_or("needs a record count that its block can hold")?, block))
+    }
+}
+
+fn read_metadata<'a>(input: &mut Cursor<'a>) -> Result<HashMap<&'a [u8], Cow<'a, str>>, Malformed> {
+    let mut metadata = HashMap::new();
+    loop {
+        let count = input.long()?;
+        if count == 0 {
+            return Ok(metadata);
+        }
+        if count < 0 {
+            let _block_size = input.long()?;
+        }
+        for _ in 0..count.unsigned_abs() {
+            let key = input.sized()?;
+            let value = input.sized()?;
+            metadata.insert(key, String::from_utf8_lossy(value));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Makes a schema self-contained by writing each type from elsewhere where it is first named.
+//! Making a schema self-contained, by defining each imported type where it is first named.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,33 +9,37 @@ use super::SchemaError;
 /// Named types, by full name, each with an explicit namespace.
 type Definitions = HashMap<String, Map<String, Value>>;
 
-/// Types that name one another can nest far deeper than their text does, and every later pass recurses.
+/// The limit on nesting. Types that name one another can nest far deeper than their text, and every later pass recurses.
 const MAX_DEPTH: usize = 100;
 
-/// `schema` with the types that it takes from `imports`.
+/// A copy of `schema` that defines the types which it takes from `imports`.
 pub(crate) fn inline(schema: &Value, imports: &[Value]) -> Result<Value, SchemaError> {
     let mut schema = schema.clone();
     let mut definitions = Definitions::new();
     for document in imports.iter().chain([&schema]) {
-        collect(&mut document.clone(), "", &mut definitions).map_err(SchemaError::Redefined)?;
+        collect(&mut document.clone(), "", &mut definitions)?;
     }
     expand(&mut schema, "", &definitions, &mut HashSet::new(), 0)?;
     Ok(schema)
 }
 
-fn collect(schema: &mut Value, enclosing: &str, definitions: &mut Definitions) -> Result<(), String> {
+/// Adds the named types in `schema` to `definitions`. `enclosing` is the namespace around it.
+fn collect(schema: &mut Value, enclosing: &str, definitions: &mut Definitions) -> Result<(), SchemaError> {
     let name = defined_name(schema, enclosing);
     let namespace = name.as_deref().map_or(enclosing, namespace_of);
-    if let (Some(name), Some(object)) = (&name, schema.as_object()) {
+    if let Some(name) = &name
+        && let Some(object) = schema.as_object()
+    {
         let mut definition = object.clone();
         definition.insert("namespace".into(), namespace.into());
         if definitions.insert(name.clone(), definition.clone()).is_some_and(|earlier| earlier != definition) {
-            return Err(name.clone());
+            return Err(SchemaError::Redefined(name.clone()));
         }
     }
     children(schema).into_iter().try_for_each(|child| collect(child, namespace, definitions))
 }
 
+/// Replaces the first mention of each named type with its definition, and every later definition with its name.
 fn expand(
     schema: &mut Value,
     enclosing: &str,
@@ -71,13 +75,13 @@ pub(crate) fn children(schema: &mut Value) -> Vec<&mut Value> {
             for (key, value) in object {
                 match (key.as_str(), value) {
                     ("fields", Value::Array(fields)) => {
-                        found.extend(fields.iter_mut().filter_map(|field| field.get_mut("type")))
+                        found.extend(fields.iter_mut().filter_map(|field| field.get_mut("type")));
                     }
                     ("items" | "values", inner) => found.push(inner),
                     ("type", inner)
                         if !matches!(inner.as_str(), Some("record" | "enum" | "fixed" | "array" | "map")) =>
                     {
-                        found.push(inner)
+                        found.push(inner);
                     }
                     _ => {}
                 }
@@ -89,7 +93,9 @@ pub(crate) fn children(schema: &mut Value) -> Vec<&mut Value> {
 }
 
 fn defined_name(schema: &Value, enclosing: &str) -> Option<String> {
-    matches!(schema["type"].as_str()?, "record" | "enum" | "fixed").then_some(())?;
+    if !matches!(schema["type"].as_str()?, "record" | "enum" | "fixed") {
+        return None;
+    }
     Some(full_name(schema["name"].as_str()?, schema["namespace"].as_str().unwrap_or(enclosing)))
 }
 

@@ -1,4 +1,4 @@
-//! Which values the logical types allow, and what they mean.
+//! Avro's logical types: the values that they allow, and their meaning.
 
 use std::f64::consts::LOG10_2;
 use std::ops::RangeInclusive;
@@ -19,7 +19,7 @@ pub(crate) const UUID_NEEDS: &str = "needs a UUID of 36 characters, hyphens incl
 
 #[inline]
 pub(crate) fn parse_uuid(text: &[u8]) -> Option<uuid::Uuid> {
-    (text.len() == 36).then(|| uuid::Uuid::try_parse_ascii(text).ok())?
+    if text.len() == 36 { uuid::Uuid::try_parse_ascii(text).ok() } else { None }
 }
 
 pub(crate) const BIG_DECIMAL_NEEDS: &str =
@@ -31,8 +31,9 @@ pub(crate) fn is_big_decimal(bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn date_time(nanos: i128) -> DateTime<chrono::Utc> {
-    let (seconds, nanos) = (nanos.div_euclid(NANOS_PER_SECOND), nanos.rem_euclid(NANOS_PER_SECOND));
-    DateTime::from_timestamp(seconds as i64, nanos as u32).unwrap_or_default()
+    let seconds = nanos.div_euclid(NANOS_PER_SECOND);
+    let subsecond_nanos = nanos.rem_euclid(NANOS_PER_SECOND);
+    DateTime::from_timestamp(seconds as i64, subsecond_nanos as u32).unwrap_or_default()
 }
 
 pub(crate) fn nanos_of<Tz: chrono::TimeZone>(time: &DateTime<Tz>) -> i128 {
@@ -70,7 +71,7 @@ impl Temporal {
         matches!(self, Self::Date | Self::Time(Unit::Millis))
     }
 
-    /// Nanoseconds in one step of the underlying number.
+    /// The number of nanoseconds in one unit of the underlying number.
     #[inline]
     pub fn tick(self) -> i128 {
         match self {
@@ -97,6 +98,7 @@ impl Temporal {
         }
     }
 
+    /// The message for a value that is out of range.
     pub fn needs(self) -> String {
         match self {
             Self::Time(_) => format!("needs a {} before midnight", self.name()),
@@ -119,8 +121,8 @@ impl Temporal {
 pub struct Decimal {
     pub precision: usize,
     pub scale: usize,
-    /// The smallest and the largest unscaled value, in their shortest two's complement form. They cost time by the
-    /// precision, so a schema that is only compared does not compute them.
+    /// The smallest and the largest unscaled value, in their shortest two's complement form. Computing them takes time
+    /// that grows with the precision, so it is left until a value is checked.
     bounds: OnceLock<[Vec<u8>; 2]>,
 }
 
@@ -129,8 +131,8 @@ impl Decimal {
     pub fn new(precision: usize, scale: usize, fixed_size: Option<usize>) -> Option<Self> {
         // More than any database has.
         const MAX_PRECISION: usize = 150_000;
-        let room = fixed_size.map_or(MAX_PRECISION, |size| ((8.0 * size as f64 - 1.0) * LOG10_2) as usize);
-        (precision <= room.min(MAX_PRECISION)).then_some(Self { precision, scale, bounds: OnceLock::new() })
+        let capacity = fixed_size.map_or(MAX_PRECISION, |size| ((8.0 * size as f64 - 1.0) * LOG10_2) as usize);
+        (precision <= capacity.min(MAX_PRECISION)).then_some(Self { precision, scale, bounds: OnceLock::new() })
     }
 
     pub fn allows(&self, unscaled: &[u8]) -> bool {
@@ -142,10 +144,12 @@ impl Decimal {
         match unscaled.first() {
             None => false,
             Some(0..0x80) => (unscaled.len(), unscaled) <= (largest.len(), largest),
+            // Among negative numbers, the longer one is the smaller.
             Some(_) => (smallest.len(), unscaled) >= (unscaled.len(), smallest),
         }
     }
 
+    /// The message for a value with too many digits.
     pub fn needs(&self) -> String {
         format!("needs a decimal of at most {} digits, {} of them after the point", self.precision, self.scale)
     }
@@ -164,23 +168,29 @@ impl Decimal {
     pub fn parse(&self, text: &str) -> Option<Vec<u8>> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-        if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit())
-        {
+        let digits = || whole.bytes().chain(fraction.bytes());
+        if digits().next().is_none() || !digits().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
-        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+        let whole = whole.trim_start_matches('0');
+        let fraction = fraction.trim_end_matches('0');
         if fraction.len() > self.scale || whole.len() > self.precision - self.scale {
             return None;
         }
-        let value: BigInt = format!("0{whole}{fraction}{}", "0".repeat(self.scale - fraction.len())).parse().ok()?;
-        Some(if text.starts_with('-') { -value } else { value }.to_signed_bytes_be())
+        let padding = "0".repeat(self.scale - fraction.len());
+        let magnitude: BigInt = format!("0{whole}{fraction}{padding}").parse().ok()?;
+        let value = if text.starts_with('-') { -magnitude } else { magnitude };
+        Some(value.to_signed_bytes_be())
     }
 
     /// The nearest double, which is how rules see a decimal.
     pub fn to_f64(&self, unscaled: &[u8]) -> f64 {
         let unscaled = shortest(unscaled);
         // Both operands are exact here, so the quotient is rounded once, as a literal in a rule is.
-        if let ([first, rest @ ..], 1..=6, ..=18) = (unscaled, unscaled.len(), self.scale) {
+        if let [first, rest @ ..] = unscaled
+            && unscaled.len() <= 6
+            && self.scale <= 18
+        {
             let value = rest.iter().fold(i64::from(*first as i8), |value, byte| value << 8 | i64::from(*byte));
             return value as f64 / 10i64.pow(self.scale as u32) as f64;
         }

@@ -1,4 +1,4 @@
-//! Avro: schemas compiled into plans, and the one strict walk over a datum.
+//! Avro: schemas compiled into plans, and the strict decoding of a datum, which is called the walk.
 
 mod compile;
 mod container;

@@ -1,9 +1,9 @@
-//! A value of any type that decodes and means nothing.
+//! Placeholder values, for encoding a body that has no stamp yet.
 
 use super::plan::{Meaning, Node, NodeId, Plan};
 use super::wire::{put_long, put_sized};
 
-/// Appends one. A type that cannot end within `depth` leaves bytes that do not decode.
+/// Appends a valid, meaningless value of type `id`. If the type cannot end within `depth`, the bytes do not decode.
 pub(crate) fn placeholder(plan: &Plan, id: NodeId, depth: usize, out: &mut Vec<u8>) {
     match plan.node(id) {
         Node::Null => {}
@@ -21,7 +21,9 @@ pub(crate) fn placeholder(plan: &Plan, id: NodeId, depth: usize, out: &mut Vec<u
             placeholder(plan, branches[index], depth, out);
         }
         Node::Record(record) if depth > 0 => {
-            record.fields.iter().for_each(|field| placeholder(plan, field.node, depth - 1, out));
+            for field in &record.fields {
+                placeholder(plan, field.node, depth - 1, out);
+            }
         }
         _ => out.push(0),
     }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::logical::{Decimal, Temporal, is_big_decimal};
-use crate::violation::Step;
+use crate::path::Step;
 
+/// An index into a plan's nodes.
 pub type NodeId = u32;
 
 /// The root of every plan.
@@ -18,9 +19,11 @@ pub(crate) const STAMP: &str = "stamp";
 /// The field whose enum tells the records of a union apart.
 pub(crate) const TAG: &str = "kind";
 
-/// Where a field's default stands while apache-avro parses the schema. Its own check does not say which field is wrong.
+/// The attribute to which a field's default is moved while apache-avro parses the schema. Its own check of defaults
+/// does not say which field is wrong.
 pub(super) const HIDDEN_DEFAULT: &str = "dropgate.default";
 
+/// One type in a plan.
 #[derive(Debug)]
 #[repr(u8)]
 pub enum Node {
@@ -64,7 +67,7 @@ pub enum Meaning {
     Decimal(Decimal),
     /// A decimal with its own scale. Its layout is checked, and it is otherwise handled as plain bytes.
     BigDecimal,
-    /// Part of the shape, but handled as plain bytes.
+    /// Another logical type, by name. It is part of the shape, but its values are handled as plain bytes.
     Opaque(&'static str),
 }
 
@@ -74,7 +77,7 @@ pub struct Enum {
     pub aliases: Vec<String>,
     pub doc: Option<String>,
     pub symbols: Vec<String>,
-    /// What a reader takes for a symbol that it does not have.
+    /// The symbol that a reader uses in place of one that it does not have.
     pub default: Option<String>,
 }
 
@@ -85,7 +88,7 @@ pub struct Record {
     pub doc: Option<String>,
     pub fields: Vec<Field>,
     pub attributes: BTreeMap<String, Value>,
-    /// Whether the walk notes each instance for the rules.
+    /// Whether it has rules, so that the walk must list its instances.
     pub ruled: bool,
 }
 
@@ -97,8 +100,8 @@ pub struct Field {
     pub node: NodeId,
     pub default: Option<Value>,
     pub sensitive: bool,
-    /// The name's [`key_bit`].
-    pub(crate) bit: u64,
+    /// The name's [`key_bit`](super::tape::key_bit).
+    pub(crate) name_bit: u64,
 }
 
 impl Binary {
@@ -129,13 +132,21 @@ impl Record {
     }
 }
 
+/// A type directly inside another.
+pub(crate) struct Child<'p> {
+    /// The name of the field that has this type, if the parent is a record.
+    pub field: Option<&'p str>,
+    pub node: NodeId,
+}
+
 impl Node {
-    /// The types directly inside this one, each with its field's name if it has one.
-    pub(crate) fn children(&self) -> Vec<(Option<&str>, NodeId)> {
+    pub(crate) fn children(&self) -> Vec<Child<'_>> {
         match self {
-            Self::Array(inner) | Self::Map(inner) => vec![(None, *inner)],
-            Self::Union(branches) => branches.iter().map(|branch| (None, *branch)).collect(),
-            Self::Record(record) => record.fields.iter().map(|field| (Some(field.name.as_str()), field.node)).collect(),
+            Self::Array(inner) | Self::Map(inner) => vec![Child { field: None, node: *inner }],
+            Self::Union(branches) => branches.iter().map(|branch| Child { field: None, node: *branch }).collect(),
+            Self::Record(record) => {
+                record.fields.iter().map(|field| Child { field: Some(&field.name), node: field.node }).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -162,6 +173,7 @@ impl Node {
     }
 }
 
+/// The types of a schema, indexed by [`NodeId`].
 #[derive(Debug)]
 pub struct Plan {
     pub nodes: Vec<Node>,
@@ -192,14 +204,15 @@ impl Plan {
         }
     }
 
-    /// Those of `branches` that are not null.
+    /// The branches that are not null.
     pub fn not_null<'p>(&'p self, branches: &'p [NodeId]) -> impl Iterator<Item = NodeId> + Clone {
         branches.iter().copied().filter(|branch| !matches!(self.node(*branch), Node::Null))
     }
 
     /// The symbols of a record's tag; none for any other type.
     pub(crate) fn tags(&self, id: NodeId) -> &[String] {
-        match self.record(id).and_then(|record| Some(self.node(record.fields[record.position(TAG)?].node))) {
+        let tag = self.record(id).and_then(|record| record.fields.iter().find(|field| field.name == TAG));
+        match tag.map(|tag| self.node(tag.node)) {
             Some(Node::Enum(tag)) => &tag.symbols,
             _ => &[],
         }
@@ -216,7 +229,7 @@ impl Plan {
         !own.is_empty() && !branches.iter().any(shares)
     }
 
-    /// Whether a union holds several records, and each has one symbol of its own for a tag.
+    /// Whether a union holds several records, each with a tag of exactly one symbol that no other has.
     pub(crate) fn is_tagged(&self, branches: &[NodeId]) -> bool {
         let mut records = self.not_null(branches);
         records.clone().count() > 1 && records.all(|id| self.tags(id).len() == 1 && self.has_own_tags(id, branches))

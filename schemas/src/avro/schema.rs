@@ -4,13 +4,15 @@ use std::panic::catch_unwind;
 
 use serde_json::{Map, Value};
 
-use super::plan::{HIDDEN_DEFAULT, Plan, ROOT, Record, short_name};
+use super::plan::{HIDDEN_DEFAULT, Plan, ROOT, short_name};
 use super::{SchemaError, imports, shape};
 
-/// The attributes that only Dropgate reads: at the top of a file, and on records and fields.
+/// Dropgate's own attributes at the top of a file.
 const FILE_ATTRIBUTES: [&str; 4] = ["imports", "reply", "stamped", "retired"];
+/// Dropgate's own attributes on records and fields.
 const TYPE_ATTRIBUTES: [&str; 3] = ["rules", "shared_with_body", "sensitive"];
 
+/// A parsed Avro schema that defines all the types that it uses.
 #[derive(Debug)]
 pub struct Schema {
     json: Value,
@@ -28,20 +30,15 @@ impl Schema {
 
     pub(crate) fn from_json(json: &Value, imports: &[Value]) -> Result<Self, SchemaError> {
         let json = imports::inline(json, imports)?;
-        let mut hidden = json.clone();
-        edit(&mut hidden, &mut |object, is_field| {
-            let default = is_field.then(|| object.shift_remove("default")).flatten();
-            object.shift_remove(HIDDEN_DEFAULT);
-            object.extend(default.map(|default| (HIDDEN_DEFAULT.into(), default)));
-        });
-        // The parser panics on some odd attributes, and a registered schema is outside input.
-        let parsed = catch_unwind(|| apache_avro::Schema::parse(hidden))
+        let with_hidden_defaults = hide_defaults(json.clone());
+        // The parser panics on some odd attributes, and a registered schema is untrusted input.
+        let parsed = catch_unwind(|| apache_avro::Schema::parse(with_hidden_defaults))
             .map_err(|_| SchemaError::Avro("the parser gave up on it".into()))?
             .map_err(|error| match error.into_details() {
                 apache_avro::error::Details::ParsePrimitive(name) => SchemaError::Undefined(name),
                 details => SchemaError::Avro(details.to_string()),
             })?;
-        let plan = Plan::compile(&parsed).map_err(SchemaError::Undefined)?;
+        let plan = Plan::compile(&parsed)?;
         Ok(Self { shape: shape::canonical(&plan, ROOT), plan, json })
     }
 
@@ -56,15 +53,15 @@ impl Schema {
     }
 
     fn has_alias(&self, name: &str) -> bool {
-        self.plan.record(ROOT).is_some_and(|root: &Record| root.aliases.iter().any(|alias| alias == short_name(name)))
+        self.plan.record(ROOT).is_some_and(|root| root.aliases.iter().any(|alias| alias == short_name(name)))
     }
 
-    /// Equal for two schemas exactly when their names, order, types and logical types are.
+    /// A text that is equal for two schemas exactly when their names, order, types and logical types are.
     pub fn shape(&self) -> &str {
         &self.shape
     }
 
-    /// The schema as registries get it: self-contained, and without what may change in place.
+    /// The schema for a registry: self-contained, and without Dropgate's attributes, which may change within a version.
     pub fn plain_avro(&self) -> Value {
         self.without(&[&FILE_ATTRIBUTES[..], &TYPE_ATTRIBUTES].concat())
     }
@@ -89,10 +86,28 @@ impl Schema {
     }
 }
 
-/// Gives `change` each type that is written as an object, and each field, saying which it is.
+/// Moves each field's default to [`HIDDEN_DEFAULT`].
+fn hide_defaults(mut schema: Value) -> Value {
+    edit(&mut schema, &mut |object, is_field| {
+        object.shift_remove(HIDDEN_DEFAULT);
+        if is_field && let Some(default) = object.shift_remove("default") {
+            object.insert(HIDDEN_DEFAULT.into(), default);
+        }
+    });
+    schema
+}
+
+/// Calls `change` for each type that is written as an object, and for each field. The flag is true for a field.
 fn edit(schema: &mut Value, change: &mut impl FnMut(&mut Map<String, Value>, bool)) {
-    schema.as_object_mut().into_iter().for_each(|object| change(object, false));
-    let fields = schema.get_mut("fields").and_then(Value::as_array_mut).into_iter().flatten();
-    fields.filter_map(Value::as_object_mut).for_each(|field| change(field, true));
-    imports::children(schema).into_iter().for_each(|child| edit(child, change));
+    if let Some(object) = schema.as_object_mut() {
+        change(object, false);
+    }
+    if let Some(Value::Array(fields)) = schema.get_mut("fields") {
+        for field in fields.iter_mut().filter_map(Value::as_object_mut) {
+            change(field, true);
+        }
+    }
+    for child in imports::children(schema) {
+        edit(child, change);
+    }
 }

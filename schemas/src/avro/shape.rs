@@ -1,11 +1,11 @@
-//! A schema's identity, and where two schemas part.
+//! A schema's shape, which is its identity, and the first difference between two shapes.
 //!
-//! Avro's own canonical form will not do: it drops logical types, so a decimal's scale could change unseen.
+//! Avro's own canonical form is not used: it drops logical types, so a decimal's scale could change unnoticed.
 
 use std::collections::HashSet;
 
 use super::plan::{Meaning, Node, NodeId, Plan, ROOT};
-use crate::violation::{Step, pointer};
+use crate::path::{Step, pointer};
 
 pub(crate) fn canonical(plan: &Plan, id: NodeId) -> String {
     let mut shape = String::new();
@@ -16,17 +16,18 @@ pub(crate) fn canonical(plan: &Plan, id: NodeId) -> String {
 fn write(plan: &Plan, id: NodeId, written: &mut HashSet<NodeId>, out: &mut String) {
     let node = plan.node(id);
     if !written.insert(id) {
-        return out.push_str(node.branch_name());
+        out.push_str(node.branch_name());
+        return;
     }
     out.push_str(&describe(node));
-    for (field, child) in node.children() {
-        out.push_str(&format!("({}:", field.unwrap_or_default()));
-        write(plan, child, written, out);
+    for child in node.children() {
+        out.push_str(&format!("({}:", child.field.unwrap_or("")));
+        write(plan, child.node, written, out);
         out.push(')');
     }
 }
 
-/// A type without the types inside it.
+/// A description of a type that leaves out the types inside it.
 pub(crate) fn describe(node: &Node) -> String {
     match node {
         Node::Uuid => "uuid".into(),
@@ -78,38 +79,48 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
+    /// Fails with the message for the first difference, and leaves `path` and `record` pointing at it.
     fn compare(&mut self, wanted_id: NodeId, found_id: NodeId) -> Result<(), String> {
-        let (wanted, found) = (self.contract.node(wanted_id), self.written.node(found_id));
+        let wanted = self.contract.node(wanted_id);
+        let found = self.written.node(found_id);
         if describe(wanted) != describe(found) {
             return Err(format!("needs {}, not {}", describe(wanted), describe(found)));
         }
         if !self.agreed.insert((wanted_id, found_id)) {
             return Ok(());
         }
-        let (wanted, found) = (wanted.children(), found.children());
+        let wanted = wanted.children();
+        let found = found.children();
         for position in 0..wanted.len().max(found.len()) {
             let depth = self.path.len();
-            self.record = self.written.record(found_id).map_or(self.record, |record| &record.name);
-            match (wanted.get(position), found.get(position)) {
-                (Some((name, wanted)), Some((found_name, found))) if name == found_name => {
-                    self.path.extend(name.map(Step::Key));
-                    self.compare(*wanted, *found)?;
-                }
-                (_, Some((Some(extra), _))) if wanted.iter().all(|(name, _)| name != &Some(*extra)) => {
-                    self.path.push(Step::Key(extra));
-                    let instead = wanted
-                        .get(position)
-                        .and_then(|(name, _)| *name)
-                        .map(|name| format!(", and needs `{name}` in its place"));
-                    return Err(format!("has no field `{extra}`{}", instead.unwrap_or_default()));
-                }
-                (Some((Some(name), _)), _) => {
-                    self.path.push(Step::Key(name));
-                    return Err(format!("needs `{name}` as field {}", position + 1));
-                }
-                _ => return Err(format!("needs a union of {} branches, not {}", wanted.len(), found.len())),
+            if let Some(record) = self.written.record(found_id) {
+                self.record = &record.name;
             }
-            self.path.truncate(depth);
+            let wanted_field = wanted.get(position).and_then(|child| child.field);
+            let found_field = found.get(position).and_then(|child| child.field);
+            if let Some(wanted_child) = wanted.get(position)
+                && let Some(found_child) = found.get(position)
+                && wanted_field == found_field
+            {
+                if let Some(name) = wanted_field {
+                    self.path.push(Step::Key(name));
+                }
+                self.compare(wanted_child.node, found_child.node)?;
+                self.path.truncate(depth);
+            } else if let Some(extra) = found_field
+                && wanted.iter().all(|child| child.field != found_field)
+            {
+                self.path.push(Step::Key(extra));
+                return Err(match wanted_field {
+                    Some(name) => format!("has no field `{extra}`, and needs `{name}` in its place"),
+                    None => format!("has no field `{extra}`"),
+                });
+            } else if let Some(name) = wanted_field {
+                self.path.push(Step::Key(name));
+                return Err(format!("needs `{name}` as field {}", position + 1));
+            } else {
+                return Err(format!("needs a union of {} branches, not {}", wanted.len(), found.len()));
+            }
         }
         Ok(())
     }

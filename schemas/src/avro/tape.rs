@@ -1,7 +1,7 @@
-//! What the walk leaves behind: one cell for each value, for the rules and the JSON form to read.
+//! The tape, which is the output of the walk: one cell for each value, for the rules and the JSON writer to read.
 
 use super::plan::{Node, NodeId, Plan};
-use crate::violation::{Step, pointer};
+use crate::path::{Step, pointer};
 
 /// An index into the tape. The root is cell 0.
 pub type CellId = u32;
@@ -18,6 +18,7 @@ pub struct Cell {
     pub word: u64,
 }
 
+/// Packs a start and a length into a cell's `word`.
 #[inline(always)]
 pub(crate) fn span(start: usize, length: usize) -> u64 {
     (length as u64) << 32 | start as u64
@@ -40,19 +41,19 @@ impl Cell {
     }
 }
 
-/// One bit of 64, the same for equal keys. Most keys differ in it, which spares comparing them.
+/// A cheap hash of a key to one bit of 64. Most keys differ in it, so that their bytes need not be compared.
 #[inline(always)]
 pub(crate) fn key_bit(key: &[u8]) -> u64 {
     let (Some(first), Some(last)) = (key.first(), key.last()) else { return 1 };
     1 << ((usize::from(*last) + 11 * usize::from(*first) + 5 * key.len()) % 64)
 }
 
-/// Reused from record to record, so that a passing record allocates nothing.
+/// The walk's buffers. They are reused from record to record, so that a passing record allocates nothing.
 #[derive(Default)]
 pub(crate) struct Tape {
     pub cells: Vec<Cell>,
     /// The records that have rules, innermost first.
-    pub ruled: Vec<CellId>,
+    pub records_with_rules: Vec<CellId>,
     /// Values that decode but that their logical type forbids.
     pub invalid: Vec<(CellId, String)>,
     /// The hash table that finds a repeated map key.
@@ -60,7 +61,7 @@ pub(crate) struct Tape {
     pub key_hasher: foldhash::fast::RandomState,
 }
 
-/// A datum that decoded.
+/// A decoded datum, whose values are addressed by [`CellId`].
 #[derive(Clone, Copy)]
 pub struct Decoded<'a> {
     pub plan: &'a Plan,
@@ -107,27 +108,32 @@ impl<'a> Decoded<'a> {
         pointer(steps.into_iter().rev())
     }
 
+    /// Whether `target` lies within `from`. If so, the steps to it are appended, innermost first.
     fn find(&self, from: CellId, target: CellId, steps: &mut Vec<Step<'a>>) -> bool {
         // All that an item holds lies between it and the next item, so only one item needs to be searched.
-        let nearest = || self.items(from).enumerate().take_while(|(_, item)| *item <= target).last();
+        let nearest_item = || self.items(from).enumerate().take_while(|(_, item)| *item <= target).last();
+        if from == target {
+            return true;
+        }
         let step = match self.node(from) {
-            _ if from == target => return true,
-            Node::Record(record) => (record.fields.iter().enumerate())
-                .find(|(position, _)| self.find(self.field(from, *position), target, steps))
-                .map(|(_, field)| field.step()),
+            Node::Record(record) => (0..record.fields.len())
+                .find(|position| self.find(self.field(from, *position), target, steps))
+                .map(|position| record.fields[position].step()),
             Node::Array(_) => {
-                nearest().filter(|(_, item)| self.find(*item, target, steps)).map(|(at, _)| Step::Index(at))
+                nearest_item().filter(|(_, item)| self.find(*item, target, steps)).map(|(index, _)| Step::Index(index))
             }
-            Node::Map(_) => {
-                nearest().filter(|(_, key)| self.find(key + 1, target, steps)).map(|(_, key)| Step::Key(self.text(key)))
-            }
+            Node::Map(_) => nearest_item()
+                .filter(|(_, key)| self.find(key + 1, target, steps))
+                .map(|(_, key)| Step::Key(self.text(key))),
             _ => None,
         };
-        steps.extend(step);
-        step.is_some()
+        let Some(step) = step else { return false };
+        steps.push(step);
+        true
     }
 }
 
+/// The items of an array, or the keys of a map, by following their `next` links.
 #[inline(always)]
 pub(crate) fn linked(cells: &[Cell], collection: Cell) -> impl ExactSizeIterator<Item = CellId> + use<'_> {
     let mut next = collection.start();

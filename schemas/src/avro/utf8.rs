@@ -1,7 +1,9 @@
-//! UTF-8 checks of short strings. They read a fixed stretch and mask what follows the string, since a loop over its
-//! length would mostly wait for mispredicted branches.
+//! Fast UTF-8 checks for short strings.
+//!
+//! They read a fixed number of bytes and mask those that follow the string, since a loop over its length would mostly
+//! wait for mispredicted branches.
 
-/// The 64 bytes from `64 - n` on keep the first `n` of another 64.
+/// Flattened, the 64 bytes from offset `64 - n` are a mask that keeps the first `n` bytes.
 static MASKS: [[u8; 64]; 2] = [[0xff; 64], [0; 64]];
 
 /// Whether the first `length` of `bytes` are UTF-8.
@@ -15,10 +17,12 @@ pub(super) fn starts_with_utf8(bytes: &[u8], length: usize) -> bool {
 }
 
 fn is_any_utf8(bytes: &[u8], length: usize) -> bool {
+    if length >= 64 {
+        return simdutf8::basic::from_utf8(&bytes[..length]).is_ok();
+    }
     // simdutf8 leaves anything under 64 bytes to a byte-by-byte check, which is slower than padding it.
     let mut padded = [0; 64];
     match bytes.first_chunk::<64>() {
-        _ if length >= 64 => return simdutf8::basic::from_utf8(&bytes[..length]).is_ok(),
         Some(chunk) => {
             let mask = &MASKS.as_flattened()[64 - length..][..64];
             padded = std::array::from_fn(|at| chunk[at] & mask[at]);
@@ -32,14 +36,14 @@ fn is_any_utf8(bytes: &[u8], length: usize) -> bool {
 mod tests {
     #[test]
     fn it_agrees_with_the_standard_check_at_every_length_and_place() {
-        for (size, odd) in
-            [10, 17, 64, 90].into_iter().flat_map(|size| [&b"\xff"[..], "契".as_bytes()].map(|odd| (size, odd)))
-        {
-            for at in 0..=size - odd.len() {
-                let mut bytes = vec![b'a'; size];
-                bytes[at..][..odd.len()].copy_from_slice(odd);
-                for length in 0..=size {
-                    assert_eq!(super::starts_with_utf8(&bytes, length), str::from_utf8(&bytes[..length]).is_ok());
+        for size in [10, 17, 64, 90] {
+            for non_ascii in [&b"\xff"[..], "契".as_bytes()] {
+                for at in 0..=size - non_ascii.len() {
+                    let mut bytes = vec![b'a'; size];
+                    bytes[at..][..non_ascii.len()].copy_from_slice(non_ascii);
+                    for length in 0..=size {
+                        assert_eq!(super::starts_with_utf8(&bytes, length), str::from_utf8(&bytes[..length]).is_ok());
+                    }
                 }
             }
         }

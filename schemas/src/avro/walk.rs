@@ -1,4 +1,6 @@
-//! The strict pass over a datum. Every byte is accounted for, and nothing is allocated on a length's say-so.
+//! The walk: a strict decoding pass over a datum.
+//!
+//! Every byte is accounted for. Lengths and counts in the datum are untrusted, so no allocation is sized by them.
 
 use std::hash::BuildHasher;
 
@@ -7,11 +9,13 @@ use super::plan::{Binary, Meaning, Node, NodeId, Plan, ROOT, Record};
 use super::tape::{Cell, CellId, Decoded, Tape, key_bit, linked, span};
 use super::utf8::starts_with_utf8;
 use super::wire::{Cursor, Malformed, TRUNCATED};
-use crate::violation::{Step, pointer};
+use crate::path::{Step, pointer};
 use crate::{Code, Limits, MAX_VIOLATIONS, Violation};
 
-/// A tape that one huge record has grown past this is given back.
-const CELLS_KEPT: usize = 1 << 20;
+/// The largest tape that is kept for reuse, so that one huge record does not hold on to its memory.
+const MAX_KEPT_CELLS: usize = 1 << 20;
+
+const NOT_UTF8: Malformed = "needs a string in valid UTF-8";
 
 impl Plan {
     /// Decodes all of `datum` onto `tape`.
@@ -21,12 +25,10 @@ impl Plan {
             let message = format!("needs to be at most {} bytes (limits.max_bytes)", limits.max_bytes);
             return Err(vec![Violation::new(Code::LimitExceeded, "", message)]);
         }
-        if self.walk(ROOT, datum, limits, tape).map_err(|violation| vec![violation])? < datum.len() {
-            return Err(vec![Violation::new(
-                Code::Malformed,
-                "",
-                "needs to end with its last field, but bytes follow",
-            )]);
+        let length = self.walk(ROOT, datum, limits, tape).map_err(|violation| vec![violation])?;
+        if length < datum.len() {
+            let message = "needs to end with its last field, but bytes follow";
+            return Err(vec![Violation::new(Code::Malformed, "", message)]);
         }
         if tape.invalid.is_empty() {
             return Ok(());
@@ -48,21 +50,22 @@ impl Plan {
         limits: &Limits,
         tape: &mut Tape,
     ) -> Result<usize, Violation> {
-        if tape.cells.capacity() > CELLS_KEPT {
+        if tape.cells.capacity() > MAX_KEPT_CELLS {
             *tape = Tape::default();
         }
         tape.cells.clear();
-        tape.ruled.clear();
+        tape.records_with_rules.clear();
         tape.invalid.clear();
         tape.cells.push(Cell::default());
         let input = Cursor { bytes, at: 0 };
         let mut walk = Walk { plan: self, input, tape, limits, items_left: limits.max_items, depth: 0 };
         match walk.value(node, 0) {
             Ok(()) => Ok(walk.input.at),
-            Err(stop) => Err(Violation::new(stop.code, pointer(stop.steps.into_iter().rev()), stop.message)),
+            Err(error) => Err(Violation::new(error.code, pointer(error.steps.into_iter().rev()), error.message)),
         }
     }
 
+    /// Whether every value of this type takes at least one byte. A record nested deeper than `depth` is assumed to.
     fn takes_bytes(&self, node: NodeId, depth: usize) -> bool {
         match self.node(node) {
             Node::Null => false,
@@ -76,24 +79,24 @@ impl Plan {
 }
 
 /// Why the walk stopped. The path is gathered while the walk unwinds, so a passing record pays nothing for it.
-struct Stop<'a> {
+struct WalkError<'a> {
     code: Code,
     message: String,
     steps: Vec<Step<'a>>,
 }
 
-type Walked<'a, T = ()> = Result<T, Box<Stop<'a>>>;
+type WalkResult<'a, T = ()> = Result<T, Box<WalkError<'a>>>;
 
-impl From<Malformed> for Box<Stop<'_>> {
+impl From<Malformed> for Box<WalkError<'_>> {
     #[cold]
     fn from(message: Malformed) -> Self {
-        Box::new(Stop { code: Code::Malformed, message: message.into(), steps: Vec::new() })
+        Box::new(WalkError { code: Code::Malformed, message: message.into(), steps: Vec::new() })
     }
 }
 
 #[cold]
-fn past_limit<'a>(limit: usize, what: &str) -> Box<Stop<'a>> {
-    Box::new(Stop {
+fn limit_exceeded<'a>(limit: usize, what: &str) -> Box<WalkError<'a>> {
+    Box::new(WalkError {
         code: Code::LimitExceeded,
         message: format!("needs to have at most {limit} {what}"),
         steps: Vec::new(),
@@ -101,9 +104,9 @@ fn past_limit<'a>(limit: usize, what: &str) -> Box<Stop<'a>> {
 }
 
 #[cold]
-fn inside<'a>(mut stop: Box<Stop<'a>>, step: Step<'a>) -> Box<Stop<'a>> {
-    stop.steps.push(step);
-    stop
+fn add_step<'a>(mut error: Box<WalkError<'a>>, step: Step<'a>) -> Box<WalkError<'a>> {
+    error.steps.push(step);
+    error
 }
 
 struct Walk<'a, 't> {
@@ -117,7 +120,7 @@ struct Walk<'a, 't> {
 
 impl<'a> Walk<'a, '_> {
     #[inline(always)]
-    fn value(&mut self, mut node: NodeId, cell: usize) -> Walked<'a> {
+    fn value(&mut self, mut node: NodeId, cell: usize) -> WalkResult<'a> {
         let word = loop {
             break match self.plan.node(node) {
                 Node::Null => 0,
@@ -163,6 +166,7 @@ impl<'a> Walk<'a, '_> {
         Ok(())
     }
 
+    /// The span of `bytes`, which end at the cursor.
     #[inline(always)]
     fn just_read(&self, bytes: &[u8]) -> u64 {
         span(self.input.at - bytes.len(), bytes.len())
@@ -174,12 +178,12 @@ impl<'a> Walk<'a, '_> {
     }
 
     #[inline(always)]
-    fn string(&mut self) -> Walked<'a, &'a [u8]> {
+    fn string(&mut self) -> WalkResult<'a, &'a [u8]> {
         let bytes = self.input.sized()?;
         if self.just_read_utf8(bytes) { Ok(bytes) } else { Err(NOT_UTF8.into()) }
     }
 
-    fn uuid(&mut self, cell: usize) -> Walked<'a, u64> {
+    fn uuid(&mut self, cell: usize) -> WalkResult<'a, u64> {
         let bytes = self.input.sized()?;
         if parse_uuid(bytes).is_none() {
             if !self.just_read_utf8(bytes) {
@@ -190,7 +194,7 @@ impl<'a> Walk<'a, '_> {
         Ok(self.just_read(bytes))
     }
 
-    fn binary(&mut self, binary: &Binary, cell: usize) -> Walked<'a, u64> {
+    fn binary(&mut self, binary: &Binary, cell: usize) -> WalkResult<'a, u64> {
         let bytes = match &binary.fixed {
             Some(fixed) => self.input.take(fixed.size)?,
             None => self.input.sized()?,
@@ -202,7 +206,7 @@ impl<'a> Walk<'a, '_> {
         if !decimal.allows(bytes) {
             self.invalid(cell, || decimal.needs());
         }
-        // Any amount of sign padding is valid, and a rule must not pay for it at each read.
+        // Any amount of sign padding is valid. It is stripped here, so that a rule does not scan it at each read.
         Ok(self.just_read(if binary.fixed.is_none() { shortest(bytes) } else { bytes }))
     }
 
@@ -214,46 +218,47 @@ impl<'a> Walk<'a, '_> {
     }
 
     #[inline(always)]
-    fn descend(&mut self) -> Walked<'a> {
+    fn descend(&mut self) -> WalkResult<'a> {
         self.depth += 1;
         if self.depth > self.limits.max_depth {
-            return Err(past_limit(self.limits.max_depth, "nested records, arrays or maps (limits.max_depth)"));
+            return Err(limit_exceeded(self.limits.max_depth, "nested records, arrays or maps (limits.max_depth)"));
         }
         Ok(())
     }
 
-    fn record(&mut self, record: &'a Record, cell: usize) -> Walked<'a, u64> {
+    fn record(&mut self, record: &'a Record, cell: usize) -> WalkResult<'a, u64> {
         self.descend()?;
         let first = self.tape.cells.len();
-        // Fields can take no bytes and are no items, so neither limit alone would bound the tape.
-        let most_values = self.limits.max_bytes + 2 * self.limits.max_items;
-        if first > most_values {
-            return Err(past_limit(most_values, "values"));
+        // A field may take no bytes and does not count as an item, so neither limit alone would bound the tape.
+        let max_values = self.limits.max_bytes + 2 * self.limits.max_items;
+        if first > max_values {
+            return Err(limit_exceeded(max_values, "values"));
         }
         self.tape.cells.resize(first + record.fields.len(), Cell::default());
         for (position, field) in record.fields.iter().enumerate() {
-            self.value(field.node, first + position).map_err(|stop| inside(stop, field.step()))?;
+            self.value(field.node, first + position).map_err(|error| add_step(error, field.step()))?;
         }
         if record.ruled {
-            self.tape.ruled.push(cell as CellId);
+            self.tape.records_with_rules.push(cell as CellId);
         }
         self.depth -= 1;
         Ok(span(first, record.fields.len()))
     }
 
-    fn array(&mut self, item: NodeId) -> Walked<'a, u64> {
-        let mut blocks = self.open()?;
+    fn array(&mut self, item: NodeId) -> WalkResult<'a, u64> {
+        let mut blocks = self.start_collection()?;
         while self.next_item(&mut blocks, Some(item))? {
             let cell = self.tape.cells.len();
             self.tape.cells.push(Cell::default());
-            self.value(item, cell).map_err(|stop| inside(stop, Step::Index(blocks.count - 1)))?;
+            self.value(item, cell).map_err(|error| add_step(error, Step::Index(blocks.count - 1)))?;
         }
         Ok(span(blocks.first, blocks.count))
     }
 
-    fn map(&mut self, value: NodeId) -> Walked<'a, u64> {
-        let mut blocks = self.open()?;
-        let (mut key_bits, mut repeated_bits) = (0, 0);
+    fn map(&mut self, value: NodeId) -> WalkResult<'a, u64> {
+        let mut blocks = self.start_collection()?;
+        let mut key_bits = 0;
+        let mut repeated_bits = 0;
         while self.next_item(&mut blocks, None)? {
             let key = self.string()?;
             repeated_bits |= key_bits & key_bit(key);
@@ -261,7 +266,7 @@ impl<'a> Walk<'a, '_> {
             let cell = self.tape.cells.len();
             self.tape.cells.extend([Cell { word: self.just_read(key), ..Cell::default() }, Cell::default()]);
             self.value(value, cell + 1)
-                .map_err(|stop| inside(stop, Step::Key(str::from_utf8(key).unwrap_or_default())))?;
+                .map_err(|error| add_step(error, Step::Key(str::from_utf8(key).unwrap_or_default())))?;
             self.tape.cells[cell].next = self.tape.cells.len() as CellId;
         }
         let word = span(blocks.first, blocks.count);
@@ -276,7 +281,7 @@ impl<'a> Walk<'a, '_> {
         let text = |key: CellId| cells[key as usize].bytes(self.input.bytes);
         let mask = (map.length() * 4).next_power_of_two() - 1;
         table.clear();
-        // The root is no key, so 0 marks a free slot.
+        // Cell 0 is the root and never a key, so 0 marks a free slot.
         table.resize(mask + 1, 0);
         linked(cells, map).any(|key| {
             let mut slot = key_hasher.hash_one(text(key)) as usize & mask;
@@ -292,14 +297,14 @@ impl<'a> Walk<'a, '_> {
     }
 
     #[inline(always)]
-    fn open(&mut self) -> Walked<'a, Blocks> {
+    fn start_collection(&mut self) -> WalkResult<'a, Blocks> {
         self.descend()?;
         Ok(Blocks { first: self.tape.cells.len(), count: 0, left: 0, end: None })
     }
 
-    /// Moves to the next item of an array of `item`s, or of a map. After the last, it closes what `open` opened.
+    /// Moves to the next item of an array of `item`s, or of a map. After the last, it leaves the collection and gives false.
     #[inline(always)]
-    fn next_item(&mut self, blocks: &mut Blocks, item: Option<NodeId>) -> Walked<'a, bool> {
+    fn next_item(&mut self, blocks: &mut Blocks, item: Option<NodeId>) -> WalkResult<'a, bool> {
         if blocks.left == 0 {
             if blocks.end.is_some_and(|end| end != self.input.at as i128) {
                 return Err("needs a block size that matches the block".into());
@@ -311,13 +316,14 @@ impl<'a> Walk<'a, '_> {
             }
             blocks.end = if count < 0 { Some(i128::from(self.input.long()?) + self.input.at as i128) } else { None };
             blocks.left = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX);
-            if blocks.left > self.input.bytes.len() - self.input.at
-                && item.is_none_or(|item| self.plan.takes_bytes(item, self.limits.max_depth))
-            {
+            let bytes_left = self.input.bytes.len() - self.input.at;
+            if blocks.left > bytes_left && item.is_none_or(|item| self.plan.takes_bytes(item, self.limits.max_depth)) {
                 return Err(TRUNCATED.into());
             }
-            self.items_left = (self.items_left.checked_sub(blocks.left))
-                .ok_or_else(|| past_limit(self.limits.max_items, "items in its arrays and maps (limits.max_items)"))?;
+            if blocks.left > self.items_left {
+                return Err(limit_exceeded(self.limits.max_items, "items in its arrays and maps (limits.max_items)"));
+            }
+            self.items_left -= blocks.left;
         }
         blocks.left -= 1;
         blocks.count += 1;
@@ -327,11 +333,12 @@ impl<'a> Walk<'a, '_> {
 
 /// Progress through the blocks of one array or map.
 struct Blocks {
+    /// The cell of the first item.
     first: usize,
+    /// The number of items so far, over all blocks.
     count: usize,
+    /// The number of items left in the current block.
     left: usize,
-    /// Where the current block says that it ends.
+    /// The offset at which the current block ends, if it declares its size.
     end: Option<i128>,
 }
-
-const NOT_UTF8: Malformed = "needs a string in valid UTF-8";

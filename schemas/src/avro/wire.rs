@@ -1,4 +1,4 @@
-//! Avro's variable-length numbers.
+//! Avro's binary encoding of numbers and byte strings.
 
 /// Why bytes are not Avro. Each text says what was needed.
 pub(crate) type Malformed = &'static str;
@@ -30,7 +30,7 @@ impl<'a> Cursor<'a> {
                 u64::from(byte)
             }
             _ => {
-                let (zigzag, length) = several_bytes(&self.bytes[self.at..], bits)?;
+                let (zigzag, length) = read_varint(&self.bytes[self.at..], bits)?;
                 self.at += length;
                 zigzag
             }
@@ -50,7 +50,7 @@ impl<'a> Cursor<'a> {
         self.take(N)?.try_into().map_err(|_| TRUNCATED)
     }
 
-    /// A length, and that many bytes.
+    /// Reads a length, and then that many bytes.
     #[inline(always)]
     pub fn sized(&mut self) -> Result<&'a [u8], Malformed> {
         let length = usize::try_from(self.long()?).map_err(|_| "needs a length that is not negative")?;
@@ -58,8 +58,9 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// The zigzag value and the length of the variable-length number at the start of `bytes`.
 #[inline]
-fn several_bytes(bytes: &[u8], bits: u32) -> Result<(u64, usize), Malformed> {
+fn read_varint(bytes: &[u8], bits: u32) -> Result<(u64, usize), Malformed> {
     let mut value = 0;
     for (index, &byte) in bytes.iter().enumerate() {
         let shift = 7 * index as u32;

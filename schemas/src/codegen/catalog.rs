@@ -1,14 +1,15 @@
-//! The types of all live contracts, each once, under the name that it has in every language.
+//! The types of all live contracts, each listed once, with the name that it has in every language.
 
 use std::collections::{HashMap, HashSet};
 
-use super::text::pascal;
-use crate::avro::plan::{Node, NodeId, Plan, ROOT, short_name};
-use crate::avro::shape;
+use indexmap::IndexMap;
 
+use super::text::pascal;
+use crate::avro::plan::{Child, Node, NodeId, Plan, ROOT, short_name};
+use crate::avro::shape;
 use crate::{Contract, Contracts};
 
-/// Names that generated code needs for itself.
+/// The names that generated code needs for itself.
 const RESERVED: [&str; 9] = ["Box", "Contracts", "False", "None", "Option", "Self", "String", "True", "Vec"];
 
 /// One contract, and the names of its types.
@@ -18,8 +19,8 @@ pub(super) struct Scope<'a> {
     pub is_newest: bool,
     /// The name of the root without its stamp.
     pub body: String,
-    /// Its records and enums, each after those that it holds, and then its unions of several types.
-    names: indexmap::IndexMap<NodeId, String>,
+    /// The names of its records and enums, each after those that it holds, and then of its unions of several types.
+    names: IndexMap<NodeId, String>,
 }
 
 impl<'a> Scope<'a> {
@@ -38,15 +39,25 @@ impl<'a> Scope<'a> {
 
 pub(super) struct Catalog<'a> {
     contracts: &'a Contracts,
-    /// The newest versions first.
+    /// One scope for each live contract, with the newest versions first.
     pub scopes: Vec<Scope<'a>>,
 }
 
-/// A type that wants a name, and how many newest versions use it.
-struct Claim {
+/// A distinct record or enum that needs a name.
+struct NameRequest {
+    /// The index of the first scope that has the type.
     scope: usize,
-    wish: String,
+    preferred: String,
+    /// The number of newest versions that use the type.
     uses: usize,
+}
+
+/// One scope's use of a type.
+struct TypeUse {
+    scope: usize,
+    node: NodeId,
+    /// The index of the type's [`NameRequest`].
+    request: usize,
 }
 
 impl<'a> Catalog<'a> {
@@ -54,15 +65,19 @@ impl<'a> Catalog<'a> {
         let mut taken: HashSet<String> = RESERVED.map(Into::into).into();
         let live: Vec<&Contract> =
             contracts.iter().filter(|contract| !contract.retired).map(|contract| &**contract).collect();
-        let is_newest = |at: usize| live.get(at + 1).is_none_or(|next| next.name != live[at].name);
+        let is_newest = |index: usize| live.get(index + 1).is_none_or(|next| next.name != live[index].name);
         let mut order: Vec<usize> = (0..live.len()).collect();
-        order.sort_by_key(|at| !is_newest(*at));
-        let scope = |at: usize| {
-            let (contract, name) = (live[at], pascal(&live[at].name));
-            let body = claim(if is_newest(at) { name } else { format!("{name}V{}", contract.version) }, &mut taken);
-            Scope { contract, plan: &contract.schema.plan, is_newest: is_newest(at), body, names: Default::default() }
-        };
-        let mut catalog = Self { contracts, scopes: order.into_iter().map(scope).collect() };
+        order.sort_by_key(|index| !is_newest(*index));
+        let mut scopes = Vec::new();
+        for index in order {
+            let contract = live[index];
+            let is_newest = is_newest(index);
+            let name = pascal(&contract.name);
+            let preferred = if is_newest { name } else { format!("{name}V{}", contract.version) };
+            let body = take_name(preferred, &mut taken);
+            scopes.push(Scope { contract, plan: &contract.schema.plan, is_newest, body, names: IndexMap::new() });
+        }
+        let mut catalog = Self { contracts, scopes };
         catalog.name_types(&mut taken);
         catalog.name_unions(&mut taken);
         catalog
@@ -75,64 +90,63 @@ impl<'a> Catalog<'a> {
         all.filter(|(.., name)| seen.insert(*name)).map(|(scope, id, _)| (scope, id)).collect()
     }
 
-    /// The body that answers a contract.
+    /// The name of the body that replies to a contract.
     pub fn reply(&self, scope: &Scope<'_>) -> Option<&str> {
         let reply = self.contracts.find(scope.contract.reply.as_ref()?).ok()?;
-        self.scopes.iter().find(|own| std::ptr::eq(own.contract, &**reply)).map(|own| own.body.as_str())
+        self.scopes.iter().find(|other| std::ptr::eq(other.contract, &**reply)).map(|other| other.body.as_str())
     }
 
-    /// Of different types with one name, the one that most newest versions use keeps it.
+    /// Names the records and enums. Of different types with one name, the one that most newest versions use keeps it.
     fn name_types(&mut self, taken: &mut HashSet<String>) {
-        let mut claims = indexmap::IndexMap::<String, Claim>::new();
-        let mut uses = Vec::new();
-        for (at, scope) in self.scopes.iter().enumerate() {
-            for id in inner_first(scope.plan) {
-                let entry = claims.entry(identity(scope.plan, id));
-                uses.push((at, id, entry.index()));
-                let wish = pascal(short_name(scope.plan.node(id).branch_name()));
-                entry.or_insert(Claim { scope: at, wish, uses: 0 }).uses += usize::from(scope.is_newest);
+        let mut requests = IndexMap::<String, NameRequest>::new();
+        let mut type_uses = Vec::new();
+        for (index, scope) in self.scopes.iter().enumerate() {
+            for node in inner_first(scope.plan) {
+                let entry = requests.entry(identity(scope.plan, node));
+                type_uses.push(TypeUse { scope: index, node, request: entry.index() });
+                let preferred = pascal(short_name(scope.plan.node(node).branch_name()));
+                let request = entry.or_insert(NameRequest { scope: index, preferred, uses: 0 });
+                request.uses += usize::from(scope.is_newest);
             }
         }
-        let mut rivals = HashMap::<&str, Vec<usize>>::new();
-        claims.values().for_each(|own| rivals.entry(&own.wish).or_default().push(own.uses));
-        let name = |own: &Claim| {
-            let (Claim { wish, .. }, scope) = (own, &self.scopes[own.scope]);
-            let wins = rivals[wish.as_str()].iter().filter(|uses| **uses >= own.uses).count() == 1;
-            let name = match () {
-                () if wins && !taken.contains(wish) => wish.clone(),
-                () if !scope.is_newest => format!("{wish}V{}", scope.contract.version),
-                () if *wish == scope.body => format!("{wish}Record"),
-                () => format!("{}{wish}", scope.body),
+        let mut uses_by_name = HashMap::<&str, Vec<usize>>::new();
+        for request in requests.values() {
+            uses_by_name.entry(&request.preferred).or_default().push(request.uses);
+        }
+        let mut names = Vec::new();
+        for request in requests.values() {
+            let preferred = &request.preferred;
+            let scope = &self.scopes[request.scope];
+            let is_most_used =
+                uses_by_name[preferred.as_str()].iter().filter(|uses| **uses >= request.uses).count() == 1;
+            let name = if is_most_used && !taken.contains(preferred) {
+                preferred.clone()
+            } else if !scope.is_newest {
+                format!("{preferred}V{}", scope.contract.version)
+            } else if *preferred == scope.body {
+                format!("{preferred}Record")
+            } else {
+                format!("{}{preferred}", scope.body)
             };
-            claim(name, taken)
-        };
-        let names: Vec<String> = claims.values().map(name).collect();
-        for (scope, id, index) in uses {
-            self.scopes[scope].names.insert(id, names[index].clone());
+            names.push(take_name(name, taken));
+        }
+        for TypeUse { scope, node, request } in type_uses {
+            self.scopes[scope].names.insert(node, names[request].clone());
         }
     }
 
-    /// A union is called after the field that holds it.
+    /// Names each union after the field that holds it.
     fn name_unions(&mut self, taken: &mut HashSet<String>) {
         let mut names = HashMap::new();
         for scope in &mut self.scopes {
             for (id, record) in scope.plan.records() {
                 let owner = if id == ROOT { scope.body.clone() } else { scope.name(id).to_owned() };
                 for field in &record.fields {
-                    let (mut pending, mut count) = (vec![field.node], 0);
-                    while let Some(id) = pending.pop() {
-                        let node = scope.plan.node(id);
-                        if matches!(node, Node::Union(branches) if scope.plan.not_null(branches).count() != 1) {
-                            let name =
-                                || claim(format!("{owner}{}{}", pascal(&field.name), "Item".repeat(count)), taken);
-                            scope.names.insert(
-                                id,
-                                names.entry((owner.clone(), &field.name, count)).or_insert_with(name).clone(),
-                            );
-                            count += 1;
-                        }
-                        pending
-                            .extend(node.children().into_iter().filter(|(field, _)| field.is_none()).map(|(_, id)| id));
+                    for (index, union) in named_unions(scope.plan, field.node).into_iter().enumerate() {
+                        let name = names.entry((owner.clone(), &field.name, index)).or_insert_with(|| {
+                            take_name(format!("{owner}{}{}", pascal(&field.name), "Item".repeat(index)), taken)
+                        });
+                        scope.names.insert(union, name.clone());
                     }
                 }
             }
@@ -140,12 +154,38 @@ impl<'a> Catalog<'a> {
     }
 }
 
-fn claim(wish: String, taken: &mut HashSet<String>) -> String {
-    let numbered = (2..).map(|number| format!("{wish}{number}"));
-    std::iter::once(wish.clone()).chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or(wish)
+/// The unions in a field's type that need a name, outermost first. An optional value needs none.
+fn named_unions(plan: &Plan, field_type: NodeId) -> Vec<NodeId> {
+    let mut unions = Vec::new();
+    let mut pending = vec![field_type];
+    while let Some(id) = pending.pop() {
+        match plan.node(id) {
+            Node::Array(inner) | Node::Map(inner) => pending.push(*inner),
+            Node::Union(branches) => {
+                if plan.not_null(branches).count() != 1 {
+                    unions.push(id);
+                }
+                pending.extend(branches);
+            }
+            _ => {}
+        }
+    }
+    unions
 }
 
-/// Every type that a value of `from` can hold, each after those that it holds. `from` is one only if it can hold itself.
+/// Takes the preferred name, or else the first free one with a number added.
+fn take_name(preferred: String, taken: &mut HashSet<String>) -> String {
+    let mut name = preferred.clone();
+    let mut number = 1;
+    while !taken.insert(name.clone()) {
+        number += 1;
+        name = format!("{preferred}{number}");
+    }
+    name
+}
+
+/// Every type that a value of `from` can hold, each after those that it holds. That includes `from` only if it can hold
+/// itself. The search enters only the types that `follows` accepts.
 pub(super) fn held_by(plan: &Plan, from: NodeId, follows: impl Fn(&Node) -> bool + Copy) -> Vec<NodeId> {
     fn visit(
         plan: &Plan,
@@ -154,7 +194,7 @@ pub(super) fn held_by(plan: &Plan, from: NodeId, follows: impl Fn(&Node) -> bool
         seen: &mut HashSet<NodeId>,
         found: &mut Vec<NodeId>,
     ) {
-        for (_, child) in plan.node(id).children() {
+        for Child { node: child, .. } in plan.node(id).children() {
             if follows(plan.node(child)) && seen.insert(child) {
                 visit(plan, child, follows, seen, found);
                 found.push(child);
@@ -170,7 +210,7 @@ fn inner_first(plan: &Plan) -> impl Iterator<Item = NodeId> {
     held_by(plan, ROOT, |_| true).into_iter().filter(|id| matches!(plan.node(*id), Node::Record(_) | Node::Enum(_)))
 }
 
-/// Equal for two types exactly when one definition serves for both.
+/// A text that is equal for two types exactly when one definition serves for both.
 fn identity(plan: &Plan, id: NodeId) -> String {
     let records = held_by(plan, id, |_| true).into_iter().chain([id]).filter_map(|id| plan.record(id));
     let fields: Vec<_> =

@@ -1,4 +1,4 @@
-//! A field's default as a value, rather than as the schema spells it.
+//! Fields' defaults as decoded values, rather than as the schema writes them.
 
 use serde_json::{Value, json};
 
@@ -7,14 +7,15 @@ use crate::avro::tape::{CellId, Decoded, Tape};
 use crate::json::needs_wrapper;
 use crate::{Limits, Sensitive, json};
 
-/// Gives `write` the default, decoded into cell 0. `None` if the field has none.
+/// Calls `write` with the default, decoded into cell 0. `None` if the field has none.
 pub(super) fn with_default<T>(plan: &Plan, field: &Field, write: impl FnOnce(Decoded<'_>) -> T) -> Option<T> {
-    let (datum, mut tape) = (json::default_of(plan, field)?.ok()?, Tape::default());
+    let datum = json::default_of(plan, field)?.ok()?;
+    let mut tape = Tape::default();
     plan.walk(field.node, &datum, &Limits::CEILING, &mut tape).ok()?;
     Some(write(Decoded { plan, cells: &tape.cells, datum: &datum }))
 }
 
-/// With the wrappers that the generated types ask for, which are more than this one value may need.
+/// The default in the JSON form, with the wrappers that the generated types require, even if this value needs none.
 pub(super) fn default_in_json_form(plan: &Plan, field: &Field) -> Option<Value> {
     with_default(plan, field, |value| in_json_form(value, field.node, 0))
 }

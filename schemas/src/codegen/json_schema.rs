@@ -9,19 +9,23 @@ use super::text::description;
 use crate::Contract;
 use crate::avro::logical::Temporal;
 use crate::avro::plan::{Field, Meaning, Node, NodeId, Plan, ROOT};
-use crate::json::needs_wrapper;
-use crate::json::{Dialect, needs};
+use crate::json::{Dialect, needs, needs_wrapper};
 
-/// `location` is where the schema will stand in its document, such as `#`. With `stamp` it may carry a stamp too.
+/// The JSON Schema of a contract's body.
+///
+/// `location` is where the schema will be placed in its document, such as `#`. If `stamp` is true, the schema also
+/// allows a stamp.
 pub fn json_schema(contract: &Contract, location: &str, stamp: bool) -> Value {
     let plan = &contract.schema.plan;
     let mut uses = HashMap::from([(ROOT, 1)]);
-    plan.nodes.iter().flat_map(Node::children).for_each(|(_, id)| *uses.entry(id).or_default() += 1);
+    for child in plan.nodes.iter().flat_map(Node::children) {
+        *uses.entry(child.node).or_default() += 1;
+    }
     let mut writer = Writer { contract, plan, location, uses, definitions: Map::new() };
     let mut schema = json!({"title": contract.name});
     merge(&mut schema, writer.record(ROOT, contract.body_fields().map(|(_, field)| field)));
-    if let Some(own) = contract.stamp.as_ref().filter(|_| stamp) {
-        schema["properties"]["stamp"] = writer.schema(own.node);
+    if stamp && let Some(stamp) = &contract.stamp {
+        schema["properties"]["stamp"] = writer.schema(stamp.node);
     }
     if !writer.definitions.is_empty() {
         schema["$defs"] = writer.definitions.into();
@@ -33,6 +37,7 @@ struct Writer<'a> {
     contract: &'a Contract,
     plan: &'a Plan,
     location: &'a str,
+    /// The number of places in which each type is used.
     uses: HashMap<NodeId, usize>,
     definitions: Map<String, Value>,
 }
@@ -51,7 +56,8 @@ fn merge(schema: &mut Value, more: Value) {
 
 impl Writer<'_> {
     fn record<'f>(&mut self, id: NodeId, fields: impl Iterator<Item = &'f Field>) -> Value {
-        let (mut properties, mut required) = (Map::new(), Vec::new());
+        let mut properties = Map::new();
+        let mut required = Vec::new();
         for field in fields {
             let mut schema = self.schema(field.node);
             merge(&mut schema, json!({"description": field.doc.as_deref().unwrap_or_default()}));
@@ -115,7 +121,8 @@ impl Writer<'_> {
     }
 
     fn branch(&mut self, branches: &[NodeId], branch: NodeId) -> Value {
-        let (name, schema) = (self.plan.node(branch).branch_name(), self.schema(branch));
+        let name = self.plan.node(branch).branch_name();
+        let schema = self.schema(branch);
         if !needs_wrapper(self.plan, branches, branch) {
             return schema;
         }

@@ -2,20 +2,27 @@
 
 use std::str::FromStr;
 
+/// A target of code generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
+    /// Structs and enums with serde, in `contracts.rs`.
     Rust,
+    /// Pydantic models, in `contracts.py`.
     Python,
+    /// Types of the JSON form in `contracts.ts`, and a client for the HTTP door in `door.ts`.
     TypeScript,
+    /// A JSON Schema for each contract's body.
     JsonSchema,
+    /// A plain, self-contained Avro schema for each contract.
     Avsc,
 }
 
 impl Language {
+    /// The names that [`FromStr`] accepts.
     pub const NAMES: [&str; 5] = ["rust", "python", "typescript", "json-schema", "avsc"];
     const ALL: [Self; 5] = [Self::Rust, Self::Python, Self::TypeScript, Self::JsonSchema, Self::Avsc];
 
-    /// For the languages that have a file for each contract: how its name ends.
+    /// The end of each file's name, for the languages that have one file for each contract.
     pub(super) fn suffix(self) -> Option<&'static str> {
         match self {
             Self::JsonSchema => Some(".schema.json"),
@@ -29,7 +36,7 @@ impl FromStr for Language {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::NAMES.iter().position(|own| *own == name);
-        found.map(|at| Self::ALL[at]).ok_or_else(|| format!("choose one of: {}", Self::NAMES.join(", ")))
+        let found = Self::NAMES.iter().position(|known| *known == name);
+        found.map(|index| Self::ALL[index]).ok_or_else(|| format!("choose one of: {}", Self::NAMES.join(", ")))
     }
 }

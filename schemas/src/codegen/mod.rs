@@ -1,4 +1,6 @@
-//! Types for other languages and tools, from the contract files alone.
+//! Code generation: types for Rust, Python and TypeScript, and schemas for other tools, from the contract files alone.
+
+#![warn(missing_docs)]
 
 mod catalog;
 mod defaults;
@@ -20,7 +22,19 @@ pub use language::Language;
 pub use output::{FileState, OutputError, synchronize};
 use text::NOTICE;
 
-/// The name and text of each file, for the live contracts.
+/// The name and text of each file that is generated for the live contracts.
+///
+/// ```
+/// use dropgate_schemas::Contracts;
+/// use dropgate_schemas::codegen::{Language, generate};
+///
+/// let order = r#"{"type": "record", "name": "Order", "stamped": false, "fields": [{"name": "id", "type": "long"}]}"#;
+/// let contracts = Contracts::from_files(&[("order.v1.avsc", order)]).unwrap();
+///
+/// let (name, text) = &generate(&contracts, Language::Rust)[0];
+/// assert_eq!(name, "contracts.rs");
+/// assert!(text.contains("pub struct Order"));
+/// ```
 pub fn generate(contracts: &Contracts, language: Language) -> Vec<(String, String)> {
     let live = contracts.iter().filter(|contract| !contract.retired);
     let file = |contract, json: serde_json::Value| {
@@ -38,14 +52,30 @@ pub fn generate(contracts: &Contracts, language: Language) -> Vec<(String, Strin
     }
 }
 
-/// For `build.rs`: writes the Rust types of a contracts folder to `contracts.rs` in `OUT_DIR`, or fails the build.
+/// Writes the Rust types of a contracts folder to `contracts.rs` in `OUT_DIR`. Call it from `build.rs`.
+///
+/// `folder` is relative to the package's root. Cargo runs the script again whenever the folder changes. If a contract
+/// does not load, the build fails with the file and line of each error.
+///
+/// ```no_run
+/// // In `main` of build.rs:
+/// dropgate_schemas::codegen::build("contracts");
+/// ```
+///
+/// The crate then gets the types with `include!(concat!(env!("OUT_DIR"), "/contracts.rs"));`. It needs
+/// `dropgate-schemas` under both `[dependencies]` and `[build-dependencies]`.
 pub fn build(folder: impl AsRef<Path>) {
     println!("cargo::rerun-if-changed={}", folder.as_ref().display());
-    let write = || -> Result<_, Box<dyn std::error::Error>> {
-        let files = generate(&Contracts::load(folder.as_ref())?, Language::Rust);
-        Ok(synchronize(Path::new(&std::env::var("OUT_DIR")?), Language::Rust, &files, true)?)
-    };
-    if let Err(error) = write() {
-        error.to_string().lines().for_each(|line| println!("cargo::error={line}"));
+    if let Err(error) = write_to_out_dir(folder.as_ref()) {
+        for line in error.to_string().lines() {
+            println!("cargo::error={line}");
+        }
     }
+}
+
+fn write_to_out_dir(folder: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    let files = generate(&Contracts::load(folder)?, Language::Rust);
+    let out_dir = std::env::var("OUT_DIR")?;
+    synchronize(Path::new(&out_dir), Language::Rust, &files, true)?;
+    Ok(())
 }

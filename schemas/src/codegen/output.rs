@@ -1,4 +1,4 @@
-//! Generated files on disk.
+//! Comparing generated files with those on disk, and writing them.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -9,21 +9,32 @@ use super::Language;
 use super::text::NOTICE;
 use crate::load::parse_file_name;
 
+/// The state of a generated file on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FileState {
+    /// The file was up to date.
     Current,
+    /// The file has just been written.
     Written,
-    /// Missing, or not what the contracts give.
+    /// The file is missing, or differs from what the contracts give.
     Stale,
-    /// Named for a contract that is retired or gone. It is the user's to delete.
+    /// The file is named for a contract that is retired or gone. Deleting it is left to the user.
     Orphaned,
 }
 
+/// Why generated files could not be checked or written.
 #[derive(Debug, thiserror::Error)]
 pub enum OutputError {
+    /// A file could not be read or written.
     #[error("{}: {cause}", path.display())]
-    Io { path: PathBuf, cause: io::Error },
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// The operating system's error.
+        cause: io::Error,
+    },
+    /// A file that was written by hand has the name of a generated one.
     #[error("{} was not generated, so it is not overwritten; choose another --out, or delete it", .0.display())]
     Foreign(PathBuf),
 }
@@ -53,27 +64,36 @@ pub fn synchronize(
         let is_current = present.is_some_and(|present| present.trim_start_matches('\u{feff}').lines().eq(text.lines()));
         states.push((path, if is_current { FileState::Current } else { FileState::Stale }));
     }
-    for ((path, state), (_, text)) in
-        states.iter_mut().zip(files).filter(|((_, state), _)| write && *state == FileState::Stale)
-    {
-        fs::create_dir_all(folder).and_then(|()| fs::write(&path, text)).map_err(failed(path))?;
-        *state = FileState::Written;
+    // Writing starts only after all files were checked, so that a refusal changes nothing.
+    for ((path, state), (_, text)) in states.iter_mut().zip(files) {
+        if write && *state == FileState::Stale {
+            fs::create_dir_all(folder).map_err(failed(path))?;
+            fs::write(&path, text).map_err(failed(path))?;
+            *state = FileState::Written;
+        }
     }
-    if let (Some(suffix), Ok(entries)) = (language.suffix(), fs::read_dir(folder)) {
-        let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        let mut orphans: Vec<_> = names
-            .filter(|name| parse_file_name(name, suffix).is_some() && files.iter().all(|(own, _)| own != name))
-            .collect();
-        orphans.sort();
-        states.extend(orphans.iter().map(|name| (folder.join(name), FileState::Orphaned)));
+    for name in orphans(folder, language, files) {
+        states.push((folder.join(name), FileState::Orphaned));
     }
     Ok(states)
+}
+
+/// The sorted names of the files in `folder` that are named for a contract, but are not among `files`.
+fn orphans(folder: &Path, language: Language, files: &[(String, String)]) -> Vec<String> {
+    let Some(suffix) = language.suffix() else { return Vec::new() };
+    let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
+    let mut names: Vec<String> = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names
+        .retain(|name| parse_file_name(name, suffix).is_some() && files.iter().all(|(generated, _)| generated != name));
+    names.sort();
+    names
 }
 
 fn is_generated(language: Language, text: &str) -> bool {
     match language {
         Language::JsonSchema => true,
-        // A notice would change the text that registries compare. A contract's own file is told by our attributes.
+        // These carry no notice, as it would change the text that registries compare. Only a contract's own file has
+        // Dropgate's attributes.
         Language::Avsc => {
             ["\"imports\":", "\"rules\":", "\"stamped\":"].iter().all(|attribute| !text.contains(attribute))
         }

@@ -1,25 +1,28 @@
-//! Rust items with serde. What they serialize to is in the JSON form.
+//! Rust structs and enums, which serde serializes to the JSON form.
 
 use std::collections::HashSet;
 
 use super::catalog::{Catalog, Scope};
 use super::defaults::with_default;
-use super::rust_values::{Spelling, symbol_names, variant_names};
+use super::rust_values::{Member, Syntax, symbol_names, variant_names};
 use super::text::{NOTICE, description, joined, lines};
 use crate::avro::plan::{Field, Node, NodeId, ROOT, TAG};
 
+/// The start of each item's serde attribute. The user's crate need not depend on serde itself.
 const SERDE: &str = "#[serde(crate = \"self::serde\"";
 
 pub(super) fn generate(catalog: &Catalog<'_>) -> String {
-    let (mut tagged, mut alone) = (HashSet::new(), HashSet::new());
+    let mut tagged = HashSet::new();
+    let mut untagged = HashSet::new();
     for scope in &catalog.scopes {
         for node in &scope.plan.nodes {
             let is_tagged = matches!(node, Node::Union(branches) if scope.plan.is_tagged(branches));
-            let records = node.children().into_iter().filter(|(_, id)| scope.plan.record(*id).is_some());
-            if is_tagged { &mut tagged } else { &mut alone }.extend(records.map(|(_, id)| scope.name(id)));
+            let names = if is_tagged { &mut tagged } else { &mut untagged };
+            let records = node.children().into_iter().filter(|child| scope.plan.record(child.node).is_some());
+            names.extend(records.map(|child| scope.name(child.node)));
         }
     }
-    let writer = |scope| Writer { scope, spelling: Spelling { scope, tagged: &tagged }, alone: &alone };
+    let writer = |scope| Writer { scope, syntax: Syntax { scope, tagged: &tagged }, untagged: &untagged };
     let mut items = Vec::new();
     for (scope, id) in catalog.definitions() {
         items.push(match scope.plan.node(id) {
@@ -31,9 +34,19 @@ pub(super) fn generate(catalog: &Catalog<'_>) -> String {
     items.extend(catalog.scopes.iter().map(|scope| writer(scope).body(catalog.reply(scope))));
     let items = joined(items.join("\n").lines().map(|line| format!("    {line}").trim_end().to_owned()), "\n");
     format!(
-        "// {NOTICE}\n\npub use self::generated::*;\n\n#[rustfmt::skip]\n\
-         #[allow(dead_code, nonstandard_style, unused_imports, clippy::all, clippy::pedantic, rustdoc::all)]\n\
-         mod generated {{\n    use dropgate_schemas::typed::{{self, serde}};\n\n{items}\n}}\n"
+        "\
+// {NOTICE}
+
+pub use self::generated::*;
+
+#[rustfmt::skip]
+#[allow(dead_code, nonstandard_style, unused_imports, clippy::all, clippy::pedantic, rustdoc::all)]
+mod generated {{
+    use dropgate_schemas::typed::{{self, serde}};
+
+{items}
+}}
+"
     )
 }
 
@@ -45,9 +58,9 @@ fn comment(prose: &str, indent: &str) -> String {
 
 struct Writer<'a> {
     scope: &'a Scope<'a>,
-    spelling: Spelling<'a>,
-    /// The records that also stand outside tagged unions.
-    alone: &'a HashSet<&'a str>,
+    syntax: Syntax<'a>,
+    /// The records that are also used outside tagged unions.
+    untagged: &'a HashSet<&'a str>,
 }
 
 impl Writer<'_> {
@@ -58,96 +71,146 @@ impl Writer<'_> {
     fn body(&self, reply: Option<&str>) -> String {
         let Scope { contract, body: name, .. } = self.scope;
         let mut text = self.record(name, ROOT, contract.body_fields().map(|(_, field)| field).collect());
+        let stamp = self.scope.stamp().unwrap_or("()");
+        let schema = contract.schema.self_contained().to_string();
         text += &format!(
-            "\nimpl typed::Body for {name} {{\n    type Stamp = {};\n\n    fn contract() -> &'static dropgate_schemas::Contract {{\n        \
-             static EMBEDDED: typed::Embedded = typed::Embedded::new();\n        EMBEDDED.get(\"{contract}.avsc\", {:?})\n    }}\n}}\n",
-            self.scope.stamp().unwrap_or("()"),
-            contract.schema.self_contained().to_string(),
+            r#"
+impl typed::Body for {name} {{
+    type Stamp = {stamp};
+
+    fn contract() -> &'static dropgate_schemas::Contract {{
+        static EMBEDDED: typed::Embedded = typed::Embedded::new();
+        EMBEDDED.get("{contract}.avsc", {schema:?})
+    }}
+}}
+"#
         );
-        text.extend(reply.map(|reply| format!("\nimpl typed::Request for {name} {{\n    type Reply = {reply};\n}}\n")));
+        if let Some(reply) = reply {
+            text += &format!("\nimpl typed::Request for {name} {{\n    type Reply = {reply};\n}}\n");
+        }
         text
     }
 
     fn record(&self, name: &str, id: NodeId, fields: Vec<&Field>) -> String {
-        let is_tagged = self.spelling.tagged.contains(name);
-        let tag = self
-            .scope
-            .plan
-            .tags(id)
-            .first()
-            .filter(|_| is_tagged)
-            .map(|tag| format!(", tag = \"{TAG}\", rename = \"{tag}\""));
-        // Alone, a tagged record meets its own tag, which serde counts as unknown.
-        let strict = if is_tagged && self.alone.contains(name) { "" } else { ", deny_unknown_fields" };
-        let (mut members, mut parameters, mut values, mut defaults) =
-            (String::new(), Vec::new(), Vec::new(), String::new());
-        for (position, field, member) in self.spelling.members(name, &fields) {
-            let (kind, plain) = (self.spelling.type_of(field.node, Some(id)), member.trim_start_matches("r#"));
+        let mut members = String::new();
+        let mut parameters = Vec::new();
+        let mut values = Vec::new();
+        let mut defaults = String::new();
+        for Member { position, field, name: member } in self.syntax.members(name, &fields) {
+            let rust_type = self.syntax.type_of(field.node, Some(id));
             members += &comment(field.doc.as_deref().unwrap_or_default(), "    ");
-            if plain != field.name {
+            if member.trim_start_matches("r#") != field.name {
                 members += &format!("    #[serde(rename = \"{}\")]\n", field.name);
             }
-            match with_default(self.scope.plan, field, |value| self.spelling.literal(value, field.node, 0, Some(id))) {
+            match with_default(self.scope.plan, field, |value| self.syntax.literal(value, field.node, 0, Some(id))) {
                 Some(default) => {
                     let function = format!("default_{position}");
                     members += &format!("    #[serde(default = \"{name}::{function}\")]\n");
-                    defaults += &format!("\n    fn {function}() -> {kind} {{\n        {default}\n    }}\n");
+                    defaults += &format!("\n    fn {function}() -> {rust_type} {{\n        {default}\n    }}\n");
                     values.push(format!("{member}: Self::{function}()"));
                 }
                 None => {
-                    parameters.push(format!("{member}: {kind}"));
+                    parameters.push(format!("{member}: {rust_type}"));
                     values.push(member.clone());
                 }
             }
-            members += &format!("    pub {member}: {kind},\n");
+            members += &format!("    pub {member}: {rust_type},\n");
         }
+        let doc = self.doc(id);
+        let options = self.serde_options(name, id);
         let mut text = format!(
-            "{}#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]\n{SERDE}{}{strict})]\npub struct {name} {{\n{members}}}\n",
-            self.doc(id),
-            tag.unwrap_or_default(),
+            "\
+{doc}#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+{SERDE}{options})]
+pub struct {name} {{
+{members}}}
+"
         );
         if !defaults.is_empty() {
+            let parameters = parameters.join(", ");
+            let values = values.join(", ");
             text += &format!(
-                "\nimpl {name} {{\n    /// With the contract's defaults for the other fields.\n    pub fn new({}) -> Self {{\n        Self {{ {} }}\n    }}\n{defaults}}}\n",
-                parameters.join(", "),
-                values.join(", "),
+                "
+impl {name} {{
+    /// With the contract's defaults for the other fields.
+    pub fn new({parameters}) -> Self {{
+        Self {{ {values} }}
+    }}
+{defaults}}}
+"
             );
         }
         text
     }
 
+    /// The serde options of a record's struct, each after a comma.
+    fn serde_options(&self, name: &str, id: NodeId) -> String {
+        let is_tagged = self.syntax.tagged.contains(name);
+        let mut options = String::new();
+        if is_tagged && let Some(tag) = self.scope.plan.tags(id).first() {
+            options += &format!(", tag = \"{TAG}\", rename = \"{tag}\"");
+        }
+        // Outside its union, a tagged record is given its own tag, which serde counts as an unknown field.
+        if !(is_tagged && self.untagged.contains(name)) {
+            options += ", deny_unknown_fields";
+        }
+        options
+    }
+
     fn symbols(&self, id: NodeId) -> String {
-        let variant = |(symbol, name)| format!("    #[serde(rename = \"{symbol}\")]\n    {name},\n");
+        let doc = self.doc(id);
+        let name = self.scope.name(id);
+        let mut variants = String::new();
+        for (symbol, variant) in symbol_names(self.scope.plan.node(id)) {
+            variants += &format!("    #[serde(rename = \"{symbol}\")]\n    {variant},\n");
+        }
         format!(
-            "{}#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]\n{SERDE})]\npub enum {} {{\n{}}}\n",
-            self.doc(id),
-            self.scope.name(id),
-            joined(symbol_names(self.scope.plan.node(id)).into_iter().map(variant), ""),
+            "\
+{doc}#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+{SERDE})]
+pub enum {name} {{
+{variants}}}
+"
         )
     }
 
     fn union(&self, id: NodeId) -> String {
-        let (plan, name, variants) = (self.scope.plan, self.scope.name(id), variant_names(self.scope, id));
+        let plan = self.scope.plan;
+        let name = self.scope.name(id);
         let is_tagged = plan.is_tagged(plan.branches(&id));
-        let variant = |(branch, variant): &(NodeId, String)| {
-            let wire = if is_tagged { &plan.tags(*branch)[0] } else { plan.node(*branch).branch_name() };
-            format!("    #[serde(rename = \"{wire}\")]\n    {variant}({}),\n", self.spelling.type_of(*branch, Some(id)))
-        };
-        let listed = joined(variants.iter().map(variant), "");
+        let mut variants = String::new();
+        let mut arms = String::new();
+        for (branch, variant) in variant_names(self.scope, id) {
+            let json_name = if is_tagged { &plan.tags(branch)[0] } else { plan.node(branch).branch_name() };
+            let rust_type = self.syntax.type_of(branch, Some(id));
+            variants += &format!("    #[serde(rename = \"{json_name}\")]\n    {variant}({rust_type}),\n");
+            arms +=
+                &format!("            Self::{variant}(record) => serde::Serialize::serialize(record, serializer),\n");
+        }
         if !is_tagged {
             return format!(
-                "#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]\n{SERDE})]\npub enum {name} {{\n{listed}}}\n"
+                "\
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+{SERDE})]
+pub enum {name} {{
+{variants}}}
+"
             );
         }
-        // Each record writes its own tag.
-        let arms = variants.iter().map(|(_, variant)| {
-            format!("            Self::{variant}(record) => serde::Serialize::serialize(record, serializer),\n")
-        });
+        // `Serialize` is not derived, because each record writes its own tag.
         format!(
-            "#[derive(Clone, Debug, PartialEq, serde::Deserialize)]\n{SERDE}, tag = \"{TAG}\")]\npub enum {name} {{\n{listed}}}\n\n\
-             impl serde::Serialize for {name} {{\n    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {{\n        \
-             match self {{\n{}        }}\n    }}\n}}\n",
-            joined(arms, ""),
+            r#"#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+{SERDE}, tag = "{TAG}")]
+pub enum {name} {{
+{variants}}}
+
+impl serde::Serialize for {name} {{
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {{
+        match self {{
+{arms}        }}
+    }}
+}}
+"#
         )
     }
 }

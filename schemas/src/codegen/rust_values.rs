@@ -1,4 +1,4 @@
-//! How Rust spells a contract's types, names and values.
+//! The Rust syntax for a contract's types, names and values.
 
 use std::collections::HashSet;
 
@@ -15,7 +15,8 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
     unsafe unsized use virtual where while yield";
 
 fn variant(name: &str) -> String {
-    Some(pascal(name)).filter(|name| name != "Self").unwrap_or("Self_".into())
+    let name = pascal(name);
+    if name == "Self" { "Self_".into() } else { name }
 }
 
 /// An enum's symbols, each with its variant's name.
@@ -25,7 +26,7 @@ pub(super) fn symbol_names(node: &Node) -> Vec<(&str, String)> {
     symbols.clone().zip(distinct(symbols, variant)).collect()
 }
 
-/// A union's branches but null, each with its variant's name.
+/// A union's branches other than null, each with its variant's name.
 pub(super) fn variant_names(scope: &Scope<'_>, union: NodeId) -> Vec<(NodeId, String)> {
     let branches = scope.plan.not_null(scope.plan.branches(&union));
     let names = branches.clone().map(|branch| match scope.plan.node(branch) {
@@ -39,24 +40,40 @@ pub(super) fn variant_names(scope: &Scope<'_>, union: NodeId) -> Vec<(NodeId, St
     branches.zip(distinct(names, variant)).collect()
 }
 
+/// A field of a generated struct.
+pub(super) struct Member<'f> {
+    /// The index in the fields that were given.
+    pub position: usize,
+    pub field: &'f Field,
+    /// The Rust identifier.
+    pub name: String,
+}
+
 #[derive(Clone, Copy)]
-pub(super) struct Spelling<'a> {
+pub(super) struct Syntax<'a> {
     pub scope: &'a Scope<'a>,
-    /// The records whose tag is their variant, and no field.
+    /// The records whose tag becomes the variant of an enum rather than a field.
     pub tagged: &'a HashSet<&'a str>,
 }
 
-impl Spelling<'_> {
-    /// The members of the struct called `owner`, each with its position among `fields` and its name.
-    pub fn members<'f>(&self, owner: &str, fields: &[&'f Field]) -> Vec<(usize, &'f Field, String)> {
+impl Syntax<'_> {
+    /// The members of the struct called `owner`.
+    pub fn members<'f>(&self, owner: &str, fields: &[&'f Field]) -> Vec<Member<'f>> {
         let names = distinct(fields.iter().map(|field| field.name.as_str()), |name| match name.to_snake_case() {
             name if ["self", "super", "crate"].contains(&name.as_str()) => format!("{name}_"),
             name if !name.starts_with(|first: char| first.is_ascii_alphabetic()) => format!("field_{name}"),
             name => name,
         });
-        let raw = |name: String| if KEYWORDS.split(' ').any(|word| word == name) { format!("r#{name}") } else { name };
-        let all = fields.iter().zip(names).enumerate().map(|(position, (field, name))| (position, *field, raw(name)));
-        all.filter(|(_, field, _)| field.name != TAG || !self.tagged.contains(owner)).collect()
+        let mut members = Vec::new();
+        for (position, (&field, name)) in fields.iter().zip(names).enumerate() {
+            if field.name == TAG && self.tagged.contains(owner) {
+                continue;
+            }
+            let is_keyword = KEYWORDS.split(' ').any(|word| word == name);
+            let name = if is_keyword { format!("r#{name}") } else { name };
+            members.push(Member { position, field, name });
+        }
+        members
     }
 
     /// Whether the record `id` holds `owner` with no array or map between them.
@@ -66,7 +83,7 @@ impl Spelling<'_> {
             && owner.is_some_and(|owner| held_by(self.scope.plan, id, is_inline).contains(&owner))
     }
 
-    /// `owner` is the record or the union that holds the value inline.
+    /// The Rust type of `id`. `owner` is the record or the union that holds the value inline.
     pub fn type_of(&self, id: NodeId, owner: Option<NodeId>) -> String {
         match self.scope.plan.node(id) {
             Node::Null => "()".into(),
@@ -92,36 +109,47 @@ impl Spelling<'_> {
             Node::Record(_) if self.is_boxed(id, owner) => format!("Box<{}>", self.scope.name(id)),
             Node::Record(_) | Node::Enum(_) => self.scope.name(id).into(),
             Node::Union(branches) => {
-                let several = Vec::from_iter(self.scope.plan.not_null(branches));
+                let not_null: Vec<NodeId> = self.scope.plan.not_null(branches).collect();
                 let inner =
-                    if let [only] = several[..] { self.type_of(only, owner) } else { self.scope.name(id).into() };
-                if several.len() < branches.len() { format!("Option<{inner}>") } else { inner }
+                    if let [only] = not_null[..] { self.type_of(only, owner) } else { self.scope.name(id).into() };
+                if not_null.len() < branches.len() { format!("Option<{inner}>") } else { inner }
             }
         }
     }
 
+    /// The Rust expression for the value in `cell`, whose type is `declared`.
     pub fn literal(&self, value: Decoded<'_>, declared: NodeId, cell: CellId, owner: Option<NodeId>) -> String {
-        let (word, taken) = (value.cell(cell).word, value.cell(cell).node);
-        let spelt = || format!("{:?}", value.spelling(cell).unwrap_or_default());
-        let parsed = || format!("{}.parse().expect(\"the contract's default\")", spelt());
+        let word = value.cell(cell).word;
+        let taken = value.cell(cell).node;
+        let string_literal = || format!("{:?}", value.spelling(cell).unwrap_or_default());
+        let parsed = || format!("{}.parse().expect(\"the contract's default\")", string_literal());
         match self.scope.plan.node(declared) {
             Node::Null => "()".into(),
             Node::Boolean => (word != 0).to_string(),
             Node::Int | Node::Long => (word as i64).to_string(),
-            Node::Float | Node::Double => match (f64::from_bits(word), self.type_of(declared, None)) {
-                (number, _) if number.is_finite() => format!("{number:?}"),
-                (number, kind) if number.is_nan() => format!("{kind}::NAN"),
-                (number, kind) => format!("{}{kind}::INFINITY", if number < 0.0 { "-" } else { "" }),
-            },
-            Node::String => format!("{}.into()", spelt()),
+            Node::Float | Node::Double => {
+                let number = f64::from_bits(word);
+                let rust_type = self.type_of(declared, None);
+                if number.is_finite() {
+                    format!("{number:?}")
+                } else if number.is_nan() {
+                    format!("{rust_type}::NAN")
+                } else {
+                    format!("{}{rust_type}::INFINITY", if number < 0.0 { "-" } else { "" })
+                }
+            }
+            Node::String => format!("{}.into()", string_literal()),
             Node::Uuid | Node::Temporal(_) => parsed(),
             Node::Binary(binary) => match (&binary.meaning, &binary.fixed) {
                 (Meaning::Uuid, _) => parsed(),
-                (Meaning::Decimal(_), _) => format!("typed::Decimal({}.into())", spelt()),
+                (Meaning::Decimal(_), _) => format!("typed::Decimal({}.into())", string_literal()),
                 (_, Some(_)) => format!("typed::Fixed({:?})", value.bytes(cell)),
                 (_, None) => format!("typed::Bytes(vec!{:?})", value.bytes(cell)),
             },
-            node @ Node::Enum(_) => format!("{}::{}", self.scope.name(declared), symbol_names(node)[word as usize].1),
+            node @ Node::Enum(_) => {
+                let (_, variant) = &symbol_names(node)[word as usize];
+                format!("{}::{variant}", self.scope.name(declared))
+            }
             Node::Array(item) => {
                 format!("vec![{}]", joined(value.items(cell).map(|at| self.literal(value, *item, at, None)), ", "))
             }
@@ -132,13 +160,10 @@ impl Spelling<'_> {
             }
             Node::Record(record) => {
                 let name = self.scope.name(declared);
-                let members =
-                    self.members(name, &Vec::from_iter(&record.fields)).into_iter().map(|(position, field, member)| {
-                        format!(
-                            "{member}: {}",
-                            self.literal(value, field.node, value.field(cell, position), Some(declared))
-                        )
-                    });
+                let members = self.members(name, &Vec::from_iter(&record.fields)).into_iter().map(|member| {
+                    let field_cell = value.field(cell, member.position);
+                    format!("{}: {}", member.name, self.literal(value, member.field.node, field_cell, Some(declared)))
+                });
                 let record = format!("{name} {{ {} }}", joined(members, ", "));
                 if self.is_boxed(declared, owner) { format!("Box::new({record})") } else { record }
             }

@@ -4,55 +4,76 @@ use super::catalog::{Catalog, Scope};
 use super::defaults::default_in_json_form;
 use super::text::{NOTICE, description, joined, lines, quoted};
 use crate::avro::plan::{Field, Node, NodeId, ROOT};
-use crate::json::needs_wrapper;
-use crate::json::{Dialect, needs};
+use crate::json::{Dialect, needs, needs_wrapper};
 
 pub(super) fn generate(catalog: &Catalog<'_>) -> String {
     let mut items = vec![format!("// {NOTICE}\n")];
     for (scope, id) in catalog.definitions() {
-        let (doc, name) = (comment(&description(scope.contract, id), ""), scope.name(id));
+        let doc = comment(&description(scope.contract, id), "");
+        let name = scope.name(id);
         items.push(match scope.plan.node(id) {
             Node::Record(record) => interface(scope, name, id, record.fields.iter()),
             Node::Enum(symbols) => {
-                format!("{doc}export type {name} = {};\n", either(symbols.symbols.iter().map(|own| quoted(own))))
+                format!("{doc}export type {name} = {};\n", either(symbols.symbols.iter().map(|symbol| quoted(symbol))))
             }
             _ => format!("export type {name} = {};\n", union(scope, id)),
         });
     }
-    let mut index = String::new();
     for scope in &catalog.scopes {
         items.push(interface(scope, &scope.body, ROOT, scope.contract.body_fields().map(|(_, field)| field)));
-        let (versioned, stamp) = (scope.contract.to_string(), scope.stamp().unwrap_or("never"));
-        for name in scope.is_newest.then_some(&scope.contract.name).into_iter().chain([&versioned]) {
-            index += &format!("  {}: {{ body: {}; stamp: {stamp} }};\n", quoted(name), scope.body);
-        }
     }
-    let newest = catalog.scopes.iter().filter(|scope| scope.is_newest);
-    let versions =
-        joined(newest.map(|scope| format!("  [{}, {}],\n", quoted(&scope.contract.name), scope.contract.version)), "");
-    items.push(format!("/** Each contract's types, by its name. */\nexport interface Contracts {{\n{index}}}\n"));
-    items.push(format!("/** The version that a bare name means in this file. */\nexport const versions: readonly [string, number][] = [\n{versions}];\n"));
+    items.push(index(catalog));
     items.join("\n")
 }
 
+/// The tables through which `door.ts` finds a contract's types and version by its name.
+fn index(catalog: &Catalog<'_>) -> String {
+    let mut types = String::new();
+    let mut versions = String::new();
+    for scope in &catalog.scopes {
+        let contract = scope.contract;
+        let entry = format!("{{ body: {}; stamp: {} }}", scope.body, scope.stamp().unwrap_or("never"));
+        if scope.is_newest {
+            types += &format!("  {}: {entry};\n", quoted(&contract.name));
+            versions += &format!("  [{}, {}],\n", quoted(&contract.name), contract.version);
+        }
+        types += &format!("  {}: {entry};\n", quoted(&contract.to_string()));
+    }
+    format!(
+        "\
+/** Each contract's types, by its name. */
+export interface Contracts {{
+{types}}}
+
+/** The version that a bare name means in this file. */
+export const versions: readonly [string, number][] = [
+{versions}];
+"
+    )
+}
+
 fn interface<'f>(scope: &Scope<'_>, name: &str, id: NodeId, fields: impl Iterator<Item = &'f Field>) -> String {
-    let field = |field: &Field| {
-        let node = scope.plan.node(field.node);
-        let form = matches!(node, Node::Uuid | Node::Temporal(_) | Node::Binary(_))
-            .then(|| format!("This {}.", needs(node, Dialect::Form)));
-        let default = default_in_json_form(scope.plan, field).map(|default| format!("@default {default}"));
-        let doc = comment(&joined(field.doc.clone().into_iter().chain(form).chain(default), "\n"), "  ");
-        format!(
-            "{doc}  {}{}: {};\n",
-            field.name,
-            if field.default.is_some() { "?" } else { "" },
-            type_of(scope, field.node)
-        )
-    };
-    // An empty interface would take any value at all.
-    let fields = Some(joined(fields.map(field), "")).filter(|fields| !fields.is_empty());
-    let fields = fields.unwrap_or("  [key: string]: never;\n".into());
-    format!("{}export interface {name} {{\n{fields}}}\n", comment(&description(scope.contract, id), ""))
+    let mut properties = joined(fields.map(|field| property(scope, field)), "");
+    if properties.is_empty() {
+        // An empty interface would take any value at all.
+        properties += "  [key: string]: never;\n";
+    }
+    let doc = comment(&description(scope.contract, id), "");
+    format!("{doc}export interface {name} {{\n{properties}}}\n")
+}
+
+fn property(scope: &Scope<'_>, field: &Field) -> String {
+    let node = scope.plan.node(field.node);
+    let mut doc = Vec::from_iter(field.doc.clone());
+    if matches!(node, Node::Uuid | Node::Temporal(_) | Node::Binary(_)) {
+        doc.push(format!("This {}.", needs(node, Dialect::Form)));
+    }
+    if let Some(default) = default_in_json_form(scope.plan, field) {
+        doc.push(format!("@default {default}"));
+    }
+    let doc = comment(&doc.join("\n"), "  ");
+    let optional = if field.default.is_some() { "?" } else { "" };
+    format!("{doc}  {}{optional}: {};\n", field.name, type_of(scope, field.node))
 }
 
 fn type_of(scope: &Scope<'_>, id: NodeId) -> String {
@@ -74,14 +95,19 @@ fn type_of(scope: &Scope<'_>, id: NodeId) -> String {
 
 fn union(scope: &Scope<'_>, id: NodeId) -> String {
     let branches = scope.plan.branches(&id);
-    either(branches.iter().map(|&branch| match type_of(scope, branch) {
-        plain if !needs_wrapper(scope.plan, branches, branch) => plain,
-        plain => format!("{{ {}: {plain} }}", quoted(scope.plan.node(branch).branch_name())),
+    either(branches.iter().map(|&branch| {
+        let plain = type_of(scope, branch);
+        if needs_wrapper(scope.plan, branches, branch) {
+            format!("{{ {}: {plain} }}", quoted(scope.plan.node(branch).branch_name()))
+        } else {
+            plain
+        }
     }))
 }
 
 fn either(types: impl Iterator<Item = String>) -> String {
-    Some(joined(types, " | ")).filter(|types| !types.is_empty()).unwrap_or("never".into())
+    let text = joined(types, " | ");
+    if text.is_empty() { "never".into() } else { text }
 }
 
 fn comment(prose: &str, indent: &str) -> String {

@@ -1,11 +1,11 @@
-//! Every place where a record of one schema may be unreadable as another.
+//! The search for every place where a record of one schema may be unreadable as another.
 
 use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::matching::{source, symbol, target};
-use crate::avro::plan::{Node, NodeId, Plan, ROOT, short_name};
+use super::matching::{source_field, target_branch, target_symbol};
+use crate::avro::plan::{Enum, Node, NodeId, Plan, ROOT, Record, short_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,6 +16,7 @@ pub enum Direction {
     Forward,
 }
 
+/// A place where readers of one version cannot read the records of another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Break {
     pub direction: Direction,
@@ -24,121 +25,138 @@ pub struct Break {
     pub message: String,
     /// What to change in the newer version.
     pub fix: String,
-    /// The newer version's innermost record on the path, and its field there.
+    /// The newer version's innermost record on the path.
     #[serde(skip)]
-    pub(crate) place: (String, Option<String>),
+    pub(crate) record: String,
+    /// The field of that record on the path.
+    #[serde(skip)]
+    pub(crate) field: Option<String>,
 }
 
 pub(crate) fn breaks(older: &Plan, newer: &Plan, direction: Direction) -> Vec<Break> {
-    let (written, wanted) = if direction == Direction::Backward { (older, newer) } else { (newer, older) };
-    let mut search =
-        Search { written, wanted, direction, open: HashSet::new(), clean: HashSet::new(), found: Vec::new() };
-    search.compare(ROOT, ROOT, "", (newer.node(ROOT).branch_name(), None));
+    let mut search = Search {
+        written: direction.pick(older, newer),
+        wanted: direction.pick(newer, older),
+        direction,
+        in_progress: HashSet::new(),
+        compatible: HashSet::new(),
+        found: Vec::new(),
+    };
+    search.compare(ROOT, ROOT, Place { path: "", record: newer.node(ROOT).branch_name(), field: None });
     search.found
 }
 
-/// A type that is used in many places, each in turn used in many, has more paths than anyone would read.
+impl Direction {
+    fn pick<T>(self, backward: T, forward: T) -> T {
+        match self {
+            Self::Backward => backward,
+            Self::Forward => forward,
+        }
+    }
+}
+
+/// The limit on reported breaks. Types that are reused inside reused types have more paths than anyone would read.
 const MAX_BREAKS: usize = 200;
 
-type Place<'a> = (&'a str, Option<&'a str>);
+/// The position of the search, as a [`Break`] reports it.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    path: &'a str,
+    record: &'a str,
+    field: Option<&'a str>,
+}
 
 struct Search<'a> {
     written: &'a Plan,
     wanted: &'a Plan,
     direction: Direction,
-    /// The pairs of types that are being compared, and those that had no break.
-    open: HashSet<(NodeId, NodeId)>,
-    clean: HashSet<(NodeId, NodeId)>,
+    /// The pairs of a written and a wanted type that are being compared, so that recursive types end.
+    in_progress: HashSet<(NodeId, NodeId)>,
+    /// The pairs that had no break.
+    compatible: HashSet<(NodeId, NodeId)>,
     found: Vec<Break>,
 }
 
-impl<'a> Search<'a> {
-    fn either<T>(&self, backward: T, forward: T) -> T {
-        if self.direction == Direction::Backward { backward } else { forward }
+impl Search<'_> {
+    fn report(&mut self, place: Place<'_>, message: String, fix: impl Into<String>) {
+        self.found.push(Break {
+            direction: self.direction,
+            path: place.path.into(),
+            message,
+            fix: fix.into(),
+            record: place.record.into(),
+            field: place.field.map(Into::into),
+        });
     }
 
-    fn report(&mut self, path: &str, (record, field): Place<'_>, message: String, fix: String) {
-        let place = (record.into(), field.map(Into::into));
-        self.found.push(Break { direction: self.direction, path: path.into(), message, fix, place });
-    }
-
-    fn compare(&mut self, written: NodeId, wanted: NodeId, path: &str, place: Place<'a>) {
+    fn compare(&mut self, written: NodeId, wanted: NodeId, place: Place<'_>) {
         let pair = (written, wanted);
-        if self.found.len() >= MAX_BREAKS || self.clean.contains(&pair) || !self.open.insert(pair) {
+        if self.found.len() >= MAX_BREAKS || self.compatible.contains(&pair) || !self.in_progress.insert(pair) {
             return;
         }
-        let (before, branches) = (self.found.len(), self.written.branches(&written));
-        for &branch in branches {
-            let node = self.written.node(branch);
-            match target(node, self.wanted, wanted) {
-                Ok((_, taker)) => self.look_inside(branch, taker, path, place),
-                Err(message) => {
-                    let fix = match (node, self.wanted.node(wanted)) {
-                        _ if branches.len() > 1 => self
-                            .either("keep the branch", "update every reader before a producer writes the new branch")
-                            .into(),
-                        (Node::Record(_), Node::Record(_)) | (Node::Enum(_), Node::Enum(_)) => {
-                            let aliased = format!(
-                                "keep the name, or list \"{}\" in its `aliases`",
-                                short_name(node.branch_name())
-                            );
-                            self.either(aliased, "keep the name".into())
-                        }
-                        _ => "keep the type, and put the new one in a new field with a default".into(),
-                    };
-                    self.report(path, place, message, fix);
-                }
+        let found_before = self.found.len();
+        for &branch in self.written.branches(&written) {
+            match target_branch(self.written.node(branch), self.wanted, wanted) {
+                Ok(target) => self.compare_contents(branch, target.node, place),
+                Err(message) => self.report(place, message, self.fix_for_type(written, branch, wanted)),
             }
         }
-        self.open.remove(&pair);
-        if self.found.len() == before {
-            self.clean.insert(pair);
+        self.in_progress.remove(&pair);
+        if self.found.len() == found_before {
+            self.compatible.insert(pair);
         }
     }
 
-    fn look_inside(&mut self, written: NodeId, wanted: NodeId, path: &str, place: Place<'a>) {
+    /// The advice for when `branch` of `written` cannot be read as `wanted`.
+    fn fix_for_type(&self, written: NodeId, branch: NodeId, wanted: NodeId) -> String {
+        if self.written.branches(&written).len() > 1 {
+            return self
+                .direction
+                .pick("keep the branch", "update every reader before a producer writes the new branch")
+                .into();
+        }
+        match (self.written.node(branch), self.wanted.node(wanted)) {
+            (node @ Node::Record(_), Node::Record(_)) | (node @ Node::Enum(_), Node::Enum(_)) => {
+                let backward =
+                    format!("keep the name, or list \"{}\" in its `aliases`", short_name(node.branch_name()));
+                self.direction.pick(backward, "keep the name".into())
+            }
+            _ => "keep the type, and put the new one in a new field with a default".into(),
+        }
+    }
+
+    fn compare_contents(&mut self, written: NodeId, wanted: NodeId, place: Place<'_>) {
         match (self.written.node(written), self.wanted.node(wanted)) {
             (Node::Array(written), Node::Array(wanted)) | (Node::Map(written), Node::Map(wanted)) => {
-                self.compare(*written, *wanted, &format!("{path}/*"), place);
+                self.compare(*written, *wanted, Place { path: &format!("{}/*", place.path), ..place });
             }
-            (Node::Enum(written), Node::Enum(wanted)) => {
-                for lost in written.symbols.iter().filter(|own| symbol(wanted, own).is_none()) {
-                    let fix = self.either(
-                        "keep the symbol, or give the enum a `default`",
-                        "update every reader before a producer writes it",
-                    );
-                    self.report(
-                        path,
-                        place,
-                        format!("the reader's {} has no symbol `{lost}`", wanted.name),
-                        fix.into(),
-                    );
-                }
-            }
-            (Node::Record(written), Node::Record(wanted)) => {
-                let record = self.either(&wanted.name, &written.name);
-                for (position, field) in wanted.fields.iter().enumerate() {
-                    let (path, from) = (format!("{path}/{}", field.name), source(written, field, position));
-                    let place = (record.as_str(), Some(field.name.as_str()));
-                    match from {
-                        Some(from) => self.compare(written.fields[from].node, field.node, &path, place),
-                        None if field.default.is_some() => {}
-                        None => {
-                            let fix = self.either(
-                                "give the field a `default`, or list its old name in `aliases`",
-                                "keep the field",
-                            );
-                            self.report(
-                                &path,
-                                place,
-                                format!("the reader needs `{}`, which the record lacks", field.name),
-                                fix.into(),
-                            );
-                        }
-                    }
-                }
-            }
+            (Node::Enum(written), Node::Enum(wanted)) => self.compare_symbols(written, wanted, place),
+            (Node::Record(written), Node::Record(wanted)) => self.compare_fields(written, wanted, place.path),
             _ => {}
+        }
+    }
+
+    fn compare_symbols(&mut self, written: &Enum, wanted: &Enum, place: Place<'_>) {
+        let fix = self
+            .direction
+            .pick("keep the symbol, or give the enum a `default`", "update every reader before a producer writes it");
+        for lost in written.symbols.iter().filter(|symbol| target_symbol(wanted, symbol).is_none()) {
+            self.report(place, format!("the reader's {} has no symbol `{lost}`", wanted.name), fix);
+        }
+    }
+
+    fn compare_fields(&mut self, written: &Record, wanted: &Record, path: &str) {
+        let newer_record = self.direction.pick(&wanted.name, &written.name);
+        let fix =
+            self.direction.pick("give the field a `default`, or list its old name in `aliases`", "keep the field");
+        for (position, field) in wanted.fields.iter().enumerate() {
+            let path = format!("{path}/{}", field.name);
+            let place = Place { path: &path, record: newer_record, field: Some(&field.name) };
+            if let Some(source) = source_field(written, field, position) {
+                self.compare(written.fields[source].node, field.node, place);
+            } else if field.default.is_none() {
+                self.report(place, format!("the reader needs `{}`, which the record lacks", field.name), fix);
+            }
         }
     }
 }

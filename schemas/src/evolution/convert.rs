@@ -1,15 +1,16 @@
-//! One record, from the shape that it was written in to the shape that a reader wants.
+//! Converting a record from its writer schema to a reader schema.
 
-use super::matching::{source, symbol, target};
-use crate::avro::plan::{Node, NodeId, Plan, ROOT};
+use super::matching::{source_field, target_branch, target_symbol};
+use crate::avro::plan::{Node, NodeId, Plan, ROOT, Record};
 use crate::avro::tape::{CellId, Decoded};
 use crate::avro::wire::{put_long, put_sized};
 use crate::{Code, Schema, Violation, json};
 
-/// `drop` as a datum of `wanted`. The caller vouches that both are versions of one contract, whatever their names.
+/// Converts `drop` to a datum of `wanted`. The roots' names are not compared, so both must be versions of one contract.
 pub fn convert(drop: Decoded<'_>, wanted: &Schema) -> Result<Vec<u8>, Violation> {
     let mut converter = Converter { drop, plan: &wanted.plan, out: Vec::with_capacity(drop.datum.len()) };
-    converter.plain(ROOT, 0).map(|()| converter.out)
+    converter.branch(ROOT, 0)?;
+    Ok(converter.out)
 }
 
 struct Converter<'a> {
@@ -20,56 +21,42 @@ struct Converter<'a> {
 
 impl Converter<'_> {
     fn value(&mut self, wanted: NodeId, cell: CellId) -> Result<(), Violation> {
-        let (index, branch) = target(self.drop.node(cell), self.plan, wanted)
-            .map_err(|why| Violation::new(Code::InvalidValue, self.drop.path(cell), why))?;
+        let target = target_branch(self.drop.node(cell), self.plan, wanted)
+            .map_err(|message| Violation::new(Code::InvalidValue, self.drop.path(cell), message))?;
         if matches!(self.plan.node(wanted), Node::Union(_)) {
-            put_long(&mut self.out, index as i64);
+            put_long(&mut self.out, target.index as i64);
         }
-        self.plain(branch, cell)
+        self.branch(target.node, cell)
     }
 
-    fn plain(&mut self, wanted: NodeId, cell: CellId) -> Result<(), Violation> {
-        let (drop, word) = (self.drop, self.drop.cell(cell).word);
+    /// Appends the value in `cell` as `wanted`, which is not a union.
+    fn branch(&mut self, wanted: NodeId, cell: CellId) -> Result<(), Violation> {
+        let drop = self.drop;
+        let word = drop.cell(cell).word;
         let number = || {
             if matches!(drop.node(cell), Node::Int | Node::Long) { word as i64 as f64 } else { f64::from_bits(word) }
         };
         match (drop.node(cell), self.plan.node(wanted)) {
-            (Node::Record(written), Node::Record(record)) => {
-                for (position, field) in record.fields.iter().enumerate() {
-                    if let Some(from) = source(written, field, position) {
-                        self.value(field.node, drop.field(cell, from))?;
-                    } else if let Some(Ok(default)) = json::default_of(self.plan, field) {
-                        self.out.extend(default);
-                    } else {
-                        let message = format!("needs the field `{}`, which the record's version lacks", field.name);
-                        return Err(Violation::new(
-                            Code::MissingField,
-                            format!("{}/{}", drop.path(cell), field.name),
-                            message,
-                        ));
-                    }
-                }
-            }
+            (Node::Record(written), Node::Record(record)) => self.record(written, record, cell)?,
             (Node::Enum(written), Node::Enum(symbols)) => {
-                let index = symbol(symbols, &written.symbols[word as usize]).ok_or_else(|| {
-                    Violation::new(
-                        Code::InvalidValue,
-                        drop.path(cell),
-                        format!("needs a symbol that {} has", symbols.name),
-                    )
-                })?;
+                let Some(index) = target_symbol(symbols, &written.symbols[word as usize]) else {
+                    let message = format!("needs a symbol that {} has", symbols.name);
+                    return Err(Violation::new(Code::InvalidValue, drop.path(cell), message));
+                };
                 put_long(&mut self.out, index as i64);
             }
             (_, collection @ (Node::Array(inner) | Node::Map(inner))) => {
-                let (items, has_keys) = (drop.items(cell), matches!(collection, Node::Map(_)));
+                let items = drop.items(cell);
                 if items.len() > 0 {
                     put_long(&mut self.out, items.len() as i64);
                 }
                 for item in items {
-                    if has_keys {
+                    if matches!(collection, Node::Map(_)) {
                         put_sized(&mut self.out, drop.bytes(item));
+                        self.value(*inner, item + 1)?;
+                    } else {
+                        self.value(*inner, item)?;
                     }
-                    self.value(*inner, item + CellId::from(has_keys))?;
                 }
                 self.out.push(0);
             }
@@ -82,6 +69,21 @@ impl Converter<'_> {
             (_, Node::String | Node::Uuid | Node::Binary(_)) => put_sized(&mut self.out, drop.bytes(cell)),
             (_, Node::Record(_) | Node::Enum(_) | Node::Union(_)) => {
                 return Err(Violation::new(Code::InvalidValue, "", "needs to be a record"));
+            }
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, written: &Record, wanted: &Record, cell: CellId) -> Result<(), Violation> {
+        for (position, field) in wanted.fields.iter().enumerate() {
+            if let Some(source) = source_field(written, field, position) {
+                self.value(field.node, self.drop.field(cell, source))?;
+            } else if let Some(Ok(default)) = json::default_of(self.plan, field) {
+                self.out.extend(default);
+            } else {
+                let path = format!("{}/{}", self.drop.path(cell), field.name);
+                let message = format!("needs the field `{}`, which the record's version lacks", field.name);
+                return Err(Violation::new(Code::MissingField, path, message));
             }
         }
         Ok(())

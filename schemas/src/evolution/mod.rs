@@ -1,6 +1,6 @@
 //! Reading one version's records as another: Avro's schema resolution, made strict about logical types.
 //!
-//! The reader and `schemas compat` share its rules, so what the one promises is what the other does.
+//! Readers and `schemas compat` use the same matching rules, so the check predicts exactly what a reader does.
 
 mod breaks;
 mod convert;

@@ -1,4 +1,4 @@
-//! Tells where Avro's own JSON encoding would be misread as the JSON form.
+//! Detecting values that would be misread if a record is in Avro's own JSON encoding rather than the JSON form.
 //!
 //! Avro's tools write bytes and decimals with one character for each byte, so their "1" is the decimal 0.49. They also
 //! wrap every union. A record with a wrapper that Dropgate never writes may therefore be theirs.
@@ -22,9 +22,10 @@ pub(super) fn has_two_meanings(binary: &Binary, json: &Json<'_>) -> bool {
     binary_bytes(binary, json, Dialect::Form).is_some_and(|in_form| in_form != in_avro)
 }
 
-/// Whether the JSON form would spell this value in another way.
+/// Whether Dropgate would write this value differently in the JSON form.
 fn is_spelt_unusually(binary: &Binary, json: &Json<'_>) -> bool {
-    let (Json::String(text), Some(bytes)) = (json, binary_bytes(binary, json, Dialect::Form)) else { return false };
+    let Json::String(text) = json else { return false };
+    let Some(bytes) = binary_bytes(binary, json, Dialect::Form) else { return false };
     match &binary.meaning {
         Meaning::Decimal(decimal) => decimal.format(&bytes) != *text,
         Meaning::Uuid => false,

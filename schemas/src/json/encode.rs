@@ -1,16 +1,16 @@
-//! From the JSON form to Avro.
+//! Encoding the JSON form as Avro.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::avro_json::{TWO_MEANINGS, has_two_meanings, hints_at_avro_json};
 use super::scalar::{self, Dialect};
-use super::tree::{Json, repeated};
+use super::tree::{Json, first_repeated_key};
 use super::union::{Branch, Choice, UnionValue};
 use crate::avro::placeholder::placeholder;
 use crate::avro::plan::{Field, Node, NodeId, Plan, ROOT, Record, STAMP};
 use crate::avro::wire::{put_long, put_sized};
-use crate::violation::{Step, pointer};
+use crate::path::{Step, pointer};
 use crate::{Code, Limits, MAX_VIOLATIONS, Violation, did_you_mean};
 
 pub(crate) fn encode(
@@ -23,7 +23,7 @@ pub(crate) fn encode(
     let mut encoder = Encoder::new(plan, dialect, limits.max_depth);
     encoder.root(record);
     if is_stamped && matches!(record.get(STAMP), None | Some(Json::Null)) && matches!(record, Json::Object(_)) {
-        // This holds even where the field has a default: a stamp that nobody wrote says nothing.
+        // This applies even if the field has a default, since a default stamp would not describe this drop.
         let path = format!("/{STAMP}");
         encoder.violations.retain(|violation| violation.path != path);
         encoder.violations.insert(0, Violation::new(Code::StampMissing, path, "needs its stamp, beside the body"));
@@ -32,7 +32,7 @@ pub(crate) fn encode(
     encoder.finish()
 }
 
-/// The datum for a body alone, with a stamp that says nothing.
+/// The datum for a body alone, with a placeholder for the stamp.
 pub(crate) fn encode_body(
     plan: &Plan,
     is_stamped: bool,
@@ -41,64 +41,77 @@ pub(crate) fn encode_body(
     limits: &Limits,
 ) -> Result<Vec<u8>, Vec<Violation>> {
     let mut encoder = Encoder::new(plan, dialect, limits.max_depth);
-    encoder.invents_stamp = is_stamped;
+    encoder.fills_stamp = is_stamped;
     encoder.root(body);
     encoder.finish()
 }
 
-/// A field's default in Avro, if it has one. Fails with what it would need to be.
+/// A field's default in Avro, if it has one. An invalid default fails with the violation's message.
 pub(crate) fn default_of(plan: &Plan, field: &Field) -> Option<Result<Vec<u8>, String>> {
     Some(encode_default(plan, field.node, field.default.as_ref()?, DEFAULT_DEPTH))
 }
 
-/// Defaults can lean on defaults, even on themselves.
+/// The limit on nesting in a default, which may use other defaults, or even itself.
 const DEFAULT_DEPTH: usize = 32;
 
 fn encode_default(plan: &Plan, node: NodeId, default: &serde_json::Value, depth: usize) -> Result<Vec<u8>, String> {
     let json = Json::from(default);
     let mut encoder = Encoder::new(plan, Dialect::Default, depth);
     encoder.value(node, &json);
-    encoder.violations.into_iter().next().map_or(Ok(encoder.out), |violation| Err(violation.message))
+    encoder.finish().map_err(|mut violations| violations.swap_remove(0).message)
 }
 
 type Entries<'j> = [(Cow<'j, str>, Json<'j>)];
 
+/// The state of a trial: an encoding whose output is discarded, to find out whether a value fits a union's branch.
+#[derive(Clone, Copy, PartialEq)]
+enum Trial {
+    NotRunning,
+    Passing,
+    Failed,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct ChoiceKey {
+    value_address: usize,
+    union: NodeId,
+}
+
 pub(super) struct Encoder<'a> {
-    pub plan: &'a Plan,
-    pub dialect: Dialect,
+    plan: &'a Plan,
+    dialect: Dialect,
     out: Vec<u8>,
     violations: Vec<Violation>,
     path: Vec<Step<'a>>,
     max_depth: usize,
-    invents_stamp: bool,
+    /// True if the input is a body alone, so that the stamp is filled with a placeholder.
+    fills_stamp: bool,
     /// True once the record has shown that it may be Avro's own JSON.
     may_be_avro_json: bool,
-    /// Inside a trial: whether it has failed.
-    trial_failed: Option<bool>,
-    /// By a value's address and its union. Without it, trials inside trials take exponential time.
-    pub choices: HashMap<(usize, NodeId), Choice<'a>>,
+    trial: Trial,
+    /// The choices that trials have made. Without this cache, nested trials would take exponential time.
+    choices: HashMap<ChoiceKey, Choice<'a>>,
 }
 
 impl<'a> Encoder<'a> {
     pub fn new(plan: &'a Plan, dialect: Dialect, max_depth: usize) -> Self {
-        let (out, violations, path, choices) = Default::default();
         Self {
             plan,
             dialect,
-            out,
-            violations,
-            path,
+            out: Vec::new(),
+            violations: Vec::new(),
+            path: Vec::new(),
             max_depth,
-            invents_stamp: false,
+            fills_stamp: false,
             may_be_avro_json: false,
-            trial_failed: None,
-            choices,
+            trial: Trial::NotRunning,
+            choices: HashMap::new(),
         }
     }
 
     fn root(&mut self, json: &'a Json<'a>) {
         self.value(ROOT, json);
-        // The values before the first hint were read without it.
+        // The values before the first hint were not checked for a second meaning, so encode again.
         if self.may_be_avro_json && self.plan.nodes.iter().any(|node| matches!(node, Node::Binary(_))) {
             self.out.clear();
             self.violations.clear();
@@ -116,7 +129,7 @@ impl<'a> Encoder<'a> {
         if let Some(choice) = value.obvious_choice() {
             return choice;
         }
-        let key = (std::ptr::from_ref(json).addr(), union);
+        let key = ChoiceKey { value_address: std::ptr::from_ref(json).addr(), union };
         if let Some(choice) = self.choices.get(&key) {
             return *choice;
         }
@@ -126,24 +139,30 @@ impl<'a> Encoder<'a> {
     }
 
     /// Whether `json` is a value of `node`.
-    pub fn fits(&mut self, node: NodeId, json: &'a Json<'a>) -> bool {
-        let (length, outer) = (self.out.len(), self.trial_failed.replace(false));
+    fn fits(&mut self, node: NodeId, json: &'a Json<'a>) -> bool {
+        let length = self.out.len();
+        let outer_trial = self.trial;
+        self.trial = Trial::Passing;
         self.value(node, json);
+        let fits = self.trial == Trial::Passing;
+        self.trial = outer_trial;
         self.out.truncate(length);
-        std::mem::replace(&mut self.trial_failed, outer) == Some(false)
+        fits
     }
 
     fn report(&mut self, code: Code, step: Option<Step<'_>>, message: impl FnOnce() -> String) {
-        if let Some(failed) = &mut self.trial_failed {
-            *failed = true;
+        if self.trial != Trial::NotRunning {
+            self.trial = Trial::Failed;
         } else if self.violations.len() < MAX_VIOLATIONS {
             self.violations.push(Violation::new(code, pointer(self.path.iter().copied().chain(step)), message()));
         }
     }
 
     fn value(&mut self, id: NodeId, json: &'a Json<'a>) {
+        if self.trial == Trial::Failed || self.violations.len() == MAX_VIOLATIONS {
+            return;
+        }
         match (self.plan.node(id), json) {
-            _ if self.trial_failed == Some(true) || self.violations.len() == MAX_VIOLATIONS => {}
             (Node::Union(branches), _) => self.union(id, branches, json),
             (Node::Record(_) | Node::Array(_) | Node::Map(_), _) if self.path.len() >= self.max_depth => {
                 let max_depth = self.max_depth;
@@ -153,12 +172,14 @@ impl<'a> Encoder<'a> {
             }
             (Node::Record(record), Json::Object(entries)) => self.record(record, entries),
             (Node::Array(item), Json::Array(items)) => self.block(items.len(), |encoder| {
-                items.iter().enumerate().for_each(|(index, json)| encoder.inside(Step::Index(index), *item, json));
+                for (index, json) in items.iter().enumerate() {
+                    encoder.inside(Step::Index(index), *item, json);
+                }
             }),
             (Node::Map(value), Json::Object(entries)) => self.map(*value, entries),
-            // A trial leaves this out, or the record would get another branch in place of the violation.
+            // A trial skips this check, or the value would get another branch in place of the violation.
             (Node::Binary(binary), _)
-                if self.may_be_avro_json && self.trial_failed.is_none() && has_two_meanings(binary, json) =>
+                if self.may_be_avro_json && self.trial == Trial::NotRunning && has_two_meanings(binary, json) =>
             {
                 self.report(Code::InvalidValue, None, || TWO_MEANINGS.into());
             }
@@ -186,7 +207,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn map(&mut self, value: NodeId, entries: &'a Entries<'a>) {
-        if let Some(key) = repeated(entries) {
+        if let Some(key) = first_repeated_key(entries) {
             self.report(Code::Malformed, Some(Step::Key(key)), || "needs each map key to appear once".into());
         }
         self.block(entries.len(), |encoder| {
@@ -198,46 +219,45 @@ impl<'a> Encoder<'a> {
     }
 
     fn record(&mut self, record: &'a Record, entries: &'a Entries<'a>) {
-        let (mut found, mut next) = (0, 0);
+        let mut found = 0;
+        let mut search_from = 0;
         for field in &record.fields {
-            // Keys mostly come in the fields' order, so the search starts after the last find.
-            match ((next..entries.len()).chain(0..next).find(|at| entries[*at].0 == field.name), &field.default) {
-                (given, _) if self.invents_stamp && self.path.is_empty() && field.name == STAMP => {
-                    placeholder(self.plan, field.node, DEFAULT_DEPTH, &mut self.out);
-                    if given.is_some() {
-                        found += 1;
-                        self.report(Code::UnknownField, Some(field.step()), || {
-                            "needs the body alone: the door adds the stamp".into()
-                        });
-                    }
+            // Keys mostly come in the fields' order, so the search starts after the last match.
+            let given =
+                (search_from..entries.len()).chain(0..search_from).find(|index| entries[*index].0 == field.name);
+            found += usize::from(given.is_some());
+            if self.fills_stamp && self.path.is_empty() && field.name == STAMP {
+                placeholder(self.plan, field.node, DEFAULT_DEPTH, &mut self.out);
+                if given.is_some() {
+                    self.report(Code::UnknownField, Some(field.step()), || {
+                        "needs the body alone: the door adds the stamp".into()
+                    });
                 }
-                (Some(at), _) => {
-                    (found, next) = (found + 1, at + 1);
-                    self.inside(field.step(), field.node, &entries[at].1);
+            } else if let Some(index) = given {
+                search_from = index + 1;
+                let (_, value) = &entries[index];
+                self.inside(field.step(), field.node, value);
+            } else if let Some(default) = &field.default {
+                match encode_default(self.plan, field.node, default, self.depth_for_default()) {
+                    Ok(bytes) => self.out.extend(bytes),
+                    Err(needs) => return self.report(Code::InvalidValue, Some(field.step()), || needs),
                 }
-                (None, Some(default)) => {
-                    let depth = if self.dialect != Dialect::Default {
-                        DEFAULT_DEPTH
-                    } else {
-                        self.max_depth - self.path.len() - 1
-                    };
-                    match encode_default(self.plan, field.node, default, depth) {
-                        Ok(bytes) => self.out.extend(bytes),
-                        Err(needs) => return self.report(Code::InvalidValue, Some(field.step()), || needs),
-                    }
-                }
-                (None, None) => {
-                    self.report(Code::MissingField, Some(field.step()), || format!("needs the field `{}`", field.name))
-                }
+            } else {
+                self.report(Code::MissingField, Some(field.step()), || format!("needs the field `{}`", field.name));
             }
         }
         if found < entries.len() {
-            self.surplus(record, entries);
+            self.report_extra_keys(record, entries);
         }
     }
 
-    fn surplus(&mut self, record: &Record, entries: &Entries<'_>) {
-        if let Some(key) = repeated(entries) {
+    /// The depth that a field's default may have. A default within a default gets what the outer one has left.
+    fn depth_for_default(&self) -> usize {
+        if self.dialect == Dialect::Default { self.max_depth - self.path.len() - 1 } else { DEFAULT_DEPTH }
+    }
+
+    fn report_extra_keys(&mut self, record: &Record, entries: &Entries<'_>) {
+        if let Some(key) = first_repeated_key(entries) {
             self.report(Code::Malformed, Some(Step::Key(key)), || "needs each field to appear once".into());
         }
         for (key, _) in entries.iter().filter(|(key, _)| record.position(key).is_none()).take(MAX_VIOLATIONS) {
@@ -250,15 +270,15 @@ impl<'a> Encoder<'a> {
         match self.choose(id, branches, json) {
             Ok(Branch { index, value }) => {
                 let is_wrapped = !std::ptr::eq(value, json) && matches!(self.dialect, Dialect::Form | Dialect::Model);
-                if is_wrapped && !self.may_be_avro_json && self.trial_failed.is_none() {
+                if is_wrapped && !self.may_be_avro_json && self.trial == Trial::NotRunning {
                     self.may_be_avro_json = hints_at_avro_json(self.plan, branches, branches[index], value);
                 }
                 put_long(&mut self.out, index as i64);
                 self.value(branches[index], value);
             }
             Err(reason) => {
-                let (plan, (code, step)) = (self.plan, reason.place());
-                self.report(code, step, || reason.message(plan, branches));
+                let plan = self.plan;
+                self.report(reason.code(), reason.step(), || reason.message(plan, branches));
             }
         }
     }

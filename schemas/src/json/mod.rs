@@ -1,4 +1,4 @@
-//! The JSON form: what people and models write and read.
+//! The JSON form: the text form of a record, which people and models write and read.
 
 mod avro_json;
 mod encode;

@@ -1,14 +1,15 @@
-//! Cuts a stream of JSON into the texts of its records, in bounded memory.
+//! Splitting a stream of JSON into the texts of its records, in bounded memory.
 
 use std::io::{self, BufRead};
 
 use super::tree::BYTE_ORDER_MARK;
 use crate::Limits;
 
-/// Reads one record, JSON Lines, an array of records, or records one after another as `jq` prints them.
+/// A reader of one record, JSON Lines, an array of records, or records one after another as `jq` prints them.
 ///
-/// It only finds where each record ends, and leaves all faults to the parser. So that a broken line costs one record,
-/// a record also ends at a line break inside a string, and before a `{` that starts a line where no value is due.
+/// It only finds where each record ends, and leaves all faults to the parser. So that a broken line spoils only one
+/// record, a record also ends at a line break inside a string, and before a `{` that starts a line where no value is
+/// expected.
 pub struct JsonRecords<R> {
     input: R,
     max_bytes: usize,
@@ -20,6 +21,7 @@ pub struct JsonRecords<R> {
     in_lines: bool,
 }
 
+/// The search for the end of one record.
 #[derive(Default)]
 struct Scanner {
     in_array: bool,
@@ -52,13 +54,13 @@ impl Scanner {
             match byte {
                 b'\n' if self.depth == 0 => return Some(at),
                 b',' | b']' if self.depth == 0 && self.in_array => return Some(at),
-                // Text that is not JSON at all takes its whole line.
+                // Text that is not JSON at all runs to the end of its line.
                 _ if self.depth == 0 && self.last != 0 => {}
                 b'\n' => {
                     self.in_lines &= self.lines > 0 || !matches!(self.last, b'{');
                     self.lines += 1;
                 }
-                b'{' if at_line_start && !self.value_is_due() => return Some(at),
+                b'{' if at_line_start && !self.expects_value() => return Some(at),
                 b'"' => self.in_string = true,
                 b'{' | b'[' => self.depth += 1,
                 b'}' | b']' if self.depth <= 1 => return Some(at + 1),
@@ -72,7 +74,7 @@ impl Scanner {
         None
     }
 
-    fn value_is_due(&self) -> bool {
+    fn expects_value(&self) -> bool {
         matches!(self.last, b':' | b'[' | b',') && !self.in_lines
     }
 }
@@ -91,14 +93,16 @@ impl<R: BufRead> JsonRecords<R> {
             }
             return Ok(None);
         }
-        let (first_line, mut scanner) =
-            (self.line, Scanner { in_lines: self.in_lines, in_array: self.in_array, ..Scanner::default() });
+        let first_line = self.line;
+        let mut scanner = Scanner { in_lines: self.in_lines, in_array: self.in_array, ..Scanner::default() };
         self.text.clear();
         loop {
             let bytes = self.input.fill_buf()?;
             let end = scanner.scan(bytes);
-            let (taken, at_end) = (end.unwrap_or(bytes.len()), end.is_some() || bytes.is_empty());
-            self.text.extend_from_slice(&bytes[..taken.min(self.max_bytes + 1 - self.text.len())]);
+            let taken = end.unwrap_or(bytes.len());
+            let at_end = end.is_some() || bytes.is_empty();
+            let room = self.max_bytes + 1 - self.text.len();
+            self.text.extend_from_slice(&bytes[..taken.min(room)]);
             self.input.consume(taken);
             if at_end {
                 self.line += scanner.lines;
@@ -108,7 +112,7 @@ impl<R: BufRead> JsonRecords<R> {
         }
     }
 
-    /// Passes over what separates records. False at the end of the input.
+    /// Skips what separates records. False at the end of the input.
     fn skip_to_record(&mut self) -> io::Result<bool> {
         loop {
             let bytes = self.input.fill_buf()?;
@@ -120,8 +124,12 @@ impl<R: BufRead> JsonRecords<R> {
                     1
                 }
                 Some(b' ' | b'\t' | b'\r' | b',') => 1,
-                Some(bracket @ (b'[' | b']')) if self.in_array == (*bracket == b']') => {
-                    self.in_array = !self.in_array;
+                Some(b'[') if !self.in_array => {
+                    self.in_array = true;
+                    1
+                }
+                Some(b']') if self.in_array => {
+                    self.in_array = false;
                     1
                 }
                 Some(_) => return Ok(true),

@@ -1,4 +1,4 @@
-//! JSON values without parts, as Avro bytes.
+//! Encoding scalar JSON values as Avro.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
@@ -11,15 +11,16 @@ use crate::avro::shape::describe;
 use crate::avro::wire::{put_long, put_sized};
 use crate::suggest::listed;
 
-/// Which JSON is being read.
+/// The kind of JSON that is being encoded.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dialect {
     /// The JSON form.
     Form,
-    /// The same from a model, whose number for a date or a time is a year or Unix seconds rather than Avro's count.
+    /// The JSON form as a model writes it. A number is refused for a date or a time, since a model would mean a year
+    /// or Unix seconds rather than Avro's count.
     Model,
-    /// A value of a generated type. Only a union of several types that no tag tells apart is wrapped, and always is.
-    /// A time is a clock's reading, so digits past its unit are cut.
+    /// A value of a generated type. A union is wrapped exactly when it has several types that no tag tells apart.
+    /// A time usually comes from a clock, so digits finer than its unit are dropped.
     Typed,
     /// A default in a schema: bytes are code points, and a union takes the first branch that fits.
     Default,
@@ -45,9 +46,9 @@ pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut V
             out.extend((value as f32).to_le_bytes());
         }
         (Node::String, Json::String(text)) => put_sized(out, text.as_bytes()),
-        (Node::Uuid, Json::String(text)) => parse_uuid(text.as_bytes()).map(|_| put_sized(out, text.as_bytes()))?,
+        (Node::Uuid, Json::String(text)) if parse_uuid(text.as_bytes()).is_some() => put_sized(out, text.as_bytes()),
         (Node::Enum(symbols), Json::String(text)) => {
-            put_long(out, symbols.symbols.iter().position(|symbol| symbol == text)? as i64)
+            put_long(out, symbols.symbols.iter().position(|symbol| symbol == text)? as i64);
         }
         (Node::Temporal(temporal), _) => {
             let value = if let Json::String(text) = json {
@@ -57,16 +58,20 @@ pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut V
             };
             put_long(out, value.filter(|value| temporal.allows(*value))?);
         }
-        (Node::Binary(binary), _) => match (&binary.fixed, binary_bytes(binary, json, dialect)?) {
-            (None, bytes) => put_sized(out, &bytes),
-            (Some(_), bytes) => out.extend(bytes),
-        },
+        (Node::Binary(binary), _) => {
+            let bytes = binary_bytes(binary, json, dialect)?;
+            if binary.fixed.is_some() {
+                out.extend(bytes);
+            } else {
+                put_sized(out, &bytes);
+            }
+        }
         _ => return None,
     }
     Some(())
 }
 
-/// Whether `json` is how the JSON form itself writes `node`, rather than a spelling that is also read.
+/// Whether `json` has the JSON type that Dropgate writes for `node`, rather than another that it also reads.
 pub(super) fn is_usual(node: &Node, json: &Json<'_>) -> bool {
     match node {
         Node::Int | Node::Long => matches!(json, Json::Int(_)),
@@ -76,7 +81,7 @@ pub(super) fn is_usual(node: &Node, json: &Json<'_>) -> bool {
     }
 }
 
-/// What a value of `node` looks like in the JSON form.
+/// The message that describes the valid JSON values of `node`.
 pub(crate) fn needs(node: &Node, dialect: Dialect) -> String {
     let precision = |temporal: &Temporal| format!("no finer than its type, {}", temporal.name());
     match node {
@@ -130,11 +135,11 @@ fn looks_like_a_number(text: &str) -> bool {
 }
 
 fn whole_number(json: &Json<'_>) -> Option<i64> {
-    // From here on, a float may already have lost digits.
-    const EXACT: f64 = (1u64 << 53) as f64;
+    // A float of this size or more may already have lost digits.
+    const EXACT_LIMIT: f64 = (1u64 << 53) as f64;
     match json {
         Json::Int(value) => Some(*value),
-        Json::Float(value) if value.fract() == 0.0 && value.abs() < EXACT => Some(*value as i64),
+        Json::Float(value) if value.fract() == 0.0 && value.abs() < EXACT_LIMIT => Some(*value as i64),
         _ => None,
     }
 }
@@ -154,31 +159,26 @@ fn parse_temporal(temporal: Temporal, text: &str, dialect: Dialect) -> Option<i6
     if fraction.bytes().take_while(u8::is_ascii_digit).skip(9).any(|digit| digit != b'0') {
         return None;
     }
-    let (nanos, in_second) = match temporal {
+    let time = match temporal {
         Temporal::Date => {
             // chrono would read 26-01-31 as the year 26.
             let date = NaiveDate::parse_from_str(text, "%Y-%m-%d").ok().filter(|_| text.len() == 10)?;
-            (nanos_of(&date.and_time(NaiveTime::MIN).and_utc()), 0)
+            date.and_time(NaiveTime::MIN).and_utc()
         }
-        Temporal::Time(_) => {
-            let time: NaiveTime = text.parse().ok()?;
-            (
-                i128::from(time.num_seconds_from_midnight()) * NANOS_PER_SECOND + i128::from(time.nanosecond()),
-                time.nanosecond(),
-            )
-        }
+        Temporal::Time(_) => DateTime::UNIX_EPOCH.date_naive().and_time(text.parse().ok()?).and_utc(),
         Temporal::Timestamp { .. } if text.as_bytes().get(4) != Some(&b'-') => return None,
-        Temporal::Timestamp { local: true, .. } => {
-            let time = text.replacen(' ', "T", 1).parse::<NaiveDateTime>().ok()?.and_utc();
-            (nanos_of(&time), time.nanosecond())
-        }
+        Temporal::Timestamp { local: true, .. } => text.replacen(' ', "T", 1).parse::<NaiveDateTime>().ok()?.and_utc(),
         Temporal::Timestamp { local: false, .. } => {
-            let time = DateTime::parse_from_rfc3339(text).or_else(|_| text.parse()).ok()?;
-            (nanos_of(&time), time.nanosecond())
+            DateTime::parse_from_rfc3339(text).or_else(|_| text.parse()).ok()?.to_utc()
         }
     };
-    let fits = (dialect == Dialect::Typed || nanos % temporal.tick() == 0) && i128::from(in_second) < NANOS_PER_SECOND;
-    fits.then(|| i64::try_from(nanos.div_euclid(temporal.tick())).ok())?
+    let nanos = nanos_of(&time);
+    let is_leap_second = i128::from(time.nanosecond()) >= NANOS_PER_SECOND;
+    let is_too_fine = nanos % temporal.tick() != 0 && dialect != Dialect::Typed;
+    if is_leap_second || is_too_fine {
+        return None;
+    }
+    i64::try_from(nanos.div_euclid(temporal.tick())).ok()
 }
 
 /// Bytes as Avro writes them in JSON, with one code point for each.

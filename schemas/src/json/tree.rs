@@ -10,8 +10,10 @@ use crate::{Code, Limits, Violation};
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-const MOST_FIELDS: usize = 1 << 16;
+/// The number of keys that an object may always have. It may be a record, whose fields do not count as items.
+const MAX_FIELDS: usize = 1 << 16;
 
+/// A JSON value.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Json<'a> {
     Null,
@@ -21,7 +23,8 @@ pub enum Json<'a> {
     String(Cow<'a, str>),
     Array(Vec<Json<'a>>),
     Object(Vec<(Cow<'a, str>, Json<'a>)>),
-    /// No text gives this. It stands for another language's value that fits no type, so that its violation has a path.
+    /// A value from another language that has no JSON form. Parsing never gives it. It fits no type, so encoding it
+    /// gives a violation with its path.
     Misfit,
 }
 
@@ -54,17 +57,10 @@ impl<'a> Json<'a> {
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
         let mut parser = serde_json::Deserializer::from_slice(text);
         parser.disable_recursion_limit();
-        let budget = Budget { items: Cell::new(0), limits, passed: Cell::new(None) };
-        let parsed =
-            Builder { depth: 0, budget: &budget }.deserialize(&mut parser).and_then(|json| parser.end().map(|()| json));
-        parsed.map_err(|error| {
-            budget.passed.take().unwrap_or_else(|| {
-                let message = error.to_string();
-                let cause =
-                    near_miss(text, &error).or(message.split(" at line ").next()).unwrap_or_default().to_owned();
-                JsonError::Syntax { cause, line: first_line + error.line().saturating_sub(1), column: error.column() }
-            })
-        })
+        let budget = Budget::new(limits);
+        let builder = Builder { depth: 0, budget: &budget };
+        let parsed = builder.deserialize(&mut parser).and_then(|json| parser.end().map(|()| json));
+        parsed.map_err(|error| budget.exceeded.take().unwrap_or_else(|| syntax_error(text, first_line, &error)))
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
@@ -77,16 +73,27 @@ impl<'a> Json<'a> {
         match self {
             Self::Array(items) => items.iter().find_map(Self::repeated_key),
             Self::Object(entries) => {
-                repeated(entries).or_else(|| entries.iter().find_map(|(_, value)| value.repeated_key()))
+                first_repeated_key(entries).or_else(|| entries.iter().find_map(|(_, value)| value.repeated_key()))
             }
             _ => None,
         }
     }
 }
 
-/// Names what people and other languages often write in place of JSON, where the parser only says what it expected.
+fn syntax_error(text: &[u8], first_line: usize, error: &serde_json::Error) -> JsonError {
+    // serde_json appends a position to its message, which does not count the lines before `text`.
+    let message = error.to_string();
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    let cause = near_miss(text, error).or(message.strip_suffix(&position)).unwrap_or(&message);
+    JsonError::Syntax { cause: cause.into(), line: first_line + error.line().saturating_sub(1), column: error.column() }
+}
+
+/// The name of a common mistake at the error's position, such as a comment. The parser only says what it expected.
 pub(crate) fn near_miss(text: &[u8], error: &serde_json::Error) -> Option<&'static str> {
-    let line = text.split(|byte| *byte == b'\n').nth(error.line().checked_sub(1)?).filter(|_| error.is_syntax())?;
+    if !error.is_syntax() {
+        return None;
+    }
+    let line = text.split(|byte| *byte == b'\n').nth(error.line().checked_sub(1)?)?;
     Some(match line.get(error.column().checked_sub(1)?..)? {
         [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..] => "NaN or Infinity without quotes",
         [b'/', b'/' | b'*', ..] | [b'#', ..] => "a comment",
@@ -103,16 +110,25 @@ pub(crate) fn near_miss(text: &[u8], error: &serde_json::Error) -> Option<&'stat
     })
 }
 
-pub(super) fn repeated<'j>(entries: &'j [(Cow<'_, str>, Json<'_>)]) -> Option<&'j str> {
+/// The first key, in sorted order, that an object has twice.
+pub(super) fn first_repeated_key<'j>(entries: &'j [(Cow<'_, str>, Json<'_>)]) -> Option<&'j str> {
     let mut keys: Vec<&str> = entries.iter().map(|(key, _)| &**key).collect();
     keys.sort_unstable();
     keys.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0])
 }
 
+/// The limits on one parse, and how much of them it has used.
 struct Budget<'l> {
     limits: &'l Limits,
     items: Cell<usize>,
-    passed: Cell<Option<JsonError>>,
+    /// The error for a limit that was exceeded, since serde's error type can carry only text.
+    exceeded: Cell<Option<JsonError>>,
+}
+
+impl<'l> Budget<'l> {
+    fn new(limits: &'l Limits) -> Self {
+        Self { limits, items: Cell::new(0), exceeded: Cell::new(None) }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -123,7 +139,7 @@ struct Builder<'b> {
 
 impl Builder<'_> {
     fn refuse<E: de::Error>(self, limit: usize, what: &'static str) -> E {
-        self.budget.passed.set(Some(JsonError::Limit(limit, what)));
+        self.budget.exceeded.set(Some(JsonError::Limit(limit, what)));
         E::custom(what)
     }
 
@@ -185,22 +201,24 @@ impl<'a> Visitor<'a> for Builder<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut array: A) -> Result<Json<'a>, A::Error> {
-        let (inner, mut items) = (self.inner()?, Vec::new());
+        let inner = self.inner()?;
+        let mut items = Vec::new();
         while let Some(item) = array.next_element_seed(inner)? {
-            let Budget { items: seen, limits, .. } = self.budget;
-            if seen.replace(seen.get() + 1) == limits.max_items {
+            let seen = self.budget.items.get();
+            if seen == self.budget.limits.max_items {
                 return Err(self.refuse_items());
             }
+            self.budget.items.set(seen + 1);
             items.push(item);
         }
         Ok(Json::Array(items))
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Json<'a>, A::Error> {
-        let (inner, mut entries) = (self.inner()?, Vec::new());
+        let inner = self.inner()?;
+        let mut entries = Vec::new();
         while let Some((Json::String(key), value)) = object.next_entry_seed(inner, inner)? {
-            // An object may be a record, whose fields are no items.
-            if entries.len() == self.budget.limits.max_items.max(MOST_FIELDS) {
+            if entries.len() == self.budget.limits.max_items.max(MAX_FIELDS) {
                 return Err(self.refuse_items());
             }
             entries.push((key, value));
@@ -211,7 +229,7 @@ impl<'a> Visitor<'a> for Builder<'_> {
 
 impl<'a> From<&'a serde_json::Value> for Json<'a> {
     fn from(value: &'a serde_json::Value) -> Self {
-        let budget = Budget { limits: &Limits::CEILING, items: Cell::new(0), passed: Cell::new(None) };
+        let budget = Budget::new(&Limits::CEILING);
         Builder { depth: 0, budget: &budget }.deserialize(value).unwrap_or(Self::Misfit)
     }
 }

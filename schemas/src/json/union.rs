@@ -1,12 +1,12 @@
-//! Which branch of a union a JSON value means.
+//! Choosing the branch of a union that a JSON value stands for.
 
 use super::Json;
 use super::scalar::{self, Dialect};
 use crate::Code;
 use crate::avro::plan::{Node, NodeId, Plan, TAG};
 use crate::avro::shape::describe;
+use crate::path::Step;
 use crate::suggest::listed;
-use crate::violation::Step;
 
 pub(super) type Choice<'a> = Result<Branch<'a>, NoBranch>;
 
@@ -28,11 +28,18 @@ pub(super) enum NoBranch {
 }
 
 impl NoBranch {
-    pub fn place(self) -> (Code, Option<Step<'static>>) {
+    pub fn code(self) -> Code {
         match self {
-            Self::TagMissing => (Code::MissingField, Some(Step::Key(TAG))),
-            Self::TagUnknown => (Code::InvalidValue, Some(Step::Key(TAG))),
-            Self::NoneFits | Self::SeveralFit => (Code::InvalidValue, None),
+            Self::TagMissing => Code::MissingField,
+            Self::TagUnknown | Self::NoneFits | Self::SeveralFit => Code::InvalidValue,
+        }
+    }
+
+    /// The step from the union's value to the fault, if that lies inside it.
+    pub fn step(self) -> Option<Step<'static>> {
+        match self {
+            Self::TagMissing | Self::TagUnknown => Some(Step::Key(TAG)),
+            Self::NoneFits | Self::SeveralFit => None,
         }
     }
 
@@ -40,15 +47,13 @@ impl NoBranch {
         let nodes = || branches.iter().map(|branch| plan.node(*branch));
         match self {
             Self::TagMissing | Self::TagUnknown => {
-                format!(
-                    "needs `{TAG}` to be one of: {}",
-                    listed(branches.iter().flat_map(|branch| plan.tags(*branch)).map(String::as_str))
-                )
+                let tags = branches.iter().flat_map(|branch| plan.tags(*branch));
+                format!("needs `{TAG}` to be one of: {}", listed(tags.map(String::as_str)))
             }
-            Self::NoneFits => format!(
-                "needs one of: {}",
-                listed(nodes().map(describe).collect::<Vec<_>>().iter().map(String::as_str))
-            ),
+            Self::NoneFits => {
+                let types: Vec<String> = nodes().map(describe).collect();
+                format!("needs one of: {}", listed(types.iter().map(String::as_str)))
+            }
             Self::SeveralFit => {
                 let names = listed(nodes().filter(|node| !matches!(node, Node::Null)).map(Node::branch_name));
                 format!("fits several branches, so it needs to be wrapped as {{\"NAME\": value}}, with one of: {names}")
@@ -57,7 +62,7 @@ impl NoBranch {
     }
 }
 
-/// Whether every value of the union reads back from its plain form, so that the writer need not try.
+/// Whether every value of the union is read back correctly without a wrapper, so that the writer need not check.
 pub(super) fn is_never_ambiguous(plan: &Plan, branches: &[NodeId]) -> bool {
     let nodes = || branches.iter().map(|branch| plan.node(*branch)).filter(|node| !matches!(node, Node::Null));
     let looks_wrapped = |node: &Node| match node {
@@ -70,8 +75,8 @@ pub(super) fn is_never_ambiguous(plan: &Plan, branches: &[NodeId]) -> bool {
         && (nodes().count() <= 1 || plan.not_null(branches).all(|branch| plan.has_own_tags(branch, branches)))
 }
 
-/// Whether `json` is the right sort of JSON value for `node`, whatever it holds.
-fn is_same_sort(node: &Node, json: &Json<'_>) -> bool {
+/// Whether `json` is the right type of JSON value for `node`, whatever it holds.
+fn takes_json_type(node: &Node, json: &Json<'_>) -> bool {
     match (node, json) {
         (Node::Null, _) | (_, Json::Null) => matches!((node, json), (Node::Null, Json::Null)),
         (Node::Array(_), _) | (_, Json::Array(_)) => matches!((node, json), (Node::Array(_), Json::Array(_))),
@@ -152,7 +157,7 @@ impl<'a, 'b> UnionValue<'a, 'b> {
 
     /// The indexes of the branches that take this type of JSON value.
     fn candidates(&self) -> impl Iterator<Item = usize> {
-        (0..self.branches.len()).filter(|index| is_same_sort(self.node(*index), self.json))
+        (0..self.branches.len()).filter(|index| takes_json_type(self.node(*index), self.json))
     }
 
     fn has_tag_of(&self, index: usize) -> bool {

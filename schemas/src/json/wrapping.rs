@@ -1,7 +1,8 @@
-//! Which branches of a union a writer of the JSON form must wrap, to be understood whatever their values.
+//! The branches of a union that need a wrapper in the JSON form.
 
 use crate::avro::plan::{Meaning, Node, NodeId, Plan};
 
+/// Whether some value of `branch` could be read as another branch, unless it is written as `{"BRANCH": value}`.
 pub(crate) fn needs_wrapper(plan: &Plan, branches: &[NodeId], branch: NodeId) -> bool {
     let others = || plan.not_null(branches).filter(|other| *other != branch);
     let is_branch_name = |name: &str| branches.iter().any(|other| plan.node(*other).branch_name() == name);
@@ -15,20 +16,20 @@ pub(crate) fn needs_wrapper(plan: &Plan, branches: &[NodeId], branch: NodeId) ->
             let is_alike = |other| matches!(plan.node(other), Node::Record(_) | Node::Map(_));
             !plan.has_own_tags(branch, branches) && (others().any(is_alike) || record.field_names().any(is_branch_name))
         }
-        node => others().map(|other| sorts(plan.node(other))).any(|(number, string)| {
-            let own = sorts(node);
-            own.0 && number || own.1 && string
+        node => others().map(|other| plan.node(other)).any(|other| {
+            (reads_numbers(node) && reads_numbers(other)) || (reads_strings(node) && reads_strings(other))
         }),
     }
 }
 
-/// Whether the JSON form reads a number as this type, and whether a string.
-fn sorts(node: &Node) -> (bool, bool) {
+fn reads_numbers(node: &Node) -> bool {
     match node {
-        Node::Int | Node::Long | Node::Float | Node::Double => (true, false),
-        Node::Temporal(_) => (true, true),
-        Node::Binary(binary) => (matches!(binary.meaning, Meaning::Decimal(_)), true),
-        Node::String | Node::Uuid | Node::Enum(_) => (false, true),
-        _ => (false, false),
+        Node::Int | Node::Long | Node::Float | Node::Double | Node::Temporal(_) => true,
+        Node::Binary(binary) => matches!(binary.meaning, Meaning::Decimal(_)),
+        _ => false,
     }
+}
+
+fn reads_strings(node: &Node) -> bool {
+    matches!(node, Node::String | Node::Uuid | Node::Enum(_) | Node::Temporal(_) | Node::Binary(_))
 }

@@ -1,4 +1,4 @@
-//! From a decoded datum to the JSON form.
+//! Writing a decoded datum in the JSON form.
 
 use std::borrow::Cow;
 
@@ -24,15 +24,15 @@ pub enum Sensitive {
 }
 
 impl Sensitive {
-    /// What stands in for a masked value.
+    /// The text that replaces a masked value.
     pub const MASK: &'static str = "<masked>";
 }
 
 /// Appends the value in `cell`, whose declared type is `declared`.
 pub(crate) fn write_value(drop: Decoded<'_>, declared: NodeId, cell: CellId, sensitive: Sensitive, out: &mut Vec<u8>) {
-    // Masking writes each ambiguous union a second time.
-    let sensitive =
-        if sensitive == Sensitive::Mask && drop.plan.has_sensitive_fields() { sensitive } else { Sensitive::Reveal };
+    // Masking writes each ambiguous union twice, so it is skipped if there is nothing to mask.
+    let must_mask = sensitive == Sensitive::Mask && drop.plan.has_sensitive_fields();
+    let sensitive = if must_mask { Sensitive::Mask } else { Sensitive::Reveal };
     Writer { drop, sensitive, out }.value(declared, cell);
 }
 
@@ -63,7 +63,7 @@ impl<'a> Decoded<'a> {
                 part.to_owned().into()
             }
             Node::Binary(binary) => Cow::Owned(match &binary.meaning {
-                // No digits at all, or so many that printing them would take minutes.
+                // An invalid decimal with no digits, or with so many that printing them would take minutes.
                 Meaning::Decimal(decimal)
                     if !(1..=1 << 16).contains(&self.bytes(cell).len()) && !decimal.allows(self.bytes(cell)) =>
                 {
@@ -97,7 +97,9 @@ impl Writer<'_> {
     ) {
         self.out.push(*open);
         for (index, item) in items.enumerate() {
-            self.out.extend((index > 0).then_some(b','));
+            if index > 0 {
+                self.out.push(b',');
+            }
             write(self, item);
         }
         self.out.push(*close);
@@ -109,7 +111,8 @@ impl Writer<'_> {
     }
 
     fn value(&mut self, declared: NodeId, cell: CellId) {
-        let (drop, word) = (self.drop, self.drop.cell(cell).word);
+        let drop = self.drop;
+        let word = drop.cell(cell).word;
         match drop.plan.node(declared) {
             Node::Null => self.put(()),
             Node::Boolean => self.put(word != 0),
@@ -117,7 +120,7 @@ impl Writer<'_> {
             Node::Temporal(temporal) if !temporal.allows(word as i64) => self.put(word as i64),
             node @ (Node::Float | Node::Double) => self.number(f64::from_bits(word), matches!(node, Node::Float)),
             Node::String | Node::Uuid | Node::Enum(_) | Node::Temporal(_) | Node::Binary(_) => {
-                self.put(drop.spelling(cell))
+                self.put(drop.spelling(cell));
             }
             Node::Array(item) => self.list(b"[]", drop.items(cell), |writer, cell| writer.value(*item, cell)),
             Node::Map(value) => self.list(b"{}", drop.items(cell), |writer, key| {
@@ -143,32 +146,33 @@ impl Writer<'_> {
     fn number(&mut self, value: f64, is_float: bool) {
         // A float's short text is read as a double first, and rounding twice can miss by one.
         let reads_back = |short: f32| short.to_string().parse::<f64>().is_ok_and(|read| read as f32 == short);
-        match value {
-            _ if value.is_nan() => self.put("NaN"),
-            f64::INFINITY => self.put("Infinity"),
-            f64::NEG_INFINITY => self.put("-Infinity"),
-            _ if is_float && reads_back(value as f32) => self.put(value as f32),
-            _ => self.put(value),
+        if value.is_nan() {
+            self.put("NaN");
+        } else if value.is_infinite() {
+            self.put(if value > 0.0 { "Infinity" } else { "-Infinity" });
+        } else if is_float && reads_back(value as f32) {
+            self.put(value as f32);
+        } else {
+            self.put(value);
         }
     }
 
     /// Writes the plain form, and wraps it if the reader would take it for another branch.
     fn union(&mut self, union: NodeId, branches: &[NodeId], cell: CellId) {
-        let (plan, taken, start) = (self.drop.plan, self.drop.cell(cell).node, self.out.len());
+        let plan = self.drop.plan;
+        let taken = self.drop.cell(cell).node;
+        let start = self.out.len();
         self.value(taken, cell);
         if matches!(plan.node(taken), Node::Array(_)) || is_never_ambiguous(plan, branches) {
             return;
         }
-        // A mask must not change the form, or a patch that was written for what is shown would miss.
+        // Masking must not change whether there is a wrapper, or a patch written for the masked text would not apply.
         let mut revealed = Vec::new();
         if self.sensitive == Sensitive::Mask {
             write_value(self.drop, taken, cell, Sensitive::Reveal, &mut revealed);
         }
-        let reads_back = Json::parse(
-            if revealed.is_empty() { &self.out[start..] } else { &revealed },
-            &Limits::CEILING,
-        )
-        .is_ok_and(|json| {
+        let plain = if revealed.is_empty() { &self.out[start..] } else { &revealed };
+        let reads_back = Json::parse(plain, &Limits::CEILING).is_ok_and(|json| {
             let choice = Encoder::new(plan, Dialect::Form, Limits::CEILING.max_depth).choose(union, branches, &json);
             choice.is_ok_and(|branch| branches[branch.index] == taken && std::ptr::eq(branch.value, &json))
         });

@@ -1,4 +1,6 @@
-//! Avro ignores attributes that it does not know, so a misspelt or misplaced one would switch a check off unseen.
+//! The check that Dropgate's own attributes are spelt and placed correctly.
+//!
+//! Avro ignores attributes that it does not know, so a misspelt or misplaced one would silently switch a check off.
 
 use serde_json::Value;
 
@@ -15,79 +17,95 @@ enum Place {
     Field,
 }
 
+impl Place {
+    fn description(self) -> &'static str {
+        match self {
+            Self::ContractTop => "at the top of a contract's file",
+            Self::FileTop => "at the top of the file",
+            Self::Record => "on a record, beside its `fields`",
+            Self::Field => "on a field, beside its `name`",
+        }
+    }
+}
+
 struct Attribute {
     name: &'static str,
     place: Place,
-    belongs: &'static str,
-    takes: &'static str,
-    fits: fn(&Value) -> bool,
-}
-
-const fn on_top(name: &'static str, takes: &'static str, fits: fn(&Value) -> bool) -> Attribute {
-    Attribute { name, place: Place::ContractTop, belongs: "at the top of a contract's file", takes, fits }
-}
-
-const fn on_record(name: &'static str, takes: &'static str, fits: fn(&Value) -> bool) -> Attribute {
-    Attribute { name, place: Place::Record, belongs: "on a record, beside its `fields`", takes, fits }
+    /// The valid values, in words.
+    expected: &'static str,
+    is_valid: fn(&Value) -> bool,
 }
 
 const FLAG: &str = "true or false";
 
 const ATTRIBUTES: [Attribute; 7] = [
+    Attribute { name: "imports", place: Place::FileTop, expected: "a list of paths", is_valid: Value::is_array },
+    Attribute { name: "reply", place: Place::ContractTop, expected: "a contract's name", is_valid: Value::is_string },
+    Attribute { name: "stamped", place: Place::ContractTop, expected: FLAG, is_valid: Value::is_boolean },
+    Attribute { name: "retired", place: Place::ContractTop, expected: FLAG, is_valid: Value::is_boolean },
     Attribute {
-        place: Place::FileTop,
-        belongs: "at the top of the file",
-        ..on_top("imports", "a list of paths", Value::is_array)
+        name: "rules",
+        place: Place::Record,
+        expected: "a list of {name, check, message}",
+        is_valid: is_list_of_objects,
     },
-    on_top("reply", "a contract's name", Value::is_string),
-    on_top("stamped", FLAG, Value::is_boolean),
-    on_top("retired", FLAG, Value::is_boolean),
-    on_record("rules", "a list of {name, check, message}", |rules| {
-        rules.as_array().is_some_and(|rules| rules.iter().all(Value::is_object))
-    }),
-    on_record("shared_with_body", "a list of names", Value::is_array),
     Attribute {
-        name: "sensitive",
-        place: Place::Field,
-        belongs: "on a field, beside its `name`",
-        takes: FLAG,
-        fits: Value::is_boolean,
+        name: "shared_with_body",
+        place: Place::Record,
+        expected: "a list of names",
+        is_valid: Value::is_array,
     },
+    Attribute { name: "sensitive", place: Place::Field, expected: FLAG, is_valid: Value::is_boolean },
 ];
 
 /// Other tools' attributes that happen to be spelt much like ours.
 const FOREIGN: [&str; 3] = ["required", "roles", "exports"];
 
+fn is_list_of_objects(value: &Value) -> bool {
+    value.as_array().is_some_and(|items| items.iter().all(Value::is_object))
+}
+
 pub(super) fn check(source: &Source, is_contract: bool, errors: &mut Vec<LoadError>) {
-    let top = [Place::FileTop].into_iter().chain(is_contract.then_some(Place::ContractTop));
-    visit(&mut source.json.clone(), top.collect(), &mut |key, message| errors.push(source.error(key, message)));
+    let mut places = vec![Place::FileTop];
+    if is_contract {
+        places.push(Place::ContractTop);
+    }
+    visit(&mut source.json.clone(), places, &mut |key, message| errors.push(source.error(key, message)));
 }
 
 fn visit(schema: &mut Value, mut places: Vec<Place>, report: &mut impl FnMut(&str, String)) {
-    places.extend(schema["fields"].is_array().then_some(Place::Record));
+    if schema["fields"].is_array() {
+        places.push(Place::Record);
+    }
     check_object(schema, &places, report);
     for field in schema["fields"].as_array().into_iter().flatten() {
         check_object(field, &[Place::Field], report);
     }
-    children(schema).into_iter().for_each(|child| visit(child, Vec::new(), report));
+    for child in children(schema) {
+        visit(child, Vec::new(), report);
+    }
 }
 
 fn check_object(object: &Value, places: &[Place], report: &mut impl FnMut(&str, String)) {
-    for (key, value) in object.as_object().into_iter().flatten().filter(|(key, _)| !FOREIGN.contains(&key.as_str())) {
-        let meant = nearest(key, ATTRIBUTES.iter().map(|attribute| attribute.name));
-        let Some(Attribute { name, place, belongs, takes, fits }) =
-            ATTRIBUTES.iter().find(|attribute| Some(attribute.name) == meant)
-        else {
-            continue;
-        };
+    for (key, value) in object.as_object().into_iter().flatten() {
+        let Some(Attribute { name, place, expected, is_valid }) = attribute_meant_by(key) else { continue };
         if key != name {
-            if fits(value) || value.get("check").is_some() {
+            if is_valid(value) || value.get("check").is_some() {
                 report(key, format!("the attribute `{key}` would be ignored; did you mean `{name}`?"));
             }
         } else if !places.contains(place) {
-            report(key, format!("`{name}` would be ignored here; it belongs {belongs}"));
-        } else if !fits(value) {
-            report(key, format!("`{name}` must be {takes}"));
+            report(key, format!("`{name}` would be ignored here; it belongs {}", place.description()));
+        } else if !is_valid(value) {
+            report(key, format!("`{name}` must be {expected}"));
         }
     }
+}
+
+/// The attribute that `key` names, or is a misspelling of.
+fn attribute_meant_by(key: &str) -> Option<&'static Attribute> {
+    if FOREIGN.contains(&key) {
+        return None;
+    }
+    let name = nearest(key, ATTRIBUTES.iter().map(|attribute| attribute.name))?;
+    ATTRIBUTES.iter().find(|attribute| attribute.name == name)
 }

@@ -1,23 +1,25 @@
-//! Whether the versions of each contract can read one another, with the line of each break.
+//! The compatibility check between the versions of each contract, with the file and line of each break.
 
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::LoadError;
 use super::outline::error_at;
 use super::source::Folder;
 use crate::evolution::breaks;
 use crate::{Break, Contract, Direction, LOCK_FILE, Locked, Schema};
 
+/// A break between two versions of a contract.
 #[derive(Debug, Serialize)]
 pub struct Incompatibility {
     pub older: String,
     pub newer: String,
-    /// Whether either is retired.
+    /// Whether either version is retired.
     pub retired: bool,
     #[serde(flatten)]
     pub found: Break,
-    /// Where the newer one has it.
+    /// The file in which the newer version defines the field or the type.
     pub file: PathBuf,
     pub line: Option<usize>,
 }
@@ -25,7 +27,7 @@ pub struct Incompatibility {
 struct Version<'a> {
     name: &'a str,
     number: u32,
-    /// The file, or `None` for a shape that only the lock still has.
+    /// `None` for a shape that only the lock still has.
     contract: Option<&'a Contract>,
     schema: &'a Schema,
 }
@@ -35,9 +37,11 @@ impl Version<'_> {
         format!("{}.v{}{}", self.name, self.number, if self.contract.is_none() { " as locked" } else { "" })
     }
 
-    /// A version whose file is gone no longer passes either.
+    /// Whether it is retired or its file is gone. Either way it no longer passes the gate.
     fn is_retired(&self, contracts: &[&Contract]) -> bool {
-        !contracts.iter().any(|own| own.name == self.name && own.version == self.number && !own.retired)
+        !contracts
+            .iter()
+            .any(|contract| contract.name == self.name && contract.version == self.number && !contract.retired)
     }
 }
 
@@ -50,38 +54,60 @@ pub fn compat<'a>(
     released: impl Iterator<Item = &'a Locked>,
     directions: &[Direction],
 ) -> (usize, Vec<Incompatibility>) {
-    let files = contracts.iter().map(|own| Version {
-        name: &own.name,
-        number: own.version,
-        contract: Some(own),
-        schema: &own.schema,
-    });
-    let locked = released.filter(|locked| {
-        let mut versions = contracts.iter().filter(|own| own.name == locked.contract).peekable();
-        versions.peek().is_some()
-            && !versions.any(|own| own.version == locked.version && own.schema.shape() == locked.schema.shape())
-    });
-    let locked =
-        locked.map(|own| Version { name: &own.contract, number: own.version, contract: None, schema: &own.schema });
-    let mut versions: Vec<_> = locked.chain(files).collect();
-    versions.sort_by_key(|version| (version.name, version.number));
-
-    let (folder, mut pairs, mut all) = (Folder::on_disk(path), 0, Vec::new());
-    for (at, newer) in versions.iter().enumerate() {
-        for older in versions[..at].iter().filter(|older| older.name == newer.name) {
+    let folder = Folder::on_disk(path);
+    let versions = sorted_versions(contracts, released);
+    let mut pairs = 0;
+    let mut incompatibilities = Vec::new();
+    for (index, newer) in versions.iter().enumerate() {
+        for older in versions[..index].iter().filter(|older| older.name == newer.name) {
             pairs += 1;
+            let retired = older.is_retired(contracts) || newer.is_retired(contracts);
             let sources = newer.contract.and_then(|contract| folder.with_imports(&format!("{contract}.avsc")).ok());
             for found in
                 directions.iter().flat_map(|direction| breaks(&older.schema.plan, &newer.schema.plan, *direction))
             {
-                let place = sources
-                    .as_ref()
-                    .map(|sources| error_at(sources, &found.place.0, found.place.1.as_deref(), String::new()));
-                let (file, line) = place.map_or((path.join(LOCK_FILE), None), |place| (place.file, place.line));
-                let retired = [older, newer].iter().any(|version| version.is_retired(contracts));
-                all.push(Incompatibility { older: older.label(), newer: newer.label(), retired, found, file, line });
+                let place = match &sources {
+                    Some(sources) => error_at(sources, &found.record, found.field.as_deref(), String::new()),
+                    None => LoadError { file: path.join(LOCK_FILE), line: None, message: String::new() },
+                };
+                incompatibilities.push(Incompatibility {
+                    older: older.label(),
+                    newer: newer.label(),
+                    retired,
+                    found,
+                    file: place.file,
+                    line: place.line,
+                });
             }
         }
     }
-    (pairs, all)
+    (pairs, incompatibilities)
+}
+
+/// The versions in the files, and those of the same contracts that only the lock has, by name and number.
+fn sorted_versions<'a>(contracts: &[&'a Contract], released: impl Iterator<Item = &'a Locked>) -> Vec<Version<'a>> {
+    let mut versions = Vec::new();
+    for locked in released {
+        let same_name = || contracts.iter().filter(|contract| contract.name == locked.contract);
+        let has_file = same_name()
+            .any(|contract| contract.version == locked.version && contract.schema.shape() == locked.schema.shape());
+        if same_name().next().is_some() && !has_file {
+            versions.push(Version {
+                name: &locked.contract,
+                number: locked.version,
+                contract: None,
+                schema: &locked.schema,
+            });
+        }
+    }
+    for &contract in contracts {
+        versions.push(Version {
+            name: &contract.name,
+            number: contract.version,
+            contract: Some(contract),
+            schema: &contract.schema,
+        });
+    }
+    versions.sort_by_key(|version| (version.name, version.number));
+    versions
 }

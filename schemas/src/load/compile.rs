@@ -1,69 +1,94 @@
-//! One contract's files, compiled.
+//! Compiling one contract from its file and the files that it imports.
+
+use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::outline::error_at;
-use super::source::Folder;
+use super::source::{Folder, Source};
 use super::{LoadError, attributes};
-use crate::avro::plan::{ROOT, short_name};
+use crate::avro::plan::{Plan, ROOT, short_name};
 use crate::rules::Rules;
-use crate::stamp::{Misfit, Stamp};
+use crate::stamp::Stamp;
 use crate::{Contract, Schema, SchemaError, json};
 
 pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract, Vec<LoadError>> {
-    let (name, version) = parse_file_name(file_name, ".avsc").ok_or_else(|| {
-        vec![folder.error_in(
-            file_name,
-            "",
-            "a contract's file is named NAME.vN.avsc, such as step_drop.v1.avsc".into(),
-        )]
-    })?;
+    let Some((name, version)) = parse_file_name(file_name, ".avsc") else {
+        let message = "a contract's file is named NAME.vN.avsc, such as step_drop.v1.avsc";
+        return Err(vec![folder.error_in(file_name, "", message.into())]);
+    };
     let sources = folder.with_imports(file_name).map_err(|error| vec![error])?;
     let file = &sources[0];
-    // The fault may lie in an imported type.
-    let locate = |needles: &[&str], message: String| {
-        let mut places = needles.iter().flat_map(|needle| sources.iter().map(move |source| (source, *needle)));
-        let (source, needle) =
-            places.find(|(source, needle)| source.line_of(needle).is_some()).unwrap_or((file, "name"));
-        source.error(needle, message)
-    };
+    let schema = parse_schema(&sources)?;
+    let plan = &schema.plan;
+    let root = plan.record(ROOT).ok_or_else(|| vec![file.error("type", "a contract must be a record".into())])?;
 
+    let stamp = if file.json["stamped"] == false {
+        None
+    } else {
+        let compiled = Stamp::compile(plan, root);
+        Some(compiled.map_err(|error| vec![error_at(&sources, error.record, error.field, error.message)])?)
+    };
+    let mut errors = invalid_defaults(plan, &sources);
+    let mut report = |needles: &[&str], message| errors.push(error_at_first_of(&sources, needles, message));
+    let rules = Rules::compile(plan, stamp.as_ref(), &mut report);
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    Ok(Contract {
+        name: name.into(),
+        version,
+        retired: file.json["retired"] == true,
+        reply: file.json["reply"].as_str().map(Into::into),
+        files: sources.iter().map(|source| source.path.clone()).collect(),
+        schema,
+        stamp,
+        rules,
+    })
+}
+
+/// The schema in the first of `sources`, with the types that it imports from the others.
+fn parse_schema(sources: &[Rc<Source>]) -> Result<Schema, Vec<LoadError>> {
     let mut errors = Vec::new();
-    sources.iter().enumerate().for_each(|(at, source)| attributes::check(source, at == 0, &mut errors));
+    for (index, source) in sources.iter().enumerate() {
+        attributes::check(source, index == 0, &mut errors);
+    }
     let imports: Vec<Value> = sources[1..].iter().map(|source| source.json.clone()).collect();
-    let schema = match Schema::from_json(&file.json, &imports) {
-        Ok(schema) if errors.is_empty() => schema,
-        Ok(_) => return Err(errors),
+    match Schema::from_json(&sources[0].json, &imports) {
+        Ok(schema) if errors.is_empty() => Ok(schema),
+        Ok(_) => Err(errors),
         Err(error) => {
             let name = match &error {
                 SchemaError::Undefined(name) | SchemaError::Redefined(name) => name.as_str(),
                 _ => "name",
             };
-            errors.push(locate(&[name, short_name(name)], error.to_string()));
-            return Err(errors);
+            errors.push(error_at_first_of(sources, &[name, short_name(name)], error.to_string()));
+            Err(errors)
         }
-    };
-    let plan = &schema.plan;
-    let root = plan.record(ROOT).ok_or_else(|| vec![file.error("type", "a contract must be a record".into())])?;
+    }
+}
 
-    let stamp = match file.json["stamped"].as_bool().unwrap_or(true).then(|| Stamp::compile(plan, root)).transpose() {
-        Ok(stamp) => stamp,
-        Err(Misfit { record, field, message }) => return Err(vec![error_at(&sources, record, field, message)]),
-    };
-    for (record, field) in plan.records().flat_map(|(_, record)| record.fields.iter().map(move |field| (record, field)))
-    {
-        if let Some(Err(needs)) = json::default_of(plan, field) {
-            let message = format!("the default of `{}` {needs}; change the default, or remove it", field.name);
-            errors.push(error_at(&sources, &record.name, Some(&field.name), message));
+fn invalid_defaults(plan: &Plan, sources: &[Rc<Source>]) -> Vec<LoadError> {
+    let mut errors = Vec::new();
+    for (_, record) in plan.records() {
+        for field in &record.fields {
+            if let Some(Err(needs)) = json::default_of(plan, field) {
+                let message = format!("the default of `{}` {needs}; change the default, or remove it", field.name);
+                errors.push(error_at(sources, &record.name, Some(&field.name), message));
+            }
         }
     }
-    let rules = Rules::compile(plan, stamp.as_ref(), &mut |needles, message| errors.push(locate(needles, message)));
-    if !errors.is_empty() {
-        return Err(errors);
+    errors
+}
+
+/// An error at the first of `needles` that any of the files has, since the fault may lie in an imported type.
+fn error_at_first_of(sources: &[Rc<Source>], needles: &[&str], message: String) -> LoadError {
+    for needle in needles {
+        if let Some(source) = sources.iter().find(|source| source.line_of(needle).is_some()) {
+            return source.error(needle, message);
+        }
     }
-    let (retired, reply) = (file.json["retired"] == true, file.json["reply"].as_str().map(Into::into));
-    let files = sources.iter().map(|source| source.path.clone()).collect();
-    Ok(Contract { name: name.into(), files, version, retired, reply, schema, stamp, rules })
+    sources[0].error("name", message)
 }
 
 /// The contract and the version in `NAME.vN` followed by `suffix`.

@@ -8,7 +8,14 @@ use std::sync::{Arc, LazyLock};
 use super::source::Folder;
 use super::{LoadError, LoadErrors, compile};
 use crate::avro::plan::ROOT;
-use crate::{Contract, Contracts};
+use crate::{Contract, Contracts, NoSuchContract};
+
+/// Who wrote a set of contracts. A user's may not take the name of a built-in one.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    User,
+    BuiltIn,
+}
 
 /// Pairs each path under a folder of this crate with its text.
 macro_rules! embed {
@@ -25,12 +32,12 @@ impl Contracts {
 
     /// Loads every `NAME.vN.avsc` in `folder`.
     pub fn load(folder: &Path) -> Result<Self, LoadErrors> {
-        load_all(&Folder::on_disk(folder), &contract_files(folder)?, true)
+        load_all(&Folder::on_disk(folder), &contract_files(folder)?, Origin::User)
     }
 
     /// Loads contracts from pairs of a relative path and the file's text.
     pub fn from_files(files: &[(&str, &str)]) -> Result<Self, LoadErrors> {
-        from_files(files, true)
+        from_files(files, Origin::User)
     }
 
     /// Dropgate's own contracts, which travel on the route `dropgate`.
@@ -38,7 +45,7 @@ impl Contracts {
         static BUILT_IN: LazyLock<Contracts> = LazyLock::new(|| {
             let files = embed!("builtin": "door_refusal.v1.avsc", "door_return.v1.avsc", "run_started.v1.avsc",
                 "types/run_stamp.v1.avsc", "types/violation.v1.avsc");
-            from_files(&files, false).expect("the built-in contracts load")
+            from_files(&files, Origin::BuiltIn).expect("the built-in contracts load")
         });
         &BUILT_IN
     }
@@ -51,11 +58,18 @@ impl Contract {
     }
 }
 
+/// The names of the contract files in a folder. Fails if there are none.
 pub(super) fn contract_files(folder: &Path) -> Result<Vec<String>, LoadErrors> {
     let fail = |message: String| LoadErrors(vec![LoadError { file: folder.into(), line: None, message }]);
-    let mut names: Vec<String> = fs::read_dir(folder)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect())
-        .map_err(|error| fail(format!("cannot read the contracts folder: {error}; run this in the project's folder, beside dropgate.toml, or name the folder (--contracts)")))?;
+    let list = || -> std::io::Result<Vec<String>> {
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    };
+    let mut names = list().map_err(|error| {
+        fail(format!(
+            "cannot read the contracts folder: {error}; run this in the project's folder, beside dropgate.toml, \
+             or name the folder (--contracts)"
+        ))
+    })?;
     names.retain(|name| is_contract_file(name));
     if names.is_empty() {
         Err(fail("holds no contract; a contract is a file named NAME.vN.avsc".into()))
@@ -64,23 +78,25 @@ pub(super) fn contract_files(folder: &Path) -> Result<Vec<String>, LoadErrors> {
     }
 }
 
+/// Whether a path, relative to the contracts folder, is that of a contract rather than a shared type or another file.
 pub fn is_contract_file(path: &str) -> bool {
-    // Editors and Kubernetes keep their own files behind a dot.
+    // The names of editors' and Kubernetes' own files start with a dot.
     path.to_lowercase().ends_with(".avsc") && !path.starts_with('.') && !path.contains('/')
 }
 
-fn from_files(files: &[(&str, &str)], are_users: bool) -> Result<Contracts, LoadErrors> {
+fn from_files(files: &[(&str, &str)], origin: Origin) -> Result<Contracts, LoadErrors> {
     let read = |name: &str| {
         let file = files.iter().find(|(path, _)| *path == name);
         file.map(|(_, text)| (*text).to_owned()).ok_or(std::io::ErrorKind::NotFound.into())
     };
     let names: Vec<_> =
         files.iter().map(|(path, _)| (*path).to_owned()).filter(|path| is_contract_file(path)).collect();
-    load_all(&Folder::new(Path::new(""), read), &names, are_users)
+    load_all(&Folder::new(Path::new(""), read), &names, origin)
 }
 
-pub(super) fn load_all(folder: &Folder<'_>, names: &[String], are_users: bool) -> Result<Contracts, LoadErrors> {
-    let (mut loaded, mut errors) = (Vec::new(), Vec::new());
+pub(super) fn load_all(folder: &Folder<'_>, names: &[String], origin: Origin) -> Result<Contracts, LoadErrors> {
+    let mut loaded = Vec::new();
+    let mut errors = Vec::new();
     for name in names {
         match compile::contract(folder, name) {
             Ok(contract) => loaded.push(Arc::new(contract)),
@@ -93,24 +109,23 @@ pub(super) fn load_all(folder: &Folder<'_>, names: &[String], are_users: bool) -
     for contract in contracts.iter() {
         let mut report =
             |needle: &str, message: String| errors.push(folder.error_in(&format!("{contract}.avsc"), needle, message));
-        if are_users && contract.is_built_in() {
+        if origin == Origin::User && contract.is_built_in() {
             report("name", format!("`{}` is the name of a built-in contract; rename the file", contract.name));
         }
         if contract.retired {
             continue;
         }
-        if let Some(twin) = live_shapes.insert(contract.schema.shape(), contract) {
-            report(
-                "name",
-                format!(
-                    "has the same shape as {twin}, so a record could not tell them apart; retire one, or rename its record"
-                ),
+        if let Some(other) = live_shapes.insert(contract.schema.shape(), contract) {
+            let message = format!(
+                "has the same shape as {other}, so a record could not tell them apart; retire one, or rename its record"
             );
+            report("name", message);
         }
-        if let Some(Err(message)) =
-            contract.reply.as_ref().filter(|_| all_loaded).map(|reply| check_reply(&contracts, contract, reply))
+        if all_loaded
+            && let Some(reply) = &contract.reply
+            && let Err(error) = check_reply(&contracts, contract, reply)
         {
-            report("reply", message);
+            report("reply", error.to_string());
         }
     }
     // A fault in a shared type is found once for each contract that imports it.
@@ -119,16 +134,28 @@ pub(super) fn load_all(folder: &Folder<'_>, names: &[String], are_users: bool) -
     if errors.is_empty() { Ok(contracts) } else { Err(LoadErrors(errors)) }
 }
 
-fn check_reply(contracts: &Contracts, request: &Contract, reply: &str) -> Result<(), String> {
-    let reply = contracts.find(reply).map_err(|error| format!("`reply`: {error}"))?;
+#[derive(Debug, thiserror::Error)]
+enum ReplyError {
+    #[error("`reply`: {0}")]
+    Unknown(#[from] NoSuchContract),
+    #[error("its reply, {reply}, is retired; name a live version")]
+    Retired { reply: String },
+    #[error("a contract with a `reply` needs a field `drop_id` in its stamp, for the reply to name")]
+    NoDropId,
+    #[error("its reply, {reply}, needs a field `request_id` for the request's `drop_id`")]
+    NoRequestId { reply: String },
+}
+
+fn check_reply(contracts: &Contracts, request: &Contract, reply: &str) -> Result<(), ReplyError> {
+    let reply = contracts.find(reply)?;
     if reply.retired {
-        return Err(format!("its reply, {reply}, is retired; name a live version"));
+        return Err(ReplyError::Retired { reply: reply.to_string() });
     }
     if request.stamp().and_then(|(_, stamp)| stamp.position("drop_id")).is_none() {
-        return Err("a contract with a `reply` needs a field `drop_id` in its stamp, for the reply to name".into());
+        return Err(ReplyError::NoDropId);
     }
-    let request_id = reply.schema.plan.record(ROOT).and_then(|root| root.position("request_id"));
-    request_id
-        .map(drop)
-        .ok_or_else(|| format!("its reply, {reply}, needs a field `request_id` for the request's `drop_id`"))
+    if reply.schema.plan.record(ROOT).and_then(|root| root.position("request_id")).is_none() {
+        return Err(ReplyError::NoRequestId { reply: reply.to_string() });
+    }
+    Ok(())
 }

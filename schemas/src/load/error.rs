@@ -18,6 +18,7 @@ impl fmt::Display for LoadError {
     }
 }
 
+/// All that is wrong in a set of contract files. Its text has one line for each error.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
 pub struct LoadErrors(pub Vec<LoadError>);

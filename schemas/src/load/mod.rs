@@ -1,4 +1,4 @@
-//! From a folder of files to contracts, with every error in one run.
+//! Loading a folder of files as contracts. All errors are reported in one run.
 
 mod adopt;
 mod attributes;

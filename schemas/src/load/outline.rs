@@ -1,4 +1,4 @@
-//! Where in a file each type and field is written.
+//! Finding the line on which a file defines a type or a field.
 
 use std::rc::Rc;
 
@@ -7,7 +7,7 @@ use super::source::Source;
 use crate::avro::plan::short_name;
 use crate::{Json, Limits};
 
-/// A file's JSON, whose keys still point into its text.
+/// A file's JSON, whose keys borrow from its text, so that a key's address gives its line.
 pub(super) struct Outline<'s> {
     source: &'s Source,
     json: Json<'s>,
@@ -20,7 +20,8 @@ impl<'s> Outline<'s> {
 
     /// Each type that is written as an object.
     pub fn types(&self) -> Vec<&Json<'s>> {
-        let (mut types, mut pending) = (Vec::new(), vec![&self.json]);
+        let mut types = Vec::new();
+        let mut pending = vec![&self.json];
         while let Some(schema) = pending.pop() {
             match schema {
                 Json::Array(branches) => pending.extend(branches),
@@ -37,15 +38,16 @@ impl<'s> Outline<'s> {
 
     /// An error on the line of `key` in `object`.
     pub fn error(&self, object: &Json<'_>, key: &str, message: String) -> LoadError {
-        let entries = if let Json::Object(entries) = object { &entries[..] } else { &[] };
+        LoadError { file: self.source.path.clone(), line: self.line_of_key(object, key), message }
+    }
+
+    fn line_of_key(&self, object: &Json<'_>, key: &str) -> Option<usize> {
+        let Json::Object(entries) = object else { return None };
+        let (found, _) = entries.iter().find(|(name, _)| name == key)?;
         let text = &self.source.text;
-        // A key with an escape in it is a copy, and lies elsewhere.
-        let offsets = entries
-            .iter()
-            .filter(|(own, _)| own == key)
-            .map(|(own, _)| own.as_ptr().addr().wrapping_sub(text.as_ptr().addr()));
-        let line = offsets.filter(|offset| *offset < text.len()).map(|offset| self.source.line_at(offset)).next();
-        LoadError { file: self.source.path.clone(), line, message }
+        let offset = found.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
+        // A key with an escape in it is a copy, which lies outside the text.
+        (offset < text.len()).then(|| self.source.line_at(offset))
     }
 }
 
@@ -60,9 +62,9 @@ pub(super) fn text<'j>(object: &'j Json<'_>, key: &str) -> Option<&'j str> {
 /// An error at a named type's field, or at the type if it has no such field, in whichever of `sources` defines it.
 pub(super) fn error_at(sources: &[Rc<Source>], name: &str, field: Option<&str>, message: String) -> LoadError {
     for outline in sources.iter().map(|source| Outline::of(source)) {
-        let is_it = |schema: &&Json<'_>| text(schema, "name").map(short_name) == Some(short_name(name));
-        if let Some(schema) = outline.types().into_iter().find(is_it) {
-            let field = fields(schema).iter().find(|own| text(own, "name") == field);
+        let has_name = |schema: &&Json<'_>| text(schema, "name").map(short_name) == Some(short_name(name));
+        if let Some(schema) = outline.types().into_iter().find(has_name) {
+            let field = fields(schema).iter().find(|candidate| text(candidate, "name") == field);
             return outline.error(field.unwrap_or(schema), "name", message);
         }
     }

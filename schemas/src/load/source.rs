@@ -1,4 +1,4 @@
-//! Contract files as text, so that an error can name its line.
+//! Reading contract files. Their text is kept, so that an error can name its line.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,8 +9,8 @@ use std::{fs, io};
 use serde_json::Value;
 
 use super::LoadError;
-use crate::Json;
 use crate::json::near_miss;
+use crate::{Json, Limits};
 
 pub(super) struct Source {
     pub path: PathBuf,
@@ -19,7 +19,7 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// The line on which `needle` first stands as a JSON string.
+    /// The first line that has `needle` as a JSON string.
     pub fn line_of(&self, needle: &str) -> Option<usize> {
         let at = self.text.find(&Value::from(needle).to_string())?;
         Some(self.line_at(at))
@@ -32,11 +32,18 @@ impl Source {
     pub fn error(&self, needle: &str, message: String) -> LoadError {
         LoadError { file: self.path.clone(), line: self.line_of(needle), message }
     }
+
+    /// The paths that this file imports.
+    fn imports(&self) -> Result<Vec<String>, LoadError> {
+        let Some(list) = self.json.get("imports") else { return Ok(Vec::new()) };
+        serde_json::from_value(list.clone())
+            .map_err(|_| self.error("imports", "`imports` must be a list of paths".into()))
+    }
 }
 
 type Read<'a> = dyn Fn(&str) -> io::Result<String> + 'a;
 
-/// Reads each file of a contracts folder once.
+/// A contracts folder, which reads each of its files once.
 pub(super) struct Folder<'a> {
     path: &'a Path,
     read: Box<Read<'a>>,
@@ -63,16 +70,13 @@ impl<'a> Folder<'a> {
         let mut visited = 0;
         while let Some(importer) = sources.get(visited).cloned() {
             visited += 1;
-            let imports = importer
-                .json
-                .get("imports")
-                .map_or(Ok(Vec::new()), |list| serde_json::from_value::<Vec<String>>(list.clone()));
-            for import in imports.map_err(|_| importer.error("imports", "`imports` must be a list of paths".into()))? {
-                if !Path::new(&import).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-                {
-                    return Err(
-                        importer.error(&import, format!("the import `{import}` must lie inside the contracts folder"))
-                    );
+            for import in importer.imports()? {
+                let is_inside = Path::new(&import)
+                    .components()
+                    .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+                if !is_inside {
+                    let message = format!("the import `{import}` must lie inside the contracts folder");
+                    return Err(importer.error(&import, message));
                 }
                 let source = self
                     .source(&import, |error| importer.error(&import, format!("cannot import `{import}`: {error}")))?;
@@ -100,8 +104,8 @@ impl<'a> Folder<'a> {
         })?;
         let source = Rc::new(Source { path, text, json });
         // The later of two `rules` would silently replace the earlier.
-        if let Some(key) =
-            Json::parse(source.text.as_bytes(), &crate::Limits::default()).ok().as_ref().and_then(Json::repeated_key)
+        if let Ok(json) = Json::parse(source.text.as_bytes(), &Limits::default())
+            && let Some(key) = json.repeated_key()
         {
             return Err(source.error(key, format!("the key `{key}` appears twice in one object")));
         }

@@ -1,4 +1,4 @@
-//! Walked values as the interpreter's values.
+//! Converting decoded values to the interpreter's values.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,14 +8,14 @@ use cel::common::types::{
 };
 use cel::common::value::Val;
 
-use super::budget::{BYTES_A_STEP, spend};
+use super::budget::{BYTES_PER_STEP, spend};
 use super::rewrite::Reads;
 use super::subject::Subject;
 use super::value::Value;
 use crate::avro::logical::date_time;
 use crate::avro::tape::{CellId, Decoded};
 
-/// Binds only what the rule reads. `None` if that alone is past the budget.
+/// Binds the variables and fields that the rule reads. `None` if that alone exceeds the budget.
 pub(super) fn bind_variables<'a>(context: &mut Context<'_, 'a>, subject: &Subject<'a>, reads: &Reads) -> Option<()> {
     let drop = &subject.drop;
     for (name, cell) in [("this", subject.this), ("stamp", subject.stamp)] {
@@ -25,12 +25,13 @@ pub(super) fn bind_variables<'a>(context: &mut Context<'_, 'a>, subject: &Subjec
         }
     }
     if reads.contains_key("record") {
-        context
-            .add_variable_as_val("record", map([("timestamp", convert(drop, Value::staged_at(subject.staged_at)))])?);
+        let timestamp = convert(drop, Value::staged_at(subject.staged_at));
+        context.add_variable_as_val("record", map([("timestamp", timestamp)])?);
     }
     Some(())
 }
 
+/// `None` once the budget has run out.
 type Converted<'a> = Option<Box<dyn Val + 'a>>;
 
 fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Converted<'a>)>) -> Converted<'a> {
@@ -38,6 +39,7 @@ fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Converted<'a>)>) -> Conve
     Some(Box::new(CelMap::from(entries.collect::<Option<HashMap<_, _>>>()?)))
 }
 
+/// A record as a map of its fields, or only of those in `only`.
 fn record<'a>(drop: &Decoded<'a>, cell: CellId, only: Option<&HashSet<String>>) -> Converted<'a> {
     let fields = drop.plan.record(drop.cell(cell).node).into_iter().flat_map(|record| record.field_names().enumerate());
     let wanted = fields.filter(|(_, name)| only.is_none_or(|only| only.contains(*name)));
@@ -48,7 +50,7 @@ fn convert<'a>(drop: &Decoded<'a>, value: Value<'a>) -> Converted<'a> {
     // Items and text cost steps, since a rule on each item of one array may read all of another.
     let items = |collection: CellId| spend(drop.cell(collection).length()).then(|| drop.items(collection));
     let text = |bytes: &'a [u8]| {
-        spend(bytes.len() / BYTES_A_STEP).then(|| simdutf8::basic::from_utf8(bytes).unwrap_or_default())
+        spend(bytes.len() / BYTES_PER_STEP).then(|| simdutf8::basic::from_utf8(bytes).unwrap_or_default())
     };
     let inner = |cell: CellId| convert(drop, Value::read(drop, cell));
     Some(match value {
@@ -62,7 +64,11 @@ fn convert<'a>(drop: &Decoded<'a>, value: Value<'a>) -> Converted<'a> {
         Value::Duration(nanos) => Box::new(CelDuration::from(chrono::Duration::nanoseconds(nanos as i64))),
         Value::List(list) => Box::new(CelList::from(items(list)?.map(inner).collect::<Option<Vec<_>>>()?)),
         Value::Map(entries) => {
-            map(items(entries)?.map(|key| text(drop.bytes(key)).map_or(("", None), |name| (name, inner(key + 1)))))?
+            let entry = |key: CellId| match text(drop.bytes(key)) {
+                Some(name) => (name, inner(key + 1)),
+                None => ("", None),
+            };
+            map(items(entries)?.map(entry))?
         }
         Value::Record(cell) => record(drop, cell, None)?,
     })

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 /// Scanning this many bytes of text costs one step. Otherwise a loop over one field could search another for hours.
-pub(super) const BYTES_A_STEP: usize = 256;
+pub(super) const BYTES_PER_STEP: usize = 256;
 
 thread_local! {
     /// The steps that the running rule has left; `None` once it has asked for too many.

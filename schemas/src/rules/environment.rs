@@ -22,10 +22,12 @@ pub(super) static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
         extensions::bindings,
         extensions::network,
     ];
-    libraries.into_iter().try_for_each(|library| env.add_extension(library)).expect("the extensions do not clash");
-    for (name, arity, function) in HELPERS {
-        let arguments: Vec<Type> = (0..arity).map(|_| DYN_TYPE).collect();
-        env.add_overload(name, name, arguments, function).expect("no CEL function starts with @");
+    for library in libraries {
+        env.add_extension(library).expect("the extensions do not clash");
+    }
+    for helper in HELPERS {
+        let arguments: Vec<Type> = (0..helper.arity).map(|_| DYN_TYPE).collect();
+        env.add_overload(helper.name, helper.name, arguments, helper.function).expect("no CEL function starts with @");
     }
     Arc::new(env)
 });
@@ -37,8 +39,9 @@ pub(super) fn parse(source: &str) -> Result<IdedExpr, String> {
     match catch_unwind(AssertUnwindSafe(|| ENV.compile(source))) {
         Ok(Ok(program)) => Ok(program.expression().clone()),
         Ok(Err(errors)) => {
-            let first = errors.errors.first().map(|error| format!(" at column {}: {}", error.pos.1, error.msg));
-            Err(format!("is not valid CEL{}", first.unwrap_or_default()))
+            let Some(first) = errors.errors.first() else { return Err("is not valid CEL".into()) };
+            let (_line, column) = first.pos;
+            Err(format!("is not valid CEL at column {column}: {}", first.msg))
         }
         Err(_) => Err("is not valid CEL".into()),
     }

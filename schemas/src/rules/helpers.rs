@@ -1,4 +1,4 @@
-//! The functions that a rewritten rule calls, and the budget of steps that they draw on.
+//! The helper functions that a rewritten rule calls. Most of them charge the step budget for the work on a value.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -11,11 +11,11 @@ use cel::common::types::{CelBool, CelBytes, CelInt, CelList, CelMap, CelNull, Ce
 use cel::common::value::{CowVal, StaticVal, Val};
 use regex::Regex;
 
-use super::budget::{BYTES_A_STEP, spend};
+use super::budget::{BYTES_PER_STEP, spend};
 use super::computed_patterns;
 
 /// Comparing or copying this many items costs one step.
-const ITEMS_A_STEP: usize = 16;
+const ITEMS_PER_STEP: usize = 16;
 
 /// The helper for `has()`, which is false for null.
 pub(super) const HAS: &str = "@has";
@@ -34,21 +34,31 @@ pub(super) const DISTINCT: &str = "@distinct";
 /// The wrapper for the range of a loop. It sorts a map's keys, so that a verdict never depends on hash order.
 pub(super) const ORDERED: &str = "@ordered";
 
-/// Each with its number of arguments.
-pub(super) const HELPERS: [(&str, usize, Function); 8] = [
-    (HAS, 2, has),
-    (MATCHES, 2, matches),
-    (SEARCHED, 1, searched),
-    (SCANNED, 1, scanned),
-    (SIZED, 1, sized),
-    (PAIRED, 2, paired),
-    (DISTINCT, 1, distinct),
-    (ORDERED, 1, ordered),
+pub(super) struct Helper {
+    pub name: &'static str,
+    pub arity: usize,
+    pub function: Function,
+}
+
+pub(super) const HELPERS: [Helper; 8] = [
+    Helper { name: HAS, arity: 2, function: has },
+    Helper { name: MATCHES, arity: 2, function: matches },
+    Helper { name: SEARCHED, arity: 1, function: searched },
+    Helper { name: SCANNED, arity: 1, function: scanned },
+    Helper { name: SIZED, arity: 1, function: sized },
+    Helper { name: PAIRED, arity: 2, function: paired },
+    Helper { name: DISTINCT, arity: 1, function: distinct },
+    Helper { name: ORDERED, arity: 1, function: ordered },
 ];
 
+/// The first of a call's two paired operands, while the second has not been evaluated.
+struct Unpaired {
+    call: i64,
+    size: usize,
+}
+
 thread_local! {
-    /// The number of each call of which one paired operand is known, and that operand's size.
-    static UNPAIRED: RefCell<Vec<(i64, usize)>> = const { RefCell::new(Vec::new()) };
+    static UNPAIRED: RefCell<Vec<Unpaired>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Clears what an earlier rule left behind when it stopped between two paired operands.
@@ -81,7 +91,7 @@ fn has<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
 fn matches<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
     let text = arguments[0].downcast_ref::<CelString<'_>>().ok_or_else(wrong_type)?.inner();
     let is_match = match arguments[1].downcast_ref::<Pattern>() {
-        Some(literal) => literal.0.is_match(text),
+        Some(Pattern(regex)) => regex.is_match(text),
         None => {
             let pattern = arguments[1].downcast_ref::<CelString<'_>>().ok_or_else(wrong_type)?;
             computed_patterns::is_match(pattern.inner(), text)?
@@ -91,73 +101,100 @@ fn matches<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
 }
 
 fn searched<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
-    pay(arguments[0].downcast_ref::<CelList<'_>>().map_or(0, |list| list.len()), arguments)
+    let items = arguments[0].downcast_ref::<CelList<'_>>().map_or(0, |list| list.len());
+    charge(items, arguments)
 }
 
-/// A value's size, and how much of that costs a step.
-fn size(value: &dyn Val) -> (usize, usize) {
-    let items = value.downcast_ref::<CelList<'_>>().map(|list| (list.len(), ITEMS_A_STEP));
+struct Size {
+    /// The number of items in a list, or of bytes in a text.
+    length: usize,
+    /// The length that costs one step.
+    per_step: usize,
+}
+
+fn size(value: &dyn Val) -> Size {
+    if let Some(list) = value.downcast_ref::<CelList<'_>>() {
+        return Size { length: list.len(), per_step: ITEMS_PER_STEP };
+    }
     let text = value.downcast_ref::<CelString<'_>>().map(|text| text.len());
-    let bytes = text.or(value.downcast_ref::<CelBytes<'_>>().map(|bytes| bytes.len()));
-    items.unwrap_or((bytes.unwrap_or(0), BYTES_A_STEP))
+    let bytes = value.downcast_ref::<CelBytes<'_>>().map(|bytes| bytes.len());
+    Size { length: text.or(bytes).unwrap_or(0), per_step: BYTES_PER_STEP }
 }
 
 fn scanned<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
-    let (size, a_step) = size(&*arguments[0]);
-    pay(size / a_step, arguments)
+    let size = size(&*arguments[0]);
+    charge(size.length / size.per_step, arguments)
 }
 
 fn sized<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
-    pay(arguments[0].downcast_ref::<CelString<'_>>().map_or(0, |text| text.len() / BYTES_A_STEP), arguments)
+    let bytes = arguments[0].downcast_ref::<CelString<'_>>().map_or(0, |text| text.len());
+    charge(bytes / BYTES_PER_STEP, arguments)
 }
 
 fn paired<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
     let call = *arguments[1].downcast_ref::<CelInt>().ok_or_else(wrong_type)?.inner();
-    let (own, a_step) = size(&*arguments[0]);
-    let other = UNPAIRED.with_borrow_mut(|unpaired| {
-        let other = unpaired.extract_if(.., |(number, _)| *number == call).next();
-        unpaired.extend(other.is_none().then_some((call, own)));
-        other.map_or(0, |(_, size)| size)
-    });
-    pay(own.saturating_mul(other) / a_step, arguments)
+    let size = size(&*arguments[0]);
+    let other_length =
+        UNPAIRED.with_borrow_mut(|unpaired| match unpaired.iter().position(|first| first.call == call) {
+            Some(index) => unpaired.remove(index).size,
+            None => {
+                unpaired.push(Unpaired { call, size: size.length });
+                0
+            }
+        });
+    charge(size.length.saturating_mul(other_length) / size.per_step, arguments)
 }
 
-/// Gives back the first argument, if the budget holds.
-fn pay<'b, 'v>(steps: usize, mut arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
+/// Spends `steps`, and gives back the first argument unless the budget has run out.
+fn charge<'b, 'v>(steps: usize, mut arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
     if spend(steps) { Ok(arguments.swap_remove(0)) } else { Err(ExecutionError::Interrupted) }
 }
 
+/// An item that is equal to another exactly when its key is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum HashKey<'a> {
+    String(&'a str),
+    Int(i64),
+}
+
 fn distinct<'b, 'v>(arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
-    let items =
-        Vec::from_iter(arguments[0].downcast_ref::<CelList<'_>>().ok_or_else(wrong_type)?.iter().map(|item| &**item));
+    let list = arguments[0].downcast_ref::<CelList<'_>>().ok_or_else(wrong_type)?;
+    let items: Vec<_> = list.iter().map(|item| &**item).collect();
     // Numbers of different types can be equal, so a double or a uint among them rules hashing out.
     let keys = items.iter().map(|item| {
-        let text = item.downcast_ref::<CelString<'_>>().map(|text| Ok(text.inner()));
-        text.or(item.downcast_ref::<CelInt>().map(|number| Err(*number.inner())))
+        let text = item.downcast_ref::<CelString<'_>>().map(|text| HashKey::String(text.inner()));
+        text.or(item.downcast_ref::<CelInt>().map(|number| HashKey::Int(*number.inner())))
     });
-    let (keys, mut seen, mut unique) = (keys.collect::<Option<Vec<_>>>(), HashSet::new(), Vec::<&dyn Val>::new());
-    for (at, item) in items.iter().enumerate() {
-        if !spend(1 + if keys.is_some() { 0 } else { unique.len() / ITEMS_A_STEP }) {
+    let keys: Option<Vec<_>> = keys.collect();
+    let mut seen = HashSet::new();
+    let mut unique = Vec::<&dyn Val>::new();
+    for (index, item) in items.iter().enumerate() {
+        let comparison_steps = if keys.is_some() { 0 } else { unique.len() / ITEMS_PER_STEP };
+        if !spend(1 + comparison_steps) {
             return Err(ExecutionError::Interrupted);
         }
         let is_new = match &keys {
-            Some(keys) => seen.insert(keys[at]),
+            Some(keys) => seen.insert(keys[index]),
             None => !unique.iter().any(|earlier| item.equals(*earlier)),
         };
-        unique.extend(is_new.then_some(*item));
+        if is_new {
+            unique.push(*item);
+        }
     }
-    Ok(CowVal::owned(CelList::from(Vec::from_iter(unique.into_iter().map(Val::clone_as_boxed)))))
+    let unique: Vec<_> = unique.into_iter().map(Val::clone_as_boxed).collect();
+    Ok(CowVal::owned(CelList::from(unique)))
 }
 
 fn ordered<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
     let Some(map) = arguments[0].downcast_ref::<CelMap<'_>>() else { return Ok(arguments.swap_remove(0)) };
-    // A loop that stops early pays for few of the keys that are sorted here.
+    // Sorting has its own cost, since a loop that stops early is charged for only a few of the keys.
     if !spend(map.len() / 8) {
         return Err(ExecutionError::Interrupted);
     }
     let mut keys: Vec<_> = map.keys().collect();
     keys.sort();
-    Ok(CowVal::owned(CelList::from(keys.into_iter().map(|key| key.inner().clone_as_boxed()).collect::<Vec<_>>())))
+    let keys: Vec<_> = keys.into_iter().map(|key| key.inner().clone_as_boxed()).collect();
+    Ok(CowVal::owned(CelList::from(keys)))
 }
 
 /// A literal pattern, compiled once.

@@ -1,4 +1,4 @@
-//! Rules on the `cel` crate's interpreter, which takes any valid CEL.
+//! Running a rule on the `cel` crate's interpreter, which takes any valid CEL.
 
 use cel::{Context, ExecutionError, IdedExpr};
 
@@ -9,25 +9,28 @@ use super::helpers::{Pattern, clear_unpaired};
 use super::rewrite::{self, Reads, Rewritten};
 use super::subject::{Failure, Subject};
 
+/// A rule that is ready for the interpreter.
 #[derive(Debug)]
-pub(super) struct Interpreted(Rewritten);
+pub(super) struct Interpreted {
+    rule: Rewritten,
+}
 
 impl Interpreted {
     pub fn new(ast: IdedExpr) -> Self {
-        Self(rewrite::rewrite(ast))
+        Self { rule: rewrite::rewrite(ast) }
     }
 
     pub fn reads(&self) -> &Reads {
-        &self.0.reads
+        &self.rule.reads
     }
 
     pub fn computes_patterns(&self) -> bool {
-        self.0.computes_patterns
+        self.rule.computes_patterns
     }
 
-    /// Whether it names this field of the variable.
+    /// Whether the rule names this field of the variable.
     pub fn selects(&self, variable: &str, field: &str) -> bool {
-        self.0.selected.contains(&(variable.into(), field.into()))
+        self.rule.selected.contains(&(variable.into(), field.into()))
     }
 
     pub fn run(&self, subject: &Subject<'_>, steps: &mut u64) -> Result<bool, Failure> {
@@ -37,11 +40,11 @@ impl Interpreted {
         let out_of_steps = || !spend(1);
         let mut context = Context::with_env(ENV.clone());
         context.set_interrupt(&out_of_steps);
-        for (name, pattern) in &self.0.patterns {
+        for (name, pattern) in &self.rule.patterns {
             context.add_variable_as_val(name, Box::new(Pattern(pattern.clone())));
         }
-        bind_variables(&mut context, subject, &self.0.reads).ok_or(Failure::OutOfSteps)?;
-        let result = evaluate(&self.0.ast, &context);
+        bind_variables(&mut context, subject, &self.rule.reads).ok_or(Failure::OutOfSteps)?;
+        let result = evaluate(&self.rule.ast, &context);
         *steps = steps_left().ok_or(Failure::OutOfSteps)?;
         match result {
             Ok(cel::Value::Bool(holds)) => Ok(holds),
@@ -51,7 +54,7 @@ impl Interpreted {
     }
 }
 
-/// The interpreter's own messages quote values, which may be sensitive.
+/// A description of the error that quotes no value. The interpreter's own messages do, and a value may be sensitive.
 fn cause(error: &ExecutionError) -> &'static str {
     match error {
         ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero",

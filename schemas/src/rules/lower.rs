@@ -1,4 +1,4 @@
-//! From CEL's syntax tree to a lowered rule, for the forms that have one.
+//! Lowering: compiling the common forms of CEL's syntax tree to a faster tree of our own.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
@@ -6,21 +6,28 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, Expr as Ast, LiteralValue, SelectExpr, operators as op};
 
 use super::environment::{evaluate_constant, string_literal};
-use super::lowered::{Arithmetic, Expr, SLOTS, STAMP, Selector, THIS, Whole};
+use super::lowered::{Arithmetic, Expr, IntOperand, Matches, SLOTS, STAMP, Select, THIS};
 use super::re2;
 use super::value::Value;
 use crate::avro::logical::nanos_of;
-use crate::avro::plan::{Node, NodeId, Plan};
+use crate::avro::plan::{Node, NodeId, Plan, Record};
 
-/// `None` if any part of the rule has no lowered form.
+/// The lowered rule, or `None` if any part of it has no lowered form.
 pub(super) fn lower(ast: &IdedExpr, plan: &Plan, this: NodeId, stamp: Option<NodeId>) -> Option<Expr> {
-    Lowering { plan, variables: vec![("this", Some(this)), ("stamp", stamp)] }.expr(ast)
+    let variables = vec![Variable { name: "this", node: Some(this) }, Variable { name: "stamp", node: stamp }];
+    Lowering { plan, variables }.expr(ast)
+}
+
+struct Variable<'a> {
+    name: &'a str,
+    /// Its type, if that is known.
+    node: Option<NodeId>,
 }
 
 struct Lowering<'a> {
     plan: &'a Plan,
-    /// By slot, each with its type if that is known.
-    variables: Vec<(&'a str, Option<NodeId>)>,
+    /// The variables in scope, by slot.
+    variables: Vec<Variable<'a>>,
 }
 
 impl<'a> Lowering<'a> {
@@ -51,25 +58,35 @@ impl<'a> Lowering<'a> {
     }
 
     fn slot(&self, name: &str) -> Option<usize> {
-        self.variables.iter().rposition(|(variable, _)| *variable == name)
+        self.variables.iter().rposition(|variable| variable.name == name)
     }
 
-    fn declared(&self, expr: &Expr) -> Option<&'a Node> {
+    /// The record type of the variable in `slot`, if it is known to have one.
+    fn record_in(&self, slot: usize) -> Option<&'a Record> {
+        self.plan.record(self.variables[slot].node?)
+    }
+
+    fn declared_type(&self, expr: &Expr) -> Option<&'a Node> {
         let Expr::Field { slot, position } = expr else { return None };
-        Some(self.plan.node(self.plan.record(self.variables[*slot].1?)?.fields[*position].node))
+        let field = &self.record_in(*slot)?.fields[*position];
+        Some(self.plan.node(field.node))
     }
 
-    fn whole(&self, expr: &Expr) -> Option<Whole> {
-        match (expr, self.declared(expr)) {
-            (Expr::Constant(Value::Int(value)), _) => Some(Whole::Constant(*value)),
-            (&Expr::Field { slot, position }, Some(Node::Int | Node::Long)) => Some(Whole::Field { slot, position }),
+    fn int_operand(&self, expr: &Expr) -> Option<IntOperand> {
+        match *expr {
+            Expr::Constant(Value::Int(value)) => Some(IntOperand::Constant(value)),
+            Expr::Field { slot, position } if matches!(self.declared_type(expr), Some(Node::Int | Node::Long)) => {
+                Some(IntOperand::Field { slot, position })
+            }
             _ => None,
         }
     }
 
     fn select(&mut self, select: &'a SelectExpr) -> Option<Expr> {
-        if let (Ast::Ident(name), false) = (&select.operand.expr, select.test) {
-            let position = |slot: usize| self.plan.record(self.variables[slot].1?)?.position(&select.field);
+        if let Ast::Ident(name) = &select.operand.expr
+            && !select.test
+        {
+            let position = |slot: usize| self.record_in(slot)?.position(&select.field);
             match self.slot(name) {
                 Some(slot) if let Some(position) = position(slot) => return Some(Expr::Field { slot, position }),
                 Some(THIS | STAMP) => return None,
@@ -79,17 +96,18 @@ impl<'a> Lowering<'a> {
         }
         let mut positions = vec![None; self.plan.nodes.len()];
         for (node, record) in self.plan.records() {
-            positions[node as usize] = record.position(&select.field).map(u16::try_from).transpose().ok()?;
+            if let Some(position) = record.position(&select.field) {
+                positions[node as usize] = Some(u16::try_from(position).ok()?);
+            }
         }
-        let parts = Box::new((
-            self.expr(&select.operand)?,
-            Selector { name: select.field.clone(), positions: positions.into() },
-        ));
-        Some(if select.test { Expr::Has(parts) } else { Expr::Select(parts) })
+        let from = self.expr(&select.operand)?;
+        let lowered = Box::new(Select { from, name: select.field.clone(), positions: positions.into() });
+        Some(if select.test { Expr::Has(lowered) } else { Expr::Select(lowered) })
     }
 
     fn all<const N: usize>(&mut self, operands: [&'a IdedExpr; N]) -> Option<Box<[Expr; N]>> {
-        operands.into_iter().map(|operand| self.expr(operand)).collect::<Option<Box<[Expr]>>>()?.try_into().ok()
+        let lowered: Box<[Expr]> = operands.into_iter().map(|operand| self.expr(operand)).collect::<Option<_>>()?;
+        lowered.try_into().ok()
     }
 
     fn call(&mut self, call: &'a CallExpr) -> Option<Expr> {
@@ -101,19 +119,22 @@ impl<'a> Lowering<'a> {
                 Expr::Conditional(self.all([condition, then, otherwise])?)
             }
             ("matches", [text, pattern]) => {
-                Expr::Matches(Box::new((self.expr(text)?, re2::compile(string_literal(pattern)?).ok()?)))
+                let text = self.expr(text)?;
+                let regex = re2::compile(string_literal(pattern)?).ok()?;
+                Expr::Matches(Box::new(Matches { text, regex }))
             }
             (op::IN, [wanted, IdedExpr { expr: Ast::List(list), .. }]) => {
-                let constant = |element: &'a IdedExpr| matches!(element.expr, Ast::Literal(_)).then_some(element);
-                let constants =
-                    list.elements.iter().map(|element| self.expr(constant(element)?)).collect::<Option<_>>()?;
+                if !list.elements.iter().all(|element| matches!(element.expr, Ast::Literal(_))) {
+                    return None;
+                }
+                let constants = list.elements.iter().map(|element| self.expr(element)).collect::<Option<_>>()?;
                 Expr::InConstants(self.expr(wanted)?.into(), constants)
             }
             (name, &[left, right]) => match binary(name, self.all([left, right])?)? {
                 Expr::Order(wanted, operands)
-                    if let [Some(left), Some(right)] = operands.each_ref().map(|one| self.whole(one)) =>
+                    if let [Some(left), Some(right)] = operands.each_ref().map(|operand| self.int_operand(operand)) =>
                 {
-                    Expr::WholeOrder(wanted, [left, right])
+                    Expr::IntOrder(wanted, [left, right])
                 }
                 other => other,
             },
@@ -121,24 +142,23 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    /// `all` and `exists`, as their macros expand.
+    /// Lowers the loops that the macros `all` and `exists` expand to.
     fn comprehension(&mut self, comprehension: &'a ComprehensionExpr) -> Option<Expr> {
         let is_accumulator = |ast: &IdedExpr| matches!(&ast.expr, Ast::Ident(name) if *name == comprehension.accu_var);
-        let (Ast::Call(step), Ast::Literal(LiteralValue::Boolean(start))) =
-            (&comprehension.loop_step.expr, &comprehension.accu_init.expr)
-        else {
-            return None;
-        };
+        let Ast::Call(step) = &comprehension.loop_step.expr else { return None };
+        let Ast::Literal(LiteralValue::Boolean(start)) = &comprehension.accu_init.expr else { return None };
         let stops_at = !*start.inner();
         let [accumulator, predicate] = &step.args[..] else { return None };
-        let folds = step.func_name == if stops_at { op::LOGICAL_OR } else { op::LOGICAL_AND };
+        let operator = if stops_at { op::LOGICAL_OR } else { op::LOGICAL_AND };
+        let is_all_or_exists =
+            step.func_name == operator && is_accumulator(accumulator) && is_accumulator(&comprehension.result);
         let slot = self.variables.len();
-        if !folds || !is_accumulator(accumulator) || !is_accumulator(&comprehension.result) || slot == SLOTS {
+        if !is_all_or_exists || slot == SLOTS {
             return None;
         }
         let range = self.expr(&comprehension.iter_range)?;
-        let item = if let Some(Node::Array(item)) = self.declared(&range) { Some(*item) } else { None };
-        self.variables.push((&comprehension.iter_var, item));
+        let item = if let Some(Node::Array(item)) = self.declared_type(&range) { Some(*item) } else { None };
+        self.variables.push(Variable { name: &comprehension.iter_var, node: item });
         let predicate = self.expr(predicate)?;
         self.variables.pop();
         Some(Expr::Loop { stops_at, slot, parts: Box::new([range, predicate]) })

@@ -4,19 +4,19 @@ use std::cmp::Ordering;
 
 use regex::Regex;
 
-use super::budget::BYTES_A_STEP;
+use super::budget::BYTES_PER_STEP;
 use super::subject::{Failure, Subject};
 use super::value::Value;
 use crate::avro::logical::CALENDAR;
 use crate::avro::tape::{CellId, Decoded};
 
-/// `this`, `stamp`, and the variables of nested loops.
+/// The number of variables that can be in scope: `this`, `stamp`, and those of nested loop_depth.
 pub(super) const SLOTS: usize = 5;
 pub(super) const THIS: usize = 0;
 pub(super) const STAMP: usize = 1;
 
-/// Searching this few items is as quick as any look-up, and costs no steps.
-const SHORT: usize = 16;
+/// The largest search that costs no steps, since it is as quick as any look-up.
+const MAX_FREE_SEARCH: usize = 16;
 
 #[derive(Debug)]
 #[repr(u8)]
@@ -31,8 +31,8 @@ pub(super) enum Expr {
         slot: usize,
         position: usize,
     },
-    Select(Box<(Expr, Selector)>),
-    Has(Box<(Expr, Selector)>),
+    Select(Box<Select>),
+    Has(Box<Select>),
     Index(Box<[Expr; 2]>),
     Size(Box<Expr>),
     Arithmetic(Arithmetic, Box<[Expr; 2]>),
@@ -43,13 +43,13 @@ pub(super) enum Expr {
     Equal(Box<[Expr; 2]>),
     /// True if the operands' order is either of these.
     Order([Ordering; 2], Box<[Expr; 2]>),
-    /// The same, for operands that are known to be whole numbers.
-    WholeOrder([Ordering; 2], [Whole; 2]),
+    /// `Order` for operands that are known to be ints.
+    IntOrder([Ordering; 2], [IntOperand; 2]),
     In(Box<[Expr; 2]>),
     InConstants(Box<Expr>, Vec<Expr>),
     Text(fn(&str, &str) -> bool, Box<[Expr; 2]>),
-    Matches(Box<(Expr, Regex)>),
-    /// `exists`, which stops at true, or `all`, which stops at false: over a range, with a predicate.
+    Matches(Box<Matches>),
+    /// `exists`, which stops at true, or `all`, which stops at false. Its parts are the range and the predicate.
     Loop {
         stops_at: bool,
         slot: usize,
@@ -58,16 +58,24 @@ pub(super) enum Expr {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Whole {
+pub(super) enum IntOperand {
     Constant(i64),
     Field { slot: usize, position: usize },
 }
 
+/// The selection `from.name`, of a record's field or a map's entry.
 #[derive(Debug)]
-pub(super) struct Selector {
+pub(super) struct Select {
+    pub from: Expr,
     pub name: String,
-    /// By node: where that record type has the field.
+    /// The field's position in each record type that has it, by node.
     pub positions: Box<[Option<u16>]>,
+}
+
+#[derive(Debug)]
+pub(super) struct Matches {
+    pub text: Expr,
+    pub regex: Regex,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,56 +87,60 @@ pub(super) enum Arithmetic {
     Remainder,
 }
 
+/// Why evaluation stopped early.
 enum Halt {
-    /// An error or a rare case, which is the interpreter's to decide.
+    /// An error or a rare case, which is left to the interpreter.
     Defer,
     OutOfSteps,
 }
 
+/// The value of a variable.
 #[derive(Clone, Copy, Default)]
 struct Slot {
     cell: CellId,
-    /// The map whose key `cell` is, or 0.
+    /// If `cell` is a key of a map, that map. Otherwise 0.
     key_of: CellId,
 }
 
-struct Run<'a, 's> {
+struct Evaluator<'a, 's> {
     drop: &'s Decoded<'a>,
     staged_at: i64,
     slots: [Slot; SLOTS],
     steps: u64,
-    loops: usize,
+    loop_depth: usize,
 }
 
 impl Expr {
-    /// `None` leaves the rule to the interpreter.
+    /// Whether the rule holds, or `None` if the interpreter must decide.
     #[inline]
     pub fn run(&self, subject: &Subject<'_>, steps: &mut u64) -> Option<Result<bool, Failure>> {
-        let mut run = Run {
+        let mut evaluator = Evaluator {
             drop: &subject.drop,
             staged_at: subject.staged_at,
             slots: Default::default(),
             steps: *steps,
-            loops: 0,
+            loop_depth: 0,
         };
-        (run.slots[THIS].cell, run.slots[STAMP].cell) = (subject.this, subject.stamp);
-        let outcome = match run.test(self) {
+        evaluator.slots[THIS].cell = subject.this;
+        evaluator.slots[STAMP].cell = subject.stamp;
+        let outcome = match evaluator.test(self) {
             Ok(holds) => Ok(holds),
             Err(Halt::OutOfSteps) => Err(Failure::OutOfSteps),
             Err(Halt::Defer) => return None,
         };
-        *steps = run.steps;
+        *steps = evaluator.steps;
         Some(outcome)
     }
 }
 
-impl<'a> Run<'a, '_> {
+impl<'a> Evaluator<'a, '_> {
+    /// Evaluates a condition. Only the comparison of two ints is inlined.
     #[inline(always)]
     fn test(&mut self, expr: &'a Expr) -> Result<bool, Halt> {
-        let Expr::WholeOrder(wanted, operands) = expr else { return self.test_other(expr) };
+        let Expr::IntOrder(wanted, operands) = expr else { return self.test_other(expr) };
         let read = |operand| match operand {
-            Whole::Constant(value) => value,
-            Whole::Field { slot, position } => {
+            IntOperand::Constant(value) => value,
+            IntOperand::Field { slot, position } => {
                 self.drop.cell(self.drop.field(self.slots[slot].cell, position)).word as i64
             }
         };
@@ -152,6 +164,7 @@ impl<'a> Run<'a, '_> {
         })
     }
 
+    /// Evaluates any expression. Only fields and constants are inlined.
     #[inline(always)]
     fn value(&mut self, expr: &'a Expr) -> Result<Value<'a>, Halt> {
         match expr {
@@ -171,20 +184,20 @@ impl<'a> Run<'a, '_> {
                 Slot { cell, .. } => Value::String(self.drop.bytes(cell)),
             },
             Expr::Select(select) => {
-                let from = self.value(&select.0)?;
-                let cell = self.select(from, &select.1)?;
+                let from = self.value(&select.from)?;
+                let cell = self.select(from, select)?;
                 self.read(cell.ok_or(Halt::Defer)?)
             }
-            Expr::Has(select) => Value::Bool(match self.value(&select.0)? {
+            Expr::Has(select) => Value::Bool(match self.value(&select.from)? {
                 Value::Null => false,
-                from => self.select(from, &select.1)?.is_some_and(|cell| !matches!(self.read(cell), Value::Null)),
+                from => self.select(from, select)?.is_some_and(|cell| !matches!(self.read(cell), Value::Null)),
             }),
             Expr::Index(operands) => {
                 let cell = self.index(&operands[0], &operands[1])?;
                 self.read(cell.ok_or(Halt::Defer)?)
             }
             Expr::Size(operand) => Value::Int(match self.value(operand)? {
-                Value::String(text) => self.scan(text)?.iter().filter(|byte| !(0x80..0xc0).contains(*byte)).count(),
+                Value::String(text) => count_characters(self.scan(text)?),
                 Value::Bytes(bytes) => bytes.len(),
                 Value::List(cell) | Value::Map(cell) => self.drop.cell(cell).length(),
                 _ => return Err(Halt::Defer),
@@ -209,14 +222,14 @@ impl<'a> Run<'a, '_> {
                 Value::Bool(contains(constants.iter().map(|constant| self.value(constant)), wanted)?)
             }
             Expr::Text(holds, operands) => Value::Bool(holds(self.text(&operands[0])?, self.text(&operands[1])?)),
-            Expr::Matches(matches) => Value::Bool(matches.1.is_match(self.text(&matches.0)?)),
+            Expr::Matches(matches) => Value::Bool(matches.regex.is_match(self.text(&matches.text)?)),
             Expr::Field { .. } | Expr::Constant(_) => self.value(expr)?,
             Expr::Not(_)
             | Expr::And(_)
             | Expr::Or(_)
             | Expr::Equal(_)
             | Expr::Order(..)
-            | Expr::WholeOrder(..)
+            | Expr::IntOrder(..)
             | Expr::Loop { .. } => Value::Bool(self.test(expr)?),
         })
     }
@@ -239,21 +252,25 @@ impl<'a> Run<'a, '_> {
         Ok(())
     }
 
+    /// Charges for scanning `text`, and gives it back.
     fn scan(&mut self, text: &'a [u8]) -> Result<&'a [u8], Halt> {
-        self.spend(text.len() / BYTES_A_STEP).map(|()| text)
+        self.spend(text.len() / BYTES_PER_STEP)?;
+        Ok(text)
     }
 
-    /// Pays for a search through `items`. In a loop, the interpreter's indexed collections do better.
+    /// Charges for a linear search. A long one inside a loop is left to the interpreter, whose collections are indexed.
     fn search(&mut self, items: usize) -> Result<(), Halt> {
-        match (items, self.loops) {
-            (..=SHORT, _) => Ok(()),
-            (_, 0) => self.spend(items),
-            _ => Err(Halt::Defer),
+        if items <= MAX_FREE_SEARCH {
+            Ok(())
+        } else if self.loop_depth == 0 {
+            self.spend(items)
+        } else {
+            Err(Halt::Defer)
         }
     }
 
     #[inline]
-    fn select(&mut self, from: Value<'a>, selector: &Selector) -> Result<Option<CellId>, Halt> {
+    fn select(&mut self, from: Value<'a>, selector: &Select) -> Result<Option<CellId>, Halt> {
         match from {
             Value::Record(record) => {
                 let position = selector.positions[self.drop.cell(record).node as usize];
@@ -271,6 +288,7 @@ impl<'a> Run<'a, '_> {
 
     fn index(&mut self, from: &'a Expr, index: &'a Expr) -> Result<Option<CellId>, Halt> {
         match (self.value(from)?, index, self.value(index)?) {
+            // A loop's key is followed by its value, so `map[key]` needs no search.
             (Value::Map(map), Expr::Variable(slot), _) if self.slots[*slot].key_of == map => {
                 Ok(Some(self.slots[*slot].cell + 1))
             }
@@ -290,7 +308,7 @@ impl<'a> Run<'a, '_> {
             _ => return Err(Halt::Defer),
         };
         let mut stopped = false;
-        self.loops += 1;
+        self.loop_depth += 1;
         for cell in self.drop.items(collection) {
             self.spend(1)?;
             self.slots[slot] = Slot { cell, key_of };
@@ -299,9 +317,15 @@ impl<'a> Run<'a, '_> {
                 break;
             }
         }
-        self.loops -= 1;
+        self.loop_depth -= 1;
         Ok(stopped == stops_at)
     }
+}
+
+/// The number of characters in UTF-8, which is that of the bytes that do not continue one.
+#[inline]
+fn count_characters(text: &[u8]) -> usize {
+    text.iter().filter(|byte| !(0x80..0xc0).contains(*byte)).count()
 }
 
 fn contains<'a>(items: impl Iterator<Item = Result<Value<'a>, Halt>>, wanted: Value<'a>) -> Result<bool, Halt> {
@@ -322,7 +346,7 @@ fn equal(left: Value<'_>, right: Value<'_>) -> Result<bool, Halt> {
     }
 }
 
-/// `None` where NaN takes part.
+/// The order of two values, or `None` if either is NaN.
 #[inline(always)]
 fn order(left: Value<'_>, right: Value<'_>) -> Result<Option<Ordering>, Halt> {
     Ok(match (left, right) {

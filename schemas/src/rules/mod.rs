@@ -1,4 +1,4 @@
-//! CEL rules: parsed by the `cel` crate, type-checked against the schema, and run on the walked values.
+//! CEL rules: parsed by the `cel` crate, type-checked against the schema, and run on the decoded values.
 //!
 //! The crate's interpreter defines what a rule means. Common forms are also lowered to code that is many times faster;
 //! that code knows only the ordinary cases, and hands every other one, errors included, to the interpreter.
@@ -28,7 +28,7 @@ use interpreter::Interpreted;
 use subject::{Failure, Subject};
 pub(crate) use value::exactly_equal;
 
-/// A rule as its file states it.
+/// A rule as it is written in a contract's file.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Stated {
@@ -39,6 +39,7 @@ pub struct Stated {
     pub mode: Mode,
 }
 
+/// Whether breaking a rule refuses the record, or only adds a warning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
@@ -65,13 +66,14 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    /// `report` takes the strings that locate a fault in its file, and the message.
+    /// Compiles all rules. `report` gets each fault: the strings that locate it in its file, and the message.
     pub fn compile(plan: &Plan, stamp: Option<&Stamp>, report: &mut dyn FnMut(&[&str], String)) -> Self {
         let mut by_node: Vec<Vec<Rule>> = plan.nodes.iter().map(|_| Vec::new()).collect();
         for (node, record) in plan.records() {
             let rules = &mut by_node[node as usize];
             for json in record.attributes.get("rules").and_then(|rules| rules.as_array()).into_iter().flatten() {
-                let [name, check] = ["name", "check"].map(|key| json[key].as_str().unwrap_or("rules"));
+                let name = json["name"].as_str().unwrap_or("rules");
+                let check = json["check"].as_str().unwrap_or("rules");
                 match Rule::compile(json, plan, node, stamp.map(|stamp| stamp.node)) {
                     Ok(_) if rules.iter().any(|earlier| earlier.stated.name == name) => {
                         report(&[check, name], format!("{} has two rules named `{name}`", record.name));
@@ -86,7 +88,9 @@ impl Rules {
     }
 
     pub fn forget_lowered(&mut self) {
-        self.by_node.iter_mut().flatten().for_each(|rule| rule.lowered = None);
+        for rule in self.by_node.iter_mut().flatten() {
+            rule.lowered = None;
+        }
     }
 
     pub fn interpreted(&self) -> impl Iterator<Item = &str> {
@@ -95,11 +99,6 @@ impl Rules {
 
     pub fn stated(&self, record: NodeId) -> impl Iterator<Item = &Stated> {
         self.by_node[record as usize].iter().map(|rule| &rule.stated)
-    }
-
-    /// The messages of a record's rules, each with whether it only warns.
-    pub fn messages(&self, record: NodeId) -> impl Iterator<Item = (&str, bool)> {
-        self.stated(record).map(|rule| (rule.message.as_str(), rule.mode == Mode::Warn))
     }
 
     pub fn needs_staging(&self, name: &str) -> bool {
@@ -111,7 +110,8 @@ impl Rules {
     pub fn check(&self, drop: Decoded<'_>, records: &[CellId], staged_at: i64, max_steps: u64, verdict: &mut Verdict) {
         let stamp = drop.field(0, self.stamp_position);
         // Warnings have their own budget, or adding one could refuse a drop.
-        let (mut enforce_steps, mut warn_steps) = (max_steps, max_steps);
+        let mut enforce_steps = max_steps;
+        let mut warn_steps = max_steps;
         for &this in records {
             let subject = Subject { drop, this, stamp, staged_at };
             for rule in &self.by_node[drop.cell(this).node as usize] {
@@ -129,7 +129,7 @@ impl Rules {
             }
         }
         if self.computes_patterns {
-            computed_patterns::forget();
+            computed_patterns::clear_cache();
         }
     }
 }
@@ -145,9 +145,11 @@ impl Rule {
         }
         let ast = environment::parse(&stated.check)?;
         typecheck::check(&ast, plan, this, stamp)?;
-        let (lowered, interpreted) = (lower::lower(&ast, plan, this, stamp), Interpreted::new(ast));
-        let needs_staging = ["stamp", "record"].iter().any(|variable| interpreted.reads().contains_key(*variable))
-            || this == ROOT && stamp.is_some() && interpreted.selects("this", STAMP);
+        let lowered = lower::lower(&ast, plan, this, stamp);
+        let interpreted = Interpreted::new(ast);
+        let reads_variable = ["stamp", "record"].iter().any(|variable| interpreted.reads().contains_key(*variable));
+        let reads_stamp_field = this == ROOT && stamp.is_some() && interpreted.selects("this", STAMP);
+        let needs_staging = reads_variable || reads_stamp_field;
         Ok(Self { lowered, interpreted, needs_staging, stated })
     }
 

@@ -1,4 +1,4 @@
-//! Prepares a rule for the interpreter, by calling helpers where the standard behaviour will not do.
+//! Rewriting a rule for the interpreter, so that it calls our helpers where the standard behaviour is not wanted.
 
 use std::collections::{HashMap, HashSet};
 use std::mem;
@@ -12,19 +12,20 @@ use super::environment::{ENV, string_literal};
 use super::helpers::{DISTINCT, HAS, MATCHES, ORDERED, PAIRED, SCANNED, SEARCHED, SIZED};
 use super::re2;
 
-/// By variable: the fields that a rule selects from it, or `None` if it uses the whole.
+/// The variables that a rule reads, each with the fields that it selects, or `None` if it uses the whole value.
 pub(super) type Reads = HashMap<String, Option<HashSet<String>>>;
 
 #[derive(Debug, Default)]
 pub(super) struct Rewritten {
     pub ast: IdedExpr,
     pub reads: Reads,
-    /// Each variable with a field that is named, also where the whole is used too.
+    /// Each variable and field that the rule selects, even if it also uses the whole variable.
     pub selected: HashSet<(String, String)>,
-    /// By the variable that stands for each.
+    /// The literal patterns, each with the name of the variable that replaces it.
     pub patterns: Vec<(String, Arc<Regex>)>,
     pub computes_patterns: bool,
-    pairs: i64,
+    /// The number of calls so far whose operands are [`PAIRED`].
+    paired_calls: i64,
 }
 
 pub(super) fn rewrite(mut ast: IdedExpr) -> Rewritten {
@@ -41,14 +42,17 @@ fn wrap(name: &str, ast: &mut IdedExpr) {
     ast.expr = call(name, vec![mem::take(ast)]);
 }
 
-/// Functions and `+` may take time by the length of a text or a list. For a list, `size` does not.
+/// Charges for the operands of functions and of `+`, whose time may grow with the length of a text or a list.
 fn charge_for_operands(invocation: &mut CallExpr) {
-    let name = invocation.func_name.clone();
-    if name == MATCHES
-        || name == operators::ADD && invocation.args.iter().all(|operand| !is_accumulator(operand))
-        || name.starts_with(char::is_alphabetic)
-    {
-        operands(invocation).for_each(|operand| wrap(if name == "size" { SIZED } else { SCANNED }, operand));
+    let name = &invocation.func_name;
+    let is_function = name == MATCHES || name.starts_with(char::is_alphabetic);
+    let is_addition = name == operators::ADD && !invocation.args.iter().any(is_accumulator);
+    if is_function || is_addition {
+        // The size of a list takes constant time.
+        let helper = if name == "size" { SIZED } else { SCANNED };
+        for operand in operands(invocation) {
+            wrap(helper, operand);
+        }
     }
 }
 
@@ -60,7 +64,7 @@ fn operands(invocation: &mut CallExpr) -> impl Iterator<Item = &mut IdedExpr> {
     invocation.target.as_deref_mut().filter(|target| !is_namespace(target)).into_iter().chain(&mut invocation.args)
 }
 
-/// The interpreter appends to it in place, but only if it recognises the step.
+/// Whether `ast` is a loop's accumulator. It must not be wrapped, or the interpreter would not append to it in place.
 fn is_accumulator(ast: &IdedExpr) -> bool {
     matches!(&ast.expr, Expr::Ident(name) if name.starts_with('@'))
 }
@@ -75,7 +79,9 @@ impl Rewritten {
                 if let Expr::Ident(name) = &select.operand.expr {
                     self.selected.insert((name.clone(), select.field.clone()));
                     let fields = self.reads.entry(name.clone()).or_insert(Some(HashSet::new()));
-                    fields.iter_mut().for_each(|fields| fields.extend([select.field.clone()]));
+                    if let Some(fields) = fields {
+                        fields.insert(select.field.clone());
+                    }
                 } else {
                     self.visit(&mut select.operand);
                 }
@@ -86,12 +92,12 @@ impl Rewritten {
                 }
             }
             Expr::Call(invocation) => {
-                invocation
-                    .target
-                    .as_deref_mut()
-                    .into_iter()
-                    .chain(&mut invocation.args)
-                    .for_each(|operand| self.visit(operand));
+                if let Some(target) = &mut invocation.target {
+                    self.visit(target);
+                }
+                for argument in &mut invocation.args {
+                    self.visit(argument);
+                }
                 self.replace_call(invocation);
                 self.charge_for_product(invocation);
                 charge_for_operands(invocation);
@@ -108,7 +114,11 @@ impl Rewritten {
                 }
                 wrap(ORDERED, &mut parts.iter_range);
             }
-            Expr::List(list) => list.elements.iter_mut().for_each(|element| self.visit(element)),
+            Expr::List(list) => {
+                for element in &mut list.elements {
+                    self.visit(element);
+                }
+            }
             Expr::Map(map) => {
                 for entry in &mut map.entries {
                     if let EntryExpr::MapEntry(entry) = &mut entry.expr {
@@ -121,26 +131,29 @@ impl Rewritten {
         }
     }
 
-    /// These take time or space by the product of two operands' sizes.
+    /// Charges for the functions whose time or space grows with the product of two operands' sizes.
     fn charge_for_product(&mut self, invocation: &mut CallExpr) {
         let in_sets =
             matches!(invocation.target.as_deref(), Some(IdedExpr { expr: Expr::Ident(space), .. }) if space == "sets");
-        let other = match invocation.func_name.strip_prefix("sets.").ok_or(&*invocation.func_name) {
-            Ok(_) | Err("indexOf" | "lastIndexOf" | "join") => 1,
-            Err("contains" | "equivalent" | "intersects") if in_sets => 1,
-            Err("replace") => 2,
-            Err(_) => return,
+        let paired_operands = match invocation.func_name.as_str() {
+            "indexOf" | "lastIndexOf" | "join" => [0, 1],
+            "contains" | "equivalent" | "intersects" if in_sets => [0, 1],
+            name if name.starts_with("sets.") => [0, 1],
+            "replace" => [0, 2],
+            _ => return,
         };
-        self.pairs += 1;
-        for (_, operand) in operands(invocation).enumerate().filter(|(at, _)| [0, other].contains(at)) {
-            let number = IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Int(self.pairs.into())) };
+        self.paired_calls += 1;
+        for (_, operand) in operands(invocation).enumerate().filter(|(index, _)| paired_operands.contains(index)) {
+            let number = IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Int(self.paired_calls.into())) };
             operand.expr = call(PAIRED, vec![mem::take(operand), number]);
         }
     }
 
     fn replace_call(&mut self, invocation: &mut CallExpr) {
         if invocation.func_name == "distinct" {
-            invocation.args.extend(invocation.target.take().map(|list| *list));
+            if let Some(list) = invocation.target.take() {
+                invocation.args.push(*list);
+            }
             invocation.func_name = DISTINCT.into();
         }
         let Some(last) = invocation.args.last_mut() else { return };
@@ -154,7 +167,9 @@ impl Rewritten {
             } else {
                 self.computes_patterns = true;
             }
-            invocation.args.splice(0..0, invocation.target.take().map(|text| *text));
+            if let Some(text) = invocation.target.take() {
+                invocation.args.insert(0, *text);
+            }
             invocation.func_name = MATCHES.into();
         }
     }

@@ -1,4 +1,6 @@
-//! Finds at load what would otherwise be an error, or false, for every record. The `cel` crate only parses.
+//! The type check of a rule, which the `cel` crate does not have.
+//!
+//! It finds at load time what would otherwise be an error, or false, for every record.
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as op};
@@ -10,10 +12,10 @@ use crate::avro::plan::{Node, NodeId, Plan};
 use crate::did_you_mean;
 use crate::suggest::listed;
 
-/// Every pass over a rule recurses.
+/// The limit on nesting, since every pass over a rule recurses.
 const MAX_DEPTH: usize = 64;
 
-/// Offered for a misspelt function, since the crate cannot list its own.
+/// The suggestions for a misspelt function, since the crate cannot list its own.
 const COMMON_FUNCTIONS: [&str; 16] = [
     "size",
     "matches",
@@ -34,15 +36,26 @@ const COMMON_FUNCTIONS: [&str; 16] = [
 ];
 
 pub(super) fn check(ast: &IdedExpr, plan: &Plan, this: NodeId, stamp: Option<NodeId>) -> Result<(), String> {
-    let mut variables = vec![("this", Type::Record(this)), ("record", Type::Staged)];
-    variables.extend(stamp.map(|stamp| ("stamp", Type::Record(stamp))));
+    let mut variables = vec![
+        Variable { name: "this", of_type: Type::Record(this) },
+        Variable { name: "record", of_type: Type::KafkaRecord },
+    ];
+    if let Some(stamp) = stamp {
+        variables.push(Variable { name: "stamp", of_type: Type::Record(stamp) });
+    }
     let found = Checker { plan, variables, depth: 0 }.type_of(ast)?;
     if found.may_be(Kind::Boolean) { Ok(()) } else { Err(format!("must give true or false, but gives {found}")) }
 }
 
+struct Variable<'a> {
+    name: &'a str,
+    of_type: Type,
+}
+
 struct Checker<'a> {
     plan: &'a Plan,
-    variables: Vec<(&'a str, Type)>,
+    /// The variables in scope, innermost last. The first is `this`.
+    variables: Vec<Variable<'a>>,
     depth: usize,
 }
 
@@ -66,12 +79,13 @@ impl<'a> Checker<'a> {
             Expr::Comprehension(comprehension) => self.comprehension(comprehension)?,
             Expr::List(list) => Type::List(Type::one_of(self.types_of(&list.elements)?).into()),
             Expr::Map(map) => {
-                let entries = map
-                    .entries
-                    .iter()
-                    .filter_map(|entry| if let EntryExpr::MapEntry(entry) = &entry.expr { Some(entry) } else { None });
-                let (keys, values): (Vec<_>, Vec<_>) = entries.map(|entry| (&entry.key, &entry.value)).unzip();
-                Type::Map([Type::one_of(self.types_of(keys)?), Type::one_of(self.types_of(values)?)].into())
+                let entries = map.entries.iter().filter_map(|entry| match &entry.expr {
+                    EntryExpr::MapEntry(entry) => Some(entry),
+                    _ => None,
+                });
+                let keys = self.types_of(entries.clone().map(|entry| &entry.key))?;
+                let values = self.types_of(entries.map(|entry| &entry.value))?;
+                Type::map(Type::one_of(keys), Type::one_of(values))
             }
             Expr::Struct(_) | Expr::Unspecified => return Err("builds a Protobuf message, and Avro has none".into()),
         };
@@ -84,7 +98,7 @@ impl<'a> Checker<'a> {
     }
 
     fn variable(&self, name: &str) -> Option<&Type> {
-        self.variables.iter().rfind(|(variable, _)| *variable == name).map(|(_, found)| found)
+        self.variables.iter().rfind(|variable| variable.name == name).map(|variable| &variable.of_type)
     }
 
     /// A dotted name that does not start with a variable.
@@ -101,47 +115,48 @@ impl<'a> Checker<'a> {
     }
 
     fn unknown_variable(&self, name: &str) -> String {
-        let names = || {
-            self.variables.iter().map(|(variable, _)| *variable).filter(|variable| !variable.starts_with(['@', '#']))
-        };
-        match did_you_mean(name, names()) {
-            _ if self.field(&self.variables[0].1, name).is_ok() => {
-                format!("`{name}` is not known; did you mean `this.{name}`?")
-            }
-            suggestion if suggestion.is_empty() => {
-                format!("`{name}` is not known; a rule here can use {}", listed(names()))
-            }
-            suggestion => format!("`{name}` is not known{suggestion}"),
+        if self.field(&self.variables[0].of_type, name).is_ok() {
+            return format!("`{name}` is not known; did you mean `this.{name}`?");
+        }
+        let names = self.variables.iter().map(|variable| variable.name).filter(|name| !name.starts_with(['@', '#']));
+        let suggestion = did_you_mean(name, names.clone());
+        if suggestion.is_empty() {
+            format!("`{name}` is not known; a rule here can use {}", listed(names))
+        } else {
+            format!("`{name}` is not known{suggestion}")
         }
     }
 
     fn field(&self, from: &Type, name: &str) -> Result<Type, String> {
-        let found = from.each(|one| match one {
+        let found = from.map_alternatives(|one| match one {
             Type::Record(node) => {
                 let record = self.plan.record(*node)?;
                 Some(Type::of(self.plan, record.fields[record.position(name)?].node))
             }
-            Type::Staged => (name == "timestamp").then_some(Type::Plain(Kind::Timestamp)),
-            Type::Map(entries) => Some(entries[1].clone()),
+            Type::KafkaRecord => (name == "timestamp").then_some(Type::Plain(Kind::Timestamp)),
+            Type::Map { value, .. } => Some((**value).clone()),
             _ => None,
         });
-        found.ok_or_else(|| {
-            let names = from.alternatives().iter().flat_map(|one| match one {
-                Type::Record(node) => {
-                    self.plan.record(*node).into_iter().flat_map(|record| record.field_names()).collect()
-                }
-                Type::Staged => vec!["timestamp"],
-                _ => Vec::new(),
-            });
-            let names: Vec<&str> = names.collect();
-            match did_you_mean(name, names.iter().copied()) {
-                _ if names.is_empty() => format!("a value of type {from} has no field `{name}`"),
-                suggestion if suggestion.is_empty() => {
-                    format!("there is no field `{name}`; there are: {}", listed(names))
-                }
-                suggestion => format!("there is no field `{name}`{suggestion}"),
+        found.ok_or_else(|| self.unknown_field(from, name))
+    }
+
+    fn unknown_field(&self, from: &Type, name: &str) -> String {
+        let mut names = Vec::new();
+        for one in from.alternatives() {
+            match one {
+                Type::Record(node) if let Some(record) = self.plan.record(*node) => names.extend(record.field_names()),
+                Type::KafkaRecord => names.push("timestamp"),
+                _ => {}
             }
-        })
+        }
+        let suggestion = did_you_mean(name, names.iter().copied());
+        if names.is_empty() {
+            format!("a value of type {from} has no field `{name}`")
+        } else if suggestion.is_empty() {
+            format!("there is no field `{name}`; there are: {}", listed(names))
+        } else {
+            format!("there is no field `{name}`{suggestion}")
+        }
     }
 
     fn comprehension(&mut self, comprehension: &'a ComprehensionExpr) -> Result<Type, String> {
@@ -149,18 +164,18 @@ impl<'a> Checker<'a> {
         let item = items(&range).ok_or_else(|| format!("a loop needs a list or a map, not {range}"))?;
         let start = self.type_of(&comprehension.accu_init)?;
         let outer = self.variables.len();
-        self.variables
-            .extend([(comprehension.accu_var.as_str(), start.clone()), (comprehension.iter_var.as_str(), item)]);
+        self.variables.push(Variable { name: &comprehension.accu_var, of_type: start.clone() });
+        self.variables.push(Variable { name: &comprehension.iter_var, of_type: item });
         let step = self.type_of(&comprehension.loop_step)?;
         self.variables.truncate(outer);
-        // The items of the empty list that `map` and `filter` start from would make the result's items unknown.
+        // `map` and `filter` start from an empty list. Merge it with the step's list, or the items' type would be unknown.
         let lists: Option<Vec<Type>> = [&start, &step]
             .iter()
             .flat_map(|one| one.alternatives())
             .map(|one| if let Type::List(item) = one { Some((**item).clone()) } else { None })
             .collect();
         let accumulated = lists.map_or(step, |items| Type::List(Type::one_of(items).into()));
-        self.variables.push((&comprehension.accu_var, accumulated));
+        self.variables.push(Variable { name: &comprehension.accu_var, of_type: accumulated });
         let result = self.type_of(&comprehension.result);
         self.variables.pop();
         result
@@ -182,10 +197,10 @@ impl<'a> Checker<'a> {
             (op::INDEX | op::OPT_INDEX | op::OPT_SELECT, [from, index]) => {
                 let found = match string_literal(operands[1]) {
                     Some(field) => Some(self.field(from, field)?),
-                    None => from.each(|one| match one {
+                    None => from.map_alternatives(|one| match one {
                         Type::List(item) if index.may_equal(&Type::Plain(Kind::Int)) => Some((**item).clone()),
-                        Type::Map(entries) if index.may_equal(&entries[0]) => Some(entries[1].clone()),
-                        Type::Record(_) | Type::Staged => Some(Type::Dyn),
+                        Type::Map { key, value } if index.may_equal(key) => Some((**value).clone()),
+                        Type::Record(_) | Type::KafkaRecord => Some(Type::Dyn),
                         _ => None,
                     }),
                 };
@@ -199,11 +214,11 @@ impl<'a> Checker<'a> {
             }
             (op::EQUALS | op::NOT_EQUALS, [left, right]) => left.may_equal(right).then_some(BOOL),
             (op::IN, [wanted, among]) => items(among).filter(|item| item.may_equal(wanted)).map(|_| BOOL),
-            (op::NEGATE, [operand]) => {
-                operand.each(|one| matches!(one.kind(), Kind::Int | Kind::Double | Kind::Duration).then(|| one.clone()))
-            }
+            (op::NEGATE, [operand]) => operand.map_alternatives(|one| {
+                matches!(one.kind(), Kind::Int | Kind::Double | Kind::Duration).then(|| one.clone())
+            }),
             (_, [left, right]) if name.starts_with('_') => {
-                left.each(|left| right.each(|right| operator(name, left, right)))
+                left.map_alternatives(|left| right.map_alternatives(|right| operator(name, left, right)))
             }
             _ if name.contains('@') => Some(Type::Dyn),
             _ => function(name, target.is_some(), &types)?,
@@ -244,7 +259,7 @@ impl<'a> Checker<'a> {
         for one in compared.alternatives() {
             match one {
                 Type::Symbol(node) if let Node::Enum(found) = self.plan.node(*node) => {
-                    symbols.extend(found.symbols.iter().map(String::as_str))
+                    symbols.extend(found.symbols.iter().map(String::as_str));
                 }
                 _ if one.may_be(Kind::String) => return Ok(()),
                 _ => {}
@@ -258,20 +273,21 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// What a loop over `range` visits, and what `in` finds there.
+/// The type of the values that a loop over `range` visits, and that `in` searches.
 fn items(range: &Type) -> Option<Type> {
-    range.each(|one| match one {
+    range.map_alternatives(|one| match one {
         Type::List(item) => Some((**item).clone()),
-        Type::Map(entries) => Some(entries[0].clone()),
-        Type::Record(_) | Type::Staged => Some(STRING),
+        Type::Map { key, .. } => Some((**key).clone()),
+        Type::Record(_) | Type::KafkaRecord => Some(STRING),
         _ => None,
     })
 }
 
-/// The result of ordering or arithmetic.
+/// The result type of an ordering or arithmetic operator, or `None` if it does not apply.
 fn operator(name: &str, left: &Type, right: &Type) -> Option<Type> {
     use Kind::{Boolean, Bytes, Double, Duration, Int, String, Timestamp, UInt};
-    let (kind, same) = (left.kind(), left.kind() == right.kind());
+    let kind = left.kind();
+    let same = kind == right.kind();
     Some(Type::Plain(match (name, kind, right.kind()) {
         (op::LESS | op::LESS_EQUALS | op::GREATER | op::GREATER_EQUALS, _, other) => {
             let ordered = is_number(kind) && is_number(other)
@@ -289,7 +305,7 @@ fn operator(name: &str, left: &Type, right: &Type) -> Option<Type> {
     }))
 }
 
-/// The result of the overloads that the arguments may fit, by the crate's own declarations.
+/// The result type of the overloads that the arguments may fit, by the crate's own declarations. `None` if none fits.
 fn function(name: &str, is_member: bool, arguments: &[Type]) -> Result<Option<Type>, String> {
     let declared = ENV
         .function(name)

@@ -16,12 +16,14 @@ pub(super) enum Type {
     /// A string that is one of an enum's symbols.
     Symbol(NodeId),
     List(Box<Type>),
-    /// With the type of its keys, and of its values.
-    Map(Box<[Type; 2]>),
+    Map {
+        key: Box<Type>,
+        value: Box<Type>,
+    },
     Record(NodeId),
-    /// The variable `record`.
-    Staged,
-    /// A union. An operation is sound if it is for one of these. An empty list's items have none.
+    /// The variable `record`, which has the Kafka record's timestamp.
+    KafkaRecord,
+    /// A union. An operation is valid if it is valid for any alternative. The items of an empty list have no alternatives.
     OneOf(Vec<Type>),
 }
 
@@ -42,17 +44,21 @@ impl Type {
             Node::Binary(_) => Kind::Bytes,
             Node::Enum(_) => return Self::Symbol(node),
             Node::Array(item) => return Self::List(Self::of(plan, *item).into()),
-            Node::Map(value) => return Self::Map([STRING, Self::of(plan, *value)].into()),
+            Node::Map(value) => return Self::map(STRING, Self::of(plan, *value)),
             Node::Union(branches) => return Self::one_of(branches.iter().map(|branch| Self::of(plan, *branch))),
             Node::Record(_) => return Self::Record(node),
         })
+    }
+
+    pub fn map(key: Self, value: Self) -> Self {
+        Self::Map { key: key.into(), value: value.into() }
     }
 
     /// The type that a function declares as its result.
     pub fn declared(kind: Kind) -> Self {
         match kind {
             Kind::List => Self::List(Self::Dyn.into()),
-            Kind::Map => Self::Map([Self::Dyn, Self::Dyn].into()),
+            Kind::Map => Self::map(Self::Dyn, Self::Dyn),
             Kind::Boolean
             | Kind::Int
             | Kind::UInt
@@ -83,8 +89,8 @@ impl Type {
         }
     }
 
-    /// What `result` gives for the alternatives that it takes; `None` if it takes none.
-    pub fn each(&self, result: impl Fn(&Self) -> Option<Self>) -> Option<Self> {
+    /// The union of what `result` gives for each alternative, or `None` if it gives nothing for any.
+    pub fn map_alternatives(&self, result: impl Fn(&Self) -> Option<Self>) -> Option<Self> {
         let results: Vec<_> = self
             .alternatives()
             .iter()
@@ -93,14 +99,14 @@ impl Type {
         (!results.is_empty()).then(|| Self::one_of(results))
     }
 
-    /// As the interpreter sees one alternative.
+    /// The interpreter's kind for one alternative.
     pub fn kind(&self) -> Kind {
         match self {
             Self::Dyn | Self::OneOf(_) => Kind::Dyn,
             Self::Plain(kind) => *kind,
             Self::Symbol(_) => Kind::String,
             Self::List(_) => Kind::List,
-            Self::Map(_) | Self::Record(_) | Self::Staged => Kind::Map,
+            Self::Map { .. } | Self::Record(_) | Self::KafkaRecord => Kind::Map,
         }
     }
 
@@ -111,7 +117,7 @@ impl Type {
 
     /// Whether a value of this type can ever equal one of `other`.
     pub fn may_equal(&self, other: &Self) -> bool {
-        let either_way = |left: &Self, right: &Self| {
+        let may_match = |left: &Self, right: &Self| {
             left.alternatives().iter().any(|one| match one {
                 Self::Record(_) if right.may_be(Kind::NullType) => true,
                 _ => {
@@ -120,7 +126,7 @@ impl Type {
                 }
             })
         };
-        either_way(self, other) || either_way(other, self)
+        may_match(self, other) || may_match(other, self)
     }
 }
 
@@ -134,7 +140,7 @@ impl fmt::Display for Type {
             Self::OneOf(_) => {
                 f.write_str(&self.alternatives().iter().map(ToString::to_string).collect::<Vec<_>>().join(" or "))
             }
-            Self::Record(_) | Self::Staged => f.write_str("record"),
+            Self::Record(_) | Self::KafkaRecord => f.write_str("record"),
             Self::Plain(Kind::NullType) => f.write_str("null"),
             Self::Plain(Kind::Boolean) => f.write_str("bool"),
             _ => f.write_str(&format!("{:?}", self.kind()).to_lowercase()),

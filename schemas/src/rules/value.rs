@@ -1,4 +1,4 @@
-//! How rules see Avro values.
+//! Avro values as rules see them.
 
 use std::io::Write;
 
@@ -54,7 +54,7 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Whether two cells are equal, where that is plain to see: not for collections, nor for numbers that may be rounded.
+/// Whether two cells are equal. `None` for collections and records, and for numbers that may have been rounded.
 #[inline]
 pub(crate) fn exactly_equal(drop: Decoded<'_>, left: CellId, right: CellId) -> Option<bool> {
     match (Value::read(&drop, left), Value::read(&drop, right)) {
@@ -63,10 +63,13 @@ pub(crate) fn exactly_equal(drop: Decoded<'_>, left: CellId, right: CellId) -> O
     }
 }
 
-/// The double that a float's shortest text stands for. Widened as it is, a float 0.1 would break `<= 0.1`.
+/// The double that a float's shortest text stands for. A float 0.1 that was simply widened would fail `<= 0.1`.
 fn as_written(float: f32) -> f64 {
-    let mut text = std::io::Cursor::new([0; 24]);
-    let written =
-        write!(text, "{float:e}").ok().and_then(|()| str::from_utf8(&text.get_ref()[..text.position() as usize]).ok());
-    written.and_then(|text| text.parse().ok()).unwrap_or(float.into())
+    let reparse = || {
+        let mut buffer = std::io::Cursor::new([0; 24]);
+        write!(buffer, "{float:e}").ok()?;
+        let text = &buffer.get_ref()[..buffer.position() as usize];
+        str::from_utf8(text).ok()?.parse().ok()
+    };
+    reparse().unwrap_or(float.into())
 }

@@ -1,4 +1,4 @@
-//! From a decoded datum to a generated type. Each union takes the branch that the wire names; none is found by trial.
+//! Deserializing a decoded datum into a generated type. Each union takes the branch that the datum names.
 
 use serde::de::value::{Error, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
@@ -7,7 +7,7 @@ use serde::forward_to_deserialize_any;
 use crate::avro::plan::{Node, NodeId, ROOT};
 use crate::avro::tape::{CellId, Decoded};
 
-/// The root's field at `stamp`, and the rest of the root.
+/// Deserializes the root's field at position `stamp`, and separately the rest of the root.
 pub(super) fn split<S: DeserializeOwned, B: DeserializeOwned>(
     drop: Decoded<'_>,
     stamp: Option<usize>,
@@ -20,11 +20,13 @@ pub(super) fn split<S: DeserializeOwned, B: DeserializeOwned>(
     Ok((stamp?, B::deserialize(root)?))
 }
 
+/// A deserializer for one cell.
 #[derive(Clone, Copy)]
 struct Value<'a> {
     drop: Decoded<'a>,
     declared: NodeId,
     cell: CellId,
+    /// The position of a field to skip, which is the stamp's in the root.
     left_out: Option<usize>,
 }
 
@@ -39,10 +41,12 @@ impl<'a> Value<'a> {
 
     /// The value under its branch's name, if its union is of the kind that generated types wrap.
     fn wrapped(self) -> Option<MapDeserializer<'a, std::iter::Once<(&'a str, Self)>, Error>> {
-        let (plan, taken) = (self.drop.plan, self.drop.node(self.cell));
+        let plan = self.drop.plan;
+        let taken = self.drop.node(self.cell);
         let branches = plan.branches(&self.declared);
-        (!matches!(taken, Node::Null) && plan.not_null(branches).count() > 1 && !plan.is_tagged(branches))
-            .then(|| MapDeserializer::new(std::iter::once((taken.branch_name(), self.branch()))))
+        let is_wrapped =
+            !matches!(taken, Node::Null) && plan.not_null(branches).count() > 1 && !plan.is_tagged(branches);
+        is_wrapped.then(|| MapDeserializer::new(std::iter::once((taken.branch_name(), self.branch()))))
     }
 }
 
@@ -58,7 +62,8 @@ impl<'a> Deserializer<'a> for Value<'a> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
-        let (drop, cell, word) = (self.drop, self.cell, self.drop.cell(self.cell).word);
+        let Self { drop, cell, .. } = self;
+        let word = drop.cell(cell).word;
         match drop.plan.node(self.declared) {
             Node::Null => visitor.visit_unit(),
             Node::Boolean => visitor.visit_bool(word != 0),
@@ -68,16 +73,15 @@ impl<'a> Deserializer<'a> for Value<'a> {
             Node::Enum(symbols) => visitor.visit_borrowed_str(&symbols.symbols[word as usize]),
             Node::Temporal(_) | Node::Binary(_) => visitor.visit_string(drop.spelling(cell).unwrap_or_default().into()),
             Node::Array(item) => visitor.visit_seq(SeqDeserializer::new(drop.items(cell).map(|at| self.at(*item, at)))),
-            Node::Map(value) => visitor.visit_map(MapDeserializer::new(
-                drop.items(cell).map(|key| (drop.text(key), self.at(*value, key + 1))),
-            )),
+            Node::Map(value) => {
+                let entries = drop.items(cell).map(|key| (drop.text(key), self.at(*value, key + 1)));
+                visitor.visit_map(MapDeserializer::new(entries))
+            }
             Node::Record(record) => {
                 let fields = record.fields.iter().enumerate().filter(|(position, _)| Some(*position) != self.left_out);
-                visitor.visit_map(MapDeserializer::new(
-                    fields.map(|(position, field)| {
-                        (field.name.as_str(), self.at(field.node, drop.field(cell, position)))
-                    }),
-                ))
+                let entries = fields
+                    .map(|(position, field)| (field.name.as_str(), self.at(field.node, drop.field(cell, position))));
+                visitor.visit_map(MapDeserializer::new(entries))
             }
             Node::Union(_) => match self.wrapped() {
                 Some(wrapped) => visitor.visit_map(wrapped),

@@ -1,4 +1,18 @@
-//! What generated Rust types stand on.
+//! The traits and value types that generated Rust code uses.
+//!
+//! `dropgate schemas gen rust` and [`codegen::build`](crate::codegen::build) write a struct for each contract, and
+//! implement [`Body`] for it. Its fields have these types where Rust has none of its own:
+//!
+//! | Avro | Rust |
+//! | --- | --- |
+//! | `bytes`, `fixed`, big-decimal | [`Bytes`], [`Fixed`] |
+//! | decimal | [`Decimal`] |
+//! | uuid | [`Uuid`] |
+//! | date, time | [`Date`], [`Time`] |
+//! | timestamp, local timestamp | [`Timestamp`], [`LocalTimestamp`] |
+//! | `map` | [`Map`] |
+
+#![warn(missing_docs)]
 
 mod from_datum;
 mod to_json;
@@ -16,6 +30,7 @@ pub use values::{Bytes, Decimal, Fixed};
 
 use crate::{Code, Contract, Json, Judge, Limits, Refused, Violation};
 
+/// An Avro timestamp, of any unit.
 pub type Timestamp = chrono::DateTime<Utc>;
 
 /// An Avro map. It keeps the order of its keys, as the wire does.
@@ -27,26 +42,56 @@ pub type Map<V> = indexmap::IndexMap<String, V>;
     note = "generate one with `dropgate schemas gen rust`, and turn JSON into it with its `parse`"
 )]
 pub trait Body: Serialize + DeserializeOwned {
-    /// `()` for a contract without a stamp.
+    /// The type of the contract's stamp, or `()` for a contract without one.
     type Stamp: Serialize + DeserializeOwned;
 
+    /// The contract as it was when the type was generated.
     fn contract() -> &'static Contract;
 
-    /// Reads the JSON form, as a model wrote it. Rules that need the stamp or the time are left to the door.
+    /// Parses a model's text: the JSON form, alone or in one Markdown fence amid prose.
+    ///
+    /// Rules that need the stamp or the record's time are left to the door. The error's text can go straight back to
+    /// the model.
+    ///
+    /// ```
+    /// use dropgate_schemas::typed::Body;
+    /// # use dropgate_schemas::{Contract, typed::Embedded};
+    /// # #[derive(Debug, serde::Serialize, serde::Deserialize)]
+    /// # struct Order { quantity: i32 }
+    /// # impl Body for Order {
+    /// #     type Stamp = ();
+    /// #     fn contract() -> &'static Contract {
+    /// #         static EMBEDDED: Embedded = Embedded::new();
+    /// #         EMBEDDED.get("order.v1.avsc", r#"{"type": "record", "name": "Order", "stamped": false,
+    /// #             "fields": [{"name": "quantity", "type": "int"}]}"#)
+    /// #     }
+    /// # }
+    ///
+    /// // `Order` is generated from a contract with one field, `quantity`.
+    /// let order = Order::parse(r#"{"quantity": 2}"#).unwrap();
+    /// assert_eq!(order.quantity, 2);
+    ///
+    /// let refused = Order::parse("{}").unwrap_err();
+    /// assert_eq!(refused.to_string(), "order.v1 was refused:\n- missing_field at /quantity: needs the field `quantity`");
+    /// ```
     fn parse(text: &str) -> Result<Self, Refused> {
-        let (contract, mut judge) = (Self::contract(), Judge::default());
-        let read = parse_body(contract, text, &mut judge).and_then(|datum| from_datum::<Self>(&mut judge, &datum));
-        read.map(|(_, body)| body).map_err(|violations| Refused { contract: contract.to_string(), violations })
+        let contract = Self::contract();
+        let refused = |violations| Refused { contract: contract.to_string(), violations };
+        let mut judge = Judge::default();
+        let datum = parse_body(contract, text, &mut judge).map_err(refused)?;
+        let (_placeholder_stamp, body) = from_datum::<Self>(&mut judge, &datum).map_err(refused)?;
+        Ok(body)
     }
 }
 
-/// A contract that names its `reply`.
+/// The body of a contract that names its `reply`.
 #[diagnostic::on_unimplemented(message = "the contract of `{Self}` names no `reply`, so it cannot be asked")]
 pub trait Request: Body {
+    /// The body of the contract that replies to this one.
     type Reply: Body;
 }
 
-/// The contract that a generated type carries with it.
+/// A generated type's contract, which is compiled on first use.
 #[doc(hidden)]
 pub struct Embedded(OnceLock<Contract>);
 
@@ -74,7 +119,9 @@ pub fn parse_body(contract: &Contract, text: &str, judge: &mut Judge) -> Result<
     parsed.map_err(|error| vec![error.into()])?
 }
 
-/// Judges a whole drop in the JSON form, stamp included, as of 1970. So it is for contracts without a rule on the time.
+/// Judges a whole drop in the JSON form, stamp included, and gives its datum.
+///
+/// The record's time is taken to be 1970, so this suits only contracts without a rule on the time.
 pub fn parse_drop(contract: &Contract, text: &str, judge: &mut Judge) -> Result<Vec<u8>, Vec<Violation>> {
     let drop = Json::parse(text.as_bytes(), &Limits::default()).map_err(|error| vec![error.into()])?;
     let datum = judge.encode(contract, &drop)?;
@@ -82,27 +129,31 @@ pub fn parse_drop(contract: &Contract, text: &str, judge: &mut Judge) -> Result<
     if violations.is_empty() { Ok(datum) } else { Err(violations) }
 }
 
-/// The content of the only Markdown code block. No line of JSON can start with a fence, so the lines tell.
+/// The content of the only Markdown code block. Fences are found by line, since no line of JSON can start with one.
 fn fenced(text: &str) -> Option<&str> {
-    let lines = text.split_inclusive('\n').scan(0, |end, line| {
-        *end += line.len();
-        Some((*end - line.len()..*end, line))
-    });
-    let fences: Vec<_> = lines.filter(|(_, line)| line.trim_start().starts_with("```")).take(3).collect();
-    let [(open, _), (close, _)] = &fences[..] else { return None };
+    let mut fences = Vec::new();
+    let mut start = 0;
+    for line in text.split_inclusive('\n') {
+        let end = start + line.len();
+        if line.trim_start().starts_with("```") {
+            fences.push(start..end);
+        }
+        if fences.len() > 2 {
+            return None;
+        }
+        start = end;
+    }
+    let [open, close] = &fences[..] else { return None };
     Some(&text[open.end..close.start])
 }
 
 /// The stamp and the body in a datum of `T`'s own shape.
 pub fn from_datum<T: Body>(judge: &mut Judge, datum: &[u8]) -> Result<(T::Stamp, T), Vec<Violation>> {
     let contract = T::contract();
-    from_datum::split(judge.decode(&contract.schema, datum)?, contract.stamp().map(|(position, _)| position)).map_err(
-        |_| {
-            vec![Violation::new(
-                Code::InvalidValue,
-                "",
-                "needs the generated type as it was generated; generate it again",
-            )]
-        },
-    )
+    let drop = judge.decode(&contract.schema, datum)?;
+    let stamp_position = contract.stamp().map(|(position, _)| position);
+    from_datum::split(drop, stamp_position).map_err(|_| {
+        let message = "needs the generated type as it was generated; generate it again";
+        vec![Violation::new(Code::InvalidValue, "", message)]
+    })
 }

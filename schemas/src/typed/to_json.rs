@@ -1,4 +1,4 @@
-//! From a generated type to a JSON tree. `serde_json` will not do: it turns NaN and the infinities into null.
+//! Serializing a generated type to a JSON tree. `serde_json` is not used, as it turns NaN and the infinities into null.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,7 @@ use serde::ser::{self, Error as _, Impossible, Serialize};
 
 use crate::{Code, Json, Violation};
 
-/// What [`Judge::encode_typed`](crate::Judge::encode_typed) takes.
+/// The value of a generated type as a JSON tree, for [`Judge::encode_typed`](crate::Judge::encode_typed).
 pub fn to_json(value: &impl Serialize) -> Result<Json<'static>, Violation> {
     value.serialize(Builder).map_err(|error| Violation::new(Code::InvalidValue, "", error.to_string()))
 }
@@ -17,7 +17,7 @@ type Unused = Impossible<Json<'static>, Error>;
 
 struct Builder;
 
-fn foreign<T>() -> Result<T, Error> {
+fn unsupported<T>() -> Result<T, Error> {
     Err(Error::custom("needs only what generated types are made of"))
 }
 
@@ -32,7 +32,7 @@ macro_rules! scalars {
 macro_rules! refuse {
     ($($method:ident($($type:ty),*) -> $result:ty),*) => {
         $(fn $method(self, $(_: $type),*) -> Result<$result, Error> {
-            foreign()
+            unsupported()
         })*
     };
 }
@@ -105,7 +105,7 @@ impl ser::Serializer for Builder {
     }
 
     fn serialize_struct(self, _: &'static str, length: usize) -> Result<Entries, Error> {
-        // With room for the stamp.
+        // One more, because the door adds the stamp.
         self.serialize_map(Some(length + 1))
     }
 }
@@ -133,13 +133,13 @@ impl ser::SerializeMap for Entries {
     type Error = Error;
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
-        let Json::String(key) = key.serialize(Builder)? else { return foreign() };
+        let Json::String(key) = key.serialize(Builder)? else { return unsupported() };
         self.0.push((key, Json::Null));
         Ok(())
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        let Some((_, slot)) = self.0.last_mut() else { return foreign() };
+        let Some((_, slot)) = self.0.last_mut() else { return unsupported() };
         *slot = value.serialize(Builder)?;
         Ok(())
     }

@@ -5,13 +5,21 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// An Avro `bytes` value. In the JSON form it is base64.
+///
+/// ```
+/// use dropgate_schemas::typed::Bytes;
+///
+/// assert_eq!(serde_json::to_value(Bytes(b"abc".to_vec())).unwrap(), "YWJj");
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Bytes(pub Vec<u8>);
 
+/// An Avro `fixed` value of `N` bytes. In the JSON form it is base64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fixed<const N: usize>(pub [u8; N]);
 
-/// Plain decimal text, such as `12.50`, since a contract may ask for more digits than a number type holds.
+/// An Avro decimal as text, such as `12.50`, since a contract may ask for more digits than a number type holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Decimal(pub String);
 

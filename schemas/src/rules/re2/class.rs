@@ -3,10 +3,10 @@
 use regex_syntax::ast::ClassAsciiKind;
 
 use super::input::Input;
-use super::{Invalid, Size, escape};
+use super::{PatternError, Size, escape};
 
 const NOTHING: &str = r"[^\x00-\x{10FFFF}]";
-const UNCLOSED: Invalid = "a `[` is not closed";
+const UNCLOSED: PatternError = "a `[` is not closed";
 
 /// A class in the `regex` crate's syntax. It may stand alone, or inside brackets.
 pub(super) struct Class {
@@ -15,18 +15,22 @@ pub(super) struct Class {
 }
 
 /// Reads what follows a `[`.
-pub(super) fn bracketed(input: &mut Input<'_>, ignores_case: bool) -> Result<Class, Invalid> {
-    let (opening, mut size) = if input.eat("^") { ("[^", Size::WIDE_CLASS) } else { ("[", Size::ONE_ITEM) };
-    let mut text = String::from(opening);
+pub(super) fn bracketed(input: &mut Input<'_>, ignores_case: bool) -> Result<Class, PatternError> {
+    let is_negated = input.eat("^");
+    let mut size = if is_negated { Size::WIDE_CLASS } else { Size::ONE_ITEM };
+    let mut text = String::from(if is_negated { "[^" } else { "[" });
     let mut has_table = false;
     // A `]` in the first place stands for itself.
     loop {
-        let member = match posix(input)? {
-            Some(class) => class,
-            None => named(input)?.map_or_else(|| range(input, ignores_case), Ok)?,
+        let member = if let Some(class) = posix(input)? {
+            class
+        } else if let Some(class) = named(input)? {
+            class
+        } else {
+            range(input, ignores_case)?
         };
         text += &member.text;
-        // The tables merge, so only the first costs its whole weight.
+        // The compiler merges the Unicode tables in a class, so only the first costs its whole weight.
         let is_table = member.size.weight == Size::UNICODE_CLASS.weight;
         size.weight += if is_table && has_table { member.size.weight / 10 } else { member.size.weight };
         has_table |= is_table;
@@ -37,7 +41,7 @@ pub(super) fn bracketed(input: &mut Input<'_>, ignores_case: bool) -> Result<Cla
 }
 
 /// Reads a class such as `\d` or `\p{Greek}`, if one comes next.
-pub(super) fn named(input: &mut Input<'_>) -> Result<Option<Class>, Invalid> {
+pub(super) fn named(input: &mut Input<'_>) -> Result<Option<Class>, PatternError> {
     const PERL: [(&str, &str); 6] = [
         (r"\d", "[0-9]"),
         (r"\D", "[^0-9]"),
@@ -73,8 +77,9 @@ fn ascii(text: String) -> Class {
 }
 
 fn unicode(input: &mut Input<'_>, is_negated: bool) -> Option<Class> {
-    let name = if input.eat("{") { input.until("}")?.to_owned() } else { input.next()?.to_string() };
-    let (name, is_negated) = name.strip_prefix('^').map_or((&*name, is_negated), |name| (name, !is_negated));
+    let written = if input.eat("{") { input.until("}")?.to_owned() } else { input.next()?.to_string() };
+    let name = written.strip_prefix('^').unwrap_or(&written);
+    let is_negated = is_negated != written.starts_with('^');
     if !name.chars().all(|letter| letter.is_ascii_alphabetic() || "_- ".contains(letter)) {
         return None;
     }
@@ -90,16 +95,19 @@ fn unicode(input: &mut Input<'_>, is_negated: bool) -> Option<Class> {
 }
 
 /// Reads a class such as `[:alpha:]`, if one comes next.
-fn posix(input: &mut Input<'_>) -> Result<Option<Class>, Invalid> {
+fn posix(input: &mut Input<'_>) -> Result<Option<Class>, PatternError> {
     let mut ahead = *input;
-    let Some(name) = ahead.eat("[:").then(|| ahead.until(":]")).flatten() else { return Ok(None) };
+    if !ahead.eat("[:") {
+        return Ok(None);
+    }
+    let Some(name) = ahead.until(":]") else { return Ok(None) };
     ClassAsciiKind::from_name(name.strip_prefix('^').unwrap_or(name)).ok_or("it names an unknown `[:class:]`")?;
     *input = ahead;
     Ok(Some(ascii(format!("[:{name}:]"))))
 }
 
 /// Reads one character, or a range of them.
-fn range(input: &mut Input<'_>, ignores_case: bool) -> Result<Class, Invalid> {
+fn range(input: &mut Input<'_>, ignores_case: bool) -> Result<Class, PatternError> {
     const SURROGATES: std::ops::Range<u32> = 0xd800..0xe000;
     let first = member(input)?;
     let last = if !input.rest.starts_with("-]") && input.eat("-") { member(input)? } else { first };
@@ -119,7 +127,7 @@ fn range(input: &mut Input<'_>, ignores_case: bool) -> Result<Class, Invalid> {
     Ok(Class { text: format!("{}-{}", single(first), single(last)), size })
 }
 
-fn member(input: &mut Input<'_>) -> Result<u32, Invalid> {
+fn member(input: &mut Input<'_>) -> Result<u32, PatternError> {
     match input.next().ok_or(UNCLOSED)? {
         '\\' => escape::code_point(input),
         letter => Ok(letter.into()),

@@ -1,11 +1,11 @@
 //! The escapes that stand for one character.
 
-use super::input::{Input, Invalid};
+use super::input::{Input, PatternError};
 
-const UNKNOWN: Invalid = "it has an escape that RE2 does not have";
+const UNKNOWN: PatternError = "it has an escape that RE2 does not have";
 
 /// Reads what follows a backslash, and gives its code point. That may be a surrogate, which no text holds.
-pub(super) fn code_point(input: &mut Input<'_>) -> Result<u32, Invalid> {
+pub(super) fn code_point(input: &mut Input<'_>) -> Result<u32, PatternError> {
     if input.rest.starts_with(|letter: char| letter.is_digit(8)) {
         let digits = input.digits(8, 3);
         if digits.len() == 1 && digits != "0" {

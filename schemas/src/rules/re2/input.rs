@@ -1,7 +1,7 @@
 //! Reading a pattern from left to right.
 
 /// Why a pattern is not valid. It quotes nothing, as a computed pattern is a record's value.
-pub type Invalid = &'static str;
+pub type PatternError = &'static str;
 
 /// The part of a pattern that has not been read yet.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ mod translate;
 
 use regex::{Regex, RegexBuilder};
 
-pub(super) use input::Invalid;
+pub(super) use input::PatternError;
 pub(super) use size::Size;
 
 const MAX_PATTERN_BYTES: usize = 64 << 10;
@@ -25,7 +25,7 @@ pub(super) struct Translated {
 }
 
 impl Translated {
-    pub fn new(pattern: &str) -> Result<Self, Invalid> {
+    pub fn new(pattern: &str) -> Result<Self, PatternError> {
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err("it is longer than 64 KiB");
         }
@@ -33,12 +33,12 @@ impl Translated {
         Ok(Self { text, size })
     }
 
-    pub fn compile(&self) -> Result<Regex, Invalid> {
+    pub fn compile(&self) -> Result<Regex, PatternError> {
         let compiled = RegexBuilder::new(&self.text).size_limit(MAX_COMPILED_BYTES).build();
         compiled.map_err(|_| "it is too large, or its groups nest too deeply")
     }
 }
 
-pub(super) fn compile(pattern: &str) -> Result<Regex, Invalid> {
+pub(super) fn compile(pattern: &str) -> Result<Regex, PatternError> {
     Translated::new(pattern)?.compile()
 }

@@ -1,15 +1,15 @@
-//! From RE2's syntax to the `regex` crate's.
+//! Translating RE2's syntax to the `regex` crate's.
 //!
 //! A rule asks only whether there is a match, so captures and greediness are left out.
 
 use std::mem;
 
 use super::input::Input;
-use super::{Invalid, Size, class, escape};
+use super::{PatternError, Size, class, escape};
 
 /// The most copies that a repetition may ask for, with those inside it.
 const MAX_COPIES: usize = 1000;
-const TOO_MANY_COPIES: Invalid = "it repeats something more than 1,000 times";
+const TOO_MANY_COPIES: PatternError = "it repeats something more than 1,000 times";
 
 #[derive(Clone, Copy, Default)]
 struct Flags {
@@ -18,7 +18,7 @@ struct Flags {
     dot_takes_newline: bool,
 }
 
-/// The measure of a part of the pattern.
+/// The cost of a part of the pattern.
 #[derive(Clone, Copy, Default)]
 struct Part {
     size: Size,
@@ -30,9 +30,9 @@ struct Part {
 #[derive(Default)]
 struct Group {
     flags: Flags,
-    /// All that comes before `last`.
+    /// The cost of all that comes before `last`.
     earlier: Part,
-    /// What a repetition would apply to.
+    /// The last item, which a repetition would apply to.
     last: Option<Part>,
 }
 
@@ -64,7 +64,7 @@ struct Translator<'a> {
 }
 
 /// The pattern in the `regex` crate's syntax, and its size.
-pub(super) fn translate(pattern: &str) -> Result<(String, Size), Invalid> {
+pub(super) fn translate(pattern: &str) -> Result<(String, Size), PatternError> {
     let mut translator = Translator {
         input: Input { rest: pattern },
         out: String::new(),
@@ -101,15 +101,18 @@ fn repetition(input: &mut Input<'_>) -> Option<Repetition> {
         '?' => Repetition { min: 0, max: Some(1) },
         '{' => {
             let min = count(&mut ahead)?;
-            let max = match ahead.eat(",") {
-                false => Some(min),
-                true if ahead.rest.starts_with('}') => None,
-                true => Some(count(&mut ahead)?),
+            let max = if !ahead.eat(",") {
+                Some(min)
+            } else if ahead.rest.starts_with('}') {
+                None
+            } else {
+                Some(count(&mut ahead)?)
             };
             ahead.eat("}").then_some(Repetition { min, max })?
         }
         _ => return None,
     };
+    // A lazy repetition matches the same texts as a greedy one.
     ahead.eat("?");
     *input = ahead;
     Some(repetition)
@@ -122,7 +125,7 @@ fn count(input: &mut Input<'_>) -> Option<usize> {
 }
 
 impl Translator<'_> {
-    fn token(&mut self) -> Result<(), Invalid> {
+    fn token(&mut self) -> Result<(), PatternError> {
         if let Some(class) = class::named(&mut self.input)? {
             self.cased(&class.text, class.size);
             return Ok(());
@@ -154,13 +157,15 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn escape(&mut self) -> Result<(), Invalid> {
+    fn escape(&mut self) -> Result<(), PatternError> {
         const ANCHORS: [(&str, &str); 4] = [("A", r"\A"), ("z", r"\z"), ("b", r"(?-u:\b)"), ("B", r"(?-u:\B)")];
         if let Some((_, anchor)) = ANCHORS.into_iter().find(|(letter, _)| self.input.eat(letter)) {
             self.item(anchor, Size::ONE_ITEM);
         } else if self.input.eat("Q") {
             let quoted = self.input.until(r"\E").unwrap_or_else(|| mem::take(&mut self.input.rest));
-            quoted.chars().for_each(|letter| self.literal(letter.into()));
+            for letter in quoted.chars() {
+                self.literal(letter.into());
+            }
         } else {
             let point = escape::code_point(&mut self.input)?;
             self.literal(point);
@@ -169,7 +174,7 @@ impl Translator<'_> {
     }
 
     /// Reads what follows a `(`.
-    fn open_group(&mut self) -> Result<(), Invalid> {
+    fn open_group(&mut self) -> Result<(), PatternError> {
         let mut flags = self.group.flags;
         if ["?=", "?!", "?<=", "?<!"].iter().any(|start| self.input.rest.starts_with(start)) {
             return Err("RE2 has no look-ahead or look-behind");
@@ -212,7 +217,7 @@ impl Translator<'_> {
         Some(flags)
     }
 
-    fn repeat(&mut self, Repetition { min, max }: Repetition) -> Result<(), Invalid> {
+    fn repeat(&mut self, Repetition { min, max }: Repetition) -> Result<(), PatternError> {
         let last = self.group.last.as_mut().ok_or("a repetition has nothing before it")?;
         if max.is_some_and(|max| max < min) {
             return Err("a repetition's maximum is below its minimum");
