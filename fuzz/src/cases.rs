@@ -1,20 +1,34 @@
 //! The contracts, records and rules that fuzzing starts from.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use dropgate_schemas::{Contract, Contracts, Json, Judge};
 use serde_json::{Value, json};
 
+/// A contract in the forms that the checks compare, with valid records of it.
 pub struct Case {
     pub contract: Arc<Contract>,
+    /// The same contract, with every rule run by the interpreter.
     pub interpreted: Contract,
     pub avro: apache_avro::Schema,
-    /// In the JSON form.
+    /// Valid records, in the JSON form.
     pub samples: Vec<String>,
 }
 
 impl Case {
+    fn load(folder: &str, name: &str, samples: &[Value]) -> Self {
+        let load = || Contracts::load(&in_repository(folder)).unwrap().find(name).unwrap().clone();
+        let contract = load();
+        let unshared = load();
+        Self {
+            interpreted: Arc::into_inner(unshared).unwrap().interpreted(),
+            avro: apache_avro::Schema::parse(contract.schema.plain_avro()).unwrap(),
+            samples: samples.iter().map(Value::to_string).collect(),
+            contract,
+        }
+    }
+
     pub fn encode(&self, text: &str) -> Vec<u8> {
         encode(&self.contract, &serde_json::from_str(text).unwrap())
     }
@@ -24,40 +38,42 @@ fn encode(contract: &Contract, record: &Value) -> Vec<u8> {
     Judge::default().encode(contract, &Json::from(record)).unwrap()
 }
 
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+fn read_json_lines(path: &str) -> Vec<Value> {
+    let text = std::fs::read_to_string(in_repository(path)).unwrap();
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn sample_bodies(contract: &str) -> Vec<Value> {
+    let samples = read_json_lines("tests/types/samples.jsonl");
+    samples.iter().filter(|sample| sample["contract"] == contract).map(|sample| sample["body"].clone()).collect()
+}
+
 pub static CASES: LazyLock<[Case; 3]> = LazyLock::new(|| {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let lines = |file: &str| {
-        let text = std::fs::read_to_string(root.join(file)).unwrap();
-        Vec::from_iter(text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()))
-    };
-    let (golden, bodies) = (lines("tests/golden/step_drop.jsonl"), lines("tests/types/samples.jsonl"));
-    let bodies_of = |name: &str| {
-        Vec::from_iter(bodies.iter().filter(|line| line["contract"] == name).map(|line| line["body"].clone()))
-    };
+    let golden = read_json_lines("tests/golden/step_drop.jsonl");
+    let step_drops: Vec<Value> = golden.iter().map(|line| line["drop"].clone()).collect();
     let stamp =
         json!({"drop_id": "0b8f6c1e-6d0a-4c57-9a43-2f1f7f0e9d11", "agent": "a", "tenant": "acme", "produced_at": 0});
-    let mut scalars = bodies_of("scalars.v1");
-    scalars.iter_mut().for_each(|body| body["stamp"] = stamp.clone());
+    let mut scalars = sample_bodies("scalars.v1");
+    for body in &mut scalars {
+        body["stamp"] = stamp.clone();
+    }
     [
-        ("schemas/contracts", "step_drop.v1", Vec::from_iter(golden.iter().map(|line| line["drop"].clone()))),
-        ("tests/types/contracts", "scalars.v1", scalars),
-        ("tests/types/contracts", "unions.v1", bodies_of("unions.v1")),
+        Case::load("schemas/contracts", "step_drop.v1", &step_drops),
+        Case::load("tests/types/contracts", "scalars.v1", &scalars),
+        Case::load("tests/types/contracts", "unions.v1", &sample_bodies("unions.v1")),
     ]
-    .map(|(folder, name, samples)| {
-        let load = || Contracts::load(&root.join(folder)).unwrap().find(name).unwrap().clone();
-        let (contract, other) = (load(), load());
-        Case {
-            interpreted: Arc::into_inner(other).unwrap().interpreted(),
-            avro: apache_avro::Schema::parse(contract.schema.plain_avro()).unwrap(),
-            samples: samples.iter().map(Value::to_string).collect(),
-            contract,
-        }
-    })
 });
 
-/// Its names are short, so that a mutation often hits one.
+/// A contract with this rule and a field of each type, or `None` if the rule does not load.
+///
+/// The fields' names are one letter long, so that a mutated rule often names one.
 pub fn with_rule(check: &str) -> Option<Contract> {
-    let item = json!({"type": "record", "name": "R", "fields": [{"name": "i", "type": "int"}, {"name": "o", "type": ["null", "string"]}]});
+    let item_fields = json!([{"name": "i", "type": "int"}, {"name": "o", "type": ["null", "string"]}]);
+    let item = json!({"type": "record", "name": "R", "fields": item_fields});
     let types = json!({
         "i": "long", "d": "double", "f": "float", "s": "string", "y": "bytes", "b": "boolean", "r": item,
         "e": {"type": "enum", "name": "E", "symbols": ["a", "b"]}, "u": ["null", "long", "string", "R"],
@@ -71,8 +87,10 @@ pub fn with_rule(check: &str) -> Option<Contract> {
     Contract::from_text("case.v1.avsc", &schema.to_string()).ok()
 }
 
+/// The datums on which each fuzzed rule is run: an ordinary one, and two with extreme values.
 pub static RULE_DATUMS: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| {
-    let (one, other) = (json!({"i": 1, "o": "a"}), json!({"i": i32::MIN, "o": null}));
+    let one = json!({"i": 1, "o": "a"});
+    let other = json!({"i": i32::MIN, "o": null});
     [
         json!({"i": 1, "d": 1.0, "f": 0.1, "s": "a", "y": "YQ==", "b": true, "r": one, "e": "a", "u": 1, "t": 0, "h": 0, "p": "1.00",
                "l": [1, 2], "a": [one, other], "m": {"a": 1.0, "b": 2.5}}),
@@ -84,6 +102,7 @@ pub static RULE_DATUMS: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| {
     .map(|record| encode(&with_rule("true").unwrap(), &record))
 });
 
+/// The seeds of the `rules` target.
 pub const RULES: [&str; 14] = [
     "this.i + 1 > this.r.i * 2 && this.i / -1 != this.i % 3",
     "this.d <= this.i || this.f == 0.1 || this.p >= 1",

@@ -13,7 +13,7 @@ static TARGET: LazyLock<&Target> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(
     init: {
-        // The usual hook aborts on any panic, also on those of the interpreter that the judge catches.
+        // libFuzzer's hook aborts on any panic, even on one in the interpreter that the judge catches.
         drop(std::panic::take_hook());
         let corpus = std::env::args().next_back().expect("the corpus folder");
         for (number, seed) in (TARGET.seeds)().iter().enumerate() {
