@@ -1,3 +1,5 @@
+//! The judge's use of the allocator.
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
@@ -62,7 +64,8 @@ fn a_passing_record_of_any_reference_contract_allocates_nothing() {
             json!({"stamp": stamp(), "name": "n", "media_type": "text/plain", "sha256": "A".repeat(43), "uri": "u"}),
         ),
     ];
-    let (contracts, mut judge) = (reference(), Judge::default());
+    let contracts = reference();
+    let mut judge = Judge::default();
     for (name, record) in records {
         let contract = contracts.find(name).unwrap();
         let datum = encode(contract, &record.to_string()).unwrap();
@@ -72,12 +75,12 @@ fn a_passing_record_of_any_reference_contract_allocates_nothing() {
 }
 
 #[test]
-fn nothing_is_allocated_on_the_say_so_of_a_length_or_a_count() {
+fn no_allocation_is_sized_by_a_length_or_a_count_in_the_datum() {
+    let huge_length = avro_long(400_000_000);
     for kind in [json!("string"), json!({"type": "array", "items": "long"}), json!({"type": "map", "values": "null"})] {
-        let (contract, mut judge) = (with_x(kind, &[]), Judge::default());
-        let refuse = || {
-            assert_eq!(judge.judge(&contract, &[0x80, 0x90, 0xbc, 0xfd, 0x02], NOW).violations[0].code, Code::Malformed)
-        };
+        let contract = with_x(kind, &[]);
+        let mut judge = Judge::default();
+        let refuse = || assert_eq!(judge.judge(&contract, &huge_length, NOW).violations[0].code, Code::Malformed);
         assert!(allocated_by(refuse) < 4096);
     }
 }

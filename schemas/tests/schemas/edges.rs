@@ -4,7 +4,6 @@ use dropgate_schemas::{Code, Judge, Limits};
 use num_bigint::BigInt;
 use serde_json::json;
 
-use crate::random::{long, sized};
 use crate::support::*;
 
 #[test]
@@ -16,8 +15,8 @@ fn a_decimal_passes_exactly_up_to_its_precision_however_it_is_padded() {
             [(&limit - 1, true), (limit.clone(), false), (&limit * 300, false), (&limit / 300, true), (1.into(), true)]
         {
             for (value, padding) in [(value.clone(), 0), (value.clone(), 3), (-&value, 0), (-value, 3)] {
-                let (sign, mut datum) = (if value < BigInt::ZERO { 0xff } else { 0 }, Vec::new());
-                sized(&mut datum, &[vec![sign; padding], value.to_signed_bytes_be()].concat());
+                let sign = if value < BigInt::ZERO { 0xff } else { 0 };
+                let datum = avro_bytes([vec![sign; padding], value.to_signed_bytes_be()].concat());
                 assert_eq!(
                     Judge::default().judge(&contract, &datum, NOW).passed(),
                     passes,
@@ -37,8 +36,7 @@ fn times_pass_exactly_within_their_range() {
         ("long", "timestamp-millis", -62_135_596_800_000, 253_402_300_799_999),
     ] {
         let contract = with_x(json!({"type": "array", "items": {"type": base, "logicalType": name}}), &[]);
-        let mut datum = Vec::new();
-        [4, first - 1, first, last, last + 1, 0].into_iter().for_each(|number| long(&mut datum, number));
+        let datum = [4, first - 1, first, last, last + 1, 0].map(avro_long).concat();
         let found = Judge::default().judge(&contract, &datum, NOW).violations;
         assert_eq!(
             Vec::from_iter(found.iter().map(|one| (one.code, one.path.as_str()))),
@@ -50,10 +48,8 @@ fn times_pass_exactly_within_their_range() {
 #[test]
 fn each_limit_lets_through_exactly_what_it_names() {
     let contract = with_x(json!({"type": "array", "items": {"type": "array", "items": "int"}}), &[]);
-    let (datum, exact) = (
-        encode(&contract, r#"{"x": [[1, 2], [3]]}"#).unwrap(),
-        Limits { max_bytes: 9, max_depth: 3, max_items: 5, max_rule_steps: 1 },
-    );
+    let datum = encode(&contract, r#"{"x": [[1, 2], [3]]}"#).unwrap();
+    let exact = Limits { max_bytes: 9, max_depth: 3, max_items: 5, max_rule_steps: 1 };
     let code = |limits| Judge::new(limits).judge(&contract, &datum, NOW).violations.pop().map(|found| found.code);
     assert_eq!(code(exact), None);
     for limits in [Limits { max_bytes: 8, ..exact }, Limits { max_depth: 2, ..exact }, Limits { max_items: 4, ..exact }]

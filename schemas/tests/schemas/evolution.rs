@@ -1,4 +1,4 @@
-//! Reading one version as another, and `compat` promising exactly that.
+//! Reading one version's records as another, and the agreement of `compat` with that.
 
 use dropgate_schemas::{Contract, Direction, Judge, Sensitive, compat, convert};
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ fn breaks(older: &Contract, newer: &Contract) -> Vec<String> {
 fn read_as(newer: &Contract, older: &Contract, record: &Value) -> Option<Value> {
     let datum = encode(older, &record.to_string()).unwrap();
     let converted = convert(Judge::default().decode(&older.schema, &datum).unwrap(), &newer.schema).ok()?;
-    serde_json::from_str(&shown(newer, &converted, Sensitive::Reveal)).ok()
+    serde_json::from_str(&to_json(newer, &converted, Sensitive::Reveal)).ok()
 }
 
 fn decimal(precision: u32, scale: u32) -> Value {
@@ -34,8 +34,8 @@ fn record(name: &str, fields: Value) -> Value {
 
 #[test]
 fn a_compatible_change_has_no_break_and_keeps_the_value() {
-    let (a, b) =
-        (record("A", json!([{"name": "n", "type": "int"}])), record("B", json!([{"name": "n", "type": "int"}])));
+    let a = record("A", json!([{"name": "n", "type": "int"}]));
+    let b = record("B", json!([{"name": "n", "type": "int"}]));
     let renamed = json!({"type": "record", "name": "C", "aliases": ["A"], "fields": [
         {"name": "added", "type": ["null", "int"], "default": null}, {"name": "m", "aliases": ["n"], "type": "long", "default": 0}]});
     for (older, newer, written, read) in [
@@ -61,11 +61,10 @@ fn a_compatible_change_has_no_break_and_keeps_the_value() {
         ),
         (json!(["null", "Case"]), json!(["Case", "null"]), json!({"x": {"x": null}}), json!({"x": {"x": null}})),
     ] {
-        let (older, newer) = (with_x(older, &[]), with_x(newer, &[]));
-        assert_eq!(
-            (breaks(&older, &newer), read_as(&newer, &older, &json!({"x": written}))),
-            (vec![], Some(json!({"x": read})))
-        );
+        let older = with_x(older, &[]);
+        let newer = with_x(newer, &[]);
+        assert_eq!(breaks(&older, &newer), [""; 0]);
+        assert_eq!(read_as(&newer, &older, &json!({"x": written})), Some(json!({"x": read})));
     }
 }
 
@@ -91,7 +90,8 @@ fn a_break_has_its_path_and_its_record_is_never_misread() {
         (record("A", json!([])), record("B", json!([])), json!({}), &["/x"]),
         (twice("long"), twice("string"), json!({"a": {"n": 1}, "b": {"n": 1}}), &["/x/a/n", "/x/b/n"]),
     ] {
-        let (older, newer) = (with_x(older, &[]), with_x(newer, &[]));
+        let older = with_x(older, &[]);
+        let newer = with_x(newer, &[]);
         assert_eq!(breaks(&older, &newer), paths);
         assert_eq!(read_as(&newer, &older, &json!({"x": written})), None);
     }

@@ -1,3 +1,5 @@
+//! Reading and writing the JSON form.
+
 use dropgate_schemas::{Code, Json, JsonRecords, Judge, Limits, Sensitive};
 use serde_json::{Value, json};
 
@@ -7,7 +9,7 @@ use crate::support::*;
 fn through_avro(kind: &Value, text: &str) -> String {
     let contract = with_x(kind.clone(), &[]);
     match encode(&contract, &format!(r#"{{"x":{text}}}"#)) {
-        Ok(datum) => shown(&contract, &datum, Sensitive::Reveal)[5..].strip_suffix('}').unwrap().into(),
+        Ok(datum) => to_json(&contract, &datum, Sensitive::Reveal)[5..].strip_suffix('}').unwrap().into(),
         Err(found) => found.iter().map(|one| one.code.to_string()).collect(),
     }
 }
@@ -16,7 +18,8 @@ fn through_avro(kind: &Value, text: &str) -> String {
 fn values_are_read_exactly_or_refused() {
     let logical = |base: &str, name: &str| json!({"type": base, "logicalType": name});
     let money = json!({"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": 2});
-    let (millis, invalid) = (logical("long", "timestamp-millis"), "invalid_value");
+    let millis = logical("long", "timestamp-millis");
+    let invalid = "invalid_value";
     for (kind, text, expected) in [
         (&json!("int"), "3.0", "3"),
         (&json!("int"), "3.5", invalid),
@@ -56,10 +59,8 @@ fn values_are_read_exactly_or_refused() {
 #[test]
 fn a_union_is_wrapped_only_where_the_plain_form_is_ambiguous() {
     let twin = |name: &str| json!({"type": "record", "name": name, "fields": [{"name": "id", "type": "int"}]});
-    let (twins, any) = (
-        json!([twin("Created"), twin("Deleted")]),
-        json!(["null", "long", "double", "string", {"type": "map", "values": "string"}]),
-    );
+    let twins = json!([twin("Created"), twin("Deleted")]);
+    let any = json!(["null", "long", "double", "string", {"type": "map", "values": "string"}]);
     for (kind, text, expected) in [
         (&twins, r#"{"Deleted":{"id":1}}"#, r#"{"Deleted":{"id":1}}"#),
         (&twins, r#"{"id":1}"#, "invalid_value"),
@@ -100,7 +101,10 @@ fn defaults_are_read_as_avro_writes_them() {
 
 #[test]
 fn nested_ambiguous_unions_take_no_exponential_time_and_depth_is_limited() {
-    let branch = |name: &str, last: &str, next: Value| json!({"type": "record", "name": name, "fields": [{"name": "next", "type": next}, {"name": last, "type": "int"}]});
+    let branch = |name: &str, last: &str, next: Value| {
+        let fields = json!([{"name": "next", "type": next}, {"name": last, "type": "int"}]);
+        json!({"type": "record", "name": name, "fields": fields})
+    };
     let contract = with_x(branch("A", "a", json!(["null", "A", branch("B", "b", json!(["null", "A", "B"]))])), &[]);
     let nested = |depth: usize| {
         format!(r#"{{"x":{{"a":1,"next":{}null{}}}}}"#, r#"{"b":1,"next":"#.repeat(depth), "}".repeat(depth))
@@ -113,8 +117,8 @@ fn nested_ambiguous_unions_take_no_exponential_time_and_depth_is_limited() {
 fn a_sensitive_field_is_masked_unless_revealed() {
     let contract =
         compile(&schema(json!([{"name": "pin", "type": "int", "sensitive": true}, {"name": "n", "type": "int"}]), &[]));
-    assert_eq!(shown(&contract, &[2, 4], Sensitive::Mask), r#"{"pin":"<masked>","n":2}"#);
-    assert_eq!(shown(&contract, &[2, 4], Sensitive::Reveal), r#"{"pin":1,"n":2}"#);
+    assert_eq!(to_json(&contract, &[2, 4], Sensitive::Mask), r#"{"pin":"<masked>","n":2}"#);
+    assert_eq!(to_json(&contract, &[2, 4], Sensitive::Reveal), r#"{"pin":1,"n":2}"#);
 }
 
 #[test]
@@ -150,7 +154,7 @@ fn a_file_is_cut_into_its_records_however_it_is_laid_out() {
 }
 
 #[test]
-fn a_broken_line_costs_one_record() {
+fn a_broken_line_spoils_only_one_record() {
     let too_long = format!("{{\"a\":\"{}\"}}", "x".repeat(100));
     for broken in [
         "{\"a\":\"cut",
@@ -176,8 +180,12 @@ fn what_avros_own_json_would_mean_differently_is_refused() {
     let money = json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2});
     let fixed =
         json!({"type": "fixed", "name": "Money", "size": 2, "logicalType": "decimal", "precision": 4, "scale": 2});
-    let beside = |kind: &Value| json!({"type": "record", "name": "Pair", "fields": [{"name": "a", "type": kind}, {"name": "b", "type": ["null", "string"]}]});
-    let (bytes, invalid) = (json!("bytes"), "invalid_value");
+    let beside = |kind: &Value| {
+        let fields = json!([{"name": "a", "type": kind}, {"name": "b", "type": ["null", "string"]}]);
+        json!({"type": "record", "name": "Pair", "fields": fields})
+    };
+    let bytes = json!("bytes");
+    let invalid = "invalid_value";
     for (kind, text, expected) in [
         // Avro's tools write 0.49 as "1", the byte 0x31.
         (json!(["null", money]), r#"{"bytes":"1"}"#, invalid),
@@ -188,7 +196,7 @@ fn what_avros_own_json_would_mean_differently_is_refused() {
         (json!(["string", money]), r#"{"bytes":"1"}"#, invalid),
         (json!(["string", "bytes"]), r#"{"bytes":"abc"}"#, invalid),
         (json!(["string", "bytes"]), r#"{"bytes":"YQ"}"#, invalid),
-        // The wrapper of another field shows who wrote the record.
+        // A wrapper on another field shows that Avro's tools may have written the record.
         (beside(&money), r#"{"a":"1","b":{"string":"s"}}"#, invalid),
         (beside(&bytes), r#"{"a":"abcd","b":{"string":"s"}}"#, invalid),
         // These have one meaning.
@@ -214,11 +222,7 @@ fn what_avros_own_json_would_mean_differently_is_refused() {
 fn a_big_decimal_needs_its_digits_and_its_scale_and_nothing_more() {
     let kind = json!({"type": "bytes", "logicalType": "big-decimal"});
     let contract = with_x(kind.clone(), &[]);
-    let codes = |content: &[u8]| {
-        let mut datum = Vec::new();
-        crate::random::sized(&mut datum, content);
-        Vec::from_iter(Judge::default().judge(&contract, &datum, NOW).violations.iter().map(|found| found.code))
-    };
+    let codes = |content: &[u8]| codes_of(&Judge::default().judge(&contract, &avro_bytes(content), NOW).violations);
     // 0.49, and -1E+2.
     assert_eq!([codes(&[2, 49, 4]), codes(&[2, 0xff, 3])], [[], []]);
     for broken in

@@ -1,3 +1,5 @@
+//! Loading contract files, and the errors that it reports.
+
 use dropgate_schemas::Contracts;
 use serde_json::json;
 
@@ -24,7 +26,7 @@ fn a_fault_in_a_shared_type_is_reported_once_with_its_file_and_line() {
 }
 
 #[test]
-fn what_would_switch_a_check_off_unseen_does_not_load() {
+fn a_mistake_that_would_silently_disable_a_check_does_not_load() {
     for (from, to, cause) in [
         (
             r#""rules": [{"name": "question_present""#,

@@ -1,17 +1,14 @@
+//! The file `registry.lock`.
+
 use dropgate_schemas::{Contracts, LOCK_FILE, Lock, LockError, SchemaId};
 use serde_json::json;
 
 use crate::support::*;
 
-fn contracts(files: &[(&str, &str, &str)]) -> Contracts {
-    let texts: Vec<_> = files
-        .iter()
-        .map(|(_, kind, check)| schema(json!([{"name": "x", "type": kind}]), &[check]).to_string())
-        .collect();
-    Contracts::from_files(
-        &files.iter().zip(&texts).map(|((path, ..), text)| (*path, text.as_str())).collect::<Vec<_>>(),
-    )
-    .unwrap()
+/// A set of one contract, whose field `x` has this type and this rule.
+fn one_contract(file_name: &str, kind: &str, check: &str) -> Contracts {
+    let text = schema(json!([{"name": "x", "type": kind}]), &[check]).to_string();
+    Contracts::from_files(&[(file_name, &text)]).unwrap()
 }
 
 #[test]
@@ -24,10 +21,10 @@ fn ids_and_shapes_outlive_their_files() {
         lock.write(folder.path()).unwrap();
         added
     };
-    let first = contracts(&[("m.v1.avsc", "int", "true")]);
+    let first = one_contract("m.v1.avsc", "int", "true");
     assert_eq!(lock_in(&first), [(1, "m".into())]);
-    assert_eq!(lock_in(&contracts(&[("m.v1.avsc", "int", "this.x > 0")])), [], "rules change in place");
-    assert_eq!(lock_in(&contracts(&[("a.v1.avsc", "long", "true")])), [(2, "a".into())]);
+    assert_eq!(lock_in(&one_contract("m.v1.avsc", "int", "this.x > 0")), [], "rules may change within a version");
+    assert_eq!(lock_in(&one_contract("a.v1.avsc", "long", "true")), [(2, "a".into())]);
     let lock = Lock::read(folder.path()).unwrap();
     assert_eq!(lock.get(SchemaId::Id(1)).unwrap().schema.shape(), first.find("m").unwrap().schema.shape());
 }
@@ -35,8 +32,8 @@ fn ids_and_shapes_outlive_their_files() {
 #[test]
 fn a_locked_shape_cannot_change() {
     let mut lock = Lock::default();
-    lock.extend(&contracts(&[("m.v1.avsc", "int", "true")])).unwrap();
-    let error = lock.extend(&contracts(&[("m.v1.avsc", "long", "true")])).unwrap_err();
+    lock.extend(&one_contract("m.v1.avsc", "int", "true")).unwrap();
+    let error = lock.extend(&one_contract("m.v1.avsc", "long", "true")).unwrap_err();
     assert!(matches!(&error, LockError::ShapeChanged { path, .. } if path == "/x"), "{error}");
 }
 

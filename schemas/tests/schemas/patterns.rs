@@ -1,4 +1,4 @@
-//! `matches`, held to Go's regexp on the table that `scripts/re2_table.go` writes.
+//! `matches`, compared with Go's regexp on the table that `scripts/re2_table.go` writes.
 
 use dropgate_schemas::{Code, Contract, Judge, Limits};
 use serde_json::{Value, json};
@@ -43,7 +43,7 @@ fn one_case(pattern: &str, text: &str) -> Value {
 }
 
 fn codes(contract: &Contract, record: &Value) -> Vec<Code> {
-    verdict(contract, record).violations.iter().map(|found| found.code).collect()
+    codes_of(&verdict(contract, record).violations)
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_computed_pattern_matches_or_is_an_error_as_in_go() {
 }
 
 #[test]
-fn a_computed_pattern_pays_for_its_compilation_once_and_for_each_search() {
+fn a_computed_pattern_is_charged_once_for_its_compilation_and_for_each_search() {
     let contract = load("this.pattern").unwrap();
     let long_class = format!("[{}]{{1000}}", String::from_iter(('\u{100}'..'\u{900}').step_by(2)));
     for costly in [r"\pL{1000}".repeat(100), ".{1000}".repeat(90), long_class] {
@@ -82,7 +82,7 @@ fn a_computed_pattern_pays_for_its_compilation_once_and_for_each_search() {
     let many = vec![json!({"text": "ж", "is_match": true}); 1000];
     assert_eq!(codes(&contract, &json!({"pattern": r"^\pL{1,20}$", "cases": many})), []);
 
-    // Each record pays for itself, whatever came before it.
+    // Each record is charged for the compilation, even if an earlier record had the same pattern.
     let datum = encode(&contract, &one_case(r"\pL", "1").to_string()).unwrap();
     for (max_rule_steps, passes) in [(10_000, true), (1000, false)] {
         let mut judge = Judge::new(Limits { max_rule_steps, ..Limits::default() });

@@ -1,3 +1,5 @@
+//! CEL rules: their type check, their results and their step budget.
+
 use dropgate_schemas::{Code, Contract, Judge, Limits, MAX_VIOLATIONS};
 use serde_json::{Value, json};
 
@@ -128,10 +130,10 @@ fn lowered_and_interpreted_rules_stop_at_the_same_budget() {
             let mut judge = Judge::new(Limits { max_rule_steps: 10_000, ..Limits::default() });
             let mut codes = |items: i32| {
                 let datum = encode(&contract, &json!({"x": Vec::from_iter(0..items)}).to_string()).unwrap();
-                judge.judge(&contract, &datum, NOW).violations.iter().map(|found| found.code).collect::<Vec<_>>()
+                codes_of(&judge.judge(&contract, &datum, NOW).violations)
             };
             assert_eq!(codes(60), []);
-            // Either rule alone would fit: the budget is the record's.
+            // Either rule alone would fit, but they share the record's budget.
             assert_eq!(codes(80), [Code::LimitExceeded]);
         }
     }
@@ -151,13 +153,11 @@ fn scanning_one_long_text_for_each_item_is_past_the_budget() {
             let datum =
                 encode(&contract, &json!({"text": "a".repeat(256_000), "words": vec!["b"; 20]}).to_string()).unwrap();
             let codes = |max_rule_steps| {
-                Judge::new(Limits { max_rule_steps, ..Limits::default() })
-                    .judge(&contract, &datum, NOW)
-                    .violations
-                    .pop()
-                    .map(|found| found.code)
+                let mut judge = Judge::new(Limits { max_rule_steps, ..Limits::default() });
+                codes_of(&judge.judge(&contract, &datum, NOW).violations)
             };
-            assert_eq!((codes(22_000), codes(19_000)), (None, Some(Code::LimitExceeded)), "{check}");
+            assert_eq!(codes(22_000), [], "{check}");
+            assert_eq!(codes(19_000), [Code::LimitExceeded], "{check}");
         }
     }
 }
@@ -165,13 +165,11 @@ fn scanning_one_long_text_for_each_item_is_past_the_budget() {
 #[test]
 fn a_warning_marks_a_record_but_never_refuses_it() {
     let mut schema = schema(json!([{"name": "x", "type": "int"}]), &["this.x > 0", "1 / this.x > 0", "this.x == 0"]);
-    (schema["rules"][0]["mode"], schema["rules"][1]["mode"]) = (json!("warn"), json!("warn"));
+    schema["rules"][0]["mode"] = json!("warn");
+    schema["rules"][1]["mode"] = json!("warn");
     let verdict = verdict(&compile(&schema), &json!({"x": 0}));
     assert!(verdict.passed());
-    assert_eq!(
-        verdict.warnings.iter().map(|found| found.code).collect::<Vec<_>>(),
-        [Code::RuleFailed, Code::RuleError]
-    );
+    assert_eq!(codes_of(&verdict.warnings), [Code::RuleFailed, Code::RuleError]);
 }
 
 #[test]
@@ -204,10 +202,10 @@ fn no_function_takes_quadratic_time_within_the_budget() {
     let numbers = Vec::from_iter(0..1000);
     let record = json!({"text": "a".repeat(4000), "list": numbers, "reals": numbers}).to_string();
     let codes = |check: &str| {
-        let (contract, limits) =
-            (compile(&schema(fields.clone(), &[check])), Limits { max_rule_steps: 10_000, ..Limits::default() });
-        let verdict = Judge::new(limits).judge(&contract, &encode(&contract, &record).unwrap(), NOW);
-        Vec::from_iter(verdict.violations.iter().map(|found| found.code))
+        let contract = compile(&schema(fields.clone(), &[check]));
+        let datum = encode(&contract, &record).unwrap();
+        let mut judge = Judge::new(Limits { max_rule_steps: 10_000, ..Limits::default() });
+        codes_of(&judge.judge(&contract, &datum, NOW).violations)
     };
     for check in [
         "this.reals.distinct() != []",
@@ -232,7 +230,8 @@ fn no_function_takes_quadratic_time_within_the_budget() {
 
 #[test]
 fn a_long_text_that_a_rule_binds_for_each_item_costs_steps() {
-    let item = json!({"type": "record", "name": "Item", "fields": [], "rules": [{"name": "r", "check": "[stamp.text] != []", "message": "m"}]});
+    let rules = json!([{"name": "r", "check": "[stamp.text] != []", "message": "m"}]);
+    let item = json!({"type": "record", "name": "Item", "fields": [], "rules": rules});
     let stamp = json!({"type": "record", "name": "Stamp", "fields": [{"name": "text", "type": "string"}]});
     let fields = json!([{"name": "stamp", "type": stamp}, {"name": "items", "type": {"type": "array", "items": item}}]);
     let contract = compile(&json!({"type": "record", "name": "Case", "fields": fields}));
@@ -243,18 +242,12 @@ fn a_long_text_that_a_rule_binds_for_each_item_costs_steps() {
 }
 
 #[test]
-fn a_decimals_padding_is_passed_over_once() {
+fn a_decimals_padding_is_stripped_before_rules_read_it() {
     let contract =
         with_x(json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}), &["this.x == 1.28"]);
-    let (datum, mut judge) = ([&[2 * 50][..], &[0; 49], &[0x80]].concat(), Judge::default());
+    let datum = avro_bytes([&[0; 49][..], &[0x80]].concat());
+    let mut judge = Judge::default();
     assert!(judge.judge(&contract, &datum, NOW).passed());
     let decoded = judge.decode(&contract.schema, &datum).unwrap();
     assert_eq!(decoded.bytes(decoded.field(0, 0)), [0, 0x80]);
-}
-
-#[test]
-fn a_path_through_a_huge_key_is_cut() {
-    let contract = with_x(json!({"type": "map", "values": {"type": "array", "items": "int"}}), &[]);
-    let found = verdict(&contract, &json!({"x": {"契".repeat(100_000): ["a"]}})).violations;
-    assert_eq!(found[0].path, format!("/x/{}…", "契".repeat(1364)));
 }

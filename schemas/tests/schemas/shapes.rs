@@ -1,15 +1,17 @@
-use dropgate_schemas::{Code, Contracts, Schema, SchemaId, unframe};
+//! Matching a record's writer schema with a contract.
+
+use dropgate_schemas::{Code, Contracts, Schema, SchemaId, Violation, unframe};
 use serde_json::json;
 
 use crate::support::*;
 
-/// What the reference contracts say to `name`'s registry text after replacing `from` with `to`.
-fn admit(name: &str, from: &str, to: &str) -> Result<String, (String, String)> {
+/// The result of admitting `name`'s registry schema after replacing `from` with `to` in its text.
+fn admit(name: &str, from: &str, to: &str) -> Result<String, Violation> {
     let contracts = reference();
     let text = contracts.find(name).unwrap().schema.plain_avro().to_string();
     assert!(text.contains(from) && !text.contains("\"rules\""), "{text}");
     let written = Schema::parse(&text.replace(from, to), &[]).unwrap();
-    contracts.admit(&written).map(ToString::to_string).map_err(|found| (found.path, found.message))
+    contracts.admit(&written).map(ToString::to_string)
 }
 
 #[test]
@@ -61,15 +63,16 @@ fn another_shape_is_refused_with_the_nearest_contract_and_the_first_differing_fi
             "step_drop.v0 is retired; the nearest, step_drop.v1, needs `family`",
         ),
     ] {
-        let (found_path, message) = admit(name, from, to).unwrap_err();
-        assert!(found_path == path && message.contains(cause), "{to}: {found_path}: {message}");
+        let violation = admit(name, from, to).unwrap_err();
+        assert!(violation.path == path && violation.message.contains(cause), "{to}: {violation}");
     }
 }
 
 #[test]
 fn a_decimals_scale_is_part_of_the_shape() {
     let money = |scale: u8| {
-        schema(json!([{"name": "amount", "type": {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": scale}}]), &[]).to_string()
+        let decimal = json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": scale});
+        schema(json!([{"name": "amount", "type": decimal}]), &[]).to_string()
     };
     let contracts = Contracts::from_files(&[("payment.v1.avsc", &money(2))]).unwrap();
     let found = contracts.admit(&Schema::parse(&money(4), &[]).unwrap()).unwrap_err();
@@ -78,14 +81,18 @@ fn a_decimals_scale_is_part_of_the_shape() {
 
 #[test]
 fn a_chain_of_types_that_name_one_another_is_refused_not_followed() {
-    let link = |at: usize| json!({"type": "record", "name": format!("T{at}"), "fields": [{"name": "next", "type": format!("T{}", at + 1)}]});
+    let link = |index: usize| {
+        let fields = json!([{"name": "next", "type": format!("T{}", index + 1)}]);
+        json!({"type": "record", "name": format!("T{index}"), "fields": fields})
+    };
     let error = Schema::parse(&json!(Vec::from_iter((0..5000).map(link))).to_string(), &[]).unwrap_err();
     assert!(error.to_string().contains("nested more than"), "{error}");
 }
 
 #[test]
 fn the_schema_id_header_wins_over_a_prefix_and_must_be_well_formed() {
-    let (value, id) = (&[0, 0, 0, 0, 7, 42][..], &[0, 0, 0, 0, 9][..]);
+    let value = &[0, 0, 0, 0, 7, 42][..];
+    let id = &[0, 0, 0, 0, 9][..];
     let read = |headers: &[Option<&[u8]>]| unframe(value, headers.iter().copied()).map_err(|found| found.code);
     assert_eq!(read(&[]), Ok((SchemaId::Id(7), &value[5..])));
     assert_eq!(read(&[Some(id), Some(id)]), Ok((SchemaId::Id(9), value)));

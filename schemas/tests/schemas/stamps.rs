@@ -1,3 +1,5 @@
+//! The checks of a drop's stamp.
+
 use dropgate_schemas::{Code, Contract, Judge};
 use serde_json::{Value, json};
 

@@ -1,4 +1,6 @@
-use dropgate_schemas::{Contract, Contracts, Json, Judge, Limits, Sensitive, Verdict, Violation};
+//! Builders of contracts and records that the tests share.
+
+use dropgate_schemas::{Code, Contract, Contracts, Json, Judge, Limits, Sensitive, Verdict, Violation};
 use serde_json::{Value, json};
 
 pub const NOW: i64 = 1_790_000_000_000;
@@ -9,9 +11,8 @@ pub fn reference() -> Contracts {
 
 /// An unstamped contract with these fields and rules.
 pub fn schema(fields: Value, checks: &[&str]) -> Value {
-    let rules: Vec<_> = (checks.iter().enumerate())
-        .map(|(at, check)| json!({"name": format!("r{at}"), "check": check, "message": "m"}))
-        .collect();
+    let rule = |(index, check)| json!({"name": format!("r{index}"), "check": check, "message": "m"});
+    let rules: Vec<_> = checks.iter().enumerate().map(rule).collect();
     json!({"type": "record", "name": "Case", "stamped": false, "fields": fields, "rules": rules})
 }
 
@@ -34,12 +35,16 @@ pub fn verdict(contract: &Contract, record: &Value) -> Verdict {
         .map_or_else(Verdict::refused, |datum| Judge::default().judge(contract, &datum, NOW))
 }
 
+pub fn codes_of(violations: &[Violation]) -> Vec<Code> {
+    violations.iter().map(|violation| violation.code).collect()
+}
+
 /// Each violation as `code path`.
 pub fn faults(contract: &Contract, record: &Value) -> Vec<String> {
     verdict(contract, record).violations.iter().map(|found| format!("{} {}", found.code, found.path)).collect()
 }
 
-pub fn shown(contract: &Contract, datum: &[u8], sensitive: Sensitive) -> String {
+pub fn to_json(contract: &Contract, datum: &[u8], sensitive: Sensitive) -> String {
     Judge::default().to_json(&contract.schema, datum, sensitive).unwrap()
 }
 
@@ -50,4 +55,21 @@ pub fn stamp() -> Value {
 
 pub fn step_drop(payload: Value) -> Value {
     json!({"stamp": stamp(), "document_id": "doc-1", "payload": payload})
+}
+
+/// An Avro `int` or `long`, written without the product's code.
+pub fn avro_long(value: i64) -> Vec<u8> {
+    let zigzag = u128::from(value.unsigned_abs()) * 2 - u128::from(value < 0);
+    let length = (128 - zigzag.leading_zeros()).div_ceil(7).max(1);
+    let byte = |index: u32| {
+        let bits = (zigzag >> (7 * index)) as u8 & 0x7f;
+        if index + 1 < length { bits | 0x80 } else { bits }
+    };
+    (0..length).map(byte).collect()
+}
+
+/// An Avro `bytes` or `string`.
+pub fn avro_bytes(content: impl AsRef<[u8]>) -> Vec<u8> {
+    let content = content.as_ref();
+    [&avro_long(content.len() as i64), content].concat()
 }
