@@ -1,6 +1,6 @@
 //! The judge, which the gate, the door and `check` all use to validate a record.
 
-use crate::avro::logical::BIG_DECIMAL_NEEDS;
+use crate::avro::logical::LogicalChecks;
 use crate::avro::plan::{ROOT, STAMP};
 use crate::avro::tape::{CellId, Decoded, Tape};
 use crate::json::{self, Dialect, Json, Sensitive};
@@ -29,7 +29,7 @@ impl Judge {
             return Verdict::refused(vec![Violation::new(Code::SchemaNotAdmitted, "", message)]);
         }
         let plan = &contract.schema.plan;
-        if let Err(violations) = plan.decode(datum, &self.limits, &mut self.tape) {
+        if let Err(violations) = plan.decode(datum, &self.limits, LogicalChecks::All, &mut self.tape) {
             return Verdict::refused(violations);
         }
         let drop = Decoded { plan, cells: &self.tape.cells, datum };
@@ -80,11 +80,8 @@ impl Judge {
 
     /// Decodes a datum strictly, without judging it.
     pub fn decode<'a>(&'a mut self, schema: &'a Schema, datum: &'a [u8]) -> Result<Decoded<'a>, Vec<Violation>> {
-        match schema.plan.decode(datum, &self.limits, &mut self.tape) {
-            // Readers get a big-decimal as bytes, and a sink may hold one from a gate that did not check its layout.
-            Err(violations) if violations.iter().any(|found| found.message != BIG_DECIMAL_NEEDS) => Err(violations),
-            _ => Ok(Decoded { plan: &schema.plan, cells: &self.tape.cells, datum }),
-        }
+        // Readers get a big-decimal as bytes, and a sink may hold one from a gate that did not check its layout.
+        self.decode_with(schema, datum, LogicalChecks::ExceptBigDecimal)
     }
 
     /// Decodes a datum, accepting values that their logical type forbids, so that they can be shown and corrected.
@@ -93,10 +90,17 @@ impl Judge {
         schema: &'a Schema,
         datum: &'a [u8],
     ) -> Result<Decoded<'a>, Vec<Violation>> {
-        match schema.plan.decode(datum, &self.limits, &mut self.tape) {
-            Err(violations) if violations[0].code != Code::InvalidValue => Err(violations),
-            _ => Ok(Decoded { plan: &schema.plan, cells: &self.tape.cells, datum }),
-        }
+        self.decode_with(schema, datum, LogicalChecks::None)
+    }
+
+    fn decode_with<'a>(
+        &'a mut self,
+        schema: &'a Schema,
+        datum: &'a [u8],
+        checks: LogicalChecks,
+    ) -> Result<Decoded<'a>, Vec<Violation>> {
+        schema.plan.decode(datum, &self.limits, checks, &mut self.tape)?;
+        Ok(Decoded { plan: &schema.plan, cells: &self.tape.cells, datum })
     }
 
     /// A datum in the JSON form. Only a contract's schema knows which fields are sensitive.

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use apache_avro::Codec;
 
+use super::logical::LogicalChecks;
 use super::plan::ROOT;
 use super::tape::Tape;
 use super::wire::{Cursor, Malformed};
@@ -66,7 +67,7 @@ impl<'a> Container<'a> {
             let (count, block) = self.block(&mut input, limits)?;
             let mut rest = &block[..];
             for index in 0..count {
-                match self.schema.plan.walk(ROOT, rest, limits, &mut tape) {
+                match self.schema.plan.walk(ROOT, rest, limits, LogicalChecks::None, &mut tape) {
                     Ok(length) => {
                         let (datum, later) = rest.split_at(length);
                         rest = later;

@@ -30,6 +30,43 @@ pub(crate) fn is_big_decimal(bytes: &[u8]) -> bool {
     input.sized().is_ok_and(|unscaled| !unscaled.is_empty()) && input.int().is_ok() && input.at == bytes.len()
 }
 
+/// Which of the values that a logical type forbids are violations. Malformed bytes always are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LogicalChecks {
+    All,
+    /// All but a big-decimal with a wrong layout.
+    ExceptBigDecimal,
+    None,
+}
+
+/// The logical type that forbids a value which is otherwise well formed.
+#[derive(Clone, Copy)]
+pub(crate) enum LogicalFault<'a> {
+    Uuid,
+    Temporal(Temporal),
+    Decimal(&'a Decimal),
+    BigDecimal,
+}
+
+impl LogicalFault<'_> {
+    pub fn is_violation(self, checks: LogicalChecks) -> bool {
+        match checks {
+            LogicalChecks::All => true,
+            LogicalChecks::ExceptBigDecimal => !matches!(self, Self::BigDecimal),
+            LogicalChecks::None => false,
+        }
+    }
+
+    pub fn message(self) -> String {
+        match self {
+            Self::Uuid => UUID_NEEDS.into(),
+            Self::Temporal(temporal) => temporal.needs(),
+            Self::Decimal(decimal) => decimal.needs(),
+            Self::BigDecimal => BIG_DECIMAL_NEEDS.into(),
+        }
+    }
+}
+
 pub(crate) fn date_time(nanos: i128) -> DateTime<chrono::Utc> {
     let seconds = nanos.div_euclid(NANOS_PER_SECOND);
     let subsecond_nanos = nanos.rem_euclid(NANOS_PER_SECOND);

@@ -48,14 +48,19 @@ pub(crate) fn key_bit(key: &[u8]) -> u64 {
     1 << ((usize::from(*last) + 11 * usize::from(*first) + 5 * key.len()) % 64)
 }
 
+/// A value that decodes but that its logical type forbids.
+pub(crate) struct InvalidValue {
+    pub cell: CellId,
+    pub message: String,
+}
+
 /// The walk's buffers. They are reused from record to record, so that a passing record allocates nothing.
 #[derive(Default)]
 pub(crate) struct Tape {
     pub cells: Vec<Cell>,
     /// The records that have rules, innermost first.
     pub records_with_rules: Vec<CellId>,
-    /// Values that decode but that their logical type forbids.
-    pub invalid: Vec<(CellId, String)>,
+    pub invalid: Vec<InvalidValue>,
     /// The hash table that finds a repeated map key.
     pub key_table: Vec<CellId>,
     pub key_hasher: foldhash::fast::RandomState,

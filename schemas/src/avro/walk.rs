@@ -4,9 +4,9 @@
 
 use std::hash::BuildHasher;
 
-use super::logical::{BIG_DECIMAL_NEEDS, UUID_NEEDS, is_big_decimal, parse_uuid, shortest};
+use super::logical::{LogicalChecks, LogicalFault, is_big_decimal, parse_uuid, shortest};
 use super::plan::{Binary, Meaning, Node, NodeId, Plan, ROOT, Record};
-use super::tape::{Cell, CellId, Decoded, Tape, key_bit, linked, span};
+use super::tape::{Cell, CellId, Decoded, InvalidValue, Tape, key_bit, linked, span};
 use super::utf8::starts_with_utf8;
 use super::wire::{Cursor, Malformed, TRUNCATED};
 use crate::path::{Step, pointer};
@@ -20,12 +20,18 @@ const NOT_UTF8: Malformed = "needs a string in valid UTF-8";
 impl Plan {
     /// Decodes all of `datum` onto `tape`.
     #[inline]
-    pub(crate) fn decode(&self, datum: &[u8], limits: &Limits, tape: &mut Tape) -> Result<(), Vec<Violation>> {
+    pub(crate) fn decode(
+        &self,
+        datum: &[u8],
+        limits: &Limits,
+        checks: LogicalChecks,
+        tape: &mut Tape,
+    ) -> Result<(), Vec<Violation>> {
         if datum.len() > limits.max_bytes {
             let message = format!("needs to be at most {} bytes (limits.max_bytes)", limits.max_bytes);
             return Err(vec![Violation::new(Code::LimitExceeded, "", message)]);
         }
-        let length = self.walk(ROOT, datum, limits, tape).map_err(|violation| vec![violation])?;
+        let length = self.walk(ROOT, datum, limits, checks, tape).map_err(|violation| vec![violation])?;
         if length < datum.len() {
             let message = "needs to end with its last field, but bytes follow";
             return Err(vec![Violation::new(Code::Malformed, "", message)]);
@@ -34,11 +40,9 @@ impl Plan {
             return Ok(());
         }
         let decoded = Decoded { plan: self, cells: &tape.cells, datum };
-        Err(tape
-            .invalid
-            .drain(..)
-            .map(|(cell, needs)| Violation::new(Code::InvalidValue, decoded.path(cell), needs))
-            .collect())
+        let violation =
+            |value: InvalidValue| Violation::new(Code::InvalidValue, decoded.path(value.cell), value.message);
+        Err(tape.invalid.drain(..).map(violation).collect())
     }
 
     /// Walks the value of `node` at the start of `bytes`, and gives its length.
@@ -48,6 +52,7 @@ impl Plan {
         node: NodeId,
         bytes: &[u8],
         limits: &Limits,
+        checks: LogicalChecks,
         tape: &mut Tape,
     ) -> Result<usize, Violation> {
         if tape.cells.capacity() > MAX_KEPT_CELLS {
@@ -58,7 +63,7 @@ impl Plan {
         tape.invalid.clear();
         tape.cells.push(Cell::default());
         let input = Cursor { bytes, at: 0 };
-        let mut walk = Walk { plan: self, input, tape, limits, items_left: limits.max_items, depth: 0 };
+        let mut walk = Walk { plan: self, input, tape, limits, checks, items_left: limits.max_items, depth: 0 };
         match walk.value(node, 0) {
             Ok(()) => Ok(walk.input.at),
             Err(error) => Err(Violation::new(error.code, pointer(error.steps.into_iter().rev()), error.message)),
@@ -114,6 +119,7 @@ struct Walk<'a, 't> {
     input: Cursor<'a>,
     tape: &'t mut Tape,
     limits: &'t Limits,
+    checks: LogicalChecks,
     items_left: usize,
     depth: usize,
 }
@@ -140,7 +146,7 @@ impl<'a> Walk<'a, '_> {
                 Node::Temporal(temporal) => {
                     let value = if temporal.is_int() { self.input.int()? } else { self.input.long()? };
                     if !temporal.allows(value) {
-                        self.invalid(cell, || temporal.needs());
+                        self.invalid(cell, LogicalFault::Temporal(*temporal));
                     }
                     value as u64
                 }
@@ -189,7 +195,7 @@ impl<'a> Walk<'a, '_> {
             if !self.just_read_utf8(bytes) {
                 return Err(NOT_UTF8.into());
             }
-            self.invalid(cell, || UUID_NEEDS.into());
+            self.invalid(cell, LogicalFault::Uuid);
         }
         Ok(self.just_read(bytes))
     }
@@ -200,20 +206,20 @@ impl<'a> Walk<'a, '_> {
             None => self.input.sized()?,
         };
         if matches!(binary.meaning, Meaning::BigDecimal) && !is_big_decimal(bytes) {
-            self.invalid(cell, || BIG_DECIMAL_NEEDS.into());
+            self.invalid(cell, LogicalFault::BigDecimal);
         }
         let Meaning::Decimal(decimal) = &binary.meaning else { return Ok(self.just_read(bytes)) };
         if !decimal.allows(bytes) {
-            self.invalid(cell, || decimal.needs());
+            self.invalid(cell, LogicalFault::Decimal(decimal));
         }
         // Any amount of sign padding is valid. It is stripped here, so that a rule does not scan it at each read.
         Ok(self.just_read(if binary.fixed.is_none() { shortest(bytes) } else { bytes }))
     }
 
     #[cold]
-    fn invalid(&mut self, cell: usize, needs: impl FnOnce() -> String) {
-        if self.tape.invalid.len() < MAX_VIOLATIONS {
-            self.tape.invalid.push((cell as CellId, needs()));
+    fn invalid(&mut self, cell: usize, fault: LogicalFault<'_>) {
+        if fault.is_violation(self.checks) && self.tape.invalid.len() < MAX_VIOLATIONS {
+            self.tape.invalid.push(InvalidValue { cell: cell as CellId, message: fault.message() });
         }
     }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::avro::logical::LogicalChecks;
 use crate::avro::plan::{Field, Node, NodeId, Plan};
 use crate::avro::tape::{CellId, Decoded, Tape};
 use crate::json::needs_wrapper;
@@ -11,7 +12,7 @@ use crate::{Limits, Sensitive, json};
 pub(super) fn with_default<T>(plan: &Plan, field: &Field, write: impl FnOnce(Decoded<'_>) -> T) -> Option<T> {
     let datum = json::default_of(plan, field)?.ok()?;
     let mut tape = Tape::default();
-    plan.walk(field.node, &datum, &Limits::CEILING, &mut tape).ok()?;
+    plan.walk(field.node, &datum, &Limits::CEILING, LogicalChecks::None, &mut tape).ok()?;
     Some(write(Decoded { plan, cells: &tape.cells, datum: &datum }))
 }
 

@@ -1,6 +1,6 @@
 //! The edges of the logical types and of the limits, in the binary form.
 
-use dropgate_schemas::{Code, Judge, Limits};
+use dropgate_schemas::{Code, Judge, Limits, MAX_VIOLATIONS};
 use num_bigint::BigInt;
 use serde_json::json;
 
@@ -56,4 +56,21 @@ fn each_limit_lets_through_exactly_what_it_names() {
     {
         assert_eq!(code(limits), Some(Code::LimitExceeded), "{limits:?}");
     }
+}
+
+#[test]
+fn unchecked_big_decimals_do_not_hide_a_later_invalid_value_from_a_reader() {
+    let fields = json!([
+        {"name": "amounts", "type": {"type": "array", "items": {"type": "bytes", "logicalType": "big-decimal"}}},
+        {"name": "id", "type": {"type": "string", "logicalType": "uuid"}},
+    ]);
+    let contract = compile(&schema(fields, &[]));
+    let broken_amounts =
+        [avro_long(MAX_VIOLATIONS as i64), avro_bytes("").repeat(MAX_VIOLATIONS), avro_long(0)].concat();
+    let datum = [broken_amounts, avro_bytes("not a UUID")].concat();
+
+    let mut judge = Judge::default();
+    let violations = judge.decode(&contract.schema, &datum).err().expect("the UUID is refused");
+    assert_eq!(Vec::from_iter(violations.iter().map(|violation| &violation.path)), ["/id"]);
+    assert!(judge.decode_leniently(&contract.schema, &datum).is_ok());
 }
