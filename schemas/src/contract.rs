@@ -6,6 +6,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use jsonptr::{Pointer, PointerBuf, Token};
 use sha2::{Digest, Sha256};
 
 use crate::avro::plan::{Field, ROOT, Record};
@@ -74,9 +75,13 @@ impl Contract {
     }
 
     /// A violation's path with `*` for each index, map key or unknown name, since those are a drop's data.
+    ///
+    /// A text that is not a JSON Pointer is hidden whole, as `/*`.
     pub fn path_pattern(&self, path: &str) -> String {
-        let is_field = |step: &str| self.schema.plan.records().any(|(_, record)| record.position(step).is_some());
-        path.split('/').skip(1).flat_map(|step| ["/", if is_field(step) { step } else { "*" }]).collect()
+        let Ok(path) = Pointer::parse(path) else { return "/*".into() };
+        let is_field = |name: &str| self.schema.plan.records().any(|(_, record)| record.position(name).is_some());
+        let tokens = path.tokens().map(|token| if is_field(&token.decoded()) { token } else { Token::new("*") });
+        PointerBuf::from_tokens(tokens).to_string()
     }
 
     /// The `request_id` of one of this contract's drops.

@@ -1,5 +1,7 @@
 //! The judge, which the gate, the door and `check` all use to validate a record.
 
+use jsonptr::Pointer;
+
 use crate::avro::logical::LogicalChecks;
 use crate::avro::plan::{ROOT, STAMP};
 use crate::avro::tape::{CellId, Decoded, Tape};
@@ -71,7 +73,7 @@ impl Judge {
             json::encode_body(&contract.schema.plan, contract.stamp.is_some(), body, Dialect::Model, &self.limits)?;
         let mut violations = self.judge(contract, &datum, 0).violations;
         violations.retain(|found| {
-            let is_in_stamp = contract.stamp.is_some() && found.path.split('/').nth(1) == Some(STAMP);
+            let is_in_stamp = contract.stamp.is_some() && is_within_stamp(&found.path);
             let needs_staging = found.rule.as_ref().is_some_and(|rule| contract.rules.needs_staging(rule));
             !is_in_stamp && !needs_staging && found.code != Code::StampMismatch
         });
@@ -114,4 +116,8 @@ impl Judge {
     pub fn drop_id(&mut self, contract: &Contract, datum: &[u8]) -> Option<String> {
         contract.drop_id(self.decode(&contract.schema, datum).ok()?).map(Into::into)
     }
+}
+
+fn is_within_stamp(path: &str) -> bool {
+    Pointer::parse(path).is_ok_and(|path| path.first().is_some_and(|token| token.decoded() == STAMP))
 }

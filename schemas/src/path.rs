@@ -1,5 +1,7 @@
 //! Paths into a record, as JSON Pointers.
 
+use jsonptr::PointerBuf;
+
 /// The length at which a path is cut. A map key can be as long as its record, and each violation beneath it would
 /// repeat it.
 const MAX_PATH_BYTES: usize = 4096;
@@ -14,25 +16,27 @@ pub(crate) enum Step<'a> {
 
 /// The JSON Pointer for `steps`, which stops at a sensitive field because the keys below it are data.
 pub(crate) fn pointer<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> String {
-    let mut path = String::new();
+    let mut path = PointerBuf::new();
     for step in steps {
-        path.push('/');
         match step {
             Step::Field { name, sensitive } => {
-                path.push_str(name);
+                path.push_back(name);
                 if sensitive {
                     break;
                 }
             }
-            Step::Key(key) => {
-                path.push_str(&key[..key.ceil_char_boundary(MAX_PATH_BYTES)].replace('~', "~0").replace('/', "~1"));
-            }
-            Step::Index(index) => path.push_str(&index.to_string()),
+            Step::Key(key) => path.push_back(&key[..key.ceil_char_boundary(MAX_PATH_BYTES)]),
+            Step::Index(index) => path.push_back(index),
         }
         if path.len() > MAX_PATH_BYTES {
-            path.truncate(path.floor_char_boundary(MAX_PATH_BYTES));
-            return path + "…";
+            return shortened(path.as_str());
         }
     }
-    path
+    path.to_string()
+}
+
+fn shortened(path: &str) -> String {
+    let start = &path[..path.floor_char_boundary(MAX_PATH_BYTES)];
+    // Half an escape would make the pointer invalid.
+    format!("{}…", start.strip_suffix('~').unwrap_or(start))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use jsonptr::Pointer;
 use serde::Serialize;
 
 use super::matching::{source_field, target_branch, target_symbol};
@@ -42,7 +43,7 @@ pub(crate) fn breaks(older: &Plan, newer: &Plan, direction: Direction) -> Vec<Br
         compatible: HashSet::new(),
         found: Vec::new(),
     };
-    search.compare(ROOT, ROOT, Place { path: "", record: newer.node(ROOT).branch_name(), field: None });
+    search.compare(ROOT, ROOT, Place { path: Pointer::root(), record: newer.node(ROOT).branch_name(), field: None });
     search.found
 }
 
@@ -61,7 +62,7 @@ const MAX_BREAKS: usize = 200;
 /// The position of the search, as a [`Break`] reports it.
 #[derive(Clone, Copy)]
 struct Place<'a> {
-    path: &'a str,
+    path: &'a Pointer,
     record: &'a str,
     field: Option<&'a str>,
 }
@@ -81,7 +82,7 @@ impl Search<'_> {
     fn report(&mut self, place: Place<'_>, message: String, fix: impl Into<String>) {
         self.found.push(Break {
             direction: self.direction,
-            path: place.path.into(),
+            path: place.path.to_string(),
             message,
             fix: fix.into(),
             record: place.record.into(),
@@ -128,7 +129,7 @@ impl Search<'_> {
     fn compare_contents(&mut self, written: NodeId, wanted: NodeId, place: Place<'_>) {
         match (self.written.node(written), self.wanted.node(wanted)) {
             (Node::Array(written), Node::Array(wanted)) | (Node::Map(written), Node::Map(wanted)) => {
-                self.compare(*written, *wanted, Place { path: &format!("{}/*", place.path), ..place });
+                self.compare(*written, *wanted, Place { path: &place.path.with_trailing_token("*"), ..place });
             }
             (Node::Enum(written), Node::Enum(wanted)) => self.compare_symbols(written, wanted, place),
             (Node::Record(written), Node::Record(wanted)) => self.compare_fields(written, wanted, place.path),
@@ -145,12 +146,12 @@ impl Search<'_> {
         }
     }
 
-    fn compare_fields(&mut self, written: &Record, wanted: &Record, path: &str) {
+    fn compare_fields(&mut self, written: &Record, wanted: &Record, path: &Pointer) {
         let newer_record = self.direction.pick(&wanted.name, &written.name);
         let fix =
             self.direction.pick("give the field a `default`, or list its old name in `aliases`", "keep the field");
         for (position, field) in wanted.fields.iter().enumerate() {
-            let path = format!("{path}/{}", field.name);
+            let path = path.with_trailing_token(&field.name);
             let place = Place { path: &path, record: newer_record, field: Some(&field.name) };
             if let Some(source) = source_field(written, field, position) {
                 self.compare(written.fields[source].node, field.node, place);

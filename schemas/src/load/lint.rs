@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use jsonptr::Pointer;
 use serde_json::Value;
 
 use super::contracts::{Origin, contract_files, load_all};
@@ -170,5 +171,6 @@ fn misleading_stamp(contract: &Contract, report: &mut impl FnMut(&str, Option<&s
 fn changed_shape(contract: &Contract, sources: &[Rc<Source>], lock: &Lock) -> Option<LoadError> {
     let error = lock.entry_if_any(contract).err()?;
     let LockError::ShapeChanged { record, path, .. } = &error else { return None };
-    Some(error_at(sources, record, path.rsplit('/').next(), error.to_string()))
+    let field = Pointer::parse(path).ok().and_then(Pointer::last).map(|token| token.decoded().into_owned());
+    Some(error_at(sources, record, field.as_deref(), error.to_string()))
 }
