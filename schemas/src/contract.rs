@@ -14,8 +14,8 @@ use crate::avro::shape::first_difference;
 use crate::avro::tape::Decoded;
 use crate::rules::{Rules, Stated};
 use crate::stamp::Stamp;
-use crate::suggest::listed;
-use crate::{Code, Schema, Sensitive, Violation, did_you_mean};
+use crate::suggest::{listed, nearest};
+use crate::{Code, Schema, Sensitive, Violation};
 
 /// A compiled contract, from one file `NAME.vN.avsc`.
 #[derive(Debug)]
@@ -115,9 +115,16 @@ impl fmt::Display for Contract {
     }
 }
 
+/// Why a name stands for no usable contract.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct NoSuchContract(String);
+pub enum NoSuchContract {
+    #[error("every version of the contract `{name}` is retired")]
+    Retired { name: String },
+    #[error("there is no contract `{name}`; did you mean `{nearest}`?")]
+    Misspelt { name: String, nearest: String },
+    #[error("there is no contract `{name}`; there are: {}", listed(known.iter().map(String::as_str)))]
+    Unknown { name: String, known: Vec<String> },
+}
 
 /// A set of contracts, ordered by name and version.
 #[derive(Clone, Debug, Default)]
@@ -152,20 +159,20 @@ impl Contracts {
 
     /// The contract `NAME.vN`, or for a bare name its newest live version.
     pub fn find(&self, wanted: &str) -> Result<&Arc<Contract>, NoSuchContract> {
-        let mut newest_first = self.iter().rev();
-        let found = newest_first
-            .find(|contract| contract.name == wanted && !contract.retired || contract.to_string() == wanted);
-        found.ok_or_else(|| {
-            let all: Vec<_> = self.iter().map(ToString::to_string).collect();
-            let suggestion = did_you_mean(wanted, self.iter().map(|contract| contract.name.as_str()));
-            NoSuchContract(if self.iter().any(|contract| contract.name == wanted) {
-                format!("every version of the contract `{wanted}` is retired")
-            } else if suggestion.is_empty() {
-                format!("there is no contract `{wanted}`; there are: {}", listed(all.iter().map(String::as_str)))
-            } else {
-                format!("there is no contract `{wanted}`{suggestion}")
-            })
-        })
+        let is_wanted =
+            |contract: &Contract| (contract.name == wanted && !contract.retired) || contract.to_string() == wanted;
+        self.iter().rfind(|contract| is_wanted(contract)).ok_or_else(|| self.no_such_contract(wanted))
+    }
+
+    fn no_such_contract(&self, wanted: &str) -> NoSuchContract {
+        let name = wanted.to_owned();
+        if self.iter().any(|contract| contract.name == wanted) {
+            NoSuchContract::Retired { name }
+        } else if let Some(nearest) = nearest(wanted, self.iter().map(|contract| contract.name.as_str())) {
+            NoSuchContract::Misspelt { name, nearest: nearest.into() }
+        } else {
+            NoSuchContract::Unknown { name, known: self.iter().map(ToString::to_string).collect() }
+        }
     }
 
     /// Fails for the first of `names` that is neither `NAME` nor `NAME.vN` of a contract, live or retired.

@@ -113,3 +113,17 @@ fn a_bare_name_means_the_newest_live_version() {
     .unwrap();
     assert_eq!(["c", "c.v2", "c.v11"].map(|name| contracts.find(name).unwrap().version), [10, 2, 11]);
 }
+
+#[test]
+fn a_name_that_stands_for_no_live_contract_is_explained() {
+    let mut retired = schema(json!([]), &[]);
+    retired["retired"] = true.into();
+    let contracts = Contracts::from_files(&[("order.v1.avsc", &retired.to_string())]).unwrap();
+    for (name, message) in [
+        ("order", "every version of the contract `order` is retired"),
+        ("odrer", "there is no contract `odrer`; did you mean `order`?"),
+        ("payment", "there is no contract `payment`; there are: order.v1"),
+    ] {
+        assert_eq!(contracts.find(name).unwrap_err().to_string(), message);
+    }
+}
