@@ -44,7 +44,8 @@ impl Cell {
 /// A cheap hash of a key to one bit of 64. Most keys differ in it, so that their bytes need not be compared.
 #[inline(always)]
 pub(crate) fn key_bit(key: &[u8]) -> u64 {
-    let (Some(first), Some(last)) = (key.first(), key.last()) else { return 1 };
+    let Some(first) = key.first() else { return 1 };
+    let last = key.last().unwrap_or(first);
     1 << ((usize::from(*last) + 11 * usize::from(*first) + 5 * key.len()) % 64)
 }
 

@@ -46,8 +46,8 @@ struct Writer<'a> {
 fn merge(schema: &mut Value, more: Value) {
     for (key, value) in more.as_object().into_iter().flatten().filter(|(_, value)| *value != "") {
         schema[key] = match (schema.get(key), value) {
-            (Some(Value::String(own)), Value::String(more)) if key == "description" => {
-                format!("{more}\n\n{own}").into()
+            (Some(Value::String(earlier)), Value::String(more)) if key == "description" => {
+                format!("{more}\n\n{earlier}").into()
             }
             _ => value.clone(),
         };

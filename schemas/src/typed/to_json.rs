@@ -97,11 +97,11 @@ impl ser::Serializer for Builder {
     }
 
     fn serialize_seq(self, length: Option<usize>) -> Result<Items, Error> {
-        Ok(Items(Vec::with_capacity(length.unwrap_or(0))))
+        Ok(Items { items: Vec::with_capacity(length.unwrap_or(0)) })
     }
 
     fn serialize_map(self, length: Option<usize>) -> Result<Entries, Error> {
-        Ok(Entries(Vec::with_capacity(length.unwrap_or(0))))
+        Ok(Entries { entries: Vec::with_capacity(length.unwrap_or(0)) })
     }
 
     fn serialize_struct(self, _: &'static str, length: usize) -> Result<Entries, Error> {
@@ -110,23 +110,27 @@ impl ser::Serializer for Builder {
     }
 }
 
-struct Items(Vec<Json<'static>>);
+struct Items {
+    items: Vec<Json<'static>>,
+}
 
 impl ser::SerializeSeq for Items {
     type Ok = Json<'static>;
     type Error = Error;
 
     fn serialize_element<T: Serialize + ?Sized>(&mut self, item: &T) -> Result<(), Error> {
-        self.0.push(item.serialize(Builder)?);
+        self.items.push(item.serialize(Builder)?);
         Ok(())
     }
 
     fn end(self) -> Built {
-        Ok(Json::Array(self.0))
+        Ok(Json::Array(self.items))
     }
 }
 
-struct Entries(Vec<(Cow<'static, str>, Json<'static>)>);
+struct Entries {
+    entries: Vec<(Cow<'static, str>, Json<'static>)>,
+}
 
 impl ser::SerializeMap for Entries {
     type Ok = Json<'static>;
@@ -134,18 +138,18 @@ impl ser::SerializeMap for Entries {
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
         let Json::String(key) = key.serialize(Builder)? else { return unsupported() };
-        self.0.push((key, Json::Null));
+        self.entries.push((key, Json::Null));
         Ok(())
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
-        let Some((_, slot)) = self.0.last_mut() else { return unsupported() };
+        let Some((_, slot)) = self.entries.last_mut() else { return unsupported() };
         *slot = value.serialize(Builder)?;
         Ok(())
     }
 
     fn end(self) -> Built {
-        Ok(Json::Object(self.0))
+        Ok(Json::Object(self.entries))
     }
 }
 
@@ -154,11 +158,11 @@ impl ser::SerializeStruct for Entries {
     type Error = Error;
 
     fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Result<(), Error> {
-        self.0.push((name.into(), value.serialize(Builder)?));
+        self.entries.push((name.into(), value.serialize(Builder)?));
         Ok(())
     }
 
     fn end(self) -> Built {
-        Ok(Json::Object(self.0))
+        Ok(Json::Object(self.entries))
     }
 }

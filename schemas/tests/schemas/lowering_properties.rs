@@ -19,7 +19,7 @@ fn lowered_rules_agree_with_the_interpreter() {
         (Just(schema), rules, datums)
     });
     let outcomes = RefCell::new(BTreeMap::new());
-    check(280, cases, |(mut schema, rules, datums)| {
+    check(310, cases, |(mut schema, rules, datums)| {
         let mut judge = Judge::default();
         for rule in rules {
             schema.json["rules"] = json!([{"name": "r", "check": rule, "message": "m"}]);

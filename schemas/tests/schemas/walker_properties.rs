@@ -92,7 +92,7 @@ fn damaged_datums_get_the_answer_of_apache_avro_or_a_stricter_one() {
         schemas::contract().prop_flat_map(|schema| (Just(schema.clone()), vec(damaged_datum(&schema.json), 1..=60)));
     let passed = Cell::new(0);
     let refused = Cell::new(0);
-    check(320, cases, |(schema, datums)| {
+    check(360, cases, |(schema, datums)| {
         let contract = compile(&schema.json);
         let avro = apache_avro::Schema::parse(schema.json)?;
         let mut judge = Judge::default();
