@@ -178,11 +178,7 @@ impl Check<'_> {
             return;
         }
         if !self.stamp.is_shared(key) {
-            self.report(
-                Code::StampCollision,
-                value,
-                "needs a key that the stamp does not have: the stamp rides beside the body",
-            );
+            self.report(Code::StampCollision, value, "needs another name: the stamp has this key, so it is reserved");
         } else if in_stamp.any(|stamped| differ(drop, stamped, value)) {
             self.report(Code::StampMismatch, value, "needs to equal the stamp's value of the same name");
         }
