@@ -59,7 +59,7 @@ pub struct Fixed {
     pub size: usize,
 }
 
-/// The logical type of a [`Binary`].
+/// The logical type of `bytes` or a `fixed`.
 #[derive(Debug)]
 pub enum Meaning {
     Raw,

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::types::Value as Avro;
-use dropgate_schemas::{Contract, Judge, Sensitive};
+use dropgate_schemas::{Contract, Judge, Limits, Sensitive};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -84,10 +84,21 @@ fn legal_datums_pass_and_survive_the_json_form() {
 #[test]
 fn damaged_datums_get_the_answer_of_apache_avro_or_a_stricter_one() {
     // Parts of the messages for the faults that apache-avro does not check.
-    const STRICTER: [&str; 8] =
-        ["block size", "once", "needs an int", "needs a long", "UUID", "decimal", "midnight", "years"];
+    const STRICTER: [&str; 9] = [
+        "block size",
+        "once",
+        "needs an int",
+        "needs a long",
+        "UUID",
+        "decimal",
+        "midnight",
+        "years",
+        "limits.max_items",
+    ];
     // Otherwise a damaged count could make it build millions of nulls.
     apache_avro::util::max_allocation_bytes(1 << 20);
+    // The judge must then refuse as many nulls too, or it would pass a datum that apache-avro has no room for.
+    let limits = Limits { max_items: 10_000, ..Limits::default() };
     let cases =
         schemas::contract().prop_flat_map(|schema| (Just(schema.clone()), vec(damaged_datum(&schema.json), 1..=60)));
     let passed = Cell::new(0);
@@ -95,7 +106,7 @@ fn damaged_datums_get_the_answer_of_apache_avro_or_a_stricter_one() {
     check(360, cases, |(schema, datums)| {
         let contract = compile(&schema.json);
         let avro = apache_avro::Schema::parse(schema.json)?;
-        let mut judge = Judge::default();
+        let mut judge = Judge::new(limits);
         for Datum { bytes } in datums {
             match (judge.judge(&contract, &bytes, NOW).violations.first(), oracle(&avro, &bytes)) {
                 (None, value) => {

@@ -125,7 +125,7 @@ fn operand(scope: &Scope, kind: Kind, depth: usize) -> Source {
             }
             Kind::Double => choices.push((1, infix(same.clone(), &["+", "-", "*", "/"], same.clone()))),
             Kind::Timestamp => {
-                choices.push((2, infix(same.clone(), &["+", "-"], operand(scope, Kind::Duration, depth - 1))))
+                choices.push((2, infix(same.clone(), &["+", "-"], operand(scope, Kind::Duration, depth - 1))));
             }
             Kind::Duration => {
                 let timestamp = operand(scope, Kind::Timestamp, depth - 1);
