@@ -1,8 +1,27 @@
-//! Contracts, and the one judge: contract + bytes + the record's time give a verdict.
+//! Contracts and the judge, which turns a contract, a record's bytes and the record's time into a verdict.
 //!
-//! Nothing here touches Kafka, a runtime or the clock, so a backlog gets the verdict that it would have got live.
+//! Nothing here uses Kafka, an async runtime or the clock, so a record gets the same verdict whenever it is judged.
+//!
+//! ```
+//! use dropgate_schemas::{Code, Contract, Json, Judge, Limits};
+//!
+//! let schema = r#"{
+//!     "type": "record", "name": "Order", "stamped": false,
+//!     "fields": [{"name": "quantity", "type": "int"}],
+//!     "rules": [{"name": "positive", "check": "this.quantity > 0", "message": "order at least one"}]
+//! }"#;
+//! let contract = Contract::from_text("order.v1.avsc", schema)?;
+//! let mut judge = Judge::default();
+//!
+//! let order = Json::parse(br#"{"quantity": 0}"#, &Limits::default())?;
+//! let datum = judge.encode(&contract, &order).expect("it has the contract's shape");
+//! let verdict = judge.judge(&contract, &datum, 1_790_000_000_000);
+//! assert_eq!(verdict.violations[0].code, Code::RuleFailed);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod avro;
+pub mod binding;
 pub mod codegen;
 mod contract;
 mod evolution;
@@ -12,6 +31,7 @@ mod judge;
 mod limits;
 mod load;
 mod lock;
+mod path;
 mod rules;
 mod stamp;
 mod suggest;
@@ -30,11 +50,3 @@ pub use lock::{LOCK_FILE, Lock, LockError, Locked};
 pub use rules::{Mode, Stated};
 pub use suggest::did_you_mean;
 pub use violation::{Code, MAX_VIOLATIONS, Refused, Verdict, Violation};
-
-/// A schema's types and a datum's values, for the bindings of other languages.
-pub mod binding {
-    pub use crate::avro::logical::Temporal;
-    pub use crate::avro::plan::{Field, Meaning, Node, NodeId, Plan, ROOT, Record};
-    pub use crate::avro::tape::{CellId, Decoded};
-    pub use crate::json::body_to_json;
-}
