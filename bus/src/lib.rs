@@ -19,6 +19,8 @@ pub use kafka::{
     await_transactions, await_transactions_on, judged_until, last_settled,
 };
 pub use project::{Project, ProjectError};
-pub use registry::{ASK_AGAIN_AFTER, CachedSchema, Registry, RegistryClient, RegistryError, SchemaCache, SchemaIds};
+pub use registry::{
+    ASK_AGAIN_AFTER, CachedSchema, Registry, RegistryClient, RegistryError, RequestFailure, SchemaCache, SchemaIds,
+};
 pub use topic_plan::{Drift, TopicPlan, recovery_advice};
 pub use unsafe_settings::unsafe_settings;

@@ -14,8 +14,15 @@ pub enum ProjectError {
     Contracts(#[from] LoadErrors),
     #[error(transparent)]
     Lock(#[from] LockError),
-    #[error("{0}")]
-    Route(String),
+    /// One line for each entry of a route's `contracts` that matches none.
+    #[error("{}", .0.join("\n"))]
+    UnmatchedContracts(Vec<String>),
+    #[error("there is no route `{name}`; there are: {routes}")]
+    NoSuchRoute { name: String, routes: String },
+    #[error("no route lists the contract {contract}")]
+    NotListed { contract: String },
+    #[error("choose a route (on the command line, with --route): {routes}")]
+    AmbiguousRoute { routes: String },
 }
 
 pub struct Project {
@@ -67,7 +74,7 @@ impl Project {
                 ));
             }
         }
-        if problems.is_empty() { Ok(project) } else { Err(ProjectError::Route(problems.join("\n"))) }
+        if problems.is_empty() { Ok(project) } else { Err(ProjectError::UnmatchedContracts(problems)) }
     }
 
     fn candidates(&self, route: &Route) -> impl Iterator<Item = &Arc<Contract>> {
@@ -95,11 +102,13 @@ impl Project {
                 (None, None) => !route.is_built_in(),
             })
             .collect();
-        Err(ProjectError::Route(match (&found[..], name, contract) {
-            ([route], ..) => return Ok(route),
-            ([], Some(name), _) => format!("there is no route `{name}`; there are: {}", names(&Vec::from_iter(all))),
-            ([], _, Some(contract)) => format!("no route lists the contract {contract}"),
-            _ => format!("choose a route (on the command line, with --route): {}", names(&found)),
-        }))
+        match (&found[..], name, contract) {
+            ([route], ..) => Ok(route),
+            ([], Some(name), _) => {
+                Err(ProjectError::NoSuchRoute { name: name.into(), routes: names(&Vec::from_iter(all)) })
+            }
+            ([], _, Some(contract)) => Err(ProjectError::NotListed { contract: contract.to_string() }),
+            _ => Err(ProjectError::AmbiguousRoute { routes: names(&found) }),
+        }
     }
 }

@@ -1,36 +1,32 @@
 //! The settings with which a topic could lose a record. The gate refuses them, and `doctor` reports them.
 
-use crate::{TopicLayout, TopicSettings};
 use dropgate_config::TopicRole;
 use dropgate_records::Refusal;
 
+use crate::{TopicLayout, TopicSettings};
+
+const MIN_VERDICT_BYTES: usize = 2 * Refusal::MAX_BYTES;
+
+/// One sentence for each, with the setting to change.
 pub fn unsafe_settings(role: TopicRole, topic: &str, layout: &TopicLayout, settings: &TopicSettings) -> Vec<String> {
-    let verdict_bytes = 2 * Refusal::MAX_BYTES;
-    let checks = [
-        (
-            matches!(role, TopicRole::Staging | TopicRole::Replays) && settings.compacted,
-            "is compacted, so a record could vanish before it is judged; set cleanup.policy=delete".into(),
-        ),
-        (
-            role == TopicRole::Dead && settings.compacted,
-            "is compacted, so one dead letter would erase another; set cleanup.policy=delete".into(),
-        ),
-        (
-            role == TopicRole::Ledger && settings.compacted,
-            "is compacted, and its entries have no keys; set cleanup.policy=delete".into(),
-        ),
-        (
-            role == TopicRole::Verdicts && settings.max_bytes < verdict_bytes,
-            format!("has no room for a verdict; set max.message.bytes to {verdict_bytes} or more"),
-        ),
-        (
-            layout.replicas > 1 && settings.unclean_election,
-            "may lose committed records; set unclean.leader.election.enable=false".into(),
-        ),
-    ];
-    checks
-        .into_iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, hazard): (_, String)| format!("the {role} topic {topic} {hazard}"))
-        .collect()
+    let mut found = Vec::new();
+    let mut add = |problem: &str| found.push(format!("the {role} topic {topic} {problem}"));
+    let harm_of_compaction = match role {
+        TopicRole::Staging | TopicRole::Replays => Some("so a record could vanish before it is judged"),
+        TopicRole::Dead => Some("so one dead letter would erase another"),
+        TopicRole::Ledger => Some("and its entries have no keys"),
+        TopicRole::Sink | TopicRole::Verdicts => None,
+    };
+    if settings.compacted
+        && let Some(harm) = harm_of_compaction
+    {
+        add(&format!("is compacted, {harm}; set cleanup.policy=delete"));
+    }
+    if role == TopicRole::Verdicts && settings.max_bytes < MIN_VERDICT_BYTES {
+        add(&format!("has no room for a verdict; set max.message.bytes to {MIN_VERDICT_BYTES} or more"));
+    }
+    if layout.replicas > 1 && settings.unclean_election {
+        add("may lose committed records; set unclean.leader.election.enable=false");
+    }
+    found
 }

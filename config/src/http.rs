@@ -8,9 +8,9 @@ use crate::section::Section;
 #[derive(Clone)]
 pub struct HttpSettings {
     pub listen: SocketAddr,
-    /// Opens the HTTP door and the built-in registry.
+    /// The token for the HTTP door and the built-in registry.
     pub producer_token: Option<String>,
-    /// Opens everything.
+    /// The token for everything.
     pub operator_token: Option<String>,
     pub max_body_bytes: usize,
 }

@@ -9,7 +9,7 @@ use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConf
 
 use crate::section::Section;
 
-/// It holds a secret, which is why it has no `Debug`.
+/// The settings of a registry over HTTP. They hold a secret, which is why this type has no `Debug`.
 #[derive(Clone)]
 pub struct RegistrySettings {
     pub url: String,
@@ -23,7 +23,8 @@ impl RegistrySettings {
     }
 
     pub(crate) fn parse(mut section: Section<'_>, folder: &Path) -> Option<Self> {
-        let (has_settings, has_url) = (!section.is_empty(), section.has("url"));
+        let has_settings = !section.is_empty();
+        let has_url = section.has("url");
         let url = section.take_parsed(
             "url",
             "must be an http:// or https:// address without a user or password, such as \"http://localhost:8081\"",

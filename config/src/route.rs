@@ -27,9 +27,9 @@ pub struct Route {
     pub contracts: Vec<String>,
     /// Whether a null value goes to the sink instead of being refused.
     pub forward_tombstones: bool,
-    /// For a staging topic that the gate creates.
+    /// The number of partitions of a staging topic that the gate creates.
     pub partitions: i32,
-    /// For the topics that the gate creates, verdicts and ledger aside. `None` keeps records for ever.
+    /// The retention of the topics that the gate creates, except the verdicts and the ledger. `None` keeps records for ever.
     pub retention: Option<Duration>,
 }
 
@@ -87,7 +87,7 @@ impl Route {
         self.replays.as_ref().unwrap_or(&self.staging)
     }
 
-    /// The route as each of its consumer groups sees it: `staging` is the one topic that `group` reads.
+    /// One copy of the route for each of its consumer groups, in which `staging` is the topic that `group` reads.
     pub fn lanes(&self) -> Vec<Self> {
         if self.observes {
             return vec![self.observer()];

@@ -10,7 +10,7 @@ use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-/// Reports the keys that nobody took when it is dropped.
+/// A table that is being read. When it is dropped, it reports the keys that were not taken.
 pub(crate) struct Section<'p> {
     prefix: String,
     table: Table,
@@ -52,9 +52,8 @@ impl<'p> Section<'p> {
         };
         // The parser's message quotes the value.
         let is_secret = key.contains("token") || key == "password";
-        let problem = |error: toml::de::Error| match is_secret {
-            true => "must be a string, in quotes".into(),
-            false => format!("has an {}", error.message()),
+        let problem = |error: toml::de::Error| {
+            if is_secret { "must be a string, in quotes".into() } else { format!("has an {}", error.message()) }
         };
         value.try_into().map_err(|error| self.problem(key, problem(error))).ok()
     }
@@ -102,7 +101,7 @@ impl<'p> Section<'p> {
         while let Some((key, value)) = pending.pop() {
             match value {
                 Value::Table(inner) => {
-                    pending.extend(inner.into_iter().map(|(rest, value)| (format!("{key}.{rest}"), value)))
+                    pending.extend(inner.into_iter().map(|(rest, value)| (format!("{key}.{rest}"), value)));
                 }
                 Value::String(text) => found.extend(self.expand(&key, &text).map(|text| (key, text))),
                 Value::Array(_) => self.problem(&key, "takes one string; separate its items with commas"),

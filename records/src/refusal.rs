@@ -2,7 +2,7 @@ use chrono::{DateTime, Utc};
 use dropgate_schemas::Violation;
 use serde::{Deserialize, Serialize};
 
-/// Why a dead letter was refused, and by whom.
+/// The value of a dead letter's `dropgate.refusal` header: why it was refused, and by which gate.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub v: u32,
@@ -10,7 +10,7 @@ pub struct Refusal {
     pub contract: Option<String>,
     pub version: Option<u32>,
     pub staged_at: DateTime<Utc>,
-    /// These three are its [`Lineage`].
+    /// This field and the next two are its [`Lineage`].
     pub first_origin: String,
     pub replays: u32,
     #[serde(default, skip_serializing_if = "is_default")]

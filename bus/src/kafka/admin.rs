@@ -12,8 +12,10 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::metadata::Metadata;
 use rdkafka::{Offset, TopicPartitionList, bindings as c};
 
-use super::acls::owned;
+use super::acls::{self, Acl};
+use super::alter::alter;
 use super::describe::Describing;
+use super::ffi::to_string;
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::topic::{NewTopic, TopicLayout, TopicSettings, layout_of};
 use crate::BusError;
@@ -36,14 +38,11 @@ impl Admin {
     }
 
     fn metadata(&self, topic: &str) -> Result<Metadata, BusError> {
-        let (found, cause) = (self.client.inner().fetch_metadata(Some(topic), METADATA_TIMEOUT), self.take_error());
+        let found = self.client.inner().fetch_metadata(Some(topic), METADATA_TIMEOUT);
+        let cause = self.take_error();
         found
             .map_err(|error| cause.unwrap_or(error.to_string()))
             .context(format_args!("reach Kafka at {}", self.brokers))
-    }
-
-    pub(super) fn native(&self) -> *mut c::rd_kafka_t {
-        self.client.inner().native_ptr()
     }
 
     /// Why the last connection failed, such as a wrong password. The wrapper never serves the queue that says so.
@@ -51,19 +50,19 @@ impl Admin {
         let mut cause = None;
         // SAFETY: the client is live, and each object is destroyed once, after its last use.
         unsafe {
-            let queue = c::rd_kafka_queue_get_main(self.native());
+            let queue = c::rd_kafka_queue_get_main(self.client.inner().native_ptr());
             while let event = c::rd_kafka_queue_poll(queue, 0)
                 && !event.is_null()
             {
                 let code = RDKafkaErrorCode::from(c::rd_kafka_event_error(event));
                 if !matches!(code, RDKafkaErrorCode::NoError | RDKafkaErrorCode::AllBrokersDown) {
-                    cause = Some(owned(c::rd_kafka_event_error_string(event)));
+                    cause = Some(to_string(c::rd_kafka_event_error_string(event)));
                 }
                 c::rd_kafka_event_destroy(event);
             }
             c::rd_kafka_queue_destroy(queue);
         }
-        cause.map(|cause| super::without_timing(&cause))
+        cause.map(|cause| super::ffi::without_timing(&cause))
     }
 
     /// How many brokers the cluster of `topic` has.
@@ -86,13 +85,9 @@ impl Admin {
 
     /// Whether the partition has deleted its first records.
     pub fn is_trimmed(&self, topic: &str, partition: i32) -> Result<bool, BusError> {
-        Ok(self
-            .client
-            .inner()
-            .fetch_watermarks(topic, partition, METADATA_TIMEOUT)
-            .context(format_args!("read the offsets of {topic}"))?
-            .0
-            > 0)
+        let watermarks = self.client.inner().fetch_watermarks(topic, partition, METADATA_TIMEOUT);
+        let (low, _) = watermarks.context(format_args!("read the offsets of {topic}"))?;
+        Ok(low > 0)
     }
 
     pub fn settings(&self, topic: &str) -> Result<TopicSettings, BusError> {
@@ -134,8 +129,25 @@ impl Admin {
         })
     }
 
+    /// Changes one setting of a topic.
+    pub fn alter(&self, topic: &str, key: &str, value: &str) -> Result<(), BusError> {
+        alter(self.client.inner(), topic, key, value)
+    }
+
+    /// The rules for `topic`, by name, prefix or wildcard. `None` if the cluster has no authorizer.
+    pub fn acls(&self, topic: &str) -> Result<Option<Vec<Acl>>, BusError> {
+        let all = acls::read_all(self.client.inner())?;
+        // librdkafka reports a refusal as no rules. Whoever may read them by a rule sees at least that one.
+        if all.is_empty() {
+            let authorizer = self.broker_setting(topic, "authorizer.class.name")?;
+            let authorizer = authorizer.ok_or("that needs Describe on the cluster").context("read the ACLs")?;
+            return Ok((!authorizer.is_empty()).then(Vec::new));
+        }
+        Ok(Some(all.into_iter().flatten().filter(|rule| rule.applies_to(topic)).collect()))
+    }
+
     /// A setting of a broker in the cluster of `topic`. `None` without the permission to read it.
-    pub(super) fn broker_setting(&self, topic: &str, key: &str) -> Result<Option<String>, BusError> {
+    fn broker_setting(&self, topic: &str, key: &str) -> Result<Option<String>, BusError> {
         let broker = ResourceSpecifier::Broker(self.metadata(topic)?.brokers().first().map_or(0, |broker| broker.id()));
         let described =
             block_on(self.client.describe_configs([&broker], &options())).context("read a broker's settings")?;
@@ -166,7 +178,8 @@ impl Admin {
 
     /// Deletes each partition's records before its offset.
     pub fn delete_before(&self, topic: &str, cuts: impl IntoIterator<Item = (i32, i64)>) -> Result<(), BusError> {
-        let (action, mut offsets) = (format!("delete records of {topic}"), TopicPartitionList::new());
+        let action = format!("delete records of {topic}");
+        let mut offsets = TopicPartitionList::new();
         for (partition, offset) in cuts {
             offsets.add_partition_offset(topic, partition, Offset::Offset(offset)).context(&action)?;
         }

@@ -1,7 +1,6 @@
 //! TopicHandle ids and permissions, for which the Rust wrapper has no call.
 
 use std::ffi::CString;
-use std::marker::PhantomData;
 use std::ptr;
 use std::time::Duration;
 
@@ -10,7 +9,8 @@ use rdkafka::bindings::{self as c, rd_kafka_AclOperation_t::RD_KAFKA_ACL_OPERATI
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::acls::owned;
+use super::admin_queue::AdminQueue;
+use super::ffi::to_string;
 use crate::BusError;
 use crate::error::Context;
 use dropgate_records::TopicId;
@@ -27,13 +27,9 @@ pub(super) struct Description {
 
 /// A DescribeTopics request that is under way.
 pub struct Describing<'client> {
-    queue: *mut c::rd_kafka_queue_t,
+    queue: AdminQueue<'client>,
     topics: Vec<String>,
-    client: PhantomData<&'client ()>,
 }
-
-// SAFETY: librdkafka's queues are thread-safe.
-unsafe impl Send for Describing<'_> {}
 
 impl<'client> Describing<'client> {
     pub(super) fn start(
@@ -44,21 +40,20 @@ impl<'client> Describing<'client> {
         let names: Vec<_> =
             topics.iter().copied().map(CString::new).collect::<Result<_, _>>().context("name a topic")?;
         let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
+        let queue = AdminQueue::new(client);
         let client = client.native_ptr();
         // SAFETY: the client is live. The request copies the names and the options, and each is destroyed once.
-        let queue = unsafe {
+        unsafe {
             let options =
                 c::rd_kafka_AdminOptions_new(client, c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
             c::rd_kafka_AdminOptions_set_request_timeout(options, TIMEOUT.as_millis() as i32, ptr::null_mut(), 0);
             c::rd_kafka_AdminOptions_set_include_authorized_operations(options, with_permissions.into());
             let collection = c::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
-            let queue = c::rd_kafka_queue_new(client);
-            c::rd_kafka_DescribeTopics(client, collection, options, queue);
+            c::rd_kafka_DescribeTopics(client, collection, options, queue.as_ptr());
             c::rd_kafka_TopicCollection_destroy(collection);
             c::rd_kafka_AdminOptions_destroy(options);
-            queue
-        };
-        Ok(Self { queue, topics: topics.iter().copied().map(Into::into).collect(), client: PhantomData })
+        }
+        Ok(Self { queue, topics: topics.iter().copied().map(Into::into).collect() })
     }
 
     /// # Safety
@@ -70,8 +65,7 @@ impl<'client> Describing<'client> {
 
     /// Whether [`Self::ids`] would return at once.
     pub(super) fn is_answered(&self) -> bool {
-        // SAFETY: the queue is ours.
-        unsafe { c::rd_kafka_queue_length(self.queue) > 0 }
+        self.queue.has_answer()
     }
 
     /// Waits for each topic's id, in the order of the request. `None` stands for a topic that does not exist.
@@ -83,31 +77,14 @@ impl<'client> Describing<'client> {
 
     pub(super) fn wait(&self) -> Result<Vec<Description>, BusError> {
         let action = format_args!("look up {}", self.topics.join(", "));
-        // SAFETY: the queue is ours, and the answer is destroyed once, after its last use.
-        unsafe {
-            let answer = c::rd_kafka_queue_poll(self.queue, TIMEOUT.as_millis() as i32);
-            if answer.is_null() {
-                return Err("the broker does not answer").context(action);
-            }
-            let found = match c::rd_kafka_event_error(answer).into() {
-                RDKafkaErrorCode::NoError => {
-                    let mut count = 0;
-                    let result = c::rd_kafka_event_DescribeTopics_result(answer);
-                    let all = c::rd_kafka_DescribeTopics_result_topics(result, &mut count);
-                    (0..count).map(|at| read(*all.add(at))).collect()
-                }
-                code => Err(code).context(action),
-            };
-            c::rd_kafka_event_destroy(answer);
-            found
-        }
-    }
-}
-
-impl Drop for Describing<'_> {
-    fn drop(&mut self) {
-        // SAFETY: the queue is ours, and the client is still there.
-        unsafe { c::rd_kafka_queue_destroy(self.queue) }
+        // SAFETY: the event is live, and holds the descriptions.
+        let read_all = |event| unsafe {
+            let mut count = 0;
+            let all =
+                c::rd_kafka_DescribeTopics_result_topics(c::rd_kafka_event_DescribeTopics_result(event), &mut count);
+            (0..count).map(|at| read(*all.add(at))).collect()
+        };
+        self.queue.answer(TIMEOUT, read_all).context(action)?
     }
 }
 
@@ -116,7 +93,7 @@ impl Drop for Describing<'_> {
 unsafe fn read(topic: *const c::rd_kafka_TopicDescription_t) -> Result<Description, BusError> {
     // SAFETY: as promised. An absent error has the code for none.
     unsafe {
-        let name = owned(c::rd_kafka_TopicDescription_name(topic));
+        let name = to_string(c::rd_kafka_TopicDescription_name(topic));
         let id = match c::rd_kafka_error_code(c::rd_kafka_TopicDescription_error(topic)).into() {
             RDKafkaErrorCode::NoError => {
                 let uuid = c::rd_kafka_TopicDescription_topic_id(topic);

@@ -21,8 +21,9 @@ impl EmbeddedBroker {
             .iter()
             .flat_map(|route| route.topics().into_iter().map(|(_, topic)| (topic.to_owned(), route.partitions)))
             .collect();
-        let ((keep_alive, dropped), (started, address)) = (mpsc::channel(), mpsc::channel());
-        super::init_openssl();
+        let (keep_alive, dropped) = mpsc::channel();
+        let (started, address) = mpsc::channel();
+        super::ffi::init_openssl();
         // The cluster cannot move between threads.
         std::thread::spawn(move || {
             let cluster = MockCluster::new(1);
@@ -34,7 +35,8 @@ impl EmbeddedBroker {
                     .map(|()| cluster.bootstrap_servers())
             });
             if started.send(ready).is_ok() {
-                dropped.recv().unwrap_or_default();
+                // Nothing is ever sent: this returns once the broker is dropped.
+                let _ = dropped.recv();
             }
         });
         let action = "start the embedded broker";

@@ -1,4 +1,4 @@
-//! How many compressed bytes a consumer asks for in one fetch.
+//! The number of compressed bytes that a consumer asks for in one fetch.
 //!
 //! librdkafka decompresses a whole fetch before it hands out a record, and repetitive text shrinks several thousand
 //! times. So fetches are small, and grow only while the round trip to the broker is what holds the consumer back.
@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 /// A broker always sends one whole batch, however little is asked for.
 pub(super) const ONE_BATCH: usize = 1024;
-const USUAL: usize = 32 << 10;
+const DEFAULT_BYTES: usize = 32 << 10;
 /// Records of this size can compress so well that even the usual fetch is too much.
 const LARGE_RECORD: usize = 128 << 10;
 
 const PERIOD: Duration = Duration::from_millis(200);
 /// Fetches do not grow once this many uncompressed bytes arrive in a period.
-const ENOUGH_A_PERIOD: usize = 8 << 20;
+const ENOUGH_BYTES_PER_PERIOD: usize = 8 << 20;
 /// Nor do they grow past this many bytes for each millisecond of the round trip. A near broker that is busy is no reason.
-const BYTES_A_MILLISECOND: u128 = 8 << 10;
+const MAX_BYTES_PER_ROUND_TRIP_MILLI: u128 = 8 << 10;
 /// A group member has committed by then, so each start gets further, whatever follows in the topic.
 const SLOW_START: Duration = Duration::from_secs(1);
 
@@ -46,7 +46,7 @@ impl Period {
 
 impl FetchSize {
     pub fn new(max: usize, starts_slowly: bool, now: Instant) -> Self {
-        let bytes = if starts_slowly { ONE_BATCH } else { USUAL }.min(max);
+        let bytes = if starts_slowly { ONE_BATCH } else { DEFAULT_BYTES }.min(max);
         Self { bytes, max, starts_slowly, fixed_until: None, period: Period::new(now), starved_since: None }
     }
 
@@ -76,7 +76,7 @@ impl FetchSize {
     /// The new size, if it changes now. `round_trip` is called only if it might grow.
     pub fn review(&mut self, now: Instant, round_trip: impl FnOnce() -> Duration) -> Option<usize> {
         let age = now - self.period.began;
-        let has_enough = self.period.delivered >= ENOUGH_A_PERIOD;
+        let has_enough = self.period.delivered >= ENOUGH_BYTES_PER_PERIOD;
         let is_waiting = self.starved_since.is_some() && age < 5 * PERIOD;
         if !has_enough && (age < PERIOD || is_waiting) {
             return None;
@@ -88,13 +88,15 @@ impl FetchSize {
         // One long wait is an outage, or an open transaction.
         let is_held_back = !has_enough && period.starved > age / 2 && period.delivered >= self.bytes / 2;
         let next = if is_held_back {
-            (2 * self.bytes).min((round_trip().as_millis() * BYTES_A_MILLISECOND) as usize).max(USUAL)
+            (2 * self.bytes)
+                .min((round_trip().as_millis() * MAX_BYTES_PER_ROUND_TRIP_MILLI) as usize)
+                .max(DEFAULT_BYTES)
         } else if period.largest_record >= LARGE_RECORD {
             ONE_BATCH
         } else if period.delivered == 0 {
-            self.bytes.min(USUAL)
+            self.bytes.min(DEFAULT_BYTES)
         } else {
-            (self.bytes / 2).max(USUAL)
+            (self.bytes / 2).max(DEFAULT_BYTES)
         };
         let before = std::mem::replace(&mut self.bytes, next.min(self.max));
         (before != self.bytes).then_some(self.bytes)
@@ -125,8 +127,8 @@ mod tests {
     fn a_near_broker_is_asked_for_little() {
         let mut now = Instant::now();
         let mut size = FetchSize::new(MAX, false, now);
-        assert_eq!(fetch_for(&mut size, &mut now, Duration::from_millis(1), 4000, 4), USUAL);
-        assert_eq!(fetch_for(&mut size, &mut now, Duration::from_millis(3), 200, 1), USUAL);
+        assert_eq!(fetch_for(&mut size, &mut now, Duration::from_millis(1), 4000, 4), DEFAULT_BYTES);
+        assert_eq!(fetch_for(&mut size, &mut now, Duration::from_millis(3), 200, 1), DEFAULT_BYTES);
     }
 
     #[test]
@@ -137,7 +139,7 @@ mod tests {
         assert!((256 << 10..=1 << 20).contains(&largest), "{largest}");
         size.review(now + PERIOD, Duration::default);
         size.review(now + 2 * PERIOD, Duration::default);
-        assert_eq!(size.bytes(), USUAL);
+        assert_eq!(size.bytes(), DEFAULT_BYTES);
     }
 
     #[test]
@@ -145,7 +147,7 @@ mod tests {
         for round_trip in [1, 40, 150].map(Duration::from_millis) {
             let mut now = Instant::now();
             let mut size = FetchSize::new(MAX, false, now);
-            assert_eq!(fetch_for(&mut size, &mut now, round_trip, 500_000, 2500), USUAL);
+            assert_eq!(fetch_for(&mut size, &mut now, round_trip, 500_000, 2500), DEFAULT_BYTES);
         }
     }
 
@@ -155,7 +157,8 @@ mod tests {
         let mut size = FetchSize::new(MAX, true, start);
         let first_record = start + 10 * SLOW_START;
         assert_eq!(size.review(first_record, Duration::default), None);
-        for (after, expected) in [(Duration::ZERO, ONE_BATCH), (SLOW_START / 2, ONE_BATCH), (SLOW_START, USUAL)] {
+        for (after, expected) in [(Duration::ZERO, ONE_BATCH), (SLOW_START / 2, ONE_BATCH), (SLOW_START, DEFAULT_BYTES)]
+        {
             size.delivered([100].into_iter(), first_record + after);
             size.review(first_record + after, Duration::default);
             assert_eq!(size.bytes(), expected);

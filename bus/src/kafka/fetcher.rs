@@ -10,21 +10,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dropgate_records::RecordView;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList, bindings as c};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList, bindings as c};
 
 use super::Record;
+use super::consumer_client::{Callbacks, ConsumerClient};
 use super::describe::Describing;
 use super::fetch_size::FetchSize;
-use super::headers::bytes;
+use super::ffi::bytes;
 use super::settings::{self, REQUEST_TIMEOUT};
 use crate::BusError;
 use crate::error::Context;
 use dropgate_records::TopicId;
 
-const BATCH: usize = 256;
+const MAX_BATCH_ITEMS: usize = 256;
 const PROBE_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// One item of a fetch.
@@ -57,84 +58,14 @@ impl<R: RecordView> Fetched<R> {
     }
 }
 
-/// What the client's callbacks have to tell.
-#[derive(Default)]
-pub(super) struct Events {
-    /// Partitions that the group has offered, and that wait for [`Fetcher::assign`].
-    pub offered: Option<Vec<i32>>,
-    pub revoked: bool,
-    pub closing: bool,
-    pub last_error: Option<String>,
-}
-
-#[derive(Default)]
-pub(super) struct Callbacks(Mutex<Events>);
-
-impl Callbacks {
-    pub fn events(&self) -> parking_lot::MutexGuard<'_, Events> {
-        self.0.lock()
-    }
-}
-
-impl ClientContext for Callbacks {
-    fn error(&self, error: KafkaError, reason: &str) {
-        // The summary "all brokers are down" would hide why.
-        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            self.events().last_error = Some(super::without_timing(reason));
-        }
-    }
-}
-
-impl ConsumerContext for Callbacks {
-    fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
-        let mut events = self.events();
-        if kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS && !events.closing {
-            events.offered = Some(partitions.elements().iter().map(|element| element.partition()).collect());
-        } else {
-            (events.offered, events.revoked) = (None, true);
-            drop(events);
-            // Fails only in a client that is finished, which the next poll reports.
-            consumer.unassign().unwrap_or_default();
-        }
-    }
-}
-
-/// A consumer and its queues, which have to go before it does.
-pub(super) struct Client {
-    pub consumer: BaseConsumer<Callbacks>,
-    records: NonNull<c::rd_kafka_queue_t>,
-    partition_queues: Mutex<Vec<(i32, NonNull<c::rd_kafka_queue_t>)>>,
-}
-
-// SAFETY: librdkafka's queues are thread-safe.
-unsafe impl Send for Client {}
-// SAFETY: as above.
-unsafe impl Sync for Client {}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.consumer.context().events().closing = true;
-        // Also answers an offer that is still open, without which closing would wait for ever.
-        self.consumer.unassign().unwrap_or_default();
-        // SAFETY: the handles are ours, and the consumer is still there.
-        unsafe {
-            for (_, queue) in self.partition_queues.get_mut().drain(..) {
-                c::rd_kafka_queue_forward(queue.as_ptr(), ptr::null_mut());
-                c::rd_kafka_queue_destroy(queue.as_ptr());
-            }
-            c::rd_kafka_queue_destroy(self.records.as_ptr());
-        }
-    }
-}
-
-fn set_fetch_size(consumer: &BaseConsumer<Callbacks>, bytes: usize) {
+fn set_fetch_size(client: &ConsumerClient, bytes: usize) {
     // SAFETY: the client is live.
-    unsafe { settings::resize(consumer.client().native_ptr(), c"fetch.max.bytes", bytes) }
+    unsafe { settings::resize(client.native_ptr(), c"fetch.max.bytes", bytes) }
 }
 
 /// Lowers `shortest` to the time that the answer took.
 fn timed_watermarks(
-    client: &Client,
+    client: &ConsumerClient,
     topic: &str,
     partition: i32,
     timeout: Duration,
@@ -150,7 +81,7 @@ fn timed_watermarks(
 
 pub(super) struct Fetcher {
     buffer: VecDeque<Record>,
-    pub client: Arc<Client>,
+    pub client: Arc<ConsumerClient>,
     pub topic: String,
     size: FetchSize,
     /// The partition and offset of the last record that was fetched, until the queue is found empty.
@@ -161,22 +92,17 @@ pub(super) struct Fetcher {
 
 impl Fetcher {
     pub fn new(settings: &ClientConfig, topic: &str) -> Result<Self, BusError> {
-        let consumer: BaseConsumer<Callbacks> =
-            settings.create_with_context(Callbacks::default()).context("create a Kafka consumer")?;
-        // SAFETY: the client is live.
-        let records = NonNull::new(unsafe { c::rd_kafka_queue_new(consumer.client().native_ptr()) })
-            .ok_or("no memory")
-            .context("create a queue")?;
+        let client = ConsumerClient::new(settings)?;
         let max_size = settings.get("fetch.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(usize::MAX);
         let is_member = settings.get("group.id") != Some(settings::NO_GROUP);
         let size = FetchSize::new(max_size, is_member, Instant::now());
-        set_fetch_size(&consumer, size.bytes());
+        set_fetch_size(&client, size.bytes());
         Ok(Self {
             size,
             last_fetched: None,
             round_trip: Mutex::default(),
             buffer: VecDeque::new(),
-            client: Arc::new(Client { consumer, records, partition_queues: Mutex::default() }),
+            client: Arc::new(client),
             topic: topic.into(),
         })
     }
@@ -207,24 +133,9 @@ impl Fetcher {
         starts: &[(i32, i64)],
         assign: fn(&BaseConsumer<Callbacks>, &TopicPartitionList) -> KafkaResult<()>,
     ) -> Result<(), BusError> {
-        let (client, topic) = (&self.client, CString::new(&*self.topic).context("name the topic")?);
-        let mut queues = client.partition_queues.lock();
-        for &(partition, _) in starts {
-            if queues.iter().all(|(known, _)| *known != partition) {
-                // SAFETY: the client is live.
-                let queue = unsafe {
-                    c::rd_kafka_queue_get_partition(client.consumer.client().native_ptr(), topic.as_ptr(), partition)
-                };
-                queues.push((
-                    partition,
-                    NonNull::new(queue).ok_or("no such partition").context("open a partition's queue")?,
-                ));
-            }
-        }
-        // SAFETY: both queues are ours.
-        queues
-            .iter()
-            .for_each(|(_, queue)| unsafe { c::rd_kafka_queue_forward(queue.as_ptr(), client.records.as_ptr()) });
+        let client = &self.client;
+        let topic = CString::new(&*self.topic).context("name the topic")?;
+        client.forward(&topic, starts.iter().map(|(partition, _)| *partition))?;
         let list = self.list(starts.iter().copied())?;
         // A pause outlasts an assignment.
         client
@@ -272,8 +183,9 @@ impl Fetcher {
     /// The partition's end as of the last fetch.
     pub fn known_end(&self, partition: i32) -> Option<i64> {
         let topic = CString::new(&*self.topic).ok()?;
-        let client = self.client.consumer.client().native_ptr();
-        let (mut low, mut high) = (-1, -1);
+        let client = self.client.native_ptr();
+        let mut low = -1;
+        let mut high = -1;
         // SAFETY: the client is live. On failure the outputs stay negative.
         unsafe { c::rd_kafka_get_watermark_offsets(client, topic.as_ptr(), partition, &mut low, &mut high) };
         (high >= 0).then_some(high)
@@ -297,11 +209,9 @@ impl Fetcher {
     pub fn partition_count(&self) -> Result<usize, BusError> {
         let metadata =
             self.client.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT / 2).map_err(|error| {
-                self.serve_events().unwrap_or_default();
-                BusError::failed(
-                    "reach Kafka",
-                    self.client.consumer.context().events().last_error.take().unwrap_or(error.to_string()),
-                )
+                // This is only to learn why. A client that is finished fails the next call too.
+                let _ = self.serve_events();
+                BusError::failed("reach Kafka", self.client.events().last_error.take().unwrap_or(error.to_string()))
             })?;
         Ok(super::topic::existing_layout(&metadata, &self.topic)?.partitions())
     }
@@ -310,7 +220,7 @@ impl Fetcher {
     #[inline]
     pub fn next(&mut self, wait: Duration) -> Option<Fetched> {
         if self.buffer.is_empty() {
-            self.refill(BATCH, Duration::ZERO);
+            self.refill(MAX_BATCH_ITEMS, Duration::ZERO);
         }
         // A batch would wait until it is full.
         if self.buffer.is_empty() && !wait.is_zero() {
@@ -332,7 +242,7 @@ impl Fetcher {
     #[inline]
     pub fn next_without_waiting(&mut self) -> Option<Fetched> {
         if self.buffer.is_empty() {
-            self.take_from_queue(BATCH, Duration::ZERO);
+            self.take_from_queue(MAX_BATCH_ITEMS, Duration::ZERO);
             self.review_fetch_size(false);
         }
         self.pop()
@@ -363,20 +273,20 @@ impl Fetcher {
         })
     }
 
-    fn refill(&mut self, most: usize, wait: Duration) {
-        self.take_from_queue(most, wait);
+    fn refill(&mut self, max_items: usize, wait: Duration) {
+        self.take_from_queue(max_items, wait);
         self.review_fetch_size(true);
     }
 
-    fn take_from_queue(&mut self, most: usize, wait: Duration) {
-        let mut messages = [ptr::null_mut(); BATCH];
-        // SAFETY: the queue is ours, and the array has room for `most`.
+    fn take_from_queue(&mut self, max_items: usize, wait: Duration) {
+        let mut messages = [ptr::null_mut(); MAX_BATCH_ITEMS];
+        // SAFETY: the queue is ours, and the array has room for `max_items`.
         let count = unsafe {
             c::rd_kafka_consume_batch_queue(
                 self.client.records.as_ptr(),
                 wait.as_millis() as i32,
                 messages.as_mut_ptr(),
-                most,
+                max_items,
             )
         };
         let messages = messages[..count.max(0) as usize].iter().filter_map(|message| NonNull::new(*message));
@@ -409,7 +319,7 @@ impl Fetcher {
             self.round_trip.lock().unwrap_or_default()
         };
         if let Some(bytes) = self.size.review(now, round_trip) {
-            set_fetch_size(&self.client.consumer, bytes);
+            set_fetch_size(&self.client, bytes);
         }
     }
 }

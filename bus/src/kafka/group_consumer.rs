@@ -1,4 +1,4 @@
-//! A seat in a consumer group: a gate's on staging, or a reader's on the sink.
+//! A member of a consumer group: a gate's on staging, or a reader's on the sink.
 
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -17,6 +17,7 @@ use dropgate_records::TopicId;
 
 const ID_CHECK_EVERY: Duration = Duration::from_secs(1);
 
+/// A step of a rebalance.
 pub enum GroupEvent {
     /// All partitions are gone, with everything fetched from them.
     Revoked,
@@ -24,7 +25,7 @@ pub enum GroupEvent {
     Offered(Vec<i32>),
 }
 
-/// A group's offset in a partition, and the note that was committed with it.
+/// A group's offset in a partition, and the text that was committed with it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct OffsetAndMetadata {
     pub offset: i64,
@@ -74,7 +75,7 @@ impl GroupConsumer {
         } else {
             // The embedded broker would keep a member waiting for seconds for others to join.
             let all = (0..member.fetcher.partition_count()? as i32).collect();
-            member.fetcher.client.consumer.context().events().offered = Some(all);
+            member.fetcher.client.events().offered = Some(all);
         }
         Ok(member)
     }
@@ -87,7 +88,7 @@ impl GroupConsumer {
     pub fn next_event(&mut self) -> Result<Option<GroupEvent>, BusError> {
         self.fetcher.serve_events()?;
         let client = self.fetcher.client.clone();
-        let mut events = client.consumer.context().events();
+        let mut events = client.events();
         if std::mem::take(&mut events.revoked) {
             self.fetcher.discard_buffered(None);
             self.generation = None;
@@ -100,7 +101,7 @@ impl GroupConsumer {
         Ok(offered.map(GroupEvent::Offered))
     }
 
-    /// `None` on the embedded broker, and for a topic that does not exist.
+    /// The topic's id. `None` on a broker without ids, and for a topic that does not exist.
     pub fn topic_id(&self) -> Result<Option<TopicId>, BusError> {
         if self.subscribed { self.fetcher.topic_id() } else { Ok(None) }
     }
@@ -119,17 +120,17 @@ impl GroupConsumer {
 
     /// The last error that the client reported, once.
     pub fn take_error(&self) -> Option<String> {
-        self.fetcher.client.consumer.context().events().last_error.take()
+        self.fetcher.client.events().last_error.take()
     }
 
     /// The group's offsets. This waits for a transaction that a former owner has left open.
     pub fn committed(&self, partitions: &[i32]) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
-        bookmarks(&self.fetcher, partitions, REQUEST_TIMEOUT)
+        committed_offsets(&self.fetcher, partitions, REQUEST_TIMEOUT)
     }
 
     /// Whether no transaction holds an offset for the partition for long.
     pub fn is_settled(&self, partition: i32) -> bool {
-        bookmarks(&self.fetcher, &[partition], Duration::from_millis(500)).is_ok()
+        committed_offsets(&self.fetcher, &[partition], Duration::from_millis(500)).is_ok()
     }
 
     /// The lowest offset, and the one after the last that a `read_committed` reader can see.
@@ -142,16 +143,18 @@ impl GroupConsumer {
         self.fetcher.known_end(partition)
     }
 
+    /// Starts to fetch exactly these partitions, at these offsets.
     pub fn start(&mut self, offsets: &[(i32, i64)]) -> Result<(), BusError> {
         self.fetcher.assign(offsets)
     }
 
+    /// The next item, waiting at most `wait` for it.
     #[inline]
     pub fn fetch(&mut self, wait: Duration) -> Option<Fetched> {
         self.fetcher.next(wait)
     }
 
-    /// The same for all that is at hand.
+    /// The same for all that has been fetched, up to a limit.
     pub fn fetch_batch(&mut self, wait: Duration) -> Vec<Fetched> {
         self.fetcher.next_batch(wait)
     }
@@ -162,41 +165,40 @@ impl GroupConsumer {
         self.fetcher.next_without_waiting()
     }
 
-    /// Nothing more comes from the partition until it is resumed.
+    /// Stops fetching the partition, and discards what has been prefetched from it.
     pub fn pause(&mut self, partition: i32) -> Result<(), BusError> {
         self.fetcher.pause(partition)
     }
 
     pub fn resume(&mut self, partition: i32, offset: i64) -> Result<(), BusError> {
-        let (consumer, list) = (&self.fetcher.client.consumer, self.fetcher.list([(partition, offset)])?);
+        let consumer = &self.fetcher.client.consumer;
+        let list = self.fetcher.list([(partition, offset)])?;
         // The seek comes first: the client's own position is past the held record, or there is none.
         let list = consumer.seek_partitions(list, REQUEST_TIMEOUT).context("rewind a partition")?;
         list.elements().iter().try_for_each(|element| element.error()).context("rewind a partition")?;
         consumer.resume(&list).context("resume a partition")?;
         // librdkafka's thread for the leader sleeps for up to a second unless a request wakes it. The answer is not needed.
-        drop(self.fetcher.watermarks(partition, Duration::from_millis(10)));
+        let _ = self.fetcher.watermarks(partition, Duration::from_millis(10));
         Ok(())
     }
 
-    /// Notes that a reader has finished all before the bookmark.
-    pub fn mark(&self, partition: i32, bookmark: &OffsetAndMetadata) -> Result<(), BusError> {
-        self.fetcher
-            .client
-            .consumer
-            .store_offsets(&self.list(&[(partition, bookmark.clone())])?)
-            .context("note an offset")
+    /// Stores the offset up to which a reader has finished, for the next commit in the background.
+    pub fn mark(&self, partition: i32, next: &OffsetAndMetadata) -> Result<(), BusError> {
+        self.fetcher.client.consumer.store_offsets(&self.list(&[(partition, next.clone())])?).context("note an offset")
     }
 
-    pub(super) fn list(&self, bookmarks: &[(i32, OffsetAndMetadata)]) -> Result<TopicPartitionList, BusError> {
-        let list = self.fetcher.list(bookmarks.iter().map(|(partition, bookmark)| (*partition, bookmark.offset)))?;
-        let noted =
-            list.elements().into_iter().zip(bookmarks).filter(|(_, (_, bookmark))| !bookmark.metadata.is_empty());
-        noted.for_each(|(mut element, (_, bookmark))| element.set_metadata(&bookmark.metadata));
+    pub(super) fn list(&self, offsets: &[(i32, OffsetAndMetadata)]) -> Result<TopicPartitionList, BusError> {
+        let list = self.fetcher.list(offsets.iter().map(|(partition, next)| (*partition, next.offset)))?;
+        for (mut element, (_, next)) in list.elements().into_iter().zip(offsets) {
+            if !next.metadata.is_empty() {
+                element.set_metadata(&next.metadata);
+            }
+        }
         Ok(list)
     }
 
-    /// Commits a reader's marks, and closes the client. Fails unless the broker confirms them within `patience`.
-    pub fn commit_and_close(self, patience: Duration) -> Result<(), BusError> {
+    /// Commits a reader's marks, and closes the client. Fails unless the broker confirms them within `timeout`.
+    pub fn commit_and_close(self, timeout: Duration) -> Result<(), BusError> {
         let (confirm, confirmed) = mpsc::channel();
         std::thread::spawn(move || {
             let committed = match self.fetcher.client.consumer.commit_consumer_state(CommitMode::Sync) {
@@ -208,13 +210,10 @@ impl GroupConsumer {
             confirm.send(committed)
         });
 
-        confirmed
-            .recv_timeout(patience)
-            .map_err(|_| "the broker does not answer")
-            .context("commit what was finished")?
+        confirmed.recv_timeout(timeout).map_err(|_| "the broker does not answer").context("commit what was finished")?
     }
 
-    /// Outside any transaction.
+    /// Commits offsets outside any transaction.
     pub fn commit(&self, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
         self.fetcher
             .client
@@ -235,25 +234,26 @@ impl GroupConsumer {
             return;
         }
         self.fetcher.client.consumer.unsubscribe();
-        let (consumer, deadline) = (&self.fetcher.client.consumer, Instant::now() + Duration::from_secs(1));
-        while self.generation.is_some() && !consumer.context().events().revoked && Instant::now() < deadline {
+        let consumer = &self.fetcher.client.consumer;
+        let deadline = Instant::now() + Duration::from_secs(1);
+        while self.generation.is_some() && !self.fetcher.client.events().revoked && Instant::now() < deadline {
             consumer.poll(Duration::from_millis(5));
         }
         // The request to leave follows the revocation, unless the client is closing by then.
         consumer.poll(Duration::from_millis(50));
     }
 
-    /// Closes the client, waiting at most `patience` for that.
-    pub fn close(self, patience: Duration) {
-        super::close_within(self, patience);
+    /// Closes the client, waiting at most `timeout` for that.
+    pub fn close(self, timeout: Duration) {
+        super::detached::close_within(self, timeout);
     }
 }
 
 /// The group's offsets. This waits for a transaction that a former owner has left open.
-pub(super) fn bookmarks(
+pub(super) fn committed_offsets(
     fetcher: &Fetcher,
     partitions: &[i32],
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
     const ACTION: &str = "read the group's offsets";
     const HINT: &str = "if this lasts, look for a transaction that hangs on __consumer_offsets";
@@ -261,7 +261,7 @@ pub(super) fn bookmarks(
         return Ok(Vec::new());
     }
     let asked = fetcher.list(partitions.iter().map(|partition| (*partition, 0)))?;
-    let found = fetcher.client.consumer.committed_offsets(asked, patience);
+    let found = fetcher.client.consumer.committed_offsets(asked, timeout);
     let found = found.map_err(|cause| format!("{cause}; {HINT}")).context(ACTION)?;
     let offset_of = |partition: &i32| {
         let element = found.find_partition(&fetcher.topic, *partition).ok_or("no answer").context(ACTION)?;

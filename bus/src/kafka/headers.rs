@@ -1,17 +1,12 @@
 //! Record headers as librdkafka holds them: order, repeats, nulls and names that are not text all survive.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString};
 use std::ptr::{self, NonNull};
 
 use rdkafka::bindings as c;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
 
-/// # Safety
-/// `start` is null, or points to `length` bytes that stay unchanged for `'a`.
-pub(super) unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
-    // SAFETY: the caller's promise.
-    (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), length) })
-}
+use super::ffi::bytes;
 
 /// Each header's name, up to any NUL in it, and its value.
 ///
@@ -21,7 +16,9 @@ pub(super) unsafe fn entries<'a>(
     list: *const c::rd_kafka_headers_t,
 ) -> impl Iterator<Item = (&'a CStr, Option<&'a [u8]>)> + Clone {
     (0..).map_while(move |index| {
-        let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
+        let mut name = ptr::null();
+        let mut value = ptr::null();
+        let mut length = 0;
         // SAFETY: the list is live, and on success the three outputs point into it.
         unsafe {
             (!list.is_null() && c::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut length) == OK)
@@ -54,18 +51,24 @@ impl Headers {
             return Self::default();
         }
         // SAFETY: the caller's promise.
-        let (copy, all) = unsafe { (Self::own(c::rd_kafka_headers_copy(list)), entries(list)) };
+        let copy = Self::own(unsafe { c::rd_kafka_headers_copy(list) });
+        // SAFETY: the caller's promise.
+        let all = unsafe { entries(list) };
         // Each removal scans the list, so a record stuffed with such names is rebuilt instead.
         let unwanted = all.map(|(name, _)| name).filter(|name| name.to_bytes().starts_with(prefix.as_bytes()));
         if unwanted.clone().nth(16).is_some() {
             let mut rebuilt = Self::default();
             // SAFETY: the caller's promise.
             let kept = unsafe { entries(list) }.filter(|(name, _)| !name.to_bytes().starts_with(prefix.as_bytes()));
-            kept.for_each(|(name, value)| rebuilt.add_raw(name.to_bytes(), value));
+            for (name, value) in kept {
+                rebuilt.add_raw(name.to_bytes(), value);
+            }
             return rebuilt;
         }
-        // SAFETY: the copy is ours, and each name lives in the original.
-        unwanted.for_each(|name| _ = unsafe { c::rd_kafka_header_remove(copy.as_ptr(), name.as_ptr()) });
+        for name in unwanted {
+            // SAFETY: the copy is ours, and each name lives in the original.
+            unsafe { c::rd_kafka_header_remove(copy.as_ptr(), name.as_ptr()) };
+        }
         copy
     }
 

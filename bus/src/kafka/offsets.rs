@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::fetch_size::ONE_BATCH;
 use super::fetcher::Fetcher;
-use super::group_consumer::bookmarks;
+use super::group_consumer::committed_offsets;
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::{Detached, OffsetAndMetadata, Scan};
 use crate::BusError;
@@ -16,7 +16,7 @@ use dropgate_records::RecordView;
 /// Longer than Kafka takes to abort the transaction of a gate that has died.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Looks at a lane's group without joining it.
+/// A client that reads a lane's committed offsets without joining its group.
 pub struct GroupOffsets(Detached<Fetcher>);
 
 /// By staging partition: the offsets that wait to be judged.
@@ -27,22 +27,23 @@ impl GroupOffsets {
         Ok(Self(Detached::new(Fetcher::new(&settings::consumer(config, &lane.group, &[]), &lane.staging)?)))
     }
 
-    fn bookmarks(&self) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
-        let found = bookmarks(&self.0, &Vec::from_iter(0..self.0.partition_count()? as i32), REQUEST_TIMEOUT)?;
+    fn committed(&self) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
+        let found = committed_offsets(&self.0, &Vec::from_iter(0..self.0.partition_count()? as i32), REQUEST_TIMEOUT)?;
         self.0.serve_events()?;
         Ok(found)
     }
 
     /// By staging partition: the next offset that the lane's gates will judge, if they have committed one.
     pub fn judged_until(&self) -> Result<Vec<Option<i64>>, BusError> {
-        Ok(self.bookmarks()?.into_iter().map(|bookmark| bookmark.map(|bookmark| bookmark.offset)).collect())
+        Ok(self.committed()?.into_iter().map(|next| next.map(|next| next.offset)).collect())
     }
 
-    /// A partition without a leader is left out.
+    /// The offsets that wait to be judged. A partition without a leader is left out.
     pub fn backlog(&self) -> Result<Backlog, BusError> {
         Ok(self.backlog_past(&self.judged_until()?))
     }
 
+    /// The same, given the committed offsets by partition.
     pub fn backlog_past(&self, judged_until: &[Option<i64>]) -> Backlog {
         let waiting = (0..).zip(judged_until).filter_map(|(partition, judged)| {
             let (low, high) = self.0.watermarks(partition, Duration::from_secs(1)).ok()?;
@@ -62,7 +63,8 @@ impl Backlog {
         let mut config = config.clone();
         config.kafka.insert("fetch.max.bytes".into(), ONE_BATCH.to_string());
         config.kafka.insert("queued.min.messages".into(), "1".into());
-        let (mut scan, mut oldest) = (Scan::open_ranges(&config, topic, &self.0)?, None::<i64>);
+        let mut scan = Scan::open_ranges(&config, topic, &self.0)?;
+        let mut oldest = None::<i64>;
         while let Some(record) = scan.next_stored()? {
             oldest = Some(record.timestamp().min(oldest.unwrap_or(i64::MAX)));
             scan.skip_rest(record.partition())?;
@@ -76,13 +78,13 @@ pub fn judged_until(config: &Config, lane: &Route) -> Result<Vec<Option<i64>>, B
     GroupOffsets::open(config, lane)?.judged_until()
 }
 
-/// The same with their notes, and without waiting for the transactions that hold newer ones. It is empty if staging does
+/// The same with their metadata, and without waiting for the transactions that hold newer ones. It is empty if staging does
 /// not exist, since Kafka deletes a group's offsets with their topic.
 pub fn last_settled(config: &Config, lane: &Route) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
     let mut settings = settings::consumer(config, &lane.group, &[]);
     let fetcher = Fetcher::new(settings.set("isolation.level", "read_uncommitted"), &lane.staging)?;
-    let onlooker = GroupOffsets(Detached::new(fetcher));
-    onlooker.bookmarks().or_else(|cause| if onlooker.0.topic_id()?.is_none() { Ok(Vec::new()) } else { Err(cause) })
+    let offsets = GroupOffsets(Detached::new(fetcher));
+    offsets.committed().or_else(|cause| if offsets.0.topic_id()?.is_none() { Ok(Vec::new()) } else { Err(cause) })
 }
 
 /// Waits until every transaction that has written to `topic` so far has ended, so that a reader can see all of them.
@@ -95,12 +97,12 @@ pub fn await_transactions_on(
     config: &Config,
     topic: &str,
     is_chosen: impl Fn(&i32) -> bool,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<(), BusError> {
     let mut settings = settings::consumer(config, settings::NO_GROUP, &[]);
-    let (stable, all) =
-        (Fetcher::new(&settings, topic)?, Fetcher::new(settings.set("isolation.level", "read_uncommitted"), topic)?);
-    let deadline = Instant::now() + patience;
+    let stable = Fetcher::new(&settings, topic)?;
+    let all = Fetcher::new(settings.set("isolation.level", "read_uncommitted"), topic)?;
+    let deadline = Instant::now() + timeout;
     for partition in (0..all.partition_count()? as i32).filter(is_chosen) {
         let (_, end) = all.watermarks(partition, REQUEST_TIMEOUT)?;
         while stable.watermarks(partition, REQUEST_TIMEOUT)?.1 < end {
@@ -110,6 +112,6 @@ pub fn await_transactions_on(
             std::thread::sleep(Duration::from_millis(10));
         }
     }
-    super::close_within((stable, all), Duration::ZERO);
+    super::detached::close_within((stable, all), Duration::ZERO);
     Ok(())
 }

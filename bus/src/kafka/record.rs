@@ -8,8 +8,9 @@ use dropgate_records::{MAX_HEADERS, RecordView, header};
 use rdkafka::bindings as c;
 use rdkafka::types::RDKafkaRespErr::{self, RD_KAFKA_RESP_ERR__NOENT as NOT_THERE, RD_KAFKA_RESP_ERR_NO_ERROR as OK};
 
-use super::fetcher::Client;
-use super::headers::{Headers, bytes, entries};
+use super::consumer_client::ConsumerClient;
+use super::ffi::bytes;
+use super::headers::{Headers, entries};
 
 pub struct Record {
     message: NonNull<c::rd_kafka_message_t>,
@@ -17,7 +18,7 @@ pub struct Record {
     headers: *const c::rd_kafka_headers_t,
     too_many_headers: bool,
     /// The message points into the client's buffers.
-    _client: Arc<Client>,
+    _client: Arc<ConsumerClient>,
 }
 
 // SAFETY: a fetched message belongs to whoever holds it, and any thread may destroy it.
@@ -27,7 +28,7 @@ impl Record {
     /// # Safety
     /// `message` came from `client`, and nothing else destroys it.
     #[inline]
-    pub(super) unsafe fn own(message: NonNull<c::rd_kafka_message_t>, client: Arc<Client>) -> Self {
+    pub(super) unsafe fn own(message: NonNull<c::rd_kafka_message_t>, client: Arc<ConsumerClient>) -> Self {
         let mut headers = ptr::null_mut();
         // SAFETY: the message is live, and keeps the header list that this parses.
         let too_many_headers = unsafe {

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use dropgate_records::RecordView;
-use rdkafka::consumer::Consumer;
 
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
@@ -35,13 +34,14 @@ fn extent_of(fetcher: &Fetcher) -> Result<Extent, BusError> {
     (0..fetcher.partition_count()? as i32).map(stored).collect()
 }
 
+/// One read of a topic, or of some of its partitions.
 pub struct Scan {
-    /// Closing a consumer takes 100 ms.
+    /// Detached, because closing a consumer takes 100 ms.
     fetcher: Detached<Fetcher>,
     /// The partitions that are still being read, each with the offset at which it ends.
     ends: HashMap<i32, i64>,
     range: ScanRange,
-    /// Since when the caller has been waiting in vain.
+    /// The time since which no record has come.
     silent_since: Option<Instant>,
     /// For a scan that follows a whole topic: when it last looked for new partitions.
     following: Option<Instant>,
@@ -110,17 +110,20 @@ impl Scan {
 
         let mut settings = settings::consumer(config, settings::NO_GROUP, defaults);
         if range == ScanRange::New {
-            // A listener outlasts a topic that is trimmed past it, or created anew.
+            // A scan of new records goes on if the topic is trimmed past it, or created again.
             settings.set("auto.offset.reset", "earliest");
         }
         let mut fetcher = Detached::new(Fetcher::new(&settings, topic)?);
-        let (mut starts, mut ends, mut stored) = (Vec::new(), HashMap::new(), BTreeMap::new());
+        let mut starts = Vec::new();
+        let mut ends = HashMap::new();
+        let mut stored = BTreeMap::new();
         let count = fetcher.partition_count()?;
         let is_whole = choose.is_none();
         for partition in choose.map_or_else(|| (0..count as i32).collect(), |choose| choose(count)) {
             let (low, high) = fetcher.watermarks(partition, REQUEST_TIMEOUT)?;
             let within = within(&fetcher, partition)?;
-            let (low, high) = (low.max(within.start), high.min(within.end));
+            let low = low.max(within.start);
+            let high = high.min(within.end);
             stored.insert(partition, low..high);
             if range != ScanRange::Stored || low < high {
                 starts.push((partition, if range == ScanRange::New { high } else { low }));
@@ -145,7 +148,7 @@ impl Scan {
         Self::open_ranges(config, &at.topic, &[(at.partition, at.offset..at.offset + 1)].into())?.next_stored()
     }
 
-    /// Nothing more comes from this partition.
+    /// Stops reading this partition.
     pub fn skip_rest(&mut self, partition: i32) -> Result<(), BusError> {
         self.ends.remove(&partition);
         self.fetcher.pause(partition)
@@ -168,7 +171,8 @@ impl Scan {
 
     /// A partition that the topic has gained is new from its first record.
     fn add_new_partitions(&mut self) -> Result<(), BusError> {
-        let (Some(looked), positions) = (&mut self.following, &mut self.positions) else { return Ok(()) };
+        let Some(looked) = &mut self.following else { return Ok(()) };
+        let positions = &mut self.positions;
         if looked.elapsed() < GROWTH_CHECK {
             return Ok(());
         }
@@ -226,15 +230,7 @@ impl Scan {
         if self.range == ScanRange::Stored
             && self.silent_since.get_or_insert_with(Instant::now).elapsed() > REQUEST_TIMEOUT
         {
-            let cause = self
-                .fetcher
-                .client
-                .consumer
-                .context()
-                .events()
-                .last_error
-                .take()
-                .unwrap_or("the broker does not answer".into());
+            let cause = self.fetcher.client.events().last_error.take().unwrap_or("the broker does not answer".into());
             return Err(BusError::failed(format!("read {} to its end", self.fetcher.topic), cause));
         }
         Ok(())

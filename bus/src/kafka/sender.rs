@@ -31,7 +31,7 @@ pub enum Delivery {
 
 type Report = Box<dyn FnOnce(Delivery) + Send + Sync>;
 
-/// What travels with a record.
+/// The opaque value that librdkafka keeps with each record.
 struct Attempt {
     report: Report,
     /// The size that its batch could grow to.
@@ -68,7 +68,7 @@ impl ProducerContext for Reports {
         match failed(error, status == c::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED) {
             // A broker refuses a whole batch. Only a record that fills one was surely alone in it.
             Delivery::TooLarge if record.key_len() + record.payload_len() < attempt.batch_bytes => {
-                self.resend_in_a_smaller_batch(record, attempt)
+                self.resend_in_a_smaller_batch(record, attempt);
             }
             delivery => (attempt.report)(delivery),
         }
@@ -112,10 +112,10 @@ impl Reports {
     }
 }
 
-fn failed(error: &KafkaError, surely: bool) -> Delivery {
+fn failed(error: &KafkaError, is_surely_not_stored: bool) -> Delivery {
     match error.rdkafka_error_code() {
         Some(RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge) => Delivery::TooLarge,
-        _ if surely => Delivery::Failed(error.to_string()),
+        _ if is_surely_not_stored => Delivery::Failed(error.to_string()),
         _ => Delivery::Unknown(error.to_string()),
     }
 }
@@ -160,14 +160,19 @@ impl Sender {
     }
 
     /// Never blocks. Calls `report` exactly once, unless the queue is full: then it returns false.
-    pub fn try_send(&self, parcel: &ProducerRecord<'_>, report: impl FnOnce(Delivery) + Send + Sync + 'static) -> bool {
+    pub fn try_send(
+        &self,
+        outgoing: &ProducerRecord<'_>,
+        report: impl FnOnce(Delivery) + Send + Sync + 'static,
+    ) -> bool {
         let producer = self.producer.read();
         let batch_bytes = producer.context().batch_bytes.load(Ordering::SeqCst);
         let mut record =
-            BaseRecord::with_opaque_to(parcel.topic, Box::new(Attempt { report: Box::new(report), batch_bytes }));
-        (record.key, record.payload) = (parcel.key, parcel.value);
+            BaseRecord::with_opaque_to(outgoing.topic, Box::new(Attempt { report: Box::new(report), batch_bytes }));
+        record.key = outgoing.key;
+        record.payload = outgoing.value;
         record.headers =
-            parcel.token.map(|token| OwnedHeaders::new().insert(Header { key: header::WAIT, value: Some(token) }));
+            outgoing.token.map(|token| OwnedHeaders::new().insert(Header { key: header::WAIT, value: Some(token) }));
         let Err((error, unsent)) = producer.send(record) else { return true };
         drop(producer);
         match error.rdkafka_error_code() {
@@ -185,7 +190,7 @@ impl Sender {
         if producer.client().fatal_error().is_some()
             && let Ok(fresh) = create(&self.settings, self.batch_bytes)
         {
-            super::close_within(std::mem::replace(&mut *producer, fresh), Duration::ZERO);
+            super::detached::close_within(std::mem::replace(&mut *producer, fresh), Duration::ZERO);
         }
     }
 }
@@ -203,14 +208,12 @@ mod tests {
         let sender = Sender::open(&config, 1000).unwrap();
         let send = || {
             let (report, reported) = std::sync::mpsc::channel();
-            let parcel = ProducerRecord { topic: "drops.staging", key: None, value: Some(b"v"), token: None };
-            assert!(sender.try_send(&parcel, move |delivery| report.send(delivery).unwrap()));
+            let outgoing = ProducerRecord { topic: "drops.staging", key: None, value: Some(b"v"), token: None };
+            assert!(sender.try_send(&outgoing, move |delivery| report.send(delivery).unwrap()));
             reported.recv_timeout(Duration::from_secs(30)).unwrap()
         };
-        let (client, error) = (
-            sender.producer.read().client().native_ptr(),
-            c::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER,
-        );
+        let client = sender.producer.read().client().native_ptr();
+        let error = c::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER;
         // SAFETY: the client is live.
         unsafe { c::rd_kafka_test_fatal_error(client, error, c"planted".as_ptr()) };
         assert!(matches!([send(), send()], [Delivery::Failed(_), Delivery::Stored(_)]));

@@ -129,7 +129,7 @@ fn check_property(key: &str, value: &str) -> Result<(), String> {
         }
         None => {}
     }
-    super::init_openssl();
+    super::ffi::init_openssl();
     match ClientConfig::new().set(key, value).create_native_config() {
         Ok(_) => Ok(()),
         Err(KafkaError::ClientConfig(_, cause, ..)) => Err(format!("is refused by librdkafka: {cause}")),
@@ -198,7 +198,7 @@ pub(super) unsafe fn resize(client: *mut c::rd_kafka_t, key: &CStr, bytes: usize
 }
 
 fn build(config: &Config, defaults: &[Properties], fixed: Properties) -> ClientConfig {
-    super::init_openssl();
+    super::ffi::init_openssl();
     let mut client = ClientConfig::new();
     // Faults reach us as errors. The log would only repeat them, and warn of each property meant for another client.
     client.set_log_level(if config.kafka.contains_key("debug") {

@@ -59,7 +59,7 @@ impl SendError {
     }
 }
 
-/// A topic that an [`TransactionalProducer`] writes to.
+/// A topic that a [`TransactionalProducer`] writes to.
 #[derive(Clone, Copy, Debug)]
 pub struct TopicHandle(usize);
 
@@ -73,9 +73,15 @@ pub struct TransactionalRecord<'a> {
     pub headers: Headers,
 }
 
-/// Keeps the topic and the error of the first failed delivery; the others only follow from it.
+#[derive(Clone)]
+struct FailedDelivery {
+    topic: String,
+    code: RDKafkaErrorCode,
+}
+
+/// The first failed delivery. The others only follow from it.
 #[derive(Default)]
-struct Reports(Mutex<Option<(String, RDKafkaErrorCode)>>);
+struct Reports(Mutex<Option<FailedDelivery>>);
 
 impl ClientContext for Reports {
     fn error(&self, error: KafkaError, reason: &str) {
@@ -89,15 +95,22 @@ impl ProducerContext for Reports {
     fn delivery(&self, report: &DeliveryResult<'_>, (): ()) {
         if let Err((error, record)) = report {
             let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Fail);
-            self.0.lock().get_or_insert_with(|| (record.topic().into(), code));
+            self.0.lock().get_or_insert_with(|| FailedDelivery { topic: record.topic().into(), code });
         }
     }
 }
 
+struct OpenTopic {
+    name: String,
+    handle: NonNull<c::rd_kafka_topic_t>,
+}
+
+/// A producer whose records and offsets commit together.
+///
 /// After any error, drop it and open another: that aborts what it left open, and is the one recovery that always works.
 pub struct TransactionalProducer {
     producer: ManuallyDrop<Arc<BaseProducer<Reports>>>,
-    topics: Vec<(String, NonNull<c::rd_kafka_topic_t>)>,
+    topics: Vec<OpenTopic>,
     transactional: bool,
 }
 
@@ -125,15 +138,15 @@ impl TransactionalProducer {
             settings.set("transactional.id", id);
         }
         let producer = Arc::new(settings.create_with_context(Reports::default()).context("create a Kafka producer")?);
-        let outbox = Self {
+        let opened = Self {
             producer: ManuallyDrop::new(producer),
             topics: Vec::new(),
             transactional: config.backend.has_transactions,
         };
-        if outbox.transactional {
-            outbox.producer.init_transactions(REQUEST_TIMEOUT).context("start transactions")?;
+        if opened.transactional {
+            opened.producer.init_transactions(REQUEST_TIMEOUT).context("start transactions")?;
         }
-        Ok(outbox)
+        Ok(opened)
     }
 
     pub fn topic(&mut self, name: &str) -> Result<TopicHandle, BusError> {
@@ -141,10 +154,9 @@ impl TransactionalProducer {
         // SAFETY: the client is live.
         let handle =
             unsafe { c::rd_kafka_topic_new(self.producer.client().native_ptr(), c_name.as_ptr(), ptr::null_mut()) };
-        self.topics.push((
-            name.into(),
-            NonNull::new(handle).ok_or("librdkafka refuses its settings").context(format_args!("open {name}"))?,
-        ));
+        let handle =
+            NonNull::new(handle).ok_or("librdkafka refuses its settings").context(format_args!("open {name}"))?;
+        self.topics.push(OpenTopic { name: name.into(), handle });
         // Otherwise the first record waits up to a second for the topic's leaders to be looked up.
         self.producer.client().fetch_metadata(Some(name), REQUEST_TIMEOUT).context(format_args!("look up {name}"))?;
         Ok(TopicHandle(self.topics.len() - 1))
@@ -166,8 +178,9 @@ impl TransactionalProducer {
         let raw = |bytes: Option<&[u8]>| {
             bytes.map_or((ptr::null::<c_void>(), 0), |bytes| (bytes.as_ptr().cast(), bytes.len()))
         };
-        let ((key, key_length), (value, value_length), (name, topic)) =
-            (raw(record.key), raw(record.value), &self.topics[record.topic.0]);
+        let (key, key_length) = raw(record.key);
+        let (value, value_length) = raw(record.value);
+        let OpenTopic { name, handle } = &self.topics[record.topic.0];
         let timestamp: i64 = match record.timestamp {
             None => 0,
             Some(0) => 1,
@@ -178,7 +191,7 @@ impl TransactionalProducer {
         let outcome = unsafe {
             c::rd_kafka_producev(
                 self.producer.client().native_ptr(),
-                RD_KAFKA_VTYPE_RKT, topic.as_ptr(),
+                RD_KAFKA_VTYPE_RKT, handle.as_ptr(),
                 RD_KAFKA_VTYPE_PARTITION, record.partition,
                 RD_KAFKA_VTYPE_MSGFLAGS, c::RD_KAFKA_MSG_F_COPY,
                 RD_KAFKA_VTYPE_KEY, key, key_length,
@@ -201,7 +214,7 @@ impl TransactionalProducer {
         for _ in 0..self.producer.in_flight_count().min(8) {
             self.producer.poll(Duration::ZERO);
         }
-        let (topic, code) = self.producer.context().0.lock().clone()?;
+        let FailedDelivery { topic, code } = self.producer.context().0.lock().clone()?;
         Some(self.explain(&topic, code))
     }
 
@@ -220,13 +233,15 @@ impl TransactionalProducer {
             return BusError::WriteDenied { topics: denied }.into();
         }
         match cause {
-            Some(error) => BusError::failed(format!("write to {topic}"), super::without_timing(&error.string())).into(),
+            Some(error) => {
+                BusError::failed(format!("write to {topic}"), super::ffi::without_timing(&error.string())).into()
+            }
             None => SendError::new(topic, code),
         }
     }
 
     fn topics_that_deny_write(&self) -> Option<String> {
-        let names = Vec::from_iter(self.topics.iter().map(|(name, _)| name.as_str()));
+        let names = Vec::from_iter(self.topics.iter().map(|topic| topic.name.as_str()));
         let described = Describing::start(self.producer.client(), &names, true).and_then(|asked| asked.wait()).ok()?;
         let denied = Vec::from_iter(described.into_iter().filter(|topic| topic.denies_write).map(|topic| topic.name));
         (!denied.is_empty()).then(|| denied.join(" and "))
@@ -237,15 +252,15 @@ impl TransactionalProducer {
         Describing::start(self.producer.client(), topics, false)
     }
 
-    /// Waits until the broker has taken all but `most` of the records that were sent, or has refused one.
+    /// Waits until the broker has taken all but `max_outstanding` of the records that were sent, or has refused one.
     ///
     /// The wrapper's own flush takes 100 ms whenever a record is outstanding.
-    pub fn drain_to(&self, most: usize) -> Result<(), SendError> {
+    pub fn drain_to(&self, max_outstanding: usize) -> Result<(), SendError> {
         // librdkafka spins during a flush, while a partition has one batch in flight and more records behind it.
         let mut before = usize::MAX;
         while let outstanding = self.producer.in_flight_count() as usize
-            && most > 0
-            && (most + 1..before).contains(&outstanding)
+            && max_outstanding > 0
+            && (max_outstanding + 1..before).contains(&outstanding)
         {
             std::thread::sleep(Duration::from_millis(3));
             before = outstanding;
@@ -254,7 +269,7 @@ impl TransactionalProducer {
         loop {
             // SAFETY: the client is live. A failed record counts as outstanding until its report is served.
             let flush = || unsafe { c::rd_kafka_flush(self.producer.client().native_ptr(), 2) } == OK;
-            let drained = self.producer.in_flight_count() as usize <= most || flush();
+            let drained = self.producer.in_flight_count() as usize <= max_outstanding || flush();
             match self.failed_delivery() {
                 Some(error) => return Err(error),
                 None if drained => return Ok(()),
@@ -267,11 +282,12 @@ impl TransactionalProducer {
     }
 
     /// Adds the next staging offset of each partition to the transaction.
-    pub fn send_offsets(&self, member: &GroupConsumer, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
+    pub fn send_offsets(&self, consumer: &GroupConsumer, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
         if !self.transactional {
-            return member.commit(offsets);
+            return consumer.commit(offsets);
         }
-        let (offsets, generation) = (member.list(offsets)?, member.generation.as_ref());
+        let offsets = consumer.list(offsets)?;
+        let generation = consumer.generation.as_ref();
         let generation = generation.ok_or(BusError::Rebalanced)?;
         retrying(|| self.producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
             .map_err(|error| BusError::of_commit("commit the staging offsets", &error))
@@ -283,17 +299,17 @@ impl TransactionalProducer {
         config: &Config,
         id: &str,
         topics: &[(&str, usize)],
-        member: &GroupConsumer,
+        consumer: &GroupConsumer,
         offsets: &[(i32, OffsetAndMetadata)],
     ) -> Result<(), BusError> {
         // A record that waits in the queue makes its partition part of the transaction, and the abort discards it.
         let mut settings = settings::transactional_producer(config);
         settings.set("linger.ms", "50000").set("batch.num.messages", "1000").set("batch.size", "1000000");
         settings.set("transaction.timeout.ms", "60000").set("message.timeout.ms", "60000");
-        let mut outbox = Self::with_settings(config, id, settings)?;
-        let topics = topics.iter().map(|(name, partitions)| Ok((outbox.topic(name)?, *partitions as i32)));
+        let mut producer = Self::with_settings(config, id, settings)?;
+        let topics = topics.iter().map(|(name, partitions)| Ok((producer.topic(name)?, *partitions as i32)));
         let topics = topics.collect::<Result<Vec<_>, BusError>>()?;
-        outbox.begin()?;
+        producer.begin()?;
         for (topic, partition) in topics.into_iter().flat_map(|(topic, count)| (0..count).map(move |at| (topic, at))) {
             let nothing = TransactionalRecord {
                 topic,
@@ -303,12 +319,12 @@ impl TransactionalProducer {
                 timestamp: None,
                 headers: Headers::default(),
             };
-            outbox.send(nothing).context("end a transaction")?;
+            producer.send(nothing).context("end a transaction")?;
         }
         // librdkafka registers partitions in the background.
         std::thread::sleep(Duration::from_millis(200));
-        let sent = outbox.send_offsets(member, offsets);
-        outbox.abort(REQUEST_TIMEOUT);
+        let sent = producer.send_offsets(consumer, offsets);
+        producer.abort(REQUEST_TIMEOUT);
         sent
     }
 
@@ -324,16 +340,16 @@ impl TransactionalProducer {
             .map_err(|error| BusError::of_commit("commit a transaction", &error))
     }
 
-    /// Tries for at most `patience` to abort the open transaction. The next producer with this id would abort it too,
+    /// Tries for at most `timeout` to abort the open transaction. The next producer with this id would abort it too,
     /// but takes longer.
-    pub fn abort(&self, patience: Duration) {
+    pub fn abort(&self, timeout: Duration) {
         if !self.transactional {
             return;
         }
         let producer = Arc::clone(&self.producer);
-        let aborting = std::thread::spawn(move || producer.abort_transaction(patience).unwrap_or_default());
+        let aborting = std::thread::spawn(move || producer.abort_transaction(timeout));
         // An abort waits until the reports of the records that it purges are served.
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
         while !aborting.is_finished() && Instant::now() < deadline {
             self.producer.poll(Duration::from_millis(1));
         }
@@ -356,10 +372,12 @@ fn retrying(mut call: impl FnMut() -> KafkaResult<()>) -> KafkaResult<()> {
 
 impl Drop for TransactionalProducer {
     fn drop(&mut self) {
-        // SAFETY: the handles are ours, and the producer is still there.
-        self.topics.iter().for_each(|(_, topic)| unsafe { c::rd_kafka_topic_destroy(topic.as_ptr()) });
+        for topic in &self.topics {
+            // SAFETY: the handle is ours, and the producer is still there.
+            unsafe { c::rd_kafka_topic_destroy(topic.handle.as_ptr()) };
+        }
         // SAFETY: this is the last use of the field.
-        super::close_within(unsafe { ManuallyDrop::take(&mut self.producer) }, Duration::ZERO);
+        super::detached::close_within(unsafe { ManuallyDrop::take(&mut self.producer) }, Duration::ZERO);
     }
 }
 
@@ -374,15 +392,15 @@ mod tests {
         let mut config = Config::default();
         let broker = EmbeddedBroker::start(&config.routes).unwrap();
         config.use_embedded(&broker.address);
-        let mut outbox = TransactionalProducer::open(&config, "id", 1000).unwrap();
-        let topic = outbox.topic("drops.sink").unwrap();
+        let mut producer = TransactionalProducer::open(&config, "id", 1000).unwrap();
+        let topic = producer.topic("drops.sink").unwrap();
         for timestamp in [Some(0), Some(7)] {
             let headers = Headers::default();
-            outbox
+            producer
                 .send(TransactionalRecord { topic, partition: 0, key: None, value: Some(b"v"), timestamp, headers })
                 .unwrap();
         }
-        outbox.drain_to(0).unwrap();
+        producer.drain_to(0).unwrap();
         let mut scan = Scan::open(&config, "drops.sink", ScanRange::Stored).unwrap();
         assert_eq!([(); 2].map(|()| scan.next_stored().unwrap().unwrap().timestamp()), [1, 7]);
     }

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use ureq::http::{Method, Request, Uri};
 
-use super::{RegistryError, retry};
+use super::{RegistryError, RequestFailure, retry};
 use dropgate_config::RegistrySettings;
 use dropgate_records::Lookup;
 
@@ -113,12 +113,12 @@ impl RegistryClient {
     }
 
     fn call_once<T: DeserializeOwned>(&self, method: &Method, path: &str, body: Option<&Value>) -> Result<T, Failed> {
-        let fail = |status, code, what: String| Failed {
+        let fail = |status, code, failure| Failed {
             status,
             code,
             is_transient: retry::is_transient(status),
             retry_after: None,
-            error: RegistryError(format!("the registry at {} {what} ({method} {path})", self.url)),
+            error: RegistryError::Request { url: self.url.clone(), request: format!("{method} {path}"), failure },
         };
         let request = Request::builder()
             .method(method)
@@ -136,22 +136,19 @@ impl RegistryClient {
         };
         let (status, retry_after, answer) = exchange().map_err(|error| Failed {
             is_transient: was_cut_off(&error),
-            ..fail(0, 0, format!("does not answer: {error}"))
+            ..fail(0, 0, RequestFailure::NoAnswer(error.to_string()))
         })?;
         if (200..300).contains(&status) {
             return serde_json::from_slice(&answer)
-                .map_err(|error| fail(status, 0, format!("gave an answer that is not a registry's: {error}")));
+                .map_err(|error| fail(status, 0, RequestFailure::Malformed(error.to_string())));
         }
-        // Its message could repeat what it was shown.
         if status == 401 {
-            let why =
-                "answered 401: it needs registry.username and registry.password, or registry.token, that it knows";
-            return Err(fail(status, 0, why.into()));
+            return Err(fail(status, 0, RequestFailure::Unauthorized));
         }
         let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
         let message: String = answer["message"].as_str().unwrap_or("no message").chars().take(300).collect();
         let code = answer["error_code"].as_i64().unwrap_or(0);
-        Err(Failed { retry_after, ..fail(status, code, format!("answered {status}: {message}")) })
+        Err(Failed { retry_after, ..fail(status, code, RequestFailure::Status { status, message }) })
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failed> {
@@ -168,11 +165,10 @@ impl RegistryClient {
         let mut answer = self.get(&path);
         // With ACLs, Redpanda answers 403 for an id that does not exist.
         if let Err(Failed { status: 403, error, .. }) = &answer {
-            self.prove_subject_readable(subject).map_err(|cause| {
-                RegistryError(format!(
-                    "{error}. That id may exist, since {subject} cannot be read either: {}",
-                    cause.error
-                ))
+            self.prove_subject_readable(subject).map_err(|cause| RegistryError::SubjectUnreadable {
+                refusal: error.clone().into(),
+                subject: subject.into(),
+                cause: cause.error.into(),
             })?;
             // The permission may have come back between the first answer and the proof.
             answer = self.get(&path);
@@ -215,9 +211,7 @@ impl RegistryClient {
         if paths.is_empty() {
             let subjects: Vec<String> = self.get("/subjects")?;
             let subject = subjects.iter().find(|found| *found == subject).or(subjects.first());
-            let subject = subject.ok_or_else(|| {
-                RegistryError(format!("the registry at {} is empty; run `dropgate schemas register`", self.url))
-            })?;
+            let subject = subject.ok_or_else(|| RegistryError::Empty { url: self.url.clone() })?;
             paths.push(self.path_of_latest(subject)?);
         }
         let resolve = |path: &String| self.get::<Registered>(path).map(|_| self.remember(path.clone()));
@@ -225,7 +219,7 @@ impl RegistryClient {
             (Err(Failed { status: 403 | 404, .. }), Some(last)) => resolve(last),
             (outcome, _) => outcome,
         }
-        .map_err(|failed| RegistryError(format!("a known schema no longer resolves: {}", failed.error)))
+        .map_err(|failed| RegistryError::KnownSchemaLost(failed.error.into()))
     }
 
     fn remember(&self, path: String) {
@@ -240,8 +234,9 @@ impl RegistryClient {
         if let Some(kind) = registered.kind.filter(|kind| kind != "AVRO") {
             return Ok(Lookup::Unusable(format!("the schema is {kind}, and contracts are Avro")));
         }
-        let (mut pending, mut seen, mut references) =
-            (registered.references.unwrap_or_default(), HashSet::new(), Vec::new());
+        let mut pending = registered.references.unwrap_or_default();
+        let mut seen = HashSet::new();
+        let mut references = Vec::new();
         while let Some(reference) = pending.pop() {
             if seen.len() == MAX_REFERENCES {
                 return Ok(Lookup::Unusable(format!("the schema has more than {MAX_REFERENCES} references")));
@@ -283,7 +278,7 @@ impl RegistryClient {
             .collect::<Result<Vec<_>, RegistryError>>()?;
         all.reverse();
         if all.is_empty() {
-            Err(RegistryError(format!("the registry at {} has no subject {subject}", self.url)))
+            Err(RegistryError::NoSubject { url: self.url.clone(), subject: subject.into() })
         } else {
             Ok(all)
         }
@@ -313,10 +308,7 @@ impl RegistryClient {
             let added: Added = self
                 .call(Method::POST, &format!("/subjects/{}/versions", escape(subject)), Some(body))
                 .map_err(|failed| match failed.status {
-                    409 => RegistryError(format!(
-                        "{}; contracts that share a topic need PUT {config} with {{\"compatibility\": \"NONE\"}}",
-                        failed.error
-                    )),
+                    409 => RegistryError::Incompatible { cause: failed.error.into(), config_path: config.clone() },
                     _ => failed.error,
                 })?;
             if present.is_empty() && ids.is_empty() {

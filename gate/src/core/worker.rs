@@ -86,11 +86,11 @@ impl<R: RecordView> Worker<R> {
                     self.end_session(end);
                 }
             }
-            (Event::SettledOffsets(Some(offsets)), Phase::AwaitingAnswer(questions)) => {
-                if is_any_answered(questions, &offsets) {
-                    state.push(Action::ResumeRoute);
-                    self.phase = Phase::BetweenSessions;
-                }
+            (Event::SettledOffsets(Some(offsets)), Phase::AwaitingAnswer(questions))
+                if is_any_answered(questions, &offsets) =>
+            {
+                state.push(Action::ResumeRoute);
+                self.phase = Phase::BetweenSessions;
             }
             _ => {}
         }

@@ -1,0 +1,125 @@
+//! A librdkafka consumer with its callbacks, and the queue that its records come on.
+
+use std::ffi::CStr;
+use std::ptr::{self, NonNull};
+
+use parking_lot::{Mutex, MutexGuard};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientConfig, ClientContext, TopicPartitionList, bindings as c};
+
+use super::ffi::without_timing;
+use crate::BusError;
+use crate::error::Context;
+
+/// What the client's callbacks have to tell.
+#[derive(Default)]
+pub(super) struct Events {
+    /// Partitions that the group has offered, and that are not yet assigned.
+    pub offered: Option<Vec<i32>>,
+    pub revoked: bool,
+    pub last_error: Option<String>,
+    is_closing: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Callbacks(Mutex<Events>);
+
+impl ClientContext for Callbacks {
+    fn error(&self, error: KafkaError, reason: &str) {
+        // The summary "all brokers are down" would hide why.
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            self.0.lock().last_error = Some(without_timing(reason));
+        }
+    }
+}
+
+impl ConsumerContext for Callbacks {
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, kind: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
+        let mut events = self.0.lock();
+        if kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS && !events.is_closing {
+            events.offered = Some(partitions.elements().iter().map(|element| element.partition()).collect());
+            return;
+        }
+        events.offered = None;
+        events.revoked = true;
+        drop(events);
+        // It fails only in a client that is finished, which the next poll reports.
+        let _ = consumer.unassign();
+    }
+}
+
+type Queue = NonNull<c::rd_kafka_queue_t>;
+
+pub(super) struct ConsumerClient {
+    pub consumer: BaseConsumer<Callbacks>,
+    /// The queues of all partitions are forwarded to this one.
+    pub records: Queue,
+    partition_queues: Mutex<Vec<PartitionQueue>>,
+}
+
+struct PartitionQueue {
+    partition: i32,
+    queue: Queue,
+}
+
+// SAFETY: librdkafka's queues are thread-safe.
+unsafe impl Send for ConsumerClient {}
+// SAFETY: as above.
+unsafe impl Sync for ConsumerClient {}
+
+impl ConsumerClient {
+    pub fn new(settings: &ClientConfig) -> Result<Self, BusError> {
+        let consumer: BaseConsumer<Callbacks> =
+            settings.create_with_context(Callbacks::default()).context("create a Kafka consumer")?;
+        // SAFETY: the client is live.
+        let records = unsafe { c::rd_kafka_queue_new(consumer.client().native_ptr()) };
+        let records = NonNull::new(records).ok_or("no memory").context("create a queue")?;
+        Ok(Self { consumer, records, partition_queues: Mutex::default() })
+    }
+
+    pub fn native_ptr(&self) -> *mut c::rd_kafka_t {
+        self.consumer.client().native_ptr()
+    }
+
+    pub fn events(&self) -> MutexGuard<'_, Events> {
+        self.consumer.context().0.lock()
+    }
+
+    /// Makes the records of these partitions, and of all earlier ones, come on [`records`](Self::records).
+    pub fn forward(&self, topic: &CStr, partitions: impl Iterator<Item = i32>) -> Result<(), BusError> {
+        let mut queues = self.partition_queues.lock();
+        for partition in partitions {
+            if queues.iter().all(|known| known.partition != partition) {
+                // SAFETY: the client is live.
+                let queue = unsafe { c::rd_kafka_queue_get_partition(self.native_ptr(), topic.as_ptr(), partition) };
+                let queue = NonNull::new(queue).ok_or("no such partition").context("open a partition's queue")?;
+                queues.push(PartitionQueue { partition, queue });
+            }
+        }
+        for known in &*queues {
+            // SAFETY: both queues are ours.
+            unsafe { c::rd_kafka_queue_forward(known.queue.as_ptr(), self.records.as_ptr()) };
+        }
+        Ok(())
+    }
+}
+
+/// The queues have to go before the consumer does.
+impl Drop for ConsumerClient {
+    fn drop(&mut self) {
+        self.events().is_closing = true;
+        // This also answers an offer that is still open, without which closing would wait for ever. A client that is
+        // finished refuses it, and closes anyway.
+        let _ = self.consumer.unassign();
+        // SAFETY: the handles are ours, and the consumer is still there.
+        unsafe {
+            for PartitionQueue { queue, .. } in self.partition_queues.get_mut().drain(..) {
+                c::rd_kafka_queue_forward(queue.as_ptr(), ptr::null_mut());
+                c::rd_kafka_queue_destroy(queue.as_ptr());
+            }
+            c::rd_kafka_queue_destroy(self.records.as_ptr());
+        }
+    }
+}
