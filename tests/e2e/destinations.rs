@@ -53,13 +53,22 @@ fn a_missing_key_or_a_wild_timestamp_is_unforwardable_where_the_sink_says_so() {
 fn a_refusal_that_the_gate_could_not_foresee_costs_only_its_own_record() {
     let site = site();
     let gate = site.gate();
-    // The gate wakes with records in hand before it has seen the new limit.
-    gate.signal("STOP");
-    site.kafka.reconfigure(&site.topic("sink"), "max.message.bytes", "50000");
-    let records: Vec<_> = (0..600).map(|at| if at == 300 { sized(&noise(100_000), 0.5) } else { good() }).collect();
-    site.stage(&records);
-    gate.signal("CONT");
-    assert_eq!(reasons(&settle(&site, |record| record.offset == 300).1), ["unforwardable"]);
+    let mut too_large = Vec::new();
+    // The gate races its own survey of the topics. Each round lowers the limit, until the records have won once.
+    for limit in (1..=8).rev().map(|step| step * 20_000) {
+        gate.signal("STOP");
+        site.kafka.reconfigure(&site.topic("sink"), "max.message.bytes", &limit.to_string());
+        let record = |at| if at == 300 { sized(&noise(2 * limit), 0.5) } else { good() };
+        site.stage(&Vec::from_iter((0..600).map(record)));
+        too_large.push(600 * too_large.len() as i64 + 300);
+        gate.signal("CONT");
+        let (_, dead) = settle(&site, |record| too_large.contains(&record.offset));
+        assert_eq!(reasons(&dead), vec!["unforwardable"; too_large.len()]);
+        if gate.log().contains("looking for the record that the broker refuses") {
+            return;
+        }
+    }
+    panic!("the gate foresaw every refusal");
 }
 
 #[test]
