@@ -15,7 +15,7 @@ pub use client::RegistryClient;
 use dropgate_config::Config;
 
 /// The registry gave no usable answer. That says nothing about a record.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct RegistryError(pub String);
 
