@@ -315,6 +315,21 @@ impl Fetcher {
         if self.buffer.is_empty() && !wait.is_zero() {
             self.refill(1, wait);
         }
+        self.pop()
+    }
+
+    /// The same for an event loop: it does not even wait to measure the round trip.
+    #[inline]
+    pub fn next_without_waiting(&mut self) -> Option<Fetched> {
+        if self.buffer.is_empty() {
+            self.take_from_queue(BATCH, Duration::ZERO);
+            self.review_fetch_size(false);
+        }
+        self.pop()
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Fetched> {
         let record = self.buffer.pop_front()?;
         let partition = record.partition();
         let detail = |error: &Record| String::from_utf8_lossy(error.value().unwrap_or_default()).into_owned();
@@ -339,6 +354,11 @@ impl Fetcher {
     }
 
     fn refill(&mut self, most: usize, wait: Duration) {
+        self.take_from_queue(most, wait);
+        self.review_fetch_size(true);
+    }
+
+    fn take_from_queue(&mut self, most: usize, wait: Duration) {
         let mut messages = [ptr::null_mut(); BATCH];
         // SAFETY: the queue is ours, and the array has room for `most`.
         let count = unsafe {
@@ -358,10 +378,9 @@ impl Fetcher {
         }
         // SAFETY: each message was just handed to us.
         self.buffer.extend(messages.map(|message| unsafe { Record::own(message, self.client.clone()) }));
-        self.review_fetch_size();
     }
 
-    fn review_fetch_size(&mut self) {
+    fn review_fetch_size(&mut self, may_probe: bool) {
         let now = Instant::now();
         if let Some(last) = self.buffer.back() {
             let is_record = last.error() == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -373,7 +392,7 @@ impl Fetcher {
             self.size.starved(now);
         }
         let round_trip = || {
-            if let Some(record) = self.buffer.back() {
+            if may_probe && let Some(record) = self.buffer.back() {
                 // Only the time that this takes is of interest.
                 drop(timed_watermarks(&self.client, &self.topic, record.partition(), PROBE_TIMEOUT, &self.round_trip));
             }

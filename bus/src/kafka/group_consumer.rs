@@ -154,6 +154,12 @@ impl GroupConsumer {
         self.fetcher.next(wait)
     }
 
+    /// What has been fetched already. It never blocks, so an event loop may call it.
+    #[inline]
+    pub fn fetch_without_waiting(&mut self) -> Option<Fetched> {
+        self.fetcher.next_without_waiting()
+    }
+
     /// Nothing more comes from the partition until it is resumed.
     pub fn hold(&mut self, partition: i32) -> Result<(), BusError> {
         self.fetcher.pause(partition)
