@@ -1,270 +1,325 @@
-//! The reader itself, for a contract that is known only at run time. The typed readers stand on it.
+//! The reader for a contract that is known only at run time. The blocking, async and Python readers are built on it.
 
 use std::collections::{HashMap, VecDeque};
-use std::str::FromStr;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{BusError, Fetched, GroupConsumer, GroupEvent, OffsetAndMetadata, Project, Record, RegistryError};
+use dropgate_bus::{ASK_AGAIN_AFTER, BusError, Fetched, GroupConsumer, GroupEvent, Project, Record};
 use dropgate_producer::{Client, OpenError};
-use dropgate_records::RecordView;
-use dropgate_records::TopicId;
+use dropgate_records::{RecordView, TopicId};
 use dropgate_schemas::Contract;
 
-use crate::recent::{Identity, Recent};
-use crate::schemas::ASK_AGAIN_AFTER;
+use crate::error::ReadError;
+use crate::position::StartPosition;
+use crate::progress::{PartitionProgress, RecordSummary};
+use crate::recent::Identity;
+use crate::selected::{DecodeError, Place, Selected};
 use crate::versions::Versions;
-use crate::{Place, ReadError, Selected};
 
-/// How long a reader goes without looking at its group.
-const GROUP_CHECK: Duration = Duration::from_millis(20);
+/// The longest that a reader goes on fetching without serving its group's events.
+const GROUP_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// The same for the async reader, which changes threads to serve them. On a busy machine that takes milliseconds.
+const ASYNC_GROUP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The words of the note on each committed offset: where the window of recent drops starts, and the sink's id.
-const WINDOW_NOTE: &str = "dropgate.window=";
-const TOPIC_NOTE: &str = "topic=";
-
-fn noted<T: FromStr>(bookmark: &OffsetAndMetadata, name: &str) -> Option<T> {
-    bookmark.metadata.split(' ').find_map(|word| word.strip_prefix(name))?.parse().ok()
-}
-
-struct Partition {
-    /// What lies before it was finished by an earlier reader, and is read only to fill `recent`.
-    resumes_at: i64,
-    recent: Recent,
-}
-
-/// An item that has been handed out, and what finishing it records.
-struct InHand {
+/// An item that waits to be finished.
+struct Unfinished {
     item: Selected,
-    next_offset: i64,
-    size: usize,
-    identity: Option<Identity>,
+    record: RecordSummary,
 }
 
-/// Why the next record has no schema yet.
-struct Blocked {
-    cause: RegistryError,
-    tried: Instant,
+/// The last failure to get the next record's schema.
+struct SchemaFailure {
+    cause: ReadError,
+    at: Instant,
 }
 
+/// How long one step may block.
+#[derive(Clone, Copy)]
+enum Blocking {
+    Never,
+    /// This long for a record, and as long as it takes for the registry.
+    ForRecord(Duration),
+}
+
+/// An untyped reader.
+#[doc(hidden)]
 pub struct AnyReader {
     project: Arc<Project>,
     sink: String,
-    /// The id that the sink had when the partitions were started, and the same as the end of a note.
+    /// The id that the sink had when the partitions were assigned.
     sink_id: Option<TopicId>,
-    sink_note: String,
     group: String,
     versions: Versions,
-    /// `None` after a fault, which a new member recovers from.
-    member: Option<GroupConsumer>,
-    group_checked: Instant,
-    partitions: HashMap<i32, Partition>,
-    /// Fetched, and waiting for its schema.
-    unselected: Option<Record>,
-    blocked: Option<Blocked>,
-    in_hand: VecDeque<InHand>,
-    /// The last fault that the client works around by itself, such as a broker that is away.
-    pub trouble: Option<String>,
+    /// `None` after a fault. The next call that may block joins the group again.
+    consumer: Option<GroupConsumer>,
+    group_polled_at: Instant,
+    partitions: HashMap<i32, PartitionProgress>,
+    /// A fetched record that waits for its schema.
+    awaiting_schema: Option<Record>,
+    schema_failure: Option<SchemaFailure>,
+    unfinished: VecDeque<Unfinished>,
+    client_warning: Option<String>,
 }
 
 impl AnyReader {
-    /// Readers of one contract with the same `name` share its drops, and their progress.
+    /// Readers of one contract with the same `name` share its drops and their progress.
     pub fn open(client: &Client, contract: &Arc<Contract>, name: &str) -> Result<Self, OpenError> {
-        let (project, route) = (client.project.clone(), client.route_of(contract)?);
-        // In one group, readers of two contracts would pass over each other's drops.
+        let project = client.project.clone();
+        let route = client.route_of(contract)?;
+        // In one group, readers of two contracts would skip each other's drops.
         let group = format!("{name}.{}", contract.name);
         Ok(Self {
-            member: Some(GroupConsumer::join_as_reader(&project.config, &route.sink, &group)?.require_topic()?),
+            consumer: Some(GroupConsumer::join_as_reader(&project.config, &route.sink, &group)?.require_topic()?),
             versions: Versions::new(&project, route, contract.clone()),
             sink: route.sink.clone(),
             sink_id: None,
-            sink_note: String::new(),
-            group_checked: Instant::now(),
+            group_polled_at: Instant::now(),
             partitions: HashMap::new(),
-            unselected: None,
-            blocked: None,
-            in_hand: VecDeque::new(),
-            trouble: None,
+            awaiting_schema: None,
+            schema_failure: None,
+            unfinished: VecDeque::new(),
+            client_warning: None,
             project,
             group,
         })
     }
 
-    /// The first item that is not finished. `None` if none came within `wait`.
+    /// The first item that is not finished. `None` if none came within `timeout`.
     ///
-    /// A record whose schema cannot be had is never passed. If it still waits after `wait`, the error says why.
-    pub fn next(&mut self, wait: Duration) -> Result<Option<&Selected>, ReadError> {
+    /// A record whose schema is unavailable is never skipped. If it still waits after `timeout`, the error says why.
+    pub fn next(&mut self, timeout: Duration) -> Result<Option<&Selected>, ReadError> {
         let began = Instant::now();
         loop {
-            let left = wait.saturating_sub(began.elapsed());
-            let stepped = self.follow_group().and_then(|()| self.step(Some(left.min(GROUP_CHECK))));
-            let has_more = stepped.map_err(|cause| {
-                self.abandon_member();
-                cause.advise(self.project.config.backend.absence_hint)
-            })?;
-            if let Some(blocked) = self.blocked.as_ref().filter(|_| left.is_zero()) {
-                return Err(blocked.cause.clone().into());
+            let remaining = timeout.saturating_sub(began.elapsed());
+            let blocking = Blocking::ForRecord(remaining.min(GROUP_POLL_INTERVAL));
+            let has_advanced = match self.poll_group().and_then(|()| self.step(blocking)) {
+                Ok(has_advanced) => has_advanced,
+                Err(cause) => {
+                    self.abandon_consumer();
+                    return Err(cause.advise(self.project.config.backend.absence_hint).into());
+                }
+            };
+            if remaining.is_zero()
+                && let Some(failure) = &self.schema_failure
+            {
+                return Err(failure.cause.clone());
             }
-            if !self.in_hand.is_empty() || left.is_zero() && (!has_more || began.elapsed() > GROUP_CHECK) {
-                return Ok(self.in_hand.front().map(|in_hand| &in_hand.item));
+            // Even a call with no time to wait gets a moment to skip other contracts' records.
+            let is_over = remaining.is_zero() && (!has_advanced || began.elapsed() > GROUP_POLL_INTERVAL);
+            if is_over || self.current().is_some() {
+                return Ok(self.current());
             }
         }
     }
 
-    /// The same without any waiting, for an event loop. After `None`, call [`next`](Self::next).
-    pub fn next_at_hand(&mut self) -> Option<&Selected> {
-        while self.group_checked.elapsed() < GROUP_CHECK {
-            match self.step(None) {
-                Ok(_) if !self.in_hand.is_empty() => return self.in_hand.front().map(|in_hand| &in_hand.item),
-                Ok(true) => {}
-                Ok(false) => break,
-                // The next member meets the fault again, in a call that may wait.
-                Err(_) => self.abandon_member(),
+    /// The same for an event loop: it never blocks. After `None`, call [`next`](Self::next).
+    pub fn try_next(&mut self) -> Option<&Selected> {
+        while !self.is_group_poll_due() {
+            if self.current().is_some() || !self.try_step() {
+                return self.current();
             }
         }
         None
     }
 
-    /// Says that the item which [`next`](Self::next) gave is done with. It is committed within about 100 ms.
+    /// Marks the item that [`next`](Self::next) gave as handled. It is committed within about 100 ms.
     pub fn finish(&mut self) -> Result<(), ReadError> {
-        let Some(InHand { item, next_offset, size, identity }) = self.in_hand.pop_front() else { return Ok(()) };
-        Ok(self.pass(item.place.partition, next_offset, size, identity)?)
+        let Some(Unfinished { item, record }) = self.unfinished.pop_front() else { return Ok(()) };
+        Ok(self.advance_past(item.place.partition, record)?)
     }
 
     /// Commits what was finished, and leaves the group.
     pub fn close(&mut self) -> Result<(), ReadError> {
         self.forget_partitions();
-        Ok(self.member.take().map_or(Ok(()), |member| member.commit_and_close(CLOSE_TIMEOUT))?)
+        if let Some(consumer) = self.consumer.take() {
+            consumer.commit_and_close(CLOSE_TIMEOUT)?;
+        }
+        Ok(())
     }
 
-    /// After a fetch error its positions cannot be trusted.
-    fn abandon_member(&mut self) {
+    /// The last fault that the Kafka client works around by itself, such as a broker that is away. It is given once.
+    pub fn take_client_warning(&mut self) -> Option<String> {
+        self.client_warning.take()
+    }
+
+    /// The first item that is not finished, if it has been fetched.
+    pub(crate) fn current(&self) -> Option<&Selected> {
+        self.unfinished.front().map(|unfinished| &unfinished.item)
+    }
+
+    /// Takes one fetched record in, without blocking. If it is false, only [`next`](Self::next) can go on.
+    pub(crate) fn try_step(&mut self) -> bool {
+        if self.group_polled_at.elapsed() >= ASYNC_GROUP_POLL_INTERVAL {
+            return false;
+        }
+        self.step(Blocking::Never).unwrap_or_else(|_| {
+            // The next consumer meets the fault again, in a call that can return it.
+            self.abandon_consumer();
+            false
+        })
+    }
+
+    /// After a fetch error, a consumer's positions cannot be trusted.
+    fn abandon_consumer(&mut self) {
         self.forget_partitions();
-        self.member.take().into_iter().for_each(|member| member.close(Duration::ZERO));
+        if let Some(consumer) = self.consumer.take() {
+            consumer.close(Duration::ZERO);
+        }
     }
 
     fn forget_partitions(&mut self) {
         self.partitions.clear();
-        self.in_hand.clear();
-        self.unselected = None;
-        self.blocked = None;
+        self.unfinished.clear();
+        self.awaiting_schema = None;
+        self.schema_failure = None;
     }
 
-    fn follow_group(&mut self) -> Result<(), BusError> {
-        if self.member.is_some() && self.group_checked.elapsed() < GROUP_CHECK {
+    fn is_group_poll_due(&self) -> bool {
+        self.consumer.is_none() || self.group_polled_at.elapsed() >= GROUP_POLL_INTERVAL
+    }
+
+    /// Joins the group if need be, and serves its events.
+    fn poll_group(&mut self) -> Result<(), BusError> {
+        if !self.is_group_poll_due() {
             return Ok(());
         }
         // A client keeps its position in a topic that was deleted and created again.
-        if TopicId::differ(self.sink_id, self.member.as_mut().and_then(GroupConsumer::poll_topic_id)) {
+        if TopicId::differ(self.sink_id, self.consumer.as_mut().and_then(GroupConsumer::poll_topic_id)) {
             tracing::warn!(topic = self.sink, "the sink was deleted and created again; reading it from its beginning");
-            self.abandon_member();
+            self.abandon_consumer();
             self.sink_id = None;
         }
-        let mut member = match self.member.take() {
-            Some(member) => member,
+        let mut consumer = match self.consumer.take() {
+            Some(consumer) => consumer,
             None => GroupConsumer::join_as_reader(&self.project.config, &self.sink, &self.group)?,
         };
-        let mut follow = || loop {
-            match member.next_event()? {
-                Some(GroupEvent::Revoked) => self.forget_partitions(),
-                Some(GroupEvent::Offered(partitions)) => self.start(&mut member, &partitions)?,
-                None => return Ok(()),
-            }
-        };
-        let followed = follow();
-        if let Some(cause) = member.take_error() {
+        let served = self.serve_group_events(&mut consumer);
+        if let Some(cause) = consumer.take_error() {
             tracing::warn!(cause, "the reader will try again");
-            self.trouble = Some(cause + self.project.config.backend.absence_hint);
+            self.client_warning = Some(cause + self.project.config.backend.absence_hint);
         }
-        (self.member, self.group_checked) = (Some(member), Instant::now());
-        followed
+        self.consumer = Some(consumer);
+        self.group_polled_at = Instant::now();
+        served
     }
 
-    fn start(&mut self, member: &mut GroupConsumer, partitions: &[i32]) -> Result<(), BusError> {
-        let mut starts = Vec::new();
-        self.sink_id = member.topic_id()?;
-        self.sink_note = self.sink_id.map(|id| format!(" {TOPIC_NOTE}{id}")).unwrap_or_default();
-        for (&partition, bookmark) in partitions.iter().zip(member.bookmarks(partitions)?) {
-            let (low, high) = member.watermarks(partition)?;
-            // The others were committed for an earlier topic of this name.
-            let bookmark = bookmark.filter(|bookmark| {
-                bookmark.offset <= high && !TopicId::differ(noted(bookmark, TOPIC_NOTE), self.sink_id)
-            });
-            let resumes_at = bookmark.as_ref().map_or(low, |bookmark| bookmark.offset);
-            let window = bookmark.and_then(|bookmark| noted(&bookmark, WINDOW_NOTE));
-            if resumes_at < low {
-                let reason = format!("offsets {resumes_at} to {} were deleted before this reader got to them", low - 1);
-                let item =
-                    Selected { place: Place { partition, offset: resumes_at, ..Place::default() }, datum: Err(reason) };
-                self.in_hand.push_back(InHand { item, next_offset: low, size: 0, identity: None });
+    fn serve_group_events(&mut self, consumer: &mut GroupConsumer) -> Result<(), BusError> {
+        while let Some(event) = consumer.next_event()? {
+            match event {
+                GroupEvent::Revoked => self.forget_partitions(),
+                GroupEvent::Offered(partitions) => self.assign(consumer, &partitions)?,
             }
-            starts.push((partition, window.unwrap_or(resumes_at).min(resumes_at).max(low)));
-            self.partitions.insert(partition, Partition { resumes_at, recent: Recent::default() });
         }
-        member.start(&starts)
+        Ok(())
     }
 
-    /// Takes one record in, unless an item is in hand. Without `wait` it waits for nothing. Tells whether it got on.
-    fn step(&mut self, wait: Option<Duration>) -> Result<bool, BusError> {
-        if self.blocked.as_ref().is_some_and(|blocked| blocked.tried.elapsed() < ASK_AGAIN_AFTER) {
-            std::thread::sleep(wait.unwrap_or_default());
-            return Ok(false);
-        }
-        let Some(member) = self.member.as_mut().filter(|_| self.in_hand.is_empty()) else { return Ok(false) };
-        let record =
-            match self.unselected.take().map(Fetched::Record).or_else(|| member.fetch(wait.unwrap_or_default())) {
-                Some(Fetched::Record(record)) => &*self.unselected.insert(record),
-                Some(Fetched::End { .. }) => return Ok(true),
-                Some(Fetched::Gone { cause, .. } | Fetched::Error { cause, .. }) => return Err(cause),
-                None => return Ok(false),
-            };
-        if wait.is_none() && !self.versions.is_at_hand(record) {
-            return Ok(false);
-        }
-        let mut identity = None;
-        let selected = self
-            .versions
-            .select(record, |own, drop| identity = own.drop_id(drop).map(|id| Identity::of(&own.name, &id)));
-        let (number, next_offset, size) = (record.partition(), record.offset() + 1, record.size());
-        let is_unfinished = || self.partitions.get(&number).is_some_and(|partition| next_offset > partition.resumes_at);
-        let selected = match selected {
-            Ok(Some(item)) if item.datum.is_err() && is_unfinished() => {
-                self.versions.awaited_schema(record).map_or(Ok(Some(item)), Err)
+    fn assign(&mut self, consumer: &mut GroupConsumer, partitions: &[i32]) -> Result<(), BusError> {
+        self.sink_id = consumer.topic_id()?;
+        let mut first_offsets = Vec::new();
+        for (&partition, committed) in partitions.iter().zip(consumer.bookmarks(partitions)?) {
+            let (low, high) = consumer.watermarks(partition)?;
+            let start = StartPosition::new(committed, low..high, self.sink_id);
+            if !start.deleted.is_empty() {
+                self.unfinished.push_back(notice_of_deletion(partition, start.deleted));
             }
-            other => other,
+            first_offsets.push((partition, start.fetch_from));
+            self.partitions.insert(partition, PartitionProgress::new(start.resume_at, self.sink_id));
+        }
+        consumer.start(&first_offsets)
+    }
+
+    /// Takes one record in, unless an item waits to be finished. True if the reader has advanced.
+    fn step(&mut self, blocking: Blocking) -> Result<bool, BusError> {
+        if self.schema_failure.as_ref().is_some_and(|failure| failure.at.elapsed() < ASK_AGAIN_AFTER) {
+            if let Blocking::ForRecord(timeout) = blocking {
+                std::thread::sleep(timeout);
+            }
+            return Ok(false);
+        }
+        let Some(consumer) = &mut self.consumer else { return Ok(false) };
+        if !self.unfinished.is_empty() {
+            return Ok(false);
+        }
+        let fetched = match (self.awaiting_schema.take(), blocking) {
+            (Some(record), _) => Some(Fetched::Record(record)),
+            (None, Blocking::Never) => consumer.fetch_without_waiting(),
+            (None, Blocking::ForRecord(timeout)) => consumer.fetch(timeout),
         };
-        let item = match selected {
-            Ok(item) => item,
+        match fetched {
+            Some(Fetched::Record(record)) => self.take_in(record, blocking),
+            Some(Fetched::End { .. }) => Ok(true),
+            Some(Fetched::Gone { cause, .. } | Fetched::Error { cause, .. }) => Err(cause),
+            None => Ok(false),
+        }
+    }
+
+    /// Makes an item of a record, or skips it. False if it has to wait for its schema.
+    fn take_in(&mut self, record: Record, blocking: Blocking) -> Result<bool, BusError> {
+        if matches!(blocking, Blocking::Never) && self.versions.needs_registry(&record) {
+            self.awaiting_schema = Some(record);
+            return Ok(false);
+        }
+        let (item, summary) = match self.select(&record) {
+            Ok(selected) => selected,
             Err(cause) => {
-                self.block(cause);
+                self.awaiting_schema = Some(record);
+                self.note_schema_failure(cause);
                 return Ok(false);
             }
         };
-        (self.unselected, self.blocked) = (None, None);
-        let Some(partition) = self.partitions.get(&number) else { return Ok(true) };
-        match item.filter(|_| next_offset > partition.resumes_at && !partition.recent.contains(identity)) {
-            Some(item) => self.in_hand.push_back(InHand { item, next_offset, size, identity }),
-            None => self.pass(number, next_offset, size, identity)?,
+        self.schema_failure = None;
+        let Some(progress) = self.partitions.get(&record.partition()) else { return Ok(true) };
+        match item {
+            Some(item) if progress.should_hand_out(summary) => {
+                self.unfinished.push_back(Unfinished { item, record: summary });
+            }
+            _ => self.advance_past(record.partition(), summary)?,
         }
         Ok(true)
     }
 
-    fn block(&mut self, cause: RegistryError) {
-        if self.blocked.as_ref().is_none_or(|earlier| earlier.cause.0 != cause.0) {
-            tracing::warn!(%cause, "the reader will try again");
+    /// The item, unless the record is of another contract. It fails if the record has to wait for its schema.
+    fn select(&mut self, record: &Record) -> Result<(Option<Selected>, RecordSummary), ReadError> {
+        let mut identity = None;
+        let item = self.versions.select(record, |own, drop| identity = Identity::of_drop(own, drop))?;
+        // A record that only refills the retry window is not worth waiting for.
+        if item.as_ref().is_some_and(|item| item.datum.is_err())
+            && self.partitions.get(&record.partition()).is_some_and(|progress| progress.is_unfinished(record.offset()))
+            && let Some(missing) = self.versions.missing_schema(record)
+        {
+            return Err(missing.into());
         }
-        self.blocked = Some(Blocked { cause, tried: Instant::now() });
+        Ok((item, RecordSummary { offset: record.offset(), size: record.size(), identity }))
     }
 
-    fn pass(&mut self, number: i32, next_offset: i64, size: usize, identity: Option<Identity>) -> Result<(), BusError> {
-        let (Some(partition), Some(member)) = (self.partitions.get_mut(&number), &self.member) else { return Ok(()) };
-        partition.recent.push(next_offset - 1, size, identity);
-        if next_offset <= partition.resumes_at {
-            return Ok(());
+    fn note_schema_failure(&mut self, cause: ReadError) {
+        if self.schema_failure.as_ref().is_none_or(|earlier| earlier.cause != cause) {
+            tracing::warn!(%cause, "the reader will try again");
         }
-        let note = format!("{WINDOW_NOTE}{}{}", partition.recent.first_offset().unwrap_or(next_offset), self.sink_note);
-        member.mark(number, &OffsetAndMetadata { offset: next_offset, metadata: note })
+        self.schema_failure = Some(SchemaFailure { cause, at: Instant::now() });
+    }
+
+    fn advance_past(&mut self, partition: i32, record: RecordSummary) -> Result<(), BusError> {
+        if let Some(consumer) = &self.consumer
+            && let Some(progress) = self.partitions.get_mut(&partition)
+            && let Some(offset) = progress.advance_past(record)
+        {
+            consumer.mark(partition, &offset)?;
+        }
+        Ok(())
+    }
+}
+
+/// The item that stands for records that were deleted unread. Finishing it moves past all of them.
+fn notice_of_deletion(partition: i32, offsets: Range<i64>) -> Unfinished {
+    let first = offsets.start;
+    let last = offsets.end - 1;
+    let place = Place { partition, offset: first, ..Place::default() };
+    Unfinished {
+        item: Selected { place, datum: Err(DecodeError::Deleted { first, last }) },
+        record: RecordSummary { offset: last, size: 0, identity: None },
     }
 }
 

@@ -1,8 +1,37 @@
-//! What an agent reads the sink with, always as a `read_committed` reader.
+//! What an agent reads the sink with: a typed, `read_committed` reader, and request and reply.
+//!
+//! [`Reader`] and [`Asker`] block their thread. [`aio`] has the same for tokio programs.
+//!
+//! ```no_run
+//! # use dropgate_devkit::reference::ResearchRequest;
+//! use std::time::Duration;
+//!
+//! use dropgate_consumer::{Item, Reader};
+//! use dropgate_producer::Client;
+//!
+//! let mut reader = Reader::<ResearchRequest>::open(&Client::connect()?, "researcher")?;
+//! while let Some(item) = reader.next(Duration::from_secs(60))? {
+//!     match item {
+//!         Item::Drop(request) => println!("{} asks: {}", request.stamp.agent, request.body.question),
+//!         Item::Undecodable { reason, .. } => eprintln!("passed over: {reason}"),
+//!     }
+//!     reader.finish()?;
+//! }
+//! reader.close()?;
+//! # Ok::<(), anyhow::Error>(())
+//! ```
 
+#![warn(missing_docs)]
+
+mod any_question;
 mod any_reader;
 mod ask;
+mod ending;
 mod error;
+mod item;
+mod position;
+mod progress;
+mod question;
 mod reader;
 #[doc(hidden)]
 pub mod recent;
@@ -10,14 +39,28 @@ mod replies;
 mod returns;
 #[doc(hidden)]
 pub mod schemas;
+mod selected;
 mod stored;
+#[cfg(test)]
+mod testing;
 mod versions;
 
-pub use any_reader::AnyReader;
-pub use ask::{Asker, Ending, Question};
-pub use error::ReadError;
-pub use reader::{Item, Reader, Received};
-pub use replies::{AnyQuestion, Replies};
+pub use ask::Asker;
+pub use ending::Ending;
+pub use error::{MissingSchema, ReadError};
+pub use item::{Item, Received};
+pub use question::{Question, QuestionFuture};
+pub use reader::Reader;
 pub use returns::{Return, read_return};
-pub use stored::stored;
-pub use versions::{Place, Selected, Versions};
+pub use selected::Place;
+
+// For the language bindings and Dropgate's other crates.
+#[doc(hidden)]
+pub use {
+    any_question::AnyQuestion,
+    any_reader::AnyReader,
+    replies::Replies,
+    selected::{DecodeError, Selected},
+    stored::stored,
+    versions::Versions,
+};

@@ -1,151 +1,180 @@
-//! Listens in the sink for the replies to one asker's requests.
+//! The listener in the sink for the replies to one asker's requests.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use dropgate_bus::{Record, RegistryError, Scan, ScanRange};
-use dropgate_producer::waiting::{Expected, Watched};
-use dropgate_producer::{Client, OpenError, Outcome, PendingSend, Receipt};
+use dropgate_producer::waiters::Waiters;
+use dropgate_producer::{Client, OpenError, PendingSend};
 use dropgate_records::RecordView;
 use dropgate_schemas::Contract;
 
+use crate::any_question::{AnyQuestion, ReplySlot};
+use crate::ending::Ending;
+use crate::error::{MissingSchema, ReadError};
 use crate::versions::Versions;
-use crate::{Ending, ReadError, Selected};
 
-const PAUSE: Duration = Duration::from_millis(100);
+/// The longest that the listener's thread outlives its asker and questions, unless there is a fault.
+const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_DEFERRED: usize = 200;
 const MAX_DEFERRED_BYTES: usize = 64 << 20;
 
-/// `None` while the question is open.
-type Answer = Watched<Option<Ending<Selected>>>;
-
-pub struct Replies(Arc<Expected<Answer>>);
+/// A handle on the thread that listens for replies.
+#[doc(hidden)]
+pub struct Replies(Arc<Waiters<ReplySlot>>);
 
 impl Replies {
-    /// Has found its place in the sink when it returns, so it misses no reply to a later request.
+    /// Has its position in the sink when it returns, so it misses no reply to a later request.
     pub fn listen(client: &Client, reply: &Arc<Contract>) -> Result<Self, OpenError> {
         // The route that was named for the request need not carry the reply.
         let unrouted = client.on_route(None);
         let route = client.route_of(reply).or_else(|_| unrouted.route_of(reply))?;
-        let scan = Scan::open(&client.project.config, &route.sink, ScanRange::New)?;
-        let (versions, expected) = (Versions::new(&client.project, route, reply.clone()), Arc::default());
-        let while_open = Arc::downgrade(&expected);
-        let listener =
-            Listener { scan, versions, unselected: None, deferred: VecDeque::new(), retried: Instant::now() };
+        let listener = Listener {
+            scan: Scan::open(&client.project.config, &route.sink, ScanRange::New)?,
+            versions: Versions::new(&client.project, route, reply.clone()),
+            awaiting_registry: None,
+            deferred: VecDeque::new(),
+            retried_at: Instant::now(),
+        };
+        let waiters = Arc::default();
+        let while_open = Arc::downgrade(&waiters);
         std::thread::spawn(move || listener.run(&while_open));
-        Ok(Self(expected))
+        Ok(Self(waiters))
     }
 
-    /// Call this before the request leaves.
+    /// The question for a request. Call this before the request is queued, or its reply could come first.
     pub fn expect(&self, request: &PendingSend) -> AnyQuestion {
-        let question = AnyQuestion { request: request.receipt(), answer: Arc::default(), _listener: self.0.clone() };
-        if let Some(drop_id) = question.request.drop_id() {
-            self.0.insert(drop_id.into(), &question.answer);
-        }
-        question
+        AnyQuestion::register(request.receipt(), &self.0)
     }
 }
 
-/// Reads the sink, and hands each reply to its question.
+/// The loop that reads the sink, and hands each reply to its question.
 struct Listener {
     scan: Scan,
     versions: Versions,
-    /// Fetched, and waiting for the registry to answer.
-    unselected: Option<Record>,
+    /// A fetched record for which the registry has not answered.
+    awaiting_registry: Option<Record>,
     /// Records whose schema is missing so far, oldest first. They do not hold up the replies behind them.
     deferred: VecDeque<Record>,
-    retried: Instant,
+    retried_at: Instant,
 }
 
 impl Listener {
-    fn run(mut self, while_open: &Weak<Expected<Answer>>) {
-        while let Some(expected) = while_open.upgrade() {
-            if let Err(cause) = self.step(&expected) {
+    fn run(mut self, while_open: &Weak<Waiters<ReplySlot>>) {
+        while let Some(waiters) = while_open.upgrade() {
+            if let Err(cause) = self.step(&waiters) {
                 tracing::warn!(%cause, "cannot read the replies");
-                std::thread::sleep(10 * PAUSE);
+                std::thread::sleep(RETRY_INTERVAL);
             }
         }
     }
 
-    fn step(&mut self, expected: &Expected<Answer>) -> Result<(), ReadError> {
-        if self.retried.elapsed() >= 10 * PAUSE {
-            self.deferred.retain(|record| !matches!(deliver(&mut self.versions, record, expected), Ok(None)));
-            self.retried = Instant::now();
+    fn step(&mut self, waiters: &Waiters<ReplySlot>) -> Result<(), ReadError> {
+        if self.retried_at.elapsed() >= RETRY_INTERVAL {
+            self.deferred.retain(|record| deliver(&mut self.versions, record, waiters) != Ok(Handled::Done));
+            self.retried_at = Instant::now();
         }
-        if self.unselected.is_none() {
-            self.unselected = self.scan.next(PAUSE)?;
+        if self.awaiting_registry.is_none() {
+            self.awaiting_registry = self.scan.next(POLL_TIMEOUT)?;
         }
-        let Some(record) = &self.unselected else { return Ok(()) };
-        let awaited = deliver(&mut self.versions, record, expected)?;
-        if let (Some(record), Some(cause)) = (self.unselected.take(), awaited) {
-            self.defer(record, &cause);
+        let Some(record) = self.awaiting_registry.take() else { return Ok(()) };
+        match deliver(&mut self.versions, &record, waiters) {
+            Ok(Handled::Done) => {}
+            Ok(Handled::Deferred(cause)) => {
+                if self.deferred.is_empty() {
+                    tracing::warn!(%cause, "a record that may be a reply cannot be read yet");
+                }
+                push_bounded(&mut self.deferred, record);
+            }
+            Err(cause) => {
+                self.awaiting_registry = Some(record);
+                return Err(cause.into());
+            }
         }
         Ok(())
     }
-
-    fn defer(&mut self, record: Record, cause: &RegistryError) {
-        if self.deferred.is_empty() {
-            tracing::warn!(%cause, "a record that may be a reply cannot be read yet");
-        }
-        self.deferred.push_back(record);
-        while self.deferred.len() > MAX_DEFERRED
-            || self.deferred.iter().map(Record::size).sum::<usize>() > MAX_DEFERRED_BYTES
-        {
-            self.deferred.pop_front();
-        }
-    }
 }
 
-/// Answers the question that `record` replies to, if there is one. Gives the cause if its schema is missing.
+#[derive(Debug, PartialEq, Eq)]
+enum Handled {
+    Done,
+    Deferred(MissingSchema),
+}
+
+/// Answers the question that `record` replies to, if there is one.
 fn deliver(
     versions: &mut Versions,
-    record: &Record,
-    expected: &Expected<Answer>,
-) -> Result<Option<RegistryError>, RegistryError> {
-    let mut answer = None;
+    record: &impl RecordView,
+    waiters: &Waiters<ReplySlot>,
+) -> Result<Handled, RegistryError> {
+    let mut slot = None;
     let reply = versions.select(record, |own, drop| {
-        answer = own.request_id(drop).and_then(|id| expected.take(&id.to_ascii_lowercase()));
+        slot = own.request_id(drop).and_then(|id| waiters.take(&id.to_ascii_lowercase()));
     })?;
-    if let (Some(answer), Some(reply)) = (answer, reply) {
-        answer.change(|ending| *ending = ending.take().or(Some(Ending::Answered(reply))));
+    if let Some(slot) = slot
+        && let Some(reply) = reply
+    {
+        slot.fill(Ending::Answered(reply));
     }
-    Ok(versions.awaited_schema(record))
+    Ok(versions.missing_schema(record).map_or(Handled::Done, Handled::Deferred))
 }
 
-/// A request on its way, whose reply is left as a datum.
-#[derive(Clone)]
-pub struct AnyQuestion {
-    request: Receipt,
-    answer: Arc<Answer>,
-    _listener: Arc<Expected<Answer>>,
+/// Adds a record, and drops the oldest ones that are past the limits.
+fn push_bounded<R: RecordView>(deferred: &mut VecDeque<R>, record: R) {
+    deferred.push_back(record);
+    while deferred.len() > MAX_DEFERRED || deferred.iter().map(R::size).sum::<usize>() > MAX_DEFERRED_BYTES {
+        deferred.pop_front();
+    }
 }
 
-impl AnyQuestion {
-    pub fn request_id(&self) -> Option<&str> {
-        self.request.drop_id()
+#[cfg(test)]
+mod tests {
+    use dropgate_config::Config;
+    use dropgate_devkit::reference::{ResearchReturn, ResearchStatus};
+    use dropgate_records::OwnedRecord;
+
+    use super::*;
+    use crate::testing::{framed, project};
+
+    const OWN_ID: &str = "0198a3f0-0000-7000-8000-000000000001";
+    const OTHER_ID: &str = "0198a3f0-0000-7000-8000-000000000002";
+
+    fn reply(request_id: &str, offset: i64) -> OwnedRecord {
+        let body = ResearchReturn {
+            request_id: request_id.parse().unwrap(),
+            status: ResearchStatus::Blocked,
+            findings: Vec::new(),
+            unanswered: vec!["Why?".into()],
+        };
+        OwnedRecord { offset, value: Some(framed(&body)), ..OwnedRecord::default() }
     }
 
-    /// Whether waiting longer is pointless. If not, `waker` is woken at the next news.
-    pub fn has_ended(&self, waker: &Waker) -> bool {
-        self.answer.poll(waker, |ending| ending.as_ref().map(drop)).is_some()
-            || self.request.is_final(waker) && !matches!(self.request.outcome(), Outcome::Accepted { .. })
-    }
-
-    /// How it ends if the wait ends now.
-    pub fn ending(&self) -> Ending<Selected> {
-        match (self.answer.with(|ending| ending.clone()), self.request.outcome()) {
-            (Some(ending), _) => ending,
-            (None, Outcome::Refused { by, origin, violations }) => Ending::Refused { by, origin, violations },
-            (None, request) => Ending::TimedOut { request },
+    #[test]
+    fn a_question_gets_the_first_reply_that_names_it() {
+        let project = project(Config::default());
+        let contract = project.contracts.find("research_return").unwrap().clone();
+        let mut versions = Versions::new(&project, &project.config.routes[0], contract);
+        let waiters = Waiters::default();
+        let slot = Arc::new(ReplySlot::default());
+        waiters.insert(OWN_ID.into(), &slot);
+        for record in [reply(OTHER_ID, 0), reply(OWN_ID, 1), reply(OWN_ID, 2)] {
+            assert_eq!(deliver(&mut versions, &record, &waiters), Ok(Handled::Done));
         }
+        slot.fill(Ending::Cancelled);
+        assert!(matches!(slot.get(), Some(Ending::Answered(reply)) if reply.place.offset == 1));
     }
 
-    /// Ends every wait as cancelled, unless it is answered or refused. It does not call the request back.
-    pub fn cancel(&self) {
-        if !matches!(self.request.outcome(), Outcome::Refused { .. }) {
-            self.answer.change(|ending| *ending = ending.take().or(Some(Ending::Cancelled)));
+    #[test]
+    fn the_oldest_deferred_records_give_way_by_count_and_by_bytes() {
+        for (size, pushed, kept) in [(1, 205, 200), (30 << 20, 7, 2)] {
+            let mut deferred = VecDeque::new();
+            for offset in 0..pushed {
+                push_bounded(&mut deferred, OwnedRecord { offset, value: Some(vec![0; size]), ..Default::default() });
+            }
+            assert_eq!(deferred.len(), kept);
+            assert_eq!(deferred[0].offset, 5);
         }
     }
 }

@@ -1,34 +1,34 @@
 //! A program's connection to its project: the config, the contracts, and Kafka.
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use dropgate_bus::{BusError, Project, ProjectError};
-use dropgate_config::{ConfigErrors, Overrides, Route, Scope};
+use dropgate_bus::{BusError, Project};
+use dropgate_config::{Overrides, Route, Scope};
 use dropgate_schemas::Contract;
+use parking_lot::Mutex;
 
 use crate::connection::Connection;
+use crate::error::{NotAdmitted, OpenError};
 
-/// Why a client, a door or a reader did not open.
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error(transparent)]
-    Config(#[from] ConfigErrors),
-    #[error(transparent)]
-    Project(#[from] ProjectError),
-    /// Kafka or the registry is not there, or not ready for this contract.
-    #[error(transparent)]
-    Bus(#[from] BusError),
-    #[error("{0}")]
-    NotAdmitted(String),
-}
-
-/// Doors and readers are opened on it. Its doors share their Kafka clients, and so do its clones.
+/// The config and the contracts, on which doors and readers are opened.
+///
+/// The doors of a client and of its clones share their Kafka clients. A tokio program gets one from
+/// [`aio::connect`](crate::aio::connect). Dropping it never blocks.
+///
+/// ```no_run
+/// use dropgate_producer::{Client, Overrides};
+///
+/// let overrides = Overrides { file: Some("deploy/dropgate.toml".into()), ..Overrides::default() };
+/// let client = Client::connect_with(&overrides)?.on_route(Some("research"));
+/// # Ok::<(), dropgate_producer::OpenError>(())
+/// ```
 #[derive(Clone)]
 pub struct Client {
+    #[doc(hidden)]
     pub project: Arc<Project>,
     route: Option<String>,
+    /// By the route's name.
     connections: Arc<Mutex<HashMap<String, Arc<Connection>>>>,
 }
 
@@ -38,39 +38,46 @@ impl Client {
         Self::connect_with(&Overrides::default())
     }
 
+    /// The same with another config file, other brokers or another contracts folder.
     pub fn connect_with(overrides: &Overrides) -> Result<Self, OpenError> {
-        Ok(Self::new(Arc::new(Project::open(dropgate_bus::load_config(overrides, Scope::DevOrConfigured)?)?)))
+        let config = dropgate_bus::load_config(overrides, Scope::DevOrConfigured)?;
+        Ok(Self::new(Arc::new(Project::open(config)?)))
     }
 
-    pub fn new(project: Arc<Project>) -> Self {
-        Self { project, route: None, connections: Arc::default() }
-    }
-
-    /// With other contracts for the same config, and the same Kafka clients.
-    pub fn with_project(&self, project: Arc<Project>) -> Self {
-        Self { project, ..self.clone() }
-    }
-
-    /// Needed only for a contract that several routes list.
+    /// A client that uses the named route. Only a contract that several routes list needs this.
     pub fn on_route(&self, name: Option<&str>) -> Self {
         Self { route: name.map(Into::into), ..self.clone() }
     }
 
+    #[doc(hidden)]
+    pub fn new(project: Arc<Project>) -> Self {
+        Self { project, route: None, connections: Arc::default() }
+    }
+
+    /// A client with other contracts for the same config, and the same Kafka clients.
+    #[doc(hidden)]
+    pub fn with_project(&self, project: Arc<Project>) -> Self {
+        Self { project, ..self.clone() }
+    }
+
     /// The folder's contract for a generated type's. The folder has the rules that count.
+    #[doc(hidden)]
     pub fn contract_like(&self, generated: &Contract) -> Result<&Arc<Contract>, OpenError> {
-        let stale = |why: String| OpenError::NotAdmitted(format!("{why}; run `dropgate schemas gen` again"));
-        match self.project.contracts.find(&generated.to_string()) {
-            Ok(contract) if contract.schema.shape() == generated.schema.shape() => Ok(contract),
-            Ok(_) => Err(stale(format!("the generated type of {generated} has another shape than its contract"))),
-            Err(_) => Err(stale(format!("{} has no {generated}", self.project.config.contracts.display()))),
-        }
+        let contract = generated.to_string();
+        let refusal = match self.project.contracts.find(&contract) {
+            Ok(found) if found.schema.shape() == generated.schema.shape() => return Ok(found),
+            Ok(_) => NotAdmitted::ShapeDiffers { contract },
+            Err(_) => NotAdmitted::NotInFolder { folder: self.project.config.contracts.clone(), contract },
+        };
+        Err(refusal.into())
     }
 
     /// The route that carries one of the folder's contracts.
+    #[doc(hidden)]
     pub fn route_of(&self, contract: &Contract) -> Result<&Route, OpenError> {
         let route = self.project.route(self.route.as_deref(), Some(contract))?;
         if !self.project.carries(route, contract) {
-            return Err(OpenError::NotAdmitted(format!("the route `{}` does not list {contract}", route.name)));
+            return Err(NotAdmitted::NotListed { route: route.name.clone(), contract: contract.to_string() }.into());
         }
         Ok(route)
     }

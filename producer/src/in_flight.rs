@@ -1,109 +1,110 @@
-//! What a door has sent that the broker has not answered, and the failures that nobody has looked at.
+//! A door's count of the drops that have no delivery report yet, and of the failures that nobody has read.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
 
-use crate::receipt::Slot;
-use crate::waiting::{Watched, block};
+use crate::drop_state::DropState;
+use crate::error::Unstaged;
+use crate::outcome::NO_ANSWER;
 
-/// Reports of refusals are not worth holding up an exit for longer.
-const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// Drops that may be lost, and whose receipts were never read.
-#[derive(Debug, thiserror::Error)]
-#[error("{count} of the published drops may not have reached staging, and nobody waited for them: {cause}")]
-pub struct Unstaged {
-    pub count: usize,
-    /// The last one's.
-    pub cause: String,
-}
-
-#[derive(Default)]
-struct State {
-    /// Each flush ends a round, so that it need not wait for what other threads publish meanwhile.
-    round: u64,
-    unanswered: BTreeMap<u64, usize>,
-    /// Those whose receipts may still be read, and how many others never were.
-    failed: Vec<Arc<Slot>>,
-    overlooked: usize,
-    cause: String,
-}
-
-impl State {
-    fn unanswered_until(&self, round: u64) -> usize {
-        self.unanswered.range(..=round).map(|(_, count)| count).sum()
-    }
-}
+/// The span between two flushes. A flush waits for no later epoch, so other threads may go on publishing.
+pub(crate) type Epoch = u64;
 
 #[derive(Default)]
 pub(crate) struct InFlight {
-    drops: Watched<State>,
-    pub reports: Watched<usize>,
+    epoch: Epoch,
+    /// The number of drops without a delivery report, for each epoch that has any.
+    unanswered: BTreeMap<Epoch, usize>,
+    /// The failed drops whose receipts may still be read.
+    failed: Vec<Arc<DropState>>,
+    /// The number of failed drops whose receipts were dropped unread.
+    failed_unread: usize,
+    last_cause: String,
 }
 
 impl InFlight {
-    /// Counts a drop in, and gives its round.
-    pub fn begin(&self) -> u64 {
-        self.drops.with(|state| {
-            *state.unanswered.entry(state.round).or_default() += 1;
-            state.round
-        })
+    pub fn add(&mut self) -> Epoch {
+        *self.unanswered.entry(self.epoch).or_default() += 1;
+        self.epoch
     }
 
-    pub fn end(&self, round: u64) {
-        self.drops.change(|state| {
-            state.unanswered.entry(round).and_modify(|count| *count -= 1);
-            state.unanswered.retain(|_, count| *count > 0);
-        });
+    pub fn remove(&mut self, epoch: Epoch) {
+        self.unanswered.entry(epoch).and_modify(|count| *count -= 1);
+        self.unanswered.retain(|_, count| *count > 0);
     }
 
-    pub fn fail(&self, slot: Arc<Slot>, cause: String) {
-        self.drops.with(|state| {
-            if state.failed.len() == state.failed.capacity() {
-                state.failed.retain(|slot| !slot.was_read.load(Ordering::Relaxed));
-                state.overlooked += state.failed.extract_if(.., |slot| Arc::strong_count(slot) == 1).count();
-                state.failed.reserve(state.failed.len());
-            }
-            state.failed.push(slot);
-            state.cause = cause;
-        });
-    }
-}
-
-/// A wait for the drops that a door had taken when it began.
-pub struct Flush {
-    in_flight: Arc<InFlight>,
-    round: u64,
-}
-
-impl Flush {
-    pub(crate) fn begin(in_flight: &Arc<InFlight>) -> Self {
-        let round = in_flight.drops.with(|state| {
-            state.round += 1;
-            state.round - 1
-        });
-        Self { in_flight: in_flight.clone(), round }
-    }
-
-    /// Tells whether the broker answered all of them within `time`.
-    pub fn wait(&self, time: Duration) -> bool {
-        let is_answered = |state: &mut State| (state.unanswered_until(self.round) == 0).then_some(());
-        block(time, |waker| self.in_flight.drops.poll(waker, is_answered)).is_some()
-    }
-
-    /// Waits, and fails for the drops that may not be staged, unless their receipts were read. Each failure is told once.
-    pub fn finish(&self, time: Duration) -> Result<(), Unstaged> {
-        if self.wait(time) {
-            block(REPORT_TIMEOUT, |waker| self.in_flight.reports.poll(waker, |count| (*count == 0).then_some(())));
+    pub fn record_failure(&mut self, drop: Arc<DropState>, cause: String) {
+        // A door that never flushes must not keep every failed drop.
+        if self.failed.len() == self.failed.capacity() {
+            self.failed.retain(|drop| !drop.was_read());
+            self.failed_unread += self.failed.extract_if(.., |drop| Arc::strong_count(drop) == 1).count();
+            self.failed.reserve(self.failed.len());
         }
-        self.in_flight.drops.with(|state| {
-            let unanswered = state.unanswered_until(self.round);
-            let unread = state.failed.drain(..).filter(|slot| !slot.was_read.load(Ordering::Relaxed)).count();
-            let count = unanswered + unread + std::mem::take(&mut state.overlooked);
-            let cause = if unanswered > 0 { "the broker has not answered" } else { &state.cause };
-            if count == 0 { Ok(()) } else { Err(Unstaged { count, cause: cause.into() }) }
-        })
+        self.failed.push(drop);
+        self.last_cause = cause;
+    }
+
+    /// Starts a new epoch, and gives the one that has ended.
+    pub fn end_epoch(&mut self) -> Epoch {
+        self.epoch += 1;
+        self.epoch - 1
+    }
+
+    pub fn unanswered_through(&self, epoch: Epoch) -> usize {
+        self.unanswered.range(..=epoch).map(|(_, count)| count).sum()
+    }
+
+    /// Fails for the drops that are unanswered, or have failed unread. Each failure is reported once.
+    pub fn take_unstaged(&mut self, epoch: Epoch) -> Result<(), Unstaged> {
+        let unanswered = self.unanswered_through(epoch);
+        let unread = self.failed.drain(..).filter(|drop| !drop.was_read()).count();
+        let count = unanswered + unread + std::mem::take(&mut self.failed_unread);
+        if count == 0 {
+            return Ok(());
+        }
+        let cause = if unanswered > 0 { NO_ANSWER } else { &self.last_cause };
+        Err(Unstaged { count, cause: cause.into() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flush_waits_only_for_the_drops_before_it() {
+        let mut in_flight = InFlight::default();
+        let earlier = in_flight.add();
+        let flush = in_flight.end_epoch();
+        in_flight.add();
+        assert_eq!(in_flight.take_unstaged(flush), Err(Unstaged { count: 1, cause: NO_ANSWER.into() }));
+        in_flight.remove(earlier);
+        assert_eq!(in_flight.take_unstaged(flush), Ok(()));
+        let next_flush = in_flight.end_epoch();
+        assert_eq!(in_flight.unanswered_through(next_flush), 1);
+    }
+
+    #[test]
+    fn a_failure_is_reported_once_and_only_if_nobody_read_it() {
+        let mut in_flight = InFlight::default();
+        let read = DropState::new(None, false);
+        let unread = DropState::new(None, false);
+        in_flight.record_failure(read.clone(), "first".into());
+        in_flight.record_failure(unread.clone(), "second".into());
+        let _ = read.read();
+        let flush = in_flight.end_epoch();
+        assert_eq!(in_flight.take_unstaged(flush), Err(Unstaged { count: 1, cause: "second".into() }));
+        assert_eq!(in_flight.take_unstaged(flush), Ok(()));
+    }
+
+    #[test]
+    fn failures_whose_receipts_are_gone_are_counted_but_not_kept() {
+        let mut in_flight = InFlight::default();
+        for _ in 0..10_000 {
+            in_flight.record_failure(DropState::new(None, false), "timed out".into());
+        }
+        assert!(in_flight.failed.len() < 100);
+        let flush = in_flight.end_epoch();
+        assert_eq!(in_flight.take_unstaged(flush).unwrap_err().count, 10_000);
     }
 }

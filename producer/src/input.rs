@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail};
 
 use dropgate_schemas::{Container, Contract, Contracts, Json, JsonRecords, Limits};
 
-use crate::Draft;
+use crate::draft::Draft;
 
-/// Takes where a record stands, and the record.
+/// A callback that takes a record's position in its file, and the record.
 pub type Visit<'v> = dyn FnMut(String, Draft<'_>) -> Result<()> + 'v;
 
 const STANDARD_INPUT: &str = "-";
@@ -24,7 +24,7 @@ pub fn contract_named(name: &str, folder: &Path) -> Result<Arc<Contract>> {
     })
 }
 
-/// Fails before any record is visited if a file cannot be opened, so that a typing error sends nothing by halves.
+/// Fails before any record is visited if a file cannot be opened, so that a mistyped name sends nothing.
 pub fn for_each(files: &[PathBuf], contract: &Arc<Contract>, limits: &Limits, visit: &mut Visit<'_>) -> Result<()> {
     for path in files.iter().filter(|path| *path != Path::new(STANDARD_INPUT)) {
         if path.metadata().with_context(|| format!("cannot read {}", path.display()))?.is_dir() {
@@ -42,7 +42,8 @@ pub fn for_each(files: &[PathBuf], contract: &Arc<Contract>, limits: &Limits, vi
 fn read_file(path: &Path, name: &str, contract: &Arc<Contract>, limits: &Limits, visit: &mut Visit<'_>) -> Result<()> {
     let source: Box<dyn Read> =
         if path == Path::new(STANDARD_INPUT) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let (mut input, mut bytes) = (BufReader::with_capacity(1 << 16, source), Vec::new());
+    let mut input = BufReader::with_capacity(1 << 16, source);
+    let mut bytes = Vec::new();
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bin")) {
         // One byte past the limit is enough for the judge to refuse it.
         input.take(limits.max_bytes as u64 + 1).read_to_end(&mut bytes)?;
@@ -62,10 +63,11 @@ fn read_json(mut records: JsonRecords<impl BufRead>, name: &str, limits: &Limits
     let mut is_empty = true;
     while let Some((line, text)) = records.next_record()? {
         is_empty = false;
-        visit(
-            format!("{name}:{line}"),
-            Json::parse_from_line(text, line, limits).map_or_else(|error| Draft::Unreadable(error.into()), Draft::Json),
-        )?;
+        let draft = match Json::parse_from_line(text, line, limits) {
+            Ok(json) => Draft::Json(json),
+            Err(error) => Draft::Unreadable(error.into()),
+        };
+        visit(format!("{name}:{line}"), draft)?;
     }
     if is_empty { bail!("it holds no record") } else { Ok(()) }
 }
@@ -81,9 +83,10 @@ fn read_container(
     let mut number = 0;
     container.for_each(limits, |datum| {
         number += 1;
-        visit(
-            format!("{name}#{number}"),
-            mismatch.clone().map_or(datum, Err).map_or_else(Draft::Unreadable, Draft::Datum),
-        )
+        let draft = match &mismatch {
+            Some(violation) => Draft::Unreadable(violation.clone()),
+            None => datum.map_or_else(Draft::Unreadable, Draft::Datum),
+        };
+        visit(format!("{name}#{number}"), draft)
     })
 }

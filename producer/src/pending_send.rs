@@ -1,148 +1,151 @@
-//! A drop between the judge and the producer's queue. Each language waits for this step in its own way.
+//! A drop between the judge and the producer's queue. Threads, tasks and Python each wait for this step in their own way.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Delivery, ProducerRecord};
-use dropgate_schemas::{Code, Refused, Violation};
+use dropgate_schemas::{Refused, Violation};
 
-use crate::any_door::Shared;
-use crate::receipt::Slot;
-use crate::waiting::block;
-use crate::{DEFAULT_WAIT, Outcome, Receipt, RefusedBy, Run, refusals};
+use crate::delivery::{DeliveryContext, failure_cause};
+use crate::door_state::DoorState;
+use crate::drop_state::DropState;
+use crate::in_flight::InFlight;
+use crate::outcome::Outcome;
+use crate::receipt::Receipt;
+use crate::run::Run;
+use crate::staging::{QueueFull, StagingRecord};
+use crate::waiting::{DEFAULT_WAIT, block_until};
 
-struct Waiting {
-    key: Option<Vec<u8>>,
-    value: Option<Vec<u8>>,
-    token: String,
-}
+/// The pause of a thread that finds the queue full. librdkafka does not announce free room.
+const THREAD_RETRY_PAUSE: Duration = Duration::from_millis(1);
+/// The same for a task. It is longer, because thousands of tasks may share one thread.
+const TASK_RETRY_PAUSE: Duration = Duration::from_millis(5);
 
-#[must_use = "the drop leaves only when its departure is advanced"]
+/// A judged drop that the producer's queue may not have taken yet. If this is dropped before that, nothing is sent.
+#[doc(hidden)]
+#[must_use = "the drop is sent only when this is advanced"]
 pub struct PendingSend {
-    door: Arc<Shared>,
-    slot: Arc<Slot>,
-    /// Until the queue has taken it.
-    waiting: Option<Waiting>,
-    /// For a drop that may be too large: who published it. The door then waits for the broker's word.
-    on_trial: Option<Run>,
+    door: Arc<DoorState>,
+    state: Arc<DropState>,
+    /// `None` once the drop is queued, refused or given up.
+    record: Option<StagingRecord>,
+    /// Only for a drop that may be too large: the run that published it, for the report of a refusal.
+    oversized_from: Option<Arc<Run>>,
     began: Instant,
 }
 
 impl PendingSend {
-    pub(crate) fn new(
-        door: &Arc<Shared>,
-        run: &Run,
-        slot: Arc<Slot>,
-        key: Option<Vec<u8>>,
-        value: Option<Vec<u8>>,
-    ) -> Self {
-        let waiting = Waiting { key, value, token: door.connection.verdicts.expect(&slot) };
-        let on_trial = (!door.connection.surely_fits(waiting.size())).then(|| run.clone());
-        Self { door: door.clone(), slot, waiting: Some(waiting), on_trial, began: Instant::now() }
+    pub(crate) fn new(door: &Arc<DoorState>, run: &Run, state: Arc<DropState>, mut record: StagingRecord) -> Self {
+        record.verdict_token = Some(door.connection.verdicts.issue_token(&state));
+        let oversized_from = (!door.connection.surely_fits(record.size())).then(|| Arc::new(run.clone()));
+        Self { door: door.clone(), state, record: Some(record), oversized_from, began: Instant::now() }
     }
 
-    pub(crate) fn ended(door: &Arc<Shared>, outcome: Outcome) -> Self {
-        Self {
-            door: door.clone(),
-            slot: Slot::new(None, false, Some(outcome)),
-            waiting: None,
-            on_trial: None,
-            began: Instant::now(),
-        }
+    pub(crate) fn refused(door: &Arc<DoorState>, violations: Vec<Violation>) -> Self {
+        let state = DropState::new(None, false);
+        state.update(Outcome::refused_at_door(violations));
+        Self { door: door.clone(), state, record: None, oversized_from: None, began: Instant::now() }
     }
 
     pub fn receipt(&self) -> Receipt {
-        Receipt { slot: self.slot.clone(), _verdicts: self.door.connection.clone() }
+        Receipt::new(self.state.clone(), self.door.connection.clone())
     }
 
-    /// Tells whether the door has had its say. That is at once, unless the queue is full or the drop is very large.
-    pub fn advance(&mut self, time: Duration) -> bool {
-        let (called, is_overdue) = (Instant::now(), self.began.elapsed() > DEFAULT_WAIT);
-        while self.waiting.as_ref().is_some_and(|waiting| !waiting.enqueue(&self.door, &self.slot)) {
-            if is_overdue {
-                let cause = "the producer's queue stayed full".to_owned();
-                self.slot.update(Outcome::Unavailable { cause: cause.clone() });
-                self.door.in_flight.fail(self.slot.clone(), cause);
-                break;
-            } else if called.elapsed() >= time {
+    /// The receipt, unless the door has refused the drop.
+    pub fn admitted(&self) -> Result<Receipt, Refused> {
+        match self.state.read_door_refusal() {
+            Some(violations) => Err(Refused { contract: self.door.contract.to_string(), violations }),
+            None => Ok(self.receipt()),
+        }
+    }
+
+    /// True once the drop is queued or refused. For one that may be too large, the broker must have answered too.
+    ///
+    /// It blocks at most `timeout`, and only if the queue is full or the drop is that large.
+    pub fn advance(&mut self, timeout: Duration) -> bool {
+        let called = Instant::now();
+        while self.try_enqueue().is_err() {
+            if called.elapsed() >= timeout {
                 return false;
             }
-            std::thread::sleep(Duration::from_millis(1));
+            std::thread::sleep(THREAD_RETRY_PAUSE);
         }
-        self.waiting = None;
-        let Some(run) = &self.on_trial else { return true };
-        let answer = block(time, |waker| self.slot.news.poll(waker, |news| news.clone()));
-        if let Some(Outcome::Refused { by: RefusedBy::Door, violations, .. }) = &answer {
-            refusals::report(&self.door, run, violations);
-        }
-        self.on_trial.take_if(|_| answer.is_some() || is_overdue).is_some()
+        self.oversized_from.is_none()
+            || block_until(timeout, |waker| self.state.poll_answered(waker))
+            || self.is_overdue()
     }
 
-    /// Blocks until the door has had its say.
+    /// Blocks until [`advance`](Self::advance) is true.
     pub fn finish(mut self) -> Self {
         while !self.advance(Duration::from_millis(100)) {}
         self
     }
 
-    /// The receipt, unless the door has refused the drop.
-    pub fn admitted(&self) -> Result<Receipt, Refused> {
-        let is_refused = self.slot.news.with(|news| matches!(news, Some(Outcome::Refused { by: RefusedBy::Door, .. })));
-        let receipt = self.receipt();
-        match is_refused.then(|| receipt.outcome()) {
-            Some(Outcome::Refused { violations, .. }) => {
-                Err(Refused { contract: self.door.contract.to_string(), violations })
-            }
-            _ => Ok(receipt),
+    /// Waits until the drop is queued or refused.
+    ///
+    /// The poll that queues the drop is the last, so a cancelled call has sent nothing. That is why this does not wait
+    /// for the broker to judge the size of a large drop.
+    pub async fn enqueue(&mut self) {
+        // Without this, a loop of publishes would never yield to other tasks.
+        tokio::task::coop::consume_budget().await;
+        while self.try_enqueue().is_err() {
+            tokio::time::sleep(TASK_RETRY_PAUSE).await;
         }
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.began.elapsed() > DEFAULT_WAIT
+    }
+
+    /// Never blocks. If the queue stays full for too long, the drop ends as unavailable.
+    fn try_enqueue(&mut self) -> Result<(), QueueFull> {
+        let Some(record) = &self.record else { return Ok(()) };
+        if let Err(full) = self.try_send(record) {
+            if !self.is_overdue() {
+                return Err(full);
+            }
+            let cause = "the producer's queue stayed full".into();
+            record_outcome(&self.door, self.state.clone(), Outcome::Unavailable { cause });
+        }
+        self.record = None;
+        Ok(())
+    }
+
+    fn try_send(&self, record: &StagingRecord) -> Result<(), QueueFull> {
+        let connection = &self.door.connection;
+        let context = DeliveryContext {
+            retry_safe: self.state.retry_safe,
+            record_bytes: record.size(),
+            max_bytes: connection.max_bytes,
+            absence_hint: connection.absence_hint,
+        };
+        let door = self.door.clone();
+        let state = self.state.clone();
+        let oversized_from = self.oversized_from.clone();
+        let epoch = door.drops.with(InFlight::add);
+        let on_delivery = move |delivery| {
+            let outcome = context.outcome(delivery);
+            if let Some(run) = &oversized_from
+                && let Outcome::Refused { violations, .. } = &outcome
+            {
+                door.report_refusal(run, violations);
+            }
+            record_outcome(&door, state, outcome);
+            // This comes last, so that a flush which it wakes sees the failure and the report.
+            door.drops.change(|drops| drops.remove(epoch));
+        };
+        let queued = connection.writer.try_send(record, on_delivery);
+        if queued.is_err() {
+            self.door.drops.change(|drops| drops.remove(epoch));
+        }
+        queued
     }
 }
 
-impl Waiting {
-    fn size(&self) -> usize {
-        [&self.key, &self.value].into_iter().flatten().map(Vec::len).sum()
+/// Gives the outcome to the drop's receipts, and a failure to the next flush too.
+fn record_outcome(door: &DoorState, state: Arc<DropState>, outcome: Outcome) {
+    let failure = failure_cause(&outcome);
+    state.update(outcome);
+    if let Some(cause) = failure {
+        door.drops.with(|drops| drops.record_failure(state, cause));
     }
-
-    /// False if the queue is full.
-    fn enqueue(&self, door: &Shared, slot: &Arc<Slot>) -> bool {
-        let (slot, in_flight, connection) = (slot.clone(), door.in_flight.clone(), &door.connection);
-        let (limit, size, round) = (connection.max_bytes(), self.size(), in_flight.begin());
-        let hint = connection.absence_hint;
-        let report = move |delivery| {
-            let retry_safe = slot.is_repeatable;
-            let (failure, outcome) = match delivery {
-                Delivery::Stored(origin) => (None, Outcome::Pending { origin: origin.to_string(), retry_safe }),
-                Delivery::Failed(cause) => (Some(cause.clone() + hint), Outcome::Unavailable { cause: cause + hint }),
-                Delivery::Unknown(cause) => (Some(cause.clone()), Outcome::Unknown { cause, retry_safe }),
-                Delivery::TooLarge => {
-                    let violation = too_large(size, limit);
-                    (Some(violation.to_string()), Outcome::refused_at_door(vec![violation]))
-                }
-            };
-            slot.update(outcome);
-            if let Some(cause) = failure {
-                in_flight.fail(slot, cause);
-            }
-            in_flight.end(round);
-        };
-        let parcel = ProducerRecord {
-            topic: &connection.route.staging,
-            key: self.key.as_deref(),
-            value: self.value.as_deref(),
-            token: Some(&self.token),
-        };
-
-        let is_taken = connection.sender.try_send(&parcel, report);
-        if !is_taken {
-            door.in_flight.end(round);
-        }
-        is_taken
-    }
-}
-
-fn too_large(size: usize, limit: Option<usize>) -> Violation {
-    let limit = limit.map(|limit| format!(", {limit},")).unwrap_or_default();
-    let message = format!(
-        "needs to fit the staging topic's max.message.bytes{limit} when compressed; uncompressed it has {size} bytes"
-    );
-    Violation::new(Code::LimitExceeded, "", message)
 }

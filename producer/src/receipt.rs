@@ -1,99 +1,122 @@
-//! The latest that is known of one drop, and waiting for more.
+//! The handle on a published drop's outcome.
 
+use std::fmt;
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use crate::connection::Connection;
-use crate::waiting::{Watched, block};
-use crate::{Outcome, Report};
+use crate::drop_state::DropState;
+use crate::outcome::{Outcome, Report};
+use crate::waiting::block_until;
 
-pub(crate) struct Slot {
-    /// `None` until the broker answers.
-    pub news: Watched<Option<Outcome>>,
-    pub drop_id: Option<String>,
-    /// Whether a retry would have the same `drop_id`.
-    pub is_repeatable: bool,
-    /// Whether the caller has been given an outcome.
-    pub was_read: AtomicBool,
-}
-
-impl Slot {
-    pub fn new(drop_id: Option<String>, is_repeatable: bool, news: Option<Outcome>) -> Arc<Self> {
-        Arc::new(Self { news: Watched::new(news), drop_id, is_repeatable, was_read: false.into() })
-    }
-
-    /// A verdict can overtake the broker's answer, and then stays.
-    pub fn update(&self, outcome: Outcome) {
-        self.news.change(|news| {
-            if !news.as_ref().is_some_and(Outcome::is_final) {
-                *news = Some(outcome);
-            }
-        });
-    }
-}
-
-/// The right to ask what became of a drop. It outlives its door, and a clone can cancel a wait on another thread.
+/// A handle on the outcome of one drop. It outlives its door, and a clone can cancel a wait on another thread.
+///
+/// A thread calls [`wait`](Self::wait). A task awaits the receipt, or a reference to it, on any runtime. The await
+/// ends only with a final outcome, so it lasts as long as no gate runs. It is safe to cancel.
+///
+/// ```no_run
+/// use dropgate_producer::{DEFAULT_WAIT, Outcome, Receipt};
+///
+/// async fn outcome_in_time(receipt: Receipt) -> Outcome {
+///     match tokio::time::timeout(DEFAULT_WAIT, &receipt).await {
+///         Ok(outcome) => outcome,
+///         // `Pending` or `Unknown`. The receipt can be awaited again.
+///         Err(_) => receipt.outcome(),
+///     }
+/// }
+/// ```
 #[derive(Clone)]
 #[must_use = "what became of the drop shows only when the receipt is waited on"]
 pub struct Receipt {
-    pub(crate) slot: Arc<Slot>,
-    pub(crate) _verdicts: Arc<Connection>,
+    state: Arc<DropState>,
+    /// Keeps the verdict listener running.
+    _connection: Arc<Connection>,
 }
 
 impl Receipt {
-    /// `None` for a drop that never left, or whose stamp has none.
+    pub(crate) fn new(state: Arc<DropState>, connection: Arc<Connection>) -> Self {
+        Self { state, _connection: connection }
+    }
+
+    /// The `drop_id` in the drop's stamp. `None` for a drop that never left, or whose stamp has none.
     pub fn drop_id(&self) -> Option<&str> {
-        self.slot.drop_id.as_deref()
+        self.state.drop_id.as_deref()
     }
 
-    /// What is known now.
+    /// The outcome so far.
     pub fn outcome(&self) -> Outcome {
-        self.slot.was_read.store(true, Ordering::Relaxed);
-        let silence =
-            || Outcome::Unknown { cause: "the broker has not answered".into(), retry_safe: self.slot.is_repeatable };
-        self.slot.news.with(|news| news.clone()).unwrap_or_else(silence)
+        self.state.read()
     }
 
+    /// The outcome so far, in a form for JSON.
     pub fn report(&self) -> Report {
         Report::new(self.outcome(), self.drop_id())
     }
 
-    /// Waits at most `time` for a final outcome, and gives what is known by then.
-    pub fn wait(&self, time: Duration) -> Outcome {
-        block(time, |waker| self.is_final(waker).then_some(()));
+    /// Blocks at most `timeout` for a final outcome, and gives what is known by then.
+    pub fn wait(&self, timeout: Duration) -> Outcome {
+        block_until(timeout, |waker| self.poll_final(waker));
         self.outcome()
     }
 
-    /// The final outcome, on any async runtime. Put a timeout around it, and then take [`outcome`](Self::outcome).
+    /// The final outcome. This is the same as awaiting `&receipt`.
     pub async fn settled(&self) -> Outcome {
-        poll_fn(|task| if self.is_final(task.waker()) { Poll::Ready(()) } else { Poll::Pending }).await;
-        self.outcome()
+        self.await
     }
 
-    /// Ends when the broker has answered, or more is known.
+    /// Ends once the broker has answered, or more is known.
     pub async fn answered(&self) {
-        poll_fn(|task| {
-            self.slot.news.poll(task.waker(), |news| news.as_ref().map(drop)).map_or(Poll::Pending, Poll::Ready)
-        })
-        .await;
+        poll_fn(|task| self.state.poll_answered(task.waker())).await;
     }
 
-    /// Whether the outcome is final. If not, `waker` is woken at the next news.
-    pub fn is_final(&self, waker: &Waker) -> bool {
-        self.slot.news.poll(waker, |news| news.as_ref().is_some_and(Outcome::is_final).then_some(())).is_some()
+    /// Ready if the outcome is final. If not, its next change wakes `waker`.
+    #[doc(hidden)]
+    pub fn poll_final(&self, waker: &Waker) -> Poll<()> {
+        self.state.poll_final(waker)
     }
 
-    /// Ends every wait for this drop as cancelled, unless its outcome is final. It does not call the drop back.
+    /// Ends every wait for this drop as cancelled, unless its outcome is final. The drop may still arrive.
     pub fn cancel(&self) {
-        self.slot.update(Outcome::Cancelled { retry_safe: self.slot.is_repeatable });
+        self.state.update(Outcome::Cancelled { retry_safe: self.state.retry_safe });
     }
 }
 
-impl std::fmt::Debug for Receipt {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Receipt").field("drop_id", &self.drop_id()).finish_non_exhaustive()
+    }
+}
+
+/// The future of a [`Receipt`]'s final outcome.
+#[derive(Debug)]
+#[must_use = "futures do nothing unless they are awaited"]
+pub struct ReceiptFuture(Receipt);
+
+impl Future for ReceiptFuture {
+    type Output = Outcome;
+
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Outcome> {
+        self.0.poll_final(task.waker()).map(|()| self.0.outcome())
+    }
+}
+
+impl IntoFuture for Receipt {
+    type Output = Outcome;
+    type IntoFuture = ReceiptFuture;
+
+    fn into_future(self) -> ReceiptFuture {
+        ReceiptFuture(self)
+    }
+}
+
+impl IntoFuture for &Receipt {
+    type Output = Outcome;
+    type IntoFuture = ReceiptFuture;
+
+    fn into_future(self) -> ReceiptFuture {
+        ReceiptFuture(self.clone())
     }
 }

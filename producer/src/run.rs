@@ -1,30 +1,47 @@
+//! The identity of a publisher, and the stamp that it fills.
+
 use std::borrow::Cow;
 
+use chrono::{SecondsFormat, Utc};
 use dropgate_bus::now_millis;
 use dropgate_schemas::typed::{Body, to_json};
 use dropgate_schemas::{Contract, Json, Judge, Violation};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-/// Under this, an idempotency key becomes a `drop_id`. Changing it would double the retries that span an upgrade.
-const KEYED_DROPS: Uuid = uuid::uuid!("6d1f0c52-9a3e-4b7d-8c14-2e5a7f90b3d6");
+/// The UUID namespace of keyed drops' ids. Changing it would duplicate the retries that span an upgrade.
+const KEYED_DROP_NAMESPACE: Uuid = uuid::uuid!("6d1f0c52-9a3e-4b7d-8c14-2e5a7f90b3d6");
 
-const VARIABLES: [&str; 3] = ["DROPGATE_AGENT", "DROPGATE_RUN_ID", "DROPGATE_ATTEMPT"];
+const AGENT_VARIABLE: &str = "DROPGATE_AGENT";
+const RUN_ID_VARIABLE: &str = "DROPGATE_RUN_ID";
+const ATTEMPT_VARIABLE: &str = "DROPGATE_ATTEMPT";
 
-/// Who is publishing. It fills the stamp of a drop that comes without one.
+/// The agent and run that publish. It fills the stamp of a drop that comes without one.
+///
+/// ```
+/// use dropgate_producer::Run;
+///
+/// let run = Run::new("reader").id("run-7").attempt(2).with("document_id", "doc-1");
+/// assert_eq!(run.run_id, "run-7");
+/// assert_eq!(run.stamp["document_id"], "doc-1");
+/// ```
 #[derive(Clone, Debug)]
 pub struct Run {
+    /// The agent's name.
     pub agent: String,
+    /// The run's id. Idempotency keys count within it.
     pub run_id: String,
-    /// Without one, the stamp's default, or else 1.
+    /// The attempt's number. Without one, it is the stamp's default, or else 1.
     pub attempt: Option<i32>,
     /// The stamp's other fields, in the JSON form.
     pub stamp: Map<String, Value>,
     /// Keeps its idempotency keys apart from those of the other `Run`s that share its id.
+    #[doc(hidden)]
     pub key_scope: Option<KeyScope>,
 }
 
 /// The scope of the idempotency keys of a `Run` that took its id from `dropgate run`.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct KeyScope {
     /// The id that it took. Under any other, the scope does not apply.
@@ -34,7 +51,7 @@ pub struct KeyScope {
 }
 
 impl Run {
-    /// Under `dropgate run`, that run and its attempt. Otherwise a fresh one.
+    /// The enclosing run and its attempt under `dropgate run`, and a fresh run otherwise.
     ///
     /// Either way, its idempotency keys count for this value and its clones alone.
     pub fn new(agent: &str) -> Self {
@@ -58,30 +75,22 @@ impl Run {
     ///
     /// Its idempotency keys count across all processes and attempts of that run.
     pub fn from_env() -> Option<Self> {
-        let [agent, run_id, attempt] = VARIABLES.map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()));
-        let attempt = attempt.and_then(|attempt| attempt.parse().ok());
-        Some(Self { agent: agent.unwrap_or_default(), run_id: run_id?, attempt, stamp: Map::new(), key_scope: None })
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        Some(Self {
+            agent: variable(AGENT_VARIABLE).unwrap_or_default(),
+            run_id: variable(RUN_ID_VARIABLE)?,
+            attempt: variable(ATTEMPT_VARIABLE).and_then(|attempt| attempt.parse().ok()),
+            stamp: Map::new(),
+            key_scope: None,
+        })
     }
 
-    /// What [`from_env`](Self::from_env) reads.
-    pub fn to_env(&self) -> impl Iterator<Item = (&'static str, String)> {
-        VARIABLES.into_iter().zip([self.agent.clone(), self.run_id.clone(), self.attempt.unwrap_or(1).to_string()])
-    }
-
-    /// The stamped and judged datum of a drop that goes through no door.
-    pub fn seal<T: Body>(&self, body: &T) -> Result<Vec<u8>, Vec<Violation>> {
-        let (mut drop, mut judge) = (to_json(body).map_err(|violation| vec![violation])?, Judge::default());
-        self.fill(T::contract(), None, &mut drop);
-        let datum = judge.encode_typed(T::contract(), &drop)?;
-        let violations = judge.judge(T::contract(), &datum, now_millis()).violations;
-        if violations.is_empty() { Ok(datum) } else { Err(violations) }
-    }
-
-    /// Idempotency keys count within one run, so a process that takes a run up again needs its id.
+    /// Sets the run's id. Idempotency keys count within one run, so a process that resumes a run needs its id.
     pub fn id(self, run_id: &str) -> Self {
         Self { run_id: run_id.into(), key_scope: None, ..self }
     }
 
+    /// Sets the attempt's number. The first is 1.
     pub fn attempt(self, attempt: i32) -> Self {
         Self { attempt: Some(attempt), ..self }
     }
@@ -92,35 +101,47 @@ impl Run {
         self
     }
 
-    /// A later version of the contract, or a later attempt, gives the same id.
-    fn drop_id(&self, contract: &Contract, idempotency_key: Option<&str>) -> Uuid {
-        let Some(key) = idempotency_key else { return Uuid::new_v4() };
-        let mut parts = vec![&contract.name, &self.agent, &self.run_id, key];
-        if let Some(scope) = self.key_scope.as_ref().filter(|scope| scope.run_id == self.run_id) {
-            parts.push(&scope.unique);
-        }
-        let name: String = parts.iter().map(|part| format!("{}:{part}", part.len())).collect();
-        Uuid::new_v5(&KEYED_DROPS, name.as_bytes())
+    /// The variables that [`from_env`](Self::from_env) reads.
+    #[doc(hidden)]
+    pub fn to_env(&self) -> impl Iterator<Item = (&'static str, String)> {
+        [
+            (AGENT_VARIABLE, self.agent.clone()),
+            (RUN_ID_VARIABLE, self.run_id.clone()),
+            (ATTEMPT_VARIABLE, self.attempt.unwrap_or(1).to_string()),
+        ]
+        .into_iter()
     }
 
-    /// A stamp that is there, whole or not, is its writer's word and stays as it is. Tells whether this made one.
+    /// The stamped and judged datum of a drop that goes through no door.
+    #[doc(hidden)]
+    pub fn seal<T: Body>(&self, body: &T) -> Result<Vec<u8>, Vec<Violation>> {
+        let mut drop = to_json(body).map_err(|violation| vec![violation])?;
+        self.fill(T::contract(), None, &mut drop);
+        let mut judge = Judge::default();
+        let datum = judge.encode_typed(T::contract(), &drop)?;
+        let violations = judge.judge(T::contract(), &datum, now_millis()).violations;
+        if violations.is_empty() { Ok(datum) } else { Err(violations) }
+    }
+
+    /// Adds a stamp, and is true if it did. A stamp that is there already, whole or not, stays as it is.
+    #[doc(hidden)]
     pub fn fill<'a>(&'a self, contract: &'a Contract, idempotency_key: Option<&str>, drop: &mut Json<'a>) -> bool {
-        let (Some((_, stamp)), None) = (contract.stamp(), drop.get("stamp")) else { return false };
+        let Some((_, stamp)) = contract.stamp() else { return false };
+        if drop.get("stamp").is_some() {
+            return false;
+        }
         let mut entries: Vec<(Cow<'a, str>, Json<'a>)> = Vec::with_capacity(stamp.fields.len());
         for field in stamp.fields.iter().filter(|field| !self.stamp.contains_key(&field.name)) {
+            let is_required = field.default.is_none();
             let value = match field.name.as_str() {
-                "drop_id" => Json::String(self.drop_id(contract, idempotency_key).to_string().into()),
+                "drop_id" => Json::String(self.drop_id(&contract.name, idempotency_key).to_string().into()),
                 "run_id" => Json::String(self.run_id.as_str().into()),
                 "agent" => Json::String(self.agent.as_str().into()),
-                "attempt" if self.attempt.is_some() || field.default.is_none() => {
-                    Json::Int(self.attempt.unwrap_or(1).into())
-                }
+                "attempt" if self.attempt.is_some() || is_required => Json::Int(self.attempt.unwrap_or(1).into()),
                 // As text it suits a timestamp of any unit.
-                "produced_at" => {
-                    Json::String(chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true).into())
-                }
+                "produced_at" => Json::String(Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true).into()),
                 // Only a name in `shared_with_body` can be in both.
-                name if let (None, Some(shared)) = (&field.default, drop.get(name)) => shared.clone(),
+                name if is_required && let Some(shared) = drop.get(name) => shared.clone(),
                 _ => continue,
             };
             entries.push((field.name.as_str().into(), value));
@@ -130,5 +151,68 @@ impl Run {
             fields.insert(0, ("stamp".into(), Json::Object(entries)));
         }
         true
+    }
+
+    /// With a key, a later version of the contract or a later attempt gives the same id.
+    fn drop_id(&self, contract_name: &str, idempotency_key: Option<&str>) -> Uuid {
+        let Some(key) = idempotency_key else { return Uuid::new_v4() };
+        let mut parts = vec![contract_name, &self.agent, &self.run_id, key];
+        if let Some(scope) = &self.key_scope
+            && scope.run_id == self.run_id
+        {
+            parts.push(&scope.unique);
+        }
+        let name: String = parts.iter().map(|part| format!("{}:{part}", part.len())).collect();
+        Uuid::new_v5(&KEYED_DROP_NAMESPACE, name.as_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_schemas::typed::from_datum;
+
+    use super::*;
+    use crate::built_in::DoorRefusal;
+    use crate::testing::body;
+
+    fn keyed_id(run: &Run) -> Uuid {
+        run.drop_id("step_drop", Some("k"))
+    }
+
+    #[test]
+    fn a_keyed_id_is_stable_across_attempts_and_releases() {
+        let run = Run::fresh("a").id("bc");
+        assert_eq!(keyed_id(&run).to_string(), "e58fe146-2484-556b-b310-ef54b6a952bf");
+        assert_eq!(keyed_id(&run.clone().attempt(2)), keyed_id(&run));
+        assert_ne!(keyed_id(&Run::fresh("ab").id("c")), keyed_id(&run), "the parts do not run together");
+        assert_ne!(run.drop_id("step_drop", None), run.drop_id("step_drop", None));
+    }
+
+    #[test]
+    fn a_key_scope_applies_only_under_the_id_that_it_was_made_for() {
+        let run = Run::fresh("a").id("outer");
+        let scoped = |run_id: &str| Run {
+            key_scope: Some(KeyScope { run_id: run_id.into(), unique: "unique".into() }),
+            ..run.clone()
+        };
+        assert_ne!(keyed_id(&scoped("outer")), keyed_id(&run));
+        assert_eq!(keyed_id(&scoped("another")), keyed_id(&run));
+    }
+
+    #[test]
+    fn a_field_that_the_run_sets_replaces_the_one_that_it_would_fill() {
+        let datum = Run::fresh("a").id("run-7").with("agent", "b").seal(&body("x")).unwrap();
+        let (stamp, _) = from_datum::<DoorRefusal>(&mut Judge::default(), &datum).unwrap();
+        assert_eq!(stamp.agent, "b");
+        assert_eq!(stamp.run_id, "run-7");
+        assert_eq!(stamp.attempt, 1);
+    }
+
+    #[test]
+    fn a_partial_stamp_is_left_as_it_is() {
+        let mut drop = Json::Object(vec![("stamp".into(), Json::Object(Vec::new()))]);
+        let run = Run::fresh("a");
+        assert!(!run.fill(DoorRefusal::contract(), None, &mut drop));
+        assert!(drop.get("stamp").unwrap().get("drop_id").is_none());
     }
 }

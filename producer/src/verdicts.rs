@@ -1,61 +1,103 @@
-//! Listens for one connection's verdicts, on the one partition that its tokens name.
+//! The listener for one connection's verdicts. It reads only the partition that its tokens name.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use dropgate_bus::{BusError, Record, Scan, ScanRange};
+use dropgate_bus::{BusError, Scan, ScanRange};
 use dropgate_config::Config;
-use dropgate_records::RecordView;
-use dropgate_records::{VerdictRecord, verdict_partition};
+use dropgate_records::{RecordView, VerdictRecord, verdict_partition};
 use uuid::Uuid;
 
-use crate::receipt::Slot;
-use crate::waiting::Expected;
-use crate::{Outcome, RefusedBy};
+use crate::drop_state::DropState;
+use crate::outcome::{Outcome, RefusedBy};
+use crate::waiters::Waiters;
 
-pub(crate) struct Verdicts {
-    /// How all of its tokens start.
-    prefix: String,
-    issued: AtomicU64,
-    expected: Arc<Expected<Slot>>,
+/// The longest that the listener's thread outlives its connection.
+const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+
+pub(crate) struct VerdictListener {
+    token_prefix: String,
+    tokens_issued: AtomicU64,
+    waiters: Arc<Waiters<DropState>>,
 }
 
-impl Verdicts {
-    /// Has found its place in the topic when it returns, so it misses no verdict on a later drop.
-    pub fn listen(config: &Config, topic: &str) -> Result<Self, BusError> {
-        let (id, mut partition) = (Uuid::new_v4(), 0);
-        let mut scan = Scan::open_partitions(config, topic, ScanRange::New, |count| {
+impl VerdictListener {
+    /// Has its position in the topic when it returns, so it misses no verdict on a later drop.
+    pub fn start(config: &Config, topic: &str) -> Result<Self, BusError> {
+        let id = Uuid::new_v4();
+        let mut partition = 0;
+        let scan = Scan::open_partitions(config, topic, ScanRange::New, |count| {
             partition = verdict_partition(id.to_string().as_bytes(), count);
             vec![partition]
         })?;
-        let expected = Arc::<Expected<Slot>>::default();
-        let while_open = Arc::downgrade(&expected);
-        std::thread::spawn(move || {
-            while let Some(expected) = while_open.upgrade() {
-                match scan.next(Duration::from_millis(100)) {
-                    Ok(record) => record.and_then(|record| deliver(&expected, &record)).unwrap_or_default(),
-                    Err(cause) => tracing::warn!(%cause, "cannot read the verdicts"),
-                }
-            }
-        });
-        Ok(Self { prefix: format!("@{partition}:{}", id.simple()), issued: 0.into(), expected })
+        let waiters = Arc::default();
+        let while_open = Arc::downgrade(&waiters);
+        std::thread::spawn(move || listen(scan, &while_open));
+        Ok(Self { token_prefix: format!("@{partition}:{}", id.simple()), tokens_issued: 0.into(), waiters })
     }
 
-    /// A token whose verdict will go to `slot`.
-    pub fn expect(&self, slot: &Arc<Slot>) -> String {
-        let token = format!("{}:{}", self.prefix, self.issued.fetch_add(1, Ordering::Relaxed));
-        self.expected.insert(token.clone(), slot);
+    /// A new token, whose verdict will update `drop`.
+    pub fn issue_token(&self, drop: &Arc<DropState>) -> String {
+        let token = format!("{}:{}", self.token_prefix, self.tokens_issued.fetch_add(1, Ordering::Relaxed));
+        self.waiters.insert(token.clone(), drop);
         token
     }
 }
 
-fn deliver(expected: &Expected<Slot>, record: &Record) -> Option<()> {
-    let slot = expected.take(str::from_utf8(record.key()?).ok()?)?;
-    let VerdictRecord { accepted, origin, violations, warnings, .. } = serde_json::from_slice(record.value()?).ok()?;
-    slot.update(match accepted {
-        true => Outcome::Accepted { origin, warnings },
-        false => Outcome::Refused { by: RefusedBy::Gate, origin: Some(origin), violations },
-    });
-    Some(())
+fn listen(mut scan: Scan, while_open: &Weak<Waiters<DropState>>) {
+    while let Some(waiters) = while_open.upgrade() {
+        match scan.next(POLL_TIMEOUT) {
+            Ok(Some(record)) => deliver(&waiters, &record),
+            Ok(None) => {}
+            Err(cause) => tracing::warn!(%cause, "cannot read the verdicts"),
+        }
+    }
+}
+
+/// Other producers' verdicts share the partition, so a record that nobody here waits for is ignored.
+fn deliver(waiters: &Waiters<DropState>, record: &impl RecordView) {
+    if let Some(Ok(token)) = record.key().map(str::from_utf8)
+        && let Some(drop) = waiters.take(token)
+        && let Some(Ok(verdict)) = record.value().map(serde_json::from_slice)
+    {
+        drop.update(outcome_of(verdict));
+    }
+}
+
+fn outcome_of(VerdictRecord { accepted, origin, violations, warnings, .. }: VerdictRecord) -> Outcome {
+    if accepted {
+        Outcome::Accepted { origin, warnings }
+    } else {
+        Outcome::Refused { by: RefusedBy::Gate, origin: Some(origin), violations }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_records::OwnedRecord;
+    use serde_json::json;
+
+    use super::*;
+
+    fn verdict(token: &str, accepted: bool) -> OwnedRecord {
+        let value = json!({"v": 1, "accepted": accepted, "origin": "staging/0/7", "violations": [], "warnings": []});
+        OwnedRecord { key: Some(token.into()), value: Some(value.to_string().into()), ..OwnedRecord::default() }
+    }
+
+    #[test]
+    fn a_verdict_reaches_only_the_drop_with_its_token() {
+        let waiters = Waiters::default();
+        let [accepted, refused, waiting] = ["a", "b", "c"].map(|token| {
+            let drop = DropState::new(None, false);
+            waiters.insert(token.into(), &drop);
+            drop
+        });
+        for record in [verdict("other", true), OwnedRecord::default(), verdict("b", false), verdict("a", true)] {
+            deliver(&waiters, &record);
+        }
+        assert!(matches!(accepted.read(), Outcome::Accepted { .. }));
+        assert!(matches!(refused.read(), Outcome::Refused { by: RefusedBy::Gate, origin: Some(_), .. }));
+        assert!(matches!(waiting.read(), Outcome::Unknown { .. }));
+    }
 }

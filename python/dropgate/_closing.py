@@ -19,7 +19,7 @@ _guarded_process: int | None = None
 
 
 class Closer:
-    """Calls `close` when `owner` is collected or the process ends, unless it has been dismissed."""
+    """A hook that calls `close` when `owner` is collected or the process ends, unless it has been dismissed."""
 
     def __init__(self, owner: object, close: Callable[[], None], flush: Callable[[], None] | None = None) -> None:
         self._close = close
@@ -63,7 +63,7 @@ def _on_sigterm(number: int, _frame: FrameType | None) -> None:
 
 
 def _catch_sigterm() -> None:
-    """A program with a handler of its own ends by its own means, and the exit then closes all."""
+    """Installs the handler, unless the program has its own. Such a program exits normally, which closes everything."""
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _on_sigterm)
 

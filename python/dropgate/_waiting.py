@@ -9,7 +9,7 @@ SLICE = 0.05
 
 
 def slices(timeout: float | None) -> Iterator[float]:
-    """At least one, and none past `timeout`. `None` means for ever."""
+    """The lengths of the short waits: at least one, and none past `timeout`. `None` means for ever."""
     deadline = math.inf if timeout is None else time.monotonic() + timeout
     while (left := deadline - time.monotonic()) > SLICE:
         yield SLICE
@@ -17,4 +17,5 @@ def slices(timeout: float | None) -> Iterator[float]:
 
 
 def until(step: Callable[[float], bool], timeout: float | None) -> bool:
+    """Calls `step` with each short wait until it is true. False if `timeout` passes first."""
     return step(0.0) or any(step(seconds) for seconds in slices(timeout))

@@ -16,63 +16,64 @@ from .model import Generated, Request
 from .outcomes import Answered, Cancelled, Drop, DropgateError, Outcome, Refused, TimedOut, Undecodable
 
 
-class _Porter:
-    """Hears one loop's bell, and wakes the tasks that it rang for."""
+class _Dispatcher:
+    """The reader of one loop's wakeup socket. It resumes the tasks whose handles have changed."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._bell = _native.Bell()
-        self._numbers = itertools.count()
-        self._waiting: dict[int, asyncio.Future[None]] = {}
-        loop.add_reader(self._bell, self._answer)
+        self._socket = _native.WakeupSocket()
+        self._waiter_ids = itertools.count()
+        self._waiters: dict[int, asyncio.Future[None]] = {}
+        loop.add_reader(self._socket, self._dispatch)
 
-    def _answer(self) -> None:
-        for number in self._bell.rung():
-            if (news := self._waiting.get(number)) and not news.done():
-                news.set_result(None)
+    def _dispatch(self) -> None:
+        for waiter_id in self._socket.take_woken():
+            waiter = self._waiters.get(waiter_id)
+            if waiter is not None and not waiter.done():
+                waiter.set_result(None)
 
-    async def until_ended(self, ticket: _native.Ticket) -> None:
-        number = next(self._numbers)
+    async def wait_until_ended(self, handle: _native.Handle) -> None:
+        waiter_id = next(self._waiter_ids)
         try:
-            while not ticket.watch(self._bell, number):
-                self._waiting[number] = asyncio.get_running_loop().create_future()
-                await self._waiting[number]
+            while not handle.poll(self._socket, waiter_id):
+                self._waiters[waiter_id] = asyncio.get_running_loop().create_future()
+                await self._waiters[waiter_id]
         finally:
-            self._waiting.pop(number, None)
+            self._waiters.pop(waiter_id, None)
 
 
-_porters: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Porter] = weakref.WeakKeyDictionary()
+_dispatchers: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Dispatcher] = weakref.WeakKeyDictionary()
 
 
-async def _result(ticket: _native.Ticket, timeout: float | None) -> Any:
-    if not ticket.wait(0.0):
+async def _result(handle: _native.Handle, timeout: float | None) -> Any:
+    if not handle.wait(0.0):
         loop = asyncio.get_running_loop()
-        if loop not in _porters:
-            _porters[loop] = _Porter(loop)
+        if loop not in _dispatchers:
+            _dispatchers[loop] = _Dispatcher(loop)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                await _porters[loop].until_ended(ticket)
-    return ticket.result()
+                await _dispatchers[loop].wait_until_ended(handle)
+    return handle.result()
 
 
-class Receipt(door.Ticket):
+class Receipt(door.Handle):
     __slots__ = ()
 
     async def wait(self, timeout: float | None = DEFAULT_WAIT) -> Outcome:
         """If the task is cancelled, the receipt can still be waited on."""
-        outcome: Outcome = await _result(self._ticket, timeout)
+        outcome: Outcome = await _result(self._handle, timeout)
         return outcome
 
 
-class Question[R, RS](door.Ticket):
+class Question[R, RS](door.Handle):
     __slots__ = ()
 
     async def wait(self, timeout: float | None = DEFAULT_WAIT) -> Answered[R, RS] | Refused | TimedOut | Cancelled:
-        ending: Answered[R, RS] | Refused | TimedOut | Cancelled = await _result(self._ticket, timeout)
+        ending: Answered[R, RS] | Refused | TimedOut | Cancelled = await _result(self._handle, timeout)
         return ending
 
 
-class _Twin[Blocking: door.Entrance | reader.Reader[Any, Any]]:
-    """Opens and closes its blocking twin on a thread."""
+class _AsyncWrapper[Blocking: door.Publisher | reader.Reader[Any, Any]]:
+    """A wrapper that opens and closes a blocking door, asker or reader on a thread."""
 
     def __init__(self, open_blocking: Callable[[], Blocking]) -> None:
         self._open_blocking = open_blocking
@@ -94,18 +95,18 @@ class _Twin[Blocking: door.Entrance | reader.Reader[Any, Any]]:
         await asyncio.to_thread(self._blocking.__exit__, kind, error, trace)
 
 
-class _Entrance(_Twin[door.Entrance]):
-    async def _depart(self, body: object, stamp: object, key: bytes | None, idempotency: str | None) -> _native.Ticket:
-        ticket = self._blocking._native.depart(body, stamp, key, idempotency)
-        while not (ticket.has_left or ticket.advance(0.0)):
+class _Publisher(_AsyncWrapper[door.Publisher]):
+    async def _publish(self, body: object, stamp: object, key: bytes | None, idempotency: str | None) -> _native.Handle:
+        handle = self._blocking._native.publish(body, stamp, key, idempotency)
+        while not (handle.was_queued_at_once or handle.advance(0.0)):
             await asyncio.sleep(SLICE / 10)
-        return ticket
+        return handle
 
     async def flush(self, timeout: float | None = DEFAULT_WAIT) -> None:
         await asyncio.to_thread(self._blocking.flush, timeout)
 
 
-class Door[B, S](_Entrance):
+class Door[B, S](_Publisher):
     """See `dropgate.Door`."""
 
     def __init__(
@@ -116,10 +117,10 @@ class Door[B, S](_Entrance):
     async def publish(
         self, body: B, *, idempotency_key: str | None = None, key: str | bytes | None = None, stamp: S | None = None
     ) -> Receipt:
-        return Receipt(await self._depart(body, stamp, *door.keys(key, idempotency_key)))
+        return Receipt(await self._publish(body, stamp, *door.checked_keys(key, idempotency_key)))
 
 
-class Asker[B, R, RS](_Entrance):
+class Asker[B, R, RS](_Publisher):
     """See `dropgate.Asker`."""
 
     def __init__(
@@ -128,10 +129,10 @@ class Asker[B, R, RS](_Entrance):
         super().__init__(functools.partial(door.Asker, contract, run, client=client, route=route))
 
     async def ask(self, request: B) -> Question[R, RS]:
-        return Question(await self._depart(request, None, None, None))
+        return Question(await self._publish(request, None, None, None))
 
 
-class Reader[B, S](_Twin[reader.Reader[B, S]]):
+class Reader[B, S](_AsyncWrapper[reader.Reader[B, S]]):
     """See `dropgate.Reader`."""
 
     def __init__(
@@ -148,11 +149,11 @@ class Reader[B, S](_Twin[reader.Reader[B, S]]):
                 try:
                     item = await asyncio.to_thread(blocking._step, seconds)
                 except asyncio.CancelledError:
-                    blocking._give(None)
+                    blocking._hand_out(None)
                     raise
                 if item is not None or blocking._is_closed:
                     break
-        return blocking._give(item)
+        return blocking._hand_out(item)
 
     def finish(self) -> None:
         self._blocking.finish()

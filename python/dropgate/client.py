@@ -20,7 +20,8 @@ class _InheritedId(str):
 
 def _default_run_id() -> str:
     unique = str(uuid.uuid4())
-    if not (inherited := _InheritedId(os.environ.get("DROPGATE_RUN_ID", ""))):
+    inherited = _InheritedId(os.environ.get("DROPGATE_RUN_ID", ""))
+    if not inherited:
         return unique
     inherited.key_scope = unique
     return inherited
@@ -28,11 +29,11 @@ def _default_run_id() -> str:
 
 @dataclass(frozen=True)
 class Run:
-    """Fills the stamp of each drop."""
+    """The agent and run that publish. It fills the stamp of each drop."""
 
     agent: str
     run_id: str = field(default_factory=_default_run_id)
-    """Idempotency keys count within one run, so whoever takes it up again needs its id.
+    """Idempotency keys count within one run, so a process that resumes a run needs its id.
 
     Unless it is given, it is that of `dropgate run` or a new one, and either way the keys count for this `Run` alone.
     """
@@ -72,19 +73,19 @@ class Client:
     def __init__(
         self, config: Path | None = None, *, brokers: str | None = None, contracts: Path | None = None
     ) -> None:
-        self._native = stand_ins[-1] if stand_ins else _native.Client(config, brokers, contracts)
+        self._native = pipeline_clients[-1] if pipeline_clients else _native.Client(config, brokers, contracts)
 
 
-stand_ins: list[_native.Client] = []
+pipeline_clients: list[_native.Client] = []
 """While a test's pipeline runs, every new client is the pipeline's."""
 
-os.register_at_fork(after_in_child=stand_ins.clear)
+os.register_at_fork(after_in_child=pipeline_clients.clear)
 
 _defaults: weakref.WeakValueDictionary[tuple[int, str, str], Client] = weakref.WeakValueDictionary()
 
 
 def or_default(client: Client | None) -> Client:
-    if client is not None or stand_ins:
+    if client is not None or pipeline_clients:
         return client or Client()
     fresh = Client()
     # A `dropgate dev` that was restarted has other brokers.

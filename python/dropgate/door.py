@@ -13,43 +13,43 @@ from .model import Generated, Request, shape_of
 from .outcomes import Answered, Cancelled, DropgateError, Outcome, Refused, TimedOut
 
 
-class Ticket:
-    """What receipts and questions have in common."""
+class Handle:
+    """The base of receipts and questions."""
 
-    __slots__ = ("_ticket",)
+    __slots__ = ("_handle",)
 
-    def __init__(self, ticket: _native.Ticket) -> None:
-        self._ticket = ticket
+    def __init__(self, handle: _native.Handle) -> None:
+        self._handle = handle
 
     @property
     def drop_id(self) -> str | None:
-        return self._ticket.drop_id
+        return self._handle.drop_id
 
     def cancel(self) -> None:
-        """Ends every wait for it, on any thread, as `Cancelled`. It does not call the drop back."""
-        self._ticket.cancel()
+        """Ends every wait for it, on any thread, as `Cancelled`. The drop may still arrive."""
+        self._handle.cancel()
 
 
-class Receipt(Ticket):
-    """The right to ask what became of a drop. It outlives its door."""
+class Receipt(Handle):
+    """A handle on the outcome of one drop. It outlives its door."""
 
     __slots__ = ()
 
     def wait(self, timeout: float | None = DEFAULT_WAIT) -> Outcome:
         """Waits at most `timeout` seconds for a final outcome, and gives what is known by then."""
-        until(self._ticket.wait, timeout)
-        outcome: Outcome = self._ticket.result()
+        until(self._handle.wait, timeout)
+        outcome: Outcome = self._handle.result()
         return outcome
 
 
-class Question[R, RS](Ticket):
-    """A request on its way."""
+class Question[R, RS](Handle):
+    """A handle on the reply to one request."""
 
     __slots__ = ()
 
     def wait(self, timeout: float | None = DEFAULT_WAIT) -> Answered[R, RS] | Refused | TimedOut | Cancelled:
-        until(self._ticket.wait, timeout)
-        ending: Answered[R, RS] | Refused | TimedOut | Cancelled = self._ticket.result()
+        until(self._handle.wait, timeout)
+        ending: Answered[R, RS] | Refused | TimedOut | Cancelled = self._handle.result()
         return ending
 
 
@@ -60,11 +60,12 @@ def _flush(door: _native.Door, timeout: float | None = DEFAULT_WAIT) -> None:
 
 
 def _close(door: _native.Door) -> None:
-    door.shut()
+    door.mark_closed()
     _flush(door)
 
 
-def keys(key: str | bytes | None, idempotency_key: str | None) -> tuple[bytes | None, str | None]:
+def checked_keys(key: str | bytes | None, idempotency_key: str | None) -> tuple[bytes | None, str | None]:
+    """The Kafka key as bytes, and the idempotency key. Raises `TypeError` for a key of another type."""
     if idempotency_key is not None:
         require_text(idempotency_key=idempotency_key)
     if key is None or isinstance(key, bytes):
@@ -73,22 +74,24 @@ def keys(key: str | bytes | None, idempotency_key: str | None) -> tuple[bytes | 
     return key.encode(), idempotency_key
 
 
-class Entrance:
-    """What doors and askers have in common."""
+class Publisher:
+    """The base of doors and askers."""
 
     def __init__(self, contract: object, reply: object, run: Run, client: Client | None, route: str | None) -> None:
         if not isinstance(run, Run):
             raise TypeError(f'needs a Run, such as Run("my-agent"), not a {type(run).__name__}')
-        shapes = shape_of(contract), None if reply is None else shape_of(reply)
+        shape = shape_of(contract)
+        reply_shape = None if reply is None else shape_of(reply)
         self._client = or_default(client)
-        self._native = _native.Door(self._client._native.on_route(route), *shapes, run, json.dumps(dict(run.stamp)))
+        routed = self._client._native.on_route(route)
+        self._native = _native.Door(routed, shape, reply_shape, run, json.dumps(dict(run.stamp)))
         self._closer = Closer(self, functools.partial(_close, self._native), functools.partial(_flush, self._native))
 
-    def _depart(self, body: object, stamp: object, key: bytes | None, idempotency_key: str | None) -> _native.Ticket:
-        ticket = self._native.depart(body, stamp, key, idempotency_key)
-        if not ticket.has_left:
-            until(ticket.advance, None)
-        return ticket
+    def _publish(self, body: object, stamp: object, key: bytes | None, idempotency_key: str | None) -> _native.Handle:
+        handle = self._native.publish(body, stamp, key, idempotency_key)
+        if not handle.was_queued_at_once:
+            until(handle.advance, None)
+        return handle
 
     def flush(self, timeout: float | None = DEFAULT_WAIT) -> None:
         """Waits until every drop so far is staged. Raises for those that may not be, unless they were waited on."""
@@ -117,8 +120,8 @@ class Entrance:
             log.error("%s", unstaged)
 
 
-class Door[B, S](Entrance):
-    """Publishes one contract's drops for one run. They are batched: publish many, then wait on their receipts.
+class Door[B, S](Publisher):
+    """A publisher of one contract's drops, for one run. Drops are batched: publish many, then wait on their receipts.
 
     It opens only if the contract's version is admitted. Threads may share it.
     """
@@ -137,11 +140,11 @@ class Door[B, S](Entrance):
         the first. `key` is the Kafka key, in place of the `drop_id`. `stamp` replaces the one that the run would fill,
         `drop_id` included.
         """
-        return Receipt(self._depart(body, stamp, *keys(key, idempotency_key)))
+        return Receipt(self._publish(body, stamp, *checked_keys(key, idempotency_key)))
 
 
-class Asker[B, R, RS](Entrance):
-    """Publishes requests, and matches each reply by its `request_id`."""
+class Asker[B, R, RS](Publisher):
+    """A publisher of requests, which matches each reply by its `request_id`."""
 
     def __init__(
         self, contract: Request[B, Any, R, RS], run: Run, *, client: Client | None = None, route: str | None = None
@@ -152,5 +155,5 @@ class Asker[B, R, RS](Entrance):
         super().__init__(contract, contract._reply(), run, client, route)
 
     def ask(self, request: B) -> Question[R, RS]:
-        """Returns at once, so many questions can be open together."""
-        return Question(self._depart(request, None, None, None))
+        """Publishes a request. It does not wait for the reply, so many questions can be open together."""
+        return Question(self._publish(request, None, None, None))

@@ -1,4 +1,4 @@
-"""What generated classes stand on."""
+"""The base classes and field types that generated code imports."""
 
 import base64
 import functools
@@ -76,7 +76,7 @@ class Contract(Record):
         return shape_of(type(self)).to_json(self)
 
 
-def _spelling(value: object) -> str:
+def _json_text(value: object) -> str:
     if isinstance(value, date | time | UUID):
         return str(value)
     if isinstance(value, Decimal):
@@ -86,7 +86,7 @@ def _spelling(value: object) -> str:
 
 def _dumps(arguments: Mapping[str, Any]) -> str:
     # The first pass writes NaN and the infinities bare, and the JSON form has them in strings.
-    return json.dumps(json.loads(json.dumps(dict(arguments), default=_spelling), parse_constant=str))
+    return json.dumps(json.loads(json.dumps(dict(arguments), default=_json_text), parse_constant=str))
 
 
 def shape_of(contract: object) -> _native.Shape:

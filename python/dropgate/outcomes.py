@@ -1,4 +1,4 @@
-"""What became of a drop or a question, what a reader gives, and the errors.
+"""The outcomes of drops, the endings of questions, the items of readers, and the errors.
 
 Each outcome has `retry_safe`: whether publishing the same drop again can help, and cannot put it before a reader twice.
 """
@@ -18,7 +18,7 @@ class Violation:
 
 @dataclass(frozen=True, slots=True)
 class Accepted:
-    """In the sink."""
+    """The drop is in the sink."""
 
     origin: str
     warnings: tuple[str, ...]
@@ -29,7 +29,7 @@ class Accepted:
 
 @dataclass(frozen=True, slots=True)
 class Refused:
-    """By the door, so it never left, or by the gate, so it is the dead letter `origin`."""
+    """The drop is wrong. If the door refused it, it never left; if the gate did, it is the dead letter `origin`."""
 
     violations: tuple[Violation, ...]
     by: Literal["door", "gate"]
@@ -40,7 +40,7 @@ class Refused:
 
 @dataclass(frozen=True, slots=True)
 class Pending:
-    """Staged, with no verdict yet. Waiting again may bring one."""
+    """The drop is staged, with no verdict yet. Waiting again may bring one."""
 
     origin: str
     drop_id: str | None
@@ -49,7 +49,7 @@ class Pending:
 
 @dataclass(frozen=True, slots=True)
 class Unavailable:
-    """Surely not staged."""
+    """The drop is surely not staged."""
 
     cause: str
     drop_id: str | None
@@ -58,7 +58,7 @@ class Unavailable:
 
 @dataclass(frozen=True, slots=True)
 class Unknown:
-    """The broker has not answered, so it may or may not be staged."""
+    """The broker has not answered, so the drop may or may not be staged."""
 
     cause: str
     drop_id: str | None
@@ -67,7 +67,7 @@ class Unknown:
 
 @dataclass(frozen=True, slots=True)
 class Cancelled:
-    """The wait was called off. The drop may still arrive."""
+    """The wait was cancelled. The drop may still arrive."""
 
     drop_id: str | None
     retry_safe: bool
@@ -78,7 +78,7 @@ Outcome = Accepted | Refused | Pending | Unavailable | Unknown | Cancelled
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Where a record stands in the sink, and what came with it."""
+    """A record's position in the sink, and the metadata that came with it."""
 
     partition: int
     offset: int
@@ -100,7 +100,7 @@ class Drop[B, S]:
 
 @dataclass(frozen=True, slots=True)
 class Undecodable:
-    """A record that may be of the reader's contract, and that cannot be had as its class."""
+    """A record that may be of the reader's contract, and that cannot be read as its class."""
 
     reason: str
     place: Place
@@ -113,7 +113,7 @@ class Answered[B, S]:
 
 @dataclass(frozen=True, slots=True)
 class TimedOut:
-    """No answer yet. Unless the request is `Unavailable`, waiting again may bring one."""
+    """No reply has come. Unless the request is `Unavailable`, waiting again may bring one."""
 
     request: Outcome
 

@@ -16,15 +16,15 @@ from .outcomes import Drop, DropgateError, Undecodable
 _PAUSE_AFTER_FAULT = 1.0
 
 
-_User = threading.Thread | asyncio.Task[Any] | None
+_Owner = threading.Thread | asyncio.Task[Any] | None
 
 
-def _is_at_work(user: _User) -> bool:
-    return user.is_alive() if isinstance(user, threading.Thread) else user is not None and not user.done()
+def _is_running(caller: _Owner) -> bool:
+    return caller.is_alive() if isinstance(caller, threading.Thread) else caller is not None and not caller.done()
 
 
 class Reader[B, S]:
-    """Reads one contract's drops: every version as its class, each `drop_id` once, in each partition's order.
+    """A reader of one contract's drops: every version as its class, each `drop_id` once, in each partition's order.
 
     Readers of one contract with the same `name` share its drops, and their progress. A new name starts at the
     beginning. While Kafka or the registry is away, it logs why and keeps trying. One thread or task uses it.
@@ -36,44 +36,48 @@ class Reader[B, S]:
         shape = shape_of(contract)
         self._native = _native.Reader(or_default(client)._native.on_route(route), shape, name)
         self._closer = Closer(self, self._native.close)
-        self._resumes_at = 0.0
+        self._paused_until = 0.0
         self._is_closed = False
-        self._claiming = threading.Lock()
-        self._holder: _User = None
-        self._given: object = None
+        self._owner_lock = threading.Lock()
+        self._owner: _Owner = None
+        self._handed_out: object = None
 
     def _step(self, seconds: float) -> Drop[B, S] | Undecodable | None:
-        if time.monotonic() < self._resumes_at:
+        if time.monotonic() < self._paused_until:
             time.sleep(seconds)
             return None
         fetched: tuple[Drop[B, S] | Undecodable | None, str | None] = self._native.next(seconds)
         item, fault = fetched
         if fault is not None:
             log.warning("the reader will try again: %s", fault)
-            self._resumes_at = time.monotonic() + _PAUSE_AFTER_FAULT
+            self._paused_until = time.monotonic() + _PAUSE_AFTER_FAULT
         return item
 
-    def _claim(self, user: _User) -> Drop[B, S] | Undecodable | None:
-        """Gives an item that is at hand. Two users would both get it, and one would finish the other's."""
-        with self._claiming:
-            holder = self._holder
-            if holder not in (None, user) and _is_at_work(holder):
+    def _claim(self, caller: _Owner) -> Drop[B, S] | Undecodable | None:
+        """Makes `caller` the owner, and gives an item that is fetched already.
+
+        Without an owner, two callers would get the same item, and one would finish the other's.
+        """
+        with self._owner_lock:
+            owner = self._owner
+            if owner not in (None, caller) and _is_running(owner):
                 raise DropgateError("another thread or task is using this reader; open one each, under the same name")
-            self._holder, self._given = user, None
-        item: Drop[B, S] | Undecodable | None = self._native.next_at_hand()
+            self._owner = caller
+            self._handed_out = None
+        item: Drop[B, S] | Undecodable | None = self._native.try_next()
         return item
 
-    def _give(self, item: Drop[B, S] | Undecodable | None) -> Drop[B, S] | Undecodable | None:
-        self._given = item
+    def _hand_out(self, item: Drop[B, S] | Undecodable | None) -> Drop[B, S] | Undecodable | None:
+        self._handed_out = item
         if item is None:
-            self._holder = None
+            self._owner = None
         return item
 
     def _finish(self, item: object) -> None:
         # A cancelled task may have fetched an item that nobody has seen, so only one that was given counts.
-        if item is not None and item is self._given:
+        if item is not None and item is self._handed_out:
             self._native.finish()
-            self._give(None)
+            self._hand_out(None)
 
     def next(self, timeout: float | None = None) -> Drop[B, S] | Undecodable | None:
         """The first item that is not finished. `None` after `timeout` seconds, or once the reader is closed."""
@@ -82,11 +86,11 @@ class Reader[B, S]:
             for seconds in slices(timeout):
                 if self._is_closed or (item := self._step(seconds)) is not None:
                     break
-        return self._give(item)
+        return self._hand_out(item)
 
     def finish(self) -> None:
-        """Says that the last item is done with. Only what is finished is ever committed."""
-        self._finish(self._given)
+        """Marks the last item as handled. Only what is finished is ever committed."""
+        self._finish(self._handed_out)
 
     def items(self, idle: float | None = None) -> Iterator[Drop[B, S] | Undecodable]:
         """Ends after `idle` seconds without an item.

@@ -36,12 +36,12 @@ class Pipeline:
         return [json.loads(letter) for letter in self._native.dead_letters(route)]
 
     def __enter__(self) -> Self:
-        client.stand_ins.append(self._native.client)
+        client.pipeline_clients.append(self._native.client)
         self._environment.setenv("DROPGATE_DEV", self._native.announcement)
         return self
 
     def __exit__(self, *_: object) -> None:
-        client.stand_ins.remove(self._native.client)
+        client.pipeline_clients.remove(self._native.client)
         self._environment.undo()
         try:
             flush_all()

@@ -1,3 +1,5 @@
+//! The client, on which doors and readers are opened.
+
 use std::path::PathBuf;
 
 use dropgate_producer::Overrides;

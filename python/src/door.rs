@@ -9,10 +9,10 @@ use pyo3::prelude::*;
 
 use crate::client::Client;
 use crate::fork::OwnProcess;
+use crate::handle::{Handle, Question};
 use crate::opening::interruptibly;
 use crate::results::{duration, error};
 use crate::shape::Shape;
-use crate::ticket::Ticket;
 
 #[derive(FromPyObject)]
 struct PythonRun {
@@ -23,12 +23,19 @@ struct PythonRun {
     key_scope: Option<String>,
 }
 
+/// The parts of a door that own threads.
+struct Clients {
+    door: AnyDoor,
+    /// Only for an asker.
+    replies: Option<Replies>,
+}
+
 #[pyclass(frozen, module = "dropgate._native")]
 pub struct Door {
-    door: OwnProcess<(AnyDoor, Option<Replies>)>,
+    clients: OwnProcess<Clients>,
     shape: Py<Shape>,
-    /// With it, each drop is a request.
-    reply: Option<Py<Shape>>,
+    /// Only for an asker, whose drops are requests.
+    reply_shape: Option<Py<Shape>>,
     run: Run,
     is_closed: AtomicBool,
 }
@@ -40,52 +47,56 @@ impl Door {
         py: Python<'_>,
         client: &Client,
         shape: Py<Shape>,
-        reply: Option<Py<Shape>>,
+        reply_shape: Option<Py<Shape>>,
         run: PythonRun,
         stamp: &str,
     ) -> PyResult<Self> {
-        let (client, PythonRun { agent, run_id, attempt, key_scope }) = (client.0.get()?, run);
+        let client = client.0.get()?.clone();
+        let PythonRun { agent, run_id, attempt, key_scope } = run;
         let key_scope = key_scope.map(|unique| KeyScope { run_id: run_id.clone(), unique });
         let run = Run { agent, run_id, attempt, stamp: serde_json::from_str(stamp).map_err(error)?, key_scope };
         let in_folder = |shape: &Py<Shape>| client.contract_like(&shape.get().contract).cloned().map_err(error);
-        let (contract, answer, client) =
-            (in_folder(&shape)?, reply.as_ref().map(in_folder).transpose()?, client.clone());
-        let door = interruptibly(py, move || {
-            Ok((
-                AnyDoor::open(&client, &contract)?,
-                answer.map(|answer| Replies::listen(&client, &answer)).transpose()?,
-            ))
+        let contract = in_folder(&shape)?;
+        let reply_contract = reply_shape.as_ref().map(in_folder).transpose()?;
+        let clients = interruptibly(py, move || {
+            let door = AnyDoor::open(&client, &contract)?;
+            let replies = reply_contract.map(|reply| Replies::listen(&client, &reply)).transpose()?;
+            Ok(Clients { door, replies })
         })?;
-        Ok(Self { door: OwnProcess::new(door), shape, reply, run, is_closed: false.into() })
+        Ok(Self { clients: OwnProcess::new(clients), shape, reply_shape, run, is_closed: false.into() })
     }
 
-    fn depart(
+    fn publish(
         &self,
         body: &Bound<'_, PyAny>,
         stamp: Option<&Bound<'_, PyAny>>,
         key: Option<&[u8]>,
         idempotency_key: Option<&str>,
-    ) -> PyResult<Ticket> {
-        let ((door, replies), py) = (self.door.get()?, body.py());
+    ) -> PyResult<Handle> {
+        let py = body.py();
+        let Clients { door, replies } = self.clients.get()?;
         let draft = self.shape.get().json_of(body, stamp)?.map_or_else(Draft::Unreadable, Draft::Typed);
         // No Python code runs from here on, so another thread cannot close the door before the drop is queued.
         if self.is_closed.load(Ordering::Relaxed) {
             return Err(error("the door is closed"));
         }
-        let departure = door.depart(&self.run, draft, Sending { key, idempotency_key, ..Sending::default() });
-        let question = replies
-            .as_ref()
-            .zip(self.reply.as_ref())
-            .map(|(replies, reply)| (replies.expect(&departure), reply.clone_ref(py)));
-        Ticket::issue(py, departure, question)
+        let pending = door.depart(&self.run, draft, Sending { key, idempotency_key, ..Sending::default() });
+        let question = match (replies, &self.reply_shape) {
+            (Some(replies), Some(shape)) => {
+                Some(Question { question: replies.expect(&pending), reply_shape: shape.clone_ref(py) })
+            }
+            _ => None,
+        };
+        Handle::send(py, pending, question)
     }
 
-    fn shut(&self) {
+    /// Makes every later publish fail. It does not flush.
+    fn mark_closed(&self) {
         self.is_closed.store(true, Ordering::Relaxed);
     }
 
     fn flush(&self) -> PyResult<Flush> {
-        let (door, _) = self.door.get()?;
+        let door = &self.clients.get()?.door;
         Ok(Flush { flush: door.flush(), contract: door.contract().to_string() })
     }
 }

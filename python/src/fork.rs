@@ -1,5 +1,10 @@
 //! A forked child has its parent's Kafka clients but none of their threads, so it must neither use nor close them.
 
+#![expect(
+    clippy::disallowed_types,
+    reason = "parking_lot keeps its waiting threads in a global table, which a fork would copy in the middle of a change"
+)]
+
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
@@ -8,6 +13,7 @@ use pyo3::prelude::*;
 
 use crate::results::DropgateError;
 
+/// The number of forks between the first process and this one.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 /// A lock that another thread holds at a fork stays held in the child. So a fork waits for the two kinds of work that
@@ -16,20 +22,23 @@ pub static OPENING: RwLock<()> = RwLock::new(());
 static LOOKING_UP: RwLock<()> = RwLock::new(());
 
 thread_local! {
-    static FORKING: RefCell<Option<[RwLockWriteGuard<'static, ()>; 2]>> = const { RefCell::new(None) };
+    static HELD_FOR_FORK: RefCell<Option<[RwLockWriteGuard<'static, ()>; 2]>> = const { RefCell::new(None) };
 }
 
 #[pyfunction]
 pub fn before_fork(py: Python<'_>) {
     py.detach(|| {
-        FORKING.set(Some([&OPENING, &LOOKING_UP].map(|work| work.write().unwrap_or_else(PoisonError::into_inner))))
+        let guards = [&OPENING, &LOOKING_UP].map(|lock| lock.write().unwrap_or_else(PoisonError::into_inner));
+        HELD_FOR_FORK.set(Some(guards));
     });
 }
 
 #[pyfunction]
 pub fn after_fork(in_child: bool) {
-    FORKS.fetch_add(in_child.into(), Ordering::Relaxed);
-    FORKING.take();
+    if in_child {
+        FORKS.fetch_add(1, Ordering::Relaxed);
+    }
+    HELD_FOR_FORK.take();
 }
 
 pub fn is_forked() -> bool {
@@ -48,6 +57,7 @@ unsafe extern "C" fn look_up(host: *const u8, service: *const u8, hints: *const 
     unsafe { __real_getaddrinfo(host, service, hints, found) }
 }
 
+/// A value that only the process that made it may use or drop.
 pub struct OwnProcess<T> {
     value: Option<T>,
     forks: u32,

@@ -11,7 +11,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 
-use crate::shape::{Model, Shape};
+use crate::shape::{Model, ModelField, Shape};
 use crate::to_python::standard_class;
 
 type Value<'a, 'py> = &'a Bound<'py, PyAny>;
@@ -21,16 +21,20 @@ fn text(text: Value<'_, '_>) -> PyResult<Json<'static>> {
 }
 
 impl Shape {
-    /// The inner error is a refusal.
+    /// The tree of a drop. The inner error is a refusal.
     pub fn json_of(&self, body: Value<'_, '_>, stamp: Option<Value<'_, '_>>) -> PyResult<Result<Json<'_>, Violation>> {
         self.require(&self.body, body)?;
         let root = self.contract.schema.plan().record(ROOT).expect("a contract is a record");
         let convert = || {
             let mut drop = self.record(&self.body, root, body, 0)?;
-            if let (Json::Object(fields), Some(stamp), Some((position, _))) = (&mut drop, stamp, self.contract.stamp())
+            if let Some(stamp) = stamp
+                && let Some((position, _)) = self.contract.stamp()
+                && let Json::Object(fields) = &mut drop
             {
                 let node = root.fields[position].node;
-                self.model(node).map(|model| self.require(model, stamp)).transpose()?;
+                if let Some(model) = self.model(node) {
+                    self.require(model, stamp)?;
+                }
                 fields.insert(0, ("stamp".into(), self.json(node, stamp, 0)?));
             }
             PyResult::Ok(drop)
@@ -59,9 +63,9 @@ impl Shape {
         let attributes = value.getattr(intern!(py, "__dict__"))?.cast_into::<PyDict>()?;
         // With room for the stamp.
         let mut entries = Vec::with_capacity(model.fields.len() + 1);
-        for (name, position) in &model.fields {
+        for ModelField { attribute, position } in &model.fields {
             let field = &record.fields[*position];
-            if let Some(value) = attributes.get_item(name)? {
+            if let Some(value) = attributes.get_item(attribute)? {
                 entries.push((field.name.as_str().into(), self.json(field.node, &value, depth + 1)?));
             }
         }
@@ -75,7 +79,8 @@ impl Shape {
     }
 
     fn json(&self, declared: NodeId, value: Value<'_, '_>, depth: usize) -> PyResult<Json<'_>> {
-        let (plan, py) = (self.contract.schema.plan(), value.py());
+        let plan = self.contract.schema.plan();
+        let py = value.py();
         let Some(id) = self.branch(plan.branches(&declared), value)? else { return Ok(Json::Misfit) };
         let json = match plan.node(id) {
             Node::Null | Node::Union(_) => return Ok(Json::Null),
@@ -120,7 +125,8 @@ impl Shape {
     }
 
     fn holds(&self, id: NodeId, value: Value<'_, '_>) -> PyResult<bool> {
-        let (node, py) = (self.contract.schema.plan().node(id), value.py());
+        let node = self.contract.schema.plan().node(id);
+        let py = value.py();
         Ok(match (node, standard_class(py, node)?) {
             (Node::Temporal(Temporal::Timestamp { local, .. }), Some(class)) => {
                 value.is_instance(class)? && value.getattr(intern!(py, "tzinfo"))?.is_none() == *local
@@ -152,7 +158,7 @@ impl Shape {
     }
 }
 
-/// Half of a surrogate pair is not.
+/// True for a `str` that is valid Unicode. One with half of a surrogate pair is not.
 fn is_text(value: Value<'_, '_>) -> bool {
     value.cast::<PyString>().is_ok_and(|text| text.to_str().is_ok())
 }

@@ -1,4 +1,4 @@
-//! Opening a client can take seconds when its broker is away.
+//! Opening that Ctrl-C can interrupt. It can take seconds when the broker is away.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -17,15 +17,17 @@ pub fn interruptibly<T: Send + 'static>(
     py: Python<'_>,
     open: impl FnOnce() -> Result<T, OpenError> + Send + 'static,
 ) -> PyResult<T> {
-    let (done, mut opened) = mpsc::channel();
+    let (sender, mut receiver) = mpsc::channel();
     let began = Instant::now();
     std::thread::spawn(move || {
         let _no_fork = OPENING.read();
-        done.send(open()).is_ok()
+        // This fails only if Ctrl-C has ended the wait.
+        let _ = sender.send(open());
     });
     loop {
-        let waiting = &mut opened;
-        match py.detach(move || waiting.recv_timeout(Duration::from_millis(50))) {
+        // A receiver is not `Sync`, so the closure needs an exclusive reference.
+        let receiver = &mut receiver;
+        match py.detach(move || receiver.recv_timeout(Duration::from_millis(50))) {
             Err(RecvTimeoutError::Timeout) if fork::is_forked() && began.elapsed() > FORKED_TIMEOUT => {
                 return Err(error(
                     "this process was forked while another thread held a lock that opening needs; start it with `spawn` or `forkserver`",

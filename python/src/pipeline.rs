@@ -1,6 +1,5 @@
 //! The embedded pipeline, for users' tests.
 
-use parking_lot::Mutex;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
@@ -9,6 +8,7 @@ use dropgate_consumer::stored;
 use dropgate_operator::RouteAdmin;
 use dropgate_operator::dlq::Filter;
 use dropgate_schemas::{Contracts, Judge, Lock, Sensitive};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::client::Client;
@@ -33,6 +33,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
+    /// The client, once the gate has judged all that is staged.
     fn settled(&self, py: Python<'_>) -> PyResult<&dropgate_producer::Client> {
         let pipeline = self.pipeline.get()?;
         let settled = py.detach(|| pipeline.lock().as_ref().map(|own| own.settle()));
@@ -49,8 +50,8 @@ impl Pipeline {
             let mut config = dropgate_bus::load_config(&Overrides { file, brokers: None, contracts }, Scope::Offline)
                 .map_err(error)?;
             config.http.listen = (Ipv4Addr::LOCALHOST, 0).into();
-            let (contracts, lock) =
-                (Contracts::load(&config.contracts).map_err(error)?, Lock::read(&config.contracts).map_err(error)?);
+            let contracts = Contracts::load(&config.contracts).map_err(error)?;
+            let lock = Lock::read(&config.contracts).map_err(error)?;
             dropgate_devkit::Pipeline::start(config, &contracts, lock).map_err(error)
         })?;
         let client = Py::new(py, Client(OwnProcess::new(dropgate_producer::Client::new(pipeline.project.clone()))))?;
@@ -74,18 +75,18 @@ impl Pipeline {
         drops.into_iter().map(|selected| shape.item(py, selected, &mut judge)).collect()
     }
 
-    /// Each as `dropgate dlq export --reveal --state all` prints it.
+    /// The dead letters, each as `dropgate dlq export --reveal --state all` prints it.
     fn dead_letters(&self, py: Python<'_>, route: Option<&str>) -> PyResult<Vec<String>> {
         let project = &self.settled(py)?.project;
         py.detach(|| {
-            let (desk, filter) = (
-                RouteAdmin::new(project.clone(), project.route(route, None).map_err(error)?, Sensitive::Reveal),
-                Filter::default(),
-            );
-            let (mut letters, mut all) = (desk.letters(&filter).map_err(error)?, Vec::new());
+            let route = project.route(route, None).map_err(error)?;
+            let admin = RouteAdmin::new(project.clone(), route, Sensitive::Reveal);
+            let filter = Filter::default();
+            let mut letters = admin.letters(&filter).map_err(error)?;
             if letters.is_trimmed() {
                 return Err(error(TRIMMED));
             }
+            let mut all = Vec::new();
             while let Some(letter) = letters.next_letter().map_err(error)? {
                 all.push(serde_json::to_string(&letter).map_err(error)?);
             }

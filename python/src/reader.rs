@@ -1,7 +1,8 @@
-use parking_lot::Mutex;
+//! The reader.
 
 use dropgate_consumer::{AnyReader, Selected};
 use dropgate_schemas::{Judge, Limits};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::client::Client;
@@ -21,7 +22,7 @@ pub struct Reader {
 
 impl Reader {
     fn item<'py>(&self, py: Python<'py>, selected: Option<Selected>) -> Item<'py> {
-        // It has been decoded within the limits that apply to it.
+        // The record has been decoded already, within the limits that apply to it.
         selected.map(|selected| self.shape.get().item(py, selected, &mut Judge::new(Limits::CEILING))).transpose()
     }
 }
@@ -30,26 +31,30 @@ impl Reader {
 impl Reader {
     #[new]
     fn new(py: Python<'_>, client: &Client, shape: Py<Shape>, name: &str) -> PyResult<Self> {
-        let (client, name) = (client.0.get()?.clone(), name.to_owned());
+        let client = client.0.get()?.clone();
+        let name = name.to_owned();
         let contract = client.contract_like(&shape.get().contract).map_err(error)?.clone();
         let reader = interruptibly(py, move || AnyReader::open(&client, &contract, &name))?;
         Ok(Self { reader: OwnProcess::new(Some(reader).into()), shape })
     }
 
-    /// The item, and the fault of the system that stood in its way.
+    /// The next item if one came in time, and a fault of the system if there was one.
     fn next<'py>(&self, py: Python<'py>, seconds: f64) -> PyResult<(Option<Bound<'py, PyAny>>, Option<String>)> {
         let reader = self.reader.get()?;
-        let next =
-            |reader: &mut AnyReader| (reader.next(duration(seconds)).map(Option::<&_>::cloned), reader.trouble.take());
+        let next = |reader: &mut AnyReader| {
+            let selected = reader.next(duration(seconds)).map(Option::<&_>::cloned);
+            (selected, reader.take_client_warning())
+        };
         match py.detach(|| reader.lock().as_mut().map(next)) {
             None => Ok((None, None)),
-            Some((Ok(selected), trouble)) => Ok((self.item(py, selected)?, trouble)),
+            Some((Ok(selected), warning)) => Ok((self.item(py, selected)?, warning)),
             Some((Err(fault), _)) => Ok((None, Some(fault.to_string()))),
         }
     }
 
-    fn next_at_hand<'py>(&self, py: Python<'py>) -> Item<'py> {
-        let selected = self.reader.get()?.try_lock().and_then(|mut reader| reader.as_mut()?.next_at_hand().cloned());
+    /// The next item if it has been fetched already. It never blocks.
+    fn try_next<'py>(&self, py: Python<'py>) -> Item<'py> {
+        let selected = self.reader.get()?.try_lock().and_then(|mut reader| reader.as_mut()?.try_next().cloned());
         self.item(py, selected)
     }
 

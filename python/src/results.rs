@@ -51,15 +51,11 @@ pub fn outcome<'py>(py: Python<'py>, outcome: Outcome, drop_id: Option<&str>) ->
             let violation =
                 |found: Violation| new!(py, "Violation", found.code.to_string(), found.path, found.message, found.rule);
             let violations = PyTuple::new(py, violations.into_iter().map(violation).collect::<PyResult<Vec<_>>>()?)?;
-            new!(
-                py,
-                "Refused",
-                violations,
-                if by == RefusedBy::Door { "door" } else { "gate" },
-                origin,
-                drop_id,
-                retry_safe
-            )
+            let by = match by {
+                RefusedBy::Door => "door",
+                RefusedBy::Gate => "gate",
+            };
+            new!(py, "Refused", violations, by, origin, drop_id, retry_safe)
         }
         Outcome::Pending { origin, .. } => new!(py, "Pending", origin, drop_id, retry_safe),
         Outcome::Unavailable { cause } => new!(py, "Unavailable", cause, drop_id, retry_safe),
@@ -68,6 +64,7 @@ pub fn outcome<'py>(py: Python<'py>, outcome: Outcome, drop_id: Option<&str>) ->
     }
 }
 
+/// The `RefusedError` to raise, or the error that came of making it.
 pub fn refusal(py: Python<'_>, refused: Refused) -> PyErr {
     let raised = || new!(py, "RefusedError", refused.to_string(), outcome(py, refused.clone().into(), None)?);
     raised().map_or_else(|error| error, PyErr::from_value)

@@ -12,18 +12,27 @@ use pyo3::types::{PyBytes, PyString, PyTuple, PyType};
 
 use crate::results::{Object, error, new, refusal};
 
-/// A pydantic class, and for each of its fields the attribute's name and the position in its record.
+/// A field of a pydantic class.
+pub struct ModelField {
+    pub attribute: Py<PyString>,
+    /// Its position in the Avro record.
+    pub position: usize,
+}
+
+/// The pydantic class of an Avro record.
 pub struct Model {
     pub class: Py<PyType>,
-    pub fields: Vec<(Py<PyString>, usize)>,
+    pub fields: Vec<ModelField>,
     pub validate: Py<PyAny>,
 }
 
 impl Model {
     fn new(class: Bound<'_, PyType>, positions: impl Iterator<Item = usize>) -> PyResult<Self> {
         class.call_method0("model_rebuild")?;
-        let names = class.getattr("model_fields")?.try_iter()?.map(|name| Ok(name?.cast_into::<PyString>()?.unbind()));
-        let fields = names.collect::<PyResult<Vec<_>>>()?.into_iter().zip(positions).collect();
+        let mut fields = Vec::new();
+        for (name, position) in class.getattr("model_fields")?.try_iter()?.zip(positions) {
+            fields.push(ModelField { attribute: name?.cast_into::<PyString>()?.unbind(), position });
+        }
         Ok(Self {
             fields,
             validate: class.getattr("__pydantic_validator__")?.getattr("validate_python")?.unbind(),
@@ -36,7 +45,7 @@ impl Model {
 pub struct Shape {
     pub contract: Contract,
     pub body: Model,
-    /// By node.
+    /// The class of each record, by its node id.
     records: Vec<Option<Model>>,
 }
 
@@ -55,7 +64,8 @@ impl Shape {
         if value.is_instance(class)? {
             return Ok(());
         }
-        let (name, given) = (class.name()?, value.get_type().name()?);
+        let name = class.name()?;
+        let given = value.get_type().name()?;
         let parse = if std::ptr::eq(model, &self.body) {
             format!(", or from JSON or a dict with {name}.parse(…)")
         } else {
@@ -80,7 +90,7 @@ impl Shape {
         let mended_by = PyTuple::new(py, place.mended_by)?;
         let place =
             new!(py, "Place", place.partition, place.offset, place.origin, key, place.version, warnings, mended_by)?;
-        match datum.and_then(read) {
+        match datum.map_err(|cause| cause.to_string()).and_then(read) {
             Ok((body, stamp)) => new!(py, "Drop", body, stamp, place),
             Err(reason) => new!(py, "Undecodable", reason, place),
         }
@@ -111,13 +121,11 @@ impl Shape {
             .map_err(|_| self.refusal(py, vec![Violation::new(Code::Malformed, "", "needs to be valid UTF-8")]))?;
         let mut judge = Judge::new(Limits::default());
         let datum = parse_body(&self.contract, text, &mut judge).map_err(|violations| self.refusal(py, violations))?;
-        self.body_of(
-            py,
-            judge.decode(&self.contract.schema, &datum).map_err(|violations| self.refusal(py, violations))?,
-        )
+        let drop = judge.decode(&self.contract.schema, &datum).map_err(|violations| self.refusal(py, violations))?;
+        self.body_of(py, drop)
     }
 
-    /// For the class of `door_return`: its body and its stamp.
+    /// The body and the stamp of a run's result. Only the shape of `door_return` has this use.
     fn read_return<'py>(&self, py: Python<'py>, text: &[u8], door: &str) -> Object<'py> {
         // Only the last line counts, and the command may have printed anything before it.
         let read = read_return(&String::from_utf8_lossy(text), door).map_err(|refused| refusal(py, refused))?;

@@ -7,7 +7,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyList, PyType};
 
 use crate::results::{Object, error};
-use crate::shape::{Model, Shape};
+use crate::shape::{Model, ModelField, Shape};
 
 /// The class of the standard library that holds a logical type's values.
 pub fn standard_class<'py>(py: Python<'py>, node: &Node) -> PyResult<Option<&'py Bound<'py, PyType>>> {
@@ -35,14 +35,15 @@ impl Shape {
 
     fn instance<'py>(&self, py: Python<'py>, model: &Model, drop: Decoded<'_>, cell: CellId) -> Object<'py> {
         let fields = PyDict::new(py);
-        for (name, position) in &model.fields {
-            fields.set_item(name, self.value(py, drop, drop.field(cell, *position))?)?;
+        for ModelField { attribute, position } in &model.fields {
+            fields.set_item(attribute, self.value(py, drop, drop.field(cell, *position))?)?;
         }
         model.validate.bind(py).call1((fields,))
     }
 
     fn value<'py>(&self, py: Python<'py>, drop: Decoded<'_>, cell: CellId) -> Object<'py> {
-        let (node, word) = (drop.node(cell), drop.cell(cell).word);
+        let node = drop.node(cell);
+        let word = drop.cell(cell).word;
         match (node, standard_class(py, node)?) {
             (Node::Temporal(_), Some(class)) => {
                 class.call_method1(pyo3::intern!(py, "fromisoformat"), (drop.spelling(cell),))
@@ -58,8 +59,9 @@ impl Shape {
             }
             (Node::Map(_), _) => {
                 let entries = PyDict::new(py);
-                drop.items(cell)
-                    .try_for_each(|key| entries.set_item(drop.text(key), self.value(py, drop, key + 1)?))?;
+                for key in drop.items(cell) {
+                    entries.set_item(drop.text(key), self.value(py, drop, key + 1)?)?;
+                }
                 Ok(entries.into_any())
             }
             (Node::Record(record), _) => {

@@ -14,7 +14,8 @@ fn shown<T: Body>(body: &T) -> String {
 }
 
 fn round_trip<T: Body>(written: &Value) {
-    let (typed, mut judge) = (T::parse(&written.to_string()).unwrap(), Judge::default());
+    let typed = T::parse(&written.to_string()).unwrap();
+    let mut judge = Judge::default();
     let text = shown(&typed);
     let through_type = Json::parse(text.as_bytes(), &Default::default()).unwrap();
     let [wanted, got] = [written.into(), through_type].map(|json| judge.judge_body(T::contract(), &json).unwrap());
@@ -48,7 +49,8 @@ fn the_defaults_in_code_are_the_contracts() {
     assert_eq!(AwkwardNamesV1::new("t".into()), AwkwardNamesV1::parse(r#"{"type": "t"}"#).unwrap());
     let unions = Unions::new(UnionsTwins::Credit(Credit { amount: 1 }));
     assert_eq!(unions, Unions::parse(r#"{"twins": {"trial.Credit": {"amount": 1}}}"#).unwrap());
-    assert_eq!((Scalars::new().price.0.as_str(), Scalars::new().mood), ("12.50", Mood::Calm_));
+    assert_eq!(Scalars::new().price.0, "12.50");
+    assert_eq!(Scalars::new().mood, Mood::Calm_);
 }
 
 #[test]

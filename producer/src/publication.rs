@@ -1,0 +1,66 @@
+//! A typed publish with options.
+
+use dropgate_schemas::typed::{Body, to_json};
+use dropgate_schemas::{Json, Refused, Violation};
+
+use crate::any_door::AnyDoor;
+use crate::draft::{Draft, Sending};
+use crate::pending_send::PendingSend;
+use crate::receipt::Receipt;
+use crate::run::Run;
+
+/// A drop that takes options before it is published. It comes from [`Door::prepare`](crate::Door::prepare).
+#[must_use = "nothing is sent until `publish` is called"]
+pub struct Publication<'a, T: Body> {
+    door: &'a AnyDoor,
+    run: &'a Run,
+    body: &'a T,
+    stamp: Option<&'a T::Stamp>,
+    sending: Sending<'a>,
+}
+
+impl<'a, T: Body> Publication<'a, T> {
+    pub(crate) fn new(door: &'a AnyDoor, run: &'a Run, body: &'a T) -> Self {
+        Self { door, run, body, stamp: None, sending: Sending::default() }
+    }
+
+    /// Drops of one contract, agent and run with the same key get the same `drop_id`, so readers see only the first.
+    pub fn idempotency_key(mut self, key: &'a str) -> Self {
+        self.sending.idempotency_key = Some(key);
+        self
+    }
+
+    /// The Kafka key, in place of the `drop_id`. Drops with one key keep their order.
+    pub fn key(mut self, key: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        self.sending.key = Some(key.as_ref());
+        self
+    }
+
+    /// A whole stamp, in place of the one that the run would fill.
+    pub fn stamp(self, stamp: &'a T::Stamp) -> Self {
+        Self { stamp: Some(stamp), ..self }
+    }
+
+    /// Publishes the drop as [`Door::publish`](crate::Door::publish) does.
+    pub fn publish(self) -> Result<Receipt, Refused> {
+        self.into_pending().finish().admitted()
+    }
+
+    /// Stamps and judges the drop, and leaves sending it to the caller.
+    #[doc(hidden)]
+    pub fn into_pending(self) -> PendingSend {
+        let draft = self.to_json().map_or_else(Draft::Unreadable, Draft::Typed);
+        self.door.depart(self.run, draft, self.sending)
+    }
+
+    fn to_json(&self) -> Result<Json<'a>, Violation> {
+        let mut drop = to_json(self.body)?;
+        if let Some(stamp) = self.stamp
+            && T::contract().stamp().is_some()
+            && let Json::Object(fields) = &mut drop
+        {
+            fields.insert(0, ("stamp".into(), to_json(stamp)?));
+        }
+        Ok(drop)
+    }
+}
