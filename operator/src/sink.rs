@@ -85,8 +85,7 @@ impl SinkReader {
                     .as_ref()
                     .and_then(|own| Some(Identity::of(&own.name, &self.decoder.drop_id(own, &record)?)));
                 let seen = self.seen.entry(record.partition()).or_default();
-                let is_retry = seen.contains(identity);
-                seen.push(record.offset(), record.size(), identity);
+                let is_retry = seen.push(record.offset(), record.size(), identity);
                 if is_retry {
                     self.skipped += 1;
                     continue;
