@@ -26,8 +26,10 @@ fn the_door_stamps_a_drop_and_tells_who_refused_a_wrong_one() {
             .unwrap();
     let [good, wrong, newly_wrong] = [0.5, 2.0, 0.9].map(|confidence| door.publish(&classified("lease", confidence)));
 
-    let (good, refused) = (good.unwrap(), wrong.unwrap_err());
-    assert!(matches!(good.wait(PATIENCE), Outcome::Accepted { .. }) && !good.outcome().retry_safe());
+    let good = good.unwrap();
+    let refused = wrong.unwrap_err();
+    assert!(matches!(good.wait(PATIENCE), Outcome::Accepted { .. }));
+    assert!(!good.outcome().retry_safe());
     assert_eq!(
         refused.to_string(),
         "step_drop.v1 was refused:\n- rule_failed (confidence_is_a_probability) at /payload: confidence lies between 0 and 1"
@@ -52,7 +54,8 @@ fn a_pending_drop_can_be_waited_on_again_or_cancelled() {
     site.gate().stop();
     let door = open(&site, Run::new("a"));
     let drop = classified("lease", 0.5);
-    let (plain, keyed) = (door.publish(&drop).unwrap(), door.prepare(&drop).idempotency_key("k").publish().unwrap());
+    let plain = door.publish(&drop).unwrap();
+    let keyed = door.prepare(&drop).idempotency_key("k").publish().unwrap();
     door.flush(PATIENCE).unwrap();
     assert!(matches!(plain.wait(Duration::from_millis(100)), Outcome::Pending { retry_safe: false, .. }));
     assert!(matches!(keyed.outcome(), Outcome::Pending { retry_safe: true, .. }));
@@ -73,7 +76,8 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
     let site = Site::new(BINARY, Kafka::at(&server.address()));
     let _gate = site.gate();
     site.configure("partitions = 2\n[kafka]\n'message.timeout.ms' = 3000");
-    let (door, drop) = (open(&site, Run::new("a")), classified("lease", 0.5));
+    let door = open(&site, Run::new("a"));
+    let drop = classified("lease", 0.5);
     let retry = || door.prepare(&drop).idempotency_key("k").publish().unwrap();
     assert!(matches!(door.publish(&drop).unwrap().wait(PATIENCE), Outcome::Accepted { .. }));
 
@@ -81,7 +85,8 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
     assert!(reader.next(PATIENCE).unwrap().is_some());
 
     server.command("freeze");
-    let (plain, keyed) = (door.publish(&drop).unwrap(), retry());
+    let plain = door.publish(&drop).unwrap();
+    let keyed = retry();
     assert!(matches!(plain.wait(Duration::from_millis(300)), Outcome::Unknown { retry_safe: false, .. }));
     assert!(matches!(keyed.outcome(), Outcome::Unknown { retry_safe: true, .. }));
     // One that has timed out behind another request has never left.
@@ -90,7 +95,10 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
     wait_until("a retry is accepted", || matches!(retry().wait(PATIENCE), Outcome::Accepted { .. }));
     site.until_drained();
     let landed = |id| site.run(&["tail"]).lines(0).iter().filter(|line| line["key"] == id).count();
-    assert!(landed(keyed.drop_id().unwrap()) == 1 && !(has_never_left && landed(plain.drop_id().unwrap()) > 0));
+    assert_eq!(landed(keyed.drop_id().unwrap()), 1);
+    if has_never_left {
+        assert_eq!(landed(plain.drop_id().unwrap()), 0);
+    }
 
     server.command("kill");
     let outcome = eventually("the door has noticed", || {
@@ -116,7 +124,8 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
 fn a_flush_does_not_wait_for_what_other_threads_publish_meanwhile() {
     let site = site();
     site.gate().stop();
-    let (door, drop) = (open(&site, Run::new("a")), classified("lease", 0.5));
+    let door = open(&site, Run::new("a"));
+    let drop = classified("lease", 0.5);
     std::thread::scope(|scope| {
         let flushes = scope.spawn(|| (0..20).try_for_each(|_| door.flush(Duration::from_secs(20))));
         while !flushes.is_finished() {
@@ -129,7 +138,8 @@ fn a_flush_does_not_wait_for_what_other_threads_publish_meanwhile() {
 #[test]
 fn an_idempotency_key_counts_within_its_contract_agent_and_run() {
     let site = site();
-    let (_gate, client) = (site.gate(), client(&site));
+    let _gate = site.gate();
+    let client = client(&site);
     let id = |run: Run, key: &str| {
         let receipt =
             Door::open(&client, run).unwrap().prepare(&classified("lease", 0.5)).idempotency_key(key).publish();
@@ -149,7 +159,8 @@ fn an_idempotency_key_counts_within_its_contract_agent_and_run() {
     assert!(
         Door::open(&client, Run::new("a")).unwrap().prepare(&request("Why?")).idempotency_key("").publish().is_err()
     );
-    let (door, one_id) = (Door::open(&client, Run::new("a")).unwrap(), uuid::Uuid::new_v4());
+    let door = Door::open(&client, Run::new("a")).unwrap();
+    let one_id = uuid::Uuid::new_v4();
     let stamp = Stamp::new(one_id, "r".into(), "a".into(), chrono::Utc::now());
     assert!(
         door.prepare(&request("Why?"))
@@ -173,7 +184,8 @@ fn an_idempotency_key_counts_within_its_contract_agent_and_run() {
 fn a_refusal_at_the_door_is_reported_without_its_values() {
     let site = site();
     site.kafka.create(&site.topic("staging"), 1, &[("max.message.bytes", "4000")]);
-    let (gate, door) = (site.gate(), open(&site, Run::new("reader").with("baggage", json!({"SECRET": "SECRET"}))));
+    let gate = site.gate();
+    let door = open(&site, Run::new("reader").with("baggage", json!({"SECRET": "SECRET"})));
     let card = |summary: String, key: &str| StepDrop {
         document_id: "SECRET".into(),
         payload: StepDropPayload::Card(Card { summary, card: [(key.into(), "SECRET".into())].into() }),
@@ -217,7 +229,10 @@ fn a_door_opens_only_for_a_version_that_is_admitted() {
         (&|site| site.configure("contracts = ['research_*']"), "no route lists the contract step_drop.v1"),
         (&unlock, "run `dropgate schemas lock`"),
         (
-            &|site| (unlock(site), edit(site, "step_drop.v1.avsc", "\"title\"", "\"heading\"")).1,
+            &|site| {
+                unlock(site);
+                edit(site, "step_drop.v1.avsc", "\"title\"", "\"heading\"");
+            },
             "another shape than its contract; run `dropgate schemas gen` again",
         ),
         (&|_| {}, "`dropgate gate` creates it"),
@@ -229,7 +244,8 @@ fn a_door_opens_only_for_a_version_that_is_admitted() {
 #[test]
 fn waiting_producers_spread_over_the_verdicts_and_each_stays_on_its_partition_when_more_are_added() {
     let site = site();
-    let (gate, verdicts) = (site.gate(), site.topic("verdicts"));
+    let gate = site.gate();
+    let verdicts = site.topic("verdicts");
     let doors: Vec<_> = (0..24).map(|_| open(&site, Run::new("a"))).collect();
     let round = || {
         let receipts: Vec<_> = doors.iter().map(|door| door.publish(&classified("lease", 0.5)).unwrap()).collect();
@@ -246,14 +262,16 @@ fn waiting_producers_spread_over_the_verdicts_and_each_stays_on_its_partition_wh
         let door = verdict.key.unwrap().split(|byte| *byte == b':').nth(1).unwrap().to_vec();
         partitions.entry(door).or_default().insert(verdict.partition);
     }
-    assert!(partitions.len() == 24 && partitions.values().all(|own| own.len() == 1));
+    assert_eq!(partitions.len(), 24);
+    assert!(partitions.values().all(|own| own.len() == 1));
     assert!(partitions.values().flatten().collect::<HashSet<_>>().len() >= 4, "{partitions:?}");
 }
 
 #[test]
 fn a_door_still_hears_its_verdicts_after_their_topic_is_created_anew() {
     let site = one_partition();
-    let (gate, door) = (site.gate(), open(&site, Run::new("reader")));
+    let gate = site.gate();
+    let door = open(&site, Run::new("reader"));
     let is_accepted =
         || matches!(door.publish(&classified("lease", 0.5)).unwrap().wait(PATIENCE), Outcome::Accepted { .. });
     assert!((0..5).all(|_| is_accepted()));
@@ -269,19 +287,33 @@ fn no_batch_leaves_before_the_one_ahead_of_it_is_answered() {
     let site = Site::new(BINARY, Kafka::at(&broker.address()));
     site.configure("partitions = 1");
     site.gate().stop();
-    site.edit("dropgate.toml", &broker.address(), &relay.address);
-    let (door, staged) = (open(&site, Run::new("reader")), || site.kafka.ends(&site.topic("staging"))[0]);
-    let publish = || door.publish(&classified("lease", 0.5)).unwrap();
-    let first = publish();
-    wait_until("the first is staged", || matches!(first.wait(Duration::ZERO), Outcome::Pending { .. }));
-    relay.lose_answers();
-    for _ in 0..3 {
-        drop(publish());
-        std::thread::sleep(Duration::from_millis(200));
+    let open_through_relay = |timeout_millis: u32| {
+        site.configure(&format!("partitions = 1\n[kafka]\n'message.timeout.ms' = {timeout_millis}"));
+        site.edit("dropgate.toml", &broker.address(), &relay.address);
+        open(&site, Run::new("reader"))
+    };
+    let patient = open_through_relay(120_000);
+    let impatient = open_through_relay(5000);
+    let publish = |door: &Door<StepDrop>| door.publish(&classified("lease", 0.5)).unwrap();
+    let staged = || site.kafka.ends(&site.topic("staging"))[0];
+    for door in [&patient, &impatient] {
+        drop(publish(door));
+        door.flush(PATIENCE).unwrap();
     }
-    assert!(staged() <= 2);
+
+    relay.lose_answers();
+    let unanswered = [publish(&patient), publish(&impatient)];
+    wait_until("each door has a batch that is stored, but not answered", || staged() == 4);
+    let held_back = [publish(&patient), publish(&impatient)];
+    // A drop that had been sent would end as unknown. This one timed out in the queue, and the other waited as long.
+    let outcome = held_back[1].wait(PATIENCE);
+    assert!(matches!(outcome, Outcome::Unavailable { .. }), "{outcome:?}");
+    assert!(matches!(unanswered[1].outcome(), Outcome::Unknown { .. }));
+    assert_eq!(staged(), 4);
+
     relay.cut();
     relay.mend();
-    door.flush(PATIENCE).unwrap();
-    assert_eq!(staged(), 4);
+    patient.flush(PATIENCE).unwrap();
+    assert!(matches!(unanswered[0].outcome(), Outcome::Pending { .. }));
+    assert_eq!(staged(), 5, "the held drop follows, and the unanswered one is not stored twice");
 }

@@ -1,12 +1,14 @@
 //! The Rust reader and `ask`, on real Kafka.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use dropgate_consumer::{Asker, Ending, Item, Reader, Received};
 use dropgate_devkit::reference::*;
 use dropgate_producer::{Body, Client, Door, Outcome, Overrides, RefusedBy, Run};
 use dropgate_testkit::{PATIENCE, Ran, Record, Site, wait_until};
+use parking_lot::Mutex;
 use rdkafka::producer::Producer;
 use serde_json::json;
 
@@ -23,12 +25,16 @@ fn next<T: Body + std::fmt::Debug>(reader: &mut Reader<T>) -> Received<T> {
 #[test]
 fn only_what_was_finished_is_committed_and_a_retry_is_skipped_after_a_restart() {
     let site = one_partition();
-    let (_gate, client) = (site.gate(), client(&site));
-    let (requests, steps) = (Door::open(&client, Run::new("a")).unwrap(), Door::open(&client, Run::new("a")).unwrap());
+    let _gate = site.gate();
+    let client = client(&site);
+    let requests = Door::open(&client, Run::new("a")).unwrap();
+    let steps = Door::open(&client, Run::new("a")).unwrap();
     let publish =
         |question: &str| requests.prepare(&request(question)).idempotency_key(question).publish().map(drop).unwrap();
     let open = || Reader::<ResearchRequest>::open(&client, &site.name).unwrap();
-    ["1", "1", "2", "3"].into_iter().for_each(publish);
+    for question in ["1", "1", "2", "3"] {
+        publish(question);
+    }
     drop(steps.publish(&classified("of another contract", 0.5)).unwrap());
 
     let mut reader = open();
@@ -37,7 +43,9 @@ fn only_what_was_finished_is_committed_and_a_retry_is_skipped_after_a_restart() 
     assert_eq!(next(&mut reader).body.question, "2");
     reader.close().unwrap();
 
-    ["1", "2", "4"].into_iter().for_each(publish);
+    for question in ["1", "2", "4"] {
+        publish(question);
+    }
     let mut reader = open();
     for question in ["2", "3", "4"] {
         assert_eq!(next(&mut reader).body.question, question);
@@ -53,21 +61,23 @@ fn only_what_was_finished_is_committed_and_a_retry_is_skipped_after_a_restart() 
 #[test]
 fn readers_of_one_name_share_the_drops_and_handle_each_once() {
     let site = site();
-    let (_gate, client) = (site.gate(), client(&site));
+    let _gate = site.gate();
+    let client = client(&site);
     let door = Door::open(&client, Run::new("a")).unwrap();
-    let (handled, done) = (std::sync::Mutex::new(Vec::new()), std::sync::atomic::AtomicBool::new(false));
+    let handled = Mutex::new(Vec::new());
+    let done = AtomicBool::new(false);
     let read = |who: usize| {
         let mut reader = Reader::<ResearchRequest>::open(&client, &site.name).unwrap();
-        while !done.load(std::sync::atomic::Ordering::Relaxed) {
+        while !done.load(Ordering::Relaxed) {
             if let Some(Item::Drop(received)) = reader.next(Duration::from_millis(50)).unwrap() {
-                handled.lock().unwrap().push((who, received.body.question));
+                handled.lock().push((who, received.body.question));
                 reader.finish().unwrap();
             }
         }
     };
     let mut published = 0usize;
     std::thread::scope(|scope| {
-        let _stop = scopeguard(|| done.store(true, std::sync::atomic::Ordering::Relaxed));
+        let _stop = scopeguard(|| done.store(true, Ordering::Relaxed));
         for who in 0..2 {
             scope.spawn(move || read(who));
             wait_until("the new reader gets a drop", || {
@@ -76,15 +86,17 @@ fn readers_of_one_name_share_the_drops_and_handle_each_once() {
                 for number in [published, published.div_ceil(2)].map(|number| number.to_string()) {
                     drop(door.prepare(&request(&number)).idempotency_key(&number).publish().unwrap());
                 }
-                handled.lock().unwrap().iter().filter(|(by, _)| *by == who).count() >= 20
+                handled.lock().iter().filter(|(by, _)| *by == who).count() >= 20
             });
         }
-        let last = |partition: &str| drop(door.prepare(&request("last")).key(partition).publish().unwrap());
-        ["a", "b", "c", "d", "e", "f"].into_iter().for_each(last);
-        wait_until("all are handled", || handled.lock().unwrap().len() >= published + 6);
+        for key in ["a", "b", "c", "d", "e", "f"] {
+            drop(door.prepare(&request("last")).key(key).publish().unwrap());
+        }
+        wait_until("all are handled", || handled.lock().len() >= published + 6);
     });
-    let questions: Vec<String> = handled.into_inner().unwrap().into_iter().map(|(_, question)| question).collect();
-    assert_eq!((questions.len(), questions.iter().collect::<HashSet<_>>().len()), (published + 6, published + 1));
+    let questions: Vec<String> = handled.into_inner().into_iter().map(|(_, question)| question).collect();
+    assert_eq!(questions.len(), published + 6);
+    assert_eq!(questions.iter().collect::<HashSet<_>>().len(), published + 1);
 }
 
 /// Runs `end` when it is dropped, so that a failed assertion also ends the readers.
@@ -134,7 +146,7 @@ fn an_old_version_is_read_as_the_new_type_and_what_cannot_be_is_an_item() {
         item
     });
     let says = |item: Option<Item<_>>, cause: &str| {
-        assert!(matches!(&item, Some(Item::Undecodable { reason, .. }) if reason.contains(cause)), "{item:?}")
+        assert!(matches!(&item, Some(Item::Undecodable { reason, .. }) if reason.contains(cause)), "{item:?}");
     };
     says(items.next(), "missing_field at /media_type");
     let Some(Item::Drop(Received { body, stamp, .. })) = items.next() else { panic!() };
@@ -206,7 +218,9 @@ fn a_question_ends_as_answered_refused_timed_out_or_cancelled() {
     }
     for (ending, label) in [(first.wait(PATIENCE), "first"), (futures_executor::block_on(second.ended()), "second")] {
         let Ending::Answered(reply) = ending else { panic!("{ending:?}") };
-        assert_eq!((&*reply.body.unanswered[0], &*reply.stamp.agent, reply.place.partition), (label, "researcher", 10));
+        assert_eq!(reply.body.unanswered, [label]);
+        assert_eq!(reply.stamp.agent, "researcher");
+        assert_eq!(reply.place.partition, 10);
     }
     assert_eq!(unwanted.wait(PATIENCE), Ending::Cancelled);
 
@@ -238,7 +252,8 @@ fn client_behind_the_lock(site: &Site, contract: &str) -> Client {
     second["fields"].as_array_mut().unwrap().push(json!({"name": "added", "type": "int", "default": 0}));
     site.write(&format!("contracts/{contract}.v2.avsc"), second.to_string());
     site.run(&["schemas", "lock"]).lines(0);
-    let (file, contracts) = (Some(site.path("dropgate.toml")), Some(site.path("older")));
+    let file = Some(site.path("dropgate.toml"));
+    let contracts = Some(site.path("older"));
     Client::connect_with(&Overrides { file, contracts, ..Overrides::default() }).unwrap()
 }
 
@@ -263,7 +278,7 @@ fn a_reader_whose_lock_is_behind_waits_and_says_why_and_commits_nothing_past_the
             assert!(!matches!(next, Ok(Some(_))), "{next:?}");
             reader.finish().unwrap();
             next.is_err_and(|cause| cause.to_string().contains("registry.lock has no id 6"))
-        })
+        });
     };
     let mut reader = Reader::open(&behind, &site.name).unwrap();
     wait_for_the_cause(&mut reader);
