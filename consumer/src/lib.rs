@@ -23,6 +23,7 @@
 
 #![warn(missing_docs)]
 
+pub mod aio;
 mod any_question;
 mod any_reader;
 mod ask;

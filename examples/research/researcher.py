@@ -25,6 +25,8 @@ with Reader(ResearchRequest, "researcher") as requests, Door(ResearchReturn, Run
     for request in requests:
         if isinstance(request, Undecodable):
             print(f"passed over: {request.reason}", file=sys.stderr)
+            continue
         # The request counts as finished only once its answer is safe.
-        elif not isinstance(outcome := door.publish(research(request)).wait(), Accepted):
+        outcome = door.publish(research(request)).wait()
+        if not isinstance(outcome, Accepted):
             sys.exit(f"the answer is {outcome}")

@@ -20,6 +20,7 @@
 
 #![warn(missing_docs)]
 
+pub mod aio;
 mod any_door;
 #[doc(hidden)]
 pub mod background;

@@ -1,6 +1,7 @@
 //! The binary and the Rust libraries, driven as their users drive them, on real Apache Kafka. `scripts/test` starts the broker.
 
 mod access;
+mod async_agents;
 mod audit;
 mod backlogs;
 mod books;

@@ -22,8 +22,16 @@ fn main() -> Result<()> {
         Ending::Cancelled => bail!("cancelled"),
     };
     match answer.status {
-        ResearchStatus::Complete => answer.findings.iter().for_each(|finding| println!("found: {}", finding.claim)),
-        ResearchStatus::Blocked => answer.unanswered.iter().for_each(|question| println!("still open: {question}")),
+        ResearchStatus::Complete => {
+            for finding in answer.findings {
+                println!("found: {}", finding.claim);
+            }
+        }
+        ResearchStatus::Blocked => {
+            for question in answer.unanswered {
+                println!("still open: {question}");
+            }
+        }
     }
     Ok(())
 }

@@ -1,0 +1,42 @@
+//! An async publish with options.
+
+use dropgate_schemas::Refused;
+use dropgate_schemas::typed::Body;
+
+use crate::pending_send::PendingSend;
+use crate::publication;
+use crate::receipt::Receipt;
+
+/// A drop that takes options before it is published. It comes from [`Door::prepare`](super::Door::prepare).
+#[must_use = "nothing is sent until `publish` is awaited"]
+pub struct Publication<'a, T: Body>(pub(super) publication::Publication<'a, T>);
+
+impl<'a, T: Body> Publication<'a, T> {
+    /// Drops of one contract, agent and run with the same key get the same `drop_id`, so readers see only the first.
+    pub fn idempotency_key(self, key: &'a str) -> Self {
+        Self(self.0.idempotency_key(key))
+    }
+
+    /// The Kafka key, in place of the `drop_id`. Drops with one key keep their order.
+    pub fn key(self, key: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self(self.0.key(key))
+    }
+
+    /// A whole stamp, in place of the one that the run would fill.
+    pub fn stamp(self, stamp: &'a T::Stamp) -> Self {
+        Self(self.0.stamp(stamp))
+    }
+
+    /// Publishes the drop as [`Door::publish`](super::Door::publish) does.
+    pub async fn publish(self) -> Result<Receipt, Refused> {
+        let mut pending = self.into_pending();
+        pending.enqueue().await;
+        pending.admitted()
+    }
+
+    /// Stamps and judges the drop, and leaves sending it to the caller.
+    #[doc(hidden)]
+    pub fn into_pending(self) -> PendingSend {
+        self.0.into_pending()
+    }
+}
