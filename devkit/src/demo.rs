@@ -146,9 +146,11 @@ impl Demo {
         let (project, run) = (&self.project, Run::fresh("demo"));
         let door = |name: &str| self.doors.get(name).ok_or_else(|| anyhow!("no door is open for {name}"));
         // Raw bytes are the same through any door.
-        let raw = |value: Option<&[u8]>| door("step_drop").map(|door| door.depart_raw(&run, value));
+        let raw = |value: Option<&[u8]>| door("step_drop").map(|door| door.prepare_raw(&run, value));
         let departure = match &act {
-            Act::Publish(Written(name, drop)) => door(name)?.depart(&run, Draft::Json(drop.into()), Sending::default()),
+            Act::Publish(Written(name, drop)) => {
+                door(name)?.prepare(&run, Draft::Json(drop.into()), Sending::default())
+            }
             Act::Bypass(Written(name, drop), damage) => {
                 let contract = project.contracts.find(name)?;
                 let datum = Judge::default().encode(contract, &drop.into()).map_err(|found| anyhow!("{}", found[0]))?;

@@ -44,7 +44,7 @@ impl AnyDoor {
     }
 
     /// Stamps and judges a drop, without waiting for anything. It is sent when the result is advanced.
-    pub fn depart(&self, run: &Run, draft: Draft<'_>, sending: Sending<'_>) -> PendingSend {
+    pub fn prepare(&self, run: &Run, draft: Draft<'_>, sending: Sending<'_>) -> PendingSend {
         let door = &self.0;
         let admitted = draft.admit(&door.contract, &mut door.judge.lock(), run, sending);
         match admitted {
@@ -60,7 +60,7 @@ impl AnyDoor {
     }
 
     /// The same for a record's value as it is. Only the gate judges it.
-    pub fn depart_raw(&self, run: &Run, value: Option<&[u8]>) -> PendingSend {
+    pub fn prepare_raw(&self, run: &Run, value: Option<&[u8]>) -> PendingSend {
         PendingSend::new(&self.0, run, DropState::new(None, false), StagingRecord::raw(value))
     }
 

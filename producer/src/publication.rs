@@ -50,7 +50,7 @@ impl<'a, T: Body> Publication<'a, T> {
     #[doc(hidden)]
     pub fn into_pending(self) -> PendingSend {
         let draft = self.to_json().map_or_else(Draft::Unreadable, Draft::Typed);
-        self.door.depart(self.run, draft, self.sending)
+        self.door.prepare(self.run, draft, self.sending)
     }
 
     fn to_json(&self) -> Result<Json<'a>, Violation> {

@@ -80,7 +80,7 @@ impl Door {
         if self.is_closed.load(Ordering::Relaxed) {
             return Err(error("the door is closed"));
         }
-        let pending = door.depart(&self.run, draft, Sending { key, idempotency_key, ..Sending::default() });
+        let pending = door.prepare(&self.run, draft, Sending { key, idempotency_key, ..Sending::default() });
         let question = match (replies, &self.reply_shape) {
             (Some(replies), Some(shape)) => {
                 Some(Question { question: replies.expect(&pending), reply_shape: shape.clone_ref(py) })

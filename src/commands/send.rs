@@ -49,7 +49,7 @@ pub fn run(common: &Common, arguments: &SendArgs, out: &mut Output) -> Result<Fi
         let reporter = scope.spawn(|| report(waiting, arguments.timeout, out));
         let published =
             input::for_each(&arguments.input.files, contract, &project.config.limits, &mut |source, item| {
-                let receipt = door.depart(&run, item, sending).finish().receipt();
+                let receipt = door.prepare(&run, item, sending).finish().receipt();
                 sent.send(Sent { source, receipt, at: Instant::now() }).map_err(|_| anyhow!("the output is closed"))
             });
         drop(sent);

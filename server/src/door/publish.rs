@@ -101,7 +101,7 @@ pub(super) fn send(
         };
         let draft = Json::parse_from_line(text, *line, limits)
             .map_or_else(|error| Draft::Unreadable(error.into()), Draft::Json);
-        let receipt = door.as_ref().map(|door| door.depart(&run, draft, sending).finish().receipt());
+        let receipt = door.as_ref().map(|door| door.prepare(&run, draft, sending).finish().receipt());
         ((format == Format::Lines).then_some(*line), receipt.map_err(String::clone))
     });
     Ok(sent.collect())
