@@ -288,7 +288,9 @@ fn no_batch_leaves_before_the_one_ahead_of_it_is_answered() {
     site.configure("partitions = 1");
     site.gate().stop();
     let open_through_relay = |timeout_millis: u32| {
-        site.configure(&format!("partitions = 1\n[kafka]\n'message.timeout.ms' = {timeout_millis}"));
+        // An unanswered request for metadata would hold back the first batch too.
+        let no_refresh = "'topic.metadata.refresh.interval.ms' = 600000";
+        site.configure(&format!("partitions = 1\n[kafka]\n{no_refresh}\n'message.timeout.ms' = {timeout_millis}"));
         site.edit("dropgate.toml", &broker.address(), &relay.address);
         open(&site, Run::new("reader"))
     };
