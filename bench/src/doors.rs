@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use dropgate_consumer::{Item, Reader};
 use dropgate_devkit::reference::StepDrop;
-use dropgate_producer::{Client, Door, Outcome, Overrides, Run};
+use dropgate_producer::{Client, Door, Outcome, Overrides, Run, aio};
 use dropgate_schemas::Judge;
 use dropgate_schemas::typed::from_datum;
 use dropgate_testkit::{Kafka, PATIENCE, Server, Service, Site, http_with, repository};
@@ -45,7 +45,7 @@ fn round(broker: &Server, bodies: &[StepDrop], count: usize) -> Figures {
     let gate = site.gate();
     let lines: Vec<String> = bodies.iter().map(|body| serde_json::to_string(body).unwrap() + "\n").collect();
     let figures =
-        [rust(&site, bodies, count), python(&site, &gate, &lines, count), http(&gate, &lines, count)].concat();
+        [rust(&site, bodies, count), rust_async(&site, bodies, count), python(&site, &gate, &lines, count), http(&gate, &lines, count)].concat();
     gate.stop();
     site.kafka.delete(&["staging", "sink"].map(|role| site.topic(role)).each_ref().map(String::as_str));
     figures
@@ -57,9 +57,12 @@ fn timed(name: &str, count: usize, work: impl FnOnce()) -> (String, f64) {
     (name.into(), began.elapsed().as_secs_f64() * 1e6 / count as f64)
 }
 
+fn client(site: &Site) -> Client {
+    Client::connect_with(&Overrides { file: Some(site.path("dropgate.toml")), ..Overrides::default() }).unwrap()
+}
+
 fn rust(site: &Site, bodies: &[StepDrop], count: usize) -> Figures {
-    let client =
-        Client::connect_with(&Overrides { file: Some(site.path("dropgate.toml")), ..Overrides::default() }).unwrap();
+    let client = client(site);
     let door = Door::open(&client, Run::new("bench")).unwrap();
     let publish = |count| {
         let receipts: Vec<_> = bodies.iter().cycle().take(count).map(|body| door.publish(body).unwrap()).collect();
@@ -75,6 +78,32 @@ fn rust(site: &Site, bodies: &[StepDrop], count: usize) -> Figures {
     };
     read();
     vec![pipelined, alone, timed("Rust reader", count, || (0..count).for_each(|_| read()))]
+}
+
+fn rust_async(site: &Site, bodies: &[StepDrop], count: usize) -> Figures {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let client = client(site);
+    let door = runtime.block_on(aio::Door::open(&client, Run::new("bench"))).unwrap();
+    let publish = async |count| {
+        let mut receipts = Vec::new();
+        for body in bodies.iter().cycle().take(count) {
+            receipts.push(door.publish(body).await.unwrap());
+        }
+        for receipt in receipts {
+            assert!(matches!(receipt.await, Outcome::Accepted { .. }));
+        }
+    };
+    runtime.block_on(publish(count / 10));
+    let pipelined = timed("Rust door in tokio, until accepted", count, || runtime.block_on(publish(count)));
+    let mut reader = runtime.block_on(dropgate_consumer::aio::Reader::<StepDrop>::open(&client, "tokio")).unwrap();
+    let mut read = async |count| {
+        for _ in 0..count {
+            assert!(matches!(reader.recv().await.unwrap(), Item::Drop(_)));
+            reader.finish().unwrap();
+        }
+    };
+    runtime.block_on(read(1));
+    vec![pipelined, timed("Rust reader in tokio", count, || runtime.block_on(read(count)))]
 }
 
 fn python(site: &Site, gate: &Service, lines: &[String], count: usize) -> Figures {

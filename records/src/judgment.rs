@@ -104,3 +104,49 @@ impl RouteContracts {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use dropgate_schemas::frame;
+
+    use super::*;
+    use crate::OwnedRecord;
+
+    const OLD: &str = r#"{"type": "record", "name": "Note", "stamped": false, "retired": true, "fields": []}"#;
+    const NEW: &str = r#"{"type": "record", "name": "Note", "stamped": false, "fields": [{"name": "n", "type": "int"}]}"#;
+
+    /// The version of the record's contract, and its first violation's code.
+    fn judged(value: Option<Vec<u8>>, lookup: &Lookup, forward_tombstones: bool) -> (Option<u32>, Option<Code>) {
+        let listed = Contracts::from_files(&[("note.v1.avsc", OLD), ("note.v2.avsc", NEW)]).unwrap();
+        let contracts = RouteContracts::new(listed, forward_tombstones);
+        let record = OwnedRecord { value, ..OwnedRecord::default() };
+        let admit = |id| Ok::<_, ()>(contracts.admit(id, lookup));
+        let Judgment { contract, verdict } = contracts.judge(&mut Judge::default(), &record, 0, admit).unwrap();
+        (contract.map(|index| contracts.get(index).version), verdict.violations.first().map(|first| first.code))
+    }
+
+    fn avro(text: &str) -> Lookup {
+        Lookup::Avro(Schema::parse(text, &[]).unwrap().into())
+    }
+
+    #[test]
+    fn the_registrys_answer_decides_which_contract_judges() {
+        for (lookup, datum, expected) in [
+            (avro(NEW), &[2][..], (Some(2), None)),
+            (avro(NEW), &[0x80], (Some(2), Some(Code::Malformed))),
+            (avro(OLD), &[], (Some(1), Some(Code::SchemaNotAdmitted))),
+            (avro(r#""int""#), &[2], (None, Some(Code::SchemaNotAdmitted))),
+            (Lookup::Unusable("it is Protobuf".into()), &[2], (None, Some(Code::SchemaNotAdmitted))),
+            (Lookup::Unknown, &[2], (None, Some(Code::UnknownSchema))),
+        ] {
+            assert_eq!(judged(Some(frame(7, datum)), &lookup, false), expected, "{lookup:?}");
+        }
+    }
+
+    #[test]
+    fn a_tombstone_or_a_bad_frame_needs_no_schema() {
+        assert_eq!(judged(None, &Lookup::Unknown, true), (None, None));
+        assert_eq!(judged(None, &Lookup::Unknown, false), (None, Some(Code::Tombstone)));
+        assert_eq!(judged(Some(b"{}".into()), &Lookup::Unknown, true), (None, Some(Code::BadFrame)));
+    }
+}
