@@ -32,7 +32,7 @@ impl Finding {
 }
 
 fn main() -> ExitCode {
-    dropgate_runner::serve_if_keeper();
+    dropgate_runner::serve_if_reaper();
     let cli = Cli::read();
     start_logging(&cli);
     match commands::run(cli) {

@@ -9,7 +9,7 @@ use dropgate_bus::{Admin, EmbeddedBroker, GroupOffsets, Project, Registry};
 use dropgate_config::{Config, Route};
 use dropgate_gate::{Gate, GateOptions};
 use dropgate_schemas::{Contracts, Lock};
-use dropgate_server::{Console, REGISTRY_PATH};
+use dropgate_server::{HttpServer, REGISTRY_PATH};
 
 pub const EMBEDDED_NOTICE: &str = "This is the embedded broker, for trying things: it has no real transactions, keeps 5 MiB a partition, \
     and forgets all when it stops. Exactly-once delivery needs `dropgate gate` on real Kafka.";
@@ -20,7 +20,7 @@ pub struct Pipeline {
     pub project: Arc<Project>,
     pub http: SocketAddr,
     gate: Gate,
-    _console: Console,
+    _server: HttpServer,
     _keep_watching: mpsc::Sender<()>,
     _broker: EmbeddedBroker,
 }
@@ -43,7 +43,7 @@ impl Pipeline {
             (listener.local_addr()?, Arc::new(Project::new(config, contracts, Registry::BuiltIn(lock))?));
         let gate =
             Gate::start(project.clone(), GateOptions { id: "embedded".into(), start_from: Vec::new(), reloads: false });
-        let console = Console::serve(listener, gate.monitor.clone())?;
+        let console = HttpServer::serve(listener, gate.monitor.clone())?;
         let deadline = Instant::now() + START_TIMEOUT;
         while let health = gate.monitor.health()
             && !health.ready
@@ -63,7 +63,7 @@ impl Pipeline {
             project,
             http,
             gate,
-            _console: console,
+            _server: console,
             _broker: broker,
         })
     }

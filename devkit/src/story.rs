@@ -31,9 +31,9 @@ impl Story {
     }
 
     /// The drops must have been refused already. `count_landed` waits for the gate, and counts what the sink has gained.
-    pub(crate) fn tell(desk: &RouteAdmin, count_landed: impl FnOnce() -> Result<u64>) -> Result<Self> {
+    pub(crate) fn tell(admin: &RouteAdmin, count_landed: impl FnOnce() -> Result<u64>) -> Result<Self> {
         let filter = Filter { agents: vec![AGENT.into()], ..Filter::open() };
-        let (mut letters, mut refused, mut file) = (desk.letters(&filter)?, Vec::new(), String::new());
+        let (mut letters, mut refused, mut file) = (admin.letters(&filter)?, Vec::new(), String::new());
         while let Some(letter) = letters.next_letter()? {
             refused.extend(letter.refusal.iter().map(|refusal| refusal.violations[0].clone()));
             let mut exported = json!(letter);
@@ -45,8 +45,8 @@ impl Story {
         }
         let fix = Some(Fix::edits(file.as_bytes()).map_err(|why| anyhow!("the export {why}"))?);
         let replay = Replay { who: "demo".into(), fix, as_contract: Some("step_drop".into()), ..Replay::default() };
-        let once = || desk.replay(&filter, &replay, &mut |_| Ok(())).map(|totals| totals.replayed);
+        let once = || admin.replay(&filter, &replay, &mut |_| Ok(())).map(|totals| totals.replayed);
         let replayed = [once()?, once()?];
-        Ok(Self { refused, replayed, landed: count_landed()?, audit: desk.audit()? })
+        Ok(Self { refused, replayed, landed: count_landed()?, audit: admin.audit()? })
     }
 }

@@ -10,10 +10,10 @@ use dropgate_schemas::{Code, Contract, Contracts, Sensitive, Violation};
 use serde::Serialize;
 use serde_json::value::to_raw_value;
 
-use crate::dlq::letters::Letters;
+use crate::dlq::letter_reader::LetterReader;
 use crate::dlq::summary::Grouping;
-use crate::dlq::{Cause, Filter, Group, places};
-use crate::examiner::Examiner;
+use crate::dlq::{Cause, Filter, Group, sensitive_paths};
+use crate::predictor::VerdictPredictor;
 use crate::{AdminError, Content, RouteAdmin};
 
 const SAMPLES_A_GROUP: u64 = 3;
@@ -32,13 +32,13 @@ pub struct Sample {
 impl Sample {
     /// Masks what either folder marks. The record was decoded under `current`, and judged under `proposed`.
     fn mask(&mut self, current: &Contract, proposed: &Contracts) {
-        self.violations.iter_mut().for_each(|found| places::cut_path(current.schema.plan(), &mut found.path));
+        self.violations.iter_mut().for_each(|found| sensitive_paths::cut_path(current.schema.plan(), &mut found.path));
         if let Some(Content::Record(text)) = &self.content
             && let Some(plan) = proposed.matching(&current.schema).map(|contract| contract.schema.plan())
             && plan.has_sensitive_fields()
         {
             let mut json = serde_json::from_str(text.get()).unwrap_or_else(|_| Sensitive::MASK.into());
-            places::mask(plan, &mut json);
+            sensitive_paths::mask(plan, &mut json);
             self.content = to_raw_value(&json).ok().map(Content::Record);
         }
     }
@@ -94,20 +94,20 @@ impl RouteAdmin {
         baseline: Option<&Contracts>,
         period: &Filter,
     ) -> Result<Backtest, AdminError> {
-        let (mut examiner, mut decoder, mut report) =
-            (Examiner::new(self, proposed), self.decoder(), Backtest::default());
-        let mut baseline = baseline.map(|contracts| Examiner::new(self, contracts));
+        let (mut predictor, mut decoder, mut report) =
+            (VerdictPredictor::new(self, proposed), self.decoder(), Backtest::default());
+        let mut baseline = baseline.map(|contracts| VerdictPredictor::new(self, contracts));
         let mut note = |changes: &mut Changes,
                         origin: &Origin,
                         record: &Record,
                         staged_at,
                         cause: Option<&Violation>,
                         violations| {
-            let author = decoder.identify(record, self.sensitive)?;
-            let contract = author.contract.clone();
+            let source = decoder.identify(record, self.sensitive)?;
+            let contract = source.contract.clone();
             if let Some(group) = changes
                 .grouping
-                .add(origin, staged_at, author, None, cause)
+                .add(origin, staged_at, source, None, cause)
                 .filter(|group| group.count <= SAMPLES_A_GROUP)
             {
                 changes.sample_bytes += record.size();
@@ -133,7 +133,7 @@ impl RouteAdmin {
                 continue;
             };
             report.in_sink += 1;
-            let violations = examiner.verdict(&record, record.timestamp())?.violations;
+            let violations = predictor.verdict(&record, record.timestamp())?.violations;
             if let Some(first) = violations.first().cloned()
                 && baseline
                     .as_mut()
@@ -144,13 +144,13 @@ impl RouteAdmin {
         }
 
         let open = Filter { since: period.since, until: period.until, ..Filter::open() };
-        let (mut letters, mut passing) = (Letters::open(self, &open)?, Changes::default());
+        let (mut letters, mut passing) = (LetterReader::open(self, &open)?, Changes::default());
         while let Some(letter) = letters.next()? {
             report.open_letters += 1;
             // No contract changes what a broker refuses.
             let first = letter.violations().first().filter(|first| first.code != Code::Unforwardable);
             if let (Ok(record), Some(_)) = (letter.content(), first)
-                && examiner.verdict(record, letter.staged_at().timestamp_millis())?.passed()
+                && predictor.verdict(record, letter.staged_at().timestamp_millis())?.passed()
             {
                 note(&mut passing, &letter.id, record, letter.staged_at(), first, Vec::new())?;
             }

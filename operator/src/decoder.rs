@@ -28,7 +28,7 @@ pub(crate) struct Decoded {
 
 /// What a record's schema and stamp say, as far as they can be read and may be shown.
 #[derive(Default)]
-pub(crate) struct Author {
+pub(crate) struct RecordSource {
     pub contract: Option<Arc<Contract>>,
     pub agent: Option<String>,
     pub run_id: Option<String>,
@@ -69,13 +69,13 @@ impl Decoder {
     }
 
     /// Much cheaper than [`decode`](Self::decode).
-    pub fn identify(&mut self, record: &Record, sensitive: Sensitive) -> Result<Author, RegistryError> {
-        let Ok(Some((id, datum))) = record.unframe() else { return Ok(Author::default()) };
-        let Written::Contract(contract) = self.schemas.get(id)? else { return Ok(Author::default()) };
+    pub fn identify(&mut self, record: &Record, sensitive: Sensitive) -> Result<RecordSource, RegistryError> {
+        let Ok(Some((id, datum))) = record.unframe() else { return Ok(RecordSource::default()) };
+        let Written::Contract(contract) = self.schemas.get(id)? else { return Ok(RecordSource::default()) };
         let drop = self.judge.decode_leniently(&contract.schema, datum).ok();
         let [agent, run_id] =
             ["agent", "run_id"].map(|field| Some(contract.stamp_text(drop?, field, sensitive)?.into()));
-        Ok(Author { contract: Some(contract.clone()), agent, run_id })
+        Ok(RecordSource { contract: Some(contract.clone()), agent, run_id })
     }
 
     /// The key of a record under `contract`, as it may be shown.

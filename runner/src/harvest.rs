@@ -29,7 +29,7 @@ pub fn version(file: &fs::Metadata) -> Version {
 pub struct Harvest<'a> {
     wanted: &'a [PathBuf],
     /// Of all runs. It may lie inside a wanted folder.
-    home: &'a Path,
+    runs_dir: &'a Path,
     folder: PathBuf,
     copied: HashMap<PathBuf, Version>,
     saved: BTreeSet<PathBuf>,
@@ -38,15 +38,15 @@ pub struct Harvest<'a> {
 }
 
 impl<'a> Harvest<'a> {
-    pub fn new(wanted: &'a [PathBuf], home: &'a Path, run_folder: &Path) -> Self {
+    pub fn new(wanted: &'a [PathBuf], runs_dir: &'a Path, run_folder: &Path) -> Self {
         let folder = run_folder.join("harvest");
-        Self { wanted, home, folder, copied: HashMap::new(), saved: BTreeSet::new(), failure: None }
+        Self { wanted, runs_dir, folder, copied: HashMap::new(), saved: BTreeSet::new(), failure: None }
     }
 
     pub fn save(&mut self) {
         self.failure = None;
         let identity = |file: fs::Metadata| (file.dev(), file.ino());
-        let own = [self.home, &self.folder].map(|folder| fs::metadata(folder).ok().map(identity));
+        let own = [self.runs_dir, &self.folder].map(|folder| fs::metadata(folder).ok().map(identity));
         let is_own = |entry: &DirEntry| metadata(entry).is_ok_and(|file| own.contains(&Some(identity(file))));
         for source in self.wanted.iter().flat_map(|wanted| matches(wanted)) {
             let target = self.target(&source);

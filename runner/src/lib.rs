@@ -1,24 +1,24 @@
 //! `dropgate run` and `runs`: every ending of a command gets one typed word.
 //!
-//! The runner decides, harvests and writes. Between it and the command stands a keeper, a second process that adopts
+//! The runner decides, harvests and writes. Between it and the command stands a reaper, a second process that adopts
 //! every descendant, and stops them all when the runner says so or dies.
 
-mod admission;
-mod courier;
 mod descendants;
+mod ending_writer;
 mod harvest;
-mod home;
-mod keeper;
+mod heartbeat;
 mod listing;
+mod prechecks;
 mod program;
-mod pulse;
+mod publisher;
+mod reaper;
 mod relay;
 mod report;
 mod runner;
+mod runs_dir;
 mod spool;
 mod state;
 mod supervision;
-mod terminal;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -28,12 +28,12 @@ use dropgate_config::Overrides;
 use dropgate_producer::Run;
 use dropgate_producer::built_in::Ending;
 
-pub use courier::flush;
-pub use home::Home;
-pub use keeper::serve_if_keeper;
 pub use listing::{Listed, RunFilter, Runs};
 pub use program::default_agent;
+pub use publisher::flush;
+pub use reaper::serve_if_reaper;
 pub use runner::run;
+pub use runs_dir::RunsDir;
 pub use state::{State, exit_code};
 
 /// What to run, and what it promises. The options of `dropgate run` have the same names.
@@ -49,6 +49,6 @@ pub struct Plan {
     pub preflight: Option<OsString>,
     pub harvest: Vec<PathBuf>,
     pub exit_table: Vec<(i32, Ending)>,
-    pub home: Home,
+    pub runs_dir: RunsDir,
     pub overrides: Overrides,
 }

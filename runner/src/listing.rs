@@ -17,8 +17,8 @@ use dropgate_schemas::typed::{from_datum, parse_drop};
 use dropgate_schemas::{Contract, Judge, Violation};
 use serde::Serialize;
 
-use crate::home::{RESULT, RunFolder, STARTED};
-use crate::{Home, State, spool};
+use crate::runs_dir::{RESULT, RunFolder, STARTED};
+use crate::{RunsDir, State, spool};
 
 /// An empty list lets all pass.
 #[derive(Default)]
@@ -86,12 +86,12 @@ impl Runs {
     }
 
     /// Adds the runs that have a folder or wait to be sent, and names the files that cannot be read.
-    pub fn read_home(&mut self, home: &Home) -> Result<Vec<String>> {
-        let (mut problems, unreadable) = (Vec::new(), || format!("cannot read {}", home.0.display()));
-        for path in spool::waiting(home).with_context(unreadable)? {
+    pub fn read_runs_dir(&mut self, runs_dir: &RunsDir) -> Result<Vec<String>> {
+        let (mut problems, unreadable) = (Vec::new(), || format!("cannot read {}", runs_dir.0.display()));
+        for path in spool::waiting(runs_dir).with_context(unreadable)? {
             problems.extend(spool::contract_of(&path).and_then(|contract| self.add_file(contract, &path, None).err()));
         }
-        for folder in spool::entries(&home.0).with_context(unreadable)?.iter().filter(|path| path.is_dir()) {
+        for folder in spool::entries(&runs_dir.0).with_context(unreadable)?.iter().filter(|path| path.is_dir()) {
             // Asked first: a runner writes its result before it lets go.
             let local = Some((&**folder, RunFolder::runner_is_alive(folder)));
             for (contract, name) in [(RunStarted::contract(), STARTED), (DoorReturn::contract(), RESULT)] {

@@ -12,14 +12,14 @@ use sha2::{Digest, Sha256};
 
 use crate::harvest::{Version, version};
 
-pub struct Promise {
+pub struct ExpectedReport {
     pub path: PathBuf,
     contract: Option<(Arc<Contract>, Limits)>,
     /// What lay there before the run, which is no report of it.
     before: Option<Version>,
 }
 
-impl Promise {
+impl ExpectedReport {
     pub fn new(path: &Path, contract: Option<(Arc<Contract>, Limits)>) -> io::Result<Self> {
         Ok(Self { path: std::path::absolute(path)?, contract, before: fs::metadata(path).ok().as_ref().map(version) })
     }

@@ -6,55 +6,58 @@ use dropgate_bus::Project;
 use dropgate_config::Scope;
 use dropgate_producer::built_in::{DoorReturn, Ending};
 
-use crate::courier::EventPublisher;
+use crate::ending_writer::EndingWriter;
 use crate::harvest::Harvest;
-use crate::keeper::Exit;
-use crate::pulse::Pulse;
+use crate::heartbeat::Heartbeat;
+use crate::publisher::EventPublisher;
+use crate::reaper::Exit;
 use crate::relay::Relay;
-use crate::report::Promise;
+use crate::report::ExpectedReport;
 use crate::supervision::{Cancellation, Cause, Supervised, signal_name};
-use crate::terminal::EndingWriter;
-use crate::{Plan, admission, program};
+use crate::{Plan, prechecks, program};
 
 /// Writes the ending to every channel, stdout included, and gives its word.
 pub fn run(plan: &Plan) -> Ending {
-    let mut terminal = EndingWriter::default();
-    let value = attend(plan, &mut terminal).unwrap_or_else(|refusal| {
-        terminal.folder.take().into_iter().for_each(|folder| folder.remove());
+    let mut writer = EndingWriter::default();
+    let value = attend(plan, &mut writer).unwrap_or_else(|refusal| {
+        writer.folder.take().into_iter().for_each(|folder| folder.remove());
         DoorReturn::new(plan.door.clone(), Ending::Refused, format!("{refusal:#}"))
     });
-    terminal.write(plan, value)
+    writer.write(plan, value)
 }
 
 /// An error means that the command was not started.
-fn attend(plan: &Plan, terminal: &mut EndingWriter) -> Result<DoorReturn> {
+fn attend(plan: &Plan, writer: &mut EndingWriter) -> Result<DoorReturn> {
     let cancellation = Cancellation::default();
     cancellation.catch()?;
     let config = dropgate_bus::load_config(&plan.overrides, Scope::DevOrConfigured)?;
-    terminal.courier =
-        config.is_given.then(|| EventPublisher::start(Project::built_in(config.clone()), plan.home.clone()));
-    let contract = admission::report_contract(plan, &config)?;
-    plan.brief.as_deref().map(admission::check_brief).transpose()?;
-    let relay = terminal.relay.insert(Relay::start()?);
-    admission::preflight(plan, relay, &cancellation)?;
-    let folder = terminal.folder.insert(plan.home.claim(&plan.run)?);
+    writer.publisher =
+        config.is_given.then(|| EventPublisher::start(Project::built_in(config.clone()), plan.runs_dir.clone()));
+    let contract = prechecks::report_contract(plan, &config)?;
+    plan.brief.as_deref().map(prechecks::check_brief).transpose()?;
+    let relay = writer.relay.insert(Relay::start()?);
+    prechecks::preflight(plan, relay, &cancellation)?;
+    let folder = writer.folder.insert(plan.runs_dir.claim(&plan.run)?);
     if let Some(signal) = cancellation.signal() {
         let reason = format!("the runner got {} before the start", signal_name(signal));
         return Ok(DoorReturn::new(plan.door.clone(), Ending::Cancelled, reason));
     }
 
-    let (promise, mut pulse) =
-        (plan.report.as_deref().map(|path| Promise::new(path, contract)).transpose()?, Pulse::new(plan));
-    let mut start = pulse.notice();
-    (folder.mark_started(&start.line).and_then(|()| start.spool(&plan.home)))
-        .with_context(|| format!("cannot write in {}", plan.home.0.display()))?;
+    let (expected_report, mut heartbeat) =
+        (plan.report.as_deref().map(|path| ExpectedReport::new(path, contract)).transpose()?, Heartbeat::new(plan));
+    let mut start = heartbeat.event();
+    (folder.mark_started(&start.line).and_then(|()| start.spool(&plan.runs_dir)))
+        .with_context(|| format!("cannot write in {}", plan.runs_dir.0.display()))?;
     let started = Supervised::start(&plan.command, plan.grace, |command| {
         let optional = [
-            ("DROPGATE_REPORT", promise.as_ref().map(|promise| promise.path.clone().into_os_string())),
+            (
+                "DROPGATE_REPORT",
+                expected_report.as_ref().map(|expected_report| expected_report.path.clone().into_os_string()),
+            ),
             ("DROPGATE_BRIEF", plan.brief.as_deref().map(std::path::absolute).transpose()?.map(Into::into)),
             (
                 "DROPGATE_DEADLINE",
-                pulse.deadline().map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true).into()),
+                heartbeat.deadline().map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true).into()),
             ),
         ];
         // An outer run's must not show through.
@@ -68,16 +71,16 @@ fn attend(plan: &Plan, terminal: &mut EndingWriter) -> Result<DoorReturn> {
     });
     let mut command =
         started.inspect_err(|_| start.unspool()).with_context(|| program::cannot_start(&plan.command[0]))?;
-    let announce = |notice| terminal.courier.as_ref().map(|courier| courier.send(notice)).unwrap_or_default();
+    let announce = |event| writer.publisher.as_ref().map(|publisher| publisher.send(event)).unwrap_or_default();
     announce(start);
 
-    let cause = command.wait(plan.timeout, &cancellation, || pulse.due().into_iter().for_each(announce));
-    let mut harvest = Harvest::new(&plan.harvest, &plan.home.0, &folder.path);
+    let cause = command.wait(plan.timeout, &cancellation, || heartbeat.due().into_iter().for_each(announce));
+    let mut harvest = Harvest::new(&plan.harvest, &plan.runs_dir.0, &folder.path);
     if matches!(cause, Cause::Deadline | Cause::Cancelled(_)) {
         harvest.save();
     }
     let (exit, all_are_gone) = command.stop();
-    let mut value = decide(plan, cause, promise.as_ref());
+    let mut value = decide(plan, cause, expected_report.as_ref());
     if value.ending != Ending::Complete {
         harvest.save();
     }
@@ -85,7 +88,7 @@ fn attend(plan: &Plan, terminal: &mut EndingWriter) -> Result<DoorReturn> {
     for trouble in harvest.failure.iter().chain(&survivors) {
         value.reason += &format!("; {trouble}");
     }
-    (value.started_at, value.rescued) = (Some(pulse.started_at), harvest.rescued());
+    (value.started_at, value.rescued) = (Some(heartbeat.started_at), harvest.rescued());
     match exit {
         Some(Exit::Code(code)) => value.exit_code = Some(code),
         Some(Exit::Signal(signal)) => value.signal = Some(signal_name(signal)),
@@ -95,7 +98,7 @@ fn attend(plan: &Plan, terminal: &mut EndingWriter) -> Result<DoorReturn> {
 }
 
 /// The word for a command that was started, once all of its processes are gone.
-fn decide(plan: &Plan, cause: Cause, promise: Option<&Promise>) -> DoorReturn {
+fn decide(plan: &Plan, cause: Cause, expected_report: Option<&ExpectedReport>) -> DoorReturn {
     let (ending, reason) = match cause {
         Cause::Exited(Exit::Code(code)) => {
             let usual = if code == 0 { Ending::Complete } else { Ending::Failed };
@@ -110,13 +113,15 @@ fn decide(plan: &Plan, cause: Cause, promise: Option<&Promise>) -> DoorReturn {
             (Ending::TimedOut, format!("the command outlasted its {timeout}"))
         }
         Cause::Cancelled(signal) => (Ending::Cancelled, format!("the runner got {}", signal_name(signal))),
-        Cause::KeeperDied => (Ending::InfraFailed, "the process that kept the command was killed".into()),
+        Cause::ReaperDied => (Ending::InfraFailed, "the process that kept the command was killed".into()),
     };
-    let (mut value, report) = (DoorReturn::new(plan.door.clone(), ending, reason), promise.map(Promise::find));
+    let (mut value, report) =
+        (DoorReturn::new(plan.door.clone(), ending, reason), expected_report.map(ExpectedReport::find));
     if let (Ending::Complete, Some(Err(absence))) = (ending, &report) {
         (value.ending, value.reason) = (Ending::HarvestUnverified, absence.clone());
     } else if ending == Ending::Complete
-        && let Some((reason, violations)) = promise.and_then(|promise| promise.breach(&plan.run))
+        && let Some((reason, violations)) =
+            expected_report.and_then(|expected_report| expected_report.breach(&plan.run))
     {
         (value.ending, value.reason) = (Ending::ProtocolFailed, reason);
         value.violations = violations.iter().map(Into::into).collect();

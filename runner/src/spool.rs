@@ -7,28 +7,28 @@ use std::path::{Path, PathBuf};
 use dropgate_producer::{Body, Run};
 use dropgate_schemas::{Contract, Contracts, Judge, Sensitive};
 
-use crate::Home;
-use crate::home::write_whole;
+use crate::RunsDir;
+use crate::runs_dir::write_whole;
 
 /// One of Dropgate's own drops, as a line in the JSON form.
-pub struct Notice {
+pub struct RunEvent {
     pub contract: &'static Contract,
     pub line: String,
     /// Whoever holds its lock sends it.
     file: Option<(PathBuf, File)>,
 }
 
-impl Notice {
+impl RunEvent {
     pub fn new<T: Body>(run: &Run, body: &T) -> Self {
         let line =
             run.seal(body).and_then(|datum| Judge::default().to_json(&T::contract().schema, &datum, Sensitive::Reveal));
         Self { contract: T::contract(), line: line.expect("the runner meets its own contracts"), file: None }
     }
 
-    pub fn spool(&mut self, home: &Home) -> io::Result<()> {
+    pub fn spool(&mut self, runs_dir: &RunsDir) -> io::Result<()> {
         // The names sort by time.
-        let path = folder(home).join(format!("{}.{}.json", uuid::Uuid::now_v7(), self.contract));
-        home.create()?;
+        let path = folder(runs_dir).join(format!("{}.{}.json", uuid::Uuid::now_v7(), self.contract));
+        runs_dir.create()?;
         self.file = Some((path.clone(), write_whole(&path, &self.line)?));
         Ok(())
     }
@@ -54,8 +54,8 @@ impl Notice {
     }
 }
 
-fn folder(home: &Home) -> PathBuf {
-    home.0.join(".unsent")
+fn folder(runs_dir: &RunsDir) -> PathBuf {
+    runs_dir.0.join(".unsent")
 }
 
 pub fn contract_of(path: &Path) -> Option<&'static Contract> {
@@ -64,8 +64,8 @@ pub fn contract_of(path: &Path) -> Option<&'static Contract> {
 }
 
 /// Oldest first.
-pub fn waiting(home: &Home) -> io::Result<Vec<PathBuf>> {
-    let mut paths = entries(&folder(home))?;
+pub fn waiting(runs_dir: &RunsDir) -> io::Result<Vec<PathBuf>> {
+    let mut paths = entries(&folder(runs_dir))?;
     paths.retain(|path| contract_of(path).is_some());
     paths.sort();
     Ok(paths)

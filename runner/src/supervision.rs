@@ -14,7 +14,7 @@ use rustix::process::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::descendants;
-use crate::keeper::{self, Exit, News};
+use crate::reaper::{self, Exit, ReaperMessage};
 
 const SIGNAL_CHECK: Duration = Duration::from_millis(20);
 
@@ -49,13 +49,13 @@ pub enum Cause {
     Exited(Exit),
     Deadline,
     Cancelled(i32),
-    KeeperDied,
+    ReaperDied,
 }
 
 pub struct Supervised {
-    keeper: Child,
+    reaper: Child,
     socket: Arc<UnixStream>,
-    news: Receiver<News>,
+    messages: Receiver<ReaperMessage>,
     group: Option<Pid>,
     grace: Duration,
     exit: Option<Exit>,
@@ -69,21 +69,21 @@ impl Supervised {
         prepare: impl FnOnce(&mut Command) -> io::Result<()>,
     ) -> io::Result<Self> {
         descendants::adopt_orphans();
-        let ((heard, news), (connect, connected)) = (mpsc::channel(), mpsc::channel::<Arc<UnixStream>>());
+        let ((heard, messages), (connect, connected)) = (mpsc::channel(), mpsc::channel::<Arc<UnixStream>>());
         std::thread::Builder::new().spawn(move || {
             let Ok(socket) = connected.recv() else { return false };
             let lines = BufReader::new(&*socket).lines();
-            lines.map_while(|line| serde_json::from_str(&line.ok()?).ok()).all(|news| heard.send(news).is_ok())
+            lines.map_while(|line| serde_json::from_str(&line.ok()?).ok()).all(|messages| heard.send(messages).is_ok())
         })?;
-        let (mut keeper, socket) =
-            keeper::spawn(command, grace, prepare).map(|(keeper, socket)| (keeper, Arc::new(socket)))?;
+        let (mut reaper, socket) =
+            reaper::spawn(command, grace, prepare).map(|(reaper, socket)| (reaper, Arc::new(socket)))?;
         connect.send(socket.clone()).unwrap_or_default();
-        let group = match news.recv() {
-            Ok(News::Started { group }) => Pid::from_raw(group),
-            Ok(News::NotStarted(cause)) => return keeper.wait().and(Err(io::Error::other(cause))),
+        let group = match messages.recv() {
+            Ok(ReaperMessage::Started { group }) => Pid::from_raw(group),
+            Ok(ReaperMessage::NotStarted(cause)) => return reaper.wait().and(Err(io::Error::other(cause))),
             _ => None,
         };
-        Ok(Self { keeper, socket, news, group, grace, exit: None })
+        Ok(Self { reaper, socket, messages, group, grace, exit: None })
     }
 
     /// `meanwhile` is called many times a second.
@@ -95,15 +95,15 @@ impl Supervised {
     ) -> Cause {
         let began = Instant::now();
         loop {
-            let news = self.news.recv_timeout(SIGNAL_CHECK);
-            if let Ok(News::Exited(exit)) = news {
+            let messages = self.messages.recv_timeout(SIGNAL_CHECK);
+            if let Ok(ReaperMessage::Exited(exit)) = messages {
                 self.exit = Some(exit);
             }
             // A service manager signals the command and the runner at once, and the command may be the quicker.
             return match (self.exit, cancellation.signal()) {
                 (Some(exit @ Exit::Code(0)), _) | (Some(exit), None) => Cause::Exited(exit),
                 (_, Some(signal)) => Cause::Cancelled(signal),
-                _ if matches!(news, Err(RecvTimeoutError::Disconnected)) => Cause::KeeperDied,
+                _ if matches!(messages, Err(RecvTimeoutError::Disconnected)) => Cause::ReaperDied,
                 _ if timeout.is_some_and(|timeout| began.elapsed() >= timeout) => Cause::Deadline,
                 _ => {
                     meanwhile();
@@ -117,15 +117,15 @@ impl Supervised {
     pub fn stop(mut self) -> (Option<Exit>, bool) {
         self.socket.shutdown(Shutdown::Write).unwrap_or_default();
         let mut finished = None;
-        for news in &self.news {
-            match news {
-                News::Exited(exit) => self.exit = Some(exit),
-                News::Finished { all_are_gone } => finished = Some(all_are_gone),
-                News::Started { .. } | News::NotStarted(_) => {}
+        for messages in &self.messages {
+            match messages {
+                ReaperMessage::Exited(exit) => self.exit = Some(exit),
+                ReaperMessage::Finished { all_are_gone } => finished = Some(all_are_gone),
+                ReaperMessage::Started { .. } | ReaperMessage::NotStarted(_) => {}
             }
         }
-        let group = self.group.unwrap_or(Pid::from_child(&self.keeper));
-        self.keeper.wait().unwrap_or_default();
+        let group = self.group.unwrap_or(Pid::from_child(&self.reaper));
+        self.reaper.wait().unwrap_or_default();
         (self.exit, finished.unwrap_or_else(|| descendants::stop_all(group, self.grace, |_, _| {})))
     }
 }

@@ -3,13 +3,13 @@
 mod access;
 mod api;
 mod door;
+mod error;
 mod history;
 mod http;
-mod office;
 mod page;
 mod probe;
-mod problem;
 mod registry;
+mod state;
 mod status;
 
 use std::io;
@@ -26,8 +26,8 @@ use tokio::sync::watch;
 use access::Role;
 use door::HttpDoor;
 use http::with_body_limit;
-use office::AppState;
 pub use probe::ask_health;
+use state::AppState;
 
 /// Where the built-in registry answers.
 pub const REGISTRY_PATH: &str = "/registry";
@@ -40,18 +40,18 @@ const MAX_CHANGE_BYTES: usize = 64 << 20;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Serves until it is dropped. Requests that wait for a verdict then end as cancelled.
-pub struct Console {
+pub struct HttpServer {
     door: Arc<HttpDoor>,
     stopping: watch::Sender<bool>,
     stopped: mpsc::Receiver<()>,
 }
 
-impl Console {
+impl HttpServer {
     pub fn serve(listener: TcpListener, monitor: Monitor) -> io::Result<Self> {
         let ((stopping, told_to_stop), (running, stopped)) = (watch::channel(false), mpsc::channel());
         let (project, is_on_loopback) = (monitor.project(), listener.local_addr()?.ip().to_canonical().is_loopback());
         let guarded = |routes, role| access::guarded(routes, role, &project.config.http, is_on_loopback);
-        let (door, office) = (
+        let (door, state) = (
             HttpDoor::new(monitor.clone(), stopping.subscribe()),
             AppState::open(monitor.clone(), stopping.subscribe())?,
         );
@@ -61,9 +61,9 @@ impl Console {
             let registry = with_body_limit(registry::routes(monitor), MAX_SCHEMA_BYTES, "the registry's limit");
             for_producers = for_producers.nest(REGISTRY_PATH, registry);
         }
-        let api = with_body_limit(api::routes(office.clone()), MAX_CHANGE_BYTES, "the console's limit");
+        let api = with_body_limit(api::routes(state.clone()), MAX_CHANGE_BYTES, "the console's limit");
         let for_operators = page::routes().merge(api).fallback(async || StatusCode::NOT_FOUND);
-        let routes = (status::routes(office.clone()).merge(guarded(for_producers, Role::Producer)))
+        let routes = (status::routes(state.clone()).merge(guarded(for_producers, Role::Producer)))
             .merge(guarded(for_operators, Role::Operator))
             .layer(middleware::map_response(page::harden));
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -74,7 +74,7 @@ impl Console {
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         std::thread::Builder::new().name("http".into()).stack_size(STACK_BYTES).spawn(move || {
-            runtime.spawn(async move { office.history.record(&office.monitor).await });
+            runtime.spawn(async move { state.history.record(&state.monitor).await });
             runtime.block_on(http::serve(listener, routes, told_to_stop));
             drop::<mpsc::Sender<()>>(running);
         })?;
@@ -82,7 +82,7 @@ impl Console {
     }
 }
 
-impl Drop for Console {
+impl Drop for HttpServer {
     fn drop(&mut self) {
         let deadline = Instant::now() + STOP_TIMEOUT;
         self.stopping.send_replace(true);

@@ -10,20 +10,20 @@ use axum::routing::get;
 use axum::{Json, Router};
 use dropgate_gate::Kind;
 
-use crate::office::AppState;
+use crate::state::AppState;
 
-pub(crate) fn routes(office: Arc<AppState>) -> Router {
+pub(crate) fn routes(state: Arc<AppState>) -> Router {
     Router::new()
         .route("/metrics", get(metrics))
         .route("/healthz", get(alive))
         .route("/readyz", get(ready))
-        .with_state(office)
+        .with_state(state)
 }
 
-async fn metrics(State(office): State<Arc<AppState>>) -> impl IntoResponse {
-    let mut metrics = office.monitor.metrics();
-    for route in office.monitor.project().config.routes.iter().filter(|route| !route.observes) {
-        if let Ok(Some(census)) = office.census(&route.name) {
+async fn metrics(State(state): State<Arc<AppState>>) -> impl IntoResponse {
+    let mut metrics = state.monitor.metrics();
+    for route in state.monitor.project().config.routes.iter().filter(|route| !route.observes) {
+        if let Ok(Some(census)) = state.census(&route.name) {
             let help = "Letters that are neither replayed nor discarded, as counted after the last scrape.";
             metrics.add(
                 "open_dead_letters",
@@ -37,11 +37,11 @@ async fn metrics(State(office): State<Arc<AppState>>) -> impl IntoResponse {
 }
 
 /// A restart would not help a gate that waits for Kafka or a registry, so those leave it alive.
-async fn alive(State(office): State<Arc<AppState>>) -> impl IntoResponse {
-    Json(office.monitor.health())
+async fn alive(State(state): State<Arc<AppState>>) -> impl IntoResponse {
+    Json(state.monitor.health())
 }
 
-async fn ready(State(office): State<Arc<AppState>>) -> impl IntoResponse {
-    let health = office.monitor.health();
+async fn ready(State(state): State<Arc<AppState>>) -> impl IntoResponse {
+    let health = state.monitor.health();
     (if health.ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(health))
 }

@@ -3,7 +3,7 @@ use dropgate_operator::{Audit, Discrepancy, Flaw};
 use dropgate_records::Origin;
 use serde::Serialize;
 
-use super::desk::open;
+use super::admin::open;
 use crate::Finding;
 use crate::cli::{Common, RouteArgs};
 use crate::output::Output;
@@ -16,13 +16,13 @@ struct Totals<'a> {
 }
 
 pub fn run(common: &Common, route: Option<String>, from: &[Origin], out: &mut Output) -> Result<Finding> {
-    let desk = open(common, &RouteArgs { route, reveal: false })?;
-    let audit = desk.audit_from(from)?;
+    let admin = open(common, &RouteArgs { route, reveal: false })?;
+    let audit = admin.audit_from(from)?;
     for discrepancy in &audit.discrepancies {
         out.result(discrepancy, || [describe(discrepancy)])?;
     }
     out.result(&Totals { balances: audit.balances(), audit: &audit }, || {
-        totals(&audit, &desk.route.staging, desk.route.replay_target())
+        totals(&audit, &admin.route.staging, admin.route.replay_target())
     })?;
     Ok(Finding::well_if(audit.balances()))
 }

@@ -7,7 +7,7 @@ use dropgate_operator::{Change, Content};
 use dropgate_schemas::Contracts;
 use serde::Serialize;
 
-use super::desk::open_in;
+use super::admin::open_in;
 use crate::Finding;
 use crate::cli::{BacktestArgs, Common};
 use crate::output::{Output, note};

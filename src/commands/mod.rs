@@ -1,20 +1,20 @@
+mod admin;
 mod audit;
 mod backtest;
 mod check;
 mod compat;
 mod demo;
-mod desk;
 mod dlq;
 mod doctor;
 mod generate;
 mod init;
 mod pull;
-mod read;
 mod recovery;
 mod runs;
 mod schemas;
 mod send;
 mod serve;
+mod tail;
 
 use anyhow::Result;
 
@@ -32,7 +32,7 @@ pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
         Command::Ready { listen } => serve::ready(&common, listen, out),
         Command::Check(input) => check::run(&common, &input, out),
         Command::Send(arguments) => send::run(&common, &arguments, out),
-        Command::Tail(arguments) => read::tail(&common, &arguments, out),
+        Command::Tail(arguments) => tail::tail(&common, &arguments, out),
         Command::Schemas(SchemasCommand::Lint) => schemas::lint(&common, out),
         Command::Schemas(SchemasCommand::Compat(arguments)) => compat::run(&common, &arguments, out),
         Command::Schemas(SchemasCommand::Gen(arguments)) => generate::run(&common, &arguments, out),

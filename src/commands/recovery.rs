@@ -5,7 +5,7 @@ use dropgate_operator::RouteAdmin;
 use dropgate_records::Origin;
 use serde_json::json;
 
-use super::desk::open_stoppable;
+use super::admin::open_stoppable;
 use crate::Finding;
 use crate::cli::{Common, Decision, RouteArgs};
 use crate::output::{Output, count};
@@ -29,9 +29,9 @@ pub fn accept_topic(common: &Common, topic: &str, decision: &Decision, out: &mut
 }
 
 pub fn set_aside(common: &Common, records: &[Origin], decision: &Decision, out: &mut Output) -> Result<Finding> {
-    let desk = open(common, decision)?;
+    let admin = open(common, decision)?;
     for origin in records {
-        let schema = desk.set_aside(origin, &decision.who.name(), &decision.why)?;
+        let schema = admin.set_aside(origin, &decision.who.name(), &decision.why)?;
         out.result(&json!({"set_aside": origin, "schema": schema}), || {
             [format!("{origin} and the records behind it with the {schema} become dead letters, unless the registry answers first")]
         })?;

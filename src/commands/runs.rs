@@ -2,7 +2,7 @@ use anyhow::Result;
 use dropgate_bus::Project;
 use dropgate_config::Scope;
 use dropgate_producer::Run;
-use dropgate_runner::{Home, Plan, RunFilter, Runs};
+use dropgate_runner::{Plan, RunFilter, Runs, RunsDir};
 use serde_json::json;
 
 use crate::Finding;
@@ -29,7 +29,7 @@ pub fn run(common: &Common, arguments: RunArgs) -> Finding {
     let agent = agent.unwrap_or_else(|| dropgate_runner::default_agent(&command[0]));
     let mut run = Run::fresh(&agent).attempt(attempt);
     run.run_id = run_id.unwrap_or(run.run_id);
-    let (home, overrides) = (Home::new(home.runs_dir, common.config.as_deref()), common.overrides());
+    let (home, overrides) = (RunsDir::new(home.runs_dir, common.config.as_deref()), common.overrides());
     let plan = Plan {
         command,
         run,
@@ -50,7 +50,7 @@ pub fn run(common: &Common, arguments: RunArgs) -> Finding {
 
 pub fn list_or_flush(common: &Common, arguments: RunsArgs, out: &mut Output) -> Result<Finding> {
     let RunsArgs { command, agent, ending, run_id, since, until, limit, local, home } = arguments;
-    let home = Home::new(home.runs_dir, common.config.as_deref());
+    let home = RunsDir::new(home.runs_dir, common.config.as_deref());
     let bus = || anyhow::Ok(Project::built_in(common.config(Scope::DevOrConfigured)?));
     if let Some(RunsCommand::Flush) = command {
         return flush(&home, &bus()?, out);
@@ -66,7 +66,7 @@ pub fn list_or_flush(common: &Common, arguments: RunsArgs, out: &mut Output) -> 
             Err(cause) => note(&format!("warning: only this folder's runs are sure to be listed: {cause:#}")),
         }
     }
-    runs.read_home(&home)?.iter().for_each(|problem| note(&format!("warning: {problem}")));
+    runs.read_runs_dir(&home)?.iter().for_each(|problem| note(&format!("warning: {problem}")));
     let listed = runs.list();
     for run in &listed[listed.len().saturating_sub(limit.unwrap_or(usize::MAX))..] {
         out.result(run, || {
@@ -81,7 +81,7 @@ pub fn list_or_flush(common: &Common, arguments: RunsArgs, out: &mut Output) -> 
     Ok(Finding::AllWell)
 }
 
-fn flush(home: &Home, bus: &Project, out: &mut Output) -> Result<Finding> {
+fn flush(home: &RunsDir, bus: &Project, out: &mut Output) -> Result<Finding> {
     let sent = dropgate_runner::flush(home, bus)?;
     out.result(&json!({"sent": sent}), || [format!("{} sent", count(sent, "record"))])?;
     if !bus.config.backend.is_durable && sent > 0 {

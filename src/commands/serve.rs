@@ -7,7 +7,7 @@ use dropgate_config::{DevServer, Scope};
 use dropgate_devkit::{EMBEDDED_NOTICE, Pipeline};
 use dropgate_gate::{Gate, GateOptions, Monitor};
 use dropgate_schemas::{Contracts, Lock};
-use dropgate_server::{Console, ask_health};
+use dropgate_server::{HttpServer, ask_health};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -28,7 +28,7 @@ pub fn gate(common: &Common, arguments: GateArgs) -> Result<Finding> {
         arguments.id.unwrap_or_else(|| format!("{}-{}", gethostname::gethostname().to_string_lossy(), http.port()));
     tracing::info!(id, %http, brokers = project.config.brokers(), version = env!("CARGO_PKG_VERSION"), "starting");
     let gate = Gate::start(project, GateOptions { id, start_from: arguments.start_from, reloads: true });
-    let _console = Console::serve(listener, gate.monitor.clone())?;
+    let _server = HttpServer::serve(listener, gate.monitor.clone())?;
     obey(signals, gate.monitor.clone());
     gate.wait()?;
     Ok(Finding::AllWell)

@@ -15,7 +15,7 @@ pub(super) type Position = (i32, i64);
 
 /// Those of the staged records without a copy that are a tombstone, or whose key has a later record.
 pub(super) fn superseded(
-    desk: &RouteAdmin,
+    admin: &RouteAdmin,
     lane: &Route,
     absent: &BTreeSet<Position>,
 ) -> Result<BTreeSet<Position>, AdminError> {
@@ -32,7 +32,7 @@ pub(super) fn superseded(
     for (partition, offset) in absent {
         from_first.entry(*partition).or_insert(*offset..i64::MAX);
     }
-    let mut staging = desk.pass_within(&lane.staging, Some(&from_first))?;
+    let mut staging = admin.pass_within(&lane.staging, Some(&from_first))?;
     while let Some(record) = staging.next()? {
         let Some(key) = key_of(&record) else { continue };
         if absent.contains(&(record.partition(), record.offset())) {
@@ -46,7 +46,7 @@ pub(super) fn superseded(
             explain_before(offsets, record.partition(), record.offset() + 1);
         }
     }
-    let mut sink = desk.pass(&lane.sink)?;
+    let mut sink = admin.pass(&lane.sink)?;
     while let Some(record) = sink.next()? {
         if let Some(offsets) = key_of(&record).and_then(|key| unexplained.get_mut(&key)) {
             // Another lane's record has no place among these offsets.

@@ -3,14 +3,14 @@
 //! One pass adds up a keyed hash of each record over ranges of offsets, staging's with the opposite sign, so memory does
 //! not grow with the topics. Only ranges that do not come to zero are read again, record by record.
 
-mod books;
 mod compaction;
 mod report;
+mod snapshot;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use books::{AuditSnapshot, Entry, Side};
 pub use report::{Audit, Discrepancy, Flaw};
+use snapshot::{AuditSnapshot, Entry, Side};
 
 use dropgate_config::Route;
 use dropgate_records::Origin;

@@ -6,9 +6,9 @@ use dropgate_records::{AcceptedTopic, Action, LedgerAction, LedgerEntry};
 use serde::Serialize;
 
 use super::Filter;
-use super::clerk::LedgerWriter;
 use super::ledger::Ledger;
-use super::letters::Letters;
+use super::ledger_writer::LedgerWriter;
+use super::letter_reader::LetterReader;
 use crate::{AdminError, RouteAdmin};
 
 #[derive(Debug, Serialize)]
@@ -44,21 +44,21 @@ impl RouteAdmin {
                 AdminError::Request(format!("{cause}. Run this with the gate's login, or have the topic created first"))
             })?;
         }
-        let clerk = LedgerWriter::take_over(self)?;
+        let writer = LedgerWriter::take_over(self)?;
         let discarded =
-            if role == TopicRole::Ledger { self.discard_letters_in_doubt(&clerk, &deed, created)? } else { 0 };
+            if role == TopicRole::Ledger { self.discard_letters_in_doubt(&writer, &deed, created)? } else { 0 };
         let (id, stored) = Scan::identified_extent(config, name)?;
         let id = id.ok_or_else(|| AdminError::Request(format!("the topic {name} has just been deleted")))?;
         let first_offset = stored.get(&0).map_or(0, |range| range.start);
         let accepted = AcceptedTopic { name: name.into(), id, first_offset };
-        clerk.record(&[LedgerEntry { topic: Some(accepted), ..LedgerEntry::new(deed) }])?;
+        writer.record(&[LedgerEntry { topic: Some(accepted), ..LedgerEntry::new(deed) }])?;
         Ok(Acceptance { topic: name.into(), created, discarded })
     }
 
     /// A letter that seems open may have been replayed, so it is sent again only if an operator picks it.
     fn discard_letters_in_doubt(
         &self,
-        clerk: &LedgerWriter,
+        writer: &LedgerWriter,
         deed: &LedgerAction,
         is_new: bool,
     ) -> Result<u64, AdminError> {
@@ -72,6 +72,6 @@ impl RouteAdmin {
         );
         let deed = LedgerAction { action: Action::Discarded, why: Some(why), ..deed.clone() };
         let everything = Filter::default();
-        Self::close_open_letters(clerk, &deed, Letters::with_ledger(self, &everything, ledger.into())?)
+        Self::close_open_letters(writer, &deed, LetterReader::with_ledger(self, &everything, ledger.into())?)
     }
 }

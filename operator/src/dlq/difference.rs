@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::masks::has_mask;
-use super::places::ancestors;
+use super::sensitive_paths::ancestors;
 
 /// One change to a record's JSON form or, with the path `key`, to its key.
 #[derive(Debug, PartialEq, Serialize)]

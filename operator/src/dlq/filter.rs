@@ -10,8 +10,8 @@ use dropgate_schemas::{Code, Contract};
 use serde::{Deserialize, Serialize};
 
 use super::Counted;
-use super::letters::Letter;
-use crate::decoder::Author;
+use super::letter_reader::Letter;
+use crate::decoder::RecordSource;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -98,7 +98,7 @@ impl Filter {
         allows(&self.contracts, |wanted| Contract::is_meant_by(wanted, name, version))
     }
 
-    pub(super) fn needs_author(&self, letter: &Letter) -> bool {
+    pub(super) fn needs_source(&self, letter: &Letter) -> bool {
         self.agents.len() + self.runs.len() > 0 || self.needs_contract(letter)
     }
 
@@ -107,10 +107,10 @@ impl Filter {
         !self.contracts.is_empty() && letter.refusal.as_ref().is_none_or(|refusal| refusal.contract.is_none())
     }
 
-    pub(super) fn allows_author(&self, letter: &Letter, author: &Author) -> bool {
+    pub(super) fn allows_source(&self, letter: &Letter, source: &RecordSource) -> bool {
         (!self.needs_contract(letter)
-            || author.contract.as_ref().is_some_and(|own| self.allows_contract(&own.name, own.version)))
-            && allows(&self.agents, |agent| author.agent.as_ref() == Some(agent))
-            && allows(&self.runs, |run| author.run_id.as_ref() == Some(run))
+            || source.contract.as_ref().is_some_and(|own| self.allows_contract(&own.name, own.version)))
+            && allows(&self.agents, |agent| source.agent.as_ref() == Some(agent))
+            && allows(&self.runs, |run| source.run_id.as_ref() == Some(run))
     }
 }

@@ -10,7 +10,7 @@ use dropgate_bus::Scan;
 use dropgate_records::RecordView;
 
 use super::ledger::Ledger;
-use super::letters::Letters;
+use super::letter_reader::LetterReader;
 use super::{DeadLetter, Filter, OpenLetterCounts, view};
 use crate::{AdminError, RouteAdmin};
 
@@ -41,15 +41,15 @@ impl Index {
     }
 
     /// The first time, this reads every letter.
-    pub fn refresh(&self, desk: &RouteAdmin) -> Result<(), AdminError> {
-        let next = OpenLetterCounts::for_desk(self.census(), desk).refreshed(desk, &self.ledger(desk)?)?;
+    pub fn refresh(&self, admin: &RouteAdmin) -> Result<(), AdminError> {
+        let next = OpenLetterCounts::for_desk(self.census(), admin).refreshed(admin, &self.ledger(admin)?)?;
         *self.census.lock() = Some(next.into());
         Ok(())
     }
 
-    fn ledger(&self, desk: &RouteAdmin) -> Result<Arc<Ledger>, AdminError> {
+    fn ledger(&self, admin: &RouteAdmin) -> Result<Arc<Ledger>, AdminError> {
         let known = self.ledger.lock().clone();
-        let current = known.caught_up(desk)?;
+        let current = known.caught_up(admin)?;
         *self.ledger.lock() = current.clone();
         Ok(current)
     }
@@ -57,17 +57,17 @@ impl Index {
     /// Up to `limit` letters. Following the cursors gives each letter once; only a rare one may be out of order.
     pub fn page(
         &self,
-        desk: &RouteAdmin,
+        admin: &RouteAdmin,
         filter: &Filter,
         from: Option<Cursor>,
         limit: usize,
     ) -> Result<Page, AdminError> {
         if from.is_none() {
-            desk.check_names(filter)?;
+            admin.check_names(filter)?;
         }
         let (began, census, ledger) =
-            (Instant::now(), OpenLetterCounts::for_desk(self.census(), desk), self.ledger(desk)?);
-        let mut unread = Scan::extent(&desk.project.config, &desk.route.dead)?;
+            (Instant::now(), OpenLetterCounts::for_desk(self.census(), admin), self.ledger(admin)?);
+        let mut unread = Scan::extent(&admin.project.config, &admin.route.dead)?;
         let ends = unread.iter().map(|(partition, offsets)| (*partition, offsets.end)).collect();
         for (partition, offsets) in &mut unread {
             let before = |cursor: &Cursor| cursor.get(partition).copied().unwrap_or(0);
@@ -90,7 +90,7 @@ impl Index {
                 .iter()
                 .for_each(|(partition, read)| _ = unread.entry(*partition).and_modify(|all| all.end = read.start));
             let window = Filter { within: Some(within), ..filter.clone() };
-            let mut letters = Letters::with_ledger(desk, &window, ledger.clone())?;
+            let mut letters = LetterReader::with_ledger(admin, &window, ledger.clone())?;
             letters.is_shallow = true;
             while let Some(letter) = letters.next()? {
                 found.entry(letter.record.partition()).or_default().push((letter.record.offset(), letter.staged_at()));
@@ -117,10 +117,10 @@ impl Index {
         unread.retain(|_, offsets| !offsets.is_empty());
         // Fetched again, since a letter that is kept holds the whole fetch that it came in.
         let (window, mut shown) = (Filter { within: Some(within), ..filter.clone() }, BTreeMap::new());
-        let mut letters = Letters::with_ledger(desk, &window, ledger)?;
+        let mut letters = LetterReader::with_ledger(admin, &window, ledger)?;
         while let Some(letter) = letters.next()? {
             let at = (letter.record.partition(), letter.record.offset());
-            shown.insert(at, view::show(letter, &mut letters.decoder, desk.sensitive)?);
+            shown.insert(at, view::show(letter, &mut letters.decoder, admin.sensitive)?);
         }
         Ok(Page {
             ends,

@@ -46,17 +46,17 @@ pub(super) fn missing_ledger(route: &Route) -> AdminError {
 
 impl Ledger {
     /// Fails if entries may be missing, since their letters would seem open again.
-    pub fn read(desk: &RouteAdmin) -> Result<Self, AdminError> {
-        Self::read_what_is_left(desk)?.require_whole(desk)
+    pub fn read(admin: &RouteAdmin) -> Result<Self, AdminError> {
+        Self::read_what_is_left(admin)?.require_whole(admin)
     }
 
-    pub fn read_what_is_left(desk: &RouteAdmin) -> Result<Self, AdminError> {
-        let (id, stored) = Self::extent(desk)?;
-        Self { id, ..Self::default() }.read_on(desk, stored)
+    pub fn read_what_is_left(admin: &RouteAdmin) -> Result<Self, AdminError> {
+        let (id, stored) = Self::extent(admin)?;
+        Self { id, ..Self::default() }.read_on(admin, stored)
     }
 
-    fn extent(desk: &RouteAdmin) -> Result<(Option<TopicId>, Extent), AdminError> {
-        let (config, route) = (&desk.project.config, &desk.route);
+    fn extent(admin: &RouteAdmin) -> Result<(Option<TopicId>, Extent), AdminError> {
+        let (config, route) = (&admin.project.config, &admin.route);
         Scan::identified_extent(config, &route.ledger).map_err(|cause| {
             let is_missing =
                 Admin::connect(config).and_then(|admin| admin.layout(&route.ledger)).is_ok_and(|found| found.is_none());
@@ -65,8 +65,8 @@ impl Ledger {
     }
 
     /// The same as [`Self::read`], with only the entries that have come since to be read.
-    pub fn caught_up(self: Arc<Self>, desk: &RouteAdmin) -> Result<Arc<Self>, AdminError> {
-        let (id, stored) = Self::extent(desk)?;
+    pub fn caught_up(self: Arc<Self>, admin: &RouteAdmin) -> Result<Arc<Self>, AdminError> {
+        let (id, stored) = Self::extent(admin)?;
         if id == self.id && stored == self.read {
             return Ok(self);
         }
@@ -74,9 +74,9 @@ impl Ledger {
             stored.get(partition).is_some_and(|stored| stored.start == read.start && stored.end >= read.end)
         };
         if id == self.id && !self.read.is_empty() && self.read.iter().all(has_grown) {
-            return Ok(Arc::unwrap_or_clone(self).read_on(desk, stored)?.into());
+            return Ok(Arc::unwrap_or_clone(self).read_on(admin, stored)?.into());
         }
-        Ok(Self { id, ..Self::default() }.read_on(desk, stored)?.require_whole(desk)?.into())
+        Ok(Self { id, ..Self::default() }.read_on(admin, stored)?.require_whole(admin)?.into())
     }
 
     pub fn first_offset(&self) -> i64 {
@@ -84,10 +84,10 @@ impl Ledger {
     }
 
     /// How the ledger has lost entries, unless an operator has accepted that.
-    pub fn loss(&self, desk: &RouteAdmin) -> Result<Option<&'static str>, AdminError> {
+    pub fn loss(&self, admin: &RouteAdmin) -> Result<Option<&'static str>, AdminError> {
         let accepted = self.accepted_topics.iter().rfind(|topic| Some(topic.id) == self.id);
         // The embedded broker deletes what does not fit, and its user has been told so.
-        if !desk.project.config.backend.has_admin_api {
+        if !admin.project.config.backend.has_admin_api {
             return Ok(None);
         }
         if self.first_offset() > accepted.map_or(0, |topic| topic.first_offset) {
@@ -96,16 +96,16 @@ impl Ledger {
         if accepted.is_some() {
             return Ok(None);
         }
-        let bookmarks = last_settled(&desk.project.config, &desk.route)?;
+        let bookmarks = last_settled(&admin.project.config, &admin.route)?;
         let mut used = bookmarks.iter().flatten().filter(|bookmark| bookmark.offset > 0);
         let is_replaced =
             used.any(|bookmark| TopicId::differ(OffsetNote::parse(&bookmark.metadata).ids.ledger, self.id));
         Ok(is_replaced.then_some("is not the topic that this route has used"))
     }
 
-    fn require_whole(self, desk: &RouteAdmin) -> Result<Self, AdminError> {
-        let Some(loss) = self.loss(desk)? else { return Ok(self) };
-        let (ledger, recovery_advice) = (&desk.route.ledger, recovery_advice(&desk.route, &desk.route.ledger));
+    fn require_whole(self, admin: &RouteAdmin) -> Result<Self, AdminError> {
+        let Some(loss) = self.loss(admin)? else { return Ok(self) };
+        let (ledger, recovery_advice) = (&admin.route.ledger, recovery_advice(&admin.route, &admin.route.ledger));
         Err(AdminError::Request(format!(
             "the ledger {ledger} {loss}, so a letter could be replayed twice. {recovery_advice}"
         )))
@@ -123,7 +123,7 @@ impl Ledger {
     }
 
     /// Reads those of the `stored` offsets that it has not read.
-    fn read_on(self, desk: &RouteAdmin, stored: Extent) -> Result<Self, AdminError> {
+    fn read_on(self, admin: &RouteAdmin, stored: Extent) -> Result<Self, AdminError> {
         let mut unread = stored.clone();
         for (partition, range) in &mut unread {
             range.start = self.read.get(partition).map_or(range.start, |read| read.end);
@@ -132,13 +132,13 @@ impl Ledger {
         if unread.values().all(Range::is_empty) {
             return Ok(ledger);
         }
-        let mut pass = desk.pass_within(&desk.route.ledger, Some(&unread))?;
+        let mut pass = admin.pass_within(&admin.route.ledger, Some(&unread))?;
         while let Some(record) = pass.next()? {
             // Passing over an entry would open its letters again.
             let unreadable = |why: &str| {
                 AdminError::Request(format!(
                     "the ledger's entry {}/{}/{} {why}",
-                    desk.route.ledger,
+                    admin.route.ledger,
                     record.partition(),
                     record.offset()
                 ))

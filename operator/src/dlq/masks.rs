@@ -10,7 +10,7 @@ use dropgate_schemas::{Contract, Sensitive, binding};
 use json_patch::Patch;
 use serde_json::Value;
 
-use super::places::{self, ancestors, child};
+use super::sensitive_paths::{self, ancestors, child};
 use super::{fix, tracking};
 use crate::Content;
 use crate::decoder::{Decoded, Decoder};
@@ -83,7 +83,9 @@ impl Document {
     fn sensitive_places(&self, target: Option<&Contract>) -> Vec<String> {
         let is_wholly_masked = self.hidden.contains_key("");
         match self.contract.as_deref().or(target) {
-            Some(contract) if is_wholly_masked => places::possibly_sensitive(contract.schema.plan(), &self.revealed),
+            Some(contract) if is_wholly_masked => {
+                sensitive_paths::possibly_sensitive(contract.schema.plan(), &self.revealed)
+            }
             Some(_) => self.hidden.keys().cloned().collect(),
             None => Vec::new(),
         }
@@ -102,7 +104,7 @@ impl Document {
 
     /// Whether a sensitive field of this record is a plain one once `mended` is written as `encoded`.
     pub fn is_exposed_by(&self, mended: &Value, encoded: binding::Decoded<'_>) -> bool {
-        let masked = places::encoded_as_sensitive(encoded, mended);
+        let masked = sensitive_paths::encoded_as_sensitive(encoded, mended);
         let is_masked = |place: &str| masked.contains(place) || ancestors(place).any(|outer| masked.contains(outer));
         // A field stays sensitive when the fix gives it a new value.
         let unmoved = self.sensitive_places(None);

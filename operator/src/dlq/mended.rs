@@ -6,8 +6,8 @@ use dropgate_records::{Lineage, header};
 use dropgate_schemas::{SCHEMA_ID_HEADER, Violation};
 
 use super::Difference;
-use super::clerk::LedgerWriter;
-use super::letters::Letter;
+use super::ledger_writer::LedgerWriter;
+use super::letter_reader::Letter;
 
 /// What the lineage, its proof and the record's framing add.
 const RECORD_OVERHEAD: usize = 1500;
@@ -44,7 +44,7 @@ pub(super) fn restaged_size(letter: &Letter, mended: &Mended) -> usize {
 }
 
 pub(super) fn restaged<'a>(
-    clerk: &LedgerWriter,
+    writer: &LedgerWriter,
     who: &str,
     letter: &'a Letter,
     mended: &'a Mended,
@@ -61,6 +61,6 @@ pub(super) fn restaged<'a>(
     let lineage = Lineage::after(refusal, is_changed.then_some(who));
     let lineage = serde_json::to_vec(&lineage).expect("a lineage has only strings for keys");
     headers.add(header::REPLAY, &lineage);
-    headers.add(header::PROOF, clerk.replay_key.sign([Some(&lineage), key, value]).as_bytes());
-    TransactionalRecord { topic: clerk.staging, partition: letter.id.partition, key, value, timestamp: None, headers }
+    headers.add(header::PROOF, writer.replay_key.sign([Some(&lineage), key, value]).as_bytes());
+    TransactionalRecord { topic: writer.staging, partition: letter.id.partition, key, value, timestamp: None, headers }
 }

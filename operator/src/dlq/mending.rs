@@ -5,26 +5,26 @@ use dropgate_records::RecordView;
 use dropgate_schemas::Sensitive;
 use serde_json::{Value, json};
 
+use super::encoder::Encoder;
 use super::fix::{self, Kind, edited_key};
-use super::letters::Letter;
+use super::letter_reader::Letter;
 use super::masks::Document;
 use super::mended::{Attempt, Mended};
-use super::trial::Trial;
 use super::{Difference, Replay};
 use crate::decoder::Decoder;
 use crate::envelope::has_sensitive_keys;
 use crate::{AdminError, Key, RouteAdmin};
 
 pub(super) struct Mender<'a> {
-    desk: &'a RouteAdmin,
+    admin: &'a RouteAdmin,
     replay: &'a Replay,
     decoder: Decoder,
-    pub trial: Trial<'a>,
+    pub encoder: Encoder<'a>,
 }
 
 impl<'a> Mender<'a> {
-    pub fn new(desk: &'a RouteAdmin, replay: &'a Replay) -> Result<Self, AdminError> {
-        Ok(Self { desk, replay, decoder: desk.decoder(), trial: Trial::new(desk, replay)? })
+    pub fn new(admin: &'a RouteAdmin, replay: &'a Replay) -> Result<Self, AdminError> {
+        Ok(Self { admin, replay, decoder: admin.decoder(), encoder: Encoder::new(admin, replay)? })
     }
 
     pub fn mend(&mut self, batch: &[Letter]) -> Result<Vec<Attempt<Mended>>, AdminError> {
@@ -36,7 +36,7 @@ impl<'a> Mender<'a> {
         };
         let documents = batch.iter().map(|letter| self.document(letter)).collect::<Result<Vec<_>, _>>()?;
         let shown =
-            Vec::from_iter(documents.iter().flatten().flatten().map(|document| document.shown(self.desk.sensitive)));
+            Vec::from_iter(documents.iter().flatten().flatten().map(|document| document.shown(self.admin.sensitive)));
         let mut outputs = if shown.is_empty() { Vec::new() } else { fix::run(command, &shown)? }.into_iter();
         let finish = |(letter, document): (_, Attempt<_>)| {
             let output = document.is_ok().then(|| outputs.next()).flatten();
@@ -60,13 +60,13 @@ impl<'a> Mender<'a> {
     fn document(&mut self, letter: &Letter) -> Result<Attempt<Option<Document>>, AdminError> {
         let record = match letter.content() {
             Err(why) => return Ok(Err(why.into())),
-            _ if letter.refusal.is_none() || !self.desk.route.reads(&letter.id.topic) => {
+            _ if letter.refusal.is_none() || !self.admin.route.reads(&letter.id.topic) => {
                 return Ok(Err("no gate of this route wrote it".into()));
             }
             Ok(record) if record.has_too_many_headers() => {
                 return Ok(Err("it has too many headers to be copied".into()));
             }
-            Ok(_) if self.fix().is_none() && self.trial.target.is_none() => return Ok(Ok(None)),
+            Ok(_) if self.fix().is_none() && self.encoder.target.is_none() => return Ok(Ok(None)),
             Ok(record) => record,
         };
 
@@ -93,7 +93,7 @@ impl<'a> Mender<'a> {
             Ok((record, json.map(|json| (document, json))))
         });
         match change {
-            Ok((record, change)) => self.trial.judge(letter, record, mended, change),
+            Ok((record, change)) => self.encoder.judge(letter, record, mended, change),
             Err(why) => Ok(Err(why)),
         }
     }
@@ -113,8 +113,8 @@ impl<'a> Mender<'a> {
             None => whole(),
             Some(Kind::Patch { patch, .. }) => {
                 let mut json = whole();
-                if self.desk.sensitive == Sensitive::Mask && document.has_masks() {
-                    document.track(patch, self.trial.target.as_deref())?;
+                if self.admin.sensitive == Sensitive::Mask && document.has_masks() {
+                    document.track(patch, self.encoder.target.as_deref())?;
                 }
                 // Its own message could quote the record.
                 json_patch::patch_unsafe(&mut json, patch).map_err(|error| {
@@ -128,7 +128,7 @@ impl<'a> Mender<'a> {
                 mended.key = edited_key(edit, record)?;
                 if let Some(new) = &mended.key {
                     let is_sensitive = has_sensitive_keys(document.contract.as_deref());
-                    let sensitive = if is_sensitive { self.desk.sensitive } else { Sensitive::Reveal };
+                    let sensitive = if is_sensitive { self.admin.sensitive } else { Sensitive::Reveal };
                     let [before, after] =
                         [record.key(), new.as_deref()].map(|key| Some(json!(Key::of(key, sensitive))));
                     mended.differences.push(Difference { path: "key".into(), before, after });
@@ -140,6 +140,6 @@ impl<'a> Mender<'a> {
             return Ok(Some(json));
         }
         document.restore(&mut json)?;
-        Ok(Some(json).filter(|json| *json != document.revealed || self.trial.target.is_some()))
+        Ok(Some(json).filter(|json| *json != document.revealed || self.encoder.target.is_some()))
     }
 }

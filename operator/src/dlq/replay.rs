@@ -9,9 +9,9 @@ use dropgate_records::{Action, LedgerAction, Origin};
 use dropgate_schemas::Violation;
 use serde::Serialize;
 
-use super::clerk::LedgerWriter;
 use super::fix::Kind;
-use super::letters::{BATCH_BYTES, Letter, Letters};
+use super::ledger_writer::LedgerWriter;
+use super::letter_reader::{BATCH_BYTES, Letter, LetterReader};
 use super::mended::{Mended, Unsendable, restaged, restaged_size};
 use super::mending::Mender;
 use super::{Counted, Difference, Filter, Fix, State};
@@ -29,7 +29,7 @@ pub struct Replay {
     /// Also send those that would fail again.
     pub force: bool,
     pub dry_run: bool,
-    /// Letters a second.
+    /// LetterReader a second.
     pub rate: Option<f64>,
 }
 
@@ -82,7 +82,7 @@ impl RouteAdmin {
         }
         let mut mender = Mender::new(self, replay)?;
         let (fix, as_contract) =
-            (replay.fix.as_ref().map(|fix| fix.hash.clone()), mender.trial.target.as_ref().map(ToString::to_string));
+            (replay.fix.as_ref().map(|fix| fix.hash.clone()), mender.encoder.target.as_ref().map(ToString::to_string));
         let deed =
             LedgerAction { fix, as_contract, ..LedgerAction::new(Action::Replayed, &replay.who, chrono::Utc::now()) };
         let mut session = Session {
@@ -95,10 +95,10 @@ impl RouteAdmin {
             last_batch: (Instant::now(), 0),
         };
         let mut ends = None;
-        // A broker's refusal finishes a clerk, and the next must read the ledger again.
-        'clerk: loop {
-            let clerk = (!replay.dry_run).then(|| LedgerWriter::take_over(self)).transpose()?;
-            let mut letters = Letters::open(self, filter)?;
+        // A broker's refusal finishes a writer, and the next must read the ledger again.
+        'writer: loop {
+            let writer = (!replay.dry_run).then(|| LedgerWriter::take_over(self)).transpose()?;
+            let mut letters = LetterReader::open(self, filter)?;
             let ends = ends.get_or_insert_with(|| letters.pass.scan.stored.clone());
             let is_from_before = |letter: &Letter| {
                 ends.get(&letter.record.partition()).is_some_and(|stored| letter.record.offset() < stored.end)
@@ -111,10 +111,10 @@ impl RouteAdmin {
                 // Ctrl-C reaches the command of a fix too, and its death is then no news.
                 let attempts = mender.mend(&batch).or_else(|error| letters.pass.tell_progress().and(Err(error)))?;
                 let sendable = session.sort_out(&batch, attempts)?;
-                if let Some(clerk) = &clerk {
+                if let Some(writer) = &writer {
                     session.keep_pace(&letters, sendable.len())?;
-                    if !session.send(clerk, &sendable)? {
-                        continue 'clerk;
+                    if !session.send(writer, &sendable)? {
+                        continue 'writer;
                     }
                 }
                 letters.pass.tell_progress()?;
@@ -126,7 +126,7 @@ impl RouteAdmin {
 impl Session<'_, '_> {
     fn next_batch(
         &mut self,
-        letters: &mut Letters<'_>,
+        letters: &mut LetterReader<'_>,
         is_wanted: impl Fn(&Letter) -> bool,
     ) -> Result<Vec<Letter>, AdminError> {
         let most_bytes = if let Some(Fix { kind: Kind::Command(_), .. }) = self.replay.fix {
@@ -183,7 +183,7 @@ impl Session<'_, '_> {
     }
 
     /// By the last batch alone, so that a stretch in which nothing was sent is not made up for with a burst.
-    fn keep_pace(&mut self, letters: &Letters<'_>, size: usize) -> Result<(), AdminError> {
+    fn keep_pace(&mut self, letters: &LetterReader<'_>, size: usize) -> Result<(), AdminError> {
         let (left_at, last_size) = self.last_batch;
         while self.replay.rate.is_some_and(|rate| left_at.elapsed().as_secs_f64() * rate < last_size as f64) {
             std::thread::sleep(Duration::from_millis(2));
@@ -194,16 +194,16 @@ impl Session<'_, '_> {
     }
 
     /// False if staging's broker refused a record. Those that have not been dealt with may then be met again.
-    fn send(&mut self, clerk: &LedgerWriter, sendable: &[(&Letter, Mended)]) -> Result<bool, AdminError> {
+    fn send(&mut self, writer: &LedgerWriter, sendable: &[(&Letter, Mended)]) -> Result<bool, AdminError> {
         // A broker refuses a whole batch for one record, so one that it may refuse goes alone.
         let is_sure =
-            |(letter, mended): &(&Letter, Mended)| restaged_size(letter, mended) <= clerk.staging_settings.max_bytes;
+            |(letter, mended): &(&Letter, Mended)| restaged_size(letter, mended) <= writer.staging_settings.max_bytes;
         let mut dealt_with = 0;
         for group in sendable.chunk_by(|a, b| is_sure(a) && is_sure(b)) {
             let letters = Vec::from_iter(group.iter().map(|(letter, _)| *letter));
-            let records = group.iter().map(|(letter, mended)| restaged(clerk, &self.deed.who, letter, mended));
+            let records = group.iter().map(|(letter, mended)| restaged(writer, &self.deed.who, letter, mended));
             dealt_with += group.len();
-            match (clerk.commit(records, &clerk.entries(&self.deed, &letters))?, &letters[..]) {
+            match (writer.commit(records, &writer.entries(&self.deed, &letters))?, &letters[..]) {
                 (Ok(()), _) => self.totals.replayed += letters.len() as u64,
                 (Err(cause), [letter]) => {
                     self.leave(letter, &format!("staging's broker refuses it: {cause}"), &[], &[])?;

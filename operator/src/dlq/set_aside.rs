@@ -4,7 +4,7 @@ use dropgate_bus::{Scan, judged_until};
 use dropgate_records::RecordView;
 use dropgate_records::{Action, LedgerEntry, Origin, SetAside};
 
-use super::clerk::LedgerWriter;
+use super::ledger_writer::LedgerWriter;
 use crate::{AdminError, RouteAdmin};
 
 impl RouteAdmin {

@@ -1,4 +1,4 @@
-//! Letters counted by what they have in common.
+//! LetterReader counted by what they have in common.
 
 use chrono::{DateTime, Utc};
 use dropgate_records::Origin;
@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::Filter;
-use super::letters::Letters;
-use crate::decoder::Author;
+use super::letter_reader::LetterReader;
+use crate::decoder::RecordSource;
 use crate::{AdminError, RouteAdmin};
 
 /// An agent's name is a drop's own word, so there may be as many as there are letters.
@@ -59,7 +59,7 @@ impl Grouping {
         &mut self,
         id: &Origin,
         staged_at: DateTime<Utc>,
-        author: Author,
+        source: RecordSource,
         contract: Option<String>,
         first: Option<&Violation>,
     ) -> Option<&Group> {
@@ -68,12 +68,12 @@ impl Grouping {
             reason: first.map(|first| first.code),
             rule: first.and_then(|first| first.rule.clone()),
             // The path of a schema's first difference has names from the other schema, and no data.
-            path: match &author.contract {
+            path: match &source.contract {
                 Some(own) if first.is_some_and(|first| first.code != Code::SchemaNotAdmitted) => own.path_pattern(path),
                 _ => path.into(),
             },
-            contract: contract.or_else(|| author.contract.map(|own| own.to_string())),
-            agent: author.agent.map(|agent| {
+            contract: contract.or_else(|| source.contract.map(|own| own.to_string())),
+            agent: source.agent.map(|agent| {
                 if agent.len() > LONGEST_AGENT {
                     agent[..agent.floor_char_boundary(LONGEST_AGENT)].into()
                 } else {
@@ -116,15 +116,15 @@ impl Summary {
 
 impl RouteAdmin {
     pub fn summary(&self, filter: &Filter) -> Result<Summary, AdminError> {
-        let (mut letters, mut grouping) = (Letters::open(self, filter)?, Grouping::default());
+        let (mut letters, mut grouping) = (LetterReader::open(self, filter)?, Grouping::default());
         letters.is_shallow = true;
         while let Some(letter) = letters.next()? {
-            let author = letters.decoder.identify(letter.fullest_record(), self.sensitive)?;
+            let source = letters.decoder.identify(letter.fullest_record(), self.sensitive)?;
             let contract = letter
                 .refusal
                 .as_ref()
                 .and_then(|refusal| Some(format!("{}.v{}", refusal.contract.as_ref()?, refusal.version?)));
-            grouping.add(&letter.id, letter.staged_at(), author, contract, letter.violations().first());
+            grouping.add(&letter.id, letter.staged_at(), source, contract, letter.violations().first());
         }
         letters.require_all_met().map(|()| grouping.finish())
     }

@@ -7,7 +7,7 @@ use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation};
 use serde_json::Value;
 
-use super::places::{ancestors, child, children};
+use super::sensitive_paths::{ancestors, child, children};
 
 const SENSITIVE: Value = Value::Bool(true);
 

@@ -6,9 +6,9 @@ use dropgate_schemas::{Code, Sensitive};
 use serde::Serialize;
 use serde_json::value::to_raw_value;
 
-use super::letters::{Letter, Letters};
+use super::letter_reader::{Letter, LetterReader};
 use super::masks::Document;
-use super::{Filter, State, places};
+use super::{Filter, State, sensitive_paths};
 use crate::decoder::Decoder;
 use crate::{AdminError, Content, Header, Key, RouteAdmin};
 
@@ -39,14 +39,14 @@ pub struct DeadLetter {
 }
 
 pub struct DeadLetters<'a> {
-    letters: Letters<'a>,
+    letters: LetterReader<'a>,
     sensitive: Sensitive,
 }
 
 impl RouteAdmin {
     /// Partition by partition, in the order in which they were refused.
     pub fn letters<'a>(&'a self, filter: &'a Filter) -> Result<DeadLetters<'a>, AdminError> {
-        Ok(DeadLetters { letters: Letters::open(self, filter)?, sensitive: self.sensitive })
+        Ok(DeadLetters { letters: LetterReader::open(self, filter)?, sensitive: self.sensitive })
     }
 }
 
@@ -65,7 +65,7 @@ impl DeadLetters<'_> {
 
 pub(super) fn show(mut letter: Letter, decoder: &mut Decoder, sensitive: Sensitive) -> Result<DeadLetter, AdminError> {
     let (record, is_masking) = (letter.fullest_record(), sensitive == Sensitive::Mask);
-    let author = decoder.identify(record, sensitive)?;
+    let source = decoder.identify(record, sensitive)?;
     let mut content = match letter.content() {
         Ok(record) => decoder.decode(record, sensitive)?.content,
         Err(why) => Content::Undecoded(why.into()),
@@ -80,11 +80,14 @@ pub(super) fn show(mut letter: Letter, decoder: &mut Decoder, sensitive: Sensiti
     }
     let is_undecoded = matches!(content, Content::Undecoded(_));
     let hex = record.value().filter(|value| is_undecoded && (!is_masking || value.is_empty())).map(hex::encode);
-    let key = decoder.key(record, author.contract.as_deref(), sensitive);
+    let key = decoder.key(record, source.contract.as_deref(), sensitive);
     let headers = Header::all_of(record, sensitive);
-    if is_masking && let (Some(refusal), Some(contract)) = (&mut letter.refusal, &author.contract) {
+    if is_masking && let (Some(refusal), Some(contract)) = (&mut letter.refusal, &source.contract) {
         // A field may have been marked since the gate wrote these paths.
-        refusal.violations.iter_mut().for_each(|found| places::cut_path(contract.schema.plan(), &mut found.path));
+        refusal
+            .violations
+            .iter_mut()
+            .for_each(|found| sensitive_paths::cut_path(contract.schema.plan(), &mut found.path));
     }
     Ok(DeadLetter {
         state: letter.state(),
@@ -92,10 +95,10 @@ pub(super) fn show(mut letter: Letter, decoder: &mut Decoder, sensitive: Sensiti
         reason: letter.violations().first().map(|first| first.code),
         partition: letter.record.partition(),
         offset: letter.record.offset(),
-        agent: author.agent,
-        run_id: author.run_id,
+        agent: source.agent,
+        run_id: source.run_id,
         origin: letter.id,
-        refusal: letter.refusal.map(|refusal| match author.contract.filter(|_| refusal.contract.is_none()) {
+        refusal: letter.refusal.map(|refusal| match source.contract.filter(|_| refusal.contract.is_none()) {
             // The gate names only its route's contracts.
             Some(own) => Refusal { contract: Some(own.name.clone()), version: Some(own.version), ..refusal },
             None => refusal,

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Answer, Query};
-use crate::office::AppState;
-use crate::problem::Problem;
+use crate::error::ApiError;
+use crate::state::AppState;
 
 /// Of those that go, and of those that stay.
 const SHOWN: u64 = 20;
@@ -30,35 +30,35 @@ pub(super) struct Change {
 }
 
 /// The letters that a request means. A change takes only those that it names, or that its dry run counted.
-fn select(office: &AppState, query: &Query, change: &mut Change) -> Result<(RouteAdmin, Filter), Problem> {
-    let desk = query.desk(office)?;
+fn select(state: &AppState, query: &Query, change: &mut Change) -> Result<(RouteAdmin, Filter), ApiError> {
+    let admin = query.admin(state)?;
     let mut filter = Filter { counted: change.counted.take(), ..query.filter()? };
     if !change.dry_run && filter.counted.is_none() && filter.ids.is_empty() {
-        return Err(Problem::bad_request("a change needs the ids of its letters, or `counted` from its dry run"));
+        return Err(ApiError::bad_request("a change needs the ids of its letters, or `counted` from its dry run"));
     }
     if let Some(ends) = query.cursor()? {
         filter.within = Some(ends.into_iter().map(|(partition, end)| (partition, 0..end)).collect());
     }
-    desk.check_names(&filter)?;
-    Ok((desk, filter))
+    admin.check_names(&filter)?;
+    Ok((admin, filter))
 }
 
-fn lock_changes(office: &AppState) -> Result<MutexGuard<'_, ()>, Problem> {
-    match office.changing.try_lock() {
+fn lock_changes(state: &AppState) -> Result<MutexGuard<'_, ()>, ApiError> {
+    match state.changing.try_lock() {
         Some(guard) => Ok(guard),
-        None => Err(Problem(StatusCode::CONFLICT, "another replay or discard is under way on this gate".into())),
+        None => Err(ApiError(StatusCode::CONFLICT, "another replay or discard is under way on this gate".into())),
     }
 }
 
 /// The console's name in the ledger.
-fn who(office: &AppState) -> String {
-    format!("console@{}", office.monitor.health().gate)
+fn who(state: &AppState) -> String {
+    format!("console@{}", state.monitor.health().gate)
 }
 
-pub(super) fn replay(office: &AppState, query: &Query, mut change: Change) -> Answer {
-    let (desk, filter) = select(office, query, &mut change)?;
+pub(super) fn replay(state: &AppState, query: &Query, mut change: Change) -> Answer {
+    let (admin, filter) = select(state, query, &mut change)?;
     let Change { record, patch, as_contract, dry_run, .. } = change;
-    let _lock = lock_changes(office)?;
+    let _lock = lock_changes(state)?;
     let fix = match (record, patch, &Vec::from_iter(&filter.ids)[..]) {
         (None, None, _) => None,
         (None, Some(patch), _) => Some(Fix::patch(patch.as_bytes()).map_err(|why| format!("the patch {why}"))),
@@ -66,14 +66,14 @@ pub(super) fn replay(office: &AppState, query: &Query, mut change: Change) -> An
         _ => Some(Err("a record mends one letter, and goes without a patch".into())),
     };
     let replay = Replay {
-        who: who(office),
-        fix: fix.transpose().map_err(Problem::bad_request)?,
+        who: who(state),
+        fix: fix.transpose().map_err(ApiError::bad_request)?,
         as_contract,
         dry_run,
         ..Replay::default()
     };
     let (mut shown, mut counts) = (Vec::new(), [0; 2]);
-    let totals = desk.replay(&filter, &replay, &mut |event| {
+    let totals = admin.replay(&filter, &replay, &mut |event| {
         let count = &mut counts[usize::from(matches!(event, ReplayEvent::Left { .. }))];
         *count += 1;
         if *count <= SHOWN {
@@ -91,16 +91,16 @@ pub(super) fn replay(office: &AppState, query: &Query, mut change: Change) -> An
     Ok(json!({"replayed": totals.replayed, "left": totals.left, "events": shown, "counted": totals.counted}))
 }
 
-pub(super) fn discard(office: &AppState, query: &Query, mut change: Change) -> Answer {
-    let (desk, filter) = select(office, query, &mut change)?;
+pub(super) fn discard(state: &AppState, query: &Query, mut change: Change) -> Answer {
+    let (admin, filter) = select(state, query, &mut change)?;
     if change.dry_run {
         let mut total = 0;
-        let counted = desk.would_discard(&filter, |_| {
+        let counted = admin.would_discard(&filter, |_| {
             total += 1;
             Ok(())
         })?;
         return Ok(json!({"discarded": total, "counted": counted}));
     }
-    let _lock = lock_changes(office)?;
-    Ok(json!({"discarded": desk.discard(&filter, &who(office), &change.why)?}))
+    let _lock = lock_changes(state)?;
+    Ok(json!({"discarded": admin.discard(&filter, &who(state), &change.why)?}))
 }

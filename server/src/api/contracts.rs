@@ -2,11 +2,11 @@ use dropgate_schemas::{Contract, Stated};
 use serde_json::{Value, json};
 
 use super::{Answer, Query};
-use crate::office::AppState;
+use crate::state::AppState;
 
-pub(super) fn get(office: &AppState, query: &Query) -> Answer {
-    let desk = query.desk(office)?;
-    let counts = office.monitor.counts().remove(&desk.route.name).unwrap_or_default();
+pub(super) fn get(state: &AppState, query: &Query) -> Answer {
+    let admin = query.admin(state)?;
+    let counts = state.monitor.counts().remove(&admin.route.name).unwrap_or_default();
     let describe = |contract: &Contract| {
         let rule = |(record, rule): (&str, &Stated)| json!({"record": record, "name": rule.name, "check": rule.check, "message": rule.message, "mode": rule.mode});
         json!({
@@ -21,7 +21,7 @@ pub(super) fn get(office: &AppState, query: &Query) -> Answer {
         })
     };
     Ok(json!({
-        "contracts": Value::from_iter(desk.project.contracts_of(&desk.route).iter().map(|contract| describe(contract))),
+        "contracts": Value::from_iter(admin.project.contracts_of(&admin.route).iter().map(|contract| describe(contract))),
         "hits": Vec::from_iter(&counts.hits),
     }))
 }

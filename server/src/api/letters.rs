@@ -6,17 +6,17 @@ use dropgate_operator::dlq::{Cursor, DeadLetter, Filter, mark_lines};
 use serde_json::{Value, json};
 
 use super::{Answer, Query};
-use crate::office::AppState;
-use crate::problem::Problem;
+use crate::error::ApiError;
+use crate::state::AppState;
 
 const PAGE: usize = 50;
 
-pub(super) fn page(office: &AppState, query: &Query) -> Answer {
-    let (desk, filter) = (query.desk(office)?, query.filter()?);
-    if desk.route.observes {
+pub(super) fn page(state: &AppState, query: &Query) -> Answer {
+    let (admin, filter) = (query.admin(state)?, query.filter()?);
+    if admin.route.observes {
         return Ok(json!({"letters": [], "next": null, "times": {}, "ends": []}));
     }
-    let page = office.index(&desk).page(&desk, &filter, query.cursor()?, PAGE)?;
+    let page = state.index(&admin).page(&admin, &filter, query.cursor()?, PAGE)?;
     let places =
         |cursor: Cursor| Vec::from_iter(cursor.iter().map(|(partition, offset)| format!("{partition}:{offset}")));
     Ok(json!({
@@ -28,15 +28,15 @@ pub(super) fn page(office: &AppState, query: &Query) -> Answer {
     }))
 }
 
-pub(super) fn one(office: &AppState, query: &Query) -> Answer {
-    let (desk, filter) = (query.desk(office)?, Filter { states: Vec::new(), ..query.filter()? });
+pub(super) fn one(state: &AppState, query: &Query) -> Answer {
+    let (admin, filter) = (query.admin(state)?, Filter { states: Vec::new(), ..query.filter()? });
     if filter.ids.len() != 1 {
-        return Err(Problem::bad_request("name one letter by its id"));
+        return Err(ApiError::bad_request("name one letter by its id"));
     }
-    let letter = desk
+    let letter = admin
         .letters(&filter)?
         .next_letter()?
-        .ok_or(Problem(StatusCode::NOT_FOUND, "this letter has been purged".into()))?;
+        .ok_or(ApiError(StatusCode::NOT_FOUND, "this letter has been purged".into()))?;
     let violations = letter.refusal.as_ref().map(|refusal| refusal.violations.clone()).unwrap_or_default();
     let (mut shown, content) = split(letter);
     match content {

@@ -2,14 +2,14 @@ use dropgate_operator::dlq::Facet;
 use serde_json::{Value, json};
 
 use super::{Answer, Query};
-use crate::office::AppState;
+use crate::state::AppState;
 
 const NAMES_SHOWN: usize = 50;
 
-pub(super) fn get(office: &AppState, query: &Query) -> Answer {
-    let desk = query.desk(office)?;
-    let (route, after) = (&desk.route, query.all::<i64, Vec<_>>("after")?.pop().unwrap_or(0));
-    let census = if route.observes { Ok(None) } else { office.census(&route.name) };
+pub(super) fn get(state: &AppState, query: &Query) -> Answer {
+    let admin = query.admin(state)?;
+    let (route, after) = (&admin.route, query.all::<i64, Vec<_>>("after")?.pop().unwrap_or(0));
+    let census = if route.observes { Ok(None) } else { state.census(&route.name) };
     let letters = census.as_ref().ok().and_then(Option::as_ref).map(|census| {
         let facet = |facet| {
             (
@@ -22,9 +22,9 @@ pub(super) fn get(office: &AppState, query: &Query) -> Answer {
     });
     Ok(json!({
         "route": route.name,
-        "embedded": !desk.project.config.backend.is_durable,
-        "health": office.monitor.health(),
-        "samples": office.history.of(&route.name, after),
+        "embedded": !admin.project.config.backend.is_durable,
+        "health": state.monitor.health(),
+        "samples": state.history.of(&route.name, after),
         "letters": letters,
         "letters_problem": census.err(),
     }))

@@ -8,8 +8,8 @@ use dropgate_operator::dlq::{Cursor, Filter, State};
 use dropgate_operator::{RouteAdmin, parse_time};
 use dropgate_schemas::Sensitive;
 
-use crate::office::AppState;
-use crate::problem::Problem;
+use crate::error::ApiError;
+use crate::state::AppState;
 
 pub(super) struct Query(pub Vec<(String, String)>);
 
@@ -26,23 +26,23 @@ impl Query {
         &self,
         name: &str,
         parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<All, Problem> {
+    ) -> Result<All, ApiError> {
         self.values(name)
-            .map(|text| parse(text).map_err(|why| Problem::bad_request(format_args!("{name}: {why}"))))
+            .map(|text| parse(text).map_err(|why| ApiError::bad_request(format_args!("{name}: {why}"))))
             .collect()
     }
 
-    pub fn all<T: FromStr<Err: Display>, All: FromIterator<T>>(&self, name: &str) -> Result<All, Problem> {
+    pub fn all<T: FromStr<Err: Display>, All: FromIterator<T>>(&self, name: &str) -> Result<All, ApiError> {
         self.read(name, str::parse)
     }
 
     /// Of several, the earliest.
-    pub fn time(&self, name: &str) -> Result<Option<DateTime<Utc>>, Problem> {
+    pub fn time(&self, name: &str) -> Result<Option<DateTime<Utc>>, ApiError> {
         Ok(self.read::<_, _, Vec<_>>(name, parse_time)?.into_iter().min())
     }
 
     /// Places in the dead-letter topic, each `PARTITION:OFFSET`.
-    fn places(&self, name: &str) -> Result<Vec<(i32, i64)>, Problem> {
+    fn places(&self, name: &str) -> Result<Vec<(i32, i64)>, ApiError> {
         let place = |text: &str| {
             text.split_once(':').and_then(|(partition, offset)| partition.parse().ok().zip(offset.parse().ok()))
         };
@@ -51,16 +51,16 @@ impl Query {
         })
     }
 
-    pub fn cursor(&self) -> Result<Option<Cursor>, Problem> {
+    pub fn cursor(&self) -> Result<Option<Cursor>, ApiError> {
         Ok(Some(Cursor::from_iter(self.places("before")?)).filter(|cursor| !cursor.is_empty()))
     }
 
-    pub fn desk(&self, office: &AppState) -> Result<RouteAdmin, Problem> {
-        office
-            .desk(self.one("route"), if self.one("reveal") == Some("1") { Sensitive::Reveal } else { Sensitive::Mask })
+    pub fn admin(&self, state: &AppState) -> Result<RouteAdmin, ApiError> {
+        state
+            .admin(self.one("route"), if self.one("reveal") == Some("1") { Sensitive::Reveal } else { Sensitive::Mask })
     }
 
-    pub fn filter(&self) -> Result<Filter, Problem> {
+    pub fn filter(&self) -> Result<Filter, ApiError> {
         let mut filter = Filter {
             reasons: self.all("reason")?,
             rules: self.all("rule")?,

@@ -6,18 +6,18 @@ use dropgate_runner::{RunFilter, Runs, State};
 use serde_json::json;
 
 use super::{Answer, Query};
-use crate::office::AppState;
-use crate::problem::Problem;
+use crate::error::ApiError;
+use crate::state::AppState;
 
 const SHOWN: usize = 200;
 
-pub(super) fn get(office: &AppState, query: &Query) -> Answer {
+pub(super) fn get(state: &AppState, query: &Query) -> Answer {
     let (since, endings) =
         (query.time("since")?.or(Some(Utc::now() - TimeDelta::days(1))), query.all::<State, Vec<_>>("ending")?);
     let mut runs =
         Runs::new(RunFilter { agents: query.all("agent")?, run_ids: query.all("run")?, since, ..RunFilter::default() });
-    runs.read_bus(&office.monitor.project())
-        .map_err(|cause| Problem(StatusCode::SERVICE_UNAVAILABLE, format!("{cause:#}")))?;
+    runs.read_bus(&state.monitor.project())
+        .map_err(|cause| ApiError(StatusCode::SERVICE_UNAVAILABLE, format!("{cause:#}")))?;
     let (mut runs, mut counts) = (runs.list(), BTreeMap::<String, u64>::new());
     runs.iter().for_each(|run| *counts.entry(run.ending.to_string()).or_default() += 1);
     runs.retain(|run| endings.is_empty() || endings.contains(&run.ending));

@@ -24,8 +24,8 @@ use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::timeout_at;
 
+use crate::error::{ApiError, blocking};
 use crate::http::Caller;
-use crate::problem::{Problem, blocking};
 use answer::Answer;
 use publish::{Format, Parameters};
 use receipts::Receipts;
@@ -67,7 +67,7 @@ impl HttpDoor {
             )
             .route(
                 "/v1/{*rest}",
-                any(async || Problem(StatusCode::NOT_FOUND, "there is no such path; see /v1/openapi.json".into())),
+                any(async || ApiError(StatusCode::NOT_FOUND, "there is no such path; see /v1/openapi.json".into())),
             )
             .with_state(self.clone())
     }
@@ -97,10 +97,10 @@ impl HttpDoor {
     }
 }
 
-fn parse_wait(text: Option<&str>) -> Result<Duration, Problem> {
+fn parse_wait(text: Option<&str>) -> Result<Duration, ApiError> {
     let wait = text.map_or(Some(DEFAULT_WAIT), |text| humantime::parse_duration(text).ok());
     wait.filter(|wait| *wait <= MAX_WAIT)
-        .ok_or_else(|| Problem::bad_request("`wait` must be a duration of at most 5m, such as 30s"))
+        .ok_or_else(|| ApiError::bad_request("`wait` must be a duration of at most 5m, such as 30s"))
 }
 
 async fn publish(
@@ -110,7 +110,7 @@ async fn publish(
     Extension(caller): Extension<Arc<Caller>>,
     headers: HeaderMap,
     body: Bytes,
-) -> Result<Response, Problem> {
+) -> Result<Response, ApiError> {
     let Query(parameters) = parameters?;
     let (wait, format) = (parse_wait(parameters.wait.as_deref())?, Format::of(headers.get(CONTENT_TYPE))?);
     let parameters = parameters.with_headers(&headers)?;
@@ -139,10 +139,10 @@ async fn wait_again(
     Path(id): Path<String>,
     waiting: Result<Query<Waiting>, QueryRejection>,
     Extension(caller): Extension<Arc<Caller>>,
-) -> Result<Response, Problem> {
+) -> Result<Response, ApiError> {
     let wait = parse_wait(waiting?.wait.as_deref())?;
     let unknown = || {
-        Problem(StatusCode::NOT_FOUND, "this gate has no such receipt; each gate keeps its own, for 10 minutes".into())
+        ApiError(StatusCode::NOT_FOUND, "this gate has no such receipt; each gate keeps its own, for 10 minutes".into())
     };
     let receipt = door.receipts.get(&id).ok_or_else(unknown)?;
     door.settle(std::iter::once(&receipt), wait, &caller).await;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::HttpDoor;
 use super::answer::JSON_LINES;
-use crate::problem::Problem;
+use crate::error::ApiError;
 
 const MAX_LINES: usize = 10_000;
 
@@ -28,13 +28,13 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
-    pub fn with_headers(mut self, headers: &HeaderMap) -> Result<Self, Problem> {
+    pub fn with_headers(mut self, headers: &HeaderMap) -> Result<Self, ApiError> {
         let header =
             headers.get("idempotency-key").map(|key| str::from_utf8(key.as_bytes()).map(Into::into)).transpose();
         self.idempotency_key =
-            self.idempotency_key.or(header.map_err(|_| Problem::bad_request("Idempotency-Key must be UTF-8"))?);
+            self.idempotency_key.or(header.map_err(|_| ApiError::bad_request("Idempotency-Key must be UTF-8"))?);
         if self.idempotency_key.is_some() && self.run_id.is_none() {
-            return Err(Problem::bad_request("an idempotency key counts within one run, so it needs `run_id`"));
+            return Err(ApiError::bad_request("an idempotency key counts within one run, so it needs `run_id`"));
         }
         Ok(self)
     }
@@ -53,12 +53,12 @@ pub(super) enum Format {
 
 impl Format {
     /// A browser sends neither type to another site without asking it first.
-    pub fn of(content_type: Option<&HeaderValue>) -> Result<Self, Problem> {
+    pub fn of(content_type: Option<&HeaderValue>) -> Result<Self, ApiError> {
         let essence = content_type.and_then(|value| value.to_str().ok()?.split(';').next());
         match essence.unwrap_or_default().trim().to_ascii_lowercase().as_str() {
             "application/json" => Ok(Self::Json),
             JSON_LINES | "application/x-ndjson" | "application/jsonlines" => Ok(Self::Lines),
-            _ => Err(Problem(
+            _ => Err(ApiError(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 format!("Content-Type must be application/json for one drop, or {JSON_LINES} for one a line"),
             )),
@@ -79,9 +79,9 @@ pub(super) fn send(
     parameters: &Parameters,
     format: Format,
     body: &[u8],
-) -> Result<Vec<Sent>, Problem> {
+) -> Result<Vec<Sent>, ApiError> {
     let limits = &http.client.project.config.limits;
-    str::from_utf8(body).map_err(|_| Problem::bad_request("the body must be UTF-8, and not compressed"))?;
+    str::from_utf8(body).map_err(|_| ApiError::bad_request("the body must be UTF-8, and not compressed"))?;
     let texts = if format == Format::Json { vec![(1, body.into())] } else { split(body, limits)? };
     let (door, run, mut occurrences) =
         (open(http, contract, parameters.route.as_deref())?, parameters.run(), HashMap::new());
@@ -107,22 +107,22 @@ pub(super) fn send(
     Ok(sent.collect())
 }
 
-fn split(body: &[u8], limits: &Limits) -> Result<Vec<Line<'static>>, Problem> {
+fn split(body: &[u8], limits: &Limits) -> Result<Vec<Line<'static>>, ApiError> {
     let (mut records, mut texts) = (JsonRecords::new(body, limits), Vec::new());
     while let Ok(Some((line, text))) = records.next_record() {
         if texts.len() == MAX_LINES {
-            return Err(Problem(
+            return Err(ApiError(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 format!("the body must hold at most {MAX_LINES} drops; nothing was sent"),
             ));
         }
         texts.push((line, text.to_vec().into()));
     }
-    if texts.is_empty() { Err(Problem::bad_request("the body holds no drop")) } else { Ok(texts) }
+    if texts.is_empty() { Err(ApiError::bad_request("the body holds no drop")) } else { Ok(texts) }
 }
 
 /// The door, or the fault of the system that keeps it shut.
-fn open(http: &HttpDoor, name: &str, route: Option<&str>) -> Result<Result<AnyDoor, String>, Problem> {
+fn open(http: &HttpDoor, name: &str, route: Option<&str>) -> Result<Result<AnyDoor, String>, ApiError> {
     let (doors, key) = (|| http.doors.lock(), (name.to_owned(), route.map(Into::into)));
     let client = http.client.with_project(http.monitor.project());
     let is_current =
@@ -130,7 +130,7 @@ fn open(http: &HttpDoor, name: &str, route: Option<&str>) -> Result<Result<AnyDo
     if let Some(door) = doors().get(&key).filter(is_current) {
         return Ok(Ok(door.clone()));
     }
-    let not_found = |why: String| Problem(StatusCode::NOT_FOUND, why);
+    let not_found = |why: String| ApiError(StatusCode::NOT_FOUND, why);
     let users: Contracts =
         client.project.contracts.iter().filter(|contract| !contract.is_built_in()).cloned().collect();
     match AnyDoor::open(&client.on_route(route), users.find(name).map_err(|error| not_found(error.to_string()))?) {

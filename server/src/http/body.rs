@@ -16,7 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::Caller;
-use crate::problem::Problem;
+use crate::error::ApiError;
 
 /// The start of each body is not charged, so a small one never waits.
 const FREE_BYTES: usize = 32 << 10;
@@ -46,7 +46,7 @@ async fn read_first(
     Extension(caller): Extension<Arc<Caller>>,
     request: Request,
     next: Next,
-) -> Result<Response, Problem> {
+) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
     caller.set_uploading();
     let upload = bodies.read(body, &caller).await?;
@@ -97,7 +97,7 @@ impl Upload {
 }
 
 impl Bodies {
-    async fn read(&self, mut body: Body, caller: &Caller) -> Result<Upload, Problem> {
+    async fn read(&self, mut body: Body, caller: &Caller) -> Result<Upload, ApiError> {
         if body.size_hint().lower() <= self.max_bytes as u64
             && let Some(upload) = self.read_within_limit(&mut body, caller).await?
         {
@@ -107,17 +107,17 @@ impl Bodies {
         // The answer is the same whether or not the rest has come.
         _ = timeout(DISCARD_TIMEOUT, discard).await;
         let why = format!("the body must be at most {} bytes ({}); nothing was sent", self.max_bytes, self.setting);
-        Err(Problem(StatusCode::PAYLOAD_TOO_LARGE, why))
+        Err(ApiError(StatusCode::PAYLOAD_TOO_LARGE, why))
     }
 
     /// `None` for a body that is too large.
-    async fn read_within_limit(&self, body: &mut Body, caller: &Caller) -> Result<Option<Upload>, Problem> {
+    async fn read_within_limit(&self, body: &mut Body, caller: &Caller) -> Result<Option<Upload>, ApiError> {
         let mut upload = Upload::default();
         let mut deadline = Instant::now() + UPLOAD_TIMEOUT;
         loop {
             match timeout(DELAY_CHECK_INTERVAL, body.frame()).await {
                 Ok(None) => return Ok(Some(upload)),
-                Ok(Some(Err(_))) => return Err(Problem::bad_request("the body was cut short; nothing was sent")),
+                Ok(Some(Err(_))) => return Err(ApiError::bad_request("the body was cut short; nothing was sent")),
                 Ok(Some(Ok(frame))) => {
                     let data = frame.into_data().unwrap_or_default();
                     if upload.bytes.len() + data.len() > self.max_bytes {
@@ -131,7 +131,7 @@ impl Bodies {
             }
             let holds_up_others = upload.bytes.len() > FREE_BYTES && Arc::strong_count(&self.waiting) > 1;
             if Instant::now() > deadline || holds_up_others && caller.delay() > MAX_DELAY_WHEN_FULL {
-                return Err(Problem(StatusCode::REQUEST_TIMEOUT, "the body came too slowly; nothing was sent".into()));
+                return Err(ApiError(StatusCode::REQUEST_TIMEOUT, "the body came too slowly; nothing was sent".into()));
             }
         }
     }

@@ -7,12 +7,12 @@ use dropgate_schemas::Violation;
 use serde_json::{Value, json};
 
 use crate::Finding;
-use crate::commands::read::{contract, warn_if_trimmed};
+use crate::commands::tail::{contract, warn_if_trimmed};
 use crate::output::{Output, TIME, count, note, with_violations};
 
-pub fn summary(desk: &RouteAdmin, filter: &Filter, out: &mut Output) -> Result<Finding> {
-    super::check(desk, filter)?;
-    let summary = desk.summary(filter)?;
+pub fn summary(admin: &RouteAdmin, filter: &Filter, out: &mut Output) -> Result<Finding> {
+    super::check(admin, filter)?;
+    let summary = admin.summary(filter)?;
     let mut rows = super::table(summary.groups.iter()).into_iter();
     for (at, group) in summary.groups.iter().enumerate() {
         out.result(group, || Vec::from_iter(rows.by_ref().take(if at == 0 { 2 } else { 1 })))?;
@@ -26,15 +26,15 @@ pub fn summary(desk: &RouteAdmin, filter: &Filter, out: &mut Output) -> Result<F
 }
 
 pub fn list(
-    desk: &RouteAdmin,
+    admin: &RouteAdmin,
     filter: &Filter,
     limit: Option<u64>,
     lines: fn(&DeadLetter) -> Vec<String>,
     out: &mut Output,
 ) -> Result<Finding> {
-    super::check(desk, filter)?;
-    let (mut letters, mut shown) = (desk.letters(filter)?, 0);
-    warn_if_trimmed(&desk.project, letters.is_trimmed());
+    super::check(admin, filter)?;
+    let (mut letters, mut shown) = (admin.letters(filter)?, 0);
+    warn_if_trimmed(&admin.project, letters.is_trimmed());
     while Some(shown) != limit
         && let Some(letter) = letters.next_letter()?
     {
@@ -44,9 +44,9 @@ pub fn list(
     finish(shown, filter, out)
 }
 
-pub fn export(desk: &RouteAdmin, filter: &Filter, out: &mut Output) -> Result<Finding> {
+pub fn export(admin: &RouteAdmin, filter: &Filter, out: &mut Output) -> Result<Finding> {
     out.always_json();
-    list(desk, filter, None, |_| Vec::new(), out)
+    list(admin, filter, None, |_| Vec::new(), out)
 }
 
 fn finish(letters: u64, filter: &Filter, out: &mut Output) -> Result<Finding> {
@@ -95,7 +95,7 @@ pub fn in_full(letter: &DeadLetter) -> Vec<String> {
             count(refusal.replays.into(), "replay"),
             refusal.first_origin
         ));
-        lines.extend(crate::commands::read::menders(&refusal.mended_by));
+        lines.extend(crate::commands::tail::menders(&refusal.mended_by));
     }
     if let Some(deed) = &letter.closed {
         let more: String = [("because", &deed.why), ("as", &deed.as_contract), ("with the fix", &deed.fix)]

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use dropgate_operator::RouteAdmin;
 use dropgate_operator::dlq::{Filter, Group, State};
 
-use super::desk::open;
+use super::admin::open;
 use crate::Finding;
 use crate::cli::{Change, Common, DlqCommand};
 use crate::output::{Output, TIME, note};
@@ -47,9 +47,9 @@ fn require_choice(filter: &Filter, change: &Change) -> Result<()> {
 }
 
 /// Before anything is done: fails for a mistyped filter, and says which named letters it does not take.
-fn check(desk: &RouteAdmin, filter: &Filter) -> Result<()> {
+fn check(admin: &RouteAdmin, filter: &Filter) -> Result<()> {
     const SHOWN: usize = 10;
-    let passed_over = desk.check_filter(filter)?;
+    let passed_over = admin.check_filter(filter)?;
     for (id, state) in passed_over.iter().take(SHOWN) {
         note(&match state {
             None => format!("{id} has been purged"),

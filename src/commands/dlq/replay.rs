@@ -7,7 +7,7 @@ use dropgate_schemas::Violation;
 use super::MAX_NAMED;
 use crate::Finding;
 use crate::cli::{Common, ReplayArgs};
-use crate::commands::desk::open_stoppable;
+use crate::commands::admin::open_stoppable;
 use crate::output::{Output, count, note, with_violations};
 
 fn read(path: &Path, parse: fn(&[u8]) -> Result<Fix, String>) -> Result<Fix> {
@@ -35,9 +35,9 @@ pub fn run(common: &Common, arguments: &ReplayArgs, out: &mut Output) -> Result<
     let replay = Replay { who: change.who.name(), fix, as_contract, force, dry_run: *dry_run, rate };
 
     let (mut replayed, mut left) = (0, 0);
-    let desk = open_stoppable(common, &change.selection.route)?;
-    super::check(&desk, &filter)?;
-    let ended = desk.replay(&filter, &replay, &mut |event| {
+    let admin = open_stoppable(common, &change.selection.route)?;
+    super::check(&admin, &filter)?;
+    let ended = admin.replay(&filter, &replay, &mut |event| {
         let kind = if matches!(event, ReplayEvent::Left { .. }) { &mut left } else { &mut replayed };
         *kind += 1;
         out.result(&event, || if *kind <= MAX_NAMED { lines(&event) } else { Vec::new() })

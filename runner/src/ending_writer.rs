@@ -3,10 +3,10 @@
 use dropgate_producer::built_in::{DoorReturn, Ending};
 
 use crate::Plan;
-use crate::courier::EventPublisher;
-use crate::home::{RESULT, RunFolder, write_whole};
+use crate::publisher::EventPublisher;
 use crate::relay::{self, Relay};
-use crate::spool::Notice;
+use crate::runs_dir::{RESULT, RunFolder, write_whole};
+use crate::spool::RunEvent;
 
 const MAX_REASON_BYTES: usize = 4000;
 
@@ -15,7 +15,7 @@ const MAX_REASON_BYTES: usize = 4000;
 pub struct EndingWriter {
     pub folder: Option<RunFolder>,
     pub relay: Option<Relay>,
-    pub courier: Option<EventPublisher>,
+    pub publisher: Option<EventPublisher>,
 }
 
 impl EndingWriter {
@@ -25,21 +25,21 @@ impl EndingWriter {
         value.folder = self.folder.as_ref().map(|folder| folder.path.to_string_lossy().into());
         // Spooled first, so that a death between the two writes cannot keep it from the bus.
         let spooled = |value: &DoorReturn| {
-            let mut notice = Notice::new(&plan.run, value);
-            (notice.spool(&plan.home), notice)
+            let mut event = RunEvent::new(&plan.run, value);
+            (event.spool(&plan.runs_dir), event)
         };
-        let (mut is_on_disk, mut notice) = spooled(&value);
+        let (mut is_on_disk, mut event) = spooled(&value);
         if let Some(path) = self.folder.as_ref().map(|folder| folder.path.join(RESULT))
-            && let Err(error) = write_whole(&path, &notice.line)
+            && let Err(error) = write_whole(&path, &event.line)
         {
-            notice.unspool();
+            event.unspool();
             let reason = format!("cannot write {}: {error}; before that, {}", path.display(), value.reason);
             value = DoorReturn { ending: Ending::InfraFailed, reason, violations: Vec::new(), ..value };
-            (is_on_disk, notice) = spooled(&value);
+            (is_on_disk, event) = spooled(&value);
         }
         // The bus does not wait for stdout, whose reader may be slow.
-        let line = notice.line.clone();
-        let sent = self.courier.map(|courier| courier.finish(notice));
+        let line = event.line.clone();
+        let sent = self.publisher.map(|publisher| publisher.finish(event));
         let line_break = if self.relay.is_some_and(Relay::finish) { "\n" } else { "" };
         relay::write_out(format!("{line_break}{line}\n").as_bytes());
         match (sent.map(|wait| wait()), is_on_disk) {

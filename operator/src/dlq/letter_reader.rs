@@ -11,8 +11,8 @@ use dropgate_schemas::{Violation, did_you_mean};
 
 use super::ledger::Ledger;
 use super::{Filter, State};
+use crate::admin::TopicReader;
 use crate::decoder::Decoder;
-use crate::desk::Pass;
 use crate::{AdminError, RouteAdmin};
 
 /// The most that goes into one transaction.
@@ -62,10 +62,10 @@ impl Letter {
     }
 }
 
-pub(crate) struct Letters<'a> {
-    desk: &'a RouteAdmin,
+pub(crate) struct LetterReader<'a> {
+    admin: &'a RouteAdmin,
     filter: &'a Filter,
-    pub pass: Pass<'a>,
+    pub pass: TopicReader<'a>,
     pub ledger: Arc<Ledger>,
     pub decoder: Decoder,
     /// Of the filter's ids, those that have not been met.
@@ -75,20 +75,20 @@ pub(crate) struct Letters<'a> {
     bytes_read: usize,
 }
 
-impl<'a> Letters<'a> {
-    pub fn open(desk: &'a RouteAdmin, filter: &'a Filter) -> Result<Self, AdminError> {
-        let letters = Self::with_ledger(desk, filter, Arc::default())?;
-        Ok(Self { ledger: Ledger::read(desk)?.into(), ..letters })
+impl<'a> LetterReader<'a> {
+    pub fn open(admin: &'a RouteAdmin, filter: &'a Filter) -> Result<Self, AdminError> {
+        let letters = Self::with_ledger(admin, filter, Arc::default())?;
+        Ok(Self { ledger: Ledger::read(admin)?.into(), ..letters })
     }
 
-    pub fn with_ledger(desk: &'a RouteAdmin, filter: &'a Filter, ledger: Arc<Ledger>) -> Result<Self, AdminError> {
-        let pass = desk.pass_within(&desk.route.dead, filter.within.as_ref())?;
+    pub fn with_ledger(admin: &'a RouteAdmin, filter: &'a Filter, ledger: Arc<Ledger>) -> Result<Self, AdminError> {
+        let pass = admin.pass_within(&admin.route.dead, filter.within.as_ref())?;
         Ok(Self {
-            desk,
+            admin,
             filter,
             pass,
             ledger,
-            decoder: desk.decoder(),
+            decoder: admin.decoder(),
             unmet: filter.ids.clone(),
             is_shallow: false,
             bytes_read: 0,
@@ -104,7 +104,7 @@ impl<'a> Letters<'a> {
             let origin = record.origin();
             let is_from_gate = origin.is_some();
             let id = origin.unwrap_or_else(|| Origin {
-                topic: self.desk.route.dead.clone(),
+                topic: self.admin.route.dead.clone(),
                 partition: record.partition(),
                 offset: record.offset(),
             });
@@ -145,13 +145,13 @@ impl<'a> Letters<'a> {
 
     /// Fetches what a truncated letter lacks, and tells whether the filter takes its stamp.
     fn complete(&mut self, letter: &mut Letter) -> Result<bool, AdminError> {
-        let needs_author = self.filter.needs_author(letter);
-        if letter.is_truncated() && self.desk.route.reads(&letter.id.topic) && (needs_author || !self.is_shallow) {
-            let original = Scan::fetch_one(&self.desk.project.config, &letter.id)?;
+        let needs_source = self.filter.needs_source(letter);
+        if letter.is_truncated() && self.admin.route.reads(&letter.id.topic) && (needs_source || !self.is_shallow) {
+            let original = Scan::fetch_one(&self.admin.project.config, &letter.id)?;
             letter.original = original.filter(|original| original.timestamp() == letter.staged_at().timestamp_millis());
         }
         let record = letter.fullest_record();
-        Ok(!needs_author || self.filter.allows_author(letter, &self.decoder.identify(record, self.desk.sensitive)?))
+        Ok(!needs_source || self.filter.allows_source(letter, &self.decoder.identify(record, self.admin.sensitive)?))
     }
 
     /// Fails for an id that was asked for and never was a letter's.
@@ -160,7 +160,7 @@ impl<'a> Letters<'a> {
         let Some(id) = unknown.iter().min_by_key(|id| (id.partition, id.offset)) else { return Ok(()) };
         let more =
             if unknown.len() > 1 { format!(", nor {} more of the ids", unknown.len() - 1) } else { String::new() };
-        Err(AdminError::Request(format!("{} holds no letter {id}{more}", self.desk.route.dead)))
+        Err(AdminError::Request(format!("{} holds no letter {id}{more}", self.admin.route.dead)))
     }
 }
 
@@ -182,10 +182,10 @@ impl RouteAdmin {
         Ok(())
     }
 
-    /// Letters outlive a rule that is renamed or removed.
+    /// LetterReader outlive a rule that is renamed or removed.
     fn has_letter_for_rule(&self, rule: &str) -> Result<bool, AdminError> {
         let filter = Filter { rules: vec![rule.into()], ..Filter::default() };
-        let mut letters = Letters::with_ledger(self, &filter, Arc::default())?;
+        let mut letters = LetterReader::with_ledger(self, &filter, Arc::default())?;
         letters.is_shallow = true;
         Ok(letters.next()?.is_some())
     }
@@ -198,7 +198,7 @@ impl RouteAdmin {
             return Ok(Vec::new());
         }
         let by_id = Filter { ids: filter.ids.clone(), ..Filter::default() };
-        let (mut letters, mut passed_over) = (Letters::open(self, &by_id)?, Vec::new());
+        let (mut letters, mut passed_over) = (LetterReader::open(self, &by_id)?, Vec::new());
         letters.is_shallow = true;
         while let Some(letter) = letters.next()? {
             let state = letter.state();

@@ -12,9 +12,9 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::ledger::Ledger;
-use super::letters::{Letter, Letters};
+use super::letter_reader::{Letter, LetterReader};
 use super::{Filter, State};
-use crate::decoder::Author;
+use crate::decoder::RecordSource;
 use crate::{AdminError, RouteAdmin};
 
 const BLOCK_OFFSETS: i64 = 4096;
@@ -59,9 +59,9 @@ pub struct OpenLetterCounts {
 }
 
 impl OpenLetterCounts {
-    /// The known one if it is of the desk's contracts, or else an empty one.
-    pub(super) fn for_desk(known: Option<Arc<Self>>, desk: &RouteAdmin) -> Arc<Self> {
-        let contracts = desk.project.contracts.hash();
+    /// The known one if it is of the admin's contracts, or else an empty one.
+    pub(super) fn for_desk(known: Option<Arc<Self>>, admin: &RouteAdmin) -> Arc<Self> {
+        let contracts = admin.project.contracts.hash();
         known
             .filter(|known| known.contracts == contracts)
             .unwrap_or_else(|| Self { contracts, ..Self::default() }.into())
@@ -84,10 +84,10 @@ impl OpenLetterCounts {
         named
     }
 
-    pub(super) fn refreshed(&self, desk: &RouteAdmin, ledger: &Arc<Ledger>) -> Result<Self, AdminError> {
+    pub(super) fn refreshed(&self, admin: &RouteAdmin, ledger: &Arc<Ledger>) -> Result<Self, AdminError> {
         let (mut next, mut stale) =
             (Self { blocks: BTreeMap::new(), entries: ledger.len(), ..self.clone() }, Vec::new());
-        for (partition, stored) in Scan::extent(&desk.project.config, &desk.route.dead)? {
+        for (partition, stored) in Scan::extent(&admin.project.config, &admin.route.dead)? {
             for number in stored.start / BLOCK_OFFSETS..(stored.end + BLOCK_OFFSETS - 1) / BLOCK_OFFSETS {
                 let span = (number * BLOCK_OFFSETS).max(stored.start)..((number + 1) * BLOCK_OFFSETS).min(stored.end);
                 let is_current = |block: &&Arc<Block>| {
@@ -118,16 +118,16 @@ impl OpenLetterCounts {
                 !joins
             });
             let filter = Filter { within: Some(within), ..Filter::default() };
-            let mut letters = Letters::with_ledger(desk, &filter, ledger.clone())?;
+            let mut letters = LetterReader::with_ledger(admin, &filter, ledger.clone())?;
             letters.is_shallow = true;
             while let Some(letter) = letters.next()? {
                 let is_open = letter.state() == State::Open;
-                let author = is_open.then(|| letters.decoder.identify(&letter.record, desk.sensitive)).transpose()?;
+                let source = is_open.then(|| letters.decoder.identify(&letter.record, admin.sensitive)).transpose()?;
                 if let Some(block) =
                     blocks.get_mut(&(letter.record.partition(), letter.record.offset() / BLOCK_OFFSETS))
                 {
                     block.add_place(&letter);
-                    author.into_iter().for_each(|author| next.add_open(block, &letter, author));
+                    source.into_iter().for_each(|source| next.add_open(block, &letter, source));
                 }
             }
             next.blocks.extend(blocks.into_iter().map(|(at, block)| (at, block.into())));
@@ -135,7 +135,7 @@ impl OpenLetterCounts {
         Ok(next)
     }
 
-    fn add_open(&mut self, block: &mut Block, letter: &Letter, author: Author) {
+    fn add_open(&mut self, block: &mut Block, letter: &Letter, source: RecordSource) {
         block.open += 1;
         // Its stamp is in staging, where only a filter goes to look, or its schema may yet be registered.
         if letter.is_truncated() || letter.violations().iter().any(|found| found.code == Code::UnknownSchema) {
@@ -158,10 +158,10 @@ impl OpenLetterCounts {
         }
         let contract = letter.refusal.as_ref().and_then(|refusal| refusal.contract.as_ref());
         contract
-            .or(author.contract.as_ref().map(|own| &own.name))
+            .or(source.contract.as_ref().map(|own| &own.name))
             .into_iter()
             .for_each(|name| count(Facet::Contract, name));
-        author.agent.iter().for_each(|agent| count(Facet::Agent, agent));
+        source.agent.iter().for_each(|agent| count(Facet::Agent, agent));
     }
 
     fn number(&mut self, facet: Facet, name: &str, block: &Block) -> Option<u32> {

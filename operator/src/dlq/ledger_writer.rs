@@ -9,7 +9,7 @@ use dropgate_bus::{Admin, Headers, SendError, TopicHandle, TopicSettings, Transa
 use dropgate_records::{Action, LedgerAction, LedgerEntry, ReplayKey};
 
 use super::ledger::missing_ledger;
-use super::letters::Letter;
+use super::letter_reader::Letter;
 use crate::{AdminError, RouteAdmin};
 
 /// Each takes at most this much of an entry.
@@ -18,7 +18,7 @@ const ENTRY_OVERHEAD: usize = 4096;
 const MAX_WHY_BYTES: usize = 1000;
 
 pub(super) struct LedgerWriter {
-    outbox: TransactionalProducer,
+    producer: TransactionalProducer,
     pub staging: TopicHandle,
     pub staging_settings: TopicSettings,
     pub replay_key: ReplayKey,
@@ -27,23 +27,23 @@ pub(super) struct LedgerWriter {
 }
 
 impl LedgerWriter {
-    pub fn take_over(desk: &RouteAdmin) -> Result<Self, AdminError> {
-        let (config, route) = (&desk.project.config, &desk.route);
+    pub fn take_over(admin: &RouteAdmin) -> Result<Self, AdminError> {
+        let (config, route) = (&admin.project.config, &admin.route);
         let admin = Admin::connect(config)?;
         admin.layout(&route.ledger)?.ok_or_else(|| missing_ledger(route))?;
         let [staging_settings, ledger_settings] =
             [route.replay_target(), &route.ledger].map(|topic| admin.settings(topic).unwrap_or_default());
 
-        let mut outbox = TransactionalProducer::open(
+        let mut producer = TransactionalProducer::open(
             config,
             &route.ledger_writer(),
             staging_settings.batch_bytes().min(ledger_settings.batch_bytes()),
         )?;
         let letters_an_entry = (ledger_settings.batch_bytes().saturating_sub(ENTRY_OVERHEAD) / BYTES_A_LETTER).max(1);
         Ok(Self {
-            staging: outbox.topic(route.replay_target())?,
-            ledger: outbox.topic(&route.ledger)?,
-            outbox,
+            staging: producer.topic(route.replay_target())?,
+            ledger: producer.topic(&route.ledger)?,
+            producer,
             staging_settings,
             replay_key: ReplayKey::random(),
             letters_an_entry,
@@ -74,17 +74,17 @@ impl LedgerWriter {
 
     /// One transaction, which is never open while anything but the broker is waited for.
     ///
-    /// The inner error is a broker's refusal of a record for what it holds. The clerk is finished then too.
+    /// The inner error is a broker's refusal of a record for what it holds. The writer is finished then too.
     pub fn commit<'r>(
         &self,
         records: impl Iterator<Item = TransactionalRecord<'r>>,
         entries: &[LedgerEntry],
     ) -> Result<Result<(), &'static str>, AdminError> {
         let write = || -> Result<(), SendError> {
-            self.outbox.begin()?;
+            self.producer.begin()?;
             for entry in entries {
                 let value = serde_json::to_vec(entry).expect("an entry has only strings for keys");
-                self.outbox.send(TransactionalRecord {
+                self.producer.send(TransactionalRecord {
                     topic: self.ledger,
                     partition: 0,
                     key: None,
@@ -94,16 +94,16 @@ impl LedgerWriter {
                 })?;
             }
             // A gate that has seen a record then knows that its key is in the ledger, if it has one.
-            self.outbox.drain_to(0)?;
-            records.into_iter().try_for_each(|record| self.outbox.send(record))?;
-            self.outbox.drain_to(0)?;
-            Ok(self.outbox.commit()?)
+            self.producer.drain_to(0)?;
+            records.into_iter().try_for_each(|record| self.producer.send(record))?;
+            self.producer.drain_to(0)?;
+            Ok(self.producer.commit()?)
         };
         let Err(error) = write() else { return Ok(Ok(())) };
         // An open transaction would hold up the gate until it times out.
-        self.outbox.abort(Duration::from_secs(2));
+        self.producer.abort(Duration::from_secs(2));
         match error {
-            _ if self.outbox.is_fenced() => Err(AdminError::Fenced),
+            _ if self.producer.is_fenced() => Err(AdminError::Fenced),
             SendError::Refused { cause, .. } => Ok(Err(cause)),
             SendError::Broken(cause) => {
                 Err(cause.advise(". The ledger knows what was done, so it is safe to run this again").into())

@@ -12,7 +12,7 @@ use dropgate_schemas::{Contract, Limits};
 use regex::Regex;
 
 use crate::Plan;
-use crate::keeper::Exit;
+use crate::reaper::Exit;
 use crate::relay::{Relay, streams_are_one};
 use crate::supervision::{Cancellation, Cause, Supervised, signal_name};
 
@@ -55,6 +55,6 @@ pub fn preflight(plan: &Plan, relay: &Relay, cancellation: &Cancellation) -> Res
         Cause::Exited(Exit::Code(code)) => bail!("the preflight exited with {code}"),
         Cause::Exited(Exit::Signal(signal)) => bail!("the preflight was ended by {}", signal_name(signal)),
         Cause::Deadline => bail!("the preflight outlasted the timeout"),
-        Cause::KeeperDied => bail!("the preflight's keeper was killed"),
+        Cause::ReaperDied => bail!("the preflight's reaper was killed"),
     }
 }

@@ -10,7 +10,7 @@ use dropgate_records::RecordView;
 use dropgate_records::{CopiesFrom, OffsetNote, Origin, Refusal};
 
 use super::{Audit, Discrepancy, Flaw};
-use crate::desk::Pass;
+use crate::admin::TopicReader;
 use crate::dlq::ledger::Ledger;
 use crate::{AdminError, RouteAdmin};
 
@@ -51,12 +51,12 @@ struct Partition {
 }
 
 pub(super) struct AuditSnapshot<'a> {
-    desk: &'a RouteAdmin,
-    /// One lane of the desk's.
+    admin: &'a RouteAdmin,
+    /// One lane of the admin's.
     pub route: &'a Route,
     partitions: BTreeMap<i32, Partition>,
     /// The passes that fixed the moment, until they have been read.
-    first_passes: Option<[Pass<'a>; 3]>,
+    first_passes: Option<[TopicReader<'a>; 3]>,
     sink: BTreeMap<i32, Range<i64>>,
     dead: BTreeMap<i32, Range<i64>>,
     pub is_sink_compacted: bool,
@@ -66,13 +66,13 @@ pub(super) struct AuditSnapshot<'a> {
 }
 
 impl<'a> AuditSnapshot<'a> {
-    pub fn open(desk: &'a RouteAdmin, route: &'a Route, starts: &[Origin]) -> Result<Self, AdminError> {
-        let config = &desk.project.config;
+    pub fn open(admin: &'a RouteAdmin, route: &'a Route, starts: &[Origin]) -> Result<Self, AdminError> {
+        let config = &admin.project.config;
         // The order matters: copies become visible a moment before or after their offsets are committed.
         let judged = judged_until(config, route)?;
         [&route.sink, &route.dead].into_iter().try_for_each(|topic| await_transactions(config, topic))?;
-        let [dead, sink, staging] = Self::passes(desk, route)?;
-        let (later, ledger) = (judged_until(config, route)?, Ledger::read(desk)?);
+        let [dead, sink, staging] = Self::passes(admin, route)?;
+        let (later, ledger) = (judged_until(config, route)?, Ledger::read(admin)?);
         let bookmarks = last_settled(config, route)?;
         let is_sink_compacted = Admin::connect(config)?.settings(&route.sink)?.compacted;
         let partitions = staging.scan.stored.iter().map(|(&number, stored)| {
@@ -103,15 +103,15 @@ impl<'a> AuditSnapshot<'a> {
             first_passes: Some([dead, sink, staging]),
             truncated: HashSet::new(),
             hasher: RandomState::new(),
-            desk,
+            admin,
             route,
             is_sink_compacted,
             ledger,
         })
     }
 
-    fn passes(desk: &'a RouteAdmin, route: &'a Route) -> Result<[Pass<'a>; 3], AdminError> {
-        Ok([desk.pass(&route.dead)?, desk.pass(&route.sink)?, desk.pass(&route.staging)?])
+    fn passes(admin: &'a RouteAdmin, route: &'a Route) -> Result<[TopicReader<'a>; 3], AdminError> {
+        Ok([admin.pass(&route.dead)?, admin.pass(&route.sink)?, admin.pass(&route.staging)?])
     }
 
     pub fn offsets(&self) -> i64 {
@@ -139,7 +139,7 @@ impl<'a> AuditSnapshot<'a> {
         let mut unused = Audit::default();
         let audit = audit.unwrap_or(&mut unused);
         let [dead, sink, mut staging] =
-            self.first_passes.take().map_or_else(|| Self::passes(self.desk, self.route), Ok)?;
+            self.first_passes.take().map_or_else(|| Self::passes(self.admin, self.route), Ok)?;
         for (side, mut pass) in [(Side::Dead, dead), (Side::Sink, sink)] {
             while let Some(record) = pass.next()? {
                 self.copy(side, &record, audit).into_iter().for_each(&mut visit);
@@ -191,7 +191,7 @@ impl<'a> AuditSnapshot<'a> {
         let mut entry = Entry { side, partition: 0, offset: 0, hash: 0, at };
         let is_another_lanes = |topic: &str| {
             let shares_sink = |other: &Route| other.reads(topic) && other.sink == route.sink;
-            route.reads(topic) || side == Side::Sink && self.desk.project.config.routes.iter().any(shares_sink)
+            route.reads(topic) || side == Side::Sink && self.admin.project.config.routes.iter().any(shares_sink)
         };
         let known = origin.as_ref().filter(|origin| origin.topic == route.staging);
         let copies_from = known.and_then(|origin| self.partitions.get(&origin.partition)?.copies_from);

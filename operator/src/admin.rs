@@ -53,7 +53,7 @@ impl RouteAdmin {
     }
 
     /// What `topic` holds now. Records that come later are not read.
-    pub(crate) fn pass<'a>(&'a self, topic: &'a str) -> Result<Pass<'a>, AdminError> {
+    pub(crate) fn pass<'a>(&'a self, topic: &'a str) -> Result<TopicReader<'a>, AdminError> {
         self.pass_within(topic, None)
     }
 
@@ -62,24 +62,24 @@ impl RouteAdmin {
         &'a self,
         topic: &'a str,
         within: Option<&BTreeMap<i32, Range<i64>>>,
-    ) -> Result<Pass<'a>, AdminError> {
+    ) -> Result<TopicReader<'a>, AdminError> {
         let config = &self.project.config;
         let scan = match within {
             Some(within) => Scan::open_ranges(config, topic, within)?,
             None => Scan::open(config, topic, ScanRange::Stored)?,
         };
-        Ok(Pass { scan, topic, watcher: &*self.watcher, read: 0 })
+        Ok(TopicReader { scan, topic, watcher: &*self.watcher, read: 0 })
     }
 }
 
-pub(crate) struct Pass<'a> {
+pub(crate) struct TopicReader<'a> {
     pub scan: Scan,
     topic: &'a str,
     watcher: &'a Watcher,
     read: usize,
 }
 
-impl Pass<'_> {
+impl TopicReader<'_> {
     pub fn next(&mut self) -> Result<Option<Record>, AdminError> {
         self.read += 1;
         if self.read.is_multiple_of(256) {

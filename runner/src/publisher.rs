@@ -1,4 +1,4 @@
-//! Takes notices to the staging topic of the route `dropgate`, where the gate judges them like any drop.
+//! Takes events to the staging topic of the route `dropgate`, where the gate judges them like any drop.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -8,8 +8,8 @@ use dropgate_bus::{Delivery, Detached, ProducerRecord, Project, SchemaIds, Sende
 use dropgate_schemas::typed::parse_drop;
 use dropgate_schemas::{Judge, frame};
 
-use crate::Home;
-use crate::spool::{self, Notice};
+use crate::RunsDir;
+use crate::spool::{self, RunEvent};
 
 /// How long a run that has ended waits for a bus that neither answers nor refuses.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -19,13 +19,13 @@ const RETRY: Duration = Duration::from_secs(10);
 /// Each holds a file open.
 const BATCH: usize = 200;
 
-struct Link<'a> {
+struct Connection<'a> {
     project: &'a Project,
     sender: Detached<Sender>,
     schema_ids: SchemaIds,
 }
 
-impl<'a> Link<'a> {
+impl<'a> Connection<'a> {
     fn open(project: &'a Project) -> Result<Self> {
         dropgate_bus::require_listening(&project.config)?;
         let sender = Detached::new(Sender::open(&project.config, TopicSettings::default().batch_bytes())?);
@@ -34,21 +34,21 @@ impl<'a> Link<'a> {
     }
 
     /// Calls `sent` for each that a broker has taken, and leaves the others in the list.
-    fn send(&mut self, notices: &mut Vec<Notice>, mut sent: impl FnMut(Notice)) -> Result<()> {
+    fn send(&mut self, events: &mut Vec<RunEvent>, mut sent: impl FnMut(RunEvent)) -> Result<()> {
         let (topic, (report, reports), mut judge) =
             (&self.project.config.routes[0].staging, mpsc::channel(), Judge::default());
         let mut failure = None;
-        for (at, notice) in notices.iter().enumerate() {
-            let id = self.schema_ids.of(&self.project.registry, notice.contract, topic)?;
-            let datum = match parse_drop(notice.contract, &notice.line, &mut judge) {
+        for (at, event) in events.iter().enumerate() {
+            let id = self.schema_ids.of(&self.project.registry, event.contract, topic)?;
+            let datum = match parse_drop(event.contract, &event.line, &mut judge) {
                 Ok(datum) => datum,
                 Err(violations) => {
-                    let path = notice.path().unwrap_or("a notice".as_ref());
+                    let path = event.path().unwrap_or("a event".as_ref());
                     failure = Some(format!("{} is damaged; mend or delete it: {}", path.display(), violations[0]));
                     continue;
                 }
             };
-            let (key, value, report) = (judge.drop_id(notice.contract, &datum), frame(id, &datum), report.clone());
+            let (key, value, report) = (judge.drop_id(event.contract, &datum), frame(id, &datum), report.clone());
             let parcel =
                 ProducerRecord { topic, key: key.as_deref().map(str::as_bytes), value: Some(&value), token: None };
             if !self.sender.try_send(&parcel, move |delivery| report.send((at, delivery)).unwrap_or_default()) {
@@ -56,7 +56,7 @@ impl<'a> Link<'a> {
             }
         }
         drop(report);
-        let mut all: Vec<_> = notices.drain(..).map(Some).collect();
+        let mut all: Vec<_> = events.drain(..).map(Some).collect();
         for (at, delivery) in reports {
             match delivery {
                 Delivery::Stored(_) => all[at].take().into_iter().for_each(&mut sent),
@@ -64,21 +64,21 @@ impl<'a> Link<'a> {
                 Delivery::Failed(cause) | Delivery::Unknown(cause) => failure = Some(format!("{topic}: {cause}")),
             }
         }
-        notices.extend(all.into_iter().flatten());
+        events.extend(all.into_iter().flatten());
         failure.map_or(Ok(()), |failure| Err(anyhow!(failure)))
     }
 
     /// One that cannot be sent holds up no other, but a bus that takes none ends the attempt.
-    fn send_waiting(&mut self, home: &Home) -> Result<u64> {
+    fn send_waiting(&mut self, runs_dir: &RunsDir) -> Result<u64> {
         let (mut count, mut outcome) = (0, Ok(()));
         // The embedded broker forgets all, so it is no place for the only copy.
         let is_durable = self.project.config.backend.is_durable;
-        for paths in spool::waiting(home)?.chunks(BATCH) {
+        for paths in spool::waiting(runs_dir)?.chunks(BATCH) {
             let before = count;
-            let sent = self.send(&mut paths.iter().filter_map(|path| Notice::take(path)).collect(), |mut notice| {
+            let sent = self.send(&mut paths.iter().filter_map(|path| RunEvent::take(path)).collect(), |mut event| {
                 count += 1;
                 if is_durable {
-                    notice.unspool();
+                    event.unspool();
                 }
             });
             match sent {
@@ -91,30 +91,30 @@ impl<'a> Link<'a> {
 }
 
 /// Sends all that waits on disk, and tells how many.
-pub fn flush(home: &Home, bus: &Project) -> Result<u64> {
-    if spool::waiting(home)?.is_empty() { Ok(0) } else { Link::open(bus)?.send_waiting(home) }
+pub fn flush(runs_dir: &RunsDir, bus: &Project) -> Result<u64> {
+    if spool::waiting(runs_dir)?.is_empty() { Ok(0) } else { Connection::open(bus)?.send_waiting(runs_dir) }
 }
 
 /// Works on a thread of its own, so that no bus can hold up a run.
 pub struct EventPublisher {
-    queue: mpsc::Sender<Notice>,
+    queue: mpsc::Sender<RunEvent>,
     last_word: Receiver<Result<()>>,
 }
 
 impl EventPublisher {
-    pub fn start(bus: Project, home: Home) -> Self {
-        let ((queue, notices), (tell, last_word)) = (mpsc::channel(), mpsc::channel());
-        // If there is no thread, the notices stay on disk and `finish` says so.
-        std::thread::Builder::new().spawn(move || carry(&bus, &home, &notices, &tell)).map(drop).unwrap_or_default();
+    pub fn start(bus: Project, runs_dir: RunsDir) -> Self {
+        let ((queue, events), (tell, last_word)) = (mpsc::channel(), mpsc::channel());
+        // If there is no thread, the events stay on disk and `finish` says so.
+        std::thread::Builder::new().spawn(move || carry(&bus, &runs_dir, &events, &tell)).map(drop).unwrap_or_default();
         Self { queue, last_word }
     }
 
-    pub fn send(&self, notice: Notice) {
-        self.queue.send(notice).unwrap_or_default();
+    pub fn send(&self, event: RunEvent) {
+        self.queue.send(event).unwrap_or_default();
     }
 
-    /// Sends the last notice. Call what this gives to wait for it, briefly.
-    pub fn finish(self, last: Notice) -> impl FnOnce() -> Result<()> {
+    /// Sends the last event. Call what this gives to wait for it, briefly.
+    pub fn finish(self, last: RunEvent) -> impl FnOnce() -> Result<()> {
         self.send(last);
         let last_word = self.last_word;
         move || {
@@ -125,22 +125,22 @@ impl EventPublisher {
     }
 }
 
-fn carry(bus: &Project, home: &Home, notices: &Receiver<Notice>, last_word: &mpsc::Sender<Result<()>>) {
+fn carry(bus: &Project, runs_dir: &RunsDir, events: &Receiver<RunEvent>, last_word: &mpsc::Sender<Result<()>>) {
     let (mut link, mut own, mut has_backlog) = (None, Vec::new(), bus.config.backend.is_durable);
     loop {
-        let next = notices.recv_timeout(RETRY);
+        let next = events.recv_timeout(RETRY);
         let is_last = matches!(next, Err(RecvTimeoutError::Disconnected));
-        if let Ok(notice) = next {
+        if let Ok(event) = next {
             // A sign of life that was never sent is outdated by the next.
-            own.retain(|earlier: &Notice| earlier.path().is_some());
-            own.push(notice);
+            own.retain(|earlier: &RunEvent| earlier.path().is_some());
+            own.push(event);
         }
         let mut attempt = || {
             let link = match &mut link {
                 Some(open) => open,
-                none => none.insert(Link::open(bus)?),
+                none => none.insert(Connection::open(bus)?),
             };
-            link.send(&mut own, |mut notice| notice.unspool())
+            link.send(&mut own, |mut event| event.unspool())
         };
         let outcome = attempt();
         let is_up = outcome.is_ok();
@@ -148,7 +148,7 @@ fn carry(bus: &Project, home: &Home, notices: &Receiver<Notice>, last_word: &mps
             last_word.send(outcome).unwrap_or_default();
         }
         if let Some(link) = link.as_mut().filter(|_| is_up && has_backlog) {
-            has_backlog = link.send_waiting(home).is_err();
+            has_backlog = link.send_waiting(runs_dir).is_err();
         }
         if is_last {
             return;

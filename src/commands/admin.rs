@@ -1,4 +1,4 @@
-//! Opens an operator's desk, with its progress on stderr.
+//! Opens an operator's admin, with its progress on stderr.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -32,10 +32,10 @@ pub fn open_stoppable(common: &Common, arguments: &RouteArgs) -> Result<RouteAdm
 }
 
 pub fn open_in(project: Arc<Project>, arguments: &RouteArgs, is_stopping: Arc<AtomicBool>) -> Result<RouteAdmin> {
-    let desk =
+    let admin =
         RouteAdmin::new(project.clone(), project.route(arguments.route.as_deref(), None)?, arguments.sensitive());
     let (began, notes) = (Instant::now(), AtomicU64::new(0));
-    Ok(desk.watched(move |topic, part| {
+    Ok(admin.watched(move |topic, part| {
         let due = began.elapsed().as_secs() / SECONDS_BETWEEN_NOTES;
         if notes.swap(due, Ordering::Relaxed) < due {
             note(&format!("{:>3.0}% of {topic}", 100.0 * part));

@@ -7,7 +7,7 @@ use dropgate_schemas::{Contracts, Judge, Verdict};
 
 use crate::RouteAdmin;
 
-pub(crate) struct Examiner<'a> {
+pub(crate) struct VerdictPredictor<'a> {
     project: &'a Project,
     route: &'a Route,
     pub contracts: RouteContracts,
@@ -15,7 +15,7 @@ pub(crate) struct Examiner<'a> {
     admissions: SchemaCache<Admission>,
 }
 
-impl<'a> Examiner<'a> {
+impl<'a> VerdictPredictor<'a> {
     pub fn new(admin: &'a RouteAdmin, contracts: &Contracts) -> Self {
         let route = &admin.route;
         let listed = contracts.iter().filter(|contract| route.lists(contract)).cloned().collect();

@@ -24,37 +24,37 @@ pub enum Exit {
     Signal(i32),
 }
 
-/// What the keeper tells the runner, a line each. The runner's only word is to shut its side, which means "stop".
+/// What the reaper tells the runner, a line each. The runner's only word is to shut its side, which means "stop".
 #[derive(Debug, Serialize, Deserialize)]
-pub enum News {
+pub enum ReaperMessage {
     Started { group: i32 },
     NotStarted(String),
     Exited(Exit),
     Finished { all_are_gone: bool },
 }
 
-/// Starts a keeper for `command`. `prepare` sets the environment and the streams that the command is to have.
+/// Starts a reaper for `command`. `prepare` sets the environment and the streams that the command is to have.
 pub fn spawn(
     command: &[OsString],
     grace: Duration,
     prepare: impl FnOnce(&mut Command) -> io::Result<()>,
 ) -> io::Result<(Child, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
-    let (mut keeper, socket) = (Command::new(std::env::current_exe()?), theirs.as_raw_fd());
-    prepare(keeper.args([ROLE, &socket.to_string(), &grace.as_millis().to_string()]).args(command))?;
-    // SAFETY: both are plain system calls, and the socket is open until the keeper has started.
+    let (mut reaper, socket) = (Command::new(std::env::current_exe()?), theirs.as_raw_fd());
+    prepare(reaper.args([ROLE, &socket.to_string(), &grace.as_millis().to_string()]).args(command))?;
+    // SAFETY: both are plain system calls, and the socket is open until the reaper has started.
     unsafe {
-        keeper.pre_exec(move || {
+        reaper.pre_exec(move || {
             // In a session of its own, it outlives a KILL to the runner's group.
             process::setsid()?;
             Ok(fcntl_setfd(BorrowedFd::borrow_raw(socket), FdFlags::empty())?)
         })
     };
-    Ok((keeper.spawn()?, ours))
+    Ok((reaper.spawn()?, ours))
 }
 
-/// A program that calls [`run`](crate::run) calls this first in its `main`: the keeper is that program again.
-pub fn serve_if_keeper() {
+/// A program that calls [`run`](crate::run) calls this first in its `main`: the reaper is that program again.
+pub fn serve_if_reaper() {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     if let [role, socket, grace, program, rest @ ..] = &arguments[..]
         && role == ROLE
@@ -77,26 +77,26 @@ fn keep(mut socket: &UnixStream, grace: Duration, command: &mut Command) -> io::
         waiting.close();
     })?;
     // The runner may be dead, and the work is then the same.
-    let mut tell = |news: News| writeln!(socket, "{}", serde_json::json!(news)).unwrap_or_default();
+    let mut tell = |messages: ReaperMessage| writeln!(socket, "{}", serde_json::json!(messages)).unwrap_or_default();
     descendants::adopt_orphans();
     let leader = match detach(command).spawn() {
         Ok(child) => Pid::from_child(&child),
         Err(error) => {
-            tell(News::NotStarted(error.to_string()));
+            tell(ReaperMessage::NotStarted(error.to_string()));
             return Err(error);
         }
     };
-    tell(News::Started { group: leader.as_raw_pid() });
+    tell(ReaperMessage::Started { group: leader.as_raw_pid() });
     let has_exited = std::cell::Cell::new(false);
     let mut ended = |child: Pid, status: WaitStatus| {
         let exit = status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal));
         if let Some(exit) = exit.filter(|_| child == leader && !has_exited.replace(true)) {
-            tell(News::Exited(exit));
+            tell(ReaperMessage::Exited(exit));
         }
     };
     signals.forever().find(|_| !descendants::reap(&mut ended) || has_exited.get());
     let all_are_gone = descendants::stop_all(leader, grace, &mut ended);
-    tell(News::Finished { all_are_gone });
+    tell(ReaperMessage::Finished { all_are_gone });
     Ok(())
 }
 

@@ -8,18 +8,18 @@ use dropgate_schemas::{Code, Contract, Json, Sensitive, Verdict, Violation, fram
 use serde_json::Value;
 
 use super::drop_ids::NewDropIds;
-use super::letters::Letter;
+use super::letter_reader::Letter;
 use super::masks::Document;
 use super::mended::{Attempt, Mended, Unsendable};
 use super::{Difference, Replay};
 use crate::envelope::{has_sensitive_keys, is_key_sensitive};
-use crate::examiner::Examiner;
+use crate::predictor::VerdictPredictor;
 use crate::{AdminError, RouteAdmin};
 
-pub(super) struct Trial<'a> {
-    desk: &'a RouteAdmin,
+pub(super) struct Encoder<'a> {
+    admin: &'a RouteAdmin,
     replay: &'a Replay,
-    examiner: Examiner<'a>,
+    predictor: VerdictPredictor<'a>,
     /// What `--as` names.
     pub target: Option<Arc<Contract>>,
     schema_ids: SchemaIds,
@@ -27,23 +27,23 @@ pub(super) struct Trial<'a> {
     new_drop_ids: NewDropIds,
 }
 
-impl<'a> Trial<'a> {
-    pub fn new(desk: &'a RouteAdmin, replay: &'a Replay) -> Result<Self, AdminError> {
-        let examiner = Examiner::new(desk, &desk.project.contracts);
-        let target = replay.as_contract.as_ref().map(|name| match examiner.contracts.listed().find(name) {
+impl<'a> Encoder<'a> {
+    pub fn new(admin: &'a RouteAdmin, replay: &'a Replay) -> Result<Self, AdminError> {
+        let predictor = VerdictPredictor::new(admin, &admin.project.contracts);
+        let target = replay.as_contract.as_ref().map(|name| match predictor.contracts.listed().find(name) {
             Ok(contract) if contract.retired => {
                 Err(AdminError::Request(format!("{contract} is retired; name a live version")))
             }
             found => found
                 .cloned()
-                .map_err(|error| AdminError::Request(format!("on the route `{}`, {error}", desk.route.name))),
+                .map_err(|error| AdminError::Request(format!("on the route `{}`, {error}", admin.route.name))),
         });
-        let sink = Admin::connect(&desk.project.config)?.settings(&desk.route.sink).unwrap_or_default();
+        let sink = Admin::connect(&admin.project.config)?.settings(&admin.route.sink).unwrap_or_default();
         Ok(Self {
             target: target.transpose()?,
-            desk,
+            admin,
             replay,
-            examiner,
+            predictor,
             schema_ids: SchemaIds::default(),
             sink,
             new_drop_ids: NewDropIds::default(),
@@ -58,7 +58,7 @@ impl<'a> Trial<'a> {
         change: Option<(Document, Value)>,
     ) -> Result<Attempt<Mended>, AdminError> {
         let verdict = match change {
-            None => self.examiner.verdict(record, now_millis())?,
+            None => self.predictor.verdict(record, now_millis())?,
             Some((document, json)) => match self.encode(letter, record, &document, &json, &mut mended)? {
                 Ok(verdict) => verdict,
                 Err(why) => return Ok(Err(why)),
@@ -87,7 +87,7 @@ impl<'a> Trial<'a> {
         mended: &mut Mended,
     ) -> Result<Attempt<Verdict>, AdminError> {
         let written = document.contract.as_deref();
-        let live = document.contract.clone().filter(|own| !own.retired && self.desk.route.lists(own));
+        let live = document.contract.clone().filter(|own| !own.retired && self.admin.route.lists(own));
         let Some(contract) = self.target.clone().or(live) else {
             return Ok(Err("it was not written under a live contract of this route; name one with --as".into()));
         };
@@ -106,7 +106,7 @@ impl<'a> Trial<'a> {
                 letter.id
             )));
         }
-        let (judge, sensitive) = (&mut self.examiner.judge, self.desk.sensitive);
+        let (judge, sensitive) = (&mut self.predictor.judge, self.admin.sensitive);
         if self.replay.dry_run {
             let mut after = |sensitive| -> Value {
                 judge
@@ -123,7 +123,7 @@ impl<'a> Trial<'a> {
         let is_as_it_was = document.contract.as_ref().is_some_and(|own| Arc::ptr_eq(own, &contract))
             && matches!(record.unframe(), Ok(Some((_, old))) if old == datum);
         if !is_as_it_was {
-            let id = self.schema_ids.of(&self.desk.project.registry, &contract, &self.desk.route.staging)?;
+            let id = self.schema_ids.of(&self.admin.project.registry, &contract, &self.admin.route.staging)?;
             mended.value = Some(frame(id, &datum));
         }
         Ok(Ok(judge.judge(&contract, &datum, now_millis())))
@@ -131,9 +131,9 @@ impl<'a> Trial<'a> {
 
     /// The datum for `json`. Without `--reveal`, each sensitive field of `document` must stay sensitive in it.
     fn encode_without_leak(&mut self, document: &Document, json: &Value, contract: &Contract) -> Attempt<Vec<u8>> {
-        let judge = &mut self.examiner.judge;
+        let judge = &mut self.predictor.judge;
         let datum = judge.encode(contract, &Json::from(json));
-        if self.desk.sensitive == Sensitive::Reveal || !document.has_masks() {
+        if self.admin.sensitive == Sensitive::Reveal || !document.has_masks() {
             return datum.map_err(Unsendable::Unencodable);
         }
         // A sensitive map's keys may have been moved to where they are unknown fields.
@@ -150,10 +150,10 @@ impl<'a> Trial<'a> {
 
     /// Whether a key that is masked under the `written` contract would be shown under `contract`.
     fn would_show_key(&mut self, record: &Record, written: Option<&Contract>, contract: &Contract) -> bool {
-        self.desk.sensitive == Sensitive::Mask
+        self.admin.sensitive == Sensitive::Mask
             && written.is_some()
             && !has_sensitive_keys(Some(contract))
-            && is_key_sensitive(record, written, &mut self.examiner.judge)
+            && is_key_sensitive(record, written, &mut self.predictor.judge)
     }
 
     /// False if the fix has given `datum` a `drop_id` that it gave a different drop before.
@@ -164,7 +164,7 @@ impl<'a> Trial<'a> {
         contract: &Contract,
         datum: &[u8],
     ) -> bool {
-        let judge = &mut self.examiner.judge;
+        let judge = &mut self.predictor.judge;
         let Some(new_id) = judge.drop_id(contract, datum) else { return true };
         let old_id = written.and_then(|own| judge.drop_id(own, record.unframe().ok()??.1));
         if old_id.as_ref() == Some(&new_id) {

@@ -12,9 +12,9 @@ pub const STARTED: &str = "started.json";
 pub const RESULT: &str = "result.json";
 
 #[derive(Clone)]
-pub struct Home(pub(crate) PathBuf);
+pub struct RunsDir(pub(crate) PathBuf);
 
-impl Home {
+impl RunsDir {
     /// `named`, or else `.dropgate/runs` beside the config file.
     pub fn new(named: Option<PathBuf>, config_file: Option<&Path>) -> Self {
         let path = named.unwrap_or(config_file.and_then(Path::parent).unwrap_or("".as_ref()).join(".dropgate/runs"));

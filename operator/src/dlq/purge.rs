@@ -9,8 +9,8 @@ use dropgate_records::RecordView;
 use dropgate_records::{Action, LedgerAction, LedgerEntry, Origin};
 use serde::Serialize;
 
-use super::clerk::LedgerWriter;
-use super::letters::{BATCH_BYTES, Letters};
+use super::ledger_writer::LedgerWriter;
+use super::letter_reader::{BATCH_BYTES, LetterReader};
 use super::{Counted, Filter, State};
 use crate::{AdminError, RouteAdmin};
 
@@ -21,7 +21,7 @@ const NAMED_A_PARTITION: usize = 20;
 pub struct Purge {
     pub partition: i32,
     pub purged: u64,
-    /// Letters that are old enough and closed, but lie behind an open one.
+    /// LetterReader that are old enough and closed, but lie behind an open one.
     pub held_back: u64,
     /// How many open letters are old enough, and the first of them.
     pub open: u64,
@@ -40,7 +40,7 @@ impl RouteAdmin {
         mut tell: impl FnMut(&Origin) -> io::Result<()>,
     ) -> Result<Counted, AdminError> {
         let mut counted = Counted::default();
-        let mut letters = Letters::open(self, filter)?;
+        let mut letters = LetterReader::open(self, filter)?;
         letters.is_shallow = true;
         while let Some(letter) = letters.next()? {
             if letter.state() == State::Open {
@@ -54,14 +54,14 @@ impl RouteAdmin {
     /// Closes the open letters that `filter` means, and gives their number.
     pub fn discard(&self, filter: &Filter, who: &str, why: &str) -> Result<u64, AdminError> {
         let deed = LedgerWriter::deed_with_reason(Action::Discarded, who, why)?;
-        let clerk = LedgerWriter::take_over(self)?;
-        Self::close_open_letters(&clerk, &deed, Letters::open(self, filter)?)
+        let writer = LedgerWriter::take_over(self)?;
+        Self::close_open_letters(&writer, &deed, LetterReader::open(self, filter)?)
     }
 
     pub(super) fn close_open_letters(
-        clerk: &LedgerWriter,
+        writer: &LedgerWriter,
         deed: &LedgerAction,
-        mut letters: Letters<'_>,
+        mut letters: LetterReader<'_>,
     ) -> Result<u64, AdminError> {
         let mut discarded = 0;
         letters.is_shallow = true;
@@ -70,7 +70,7 @@ impl RouteAdmin {
             if batch.is_empty() {
                 return letters.require_all_met().map(|()| discarded);
             }
-            clerk.record(&clerk.entries(deed, &Vec::from_iter(&batch)))?;
+            writer.record(&writer.entries(deed, &Vec::from_iter(&batch)))?;
             discarded += batch.len() as u64;
         }
     }
@@ -80,8 +80,8 @@ impl RouteAdmin {
         if !self.project.config.backend.has_admin_api && who.is_some() {
             return Err(AdminError::Request("the embedded broker cannot delete records".into()));
         }
-        let (clerk, everything) = (who.map(|_| LedgerWriter::take_over(self)).transpose()?, Filter::default());
-        let (mut letters, mut partitions) = (Letters::open(self, &everything)?, BTreeMap::<i32, Purge>::new());
+        let (writer, everything) = (who.map(|_| LedgerWriter::take_over(self)).transpose()?, Filter::default());
+        let (mut letters, mut partitions) = (LetterReader::open(self, &everything)?, BTreeMap::<i32, Purge>::new());
         let mut entry = LedgerEntry::new(LedgerAction::new(Action::Purged, who.unwrap_or_default(), Utc::now()));
         letters.is_shallow = true;
         while let Some(letter) = letters.next()? {
@@ -104,9 +104,9 @@ impl RouteAdmin {
         }
         let cuts = || partitions.values().filter(|purge| purge.purged > 0).map(|purge| (purge.partition, purge.cut));
         entry.cut = cuts().map(|(partition, cut)| (partition.to_string(), cut)).collect();
-        if let Some(clerk) = clerk.filter(|_| !entry.cut.is_empty()) {
+        if let Some(writer) = writer.filter(|_| !entry.cut.is_empty()) {
             // The cut is on record first, so that no crash leaves a gap that nothing explains.
-            clerk.record(&[entry])?;
+            writer.record(&[entry])?;
             Admin::connect(&self.project.config)?.delete_before(&self.route.dead, cuts())?;
         }
         Ok(partitions.into_values().collect())
