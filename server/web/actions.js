@@ -18,7 +18,8 @@ export function replay({ query, name, record }, done) {
   const fix = h("textarea", { value: record ?? "", rows: isOne ? 16 : 4, placeholder: example, spellcheck: false });
   const contract = h("input", { placeholder: "the one that it was written under", spellcheck: false });
   const results = h("div", { className: "stack results", ariaLive: "polite" });
-  const [trial, send] = [button("Dry run", () => run(true)), button("Replay", () => run(false), "primary")];
+  const trial = button("Dry run", () => run(true));
+  const send = button("Replay", () => run(false), "primary");
   const fields = [h("label", "", isOne ? "Record" : "JSON Patch for each record (optional)", fix), h("label", "", "Write anew as contract (optional)", contract)];
   const dialog = openDialog(`Replay ${name}`, ...fields, results, h("div", "row", h("span", "spacer"), button("Cancel", () => dialog.close(), "quiet"), trial, send));
   fix.setSelectionRange(0, 0);
@@ -68,7 +69,9 @@ function eventOf({ origin, why, diff = [], violations = [] }, isNamed) {
 
 /** @type {typeof replay} */
 export function discard({ query, name }, done) {
-  const [why, results, confirm] = [h("input", { required: true, maxLength: 500 }), h("div", ""), h("button", "danger", "Discard")];
+  const why = h("input", { required: true, maxLength: 500 });
+  const results = h("div", "");
+  const confirm = h("button", "danger", "Discard");
   const buttons = h("div", "row", h("span", "spacer"), button("Cancel", () => dialog.close(), "quiet"), confirm);
   const form = h("form", "stack", h("p", "muted", "A discarded letter is closed, and is kept until it is purged."), h("label", "", "Why, for the ledger", why), results, buttons);
   const dialog = openDialog(`Discard ${name}`, form);

@@ -1,4 +1,4 @@
-// The frame around the pages: where we are, how the gate fares, the theme and the keys.
+// The frame around the pages: the navigation, the gate's health, the theme and the keys.
 
 import { ask } from "./api.js";
 import { contracts } from "./contracts.js";
@@ -29,7 +29,10 @@ const KEYS = {
 const KEPT_SAMPLES = 900;
 
 const part = (/** @type {string} */ selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
-const [main, status, notices, routes] = [part("main"), part("#status"), part("#notices"), /** @type {HTMLSelectElement} */ (part("#route"))];
+const main = part("main");
+const status = part("#status");
+const notices = part("#notices");
+const routes = /** @type {HTMLSelectElement} */ (part("#route"));
 
 /** @type {{ page: string, route: string | null, view: View, leave: AbortController } | null} */
 let shown = null;
@@ -37,9 +40,12 @@ let shown = null;
 let latest = null;
 
 function show() {
-  const [{ page, title, build }, route] = [PAGES.find((one) => one.page === currentPage()) ?? PAGES[0], here().get("route")];
+  const { page, title, build } = PAGES.find((one) => one.page === currentPage()) ?? PAGES[0];
+  const route = here().get("route");
   if (shown?.page === page && shown.route === route && shown.view.follow?.()) return;
-  const [isNewRoute, focused, leave] = [shown?.route !== route, document.activeElement?.getAttribute("name"), new AbortController()];
+  const isNewRoute = shown?.route !== route;
+  const focused = document.activeElement?.getAttribute("name");
+  const leave = new AbortController();
   shown?.leave.abort();
   shown = { page, route, view: build(leave.signal), leave };
   fill(main, shown.view.element);

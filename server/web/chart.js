@@ -1,7 +1,10 @@
 import { fill, h } from "./dom.js";
 import { clock } from "./format.js";
 
-const [HEIGHT, LEFT, TOP, BOTTOM] = [170, 52, 8, 20];
+const HEIGHT = 170;
+const LEFT = 52;
+const TOP = 8;
+const BOTTOM = 20;
 
 /** @type {(tag: string, attributes: Record<string, string | number>, text?: string) => SVGElement} */
 function shape(tag, attributes, text) {
@@ -24,14 +27,16 @@ function roundUp(value) {
  * @param {number} leastTop
  */
 export function chart(title, series, format, leastTop) {
-  const [legend, svg] = [h("div", "row"), shape("svg", { role: "img", "aria-label": title })];
+  const legend = h("div", "row");
+  const svg = shape("svg", { role: "img", "aria-label": title });
   /** @type {Sample[]} */
   let samples = [];
   /** @type {number | null} */
   let pointer = null;
 
   function draw() {
-    const [width, latest] = [svg.clientWidth, samples.at(-1)];
+    const width = svg.clientWidth;
+    const latest = samples.at(-1);
     const end = latest?.at ?? Date.now();
     const start = Math.min(samples[0]?.at ?? end, end - 30_000);
     const top = roundUp(Math.max(leastTop, ...series.flatMap(({ key }) => samples.map((sample) => sample[key] ?? 0))));

@@ -7,7 +7,8 @@ const SHOWN = 100;
 
 /** @type {(signal: AbortSignal) => View} */
 export function contracts(signal) {
-  const [body, wanted] = [h("div", "stack"), here().get("contract") ?? ""];
+  const body = h("div", "stack");
+  const wanted = here().get("contract") ?? "";
   keepLoaded(body, "contracts", queryOf([]), signal, ({ contracts, hits }) => {
     const matching = contracts.filter(({ name, version }) => `${name}.v${version}`.includes(wanted));
     matching.sort((a, b) => Number(a.retired) - Number(b.retired));

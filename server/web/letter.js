@@ -10,7 +10,8 @@ import { here, link, queryOf } from "./place.js";
 export const STATE_TONES = { open: "warn", replayed: "good", discarded: "" };
 
 /** A page cannot lay out megabytes. Marked lines are always shown. */
-const [MOST_LINES, LONGEST_LINE] = [2000, 5000];
+const MAX_LINES = 2000;
+const MAX_LINE_LENGTH = 5000;
 
 /**
  * The query for these letters, with where each lies, which spares the gate a search.
@@ -30,7 +31,8 @@ export function letterPanel(signal, close, afterChange) {
   const element = h("aside", { className: "card stack", ariaLabel: "The letter" });
   /** @type {Letter | null} */
   let letter = null;
-  let [round, isRevealed] = [0, false];
+  let round = 0;
+  let isRevealed = false;
 
   /** @param {typeof replay} action */
   const act = (action) => () => {
@@ -42,7 +44,8 @@ export function letterPanel(signal, close, afterChange) {
 
   // Revealing is never in the address, so no link can do it.
   async function reload(reveal = false) {
-    const [mine, id] = [++round, here().get("id")];
+    const mine = ++round;
+    const id = here().get("id");
     [letter, isRevealed, element.hidden] = [null, reveal, !id];
     if (!id) return;
     const title = h("div", "row", h("h2", "mono", id), h("span", "spacer"), button("Close", close, "quiet"));
@@ -71,7 +74,7 @@ export function letterPanel(signal, close, afterChange) {
 }
 
 /** @type {(text: string) => string} */
-const cut = (text) => (text.length > LONGEST_LINE ? `${text.slice(0, LONGEST_LINE)}… (${count(text.length, "character")})` : text);
+const cut = (text) => (text.length > MAX_LINE_LENGTH ? `${text.slice(0, MAX_LINE_LENGTH)}… (${count(text.length, "character")})` : text);
 
 /** @type {(letter: Letter) => Child[]} */
 function recordOf({ lines, violations = [], undecoded, hex }) {
@@ -81,7 +84,7 @@ function recordOf({ lines, violations = [], undecoded, hex }) {
     return [...causes.map((cause) => notice(cause, "bad")), h("pre", "record", h("div", hex ? "" : "muted", bytes))];
   }
   const parts = lines.flatMap(({ text, violations: own }, at) => {
-    if (at >= MOST_LINES && !own.length) return [];
+    if (at >= MAX_LINES && !own.length) return [];
     const [, indent = "", name = "", rest = ""] = /^( *)("(?:[^"\\]|\\.)*"(?=: ))?(.*)$/s.exec(cut(text)) ?? [];
     const reasons = own.map((found) => h("div", "why", `${indent}▲ ${found.rule ?? found.code}: ${found.message}`));
     return [h("div", own.length ? "marked" : "", indent, h("span", "name", name), rest), ...reasons];
@@ -89,7 +92,7 @@ function recordOf({ lines, violations = [], undecoded, hex }) {
   // A marked line may be far down.
   const isFarDown = lines.slice(20).some((line) => line.violations.length);
   const causes = isFarDown ? violations.map((found) => notice(describe(found), "bad")) : [];
-  return [...causes, h("pre", "record", ...parts, lines.length > MOST_LINES && h("div", "muted", `… of ${count(lines.length, "line")}`))];
+  return [...causes, h("pre", "record", ...parts, lines.length > MAX_LINES && h("div", "muted", `… of ${count(lines.length, "line")}`))];
 }
 
 /** @param {Letter} letter */

@@ -25,8 +25,12 @@ const before = (query, places) => new URLSearchParams([...query, ...places.map((
 
 /** @type {(signal: AbortSignal) => View} */
 export function letters(signal) {
-  const [filter, form] = [queryOf(FILTERS), filterForm(FIELDS)];
-  const [rows, foot, bar, said] = [h("tbody", ""), h("div", ""), h("div", "row bar"), h("div", { hidden: true })];
+  const filter = queryOf(FILTERS);
+  const form = filterForm(FIELDS);
+  const rows = h("tbody", "");
+  const foot = h("div", "");
+  const bar = h("div", "row bar");
+  const said = h("div", { hidden: true });
   /** @type {Map<HTMLTableRowElement, Letter>} */
   const shown = new Map();
   const chosen = () => [...shown].filter(([row]) => row.querySelector("input")?.checked).map(([, letter]) => letter);
@@ -54,7 +58,8 @@ export function letters(signal) {
 
   /** @param {Letter} letter */
   function addRow(letter) {
-    const [first, more] = [letter.violations?.[0], (letter.violations?.length ?? 0) - 1];
+    const first = letter.violations?.[0];
+    const more = (letter.violations?.length ?? 0) - 1;
     const cause = h("a", { href: addressOf(letter), className: "clip" }, pill(letter.reason ?? "not from a gate", "bad"), " ", h("span", "mono", first?.rule ?? first?.path ?? ""));
     if (more > 0) cause.append(h("span", "small muted", ` +${more}`));
     if (letter.state !== "open") cause.prepend(pill(letter.state, STATE_TONES[letter.state]), " ");
@@ -113,7 +118,8 @@ export function letters(signal) {
   }
 
   function showBar() {
-    const [picked, hasOpen] = [chosen().length, [...shown.values()].some((letter) => letter.state === "open")];
+    const picked = chosen().length;
+    const hasOpen = [...shown.values()].some((letter) => letter.state === "open");
     list.hidden = !shown.size;
     all.checked = picked > 0 && picked === rows.querySelectorAll("input:enabled").length;
     shown.forEach((letter, row) => row.classList.toggle("current", letter.origin === here().get("id")));
@@ -125,7 +131,8 @@ export function letters(signal) {
     replayAll.hidden = discardAll.hidden = !hasOpen;
   }
   const summary = h("span", "muted spacer");
-  const [replayAll, discardAll] = [button("", () => replay(selection(), afterChange)), button("", () => discard(selection(), afterChange), "danger")];
+  const replayAll = button("", () => replay(selection(), afterChange));
+  const discardAll = button("", () => discard(selection(), afterChange), "danger");
   fill(bar, summary, button("Refresh", () => load(null), "quiet"), replayAll, discardAll);
   rows.onchange = form.oninput = showBar;
   all.onchange = () => {

@@ -31,7 +31,9 @@ export function overview() {
       0.02,
     ),
   ];
-  const [tiles, lists, footer] = [h("div", "tiles"), h("div", "columns"), h("p", "small muted")];
+  const tiles = h("div", "tiles");
+  const lists = h("div", "columns");
+  const footer = h("p", "small muted");
   const element = h("div", "", loading("Asking the gate…"));
   return {
     element,

@@ -22,7 +22,8 @@ const FILTERS = Object.keys(FIELDS);
 
 /** @type {(signal: AbortSignal) => View} */
 export function runs(signal) {
-  const [body, chosen] = [h("div", "stack"), here().get("ending")];
+  const body = h("div", "stack");
+  const chosen = here().get("ending");
   keepLoaded(body, "runs", queryOf([...FILTERS, "ending"]), signal, ({ counts, total, runs }) => {
     const endings = Object.keys(TONES).filter((ending) => counts[ending]);
     const tiles = endings.map((ending) => {
