@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 
 mod output;
+mod status;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -15,33 +16,15 @@ use cli::{Cli, Format};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// How a command that did its job ends. One that could not ends with an error, and exit code 2.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Finding {
-    AllWell,
-    /// Something was refused, or does not hold.
-    NotWell,
-    /// An exit code with no message, such as that of a run's ending.
-    Ended(u8),
-}
-
-impl Finding {
-    fn well_if(holds: bool) -> Self {
-        if holds { Self::AllWell } else { Self::NotWell }
-    }
-}
-
 fn main() -> ExitCode {
     dropgate_runner::serve_if_reaper();
     let cli = Cli::read();
     start_logging(&cli);
     match commands::run(cli) {
-        Ok(Finding::AllWell) => ExitCode::SUCCESS,
-        Ok(Finding::NotWell) => ExitCode::from(1),
-        Ok(Finding::Ended(code)) => ExitCode::from(code),
+        Ok(status) => status.into(),
         Err(error) => {
             output::note(&format!("error: {error:#}"));
-            ExitCode::from(2)
+            ExitCode::from(status::ERROR_CODE)
         }
     }
 }

@@ -6,10 +6,10 @@ use anyhow::{Result, anyhow};
 use dropgate_schemas::Violation;
 use serde::Serialize;
 
-use crate::Finding;
 use crate::cli::{Command, DlqCommand, Format};
+use crate::status::{ERROR_CODE, Status};
 
-pub const TIME: &str = "%Y-%m-%dT%H:%M:%SZ";
+pub const TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%SZ";
 
 pub struct Output {
     format: Format,
@@ -62,20 +62,20 @@ impl Output {
         Self { format, out: BufWriter::with_capacity(1 << 16, stdout) }
     }
 
-    /// Prints what is left, and gives the command's result with any failure of the output taken into account.
-    pub fn finish(&mut self, finding: Result<Finding>) -> Result<Finding> {
+    /// Prints what is left, and returns the command's result with any failure of the output taken into account.
+    pub fn finish(&mut self, status: Result<Status>) -> Result<Status> {
         // A failure is kept in `Stdout`.
-        _ = self.flush();
+        let _ = self.flush();
         let stdout = self.out.get_ref();
-        let Some(failure) = &stdout.failure else { return finding };
+        let Some(failure) = &stdout.failure else { return status };
         // The reader, such as `head`, has had enough.
         let has_reader_left = failure.kind() == ErrorKind::BrokenPipe;
         match (stdout.stops_command, has_reader_left) {
-            (true, true) => Ok(Finding::Ended(2)),
+            (true, true) => Ok(Status::Code(ERROR_CODE)),
             (true, false) => Err(anyhow!("cannot write the output: {failure}")),
-            (false, true) => finding,
+            (false, true) => status,
             (false, false) => {
-                finding.and(Err(anyhow!("the command did its job, but its output is not whole: {failure}")))
+                status.and(Err(anyhow!("the command did its job, but its output is not whole: {failure}")))
             }
         }
     }
@@ -111,18 +111,21 @@ impl Output {
     }
 }
 
+/// Prints to stderr.
 pub fn note(text: &str) {
-    // With stderr gone there is nobody left to tell.
-    text.lines().try_for_each(|line| writeln!(io::stderr(), "{}", printable(line.into()))).unwrap_or_default();
+    for line in text.lines() {
+        // With stderr gone there is nobody left to tell.
+        let _ = writeln!(io::stderr(), "{}", printable(line.into()));
+    }
 }
 
-/// A record's keys and values must not drive the terminal, or forge a line.
+/// Escapes control characters. A record's keys and values must not drive the terminal, or forge a line.
 fn printable(line: String) -> String {
     if !line.contains(char::is_control) {
         return line;
     }
     line.chars()
-        .map(|letter| if letter.is_control() { format!("\\u{:04x}", letter as u32) } else { letter.into() })
+        .map(|character| if character.is_control() { format!("\\u{:04x}", character as u32) } else { character.into() })
         .collect()
 }
 
@@ -134,4 +137,14 @@ pub fn with_violations(heading: String, violations: &[Violation]) -> impl Iterat
 /// "1 record", "2 records".
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `NAME.vN`, or a placeholder for a record without a contract.
+pub fn contract_label(name: Option<&str>, version: Option<u32>) -> String {
+    name.zip(version).map_or("(no contract)".into(), |(name, version)| format!("{name}.v{version}"))
+}
+
+/// The line that names the operators who have changed a record, if any have.
+pub fn mended_by_line(names: &[String]) -> Option<String> {
+    (!names.is_empty()).then(|| format!("  mended by {}", names.join(", then ")))
 }

@@ -1,4 +1,4 @@
-//! The simulated fleet against the embedded pipeline, with the books kept from what is read back.
+//! The simulated fleet against the embedded pipeline, with its outcomes compared to what is read back.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use dropgate_producer::{AnyDoor, Client, Draft, Outcome, Receipt, RefusedBy, Run
 use dropgate_schemas::{Code, Contracts, Judge, Lock, Sensitive, Violation, frame};
 use serde::Serialize;
 
-use crate::fleet::{Act, Fleet, Written};
-use crate::{Pipeline, Story, story};
+use crate::fleet::{AgentAction, Fleet, JsonDrop};
+use crate::{Pipeline, ReplayDemo, replay_demo};
 
 const DROPS_A_SECOND: f64 = 200.0;
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,11 +21,11 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct DemoSummary {
     pub sent: usize,
-    /// As the producers were told.
+    /// These three are the outcomes that the producers got.
     pub accepted: usize,
     pub refused_at_door: BTreeMap<Code, usize>,
     pub refused_at_gate: BTreeMap<Code, usize>,
-    /// As read back: the sink by contract, and the dead letters.
+    /// These two were read back. The sink is counted by contract.
     pub sink: BTreeMap<String, usize>,
     pub dead_letters: usize,
 }
@@ -37,12 +37,18 @@ impl DemoSummary {
 
     /// Whether each drop is in exactly the place that its producer was told.
     pub fn balances(&self) -> bool {
-        let [at_door, at_gate]: [usize; 2] =
-            [&self.refused_at_door, &self.refused_at_gate].map(|counts| counts.values().sum());
+        let at_door: usize = self.refused_at_door.values().sum();
+        let at_gate: usize = self.refused_at_gate.values().sum();
         self.sent == self.accepted + at_door + at_gate
             && self.accepted == self.in_sink()
             && at_gate == self.dead_letters
     }
+}
+
+pub struct DemoResult {
+    pub summary: DemoSummary,
+    /// Only on the embedded broker.
+    pub replay: Option<ReplayDemo>,
 }
 
 pub enum DemoEvent<'a> {
@@ -72,10 +78,11 @@ impl Demo {
         Ok(Self { pipeline: Some(pipeline), ..fleet })
     }
 
-    /// The fleet alone. It takes what reaches the sink and the dead letters from now on for its own.
+    /// The fleet alone, against a running gate. It counts all that reaches the sink and the dead letters from now on.
     pub fn on(project: Arc<Project>) -> Result<Self> {
         let route = project.route(None, None)?;
-        let (client, contracts) = (Client::new(project.clone()), project.contracts_of(route));
+        let client = Client::new(project.clone());
+        let contracts = project.contracts_of(route);
         let doors = contracts
             .iter()
             .filter(|contract| !contract.retired)
@@ -93,71 +100,87 @@ impl Demo {
         })
     }
 
-    /// Sends drops until `time` is up or `interrupted` says so, waits for the last of them, and on the embedded broker tells the story.
+    /// Sends drops until `time` is up or `interrupted` says so, and waits for the last of them.
+    ///
+    /// On the embedded broker it then shows a replay.
     pub fn run(
         mut self,
         time: Option<Duration>,
         mut interrupted: impl FnMut() -> bool,
-        mut tell: impl FnMut(DemoEvent<'_>),
-    ) -> Result<(DemoSummary, Option<Story>)> {
+        mut on_event: impl FnMut(DemoEvent<'_>),
+    ) -> Result<DemoResult> {
         // Real Kafka remembers the drops of earlier runs, whose ids must not come again.
         let seed = if self.pipeline.is_some() { 7 } else { rand::random() };
-        let (began, mut fleet, mut mistakes, mut seconds) = (Instant::now(), Fleet::new(seed), 0, 0);
+        let began = Instant::now();
+        let mut fleet = Fleet::new(seed);
+        let mut mistakes = 0;
+        let mut seconds = 0;
         while !interrupted() && time.is_none_or(|time| (self.summary.sent as f64) < time.as_secs_f64() * DROPS_A_SECOND)
         {
-            // Each kind of mistake comes thrice in the first second; after that they are rare.
+            // Each kind of mistake comes three times in the first second; after that they are rare.
             let one_in = if mistakes < 3 * Fleet::KINDS_OF_MISTAKE { 4 } else { 50 };
-            let act = if self.summary.sent % one_in == one_in - 1 {
+            let action = if self.summary.sent % one_in == one_in - 1 {
                 mistakes += 1;
                 fleet.mistake(mistakes - 1)
             } else {
-                Act::Publish(fleet.good_drop(self.summary.sent))
+                AgentAction::Publish(fleet.good_drop(self.summary.sent))
             };
-            self.perform(act)?;
-            self.read_back(&mut tell)?;
+            self.perform(action)?;
+            self.read_back(&mut on_event)?;
             if began.elapsed().as_secs() > seconds {
                 seconds = began.elapsed().as_secs();
-                tell(DemoEvent::Progress(&self.summary));
+                on_event(DemoEvent::Progress(&self.summary));
             }
             std::thread::sleep(
                 Duration::from_secs_f64(self.summary.sent as f64 / DROPS_A_SECOND).saturating_sub(began.elapsed()),
             );
         }
-        (1..=story::BUNDLES).try_for_each(|members| self.perform(fleet.outdated_carve(story::AGENT, members)))?;
+        for members in 1..=replay_demo::DROPS {
+            self.perform(fleet.outdated_carve(replay_demo::AGENT, members))?;
+        }
         let deadline = Instant::now() + SETTLE_TIMEOUT;
         while !self.summary.balances() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));
-            self.read_back(&mut tell)?;
+            self.read_back(&mut on_event)?;
         }
         let Self { pipeline, doors, mut sink, dead, summary, .. } = self;
-        let Some(pipeline) = pipeline else { return Ok((summary, None)) };
+        let Some(pipeline) = pipeline else { return Ok(DemoResult { summary, replay: None }) };
         let project = &pipeline.project;
-        let story =
-            Story::tell(&RouteAdmin::new(project.clone(), project.route(None, None)?, Sensitive::Mask), || {
-                pipeline.settle()?;
-                Ok(std::iter::from_fn(|| sink.next(Duration::from_millis(300)).ok()?).count() as u64)
-            })?;
+        let admin = RouteAdmin::new(project.clone(), project.route(None, None)?, Sensitive::Mask);
+        let replay = ReplayDemo::run(&admin, || {
+            pipeline.settle()?;
+            let mut landed = 0;
+            while sink.next(Duration::from_millis(300))?.is_some() {
+                landed += 1;
+            }
+            Ok(landed)
+        })?;
+        // The clients close while their broker still runs.
         drop((doors, sink, dead));
         pipeline.monitor().stop();
-        pipeline.wait().map(|()| (summary, Some(story)))
+        pipeline.wait()?;
+        Ok(DemoResult { summary, replay: Some(replay) })
     }
 
-    fn perform(&mut self, act: Act) -> Result<()> {
-        let (project, run) = (&self.project, Run::fresh("demo"));
+    fn perform(&mut self, action: AgentAction) -> Result<()> {
+        let project = &self.project;
+        let run = Run::fresh("demo");
         let door = |name: &str| self.doors.get(name).ok_or_else(|| anyhow!("no door is open for {name}"));
         // Raw bytes are the same through any door.
         let raw = |value: Option<&[u8]>| door("step_drop").map(|door| door.depart_raw(&run, value));
-        let departure = match &act {
-            Act::Publish(Written(name, drop)) => door(name)?.depart(&run, Draft::Json(drop.into()), Sending::default()),
-            Act::Bypass(Written(name, drop), damage) => {
+        let departure = match &action {
+            AgentAction::Publish(JsonDrop { contract: name, json }) => {
+                door(name)?.depart(&run, Draft::Json(json.into()), Sending::default())
+            }
+            AgentAction::Bypass(JsonDrop { contract: name, json }, damage) => {
                 let contract = project.contracts.find(name)?;
-                let datum = Judge::default().encode(contract, &drop.into()).map_err(|found| anyhow!("{}", found[0]))?;
+                let datum = Judge::default().encode(contract, &json.into()).map_err(|found| anyhow!("{}", found[0]))?;
                 let id = self.schema_ids.of(&project.registry, contract, &project.route(None, None)?.staging)?;
                 let mut framed = frame(id, &datum);
                 damage(&mut framed);
                 raw(Some(&framed))?
             }
-            Act::Raw(value) => raw(*value)?,
+            AgentAction::Raw(value) => raw(*value)?,
         };
         let receipt = departure.finish().receipt();
         self.receipts.push_back(receipt);
@@ -165,7 +188,7 @@ impl Demo {
         Ok(())
     }
 
-    fn read_back(&mut self, tell: &mut impl FnMut(DemoEvent<'_>)) -> Result<()> {
+    fn read_back(&mut self, on_event: &mut impl FnMut(DemoEvent<'_>)) -> Result<()> {
         while let Some(outcome) = self.receipts.front().map(Receipt::outcome).filter(Outcome::is_final) {
             self.receipts.pop_front();
             match outcome {
@@ -179,10 +202,10 @@ impl Demo {
                     let count = counts.entry(violations[0].code).or_default();
                     *count += 1;
                     if *count == 1 {
-                        tell(DemoEvent::Refused(by, &violations[0]));
+                        on_event(DemoEvent::Refused(by, &violations[0]));
                     }
                 }
-                // The books will not balance.
+                // The summary will not balance.
                 _ => {}
             }
         }

@@ -1,3 +1,5 @@
+//! A new project's files.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -15,16 +17,19 @@ const FILES: [(&str, &str); 4] = [
 
 /// Writes a new project's files into `folder`. If one of them is there already, it writes none.
 pub fn init(folder: &Path) -> Result<Vec<PathBuf>> {
-    let stamp = Contracts::REFERENCE_FILES.into_iter().filter(|(name, _)| *name == STAMP);
-    let stamp = stamp.map(|(name, text)| (folder.join("contracts").join(name), text));
-    let (paths, texts): (Vec<_>, Vec<_>) =
-        FILES.map(|(name, text)| (folder.join(name), text)).into_iter().chain(stamp).unzip();
-    if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
+    let mut files = Vec::from(FILES.map(|(name, text)| (folder.join(name), text)));
+    for (name, text) in Contracts::REFERENCE_FILES {
+        if name == STAMP {
+            files.push((folder.join("contracts").join(name), text));
+        }
+    }
+    if let Some((taken, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
         bail!("{} exists already; nothing was written", taken.display());
     }
-    for (path, text) in paths.iter().zip(texts) {
-        let write = || fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| fs::write(path, text));
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+    for (path, text) in &files {
+        let unwritable = || format!("cannot write {}", path.display());
+        fs::create_dir_all(path.parent().unwrap_or(folder)).with_context(unwritable)?;
+        fs::write(path, text).with_context(unwritable)?;
     }
-    Ok(paths)
+    Ok(files.into_iter().map(|(path, _)| path).collect())
 }

@@ -8,9 +8,9 @@ mod pipeline;
 #[path = "reference/contracts.rs"]
 pub mod reference;
 
-mod story;
+mod replay_demo;
 
-pub use demo::{Demo, DemoEvent, DemoSummary};
+pub use demo::{Demo, DemoEvent, DemoResult, DemoSummary};
 pub use init::init;
 pub use pipeline::{EMBEDDED_NOTICE, Pipeline};
-pub use story::Story;
+pub use replay_demo::ReplayDemo;

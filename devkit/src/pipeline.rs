@@ -1,5 +1,6 @@
 //! The real gate, with its HTTP server, on the embedded broker.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -21,12 +22,12 @@ pub struct Pipeline {
     pub http: SocketAddr,
     gate: Gate,
     _server: HttpServer,
-    _keep_watching: mpsc::Sender<()>,
+    _trim_monitor: mpsc::Sender<()>,
     _broker: EmbeddedBroker,
 }
 
 impl Pipeline {
-    /// Returns once records flow. Contracts that `lock` lacks get ids that last for this run only.
+    /// Starts it, and returns once records flow. Contracts that `lock` lacks get ids that last for this run only.
     pub fn start(mut config: Config, contracts: &Contracts, mut lock: Lock) -> Result<Self> {
         lock.extend(contracts)?;
         let broker = EmbeddedBroker::start(&config.routes)?;
@@ -39,11 +40,11 @@ impl Pipeline {
         let listener = TcpListener::bind(config.http.listen)
             .or_else(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
             .context("cannot listen for HTTP")?;
-        let (http, project) =
-            (listener.local_addr()?, Arc::new(Project::new(config, contracts, Registry::BuiltIn(lock))?));
+        let http = listener.local_addr()?;
+        let project = Arc::new(Project::new(config, contracts, Registry::BuiltIn(lock))?);
         let gate =
             Gate::start(project.clone(), GateOptions { id: "embedded".into(), start_from: Vec::new(), reloads: false });
-        let console = HttpServer::serve(listener, gate.monitor.clone())?;
+        let server = HttpServer::serve(listener, gate.monitor.clone())?;
         let deadline = Instant::now() + START_TIMEOUT;
         while let health = gate.monitor.health()
             && !health.ready
@@ -59,11 +60,11 @@ impl Pipeline {
             std::thread::sleep(Duration::from_millis(10));
         }
         Ok(Self {
-            _keep_watching: announce_trimming(&project.config)?,
+            _trim_monitor: warn_on_trimming(&project.config)?,
             project,
             http,
             gate,
-            _server: console,
+            _server: server,
             _broker: broker,
         })
     }
@@ -78,11 +79,12 @@ impl Pipeline {
 
     /// Waits until the gate has judged all that is staged.
     pub fn settle(&self) -> Result<()> {
-        let (config, deadline) = (&self.project.config, Instant::now() + START_TIMEOUT);
+        let config = &self.project.config;
+        let deadline = Instant::now() + START_TIMEOUT;
         for route in config.routes.iter().flat_map(Route::lanes) {
-            let onlooker = GroupOffsets::open(config, &route)?;
-            let first = onlooker.backlog()?.0;
-            while onlooker.backlog()?.0.values().zip(first.values()).any(|(now, then)| now.start < then.end) {
+            let offsets = GroupOffsets::open(config, &route)?;
+            let first = offsets.backlog()?.0;
+            while offsets.backlog()?.0.values().zip(first.values()).any(|(now, then)| now.start < then.end) {
                 ensure!(Instant::now() < deadline, "the gate does not get through {}", route.staging);
                 std::thread::sleep(Duration::from_millis(5));
             }
@@ -96,20 +98,25 @@ impl Pipeline {
     }
 }
 
-/// The embedded broker drops its oldest records without a word. This says so, once for each topic, while the sender lives.
-fn announce_trimming(config: &Config) -> Result<mpsc::Sender<()>> {
-    let (admin, (keep_watching, dropped)) = (Admin::connect(config)?, mpsc::channel());
-    let topics = config
-        .routes
-        .iter()
-        .flat_map(|route| [&route.staging, &route.sink, &route.dead].map(|topic| (topic.clone(), route.partitions)));
-    let mut whole: Vec<_> = topics.collect();
+/// Logs a warning, once for each topic, when the embedded broker starts to drop its oldest records.
+///
+/// It stops when the returned sender is dropped.
+fn warn_on_trimming(config: &Config) -> Result<mpsc::Sender<()>> {
+    let admin = Admin::connect(config)?;
+    let (keep_running, stopped) = mpsc::channel();
+    // The number of partitions of each topic that is still whole.
+    let mut untrimmed = BTreeMap::new();
+    for route in &config.routes {
+        for topic in [&route.staging, &route.sink, &route.dead] {
+            untrimmed.insert(topic.clone(), route.partitions);
+        }
+    }
     std::thread::spawn(move || {
-        while dropped.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
-            let is_trimmed = |(topic, partitions): &mut (String, i32)| {
+        while stopped.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
+            let is_trimmed = |topic: &String, partitions: &mut i32| {
                 (0..*partitions).any(|partition| admin.is_trimmed(topic, partition).unwrap_or(false))
             };
-            for (topic, _) in whole.extract_if(.., is_trimmed) {
+            for (topic, _) in untrimmed.extract_if(.., is_trimmed) {
                 tracing::warn!(
                     topic,
                     "the embedded broker has begun to drop this topic's oldest records: it keeps 5 MiB a partition"
@@ -117,5 +124,5 @@ fn announce_trimming(config: &Config) -> Result<mpsc::Sender<()>> {
             }
         }
     });
-    Ok(keep_watching)
+    Ok(keep_running)
 }

@@ -1,94 +1,150 @@
-//! Where an operator works on one route. The command line and the console both call this.
+//! Every operation of an operator on one route.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::io;
 use std::sync::Arc;
 
-use dropgate_bus::{BusError, Project, Record, RegistryError, Scan, ScanRange};
+use chrono::{DateTime, Utc};
+use dropgate_bus::Project;
 use dropgate_config::Route;
-use dropgate_schemas::Sensitive;
+use dropgate_records::Origin;
+use dropgate_schemas::{Contracts, Sensitive};
 
-use crate::decoder::Decoder;
+use crate::context::RouteContext;
+use crate::dlq::{
+    Acceptance, Counted, Cursor, DeadLetters, Filter, Index, OnReplayEvent, Page, Purge, Replay, Replayed,
+    SkippedLetter, Summary, acceptance, discard, filter_check, purge, replay, set_aside, summary,
+};
+use crate::{AdminError, Audit, Backtest, audit, backtest};
 
-#[derive(Debug, thiserror::Error)]
-pub enum AdminError {
-    #[error(transparent)]
-    Bus(#[from] BusError),
-    #[error(transparent)]
-    Registry(#[from] RegistryError),
-    #[error(transparent)]
-    Output(#[from] std::io::Error),
-    #[error(
-        "this command was fenced, and has stopped: another operator has taken over the route's ledger, or a transaction outlasted its 10 s. Nothing is doubled, and it is safe to run it again"
-    )]
-    Fenced,
-    #[error("stopped on request; what was done is in the ledger")]
-    Interrupted,
-    /// What the operator asked for cannot be done.
-    #[error("{0}")]
-    Request(String),
-}
-
-type Watcher = dyn Fn(&str, f64) -> bool + Send + Sync;
-
+/// An operator's client for one route. The command line and the console both use it.
+///
+/// Every method blocks. Those that write to the ledger fence any other operator who is writing to it.
 pub struct RouteAdmin {
-    pub project: Arc<Project>,
-    pub route: Route,
-    pub sensitive: Sensitive,
-    watcher: Box<Watcher>,
+    context: RouteContext,
 }
 
 impl RouteAdmin {
+    /// `sensitive` says whether results show sensitive fields or mask them.
     pub fn new(project: Arc<Project>, route: &Route, sensitive: Sensitive) -> Self {
-        Self { route: route.clone(), project, sensitive, watcher: Box::new(|_, _| true) }
+        Self { context: RouteContext { project, route: route.clone(), sensitive, on_progress: Box::new(|_, _| true) } }
     }
 
-    /// During long work, `watcher` is often told the topic that is being read and how far, from 0 to 1. False stops it.
-    pub fn watched(self, watcher: impl Fn(&str, f64) -> bool + Send + Sync + 'static) -> Self {
-        Self { watcher: Box::new(watcher), ..self }
+    /// Sets a callback for long reads. It gets the topic and the progress from 0 to 1, and returns false to stop.
+    #[must_use]
+    pub fn on_progress(mut self, callback: impl Fn(&str, f64) -> bool + Send + Sync + 'static) -> Self {
+        self.context.on_progress = Box::new(callback);
+        self
     }
 
-    pub(crate) fn decoder(&self) -> Decoder {
-        Decoder::new(self.project.clone(), &self.route.staging)
+    pub fn project(&self) -> &Project {
+        &self.context.project
     }
 
-    /// What `topic` holds now. Records that come later are not read.
-    pub(crate) fn pass<'a>(&'a self, topic: &'a str) -> Result<TopicReader<'a>, AdminError> {
-        self.pass_within(topic, None)
+    pub fn route(&self) -> &Route {
+        &self.context.route
     }
 
-    /// The same for only these offsets, by partition.
-    pub(crate) fn pass_within<'a>(
-        &'a self,
-        topic: &'a str,
-        within: Option<&BTreeMap<i32, Range<i64>>>,
-    ) -> Result<TopicReader<'a>, AdminError> {
-        let config = &self.project.config;
-        let scan = match within {
-            Some(within) => Scan::open_ranges(config, topic, within)?,
-            None => Scan::open(config, topic, ScanRange::Stored)?,
-        };
-        Ok(TopicReader { scan, topic, watcher: &*self.watcher, read: 0 })
-    }
-}
-
-pub(crate) struct TopicReader<'a> {
-    pub scan: Scan,
-    topic: &'a str,
-    watcher: &'a Watcher,
-    read: usize,
-}
-
-impl TopicReader<'_> {
-    pub fn next(&mut self) -> Result<Option<Record>, AdminError> {
-        self.read += 1;
-        if self.read.is_multiple_of(256) {
-            self.tell_progress()?;
-        }
-        Ok(self.scan.next_stored()?)
+    /// The matching dead letters, partition by partition, in the order in which they were refused.
+    pub fn letters<'a>(&'a self, filter: &'a Filter) -> Result<DeadLetters<'a>, AdminError> {
+        DeadLetters::open(&self.context, filter)
     }
 
-    pub fn tell_progress(&self) -> Result<(), AdminError> {
-        if (self.watcher)(self.topic, self.scan.progress()) { Ok(()) } else { Err(AdminError::Interrupted) }
+    /// The matching dead letters, counted by cause.
+    pub fn summary(&self, filter: &Filter) -> Result<Summary, AdminError> {
+        summary::summarize(&self.context, filter)
+    }
+
+    /// Up to `limit` matching dead letters, newest first.
+    ///
+    /// Following the cursors gives each letter once. Only a rare one may be out of order.
+    pub fn page(&self, index: &Index, filter: &Filter, from: Option<Cursor>, limit: usize) -> Result<Page, AdminError> {
+        index.page(&self.context, filter, from, limit)
+    }
+
+    /// Brings an index's counts up to date. The first call reads every dead letter.
+    pub fn refresh_index(&self, index: &Index) -> Result<(), AdminError> {
+        index.refresh(&self.context)
+    }
+
+    /// Fails if the filter names a contract or a rule that does not exist.
+    pub fn check_names(&self, filter: &Filter) -> Result<(), AdminError> {
+        filter_check::check_names(&self.context, filter)
+    }
+
+    /// Checks the filter's names and ids, and returns the letters that it names but will not take.
+    pub fn check_filter(&self, filter: &Filter) -> Result<Vec<SkippedLetter>, AdminError> {
+        filter_check::check_filter(&self.context, filter)
+    }
+
+    /// Sends the matching letters back through staging. A letter that was replayed is never sent again.
+    ///
+    /// It takes only the letters that exist when it starts, so it ends even if they are refused again.
+    pub fn replay(
+        &self,
+        filter: &Filter,
+        options: &Replay,
+        on_event: &mut OnReplayEvent<'_>,
+    ) -> Result<Replayed, AdminError> {
+        replay::replay(&self.context, filter, options, on_event)
+    }
+
+    /// Closes the matching open letters, and returns their number.
+    pub fn discard(&self, filter: &Filter, who: &str, why: &str) -> Result<u64, AdminError> {
+        discard::discard(&self.context, filter, who, why)
+    }
+
+    /// The dry run of [`discard`](Self::discard). `on_letter` gets the id of each letter that would be closed.
+    pub fn would_discard(
+        &self,
+        filter: &Filter,
+        on_letter: impl FnMut(&Origin) -> io::Result<()>,
+    ) -> Result<Counted, AdminError> {
+        discard::dry_run(&self.context, filter, on_letter)
+    }
+
+    /// Deletes each partition's letters up to the first that is open, or that was not staged `before`.
+    pub fn purge(&self, before: DateTime<Utc>, who: &str) -> Result<Vec<Purge>, AdminError> {
+        purge::purge(&self.context, before, who)
+    }
+
+    /// The dry run of [`purge`](Self::purge).
+    pub fn would_purge(&self, before: DateTime<Utc>) -> Result<Vec<Purge>, AdminError> {
+        purge::dry_run(&self.context, before)
+    }
+
+    /// Has the gate refuse a staged record for whose schema id the registry gives no answer, and returns that id.
+    ///
+    /// The records behind it in its partition that have the same id are refused too.
+    pub fn set_aside(&self, origin: &Origin, who: &str, why: &str) -> Result<String, AdminError> {
+        set_aside::set_aside(&self.context, origin, who, why)
+    }
+
+    /// Lets the route go on with a topic that was deleted or replaced. A missing topic is created.
+    pub fn accept_topic(&self, topic: &str, who: &str, why: &str) -> Result<Acceptance, AdminError> {
+        acceptance::accept_topic(&self.context, topic, who, why)
+    }
+
+    /// Checks that each staged record is in the sink or among the dead letters exactly once, with the same bytes.
+    ///
+    /// It covers what the gates had judged when it began, so they may keep running.
+    pub fn audit(&self) -> Result<Audit, AdminError> {
+        self.audit_from(&[])
+    }
+
+    /// An [`audit`](Self::audit) that leaves out what lies before these offsets.
+    pub fn audit_from(&self, starts: &[Origin]) -> Result<Audit, AdminError> {
+        audit::run(&self.context, starts)
+    }
+
+    /// Judges past traffic by the `proposed` contracts, each record as of the time when it was staged.
+    ///
+    /// A refusal is not new if the `baseline` contracts refuse the record too. Of `period`, only the times count.
+    pub fn backtest(
+        &self,
+        proposed: &Contracts,
+        baseline: Option<&Contracts>,
+        period: &Filter,
+    ) -> Result<Backtest, AdminError> {
+        backtest::run(&self.context, proposed, baseline, period)
     }
 }

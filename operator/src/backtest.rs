@@ -1,24 +1,50 @@
-//! Proposed contracts, tried on past traffic with the same judge. It writes nothing.
+//! Tries proposed contracts on past traffic. It writes nothing.
 
 use std::collections::HashMap;
 
-use chrono::DateTime;
+use chrono::{DateTime, Utc};
 use dropgate_bus::Record;
-use dropgate_records::Origin;
-use dropgate_records::RecordView;
+use dropgate_records::{Origin, RecordView};
 use dropgate_schemas::{Code, Contract, Contracts, Sensitive, Violation};
 use serde::Serialize;
 use serde_json::value::to_raw_value;
 
+use crate::context::RouteContext;
+use crate::decoder::Decoder;
 use crate::dlq::letter_reader::LetterReader;
 use crate::dlq::summary::Grouping;
 use crate::dlq::{Cause, Filter, Group, sensitive_paths};
 use crate::predictor::VerdictPredictor;
-use crate::{AdminError, Content, RouteAdmin};
+use crate::{AdminError, Content};
 
-const SAMPLES_A_GROUP: u64 = 3;
-/// Past this, samples have no record.
-const SAMPLE_BYTES: usize = 16 << 20;
+const SAMPLES_PER_GROUP: u64 = 3;
+/// Past this total, samples have no record.
+const MAX_SAMPLE_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Default)]
+pub struct Backtest {
+    pub in_sink: u64,
+    pub open_letters: u64,
+    /// Sink records, grouped by their new first violation.
+    pub newly_refused: Changes,
+    /// Open letters, grouped by the violation that made them dead letters.
+    pub now_passing: Changes,
+}
+
+/// The records that would get another verdict.
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub groups: Vec<Change>,
+    pub total: u64,
+}
+
+/// The records that would get another verdict for one cause.
+#[derive(Debug, Serialize)]
+pub struct Change {
+    #[serde(flatten)]
+    pub group: Group,
+    pub samples: Vec<Sample>,
+}
 
 #[derive(Debug, Serialize)]
 pub struct Sample {
@@ -32,7 +58,9 @@ pub struct Sample {
 impl Sample {
     /// Masks what either folder marks. The record was decoded under `current`, and judged under `proposed`.
     fn mask(&mut self, current: &Contract, proposed: &Contracts) {
-        self.violations.iter_mut().for_each(|found| sensitive_paths::cut_path(current.schema.plan(), &mut found.path));
+        for violation in &mut self.violations {
+            sensitive_paths::cut_path(current.schema.plan(), &mut violation.path);
+        }
         if let Some(Content::Record(text)) = &self.content
             && let Some(plan) = proposed.matching(&current.schema).map(|contract| contract.schema.plan())
             && plan.has_sensitive_fields()
@@ -44,117 +72,107 @@ impl Sample {
     }
 }
 
-/// Records that would get another verdict, for one cause.
-#[derive(Debug, Serialize)]
-pub struct Change {
-    #[serde(flatten)]
-    pub group: Group,
-    pub samples: Vec<Sample>,
+pub(crate) fn run(
+    context: &RouteContext,
+    proposed: &Contracts,
+    baseline: Option<&Contracts>,
+    period: &Filter,
+) -> Result<Backtest, AdminError> {
+    let mut predictor = VerdictPredictor::new(context, proposed);
+    let mut baseline = baseline.map(|contracts| VerdictPredictor::new(context, contracts));
+    let mut report = Backtest::default();
+
+    let mut refused = ChangeCollector::new(context, proposed);
+    let mut sink = context.read(&context.route.sink)?;
+    while let Some(record) = sink.next()? {
+        let staged_at = DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default();
+        let Some(origin) = record.origin() else { continue };
+        if !context.route.reads(&origin.topic) || !period.covers(staged_at) {
+            continue;
+        }
+        report.in_sink += 1;
+        let violations = predictor.verdict(&record, record.timestamp())?.violations;
+        let Some(first) = violations.first() else { continue };
+        if let Some(baseline) = &mut baseline
+            && !baseline.verdict(&record, record.timestamp())?.passed()
+        {
+            continue;
+        }
+        refused.add(&origin, &record, staged_at, first, &violations)?;
+    }
+    report.newly_refused = refused.finish();
+
+    let mut passing = ChangeCollector::new(context, proposed);
+    let filter = Filter { since: period.since, until: period.until, ..Filter::open() };
+    let mut letters = LetterReader::open(context, &filter)?;
+    while let Some(letter) = letters.next()? {
+        report.open_letters += 1;
+        // No contract changes what a broker refuses.
+        if let Some(first) = letter.violations().first().filter(|first| first.code != Code::Unforwardable)
+            && let Ok(record) = letter.content()
+            && predictor.verdict(record, letter.staged_at().timestamp_millis())?.passed()
+        {
+            passing.add(&letter.id, record, letter.staged_at(), first, &[])?;
+        }
+    }
+    report.now_passing = passing.finish();
+    Ok(report)
 }
 
-#[derive(Debug, Default)]
-pub struct Backtest {
-    pub in_sink: u64,
-    pub open_letters: u64,
-    /// By their new first violation, and how many in all.
-    pub newly_refused: (Vec<Change>, u64),
-    /// By the violation that made them dead letters, and how many in all.
-    pub now_passing: (Vec<Change>, u64),
-}
-
-#[derive(Default)]
-struct Changes {
+/// Groups records by cause, and keeps a few samples of each group.
+struct ChangeCollector<'a> {
+    proposed: &'a Contracts,
+    sensitive: Sensitive,
+    decoder: Decoder,
     grouping: Grouping,
     samples: HashMap<Cause, Vec<Sample>>,
     sample_bytes: usize,
 }
 
-impl Changes {
-    fn finish(mut self) -> (Vec<Change>, u64) {
+impl<'a> ChangeCollector<'a> {
+    fn new(context: &RouteContext, proposed: &'a Contracts) -> Self {
+        Self {
+            proposed,
+            sensitive: context.sensitive,
+            decoder: context.decoder(),
+            grouping: Grouping::default(),
+            samples: HashMap::new(),
+            sample_bytes: 0,
+        }
+    }
+
+    fn add(
+        &mut self,
+        origin: &Origin,
+        record: &Record,
+        staged_at: DateTime<Utc>,
+        cause: &Violation,
+        new_violations: &[Violation],
+    ) -> Result<(), AdminError> {
+        let source = self.decoder.identify(record, self.sensitive)?;
+        let contract = source.contract.clone();
+        let group = self.grouping.add(origin, staged_at, source, None, Some(cause));
+        let Some(group) = group.filter(|group| group.count <= SAMPLES_PER_GROUP) else { return Ok(()) };
+
+        let mut sample = Sample { origin: origin.clone(), violations: new_violations.to_vec(), content: None };
+        self.sample_bytes += record.size();
+        if self.sample_bytes <= MAX_SAMPLE_BYTES {
+            sample.content = Some(self.decoder.decode(record, self.sensitive)?.content);
+        }
+        if self.sensitive == Sensitive::Mask
+            && let Some(current) = contract
+        {
+            sample.mask(&current, self.proposed);
+        }
+        self.samples.entry(group.cause.clone()).or_default().push(sample);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Changes {
         let summary = self.grouping.finish();
         let total = summary.total();
-        (
-            summary
-                .groups
-                .into_iter()
-                .map(|group| Change { samples: self.samples.remove(&group.cause).unwrap_or_default(), group })
-                .collect(),
-            total,
-        )
-    }
-}
-
-impl RouteAdmin {
-    /// Each record is judged as of the time when it was staged. Of `period`, only the times count.
-    ///
-    /// A refusal is not new if the `baseline` contracts refuse the record too.
-    pub fn backtest(
-        &self,
-        proposed: &Contracts,
-        baseline: Option<&Contracts>,
-        period: &Filter,
-    ) -> Result<Backtest, AdminError> {
-        let (mut predictor, mut decoder, mut report) =
-            (VerdictPredictor::new(self, proposed), self.decoder(), Backtest::default());
-        let mut baseline = baseline.map(|contracts| VerdictPredictor::new(self, contracts));
-        let mut note = |changes: &mut Changes,
-                        origin: &Origin,
-                        record: &Record,
-                        staged_at,
-                        cause: Option<&Violation>,
-                        violations| {
-            let source = decoder.identify(record, self.sensitive)?;
-            let contract = source.contract.clone();
-            if let Some(group) = changes
-                .grouping
-                .add(origin, staged_at, source, None, cause)
-                .filter(|group| group.count <= SAMPLES_A_GROUP)
-            {
-                changes.sample_bytes += record.size();
-                let content = (changes.sample_bytes <= SAMPLE_BYTES)
-                    .then(|| decoder.decode(record, self.sensitive))
-                    .transpose()?;
-                let mut sample =
-                    Sample { origin: origin.clone(), violations, content: content.map(|decoded| decoded.content) };
-                if let Some(current) = contract.filter(|_| self.sensitive == Sensitive::Mask) {
-                    sample.mask(&current, proposed);
-                }
-                changes.samples.entry(group.cause.clone()).or_default().push(sample);
-            }
-            Ok::<_, AdminError>(())
-        };
-
-        let (mut sink, mut refused) = (self.pass(&self.route.sink)?, Changes::default());
-        while let Some(record) = sink.next()? {
-            let staged_at = DateTime::from_timestamp_millis(record.timestamp()).unwrap_or_default();
-            let Some(origin) =
-                record.origin().filter(|origin| self.route.reads(&origin.topic) && period.covers(staged_at))
-            else {
-                continue;
-            };
-            report.in_sink += 1;
-            let violations = predictor.verdict(&record, record.timestamp())?.violations;
-            if let Some(first) = violations.first().cloned()
-                && baseline
-                    .as_mut()
-                    .map_or(Ok(true), |own| own.verdict(&record, record.timestamp()).map(|verdict| verdict.passed()))?
-            {
-                note(&mut refused, &origin, &record, staged_at, Some(&first), violations)?;
-            }
-        }
-
-        let open = Filter { since: period.since, until: period.until, ..Filter::open() };
-        let (mut letters, mut passing) = (LetterReader::open(self, &open)?, Changes::default());
-        while let Some(letter) = letters.next()? {
-            report.open_letters += 1;
-            // No contract changes what a broker refuses.
-            let first = letter.violations().first().filter(|first| first.code != Code::Unforwardable);
-            if let (Ok(record), Some(_)) = (letter.content(), first)
-                && predictor.verdict(record, letter.staged_at().timestamp_millis())?.passed()
-            {
-                note(&mut passing, &letter.id, record, letter.staged_at(), first, Vec::new())?;
-            }
-        }
-        Ok(Backtest { newly_refused: refused.finish(), now_passing: passing.finish(), ..report })
+        let with_samples =
+            |group: Group| Change { samples: self.samples.remove(&group.cause).unwrap_or_default(), group };
+        Changes { groups: summary.groups.into_iter().map(with_samples).collect(), total }
     }
 }

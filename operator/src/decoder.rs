@@ -1,4 +1,4 @@
-//! From a record's bytes to what may be shown of it.
+//! Decodes records for display, with sensitive fields masked or revealed.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use dropgate_consumer::schemas::{Schemas, Written};
 pub enum Content {
     /// The JSON form; `null` for a tombstone.
     Record(Box<RawValue>),
-    /// Why there is none.
+    /// The reason why it has no JSON form.
     Undecoded(String),
 }
 
@@ -26,7 +26,7 @@ pub(crate) struct Decoded {
     pub content: Content,
 }
 
-/// What a record's schema and stamp say, as far as they can be read and may be shown.
+/// A record's contract, agent and run, as far as they can be read and may be shown.
 #[derive(Default)]
 pub(crate) struct RecordSource {
     pub contract: Option<Arc<Contract>>,
@@ -45,37 +45,40 @@ impl Decoder {
     }
 
     pub fn decode(&mut self, record: &Record, sensitive: Sensitive) -> Result<Decoded, RegistryError> {
-        let plain = |content| Ok(Decoded { contract: None, content });
+        let without_contract = |content| Ok(Decoded { contract: None, content });
         let (id, datum) = match record.unframe() {
             Ok(Some(unframed)) => unframed,
-            Ok(None) => return plain(Content::Record(RawValue::NULL.to_owned())),
-            Err(violation) => return plain(Content::Undecoded(violation.to_string())),
+            Ok(None) => return without_contract(Content::Record(RawValue::NULL.to_owned())),
+            Err(violation) => return without_contract(Content::Undecoded(violation.to_string())),
         };
         let (contract, schema) = match self.schemas.get(id)? {
             Written::Contract(contract) => (Some(contract.clone()), &contract.schema),
             // Without a contract, nothing says which fields are sensitive.
             Written::Foreign(_) if sensitive == Sensitive::Mask => {
-                return plain(
+                return without_contract(
                     to_raw_value(Sensitive::MASK)
                         .map_or_else(|error| Content::Undecoded(error.to_string()), Content::Record),
                 );
             }
             Written::Foreign(schema) => (None, &**schema),
-            Written::Unusable(why) => return plain(Content::Undecoded(why.to_string())),
+            Written::Unusable(why) => return without_contract(Content::Undecoded(why.to_string())),
         };
         let json = self.judge.to_json(schema, datum, sensitive).map_err(|violations| violations[0].to_string());
         let json = json.and_then(|json| RawValue::from_string(json).map_err(|error| error.to_string()));
         Ok(Decoded { contract, content: json.map_or_else(Content::Undecoded, Content::Record) })
     }
 
-    /// Much cheaper than [`decode`](Self::decode).
+    /// The record's source. This is much cheaper than [`decode`](Self::decode).
     pub fn identify(&mut self, record: &Record, sensitive: Sensitive) -> Result<RecordSource, RegistryError> {
         let Ok(Some((id, datum))) = record.unframe() else { return Ok(RecordSource::default()) };
         let Written::Contract(contract) = self.schemas.get(id)? else { return Ok(RecordSource::default()) };
         let drop = self.judge.decode_leniently(&contract.schema, datum).ok();
-        let [agent, run_id] =
-            ["agent", "run_id"].map(|field| Some(contract.stamp_text(drop?, field, sensitive)?.into()));
-        Ok(RecordSource { contract: Some(contract.clone()), agent, run_id })
+        let stamp_field = |name| Some(contract.stamp_text(drop?, name, sensitive)?.into());
+        Ok(RecordSource {
+            contract: Some(contract.clone()),
+            agent: stamp_field("agent"),
+            run_id: stamp_field("run_id"),
+        })
     }
 
     /// The key of a record under `contract`, as it may be shown.

@@ -2,7 +2,6 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use dropgate_bus::Record;
 use dropgate_records::RecordView;
 use dropgate_schemas::{Contract, Judge, Sensitive};
 use serde::{Deserialize, Serialize};
@@ -21,10 +20,11 @@ pub(crate) fn has_sensitive_keys(contract: Option<&Contract>) -> bool {
 }
 
 /// Whether a record's key is masked. One that repeats an unmasked `drop_id`, as a door's default key does, is not.
-pub(crate) fn is_key_sensitive(record: &Record, contract: Option<&Contract>, judge: &mut Judge) -> bool {
+pub(crate) fn is_key_sensitive(record: &impl RecordView, contract: Option<&Contract>, judge: &mut Judge) -> bool {
     let Some(key @ [_, ..]) = record.key() else { return false };
     let mut is_drop_id = || {
-        let (contract, (_, datum)) = (contract?, record.unframe().ok()??);
+        let contract = contract?;
+        let (_, datum) = record.unframe().ok()??;
         let drop = judge.decode_leniently(&contract.schema, datum).ok()?;
         Some(contract.stamp_text(drop, "drop_id", Sensitive::Mask)?.as_bytes() == key)
     };
@@ -85,11 +85,37 @@ enum Value {
 
 impl Header {
     /// A record's headers, without Dropgate's own. No contract says what their values hold, so all are sensitive.
-    pub(crate) fn all_of(record: &Record, sensitive: Sensitive) -> Vec<Self> {
+    pub(crate) fn all_of(record: &impl RecordView, sensitive: Sensitive) -> Vec<Self> {
         let header = |(name, value)| Self {
             name: text_or_base64(Some(name), Name::Text, Name::Binary),
             value: text_or_base64(shown(value, sensitive), Value::Text, Value::Binary),
         };
         record.users_headers().map(header).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_records::{OwnedRecord, header};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_key_survives_its_json_form() {
+        for bytes in [None, Some(&b""[..]), Some(b"text"), Some(b"\xff\x00")] {
+            let key: Key = serde_json::from_value(json!(Key::of(bytes, Sensitive::Reveal))).unwrap();
+            assert_eq!(key.bytes().unwrap().as_deref(), bytes);
+        }
+    }
+
+    #[test]
+    fn masked_headers_keep_their_names_and_leave_out_dropgates_own() {
+        let record = OwnedRecord::default().with_header("token", "secret").with_header("empty", "");
+        let headers = Header::all_of(&record.with_header(header::ORIGIN, "a/0/0"), Sensitive::Mask);
+        assert_eq!(
+            json!(headers),
+            json!([{"name": "token", "value": Sensitive::MASK}, {"name": "empty", "value": ""}])
+        );
     }
 }

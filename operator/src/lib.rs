@@ -1,20 +1,28 @@
 //! What an operator works with: dead letters, audit, backtest, doctor and tail.
+//!
+//! [`RouteAdmin`] has every operation on one route. [`doctor`] checks a whole deployment, and [`SinkReader`] is `tail`.
 
 mod admin;
 mod audit;
 mod backtest;
+mod context;
 mod decoder;
 pub mod dlq;
 pub mod doctor;
 mod envelope;
+mod error;
+mod pointer;
 mod predictor;
 mod sink;
+#[cfg(test)]
+mod testing;
 mod time;
 
-pub use admin::{AdminError, RouteAdmin};
+pub use admin::RouteAdmin;
 pub use audit::{Audit, Discrepancy, Flaw};
-pub use backtest::{Backtest, Change};
+pub use backtest::{Backtest, Change, Changes};
 pub use decoder::Content;
 pub use envelope::{Header, Key};
+pub use error::{AdminError, CommandError, FixError, LedgerError, LedgerLoss, RequestError, SetAsideError};
 pub use sink::{Retries, SinkReader, SinkRecord};
-pub use time::parse_time;
+pub use time::{InvalidTime, parse_time};

@@ -16,7 +16,7 @@ use crate::decoder::{Content, Decoded, Decoder};
 use dropgate_consumer::ReadError;
 use dropgate_consumer::recent::{Identity, Recent};
 
-/// What to do with a drop whose contract and `drop_id` were seen before.
+/// The treatment of a drop whose contract and `drop_id` were seen before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retries {
     Skip,

@@ -1,73 +1,120 @@
-//! Stopping all that a command has started, even what left its process group.
+//! Stops all that a command has started, even what has left its process group.
 
 use std::fs;
 use std::time::{Duration, Instant};
 
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
-/// What outlasts KILL by this much belongs to another user, or is stuck in the kernel.
+/// A process that outlasts KILL by this much belongs to another user, or is stuck in the kernel.
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// From here on an orphan among the descendants becomes this process's child. Only Linux can do that.
+/// Makes this process the parent of each descendant that is orphaned from here on. Only Linux can do that.
 pub fn adopt_orphans() {
+    // Without it, the command's process group is still stopped.
     #[cfg(target_os = "linux")]
-    process::set_child_subreaper(Some(process::getpid())).unwrap_or_default();
+    let _ = process::set_child_subreaper(Some(process::getpid()));
 }
 
-/// Collects the children that have ended, and tells whether any is left.
-pub fn reap(mut ended: impl FnMut(Pid, WaitStatus)) -> bool {
+/// Collects the children that have ended, and returns whether any is left.
+pub fn reap(mut on_exit: impl FnMut(Pid, WaitStatus)) -> bool {
     loop {
         match process::wait(WaitOptions::NOHANG) {
-            Ok(Some((child, status))) => ended(child, status),
-            none => return none.is_ok(),
+            Ok(Some((child, status))) => on_exit(child, status),
+            Ok(None) => return true,
+            Err(_no_children) => return false,
         }
     }
 }
 
-/// TERM, the grace period, then KILL. Tells whether all are gone.
-pub fn stop_all(group: Pid, grace: Duration, mut ended: impl FnMut(Pid, WaitStatus)) -> bool {
-    let mut are_gone_within = |time: Duration, meanwhile: Option<Signal>| {
+/// Sends TERM, waits for the grace period, and sends KILL. Returns whether all are gone.
+pub fn stop_all(group: Pid, grace: Duration, mut on_exit: impl FnMut(Pid, WaitStatus)) -> bool {
+    let mut are_gone_within = |timeout: Duration, repeated_signal: Option<Signal>| {
         let began = Instant::now();
-        while reap(&mut ended) || process::test_kill_process_group(group).is_ok() {
-            if began.elapsed() >= time {
+        while reap(&mut on_exit) || process::test_kill_process_group(group).is_ok() {
+            if began.elapsed() >= timeout {
                 return false;
             }
-            meanwhile.into_iter().for_each(|signal| send(group, signal));
+            if let Some(signal) = repeated_signal {
+                signal_all(group, signal);
+            }
             std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)));
         }
         true
     };
-    are_gone_within(Duration::ZERO, None) || {
-        // A stopped process acts on TERM only once it continues.
-        [Signal::TERM, Signal::CONT].into_iter().for_each(|signal| send(group, signal));
-        are_gone_within(grace, None) || are_gone_within(KILL_TIMEOUT, Some(Signal::KILL))
+    if are_gone_within(Duration::ZERO, None) {
+        return true;
+    }
+    signal_all(group, Signal::TERM);
+    // A stopped process acts on TERM only once it continues.
+    signal_all(group, Signal::CONT);
+    are_gone_within(grace, None) || are_gone_within(KILL_TIMEOUT, Some(Signal::KILL))
+}
+
+/// Each process gets the signal once, since a second TERM often means "give up cleaning".
+fn signal_all(group: Pid, signal: Signal) {
+    let outsiders = descendants_outside(group.as_raw_pid(), process::getpid().as_raw_pid(), all_processes());
+    // A process may have ended meanwhile, or be another user's. The caller checks what is left.
+    let _ = process::kill_process_group(group, signal);
+    for outsider in outsiders.into_iter().filter_map(Pid::from_raw) {
+        let _ = process::kill_process(outsider, signal);
     }
 }
 
-/// Once to each process: a second TERM often means "give up cleaning".
-fn send(group: Pid, signal: Signal) {
-    let strays = strays(group);
-    process::kill_process_group(group, signal).unwrap_or_default();
-    strays.into_iter().for_each(|stray| process::kill_process(stray, signal).unwrap_or_default());
+#[derive(Debug, PartialEq, Eq)]
+struct Process {
+    id: i32,
+    parent: i32,
+    group: i32,
 }
 
-/// This process's descendants outside `group`.
-fn strays(group: Pid) -> Vec<Pid> {
-    let read = |entry: fs::DirEntry| {
-        let id: i32 = entry.file_name().to_str()?.parse().ok()?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
+impl Process {
+    /// Parses `/proc/ID/stat`.
+    fn parse(id: i32, stat: &[u8]) -> Option<Self> {
         // The program's name, in brackets, may hold any byte. After it come the state, the parent and the group.
         let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        let mut numbers = after_name.split_whitespace().skip(1).map(|number| number.parse::<i32>().ok());
-        Some((id, numbers.next()??, numbers.next()??))
+        let mut fields = after_name.split_whitespace().skip(1);
+        Some(Self { id, parent: fields.next()?.parse().ok()?, group: fields.next()?.parse().ok()? })
+    }
+}
+
+/// Empty on a system without `/proc`.
+fn all_processes() -> Vec<Process> {
+    let Ok(entries) = fs::read_dir("/proc") else { return Vec::new() };
+    let read = |entry: fs::DirEntry| {
+        let id = entry.file_name().to_str()?.parse().ok()?;
+        Process::parse(id, &fs::read(entry.path().join("stat")).ok()?)
     };
-    let mut others: Vec<_> = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect();
-    let (mut parents, mut strays) = (vec![process::getpid().as_raw_pid()], Vec::new());
+    entries.flatten().filter_map(read).collect()
+}
+
+fn descendants_outside(group: i32, ancestor: i32, mut processes: Vec<Process>) -> Vec<i32> {
+    let mut parents = vec![ancestor];
+    let mut found = Vec::new();
     while let Some(parent) = parents.pop() {
-        for (id, _, own_group) in others.extract_if(.., |(_, own_parent, _)| *own_parent == parent) {
-            parents.push(id);
-            strays.extend(Pid::from_raw(id).filter(|_| own_group != group.as_raw_pid()));
+        for child in processes.extract_if(.., |process| process.parent == parent) {
+            parents.push(child.id);
+            if child.group != group {
+                found.push(child.id);
+            }
         }
     }
-    strays
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_name_cannot_forge_its_parent() {
+        let stat = b"7 (x) S 1 1 \xff) S 20 30 30 0";
+        assert_eq!(Process::parse(7, stat), Some(Process { id: 7, parent: 20, group: 30 }));
+    }
+
+    #[test]
+    fn descendants_are_found_at_any_depth_and_nothing_else_is() {
+        let process = |id, parent, group| Process { id, parent, group };
+        let processes = vec![process(13, 12, 12), process(11, 10, 11), process(12, 11, 12), process(20, 1, 20)];
+        assert_eq!(descendants_outside(11, 10, processes), [12, 13]);
+    }
 }

@@ -9,32 +9,34 @@ use std::{fs, io};
 
 use walkdir::{DirEntry, WalkDir};
 
-/// With more, the value names the harvest's folder instead, so that it always fits the bus.
-const MOST_NAMED: usize = 100;
+use crate::file_version::FileVersion;
+
+/// With more paths, the ending names the harvest's folder instead, so that it always fits the bus.
+const MAX_NAMED_PATHS: usize = 100;
 /// A file that changed this recently could change again and keep its time.
 const CLOCK_STEP: Duration = Duration::from_secs(2);
 
-/// A file's identity and last change.
-pub type Version = (u64, u64, i64, i64);
+#[derive(Debug, thiserror::Error)]
+#[error("cannot save all of {}: {cause}", .path.display())]
+pub struct HarvestError {
+    path: PathBuf,
+    cause: io::Error,
+}
 
 /// A link is followed only if it is the source itself.
 fn metadata(entry: &DirEntry) -> io::Result<fs::Metadata> {
     if entry.depth() == 0 { fs::metadata(entry.path()) } else { fs::symlink_metadata(entry.path()) }
 }
 
-pub fn version(file: &fs::Metadata) -> Version {
-    (file.ino(), file.len(), file.ctime(), file.ctime_nsec())
-}
-
 pub struct Harvest<'a> {
     wanted: &'a [PathBuf],
-    /// Of all runs. It may lie inside a wanted folder.
+    /// The folder of all runs. It may lie inside a wanted folder.
     runs_dir: &'a Path,
     folder: PathBuf,
-    copied: HashMap<PathBuf, Version>,
+    copied: HashMap<PathBuf, FileVersion>,
     saved: BTreeSet<PathBuf>,
-    /// The first, in the last pass.
-    pub failure: Option<String>,
+    /// The first failure of the last pass.
+    pub failure: Option<HarvestError>,
 }
 
 impl<'a> Harvest<'a> {
@@ -48,14 +50,16 @@ impl<'a> Harvest<'a> {
         let identity = |file: fs::Metadata| (file.dev(), file.ino());
         let own = [self.runs_dir, &self.folder].map(|folder| fs::metadata(folder).ok().map(identity));
         let is_own = |entry: &DirEntry| metadata(entry).is_ok_and(|file| own.contains(&Some(identity(file))));
-        for source in self.wanted.iter().flat_map(|wanted| matches(wanted)) {
+        for source in self.wanted.iter().flat_map(|wanted| expand(wanted)) {
             let target = self.target(&source);
             // A source inside the run's own folder is saved already.
             for entry in WalkDir::new(&source).into_iter().filter_entry(|entry| !is_own(entry)) {
                 match entry.map_err(io::Error::from).and_then(|entry| self.copy(&entry, &source, &target)) {
-                    Ok(true) => _ = self.saved.insert(target.clone()),
-                    Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                        self.failure.get_or_insert(format!("cannot save all of {}: {error}", source.display()));
+                    Ok(true) => {
+                        self.saved.insert(target.clone());
+                    }
+                    Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                        self.failure.get_or_insert(HarvestError { path: source.clone(), cause });
                     }
                     _ => {}
                 }
@@ -63,8 +67,10 @@ impl<'a> Harvest<'a> {
         }
     }
 
+    /// The paths of the copies.
     pub fn rescued(&self) -> Vec<String> {
-        let named = if self.saved.len() > MOST_NAMED { &BTreeSet::from([self.folder.clone()]) } else { &self.saved };
+        let named =
+            if self.saved.len() > MAX_NAMED_PATHS { &BTreeSet::from([self.folder.clone()]) } else { &self.saved };
         named.iter().map(|path| path.to_string_lossy().into()).collect()
     }
 
@@ -79,13 +85,13 @@ impl<'a> Harvest<'a> {
         parts.fold(self.folder.clone(), |path, part| path.join(part))
     }
 
-    /// False for what holds no work: a folder, a pipe, a socket or a device.
+    /// Copies one entry. Returns false for what holds no work: a folder, a pipe, a socket or a device.
     fn copy(&mut self, entry: &DirEntry, source: &Path, target: &Path) -> io::Result<bool> {
         let file = metadata(entry)?;
         if !file.is_file() && !file.is_symlink() {
             return Ok(false);
         }
-        if self.copied.get(entry.path()) == Some(&version(&file)) {
+        if self.copied.get(entry.path()) == Some(&FileVersion::of(&file)) {
             return Ok(true);
         }
         let below = entry.path().strip_prefix(source).map_err(io::Error::other)?;
@@ -102,22 +108,56 @@ impl<'a> Harvest<'a> {
         fs::create_dir_all(folder)?;
         let is_settled = file.modified()? + CLOCK_STEP < SystemTime::now();
         // The earlier copy stays until this one is whole.
-        let copy = tempfile::Builder::new().make_in(folder, |path| match file.is_symlink() {
-            true => symlink(fs::read_link(entry.path())?, path),
-            false => fs::copy(entry.path(), path).map(drop),
+        let copy = tempfile::Builder::new().make_in(folder, |path| {
+            if file.is_symlink() {
+                symlink(fs::read_link(entry.path())?, path)
+            } else {
+                fs::copy(entry.path(), path).map(drop)
+            }
         })?;
         copy.persist(target).map_err(|failed| failed.error)?;
         if is_settled {
-            self.copied.insert(entry.path().into(), version(&file));
+            self.copied.insert(entry.path().into(), FileVersion::of(&file));
         }
         Ok(true)
     }
 }
 
 /// The path itself if it exists, or else what it matches as a pattern.
-fn matches(wanted: &Path) -> Vec<PathBuf> {
+fn expand(wanted: &Path) -> Vec<PathBuf> {
     match wanted.to_str().filter(|_| !wanted.exists()).map(glob::glob) {
         Some(Ok(found)) => found.flatten().collect(),
         _ => vec![wanted.into()],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_path_leads_out_of_the_harvest() {
+        let harvest = Harvest::new(&[], Path::new("/runs"), Path::new("/runs/1"));
+        for (source, expected) in [("./notes/a", "notes/a"), ("/tmp/a", "_root/tmp/a"), ("../../a", "_up/_up/a")] {
+            assert_eq!(harvest.target(Path::new(source)), Path::new("/runs/1/harvest").join(expected));
+        }
+    }
+
+    #[test]
+    fn a_second_pass_takes_new_work_but_keeps_a_file_that_was_emptied() {
+        let folder = tempfile::tempdir().unwrap();
+        let wanted = ["changed", "emptied"].map(|name| folder.path().join(name));
+        let runs_dir = folder.path().join("runs");
+        let mut harvest = Harvest::new(&wanted, &runs_dir, &runs_dir.join("1"));
+        for texts in [["first", "first"], ["second", ""]] {
+            for (path, text) in wanted.iter().zip(texts) {
+                fs::write(path, text).unwrap();
+            }
+            harvest.save();
+        }
+        assert_eq!(
+            Vec::from_iter(harvest.rescued().iter().map(|path| fs::read_to_string(path).unwrap())),
+            ["second", "first"]
+        );
     }
 }

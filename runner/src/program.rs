@@ -1,4 +1,4 @@
-//! What may be said of a command's first word. It goes to the bus, and a mistyped command line can put a secret there.
+//! The part of a program's name that may be published. A mistyped command line can put a secret there.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -12,7 +12,8 @@ pub fn default_agent(program: &OsStr) -> String {
 
 /// The start of the reason for a command that could not be started.
 pub fn cannot_start(program: &OsStr) -> String {
-    let (whole, shown) = (program.to_string_lossy(), safe_part(program));
+    let whole = program.to_string_lossy();
+    let shown = safe_part(program);
     let rest = match whole[shown.len()..].chars().next() {
         None => "",
         Some('=') => "=… (to set a variable, write `env NAME=VALUE` before the program)",
@@ -27,6 +28,21 @@ fn safe_part(program: &OsStr) -> String {
     let search_path = std::env::var_os("PATH").unwrap_or_default();
     let is_file = Path::new(program).is_file()
         || std::env::split_paths(&search_path).any(|folder| folder.join(program).is_file());
-    let is_plain = |letter: &char| letter.is_alphanumeric() || "/._-+~".contains(*letter);
-    program.to_string_lossy().chars().take_while(|letter| is_file || is_plain(letter)).collect()
+    let is_plain = |character: &char| character.is_alphanumeric() || "/._-+~".contains(*character);
+    program.to_string_lossy().chars().take_while(|character| is_file || is_plain(character)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_after_a_plain_path_is_published() {
+        for program in ["TOKEN=secret", "missing-tool --token secret", "missing-tool:secret"] {
+            assert!(!default_agent(program.as_ref()).contains("secret"));
+            assert!(!cannot_start(program.as_ref()).contains("secret"));
+        }
+        assert_eq!(default_agent("./missing/crawl.sh".as_ref()), "crawl.sh");
+        assert_eq!(default_agent("=".as_ref()), "unnamed");
+    }
 }

@@ -1,23 +1,46 @@
-//! Takes events to the staging topic of the route `dropgate`, where the gate judges them like any drop.
+//! Sends run events to the staging topic of the route `dropgate`, where the gate judges them like any drop.
 
+use std::io;
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use dropgate_bus::{Delivery, Detached, ProducerRecord, Project, SchemaIds, Sender, TopicSettings};
+use dropgate_bus::{
+    BusError, Delivery, Detached, ProducerRecord, Project, RegistryError, SchemaIds, Sender, TopicSettings,
+};
 use dropgate_schemas::typed::parse_drop;
-use dropgate_schemas::{Judge, frame};
+use dropgate_schemas::{Judge, Violation, frame};
 
 use crate::RunsDir;
 use crate::spool::{self, RunEvent};
 
-/// How long a run that has ended waits for a bus that neither answers nor refuses.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// How long it then goes on with what earlier runs have left.
+/// The time for which a run that has ended waits for a bus that neither answers nor refuses.
+const ENDING_TIMEOUT: Duration = Duration::from_secs(2);
+/// The time for which it then goes on with the events that earlier runs have left.
 const BACKLOG_TIMEOUT: Duration = Duration::from_secs(1);
-const RETRY: Duration = Duration::from_secs(10);
-/// Each holds a file open.
-const BATCH: usize = 200;
+const RETRY_INTERVAL: Duration = Duration::from_secs(10);
+/// Each event of a batch holds a file open.
+const MAX_BATCH: usize = 200;
+
+#[derive(Debug, thiserror::Error)]
+pub enum PublishError {
+    #[error(transparent)]
+    Bus(#[from] BusError),
+    #[error(transparent)]
+    Registry(#[from] RegistryError),
+    #[error(transparent)]
+    Spool(#[from] io::Error),
+    #[error("{} is damaged; mend or delete it: {violation}", .path.display())]
+    Damaged { path: PathBuf, violation: Box<Violation> },
+    #[error("the producer's queue is full")]
+    QueueFull,
+    #[error("{topic} does not take a record of that size")]
+    TooLarge { topic: String },
+    #[error("{topic}: {cause}")]
+    NotDelivered { topic: String, cause: String },
+    #[error("the bus does not answer")]
+    TimedOut,
+}
 
 struct Connection<'a> {
     project: &'a Project,
@@ -26,129 +49,164 @@ struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    fn open(project: &'a Project) -> Result<Self> {
+    fn open(project: &'a Project) -> Result<Self, PublishError> {
         dropgate_bus::require_listening(&project.config)?;
         let sender = Detached::new(Sender::open(&project.config, TopicSettings::default().batch_bytes())?);
         sender.look_up(&project.config.routes[0].staging)?;
         Ok(Self { project, sender, schema_ids: SchemaIds::default() })
     }
 
-    /// Calls `sent` for each that a broker has taken, and leaves the others in the list.
-    fn send(&mut self, events: &mut Vec<RunEvent>, mut sent: impl FnMut(RunEvent)) -> Result<()> {
-        let (topic, (report, reports), mut judge) =
-            (&self.project.config.routes[0].staging, mpsc::channel(), Judge::default());
+    /// Calls `on_sent` for each event that a broker has taken, and leaves the others in the list.
+    fn send(&mut self, events: &mut Vec<RunEvent>, mut on_sent: impl FnMut(RunEvent)) -> Result<(), PublishError> {
+        let topic = &self.project.config.routes[0].staging;
+        let (report, reports) = mpsc::channel();
+        let mut judge = Judge::default();
         let mut failure = None;
-        for (at, event) in events.iter().enumerate() {
+        for (index, event) in events.iter().enumerate() {
             let id = self.schema_ids.of(&self.project.registry, event.contract, topic)?;
             let datum = match parse_drop(event.contract, &event.line, &mut judge) {
                 Ok(datum) => datum,
-                Err(violations) => {
-                    let path = event.path().unwrap_or("a event".as_ref());
-                    failure = Some(format!("{} is damaged; mend or delete it: {}", path.display(), violations[0]));
+                Err(mut violations) => {
+                    let path = event.path().unwrap_or("an event".as_ref()).into();
+                    failure = Some(PublishError::Damaged { path, violation: violations.remove(0).into() });
                     continue;
                 }
             };
-            let (key, value, report) = (judge.drop_id(event.contract, &datum), frame(id, &datum), report.clone());
-            let parcel =
+            let key = judge.drop_id(event.contract, &datum);
+            let value = frame(id, &datum);
+            let record =
                 ProducerRecord { topic, key: key.as_deref().map(str::as_bytes), value: Some(&value), token: None };
-            if !self.sender.try_send(&parcel, move |delivery| report.send((at, delivery)).unwrap_or_default()) {
-                failure = Some("the producer's queue is full".into());
+            let report = report.clone();
+            let on_delivery = move |delivery| {
+                // The receiver is gone only if this call has failed, and the event then stays in the list.
+                let _ = report.send((index, delivery));
+            };
+            if !self.sender.try_send(&record, on_delivery) {
+                failure = Some(PublishError::QueueFull);
             }
         }
         drop(report);
-        let mut all: Vec<_> = events.drain(..).map(Some).collect();
-        for (at, delivery) in reports {
+
+        let mut unsent: Vec<_> = events.drain(..).map(Some).collect();
+        for (index, delivery) in reports {
             match delivery {
-                Delivery::Stored(_) => all[at].take().into_iter().for_each(&mut sent),
-                Delivery::TooLarge => failure = Some(format!("{topic} does not take a record of that size")),
-                Delivery::Failed(cause) | Delivery::Unknown(cause) => failure = Some(format!("{topic}: {cause}")),
+                Delivery::Stored(_) => on_sent(unsent[index].take().expect("each record has one delivery report")),
+                Delivery::TooLarge => failure = Some(PublishError::TooLarge { topic: topic.clone() }),
+                Delivery::Failed(cause) | Delivery::Unknown(cause) => {
+                    failure = Some(PublishError::NotDelivered { topic: topic.clone(), cause });
+                }
             }
         }
-        events.extend(all.into_iter().flatten());
-        failure.map_or(Ok(()), |failure| Err(anyhow!(failure)))
+        events.extend(unsent.into_iter().flatten());
+        failure.map_or(Ok(()), Err)
     }
 
-    /// One that cannot be sent holds up no other, but a bus that takes none ends the attempt.
-    fn send_waiting(&mut self, runs_dir: &RunsDir) -> Result<u64> {
-        let (mut count, mut outcome) = (0, Ok(()));
+    /// Sends the spooled events. One that cannot be sent holds up no other, but a batch of which none goes ends it.
+    fn send_spooled(&mut self, runs_dir: &RunsDir) -> Result<u64, PublishError> {
         // The embedded broker forgets all, so it is no place for the only copy.
         let is_durable = self.project.config.backend.is_durable;
-        for paths in spool::waiting(runs_dir)?.chunks(BATCH) {
-            let before = count;
-            let sent = self.send(&mut paths.iter().filter_map(|path| RunEvent::take(path)).collect(), |mut event| {
-                count += 1;
+        let mut sent = 0;
+        let mut first_failure = None;
+        for paths in spool::waiting(runs_dir)?.chunks(MAX_BATCH) {
+            let sent_before = sent;
+            let mut events = paths.iter().filter_map(|path| RunEvent::take(path)).collect();
+            let result = self.send(&mut events, |mut event| {
+                sent += 1;
                 if is_durable {
                     event.unspool();
                 }
             });
-            match sent {
-                Err(error) if count == before => return Err(error),
-                sent => outcome = outcome.and(sent),
+            if let Err(error) = result {
+                if sent == sent_before {
+                    return Err(error);
+                }
+                first_failure.get_or_insert(error);
             }
         }
-        outcome.map(|()| count)
+        first_failure.map_or(Ok(sent), Err)
     }
 }
 
-/// Sends all that waits on disk, and tells how many.
-pub fn flush(runs_dir: &RunsDir, bus: &Project) -> Result<u64> {
-    if spool::waiting(runs_dir)?.is_empty() { Ok(0) } else { Connection::open(bus)?.send_waiting(runs_dir) }
+/// Sends all events that wait on disk, and returns their number.
+pub fn flush(runs_dir: &RunsDir, project: &Project) -> Result<u64, PublishError> {
+    if spool::waiting(runs_dir)?.is_empty() { Ok(0) } else { Connection::open(project)?.send_spooled(runs_dir) }
 }
 
-/// Works on a thread of its own, so that no bus can hold up a run.
+/// A sender of one run's events. It has a thread of its own, so that no bus can hold up the run.
 pub struct EventPublisher {
     queue: mpsc::Sender<RunEvent>,
-    last_word: Receiver<Result<()>>,
+    last_delivery: LastDelivery,
 }
 
 impl EventPublisher {
-    pub fn start(bus: Project, runs_dir: RunsDir) -> Self {
-        let ((queue, events), (tell, last_word)) = (mpsc::channel(), mpsc::channel());
-        // If there is no thread, the events stay on disk and `finish` says so.
-        std::thread::Builder::new().spawn(move || carry(&bus, &runs_dir, &events, &tell)).map(drop).unwrap_or_default();
-        Self { queue, last_word }
+    pub fn start(project: Project, runs_dir: RunsDir) -> Self {
+        let (queue, events) = mpsc::channel();
+        let (result_sender, result) = mpsc::channel();
+        // Without a thread, the events stay on disk and `LastDelivery::wait` says so.
+        let _ = std::thread::Builder::new().spawn(move || publish(&project, &runs_dir, &events, &result_sender));
+        Self { queue, last_delivery: LastDelivery { result } }
     }
 
     pub fn send(&self, event: RunEvent) {
-        self.queue.send(event).unwrap_or_default();
+        // This fails only without a thread.
+        let _ = self.queue.send(event);
     }
 
-    /// Sends the last event. Call what this gives to wait for it, briefly.
-    pub fn finish(self, last: RunEvent) -> impl FnOnce() -> Result<()> {
-        self.send(last);
-        let last_word = self.last_word;
-        move || {
-            let Ok(outcome) = last_word.recv_timeout(PATIENCE) else { bail!("the bus does not answer") };
-            _ = last_word.recv_timeout(BACKLOG_TIMEOUT);
-            outcome
-        }
+    pub fn send_last(self, event: RunEvent) -> LastDelivery {
+        self.send(event);
+        self.last_delivery
     }
 }
 
-fn carry(bus: &Project, runs_dir: &RunsDir, events: &Receiver<RunEvent>, last_word: &mpsc::Sender<Result<()>>) {
-    let (mut link, mut own, mut has_backlog) = (None, Vec::new(), bus.config.backend.is_durable);
+/// The pending result of sending a run's last event.
+pub struct LastDelivery {
+    result: Receiver<Result<(), PublishError>>,
+}
+
+impl LastDelivery {
+    pub fn wait(self) -> Result<(), PublishError> {
+        let result = self.result.recv_timeout(ENDING_TIMEOUT).map_err(|_| PublishError::TimedOut)?;
+        // The channel closes when the backlog is sent. What is not sent by then waits for the next run.
+        let _ = self.result.recv_timeout(BACKLOG_TIMEOUT);
+        result
+    }
+}
+
+fn publish(
+    project: &Project,
+    runs_dir: &RunsDir,
+    queue: &Receiver<RunEvent>,
+    last_result: &mpsc::Sender<Result<(), PublishError>>,
+) {
+    let mut connection = None;
+    let mut unsent = Vec::<RunEvent>::new();
+    let mut has_backlog = project.config.backend.is_durable;
     loop {
-        let next = events.recv_timeout(RETRY);
+        let next = queue.recv_timeout(RETRY_INTERVAL);
         let is_last = matches!(next, Err(RecvTimeoutError::Disconnected));
         if let Ok(event) = next {
-            // A sign of life that was never sent is outdated by the next.
-            own.retain(|earlier: &RunEvent| earlier.path().is_some());
-            own.push(event);
+            // Heartbeats have no file, and one that was never sent is outdated by the next event.
+            unsent.retain(|earlier| earlier.path().is_some());
+            unsent.push(event);
         }
         let mut attempt = || {
-            let link = match &mut link {
+            let connection = match &mut connection {
                 Some(open) => open,
-                none => none.insert(Connection::open(bus)?),
+                none => none.insert(Connection::open(project)?),
             };
-            link.send(&mut own, |mut event| event.unspool())
+            connection.send(&mut unsent, |mut event| event.unspool())
         };
-        let outcome = attempt();
-        let is_up = outcome.is_ok();
+        let result = attempt();
+        let is_bus_up = result.is_ok();
         if is_last {
-            last_word.send(outcome).unwrap_or_default();
+            // The run may have stopped waiting.
+            let _ = last_result.send(result);
         }
-        if let Some(link) = link.as_mut().filter(|_| is_up && has_backlog) {
-            has_backlog = link.send_waiting(runs_dir).is_err();
+        if is_bus_up
+            && has_backlog
+            && let Some(connection) = &mut connection
+        {
+            has_backlog = connection.send_spooled(runs_dir).is_err();
         }
         if is_last {
             return;

@@ -1,40 +1,52 @@
-//! A run, from its checks to its word.
+//! A run, from its checks to its ending.
 
-use anyhow::{Context, Result};
-use chrono::SecondsFormat;
+use std::ffi::OsString;
+use std::io;
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use chrono::{DateTime, SecondsFormat, Utc};
 use dropgate_bus::Project;
-use dropgate_config::Scope;
+use dropgate_config::{Config, Scope};
 use dropgate_producer::built_in::{DoorReturn, Ending};
+use dropgate_producer::input;
+use dropgate_schemas::Contract;
 
+use crate::ending::{Cause, Exit};
 use crate::ending_writer::EndingWriter;
 use crate::harvest::Harvest;
 use crate::heartbeat::Heartbeat;
 use crate::publisher::EventPublisher;
-use crate::reaper::Exit;
 use crate::relay::Relay;
 use crate::report::ExpectedReport;
-use crate::supervision::{Cancellation, Cause, Supervised, signal_name};
+use crate::signals::{Cancellation, signal_name};
+use crate::supervision::Supervised;
 use crate::{Plan, prechecks, program};
 
-/// Writes the ending to every channel, stdout included, and gives its word.
+/// Runs the command, and writes its ending to the run's folder, the bus and stdout.
 pub fn run(plan: &Plan) -> Ending {
     let mut writer = EndingWriter::default();
-    let value = attend(plan, &mut writer).unwrap_or_else(|refusal| {
-        writer.folder.take().into_iter().for_each(|folder| folder.remove());
+    let result = try_run(plan, &mut writer).unwrap_or_else(|refusal| {
+        if let Some(folder) = writer.folder.take() {
+            folder.remove();
+        }
         DoorReturn::new(plan.door.clone(), Ending::Refused, format!("{refusal:#}"))
     });
-    writer.write(plan, value)
+    writer.write(plan, result)
 }
 
-/// An error means that the command was not started.
-fn attend(plan: &Plan, writer: &mut EndingWriter) -> Result<DoorReturn> {
-    let cancellation = Cancellation::default();
-    cancellation.catch()?;
+/// Any error means that the command was not started, and becomes the reason of the ending `refused`.
+fn try_run(plan: &Plan, writer: &mut EndingWriter) -> Result<DoorReturn> {
+    let cancellation = Cancellation::catch()?;
     let config = dropgate_bus::load_config(&plan.overrides, Scope::DevOrConfigured)?;
-    writer.publisher =
-        config.is_given.then(|| EventPublisher::start(Project::built_in(config.clone()), plan.runs_dir.clone()));
-    let contract = prechecks::report_contract(plan, &config)?;
-    plan.brief.as_deref().map(prechecks::check_brief).transpose()?;
+    if config.is_given {
+        writer.publisher = Some(EventPublisher::start(Project::built_in(config.clone()), plan.runs_dir.clone()));
+    }
+    let contract = report_contract(plan, &config)?;
+    if let Some(brief) = &plan.brief {
+        prechecks::check_brief(brief)?;
+    }
     let relay = writer.relay.insert(Relay::start()?);
     prechecks::preflight(plan, relay, &cancellation)?;
     let folder = writer.folder.insert(plan.runs_dir.claim(&plan.run)?);
@@ -43,88 +55,111 @@ fn attend(plan: &Plan, writer: &mut EndingWriter) -> Result<DoorReturn> {
         return Ok(DoorReturn::new(plan.door.clone(), Ending::Cancelled, reason));
     }
 
-    let (expected_report, mut heartbeat) =
-        (plan.report.as_deref().map(|path| ExpectedReport::new(path, contract)).transpose()?, Heartbeat::new(plan));
-    let mut start = heartbeat.event();
-    (folder.mark_started(&start.line).and_then(|()| start.spool(&plan.runs_dir)))
-        .with_context(|| format!("cannot write in {}", plan.runs_dir.0.display()))?;
+    let report = plan.report.as_deref().map(|path| ExpectedReport::new(path, contract, config.limits)).transpose()?;
+    let mut heartbeat = Heartbeat::new(plan);
+    let mut start_event = heartbeat.next_event();
+    let unwritable = || format!("cannot write in {}", plan.runs_dir.path.display());
+    folder.mark_started(&start_event.line).with_context(unwritable)?;
+    start_event.spool(&plan.runs_dir).with_context(unwritable)?;
     let started = Supervised::start(&plan.command, plan.grace, |command| {
-        let optional = [
-            (
-                "DROPGATE_REPORT",
-                expected_report.as_ref().map(|expected_report| expected_report.path.clone().into_os_string()),
-            ),
-            ("DROPGATE_BRIEF", plan.brief.as_deref().map(std::path::absolute).transpose()?.map(Into::into)),
-            (
-                "DROPGATE_DEADLINE",
-                heartbeat.deadline().map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true).into()),
-            ),
-        ];
-        // An outer run's must not show through.
-        for (name, value) in optional {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        relay.connect(command.envs(plan.run.to_env()).env("DROPGATE_RUN_DIR", &folder.path))
+        set_environment(command, plan, report.as_ref(), heartbeat.deadline())?;
+        relay.connect(command.env("DROPGATE_RUN_DIR", &folder.path))
     });
-    let mut command =
-        started.inspect_err(|_| start.unspool()).with_context(|| program::cannot_start(&plan.command[0]))?;
-    let announce = |event| writer.publisher.as_ref().map(|publisher| publisher.send(event)).unwrap_or_default();
-    announce(start);
+    if started.is_err() {
+        start_event.unspool();
+    }
+    let mut command = started.with_context(|| program::cannot_start(&plan.command[0]))?;
 
-    let cause = command.wait(plan.timeout, &cancellation, || heartbeat.due().into_iter().for_each(announce));
-    let mut harvest = Harvest::new(&plan.harvest, &plan.runs_dir.0, &folder.path);
-    if matches!(cause, Cause::Deadline | Cause::Cancelled(_)) {
-        harvest.save();
+    if let Some(publisher) = &writer.publisher {
+        publisher.send(start_event);
     }
-    let (exit, all_are_gone) = command.stop();
-    let mut value = decide(plan, cause, expected_report.as_ref());
-    if value.ending != Ending::Complete {
-        harvest.save();
-    }
-    let survivors = (!all_are_gone).then(|| "some of its processes outlived KILL".to_owned());
-    for trouble in harvest.failure.iter().chain(&survivors) {
-        value.reason += &format!("; {trouble}");
-    }
-    (value.started_at, value.rescued) = (Some(heartbeat.started_at), harvest.rescued());
-    match exit {
-        Some(Exit::Code(code)) => value.exit_code = Some(code),
-        Some(Exit::Signal(signal)) => value.signal = Some(signal_name(signal)),
-        None => {}
-    }
-    Ok(value)
+    let cause = command.wait(plan.timeout, &cancellation, || {
+        if let Some(publisher) = &writer.publisher
+            && heartbeat.is_due()
+        {
+            publisher.send(heartbeat.next_event());
+        }
+    });
+    let harvest = Harvest::new(&plan.harvest, &plan.runs_dir.path, &folder.path);
+    let result = finish(plan, command, cause, report.as_ref(), harvest);
+    Ok(DoorReturn { started_at: Some(heartbeat.started_at), ..result })
 }
 
-/// The word for a command that was started, once all of its processes are gone.
-fn decide(plan: &Plan, cause: Cause, expected_report: Option<&ExpectedReport>) -> DoorReturn {
-    let (ending, reason) = match cause {
-        Cause::Exited(Exit::Code(code)) => {
-            let usual = if code == 0 { Ending::Complete } else { Ending::Failed };
-            let listed = plan.exit_table.iter().rfind(|(listed, _)| *listed == code);
-            (listed.map_or(usual, |(_, ending)| *ending), format!("the command exited with {code}"))
-        }
-        Cause::Exited(Exit::Signal(signal)) => {
-            (Ending::Killed, format!("the command got {}, which the runner did not send", signal_name(signal)))
-        }
-        Cause::Deadline => {
-            let timeout = humantime::format_duration(plan.timeout.unwrap_or_default());
-            (Ending::TimedOut, format!("the command outlasted its {timeout}"))
-        }
-        Cause::Cancelled(signal) => (Ending::Cancelled, format!("the runner got {}", signal_name(signal))),
-        Cause::ReaperDied => (Ending::InfraFailed, "the process that kept the command was killed".into()),
+fn report_contract(plan: &Plan, config: &Config) -> Result<Option<Arc<Contract>>> {
+    let Some(name) = &plan.contract else { return Ok(None) };
+    let contract = input::contract_named(name, &config.contracts)?;
+    ensure!(!contract.retired, "{contract} is retired");
+    Ok(Some(contract))
+}
+
+fn set_environment(
+    command: &mut Command,
+    plan: &Plan,
+    report: Option<&ExpectedReport>,
+    deadline: Option<DateTime<Utc>>,
+) -> io::Result<()> {
+    let brief = plan.brief.as_deref().map(std::path::absolute).transpose()?;
+    let deadline = deadline.map(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true));
+    // An outer run's values must not show through.
+    let mut set_or_remove = |name, value: Option<OsString>| {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
     };
-    let (mut value, report) =
-        (DoorReturn::new(plan.door.clone(), ending, reason), expected_report.map(ExpectedReport::find));
-    if let (Ending::Complete, Some(Err(absence))) = (ending, &report) {
-        (value.ending, value.reason) = (Ending::HarvestUnverified, absence.clone());
-    } else if ending == Ending::Complete
-        && let Some((reason, violations)) =
-            expected_report.and_then(|expected_report| expected_report.breach(&plan.run))
-    {
-        (value.ending, value.reason) = (Ending::ProtocolFailed, reason);
-        value.violations = violations.iter().map(Into::into).collect();
+    set_or_remove("DROPGATE_REPORT", report.map(|report| report.path.clone().into()));
+    set_or_remove("DROPGATE_BRIEF", brief.map(Into::into));
+    set_or_remove("DROPGATE_DEADLINE", deadline.map(Into::into));
+    command.envs(plan.run.to_env());
+    Ok(())
+}
+
+/// Stops what is left of the command, decides the ending, and saves partial work.
+fn finish(
+    plan: &Plan,
+    command: Supervised,
+    cause: Cause,
+    report: Option<&ExpectedReport>,
+    mut harvest: Harvest<'_>,
+) -> DoorReturn {
+    if matches!(cause, Cause::TimedOut(_) | Cause::Cancelled(_)) {
+        harvest.save();
     }
-    DoorReturn { report: report.and_then(Result::ok), ..value }
+    let stopped = command.stop();
+    let mut result = DoorReturn::new(plan.door.clone(), cause.ending(&plan.exit_rules), cause.reason());
+    if let Some(report) = report {
+        add_report(&mut result, plan, report);
+    }
+    if result.ending != Ending::Complete {
+        harvest.save();
+    }
+    result.rescued = harvest.rescued();
+    if let Some(failure) = harvest.failure {
+        result.reason += &format!("; {failure}");
+    }
+    if !stopped.all_are_gone {
+        result.reason += "; some of its processes outlived KILL";
+    }
+    match stopped.exit {
+        Some(Exit::Code(code)) => result.exit_code = Some(code),
+        Some(Exit::Signal(signal)) => result.signal = Some(signal_name(signal)),
+        None => {}
+    }
+    result
+}
+
+/// Any ending names the report if there is one. Only `complete` depends on it.
+fn add_report(result: &mut DoorReturn, plan: &Plan, expected: &ExpectedReport) {
+    let found = expected.find();
+    if result.ending == Ending::Complete {
+        if let Err(error) = &found {
+            result.ending = Ending::HarvestUnverified;
+            result.reason = format!("the report {} {error}", expected.path.display());
+        } else if let Some(breach) = expected.breach(&plan.run) {
+            result.ending = Ending::ProtocolFailed;
+            result.reason = breach.reason;
+            result.violations = breach.violations.iter().map(Into::into).collect();
+        }
+    }
+    result.report = found.ok();
 }

@@ -5,55 +5,64 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
 use dropgate_producer::Run;
 
 pub const STARTED: &str = "started.json";
 pub const RESULT: &str = "result.json";
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ClaimError {
+    #[error("attempt {attempt} of this run has a folder already, {}; count up --attempt", .path.display())]
+    Taken { attempt: i32, path: PathBuf },
+    #[error("cannot write the run's folder {}: {cause}", .path.display())]
+    Unwritable { path: PathBuf, cause: io::Error },
+}
+
+/// The folder in which each run gets its own.
 #[derive(Clone)]
-pub struct RunsDir(pub(crate) PathBuf);
+pub struct RunsDir {
+    pub(crate) path: PathBuf,
+}
 
 impl RunsDir {
-    /// `named`, or else `.dropgate/runs` beside the config file.
+    /// The `named` folder, or else `.dropgate/runs` beside the config file.
     pub fn new(named: Option<PathBuf>, config_file: Option<&Path>) -> Self {
         let path = named.unwrap_or(config_file.and_then(Path::parent).unwrap_or("".as_ref()).join(".dropgate/runs"));
-        Self(std::path::absolute(&path).unwrap_or(path))
+        Self { path: std::path::absolute(&path).unwrap_or(path) }
     }
 
     pub(crate) fn create(&self) -> io::Result<()> {
-        if !self.0.is_dir() {
-            fs::create_dir_all(&self.0)?;
-            fs::write(self.0.join(".gitignore"), "*\n")?;
+        if !self.path.is_dir() {
+            fs::create_dir_all(&self.path)?;
+            fs::write(self.path.join(".gitignore"), "*\n")?;
         }
         Ok(())
     }
 
-    /// No two runs share a folder.
-    pub(crate) fn claim(&self, run: &Run) -> Result<RunFolder> {
+    /// Creates a run's folder. No two runs share one.
+    pub(crate) fn claim(&self, run: &Run) -> Result<RunFolder, ClaimError> {
         let attempt = run.attempt.unwrap_or(1);
-        let path = self.0.join(if attempt == 1 { run.run_id.clone() } else { format!("{}@{attempt}", run.run_id) });
-        let unwritable = || format!("cannot write the run's folder {}", path.display());
-        self.create().with_context(unwritable)?;
-        match fs::create_dir(&path) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                bail!("attempt {attempt} of this run has a folder already, {}; count up --attempt", path.display())
-            }
-            created => created.with_context(unwritable)?,
+        let path = self.path.join(if attempt == 1 { run.run_id.clone() } else { format!("{}@{attempt}", run.run_id) });
+        if let Err(cause) = self.create() {
+            return Err(ClaimError::Unwritable { path, cause });
         }
-        Ok(RunFolder { path, started: None })
+        match fs::create_dir(&path) {
+            Ok(()) => Ok(RunFolder { path, started: None }),
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Err(ClaimError::Taken { attempt, path }),
+            Err(cause) => Err(ClaimError::Unwritable { path, cause }),
+        }
     }
 }
 
 pub(crate) struct RunFolder {
     pub path: PathBuf,
-    /// The kernel drops its lock when the runner dies, however that happens.
+    /// The locked `started.json`. The kernel drops the lock when the runner dies, however that happens.
     started: Option<File>,
 }
 
 impl RunFolder {
     pub fn mark_started(&mut self, line: &str) -> io::Result<()> {
-        self.started = Some(write_whole(&self.path.join(STARTED), line)?);
+        self.started = Some(write_atomically(&self.path.join(STARTED), line)?);
         Ok(())
     }
 
@@ -63,12 +72,13 @@ impl RunFolder {
     }
 
     pub fn remove(self) {
-        fs::remove_dir_all(self.path).unwrap_or_default();
+        // The run is refused already, and that reason matters more than a folder that stays.
+        let _ = fs::remove_dir_all(self.path);
     }
 }
 
 /// The file appears whole or not at all, even after a power cut. It is locked while the handle lives.
-pub(crate) fn write_whole(path: &Path, line: &str) -> io::Result<File> {
+pub(crate) fn write_atomically(path: &Path, line: &str) -> io::Result<File> {
     let folder = path.parent().unwrap_or(path);
     // The command may have cleaned its working folder, and ours with it.
     fs::create_dir_all(folder)?;

@@ -8,14 +8,19 @@ use dropgate_producer::{Body, Run};
 use dropgate_schemas::{Contract, Contracts, Judge, Sensitive};
 
 use crate::RunsDir;
-use crate::runs_dir::write_whole;
+use crate::runs_dir::write_atomically;
 
 /// One of Dropgate's own drops, as a line in the JSON form.
 pub struct RunEvent {
     pub contract: &'static Contract,
     pub line: String,
-    /// Whoever holds its lock sends it.
-    file: Option<(PathBuf, File)>,
+    file: Option<SpoolFile>,
+}
+
+struct SpoolFile {
+    path: PathBuf,
+    /// Whoever holds the lock sends the event.
+    _lock: File,
 }
 
 impl RunEvent {
@@ -29,33 +34,35 @@ impl RunEvent {
         // The names sort by time.
         let path = folder(runs_dir).join(format!("{}.{}.json", uuid::Uuid::now_v7(), self.contract));
         runs_dir.create()?;
-        self.file = Some((path.clone(), write_whole(&path, &self.line)?));
+        self.file = Some(SpoolFile { _lock: write_atomically(&path, &self.line)?, path });
         Ok(())
     }
 
-    /// It has been sent, or must never be.
+    /// Deletes its file, once it has been sent or must never be.
     pub fn unspool(&mut self) {
-        if let Some((path, _lock)) = self.file.take() {
+        if let Some(file) = self.file.take() {
             // If it stays, it is sent again under the same drop_id.
-            fs::remove_file(path).unwrap_or_default();
+            let _ = fs::remove_file(&file.path);
         }
     }
 
-    /// `None` if another process is sending it, or has.
+    /// Locks and reads a spooled event. `None` if another process is sending it, or has.
     pub fn take(path: &Path) -> Option<Self> {
-        let (contract, mut file, mut line) = (contract_of(path)?, File::open(path).ok()?, String::new());
+        let contract = contract_of(path)?;
+        let mut file = File::open(path).ok()?;
         file.try_lock().ok().filter(|()| path.exists())?;
+        let mut line = String::new();
         file.read_to_string(&mut line).ok()?;
-        Some(Self { contract, line, file: Some((path.into(), file)) })
+        Some(Self { contract, line, file: Some(SpoolFile { path: path.into(), _lock: file }) })
     }
 
     pub fn path(&self) -> Option<&Path> {
-        self.file.as_ref().map(|(path, _)| &**path)
+        self.file.as_ref().map(|file| &*file.path)
     }
 }
 
 fn folder(runs_dir: &RunsDir) -> PathBuf {
-    runs_dir.0.join(".unsent")
+    runs_dir.path.join(".unsent")
 }
 
 pub fn contract_of(path: &Path) -> Option<&'static Contract> {
@@ -63,7 +70,7 @@ pub fn contract_of(path: &Path) -> Option<&'static Contract> {
     Contracts::built_in().find(contract).ok().map(|contract| &**contract)
 }
 
-/// Oldest first.
+/// The files of the events that wait, oldest first.
 pub fn waiting(runs_dir: &RunsDir) -> io::Result<Vec<PathBuf>> {
     let mut paths = entries(&folder(runs_dir))?;
     paths.retain(|path| contract_of(path).is_some());
@@ -76,5 +83,30 @@ pub fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         entries => entries?.map(|entry| Ok(entry?.path())).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_producer::built_in::{DoorReturn, Ending};
+
+    use super::*;
+
+    #[test]
+    fn a_spooled_event_has_one_owner_at_a_time_until_it_is_unspooled() {
+        let folder = tempfile::tempdir().unwrap();
+        let runs_dir = RunsDir::new(Some(folder.path().into()), None);
+        let mut event =
+            RunEvent::new(&Run::fresh("agent"), &DoorReturn::new("run".into(), Ending::Failed, "why".into()));
+        event.spool(&runs_dir).unwrap();
+        let [path] = waiting(&runs_dir).unwrap().try_into().unwrap();
+        assert!(RunEvent::take(&path).is_none());
+
+        let line = event.line.clone();
+        drop(event);
+        let mut taken = RunEvent::take(&path).unwrap();
+        assert_eq!(taken.line.trim_end(), line);
+        taken.unspool();
+        assert!(waiting(&runs_dir).unwrap().is_empty());
     }
 }

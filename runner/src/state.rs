@@ -1,4 +1,4 @@
-//! The words for a run, and their exit codes.
+//! The state of a run, as `runs` lists it.
 
 use std::fmt;
 use std::str::FromStr;
@@ -23,27 +23,24 @@ impl fmt::Display for State {
 }
 
 impl FromStr for State {
-    type Err = String;
+    type Err = serde_json::Error;
 
-    fn from_str(word: &str) -> Result<Self, String> {
-        // The ending's own error lists the words.
-        serde_json::from_value(word.into())
-            .or_else(|_| serde_json::from_value(word.into()).map(Self::Ended))
-            .map_err(|error| error.to_string())
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        // The second attempt is for its error, which lists the endings.
+        serde_json::from_value(name.into()).or_else(|_| serde_json::from_value(name.into()).map(Self::Ended))
     }
 }
 
-/// Where `timeout` or a shell has a code for the same thing, it is that one. 2 is a wrong command line.
-pub fn exit_code(ending: Ending) -> u8 {
-    match ending {
-        Ending::Complete => 0,
-        Ending::Failed => 1,
-        Ending::HarvestUnverified => 3,
-        Ending::ProtocolFailed => 4,
-        Ending::TimedOut => 124,
-        Ending::InfraFailed => 125,
-        Ending::Refused => 126,
-        Ending::Cancelled => 130,
-        Ending::Killed => 137,
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_parses_from_its_name_and_an_error_lists_the_endings() {
+        for (name, state) in [("lost", State::Lost), ("timed_out", State::Ended(Ending::TimedOut))] {
+            assert_eq!(name.parse::<State>().unwrap(), state);
+            assert_eq!(state.to_string(), name);
+        }
+        assert!("timeout".parse::<State>().unwrap_err().to_string().contains("`timed_out`"));
     }
 }

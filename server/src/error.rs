@@ -1,52 +1,131 @@
+//! The ways in which a request to the door or the console fails as a whole, and their HTTP statuses.
+
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use dropgate_operator::AdminError;
+use dropgate_bus::ProjectError;
+use dropgate_operator::{AdminError, FixError};
+use dropgate_producer::OpenError;
+use dropgate_runner::ListError;
+use dropgate_schemas::NoSuchContract;
 use serde_json::json;
 
-/// A fault of a request as a whole.
-pub(crate) struct ApiError(pub StatusCode, pub String);
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ApiError {
+    #[error("{}", .0.body_text())]
+    Query(#[from] QueryRejection),
+    #[error("{}", .0.body_text())]
+    Json(#[from] JsonRejection),
+    #[error("{name}: {cause}")]
+    InvalidParameter { name: &'static str, cause: String },
+    #[error("the request's thread failed")]
+    ThreadFailed,
+
+    #[error("the body must be at most {max_bytes} bytes ({setting}); nothing was sent")]
+    BodyTooLarge { max_bytes: usize, setting: &'static str },
+    #[error("the body was cut short; nothing was sent")]
+    BodyCutShort,
+    #[error("the body came too slowly; nothing was sent")]
+    BodyTooSlow,
+
+    #[error("there is no such path; see /v1/openapi.json")]
+    UnknownDoorPath,
+    #[error(transparent)]
+    UnknownContract(NoSuchContract),
+    #[error(transparent)]
+    NoDoor(OpenError),
+    #[error("this gate has no such receipt; each gate keeps its own, for 10 minutes")]
+    UnknownReceipt,
+    #[error("`wait` must be a duration of at most 5m, such as 30s")]
+    InvalidWait,
+    #[error("Idempotency-Key must be UTF-8")]
+    IdempotencyKeyNotUtf8,
+    #[error("an idempotency key counts within one run, so it needs `run_id`")]
+    IdempotencyKeyWithoutRun,
+    #[error("Content-Type must be application/json for one drop, or application/jsonl for one a line")]
+    UnsupportedContentType,
+    #[error("the body must be UTF-8, and not compressed")]
+    BodyNotUtf8,
+    #[error("the body holds no drop")]
+    NoDrops,
+    #[error("the body must hold at most {max} drops; nothing was sent")]
+    TooManyDrops { max: usize },
+
+    #[error(transparent)]
+    UnknownRoute(ProjectError),
+    #[error(transparent)]
+    Admin(#[from] AdminError),
+    #[error(transparent)]
+    Runs(#[from] ListError),
+    #[error("name one letter by its id")]
+    NeedsOneId,
+    #[error("this letter has been purged")]
+    LetterPurged,
+    #[error("a change needs the ids of its letters, or `counted` from its dry run")]
+    ChangeWithoutLetters,
+    #[error("another replay or discard is under way on this gate")]
+    ChangeUnderWay,
+    #[error("the patch {0}")]
+    InvalidPatch(FixError),
+    #[error("the record {0}")]
+    InvalidRecord(FixError),
+    #[error("a record mends one letter, and goes without a patch")]
+    MisusedRecord,
+}
 
 impl ApiError {
-    pub fn bad_request(why: impl ToString) -> Self {
-        Self(StatusCode::BAD_REQUEST, why.to_string())
-    }
-}
-
-impl From<QueryRejection> for ApiError {
-    fn from(rejection: QueryRejection) -> Self {
-        Self::bad_request(rejection.body_text())
-    }
-}
-
-impl From<JsonRejection> for ApiError {
-    fn from(rejection: JsonRejection) -> Self {
-        Self(rejection.status(), rejection.body_text())
-    }
-}
-
-impl From<AdminError> for ApiError {
-    fn from(error: AdminError) -> Self {
-        let status = match error {
-            AdminError::Request(_) => StatusCode::BAD_REQUEST,
-            AdminError::Fenced => StatusCode::CONFLICT,
-            _ => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        Self(status, error.to_string())
+    fn status(&self) -> StatusCode {
+        match self {
+            Self::Json(rejection) => rejection.status(),
+            Self::Query(_)
+            | Self::InvalidParameter { .. }
+            | Self::BodyCutShort
+            | Self::InvalidWait
+            | Self::IdempotencyKeyNotUtf8
+            | Self::IdempotencyKeyWithoutRun
+            | Self::BodyNotUtf8
+            | Self::NoDrops
+            | Self::UnknownRoute(_)
+            | Self::Admin(AdminError::Request(_))
+            | Self::NeedsOneId
+            | Self::ChangeWithoutLetters
+            | Self::InvalidPatch(_)
+            | Self::InvalidRecord(_)
+            | Self::MisusedRecord => StatusCode::BAD_REQUEST,
+            Self::UnknownDoorPath
+            | Self::UnknownContract(_)
+            | Self::NoDoor(_)
+            | Self::UnknownReceipt
+            | Self::LetterPurged => StatusCode::NOT_FOUND,
+            Self::BodyTooSlow => StatusCode::REQUEST_TIMEOUT,
+            Self::ChangeUnderWay | Self::Admin(AdminError::Fenced) => StatusCode::CONFLICT,
+            Self::BodyTooLarge { .. } | Self::TooManyDrops { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::UnsupportedContentType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            Self::ThreadFailed => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Admin(_) | Self::Runs(_) => StatusCode::SERVICE_UNAVAILABLE,
+        }
     }
 }
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({"error": self.1}))).into_response()
+        (self.status(), Json(json!({"error": self.to_string()}))).into_response()
     }
 }
 
-/// Runs work that may block, off the server's thread.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
-) -> Result<T, ApiError> {
-    let failed = |_| ApiError(StatusCode::INTERNAL_SERVER_ERROR, "the request's thread failed".into());
-    tokio::task::spawn_blocking(work).await.map_err(failed)?
+#[cfg(test)]
+mod tests {
+    use dropgate_operator::{LedgerError, RequestError};
+
+    use super::*;
+
+    #[test]
+    fn only_a_wrong_request_is_the_callers_fault() {
+        let status = |error: AdminError| ApiError::from(error).status();
+        assert_eq!(status(RequestError::InvalidReason { max_bytes: 1 }.into()), StatusCode::BAD_REQUEST);
+        assert_eq!(status(AdminError::Fenced), StatusCode::CONFLICT);
+        let missing = LedgerError::Missing { topic: "ledger".into(), advice: String::new() };
+        assert_eq!(status(missing.into()), StatusCode::SERVICE_UNAVAILABLE);
+    }
 }

@@ -1,59 +1,112 @@
 //! The last minutes of each route, so that the charts are full when a page opens.
 
-use parking_lot::Mutex;
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use dropgate_gate::{Counts, Monitor};
+use parking_lot::Mutex;
 use serde::Serialize;
 
-const STEP: Duration = Duration::from_secs(1);
-const KEPT: usize = 900;
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_SAMPLES: usize = 900;
 
-/// The rates are for a second, and the latencies in seconds.
+/// One point of a route's charts. Rates are per second, and latencies in seconds.
 #[derive(Clone, Copy, Serialize)]
 pub(crate) struct Sample {
+    /// Milliseconds since 1970.
     at: i64,
     accepted: f64,
     refused: f64,
+    /// The rate of refusals at doors.
     door: f64,
     lag: i64,
     median: Option<f64>,
     p99: Option<f64>,
 }
 
+impl Sample {
+    fn between(old: &Counts, new: &Counts, elapsed: Duration, at: i64, lag: i64) -> Self {
+        let rate = |count: fn(&Counts) -> u64| (count(new) - count(old)) as f64 / elapsed.as_secs_f64();
+        Self {
+            at,
+            accepted: rate(|counts| counts.total().accepted),
+            refused: rate(|counts| counts.total().refused),
+            door: rate(|counts| counts.door_refusals.values().sum()),
+            lag,
+            median: new.latency.quantile_since(&old.latency, 0.5),
+            p99: new.latency.quantile_since(&old.latency, 0.99),
+        }
+    }
+}
+
 #[derive(Default)]
-pub(crate) struct History(Mutex<HashMap<String, VecDeque<Sample>>>);
+pub(crate) struct History {
+    by_route: Mutex<HashMap<String, VecDeque<Sample>>>,
+}
 
 impl History {
-    /// Those after a time, in milliseconds.
-    pub fn of(&self, route: &str, after: i64) -> Vec<Sample> {
-        self.0.lock().get(route).into_iter().flatten().filter(|sample| sample.at > after).copied().collect()
+    /// A route's samples after a time in milliseconds.
+    pub fn samples_after(&self, route: &str, after: i64) -> Vec<Sample> {
+        self.by_route.lock().get(route).into_iter().flatten().filter(|sample| sample.at > after).copied().collect()
     }
 
-    pub async fn record(&self, monitor: &Monitor) {
-        let (mut before, mut then, none) = (monitor.counts(), Instant::now(), Counts::default());
-        loop {
-            tokio::time::sleep(STEP).await;
-            let (counts, seconds) = (monitor.counts(), then.elapsed().as_secs_f64());
-            for route in monitor.health().routes {
-                let [old, new] = [&before, &counts].map(|all| all.get(&route.route).unwrap_or(&none));
-                let rate = |of: fn(&Counts) -> u64| (of(new) - of(old)) as f64 / seconds;
-                let sample = Sample {
-                    at: dropgate_bus::now_millis(),
-                    accepted: rate(|counts| counts.total().accepted),
-                    refused: rate(|counts| counts.total().refused),
-                    door: rate(|counts| counts.door_refusals.values().sum()),
-                    lag: route.lanes().flat_map(|lane| lane.lag.values()).sum(),
-                    median: new.latency.quantile_since(&old.latency, 0.5),
-                    p99: new.latency.quantile_since(&old.latency, 0.99),
-                };
-                let mut all = self.0.lock();
-                let samples = all.entry(route.route).or_default();
-                samples.drain(..samples.len().saturating_sub(KEPT - 1));
-                samples.push_back(sample);
-            }
-            (before, then) = (counts, Instant::now());
+    fn push(&self, route: String, sample: Sample) {
+        let mut by_route = self.by_route.lock();
+        let samples = by_route.entry(route).or_default();
+        if samples.len() == MAX_SAMPLES {
+            samples.pop_front();
         }
+        samples.push_back(sample);
+    }
+
+    /// Takes samples until it is dropped.
+    pub async fn record(&self, monitor: &Monitor) {
+        let zero = Counts::default();
+        let mut previous = monitor.counts();
+        let mut previous_at = Instant::now();
+        loop {
+            tokio::time::sleep(SAMPLE_INTERVAL).await;
+            let current = monitor.counts();
+            let elapsed = previous_at.elapsed();
+            for health in monitor.health().routes {
+                let old = previous.get(&health.route).unwrap_or(&zero);
+                let new = current.get(&health.route).unwrap_or(&zero);
+                let lag = health.lanes().flat_map(|lane| lane.lag.values()).sum();
+                self.push(health.route, Sample::between(old, new, elapsed, dropgate_bus::now_millis(), lag));
+            }
+            previous = current;
+            previous_at = Instant::now();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn door_refusals(count: u64) -> Counts {
+        let mut counts = Counts::default();
+        counts.door_refusals.insert("note".into(), count);
+        counts
+    }
+
+    #[test]
+    fn a_rate_is_of_the_interval_alone_and_an_idle_one_has_no_latency() {
+        let sample = Sample::between(&door_refusals(100), &door_refusals(110), Duration::from_secs(2), 0, 0);
+        assert_eq!(sample.door, 5.0);
+        assert_eq!(sample.median, None);
+    }
+
+    #[test]
+    fn each_route_keeps_only_its_newest_samples() {
+        let history = History::default();
+        let zero = Counts::default();
+        for at in 1..=1000 {
+            history.push("drops".into(), Sample::between(&zero, &zero, SAMPLE_INTERVAL, at, 0));
+        }
+        let times = |route, after| Vec::from_iter(history.samples_after(route, after).iter().map(|sample| sample.at));
+        assert_eq!(times("drops", 0), Vec::from_iter(101..=1000));
+        assert_eq!(times("drops", 998), [999, 1000]);
+        assert!(times("other", 0).is_empty());
     }
 }

@@ -8,7 +8,7 @@ use axum::http::header::{
 use axum::response::Response;
 use axum::routing::get;
 
-/// With trusted types, not even a slip of ours can turn a record's text into markup.
+/// With trusted types, not even a bug in the page can turn a record's text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
@@ -27,11 +27,14 @@ pub(crate) fn routes() -> Router {
         "text/javascript": "actions.js" "api.js" "app.js" "chart.js" "contracts.js" "dom.js" "format.js" "letter.js" "letters.js"
             "overview.js" "place.js" "runs.js";
     };
-    (pages.into_iter().chain(files))
-        .fold(Router::new(), |router, (path, kind, text)| router.route(path, get(([(CONTENT_TYPE, kind)], text))))
+    let mut router = Router::new();
+    for (path, content_type, text) in pages.into_iter().chain(files) {
+        router = router.route(path, get(([(CONTENT_TYPE, content_type)], text)));
+    }
+    router
 }
 
-pub(crate) async fn harden(mut response: Response) -> Response {
+pub(crate) async fn add_security_headers(mut response: Response) -> Response {
     for (name, value) in [
         (CONTENT_SECURITY_POLICY, POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),

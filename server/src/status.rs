@@ -23,13 +23,13 @@ pub(crate) fn routes(state: Arc<AppState>) -> Router {
 async fn metrics(State(state): State<Arc<AppState>>) -> impl IntoResponse {
     let mut metrics = state.monitor.metrics();
     for route in state.monitor.project().config.routes.iter().filter(|route| !route.observes) {
-        if let Ok(Some(census)) = state.census(&route.name) {
+        if let Ok(Some(counts)) = state.open_letter_counts(&route.name) {
             let help = "Letters that are neither replayed nor discarded, as counted after the last scrape.";
             metrics.add(
                 "open_dead_letters",
                 help,
                 &[("route", &route.name)],
-                Kind::Gauge(census.open_letters() as f64),
+                Kind::Gauge(counts.open_letters() as f64),
             );
         }
     }

@@ -26,7 +26,7 @@ pub struct DoctorArgs {
 
 fn principal(text: &str) -> Result<String, &'static str> {
     let has_type = text.split_once(':').is_some_and(|(kind, name)| !kind.is_empty() && !name.is_empty());
-    has_type.then(|| text.into()).ok_or("write it as Kafka does, such as User:gate")
+    if has_type { Ok(text.into()) } else { Err("write it as Kafka does, such as User:gate") }
 }
 
 #[derive(Args)]
@@ -46,5 +46,5 @@ pub struct GateArgs {
 pub(super) fn plain_id(text: &str) -> Result<String, &'static str> {
     let is_legal = (1..=100).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    is_legal.then(|| text.into()).ok_or("use 1 to 100 letters, digits, dots, hyphens or underscores")
+    if is_legal { Ok(text.into()) } else { Err("use 1 to 100 letters, digits, dots, hyphens or underscores") }
 }

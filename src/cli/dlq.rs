@@ -9,7 +9,7 @@ use dropgate_operator::parse_time;
 use dropgate_records::Origin;
 use dropgate_schemas::Code;
 
-use super::RouteArgs;
+use super::common::RouteArgs;
 
 #[derive(Subcommand)]
 pub enum DlqCommand {
@@ -33,7 +33,7 @@ pub enum DlqCommand {
     },
     /// Send letters back through staging, each exactly once. Those that would fail again stay where they are
     Replay(ReplayArgs),
-    /// Give letters up
+    /// Close letters without replaying them
     Discard {
         #[command(flatten)]
         change: Change,
@@ -130,7 +130,7 @@ impl Period {
 }
 
 impl FilterArgs {
-    /// Takes open letters unless a state is given.
+    /// The filter for a replay or a discard. It takes open letters unless a state is given.
     pub fn for_change(&self, more_ids: impl IntoIterator<Item = Origin>) -> Filter {
         let states = self.state.iter().flat_map(|state| match state {
             StateArg::Open => &[State::Open][..],
@@ -150,8 +150,8 @@ impl FilterArgs {
         }
     }
 
-    /// A letter that is asked for by its id is shown in any state.
-    pub fn for_looking(&self, more_ids: impl IntoIterator<Item = Origin>) -> Filter {
+    /// The filter for showing letters. One that is asked for by its id is shown in any state.
+    pub fn for_reading(&self, more_ids: impl IntoIterator<Item = Origin>) -> Filter {
         let filter = self.for_change(more_ids);
         if self.state.is_empty() && !filter.ids.is_empty() { Filter { states: Vec::new(), ..filter } } else { filter }
     }

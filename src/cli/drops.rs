@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::RouteArgs;
+use super::common::RouteArgs;
 
 #[derive(Args)]
 pub struct Input {

@@ -49,11 +49,10 @@ dropgate completions bash
 /// A command with subcommands shows the first example of each.
 pub fn add_to(command: Command, path: &str) -> Command {
     let under = |path: String| EXAMPLES.lines().filter(move |line| format!("{line} ").starts_with(&format!("{path} ")));
-    let examples: Vec<&str> = match command.is_subcommand_required_set() {
-        true => {
-            command.get_subcommands().filter_map(|inner| under(format!("{path} {}", inner.get_name())).next()).collect()
-        }
-        false => under(path.into()).collect(),
+    let examples: Vec<&str> = if command.is_subcommand_required_set() {
+        command.get_subcommands().filter_map(|inner| under(format!("{path} {}", inner.get_name())).next()).collect()
+    } else {
+        under(path.into()).collect()
     };
     let rest = command.get_after_help().map(|text| format!("\n\n{text}")).unwrap_or_default();
     let command = command.after_help(format!("Examples:\n  {}{rest}", examples.join("\n  ")));

@@ -1,5 +1,6 @@
 //! The command line. These comments are the help text.
 
+mod common;
 mod deploy;
 mod dlq;
 mod drops;
@@ -9,15 +10,11 @@ mod schemas;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anyhow::Result;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
-use dropgate_bus::Project;
-use dropgate_config::{Config, Overrides, Scope};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use dropgate_records::Origin;
-use dropgate_schemas::Sensitive;
 
+pub use common::{Common, Format, RouteArgs};
 pub use deploy::{DoctorArgs, GateArgs};
 pub use dlq::{BacktestArgs, Change, Decision, DlqCommand, PurgeArgs, ReplayArgs};
 pub use drops::{Input, SendArgs, TailArgs};
@@ -43,46 +40,10 @@ impl Cli {
         examples::add_to(Self::command(), "dropgate")
     }
 
-    /// Exits for help, and for a wrong command line.
+    /// Parses the command line. It exits for help, and for a mistake.
     pub fn read() -> Self {
         Self::from_arg_matches(&Self::definition().get_matches()).unwrap_or_else(|error| error.exit())
     }
-}
-
-#[derive(Args, Clone)]
-pub struct Common {
-    /// The config file [default: dropgate.toml, if there is one]
-    #[arg(long, global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    /// Kafka's bootstrap servers, in place of the config's
-    #[arg(long, global = true, value_name = "HOST:PORT")]
-    pub brokers: Option<String>,
-    /// The contracts folder, in place of the config's
-    #[arg(long, global = true, value_name = "DIR")]
-    pub contracts: Option<PathBuf>,
-    /// With `json`, results are JSON Lines on stdout, and logs JSON Lines on stderr
-    #[arg(long, global = true, value_enum, default_value = "text")]
-    pub output: Format,
-}
-
-impl Common {
-    pub fn overrides(&self) -> Overrides {
-        Overrides { file: self.config.clone(), brokers: self.brokers.clone(), contracts: self.contracts.clone() }
-    }
-
-    pub fn config(&self, scope: Scope) -> Result<Config> {
-        Ok(dropgate_bus::load_config(&self.overrides(), scope)?)
-    }
-
-    pub fn project(&self, scope: Scope) -> Result<Arc<Project>> {
-        Ok(Arc::new(Project::open(self.config(scope)?)?))
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
 }
 
 #[derive(Subcommand)]
@@ -140,7 +101,7 @@ pub enum Command {
         #[command(flatten)]
         decision: Decision,
     },
-    /// Run any command, and give its ending a typed word: in result.json, as the last line of stdout, and on the bus
+    /// Run any command, and report its typed ending: in result.json, as the last line of stdout, and on the bus
     Run(Box<RunArgs>),
     /// List runs with their endings, or as running or lost
     Runs(RunsArgs),
@@ -148,21 +109,4 @@ pub enum Command {
     Doctor(DoctorArgs),
     /// Print the completions for a shell
     Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Args)]
-pub struct RouteArgs {
-    /// Needed only if there are several routes
-    #[arg(long)]
-    pub route: Option<String>,
-
-    /// Show sensitive fields, and records that match no contract
-    #[arg(long)]
-    pub reveal: bool,
-}
-
-impl RouteArgs {
-    pub fn sensitive(&self) -> Sensitive {
-        if self.reveal { Sensitive::Reveal } else { Sensitive::Mask }
-    }
 }

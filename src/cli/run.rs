@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Context, bail};
 use chrono::{DateTime, Utc};
 use clap::{Args, Subcommand};
 use dropgate_operator::parse_time;
 use dropgate_producer::built_in::Ending;
-use dropgate_runner::State;
+use dropgate_runner::{ExitRule, State};
 
 #[derive(Args)]
 #[command(after_help = "Exit codes: 0 complete; 1 failed; 3 harvest_unverified; 4 protocol_failed; 124 timed_out; \
@@ -27,10 +28,10 @@ pub struct RunArgs {
     #[arg(long, value_name = "NAME", default_value = "run", value_parser = name)]
     pub door: String,
     /// Stop the command after this long, such as 10m [default: never]
-    #[arg(long, value_name = "TIME", value_parser = span)]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
     pub timeout: Option<Duration>,
     /// The time between TERM and KILL
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = span)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
     pub grace: Duration,
     /// A file that the command promises to write
     #[arg(long, value_name = "FILE")]
@@ -48,19 +49,19 @@ pub struct RunArgs {
     #[arg(long, value_name = "PATH")]
     pub harvest: Vec<PathBuf>,
     /// The ending for an exit code of the command's own, such as 75=infra_failed. Separate several with commas
-    #[arg(long = "exit", value_name = "CODE=ENDING", value_delimiter = ',', value_parser = exit_word)]
-    pub exit_table: Vec<(i32, Ending)>,
+    #[arg(long = "exit", value_name = "CODE=ENDING", value_delimiter = ',', value_parser = exit_rule)]
+    pub exit_rules: Vec<ExitRule>,
     #[command(flatten)]
-    pub home: Home,
+    pub runs_dir: RunsDirArg,
     #[arg(required = true, last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 }
 
 #[derive(Args)]
-pub struct Home {
+pub struct RunsDirArg {
     /// Where each run gets its folder [default: .dropgate/runs, beside the config]
-    #[arg(long, global = true, env = "DROPGATE_RUNS_DIR", value_name = "DIR")]
-    pub runs_dir: Option<PathBuf>,
+    #[arg(long = "runs-dir", global = true, env = "DROPGATE_RUNS_DIR", value_name = "DIR")]
+    pub path: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -90,7 +91,7 @@ pub struct RunsArgs {
     #[arg(long)]
     pub local: bool,
     #[command(flatten)]
-    pub home: Home,
+    pub runs_dir: RunsDirArg,
 }
 
 #[derive(Subcommand)]
@@ -100,26 +101,26 @@ pub enum RunsCommand {
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
-    (text.len() <= 200 && !text.trim().is_empty()).then(|| text.into()).ok_or("use 1 to 200 bytes, not all blank")
+    if text.len() > 200 || text.trim().is_empty() { Err("use 1 to 200 bytes, not all blank") } else { Ok(text.into()) }
 }
 
-/// It names a folder.
+/// A run id must be safe as the name of a folder.
 fn run_id(text: &str) -> Result<String, &'static str> {
     if text.starts_with('.') { Err("it cannot start with a dot") } else { super::deploy::plain_id(text) }
 }
 
-fn span(text: &str) -> Result<Duration, &'static str> {
-    let span = humantime::parse_duration(text).ok().filter(|span| *span <= Duration::from_hours(24 * 366));
-    span.ok_or("write a time with its unit, such as 90s or 2h, of at most a year")
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = humantime::parse_duration(text).ok().filter(|duration| *duration <= Duration::from_hours(24 * 366));
+    duration.ok_or("write a time with its unit, such as 90s or 2h, of at most a year")
 }
 
-fn exit_word(text: &str) -> Result<(i32, Ending), String> {
-    let (code, word) = text.split_once('=').ok_or("write CODE=ENDING, such as 75=infra_failed")?;
-    let code = code.trim().parse().ok().filter(|code| (1..=255).contains(code)).ok_or("the code must be 1 to 255")?;
-    match word.trim().parse()? {
-        State::Ended(Ending::Refused) => Err("`refused` promises that nothing was started".into()),
-        State::Ended(Ending::ProtocolFailed) => Err("`protocol_failed` comes from the report's contract".into()),
-        State::Ended(ending) => Ok((code, ending)),
-        State::Running | State::Lost => Err("that is not an ending".into()),
+fn exit_rule(text: &str) -> anyhow::Result<ExitRule> {
+    let (code, ending) = text.split_once('=').context("write CODE=ENDING, such as 75=infra_failed")?;
+    let code = code.trim().parse().ok().filter(|code| (1..=255).contains(code)).context("the code must be 1 to 255")?;
+    match ending.trim().parse()? {
+        State::Ended(Ending::Refused) => bail!("`refused` promises that nothing was started"),
+        State::Ended(Ending::ProtocolFailed) => bail!("`protocol_failed` comes from the report's contract"),
+        State::Ended(ending) => Ok(ExitRule { code, ending }),
+        State::Running | State::Lost => bail!("that is not an ending"),
     }
 }

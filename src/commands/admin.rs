@@ -1,4 +1,4 @@
-//! Opens an operator's admin, with its progress on stderr.
+//! Opens a [`RouteAdmin`] that reports its progress on stderr.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -34,11 +34,12 @@ pub fn open_stoppable(common: &Common, arguments: &RouteArgs) -> Result<RouteAdm
 pub fn open_in(project: Arc<Project>, arguments: &RouteArgs, is_stopping: Arc<AtomicBool>) -> Result<RouteAdmin> {
     let admin =
         RouteAdmin::new(project.clone(), project.route(arguments.route.as_deref(), None)?, arguments.sensitive());
-    let (began, notes) = (Instant::now(), AtomicU64::new(0));
-    Ok(admin.watched(move |topic, part| {
+    let began = Instant::now();
+    let notes = AtomicU64::new(0);
+    Ok(admin.on_progress(move |topic, progress| {
         let due = began.elapsed().as_secs() / SECONDS_BETWEEN_NOTES;
         if notes.swap(due, Ordering::Relaxed) < due {
-            note(&format!("{:>3.0}% of {topic}", 100.0 * part));
+            note(&format!("{:>3.0}% of {topic}", 100.0 * progress));
         }
         !is_stopping.load(Ordering::Relaxed)
     }))

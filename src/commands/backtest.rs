@@ -1,16 +1,21 @@
+//! `backtest`.
+
 use std::sync::Arc;
 
 use anyhow::Result;
 use dropgate_bus::Project;
 use dropgate_config::Scope;
-use dropgate_operator::{Change, Content};
+use dropgate_operator::{Change, Changes, Content};
 use dropgate_schemas::Contracts;
 use serde::Serialize;
 
 use super::admin::open_in;
-use crate::Finding;
+use super::group_table::GroupTable;
 use crate::cli::{BacktestArgs, Common};
 use crate::output::{Output, note};
+use crate::status::Status;
+
+const MAX_SAMPLE_BYTES: usize = 400;
 
 #[derive(Serialize)]
 struct Reported<'a> {
@@ -19,7 +24,7 @@ struct Reported<'a> {
     found: &'a Change,
 }
 
-pub fn run(common: &Common, arguments: &BacktestArgs, out: &mut Output) -> Result<Finding> {
+pub fn run(common: &Common, arguments: &BacktestArgs, out: &mut Output) -> Result<Status> {
     // The configured folder says what the stored ids mean, and which fields are sensitive.
     let proposed = common.config(Scope::DevOrConfigured)?;
     let current = Common { contracts: None, ..common.clone() }.config(Scope::DevOrConfigured)?;
@@ -34,33 +39,36 @@ pub fn run(common: &Common, arguments: &BacktestArgs, out: &mut Output) -> Resul
         &arguments.period.filter(),
     )?;
 
-    for (change, title, (groups, _)) in [
-        ("newly_refused", "Would newly be refused:", &report.newly_refused),
-        ("now_passing", "Dead letters that would now pass:", &report.now_passing),
-    ] {
-        let mut rows =
-            std::iter::once(title.to_owned()).chain(super::dlq::table(groups.iter().map(|found| &found.group)));
-        for (at, found) in groups.iter().enumerate() {
-            out.result(&Reported { change, found }, || {
-                rows.by_ref().take(if at == 0 { 3 } else { 1 }).chain(samples(found)).collect::<Vec<_>>()
-            })?;
-        }
-    }
+    print_changes("newly_refused", "Would newly be refused:", &report.newly_refused, out)?;
+    print_changes("now_passing", "Dead letters that would now pass:", &report.now_passing, out)?;
     out.flush()?;
-    let ((_, refused), (_, passing)) = (report.newly_refused, report.now_passing);
     note(&format!(
-        "{refused} of {} in the sink would be refused; {passing} of {} open dead letters would pass",
-        report.in_sink, report.open_letters
+        "{} of {} in the sink would be refused; {} of {} open dead letters would pass",
+        report.newly_refused.total, report.in_sink, report.now_passing.total, report.open_letters
     ));
-    Ok(Finding::well_if(refused == 0))
+    Ok(Status::success_if(report.newly_refused.total == 0))
 }
 
-fn samples(found: &Change) -> impl Iterator<Item = String> {
-    const WIDEST: usize = 400;
-    let records = found.samples.iter().map(|sample| {
+fn print_changes(change: &str, title: &str, changes: &Changes, out: &mut Output) -> Result<()> {
+    let table = GroupTable::new(changes.groups.iter().map(|found| &found.group));
+    for (index, (found, row)) in changes.groups.iter().zip(table.rows).enumerate() {
+        out.result(&Reported { change, found }, || {
+            let mut lines = if index == 0 { vec![title.into(), table.heading.clone()] } else { Vec::new() };
+            lines.push(row);
+            lines.extend(sample_lines(found));
+            lines
+        })?;
+    }
+    Ok(())
+}
+
+fn sample_lines(found: &Change) -> Vec<String> {
+    let mut lines = vec![format!("       {}", found.group.message)];
+    for sample in &found.samples {
         let json = if let Some(Content::Record(json)) = &sample.content { json.get() } else { "" };
-        let cut = json.floor_char_boundary(WIDEST);
-        format!("       {}  {}{}", sample.origin, &json[..cut], if cut < json.len() { "…" } else { "" })
-    });
-    std::iter::once(format!("       {}", found.group.message)).chain(records)
+        let cut = json.floor_char_boundary(MAX_SAMPLE_BYTES);
+        let ellipsis = if cut < json.len() { "…" } else { "" };
+        lines.push(format!("       {}  {}{ellipsis}", sample.origin, &json[..cut]));
+    }
+    lines
 }

@@ -1,11 +1,13 @@
+//! `check`.
+
 use anyhow::Result;
 use dropgate_config::Scope;
 use dropgate_producer::input;
 use dropgate_schemas::{Judge, Violation};
 use serde::Serialize;
 
-use crate::Finding;
 use crate::cli::{Common, Input};
+use crate::status::Status;
 
 use crate::output::{Output, count, note, with_violations};
 
@@ -18,13 +20,16 @@ struct Checked<'a> {
     warnings: &'a [Violation],
 }
 
-pub fn run(common: &Common, input: &Input, out: &mut Output) -> Result<Finding> {
+pub fn run(common: &Common, input: &Input, out: &mut Output) -> Result<Status> {
     let config = common.config(Scope::Offline)?;
     let contract = input::contract_named(&input.contract, &config.contracts)?;
-    let (mut judge, mut records, mut refused) = (Judge::new(config.limits), 0, 0);
+    let mut judge = Judge::new(config.limits);
+    let mut records = 0;
+    let mut refused = 0;
     input::for_each(&input.files, &contract, &config.limits, &mut |source, item| {
         let verdict = item.judge(&contract, &mut judge);
-        (records, refused) = (records + 1, refused + u64::from(!verdict.passed()));
+        records += 1;
+        refused += u64::from(!verdict.passed());
         let checked = Checked {
             source: &source,
             ok: verdict.passed(),
@@ -41,5 +46,5 @@ pub fn run(common: &Common, input: &Input, out: &mut Output) -> Result<Finding> 
         out.flush()?;
         note(&format!("{} checked against {contract}, {refused} refused", count(records, "record")));
     }
-    Ok(Finding::well_if(refused == 0))
+    Ok(Status::success_if(refused == 0))
 }

@@ -1,27 +1,30 @@
+//! `demo`.
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
 use anyhow::Result;
 use dropgate_config::Scope;
-use dropgate_devkit::{Demo, DemoEvent, DemoSummary, EMBEDDED_NOTICE, Story};
+use dropgate_devkit::{Demo, DemoEvent, DemoResult, DemoSummary, EMBEDDED_NOTICE, ReplayDemo};
 use dropgate_producer::RefusedBy;
 
 use super::serve::catch_signals;
-use crate::Finding;
 use crate::cli::Common;
 use crate::output::{Output, note};
+use crate::status::Status;
 
-pub fn run(kafka: Option<&Common>, seconds: Option<u32>, out: &mut Output) -> Result<Finding> {
+pub fn run(kafka: Option<&Common>, seconds: Option<u32>, out: &mut Output) -> Result<Status> {
     let mut signals = catch_signals()?;
     let demo = kafka.map_or_else(Demo::start, |common| Demo::on(common.project(Scope::Configured)?))?;
-    let ending = seconds.map_or("Ctrl-C ends it with a summary".into(), |seconds| format!("It runs for {seconds} s"));
+    let duration_note =
+        seconds.map_or("Ctrl-C ends it with a summary".into(), |seconds| format!("It runs for {seconds} s"));
     if let Some(pipeline) = &demo.pipeline {
         note(&format!("{EMBEDDED_NOTICE}\n\nWatch it in the console: http://{}", pipeline.http));
     }
-    note(&format!("A simulated fleet publishes drops, some of them wrong. {ending}.\n"));
+    note(&format!("A simulated fleet publishes drops, some of them wrong. {duration_note}.\n"));
     let time = seconds.map(|seconds| Duration::from_secs(seconds.into()));
-    let (summary, story) = demo.run(
+    let DemoResult { summary, replay } = demo.run(
         time,
         || signals.pending().next().is_some(),
         |event| match event {
@@ -36,28 +39,30 @@ pub fn run(kafka: Option<&Common>, seconds: Option<u32>, out: &mut Output) -> Re
         },
     )?;
     out.result(&summary, || lines(&summary))?;
-    story.iter().try_for_each(|story| out.result(story, || story_lines(story)))?;
-    Ok(Finding::well_if(summary.balances() && story.is_none_or(|story| story.holds())))
+    if let Some(replay) = &replay {
+        out.result(replay, || replay_lines(replay))?;
+    }
+    Ok(Status::success_if(summary.balances() && replay.is_none_or(|replay| replay.holds())))
 }
 
 fn lines(summary: &DemoSummary) -> Vec<String> {
-    let verdict = if summary.balances() {
+    let conclusion = if summary.balances() {
         "Every drop is where its producer was told, once."
     } else {
-        "The books do not balance."
+        "Some drops are not where their producers were told."
     };
     [
         vec![String::new(), format!("{:>7}  sent", summary.sent)],
         section("in the sink", &summary.sink),
         section("dead letters", &summary.refused_at_gate),
         section("refused at the door, never staged", &summary.refused_at_door),
-        vec![String::new(), verdict.into()],
+        vec![String::new(), conclusion.into()],
     ]
     .concat()
 }
 
-fn story_lines(Story { refused, replayed: [first, second], landed, audit }: &Story) -> Vec<String> {
-    let told = [
+fn replay_lines(ReplayDemo { refused, replayed: [first, second], landed, audit }: &ReplayDemo) -> Vec<String> {
+    let lines = [
         String::new(),
         format!("One agent still writes the retired step_drop.v0. Its {} carve drops are dead letters:", refused.len()),
         refused.first().map(|violation| format!("  {violation}")).unwrap_or_default(),
@@ -66,7 +71,7 @@ fn story_lines(Story { refused, replayed: [first, second], landed, audit }: &Sto
         ),
         format!("The same replay again: {second} sent. The audit:"),
     ];
-    [told.into(), super::audit::totals(audit, "drops.staging", "")].concat()
+    [lines.into(), super::audit::totals(audit, "drops.staging", "")].concat()
 }
 
 fn section(title: &str, counts: &BTreeMap<impl Display, usize>) -> Vec<String> {

@@ -1,17 +1,18 @@
+//! `doctor`.
+
 use anyhow::Result;
 use dropgate_config::Scope;
-use dropgate_operator::doctor::{Check, Grade, Principals, acl_commands, examine};
-use serde_json::json;
+use dropgate_operator::doctor::{Check, Grade, Principals, SINK_WRITERS, acl_commands, examine};
 
-use crate::Finding;
 use crate::cli::{Common, DoctorArgs};
 use crate::output::{Output, note};
+use crate::status::Status;
 
 pub fn run(
     common: &Common,
     DoctorArgs { gate, producer, reader, operator, acls }: DoctorArgs,
     out: &mut Output,
-) -> Result<Finding> {
+) -> Result<Status> {
     let config = common.config(Scope::Configured)?;
 
     let principals = Principals { gate, producers: producer, readers: reader, operators: operator };
@@ -19,17 +20,17 @@ pub fn run(
     for check in &checks {
         out.result(check, || lines(check))?;
     }
-    let is_open = checks.iter().any(|check| check.check == "sink_writers" && check.grade == Grade::Failed);
-    if is_open {
+    let is_sink_unprotected = checks.iter().any(|check| check.check == SINK_WRITERS && check.grade == Grade::Failed);
+    if is_sink_unprotected {
         out.flush()?;
         note("\nThese give each role what it needs. --gate, --producer, --reader and --operator name the principals.");
     }
-    for (role, commands) in acl_commands(&config, &principals).into_iter().filter(|_| acls || is_open) {
-        out.result(&json!({"role": role, "commands": commands}), || {
-            [vec![format!("# {role}")], commands.clone()].concat()
-        })?;
+    if acls || is_sink_unprotected {
+        for role in acl_commands(&config, &principals) {
+            out.result(&role, || [vec![format!("# {}", role.role)], role.commands.clone()].concat())?;
+        }
     }
-    Ok(Finding::well_if(checks.iter().all(|check| check.grade != Grade::Failed)))
+    Ok(Status::success_if(checks.iter().all(|check| check.grade != Grade::Failed)))
 }
 
 fn lines(Check { check, route, grade, message, commands }: &Check) -> Vec<String> {

@@ -1,10 +1,12 @@
+//! `init`.
+
 use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
 
-use crate::Finding;
 use crate::output::{Output, note};
+use crate::status::Status;
 
 const NEXT_STEPS: &str = "
 In that folder, try:
@@ -17,12 +19,12 @@ In that folder, try:
 When the contracts are ready for real Kafka:
   dropgate schemas lock && dropgate gate";
 
-pub fn run(folder: &Path, out: &mut Output) -> Result<Finding> {
+pub fn run(folder: &Path, out: &mut Output) -> Result<Status> {
     for path in dropgate_devkit::init(folder)? {
         let path = path.strip_prefix(".").unwrap_or(&path).display().to_string();
         out.result(&json!({"created": path}), || [format!("created {path}")])?;
     }
     out.flush()?;
     note(NEXT_STEPS);
-    Ok(Finding::AllWell)
+    Ok(Status::Success)
 }

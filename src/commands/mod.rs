@@ -1,3 +1,5 @@
+//! The commands. Each turns its arguments into calls of the other crates, and prints their results.
+
 mod admin;
 mod audit;
 mod backtest;
@@ -7,6 +9,7 @@ mod demo;
 mod dlq;
 mod doctor;
 mod generate;
+mod group_table;
 mod init;
 mod pull;
 mod recovery;
@@ -18,13 +21,13 @@ mod tail;
 
 use anyhow::Result;
 
-use crate::Finding;
 use crate::cli::{Cli, Command, SchemasCommand};
 use crate::output::Output;
+use crate::status::Status;
 
-pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
+pub fn run(Cli { command, common }: Cli) -> Result<Status> {
     let out = &mut Output::new(common.output, &command);
-    let finding = match command {
+    let status = match command {
         Command::Demo { seconds, kafka } => demo::run(kafka.then_some(&common), seconds, out),
         Command::Init { folder } => init::run(&folder, out),
         Command::Dev => serve::dev(&common, out),
@@ -43,7 +46,8 @@ pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::definition(), "dropgate", &mut script);
-            Ok(out.raw(&script).map(|()| Finding::AllWell)?)
+            out.raw(&script)?;
+            Ok(Status::Success)
         }
         Command::Dlq(command) => dlq::run(&common, *command, out),
         Command::Backtest(arguments) => backtest::run(&common, &arguments, out),
@@ -52,5 +56,5 @@ pub fn run(Cli { command, common }: Cli) -> Result<Finding> {
         Command::Run(arguments) => Ok(runs::run(&common, *arguments)),
         Command::Runs(arguments) => runs::list_or_flush(&common, arguments, out),
     };
-    out.finish(finding)
+    out.finish(status)
 }

@@ -1,15 +1,34 @@
+//! `schemas pull`.
+
 use anyhow::{Context, Result};
 use dropgate_bus::{Registry, RegistryClient};
 use dropgate_config::Scope;
 use dropgate_records::Lookup;
 use dropgate_schemas::{Adopted, Adopter, Lock};
-use serde_json::json;
+use serde::Serialize;
 
-use crate::Finding;
 use crate::cli::Common;
 use crate::output::Output;
+use crate::status::Status;
 
-pub fn run(common: &Common, mut subjects: Vec<String>, out: &mut Output) -> Result<Finding> {
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Pulled {
+    Written(String),
+    Present(String),
+    #[serde(rename = "error")]
+    LeftOut(String),
+}
+
+#[derive(Serialize)]
+struct Reported<'a> {
+    subject: &'a str,
+    version: i64,
+    #[serde(flatten)]
+    pulled: &'a Pulled,
+}
+
+pub fn run(common: &Common, mut subjects: Vec<String>, out: &mut Output) -> Result<Status> {
     let config = common.config(Scope::Configured)?;
     let client =
         RegistryClient::new(config.registry.as_ref().context("name the registry with `[registry] url` in the config")?);
@@ -20,23 +39,29 @@ pub fn run(common: &Common, mut subjects: Vec<String>, out: &mut Output) -> Resu
     }
     // All are fetched first, so that a mistyped subject writes nothing.
     let histories = subjects.iter().map(|subject| client.history(subject)).collect::<Result<Vec<_>, _>>()?;
-    let (mut adopter, mut all_well) = (Adopter::open(&config.contracts, Lock::read(&config.contracts)?)?, true);
+    let mut adopter = Adopter::open(&config.contracts, Lock::read(&config.contracts)?)?;
+    let mut has_left_out = false;
     for (subject, history) in subjects.iter().zip(histories) {
-        for (version, found) in history {
-            let (key, text, words) = match &found {
-                Lookup::Avro(schema) => match adopter.adopt(schema) {
-                    Ok(Adopted::Written(path)) => ("written", path.display().to_string(), "written to"),
-                    Ok(Adopted::Present(contract)) => ("present", contract, "there already, as"),
-                    Err(why) => ("error", why, "left out:"),
+        for (version, lookup) in history {
+            let pulled = match lookup {
+                Lookup::Avro(schema) => match adopter.adopt(&schema) {
+                    Ok(Adopted::Written(path)) => Pulled::Written(path.display().to_string()),
+                    Ok(Adopted::Present(contract)) => Pulled::Present(contract),
+                    Err(why) => Pulled::LeftOut(why.to_string()),
                 },
-                Lookup::Unusable(why) => ("error", why.clone(), "left out:"),
+                Lookup::Unusable(why) => Pulled::LeftOut(why),
                 Lookup::Unknown => continue,
             };
-            all_well &= key != "error";
-            out.result(&json!({"subject": subject, "version": version, key: text}), || {
-                [format!("{subject}, version {version}: {words} {text}")]
+            has_left_out |= matches!(pulled, Pulled::LeftOut(_));
+            out.result(&Reported { subject, version, pulled: &pulled }, || {
+                let text = match &pulled {
+                    Pulled::Written(path) => format!("written to {path}"),
+                    Pulled::Present(contract) => format!("there already, as {contract}"),
+                    Pulled::LeftOut(why) => format!("left out: {why}"),
+                };
+                [format!("{subject}, version {version}: {text}")]
             })?;
         }
     }
-    Ok(Finding::well_if(all_well))
+    Ok(Status::success_if(!has_left_out))
 }

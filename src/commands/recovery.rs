@@ -6,15 +6,15 @@ use dropgate_records::Origin;
 use serde_json::json;
 
 use super::admin::open_stoppable;
-use crate::Finding;
 use crate::cli::{Common, Decision, RouteArgs};
 use crate::output::{Output, count};
+use crate::status::Status;
 
 fn open(common: &Common, decision: &Decision) -> Result<RouteAdmin> {
-    open_stoppable(common, &RouteArgs { route: decision.route.clone(), reveal: false })
+    open_stoppable(common, &RouteArgs::masked(decision.route.clone()))
 }
 
-pub fn accept_topic(common: &Common, topic: &str, decision: &Decision, out: &mut Output) -> Result<Finding> {
+pub fn accept_topic(common: &Common, topic: &str, decision: &Decision, out: &mut Output) -> Result<Status> {
     let accepted = open(common, decision)?.accept_topic(topic, &decision.who.name(), &decision.why)?;
     out.result(&accepted, || {
         let mut lines = vec![format!("the route goes on with {}{topic}", if accepted.created { "a new " } else { "" })];
@@ -25,10 +25,10 @@ pub fn accept_topic(common: &Common, topic: &str, decision: &Decision, out: &mut
         }
         lines
     })?;
-    Ok(Finding::AllWell)
+    Ok(Status::Success)
 }
 
-pub fn set_aside(common: &Common, records: &[Origin], decision: &Decision, out: &mut Output) -> Result<Finding> {
+pub fn set_aside(common: &Common, records: &[Origin], decision: &Decision, out: &mut Output) -> Result<Status> {
     let admin = open(common, decision)?;
     for origin in records {
         let schema = admin.set_aside(origin, &decision.who.name(), &decision.why)?;
@@ -36,5 +36,5 @@ pub fn set_aside(common: &Common, records: &[Origin], decision: &Decision, out: 
             [format!("{origin} and the records behind it with the {schema} become dead letters, unless the registry answers first")]
         })?;
     }
-    Ok(Finding::AllWell)
+    Ok(Status::Success)
 }

@@ -1,3 +1,5 @@
+//! `schemas lint`, `lock` and `register`.
+
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -6,11 +8,11 @@ use dropgate_config::Scope;
 use dropgate_schemas::{Contracts, LOCK_FILE, Lock};
 use serde_json::json;
 
-use crate::Finding;
 use crate::cli::Common;
 use crate::output::{Output, note};
+use crate::status::Status;
 
-/// `None` after printing each fault of the folder's files, changes to locked shapes included.
+/// Loads the folder. If it has faults, changes to locked shapes included, it prints them and returns `None`.
 fn load_or_report(folder: &Path, out: &mut Output) -> Result<Option<(Contracts, Lock)>> {
     let lock = Lock::read(folder)?;
     let faults = dropgate_schemas::lint(folder, &lock)?;
@@ -25,9 +27,9 @@ fn load_or_report(folder: &Path, out: &mut Output) -> Result<Option<(Contracts, 
     Ok(None)
 }
 
-pub fn lint(common: &Common, out: &mut Output) -> Result<Finding> {
+pub fn lint(common: &Common, out: &mut Output) -> Result<Status> {
     let folder = common.config(Scope::Offline)?.contracts;
-    let Some((contracts, lock)) = load_or_report(&folder, out)? else { return Ok(Finding::NotWell) };
+    let Some((contracts, lock)) = load_or_report(&folder, out)? else { return Ok(Status::Failure) };
     for contract in contracts.iter() {
         let id = lock.entry_if_any(contract)?.map(|locked| locked.id);
         let interpreted: Vec<&str> = contract.interpreted_rules().collect();
@@ -43,12 +45,12 @@ pub fn lint(common: &Common, out: &mut Output) -> Result<Finding> {
             )
         })?;
     }
-    Ok(Finding::AllWell)
+    Ok(Status::Success)
 }
 
-pub fn lock(common: &Common, only_check: bool, out: &mut Output) -> Result<Finding> {
+pub fn lock(common: &Common, only_check: bool, out: &mut Output) -> Result<Status> {
     let folder = common.config(Scope::Offline)?.contracts;
-    let Some((contracts, mut lock)) = load_or_report(&folder, out)? else { return Ok(Finding::NotWell) };
+    let Some((contracts, mut lock)) = load_or_report(&folder, out)? else { return Ok(Status::Failure) };
     let added = lock.extend(&contracts)?;
     if added.is_empty() {
         note(&format!("{LOCK_FILE} is up to date"));
@@ -56,16 +58,18 @@ pub fn lock(common: &Common, only_check: bool, out: &mut Output) -> Result<Findi
         lock.write(&folder)?;
     }
     for locked in &added {
-        let (name, version, id) = (&locked.contract, locked.version, (!only_check).then_some(locked.id));
+        let name = &locked.contract;
+        let version = locked.version;
+        let id = (!only_check).then_some(locked.id);
         let state = id.map_or("is not locked".into(), |id| format!("is locked as id {id}"));
         out.result(&json!({"contract": name, "version": version, "id": id}), || {
             [format!("{name}.v{version} {state}")]
         })?;
     }
-    Ok(Finding::well_if(!only_check || added.is_empty()))
+    Ok(Status::success_if(!only_check || added.is_empty()))
 }
 
-pub fn register(common: &Common, out: &mut Output) -> Result<Finding> {
+pub fn register(common: &Common, out: &mut Output) -> Result<Status> {
     let project = common.project(Scope::Configured)?;
     let Registry::Remote(client) = &project.registry else {
         bail!("no `[registry] url` is configured; the built-in registry needs only `dropgate schemas lock`")
@@ -85,5 +89,5 @@ pub fn register(common: &Common, out: &mut Output) -> Result<Finding> {
             }
         }
     }
-    Ok(Finding::AllWell)
+    Ok(Status::Success)
 }

@@ -1,3 +1,5 @@
+//! `send`.
+
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
@@ -6,13 +8,13 @@ use dropgate_config::Scope;
 use dropgate_producer::{AnyDoor, Checks, Client, Outcome, Receipt, RefusedBy, Report, Run, Sending, input};
 use serde::Serialize;
 
-use crate::Finding;
 use crate::cli::{Common, SendArgs};
+use crate::status::Status;
 
 use crate::output::{Output, count, note, with_violations};
 
-/// How many drops may be on their way while the first still waits for its verdict.
-const IN_FLIGHT: usize = 50_000;
+/// The most drops that may be on their way while the first still waits for its verdict.
+const MAX_IN_FLIGHT: usize = 50_000;
 
 struct Sent {
     source: String,
@@ -35,7 +37,7 @@ struct Totals {
     undecided: u64,
 }
 
-pub fn run(common: &Common, arguments: &SendArgs, out: &mut Output) -> Result<Finding> {
+pub fn run(common: &Common, arguments: &SendArgs, out: &mut Output) -> Result<Status> {
     let project = common.project(Scope::DevOrConfigured)?;
     let contract = project.contracts.find(&arguments.input.contract)?;
     let door = AnyDoor::open(&Client::new(project.clone()).on_route(arguments.route.as_deref()), contract)?;
@@ -44,7 +46,7 @@ pub fn run(common: &Common, arguments: &SendArgs, out: &mut Output) -> Result<Fi
     let checks = if arguments.unchecked { Checks::AtGate } else { Checks::AtDoor };
     let sending = Sending { key: arguments.key.as_deref().map(str::as_bytes), idempotency_key: None, checks };
 
-    let (sent, waiting) = mpsc::sync_channel(IN_FLIGHT);
+    let (sent, waiting) = mpsc::sync_channel(MAX_IN_FLIGHT);
     let (published, totals) = std::thread::scope(|scope| {
         let reporter = scope.spawn(|| report(waiting, arguments.timeout, out));
         let published =
@@ -56,7 +58,7 @@ pub fn run(common: &Common, arguments: &SendArgs, out: &mut Output) -> Result<Fi
         (published, reporter.join())
     });
     // Each drop's outcome has been printed. This only lets the reports of refusals leave.
-    door.flush().finish(Duration::from_secs(1)).unwrap_or_default();
+    let _ = door.flush().finish(Duration::from_secs(1));
     let Totals { accepted, refused, undecided } = totals.map_err(|_| anyhow!("the output failed"))??;
     if accepted + refused + undecided > 1 {
         note(&format!("{accepted} accepted, {refused} refused"));
@@ -68,7 +70,7 @@ pub fn run(common: &Common, arguments: &SendArgs, out: &mut Output) -> Result<Fi
             count(undecided, "drop")
         );
     }
-    Ok(Finding::well_if(refused == 0))
+    Ok(Status::success_if(refused == 0))
 }
 
 /// Prints the outcomes in the order of the input.
@@ -80,7 +82,8 @@ fn report(waiting: Receiver<Sent>, timeout: Duration, out: &mut Output) -> Resul
             out.flush()?;
         }
         let Ok(Sent { source, receipt, at }) = next.or_else(|_| waiting.recv()) else {
-            return Ok(out.flush().map(|()| totals)?);
+            out.flush()?;
+            return Ok(totals);
         };
         let mut outcome = receipt.wait(Duration::ZERO);
         if !outcome.is_final() {
@@ -95,8 +98,8 @@ fn report(waiting: Receiver<Sent>, timeout: Duration, out: &mut Output) -> Resul
         let report = &Report::new(outcome, receipt.drop_id());
         let reported = Reported { source: &source, ok: matches!(report.outcome, Outcome::Accepted { .. }), report };
         out.result(&reported, || {
-            let (word, violations) = describe(&report.outcome);
-            with_violations(format!("{source}: {word}"), violations)
+            let (description, violations) = describe(&report.outcome);
+            with_violations(format!("{source}: {description}"), violations)
         })?;
     }
 }

@@ -1,4 +1,4 @@
-//! `gate` and `dev`, which run until a signal stops them.
+//! `gate` and `dev`, which run until a signal stops them, and `ready`.
 
 use std::net::{SocketAddr, TcpListener};
 
@@ -11,11 +11,11 @@ use dropgate_server::{HttpServer, ask_health};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::Finding;
 use crate::cli::{Common, GateArgs};
 use crate::output::{Output, note};
+use crate::status::Status;
 
-pub fn gate(common: &Common, arguments: GateArgs) -> Result<Finding> {
+pub fn gate(common: &Common, arguments: GateArgs) -> Result<Status> {
     let signals = catch_signals()?;
     signals.add_signal(SIGHUP)?;
     let project = common.project(Scope::Serving)?;
@@ -29,27 +29,27 @@ pub fn gate(common: &Common, arguments: GateArgs) -> Result<Finding> {
     tracing::info!(id, %http, brokers = project.config.brokers(), version = env!("CARGO_PKG_VERSION"), "starting");
     let gate = Gate::start(project, GateOptions { id, start_from: arguments.start_from, reloads: true });
     let _server = HttpServer::serve(listener, gate.monitor.clone())?;
-    obey(signals, gate.monitor.clone());
+    handle_signals(signals, gate.monitor.clone());
     gate.wait()?;
-    Ok(Finding::AllWell)
+    Ok(Status::Success)
 }
 
-pub fn ready(common: &Common, listen: Option<SocketAddr>, out: &mut Output) -> Result<Finding> {
-    let health =
-        ask_health(listen.unwrap_or(common.config(Scope::Offline)?.http.listen)).map_err(anyhow::Error::msg)?;
+pub fn ready(common: &Common, listen: Option<SocketAddr>, out: &mut Output) -> Result<Status> {
+    let health = ask_health(listen.unwrap_or(common.config(Scope::Offline)?.http.listen))?;
     out.result(&health, || {
         [if health["ready"] == true { "ready".into() } else { format!("not ready: {}", health["routes"]) }]
     })?;
-    Ok(Finding::well_if(health["ready"] == true))
+    Ok(Status::success_if(health["ready"] == true))
 }
 
-pub fn dev(common: &Common, out: &mut Output) -> Result<Finding> {
+pub fn dev(common: &Common, out: &mut Output) -> Result<Status> {
     let signals = catch_signals()?;
     let config = common.config(Scope::Offline)?;
     if let Some(running) = DevServer::find(&config.folder) {
         bail!("`dropgate dev` runs in this folder already, on {}", running.brokers);
     }
-    let (contracts, lock) = (Contracts::load(&config.contracts)?, Lock::read(&config.contracts)?);
+    let contracts = Contracts::load(&config.contracts)?;
+    let lock = Lock::read(&config.contracts)?;
     let pipeline = Pipeline::start(config, &contracts, lock)?;
     let config = &pipeline.project.config;
     let server = DevServer { brokers: config.brokers().into(), registry_url: pipeline.registry_url() };
@@ -67,19 +67,25 @@ pub fn dev(common: &Common, out: &mut Output) -> Result<Finding> {
     note(&format!(
         "\n{EMBEDDED_NOTICE}\n`dropgate send`, `tail` and `dlq ls` in this folder now use it. Ctrl-C stops it."
     ));
-    obey(signals, pipeline.monitor().clone());
+    handle_signals(signals, pipeline.monitor().clone());
     pipeline.wait()?;
-    Ok(Finding::AllWell)
+    Ok(Status::Success)
 }
 
-/// From here on they wait to be read, so one that comes early is not lost.
+/// Catches TERM and INT. From here on they wait to be read, so one that comes early is not lost.
 pub(super) fn catch_signals() -> Result<Signals> {
     Signals::new([SIGTERM, SIGINT]).context("cannot catch signals")
 }
 
-fn obey(mut signals: Signals, monitor: Monitor) {
+/// HUP reloads the contracts, and any other signal stops the gate.
+fn handle_signals(mut signals: Signals, monitor: Monitor) {
     std::thread::spawn(move || {
-        signals.forever().take_while(|signal| *signal == SIGHUP).for_each(|_| monitor.reload());
+        for signal in signals.forever() {
+            if signal != SIGHUP {
+                break;
+            }
+            monitor.reload();
+        }
         tracing::info!("stopping");
         monitor.stop();
     });

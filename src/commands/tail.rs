@@ -7,37 +7,44 @@ use dropgate_bus::{Project, ScanRange};
 use dropgate_config::Scope;
 use dropgate_operator::{Content, Retries, SinkReader};
 
-use crate::Finding;
 use crate::cli::{Common, TailArgs};
-use crate::output::{Output, count, note};
+use crate::output::{Output, contract_label, count, mended_by_line, note};
+use crate::status::Status;
 
 /// Output waits in its buffer no longer than this.
-const WAIT: Duration = Duration::from_millis(20);
+const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
 
 const NO_ORIGIN: &str = "(not from the gate)";
 
-pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<Finding> {
-    let (project, reading) = (common.project(Scope::DevOrConfigured)?, &arguments.reading);
-    let range = match (arguments.new, arguments.follow) {
-        (true, _) => ScanRange::New,
-        (_, true) => ScanRange::StoredAndNew,
-        _ => ScanRange::Stored,
+pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<Status> {
+    let project = common.project(Scope::DevOrConfigured)?;
+    let reading = &arguments.reading;
+    let range = if arguments.new {
+        ScanRange::New
+    } else if arguments.follow {
+        ScanRange::StoredAndNew
+    } else {
+        ScanRange::Stored
     };
-    let (route, retries) =
-        (project.route(reading.route.as_deref(), None)?, if arguments.retries { Retries::Keep } else { Retries::Skip });
-    let (mut reader, mut shown) = (SinkReader::open(project.clone(), route, range, reading.sensitive(), retries)?, 0);
+    let route = project.route(reading.route.as_deref(), None)?;
+    let retries = if arguments.retries { Retries::Keep } else { Retries::Skip };
+    let mut reader = SinkReader::open(project.clone(), route, range, reading.sensitive(), retries)?;
+    let mut shown = 0;
     warn_if_trimmed(&project, reader.scan().is_trimmed());
     while !reader.scan().is_finished() && Some(shown) != arguments.limit {
-        let Some(record) = reader.next(WAIT)? else {
+        let Some(record) = reader.next(FLUSH_INTERVAL)? else {
             out.flush()?;
             continue;
         };
         shown += 1;
         out.result(&record, || {
             let origin = record.origin.as_deref().unwrap_or(NO_ORIGIN);
-            let line =
-                format!("{origin}  {}  {}", contract(&record.contract, record.version), content(&record.content));
-            [line].into_iter().chain(menders(&record.mended_by))
+            let line = format!(
+                "{origin}  {}  {}",
+                contract_label(record.contract.as_deref(), record.version),
+                content(&record.content)
+            );
+            [line].into_iter().chain(mended_by_line(&record.mended_by))
         })?;
     }
     out.flush()?;
@@ -46,15 +53,7 @@ pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<F
     } else if shown == 0 && range == ScanRange::Stored {
         note(&format!("{} is empty; --follow waits for records", route.sink));
     }
-    Ok(Finding::AllWell)
-}
-
-pub fn contract(name: &Option<String>, version: Option<u32>) -> String {
-    name.as_ref().zip(version).map_or("(no contract)".into(), |(name, version)| format!("{name}.v{version}"))
-}
-
-pub fn menders(names: &[String]) -> Option<String> {
-    (!names.is_empty()).then(|| format!("  mended by {}", names.join(", then ")))
+    Ok(Status::Success)
 }
 
 fn content(content: &Content) -> String {

@@ -3,147 +3,98 @@
 //! One pass adds up a keyed hash of each record over ranges of offsets, staging's with the opposite sign, so memory does
 //! not grow with the topics. Only ranges that do not come to zero are read again, record by record.
 
+mod balance;
 mod compaction;
+mod reader;
 mod report;
 mod snapshot;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-pub use report::{Audit, Discrepancy, Flaw};
-use snapshot::{AuditSnapshot, Entry, Side};
+use std::collections::{BTreeMap, HashSet};
 
 use dropgate_config::Route;
 use dropgate_records::Origin;
 
-use crate::{AdminError, RouteAdmin};
+use crate::context::RouteContext;
+use crate::{AdminError, RequestError};
+use balance::{Balances, Detail, RangeId};
+use reader::LaneReader;
+pub use report::{Audit, Discrepancy, Flaw};
+use snapshot::Position;
 
-const MOST_RANGES: i64 = 1 << 16;
-const NARROWEST_RANGE: i64 = 256;
-/// How many offsets the second pass looks at.
-const MOST_IN_DETAIL: i64 = 500_000;
+/// The most offsets that the second pass looks at.
+const MAX_DETAILED_OFFSETS: i64 = 500_000;
 
-/// A range's partition and number.
-type RangeId = (i32, i64);
-
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Balance {
-    hashes: u64,
-    /// Staged records less their copies.
-    records: i64,
+pub(crate) fn run(context: &RouteContext, starts: &[Origin]) -> Result<Audit, AdminError> {
+    let route = &context.route;
+    if let Some(start) = starts.iter().find(|start| !route.reads(&start.topic)) {
+        return Err(RequestError::StartNotInStaging { start: start.clone(), route: route.name.clone() }.into());
+    }
+    if route.observes {
+        return Err(RequestError::NothingToAudit { route: route.name.clone() }.into());
+    }
+    let lanes = route.lanes();
+    let mut audit = audit_lane(context, &lanes[0], starts)?;
+    for lane in &lanes[1..] {
+        audit.add_replays(audit_lane(context, lane, starts)?);
+    }
+    audit.discrepancies.sort_by_key(|discrepancy| discrepancy.flaw);
+    Ok(audit)
 }
 
-/// All that was found for one offset.
-#[derive(Default)]
-struct Detail {
-    staged: Option<u64>,
-    copies: Vec<Entry>,
-}
+fn audit_lane(context: &RouteContext, lane: &Route, starts: &[Origin]) -> Result<Audit, AdminError> {
+    let mut reader = LaneReader::open(context, lane, starts)?;
+    let mut audit = Audit::default();
+    let mut balances = Balances::for_offsets(reader.snapshot.staged_offsets());
+    reader.read(&mut audit, |entry| balances.add(&entry))?;
 
-impl RouteAdmin {
-    /// It covers what the gates had judged when it began, so they may go on meanwhile.
-    pub fn audit(&self) -> Result<Audit, AdminError> {
-        self.audit_from(&[])
+    let snapshot = &reader.snapshot;
+    let uneven = balances.uneven_ranges(|partition| snapshot.complete_from(partition));
+    let max_detailed = (MAX_DETAILED_OFFSETS / balances.width).max(1) as usize;
+    let (detailed, rest) = uneven.split_at(uneven.len().min(max_detailed));
+    for range in rest {
+        let partition = range.id.partition;
+        if range.has_expired_copies || snapshot.is_sink_compacted && range.missing_copies > 0 {
+            audit.add_unverifiable(partition, range.offsets.clone(), range.missing_copies as u64);
+        } else {
+            audit.add_discrepancy(Discrepancy::in_range(
+                Flaw::Unbalanced,
+                &lane.staging,
+                partition,
+                range.offsets.clone(),
+            ));
+        }
+    }
+    if detailed.is_empty() {
+        return Ok(audit);
     }
 
-    /// The same, leaving out what lies before these offsets.
-    pub fn audit_from(&self, starts: &[Origin]) -> Result<Audit, AdminError> {
-        if let Some(start) = starts.iter().find(|start| !self.route.reads(&start.topic)) {
-            return Err(AdminError::Request(format!(
-                "{start} is in no staging topic of the route `{}`",
-                self.route.name
-            )));
+    let ranges: HashSet<RangeId> = detailed.iter().map(|range| range.id).collect();
+    let mut details = BTreeMap::<Position, Detail>::new();
+    // The first pass has made the counts already.
+    reader.read(&mut Audit::default(), |entry| {
+        if ranges.contains(&balances.range_of(entry.origin)) {
+            details.entry(entry.origin).or_default().add(entry);
         }
-        if self.route.observes {
-            return Err(AdminError::Request(format!(
-                "the route `{}` only observes, so it has no books",
-                self.route.name
-            )));
+    })?;
+    if reader.snapshot.is_sink_compacted {
+        let absent = details.iter().filter(|(_, detail)| detail.copies.is_empty()).map(|(origin, _)| *origin).collect();
+        for origin in compaction::superseded(context, lane, &absent)? {
+            details.remove(&origin);
+            audit.compacted += 1;
         }
-        let lanes = self.route.lanes();
-        lanes[1..].iter().try_fold(self.audit_lane(&lanes[0], starts)?, |audit, lane| {
-            Ok(audit.with_replays(self.audit_lane(lane, starts)?))
-        })
     }
-
-    fn audit_lane(&self, lane: &Route, starts: &[Origin]) -> Result<Audit, AdminError> {
-        let (mut books, mut audit) = (AuditSnapshot::open(self, lane, starts)?, Audit::default());
-        let width = (books.offsets() / MOST_RANGES).max(NARROWEST_RANGE);
-        let mut balances = foldhash::HashMap::<RangeId, Balance>::default();
-        books.read(Some(&mut audit), |entry| {
-            let (balance, sign) = (
-                balances.entry((entry.partition, entry.offset / width)).or_default(),
-                if entry.side == Side::Staging { 1 } else { -1 },
-            );
-            *balance = Balance {
-                hashes: balance.hashes.wrapping_add(entry.hash.wrapping_mul(sign as u64)),
-                records: balance.records + sign,
-            };
-        })?;
-
-        // Where copies have expired, a shortfall is to be expected. The other ranges come first.
-        let is_expired = |(partition, number): RangeId, balance: &Balance| {
-            balance.records > 0 && (number + 1) * width <= books.complete_from(partition)
-        };
-        let mut uneven: Vec<_> = balances.into_iter().filter(|(_, balance)| *balance != Balance::default()).collect();
-        uneven.sort_by_key(|(range, balance)| (is_expired(*range, balance), *range));
-        let (detailed, rest) = uneven.split_at(uneven.len().min((MOST_IN_DETAIL / width).max(1) as usize));
-        for ((partition, number), balance) in rest {
-            let offsets = number * width..(number + 1) * width;
-            match is_expired((*partition, *number), balance) || books.is_sink_compacted && balance.records > 0 {
-                true => audit.cannot_verify(*partition, offsets, balance.records as u64),
-                false => audit.found(Discrepancy::in_range(Flaw::Unbalanced, &lane.staging, *partition, offsets)),
+    for (origin, detail) in details {
+        match detail.flaw() {
+            None => {}
+            Some(Flaw::Lost) if origin.offset < reader.snapshot.complete_from(origin.partition) => {
+                audit.add_unverifiable(origin.partition, origin.offset..origin.offset + 1, 1);
             }
+            Some(flaw) => audit.add_discrepancy(Discrepancy {
+                flaw,
+                origin: Some(origin.in_topic(&lane.staging)),
+                at: detail.copies.iter().map(|copy| reader.snapshot.location(copy.side, copy.at)).collect(),
+            }),
         }
-        if !detailed.is_empty() {
-            let (ranges, mut details) =
-                (BTreeSet::from_iter(detailed.iter().map(|(range, _)| *range)), BTreeMap::<_, Detail>::new());
-            books.read(None, |entry| {
-                if ranges.contains(&(entry.partition, entry.offset / width)) {
-                    let detail = details.entry((entry.partition, entry.offset)).or_default();
-                    match entry.side {
-                        Side::Staging => detail.staged = Some(entry.hash),
-                        // Two are enough to tell, however many there are.
-                        _ => detail.copies.extend((detail.copies.len() < 2).then_some(entry)),
-                    }
-                }
-            })?;
-            if books.is_sink_compacted {
-                let absent = details.iter().filter(|(_, detail)| detail.copies.is_empty()).map(|(at, _)| *at).collect();
-                for position in compaction::superseded(self, lane, &absent)? {
-                    details.remove(&position);
-                    audit.compacted += 1;
-                }
-            }
-            details
-                .into_iter()
-                .for_each(|((partition, offset), detail)| self.explain(partition, offset, detail, &books, &mut audit));
-        }
-        Ok(audit.sorted())
     }
-
-    fn explain(
-        &self,
-        partition: i32,
-        offset: i64,
-        Detail { staged, copies }: Detail,
-        books: &AuditSnapshot<'_>,
-        audit: &mut Audit,
-    ) {
-        let flaw = match (staged, &copies[..]) {
-            (Some(_), []) if offset < books.complete_from(partition) => {
-                return audit.cannot_verify(partition, offset..offset + 1, 1);
-            }
-            (Some(_), []) => Flaw::Lost,
-            (Some(hash), [copy]) if copy.hash == hash => return,
-            (Some(_), [_]) => Flaw::Altered,
-            (Some(_), _) => Flaw::Duplicated,
-            (None, _) => Flaw::Bypass,
-        };
-        let origin = format!("{}/{partition}/{offset}", books.route.staging);
-        audit.found(Discrepancy {
-            flaw,
-            origin: Some(origin),
-            at: copies.iter().map(|copy| books.place_of(copy)).collect(),
-        });
-    }
+    Ok(audit)
 }

@@ -1,10 +1,12 @@
+//! The result of an audit.
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::Serialize;
 
-/// More are only counted.
-const MOST_LISTED: usize = 1000;
+/// The most discrepancies of one flaw that are listed. More are only counted.
+const MAX_LISTED: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,7 +29,7 @@ pub struct Discrepancy {
     pub flaw: Flaw,
     /// The place in staging, or the one that the record claims.
     pub origin: Option<String>,
-    /// Where its copies are.
+    /// The places of its copies.
     pub at: Vec<String>,
 }
 
@@ -46,7 +48,7 @@ impl Discrepancy {
 pub struct Unverifiable {
     pub first: i64,
     pub last: i64,
-    /// As far as they can still be counted.
+    /// The number of records, as far as they can still be counted.
     pub records: u64,
 }
 
@@ -78,40 +80,35 @@ impl Audit {
         self.flaws.is_empty()
     }
 
-    pub(super) fn found(&mut self, discrepancy: Discrepancy) {
+    pub(super) fn add_discrepancy(&mut self, discrepancy: Discrepancy) {
         let count = self.flaws.entry(discrepancy.flaw).or_default();
         *count += 1;
-        self.discrepancies.extend((*count <= MOST_LISTED as u64).then_some(discrepancy));
-    }
-
-    pub(super) fn cannot_verify(&mut self, partition: i32, offsets: Range<i64>, records: u64) {
-        let known =
-            self.unverifiable.entry(partition).or_insert(Unverifiable { first: offsets.start, last: 0, records: 0 });
-        *known = Unverifiable {
-            first: known.first.min(offsets.start),
-            last: known.last.max(offsets.end - 1),
-            records: known.records + records,
-        };
-    }
-
-    pub(super) fn with_replays(mut self, replays: Self) -> Self {
-        replays.flaws.into_iter().for_each(|(flaw, count)| *self.flaws.entry(flaw).or_default() += count);
-        self.discrepancies.extend(replays.discrepancies);
-        Self {
-            staged: self.staged + replays.staged,
-            in_sink: self.in_sink + replays.in_sink,
-            dead_letters: self.dead_letters + replays.dead_letters,
-            purged: self.purged + replays.purged,
-            compacted: self.compacted + replays.compacted,
-            truncated: self.truncated + replays.truncated,
-            unjudged: self.unjudged + replays.unjudged,
-            unverifiable_replays: replays.unverifiable,
-            ..self.sorted()
+        if *count <= MAX_LISTED {
+            self.discrepancies.push(discrepancy);
         }
     }
 
-    pub(super) fn sorted(mut self) -> Self {
-        self.discrepancies.sort_by_key(|discrepancy| discrepancy.flaw);
-        self
+    pub(super) fn add_unverifiable(&mut self, partition: i32, offsets: Range<i64>, records: u64) {
+        let known =
+            self.unverifiable.entry(partition).or_insert(Unverifiable { first: offsets.start, last: 0, records: 0 });
+        known.first = known.first.min(offsets.start);
+        known.last = known.last.max(offsets.end - 1);
+        known.records += records;
+    }
+
+    /// Adds the audit of the route's replay lane.
+    pub(super) fn add_replays(&mut self, replays: Self) {
+        self.staged += replays.staged;
+        self.in_sink += replays.in_sink;
+        self.dead_letters += replays.dead_letters;
+        self.purged += replays.purged;
+        self.compacted += replays.compacted;
+        self.truncated += replays.truncated;
+        self.unjudged += replays.unjudged;
+        self.unverifiable_replays = replays.unverifiable;
+        for (flaw, count) in replays.flaws {
+            *self.flaws.entry(flaw).or_default() += count;
+        }
+        self.discrepancies.extend(replays.discrepancies);
     }
 }

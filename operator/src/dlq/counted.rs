@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Counted {
     /// By partition: the first and the last offset of each unbroken range, in order.
     ranges: BTreeMap<i32, Vec<[i64; 2]>>,
-    /// When the last of them was staged, which tells them from the letters of a later topic of the same name.
+    /// The time at which the last of them was staged. It tells them from the letters of a later topic of the same name.
     staged_until: Option<DateTime<Utc>>,
 }
 
@@ -43,7 +43,9 @@ mod tests {
         let staged_at = DateTime::UNIX_EPOCH;
         let offsets = [1, 2, 3, 5, 8, 9];
         let mut counted = Counted::default();
-        offsets.iter().for_each(|offset| counted.push(4, *offset, staged_at));
+        for offset in offsets {
+            counted.push(4, offset, staged_at);
+        }
         assert_eq!(counted.ranges[&4].len(), 3);
 
         let counted: Counted = serde_json::from_str(&serde_json::to_string(&counted).unwrap()).unwrap();

@@ -1,61 +1,36 @@
-//! Which letters a command means.
+//! The selection of letters that a command acts on.
 
-use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
+use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
-use dropgate_records::RecordView;
-use dropgate_records::{Action, Origin};
+use dropgate_bus::Extent;
+use dropgate_records::{Origin, RecordView};
 use dropgate_schemas::{Code, Contract};
-use serde::{Deserialize, Serialize};
 
-use super::Counted;
-use super::letter_reader::Letter;
+use super::letter::Letter;
+use super::{Counted, State};
 use crate::decoder::RecordSource;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    Open,
-    Replayed,
-    Discarded,
-}
-
-impl std::fmt::Display for State {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl State {
-    pub const ALL: [Self; 3] = [Self::Open, Self::Replayed, Self::Discarded];
-
-    pub(crate) fn after(action: Option<Action>) -> Self {
-        match action {
-            Some(Action::Replayed) => Self::Replayed,
-            Some(Action::Discarded) => Self::Discarded,
-            Some(Action::Purged | Action::SetAside | Action::AcceptedTopic) | None => Self::Open,
-        }
-    }
-}
-
-/// A letter must match every part, and within a part any one value. An empty part matches all.
+/// A selection of letters.
+///
+/// A letter must match every field, and within a field any one value. An empty field matches all.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    /// These two look at all of its violations.
+    /// The codes of any of a letter's violations.
     pub reasons: Vec<Code>,
+    /// The rules of any of a letter's violations.
     pub rules: Vec<String>,
     /// `NAME` or `NAME.vN`.
     pub contracts: Vec<String>,
     pub agents: Vec<String>,
     pub runs: Vec<String>,
-    /// When it was staged.
+    /// The bounds of the time at which a letter was staged.
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
     pub ids: HashSet<Origin>,
     pub states: Vec<State>,
-    /// Where in the dead-letter topic to look, by partition. It spares reading the rest.
-    pub within: Option<BTreeMap<i32, Range<i64>>>,
+    /// The offsets of the dead-letter topic to read, by partition.
+    pub within: Option<Extent>,
     /// The letters that a dry run counted. No other matches.
     pub counted: Option<Counted>,
 }
@@ -65,6 +40,7 @@ fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
 }
 
 impl Filter {
+    /// The filter for all open letters.
     pub fn open() -> Self {
         Self { states: vec![State::Open], ..Self::default() }
     }
@@ -73,24 +49,33 @@ impl Filter {
     pub fn is_narrowed(&self) -> bool {
         let Self { reasons, rules, contracts, agents, runs, since, until, ids, states: _, within: _, counted: _ } =
             self;
-        since.or(*until).is_some()
-            || reasons.len() + rules.len() + contracts.len() + agents.len() + runs.len() + ids.len() > 0
+        since.is_some()
+            || until.is_some()
+            || !reasons.is_empty()
+            || !ids.is_empty()
+            || [rules, contracts, agents, runs].iter().any(|names| !names.is_empty())
     }
 
+    /// Whether the time lies in the filter's period.
     pub fn covers(&self, staged_at: DateTime<Utc>) -> bool {
         self.since.is_none_or(|since| since <= staged_at) && self.until.is_none_or(|until| staged_at < until)
     }
 
-    /// All that can be told without decoding the record.
-    pub(super) fn allows_letter(&self, letter: &Letter) -> bool {
-        let (violations, refusal) = (letter.violations(), letter.refusal.as_ref());
-        let contract = refusal.and_then(|refusal| refusal.contract.as_ref().zip(refusal.version));
-        let (partition, offset) = (letter.record.partition(), letter.record.offset());
-        allows(&self.states, |state| *state == letter.state())
-            && self.counted.as_ref().is_none_or(|counted| counted.contains(partition, offset, letter.staged_at()))
+    pub(super) fn allows_state(&self, state: State) -> bool {
+        allows(&self.states, |wanted| *wanted == state)
+    }
+
+    /// Checks all that needs no decoding of the record, except the ids.
+    pub(super) fn allows_letter(&self, letter: &Letter<impl RecordView>) -> bool {
+        let violations = letter.violations();
+        let contract = letter.refusal.as_ref().and_then(|refusal| refusal.contract.as_ref().zip(refusal.version));
+        let is_counted =
+            |counted: &Counted| counted.contains(letter.record.partition(), letter.record.offset(), letter.staged_at());
+        self.allows_state(letter.state())
+            && self.counted.as_ref().is_none_or(is_counted)
             && self.covers(letter.staged_at())
-            && allows(&self.reasons, |code| violations.iter().any(|found| found.code == *code))
-            && allows(&self.rules, |rule| violations.iter().any(|found| found.rule.as_ref() == Some(rule)))
+            && allows(&self.reasons, |code| violations.iter().any(|violation| violation.code == *code))
+            && allows(&self.rules, |rule| violations.iter().any(|violation| violation.rule.as_ref() == Some(rule)))
             && contract.is_none_or(|(name, version)| self.allows_contract(name, version))
     }
 
@@ -98,19 +83,74 @@ impl Filter {
         allows(&self.contracts, |wanted| Contract::is_meant_by(wanted, name, version))
     }
 
-    pub(super) fn needs_source(&self, letter: &Letter) -> bool {
-        self.agents.len() + self.runs.len() > 0 || self.needs_contract(letter)
+    /// Whether the letter must pass [`allows_source`](Self::allows_source) too.
+    pub(super) fn needs_source(&self, letter: &Letter<impl RecordView>) -> bool {
+        !self.agents.is_empty() || !self.runs.is_empty() || self.needs_contract(letter)
     }
 
     /// A refusal names only a contract of its route, but the record may be of another.
-    fn needs_contract(&self, letter: &Letter) -> bool {
+    fn needs_contract(&self, letter: &Letter<impl RecordView>) -> bool {
         !self.contracts.is_empty() && letter.refusal.as_ref().is_none_or(|refusal| refusal.contract.is_none())
     }
 
-    pub(super) fn allows_source(&self, letter: &Letter, source: &RecordSource) -> bool {
-        (!self.needs_contract(letter)
-            || source.contract.as_ref().is_some_and(|own| self.allows_contract(&own.name, own.version)))
+    pub(super) fn allows_source(&self, letter: &Letter<impl RecordView>, source: &RecordSource) -> bool {
+        let allows_contract =
+            || source.contract.as_ref().is_some_and(|contract| self.allows_contract(&contract.name, contract.version));
+        (!self.needs_contract(letter) || allows_contract())
             && allows(&self.agents, |agent| source.agent.as_ref() == Some(agent))
             && allows(&self.runs, |run| source.run_id.as_ref() == Some(run))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_records::Action;
+
+    use super::*;
+    use crate::testing::{closed_letter, letter, time};
+
+    fn names(names: &[&str]) -> Vec<String> {
+        names.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn a_letter_must_match_every_field_and_any_value_of_each() {
+        let all = Filter::default;
+        for (filter, expected) in [
+            (all(), true),
+            (Filter { rules: names(&["other", "short"]), reasons: vec![Code::RuleFailed], ..all() }, true),
+            (Filter { rules: names(&["short"]), reasons: vec![Code::Malformed], ..all() }, false),
+            (Filter { rules: names(&["other"]), ..all() }, false),
+            (Filter { contracts: names(&["note"]), ..all() }, true),
+            (Filter { contracts: names(&["note.v2"]), ..all() }, false),
+            (Filter { since: Some(time(5)), ..all() }, true),
+            (Filter { until: Some(time(5)), ..all() }, false),
+            (Filter { counted: Some(Counted::default()), ..all() }, false),
+        ] {
+            assert_eq!(filter.allows_letter(&letter(5)), expected, "{filter:?}");
+        }
+    }
+
+    #[test]
+    fn the_state_selects_letters_but_does_not_narrow_the_filter() {
+        assert!(Filter::open().allows_letter(&letter(0)));
+        assert!(!Filter::open().allows_letter(&closed_letter(0, Action::Replayed)));
+        assert!(!Filter::open().is_narrowed());
+        assert!(Filter { runs: names(&["run"]), ..Filter::open() }.is_narrowed());
+    }
+
+    #[test]
+    fn a_record_is_decoded_only_for_what_its_refusal_does_not_say() {
+        let by_contract = Filter { contracts: names(&["note"]), ..Filter::default() };
+        let foreign = Letter { refusal: None, ..letter(0) };
+        assert!(!by_contract.needs_source(&letter(0)));
+        assert!(by_contract.needs_source(&foreign));
+        assert!(!by_contract.allows_source(&foreign, &RecordSource::default()));
+
+        let by_agent = Filter { agents: names(&["reader"]), ..Filter::default() };
+        let from = |agent: &str| RecordSource { agent: Some(agent.into()), ..RecordSource::default() };
+        assert!(by_agent.needs_source(&letter(0)));
+        assert!(by_agent.allows_source(&letter(0), &from("reader")));
+        assert!(!by_agent.allows_source(&letter(0), &from("writer")));
     }
 }

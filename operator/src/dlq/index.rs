@@ -1,132 +1,119 @@
-//! What a long-lived process remembers of a route's letters, and their pages, newest first.
+//! A cache of a route's ledger and letter counts, with which a long-lived process finds pages of letters quickly.
 
-use parking_lot::Mutex;
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dropgate_bus::Scan;
 use dropgate_records::RecordView;
+use parking_lot::Mutex;
 
 use super::ledger::Ledger;
 use super::letter_reader::LetterReader;
-use super::{DeadLetter, Filter, OpenLetterCounts, view};
-use crate::{AdminError, RouteAdmin};
+use super::paging::{self, Cursor, PageSearch};
+use super::{DeadLetter, Filter, OpenLetterCounts, State, filter_check, ledger_topic, view};
+use crate::AdminError;
+use crate::context::RouteContext;
 
 /// A search that takes longer ends with what it has, and says where to go on.
-const SEARCH_TIME: Duration = Duration::from_millis(150);
-
-/// By partition of the dead-letter topic: the offset before which to go on.
-pub type Cursor = BTreeMap<i32, i64>;
+const SEARCH_TIMEOUT: Duration = Duration::from_millis(150);
 
 pub struct Page {
     pub letters: Vec<DeadLetter>,
     /// `None` at the end.
     pub next: Option<Cursor>,
-    /// Where the topic ended when the page was read.
+    /// The topic's end offsets when the page was read.
     pub ends: Cursor,
 }
 
+/// The cache for [`RouteAdmin::page`](crate::RouteAdmin::page). Each route needs its own.
 #[derive(Default)]
 pub struct Index {
     ledger: Mutex<Arc<Ledger>>,
-    census: Mutex<Option<Arc<OpenLetterCounts>>>,
+    counts: Mutex<Option<Arc<OpenLetterCounts>>>,
 }
 
 impl Index {
-    /// As of the last [`refresh`](Self::refresh).
-    pub fn census(&self) -> Option<Arc<OpenLetterCounts>> {
-        self.census.lock().clone()
+    /// The counts as of the last [`RouteAdmin::refresh_index`](crate::RouteAdmin::refresh_index).
+    pub fn counts(&self) -> Option<Arc<OpenLetterCounts>> {
+        self.counts.lock().clone()
     }
 
-    /// The first time, this reads every letter.
-    pub fn refresh(&self, admin: &RouteAdmin) -> Result<(), AdminError> {
-        let next = OpenLetterCounts::for_desk(self.census(), admin).refreshed(admin, &self.ledger(admin)?)?;
-        *self.census.lock() = Some(next.into());
-        Ok(())
+    /// The last counts, or empty ones if the contracts have changed since.
+    fn valid_counts(&self, context: &RouteContext) -> Arc<OpenLetterCounts> {
+        let hash = context.project.contracts.hash();
+        self.counts()
+            .filter(|counts| counts.contracts_hash == hash)
+            .unwrap_or_else(|| OpenLetterCounts::new(hash).into())
     }
 
-    fn ledger(&self, admin: &RouteAdmin) -> Result<Arc<Ledger>, AdminError> {
+    fn current_ledger(&self, context: &RouteContext) -> Result<Arc<Ledger>, AdminError> {
         let known = self.ledger.lock().clone();
-        let current = known.caught_up(admin)?;
+        let current = ledger_topic::catch_up(context, known)?;
         *self.ledger.lock() = current.clone();
         Ok(current)
     }
 
-    /// Up to `limit` letters. Following the cursors gives each letter once; only a rare one may be out of order.
-    pub fn page(
+    pub(crate) fn refresh(&self, context: &RouteContext) -> Result<(), AdminError> {
+        let ledger = self.current_ledger(context)?;
+        let stored = Scan::extent(context.config(), &context.route.dead)?;
+        let mut recount = self.valid_counts(context).recount(&stored, &ledger);
+        for offsets in recount.scans() {
+            let filter = Filter { within: Some(offsets), ..Filter::default() };
+            let mut letters = LetterReader::with_ledger(context, &filter, ledger.clone())?.without_originals();
+            while let Some(letter) = letters.next()? {
+                let source = match letter.state() {
+                    State::Open => Some(letters.decoder.identify(&letter.record, context.sensitive)?),
+                    State::Replayed | State::Discarded => None,
+                };
+                recount.add(&letter, source.as_ref());
+            }
+        }
+        *self.counts.lock() = Some(recount.finish().into());
+        Ok(())
+    }
+
+    pub(crate) fn page(
         &self,
-        admin: &RouteAdmin,
+        context: &RouteContext,
         filter: &Filter,
         from: Option<Cursor>,
         limit: usize,
     ) -> Result<Page, AdminError> {
         if from.is_none() {
-            admin.check_names(filter)?;
+            filter_check::check_names(context, filter)?;
         }
-        let (began, census, ledger) =
-            (Instant::now(), OpenLetterCounts::for_desk(self.census(), admin), self.ledger(admin)?);
-        let mut unread = Scan::extent(&admin.project.config, &admin.route.dead)?;
-        let ends = unread.iter().map(|(partition, offsets)| (*partition, offsets.end)).collect();
-        for (partition, offsets) in &mut unread {
-            let before = |cursor: &Cursor| cursor.get(partition).copied().unwrap_or(0);
-            offsets.end = from.as_ref().map_or(i64::MAX, before).min(offsets.end);
-        }
-        // By partition: the offsets and times of its newest matches, oldest first.
-        let (mut found, mut width) = (BTreeMap::<i32, Vec<_>>::new(), 2 * limit as i64);
-        loop {
-            let mut within = BTreeMap::new();
-            for (partition, offsets) in &mut unread {
-                offsets.end = census.skip_back(*partition, offsets.end, filter, &ledger);
-                if !offsets.is_empty() && found.get(partition).is_none_or(|found| found.len() < limit) {
-                    within.insert(*partition, (offsets.end - width).max(offsets.start)..offsets.end);
-                }
+        let began = Instant::now();
+        let counts = self.valid_counts(context);
+        let ledger = self.current_ledger(context)?;
+        let stored = Scan::extent(context.config(), &context.route.dead)?;
+        let ends = paging::ends(&stored);
+
+        let skip_back = |partition, end| counts.skip_back(partition, end, filter, &ledger);
+        let mut search = PageSearch::new(stored, from.as_ref(), limit);
+        search.skip(skip_back);
+        while let Some(window) = search.next_window() {
+            let filter = Filter { within: Some(window), ..filter.clone() };
+            let mut letters = LetterReader::with_ledger(context, &filter, ledger.clone())?.without_originals();
+            while let Some(letter) = letters.next()? {
+                search.add_match(letter.record.partition(), letter.record.offset(), letter.staged_at());
             }
-            if within.is_empty() || width > 2 * limit as i64 && began.elapsed() > SEARCH_TIME {
+            search.skip(skip_back);
+            if began.elapsed() > SEARCH_TIMEOUT {
                 break;
             }
-            within
-                .iter()
-                .for_each(|(partition, read)| _ = unread.entry(*partition).and_modify(|all| all.end = read.start));
-            let window = Filter { within: Some(within), ..filter.clone() };
-            let mut letters = LetterReader::with_ledger(admin, &window, ledger.clone())?;
-            letters.is_shallow = true;
-            while let Some(letter) = letters.next()? {
-                found.entry(letter.record.partition()).or_default().push((letter.record.offset(), letter.staged_at()));
-            }
-            found.values_mut().for_each(|matches| matches.sort_unstable());
-            width = (width * 16).min(100_000 / unread.len() as i64).max(width + 1);
         }
+        let selection = search.finish();
 
-        let (mut chosen, mut within) = (Vec::new(), BTreeMap::<i32, Range<i64>>::new());
-        while chosen.len() < limit
-            && let Some((partition, matches)) =
-                found.iter_mut().max_by_key(|(_, matches)| matches.last().map(|(_, time)| *time))
-            && let Some((offset, _)) = matches.pop()
-        {
-            chosen.push((*partition, offset));
-            within.entry(*partition).or_insert(offset..offset + 1).start = offset;
-        }
-        for (partition, matches) in &found {
-            matches
-                .last()
-                .into_iter()
-                .for_each(|(offset, _)| _ = unread.entry(*partition).and_modify(|all| all.end = offset + 1));
-        }
-        unread.retain(|_, offsets| !offsets.is_empty());
-        // Fetched again, since a letter that is kept holds the whole fetch that it came in.
-        let (window, mut shown) = (Filter { within: Some(within), ..filter.clone() }, BTreeMap::new());
-        let mut letters = LetterReader::with_ledger(admin, &window, ledger)?;
+        // They are fetched again, since a letter that is kept holds the whole fetch that it came in.
+        let filter = Filter { within: Some(selection.within), ..filter.clone() };
+        let mut letters = LetterReader::with_ledger(context, &filter, ledger)?;
+        let mut by_position = HashMap::new();
         while let Some(letter) = letters.next()? {
-            let at = (letter.record.partition(), letter.record.offset());
-            shown.insert(at, view::show(letter, &mut letters.decoder, admin.sensitive)?);
+            let letter = view::show(letter, &mut letters.decoder, context.sensitive)?;
+            by_position.insert((letter.partition, letter.offset), letter);
         }
-        Ok(Page {
-            ends,
-            letters: chosen.iter().filter_map(|at| shown.remove(at)).collect(),
-            next: (!unread.is_empty())
-                .then(|| unread.into_iter().map(|(partition, offsets)| (partition, offsets.end)).collect()),
-        })
+        let letters = selection.letters.iter().filter_map(|position| by_position.remove(position)).collect();
+        Ok(Page { letters, next: selection.next, ends })
     }
 }

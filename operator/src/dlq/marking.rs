@@ -4,6 +4,8 @@ use dropgate_schemas::Violation;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::pointer::valid_prefix;
+
 /// One line of indented JSON, and the violations that point at the value which starts on it.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct MarkedLine<'v> {
@@ -11,11 +13,41 @@ pub struct MarkedLine<'v> {
     pub violations: Vec<&'v Violation>,
 }
 
+/// The record as indented lines.
+pub fn mark_lines<'v>(record: &Value, violations: &'v [Violation]) -> Vec<MarkedLine<'v>> {
+    let mut writer = LineWriter { marks: Marks::new(record, violations), lines: Vec::new() };
+    writer.write(record, "", "", "");
+    writer.lines
+}
+
+/// The record on one line, with each offending value between » and «.
+pub fn mark_compactly(record: &Value, violations: &[Violation]) -> String {
+    write_compactly(record, &Marks::new(record, violations))
+}
+
+struct Marks<'j, 'v> {
+    violations: &'v [Violation],
+    /// The value that each violation points at.
+    targets: Vec<&'j Value>,
+}
+
+impl<'j, 'v> Marks<'j, 'v> {
+    fn new(record: &'j Value, violations: &'v [Violation]) -> Self {
+        Self { violations, targets: violations.iter().map(|violation| target(record, violation)).collect() }
+    }
+
+    fn on(&self, value: &Value) -> Vec<&'v Violation> {
+        let marks = self.violations.iter().zip(&self.targets);
+        marks.filter(|(_, target)| std::ptr::eq(**target, value)).map(|(violation, _)| violation).collect()
+    }
+}
+
 /// The value at a violation's path or, for a field that is missing, the nearest one around it.
 fn target<'j>(record: &'j Value, violation: &Violation) -> &'j Value {
     let mut value = record;
-    for step in violation.path.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")) {
-        let inside = |value: &'j Value| value.get(&step).or_else(|| value.get(step.parse::<usize>().ok()?));
+    for token in valid_prefix(&violation.path).tokens() {
+        let key = token.decoded();
+        let inside = |value: &'j Value| value.get(&*key).or_else(|| value.get(key.parse::<usize>().ok()?));
         // A path leaves out the wrappers of unions.
         let unwrapped = || value.as_object().filter(|wrapper| wrapper.len() == 1)?.values().next().and_then(inside);
         let Some(inner) = inside(value).or_else(unwrapped) else { break };
@@ -24,56 +56,100 @@ fn target<'j>(record: &'j Value, violation: &Violation) -> &'j Value {
     value
 }
 
-/// A value inside another, and what is written before it.
-type Part<'j> = (String, &'j Value);
-
-/// With the brackets around them.
-fn parts(value: &Value) -> Option<(Vec<Part<'_>>, [char; 2])> {
-    let parts = match value {
-        Value::Array(items) => (items.iter().map(|item| (String::new(), item)).collect(), ['[', ']']),
-        Value::Object(entries) => (
-            Vec::from_iter(entries.iter().map(|(key, inner)| (format!("{}: ", Value::from(key.as_str())), inner))),
-            ['{', '}'],
-        ),
-        _ => return None,
-    };
-    Some(parts).filter(|(inner, _)| !inner.is_empty())
+/// An array or an object that is not empty.
+struct Container<'j> {
+    open: char,
+    close: char,
+    members: Vec<Member<'j>>,
 }
 
-pub fn mark_lines<'v>(record: &Value, violations: &'v [Violation]) -> Vec<MarkedLine<'v>> {
-    fn write<'v>(
-        value: &Value,
-        [indent, lead, tail]: [&str; 3],
-        targets: &[(&Value, &'v Violation)],
-        lines: &mut Vec<MarkedLine<'v>>,
-    ) {
-        let violations = targets.iter().filter(|(own, _)| std::ptr::eq(*own, value)).map(|(_, found)| *found).collect();
-        let Some((parts, [open, close])) = parts(value) else {
-            return lines.push(MarkedLine { text: format!("{indent}{lead}{value}{tail}"), violations });
-        };
-        lines.push(MarkedLine { text: format!("{indent}{lead}{open}"), violations });
-        for (at, (lead, inner)) in parts.iter().enumerate() {
-            write(inner, [&format!("{indent}  "), lead, if at + 1 < parts.len() { "," } else { "" }], targets, lines);
+struct Member<'j> {
+    /// The key with its colon, or nothing for an array's item.
+    label: String,
+    value: &'j Value,
+}
+
+impl<'j> Container<'j> {
+    fn of(value: &'j Value) -> Option<Self> {
+        match value {
+            Value::Array(items) if !items.is_empty() => {
+                let members = items.iter().map(|value| Member { label: String::new(), value });
+                Some(Self { open: '[', close: ']', members: members.collect() })
+            }
+            Value::Object(entries) if !entries.is_empty() => {
+                let members = entries
+                    .iter()
+                    .map(|(key, value)| Member { label: format!("{}: ", Value::from(key.as_str())), value });
+                Some(Self { open: '{', close: '}', members: members.collect() })
+            }
+            _ => None,
         }
-        lines.push(MarkedLine { text: format!("{indent}{close}{tail}"), violations: Vec::new() });
     }
-    let (targets, mut lines) =
-        (Vec::from_iter(violations.iter().map(|found| (target(record, found), found))), Vec::new());
-    write(record, [""; 3], &targets, &mut lines);
-    lines
 }
 
-/// On one line, with each offending value between » and «.
-pub fn mark_compactly(record: &Value, violations: &[Violation]) -> String {
-    fn write(value: &Value, targets: &[&Value]) -> String {
-        let text = parts(value).map_or_else(
-            || value.to_string(),
-            |(parts, [open, close])| {
-                let parts: Vec<String> = parts.into_iter().map(|(lead, inner)| lead + &write(inner, targets)).collect();
-                format!("{open}{}{close}", parts.join(", "))
-            },
-        );
-        if targets.iter().any(|own| std::ptr::eq(*own, value)) { format!("»{text}«") } else { text }
+struct LineWriter<'j, 'v> {
+    marks: Marks<'j, 'v>,
+    lines: Vec<MarkedLine<'v>>,
+}
+
+impl LineWriter<'_, '_> {
+    fn write(&mut self, value: &Value, indent: &str, label: &str, comma: &str) {
+        let violations = self.marks.on(value);
+        let Some(Container { open, close, members }) = Container::of(value) else {
+            self.lines.push(MarkedLine { text: format!("{indent}{label}{value}{comma}"), violations });
+            return;
+        };
+        self.lines.push(MarkedLine { text: format!("{indent}{label}{open}"), violations });
+        let inner_indent = format!("{indent}  ");
+        for (index, member) in members.iter().enumerate() {
+            let inner_comma = if index + 1 < members.len() { "," } else { "" };
+            self.write(member.value, &inner_indent, &member.label, inner_comma);
+        }
+        self.lines.push(MarkedLine { text: format!("{indent}{close}{comma}"), violations: Vec::new() });
     }
-    write(record, &Vec::from_iter(violations.iter().map(|found| target(record, found))))
+}
+
+fn write_compactly(value: &Value, marks: &Marks<'_, '_>) -> String {
+    let text = match Container::of(value) {
+        Some(Container { open, close, members }) => {
+            let members: Vec<String> =
+                members.into_iter().map(|member| member.label + &write_compactly(member.value, marks)).collect();
+            format!("{open}{}{close}", members.join(", "))
+        }
+        None => value.to_string(),
+    };
+    if marks.on(value).is_empty() { text } else { format!("»{text}«") }
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_schemas::Code;
+    use serde_json::json;
+
+    use super::*;
+
+    fn at(path: &str) -> [Violation; 1] {
+        [Violation::new(Code::RuleFailed, path, "wrong")]
+    }
+
+    #[test]
+    fn a_path_marks_its_value_or_the_nearest_one_around_it() {
+        let record = json!({"a/b": [1, 1], "union": {"Card": {"n": 2}}});
+        for (path, expected) in [
+            ("/a~1b/1", r#"{"a/b": [1, »1«], "union": {"Card": {"n": 2}}}"#),
+            ("/a~1b/9", r#"{"a/b": »[1, 1]«, "union": {"Card": {"n": 2}}}"#),
+            ("/union/n", r#"{"a/b": [1, 1], "union": {"Card": {"n": »2«}}}"#),
+        ] {
+            assert_eq!(mark_compactly(&record, &at(path)), expected);
+        }
+    }
+
+    #[test]
+    fn lines_are_pretty_json_with_a_mark_where_the_value_starts() {
+        let record = json!({"list": [1, {}], "last": null});
+        let violations = at("/list");
+        let lines = mark_lines(&record, &violations);
+        assert_eq!(Vec::from_iter(lines.iter().map(|line| &*line.text)).join("\n"), format!("{record:#}"));
+        assert_eq!(Vec::from_iter(lines.iter().map(|line| line.violations.len())), [0, 1, 0, 0, 0, 0, 0]);
+    }
 }

@@ -1,6 +1,5 @@
-//! A record that goes out to be mended with its sensitive fields masked, and comes back with them whole.
+//! A record that goes out to be mended with its sensitive fields masked, and comes back with them restored.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -8,65 +7,63 @@ use dropgate_bus::{Record, RegistryError};
 use dropgate_records::RecordView;
 use dropgate_schemas::{Contract, Sensitive, binding};
 use json_patch::Patch;
+use jsonptr::{Pointer, PointerBuf};
 use serde_json::Value;
 
-use super::sensitive_paths::{self, ancestors, child};
-use super::{fix, tracking};
+use super::fix::{self, MASK_START, has_mask};
+use super::unsendable::{Attempt, Unsendable};
+use super::{sensitive_paths, tracking};
 use crate::Content;
 use crate::decoder::{Decoded, Decoder};
+use crate::pointer::with_ancestors;
 
-const MASK_START: &str = "<masked";
+/// From here on, a tool that keeps numbers as doubles changes them.
+const FIRST_INEXACT_INTEGER: u64 = 1 << 53;
 
-/// Past this, a tool that keeps numbers as doubles changes them.
-const EXACT_IN_A_DOUBLE: u64 = 1 << 53;
-
+/// A record's JSON form, with and without masks.
 #[derive(Default)]
 pub(super) struct Document {
-    /// What it was written under.
+    /// The contract that it was written under.
     pub contract: Option<Arc<Contract>>,
     pub revealed: Value,
-    /// `None` where nothing is masked. A mask inside a field names its place, so that what holds it may be moved.
+    /// `None` where nothing is masked. A mask inside a field names its path, so that what holds it may be moved.
     masked: Option<Value>,
-    /// Each mask's JSON Pointer in `masked`, and what it hides.
-    hidden: HashMap<String, Value>,
-    /// The places in the mended record to which the fix has taken a sensitive value.
-    moved_to: Vec<String>,
-}
-
-pub(super) fn has_mask(text: &str) -> bool {
-    text.as_bytes().windows(MASK_START.len()).any(|part| part.eq_ignore_ascii_case(MASK_START.as_bytes()))
-}
-
-fn parse(text: &[u8]) -> Result<Value, String> {
-    serde_json::from_slice(text).map_err(|_| "it is nested too deeply to be mended".into())
+    /// The value behind each mask, by its path in `masked`.
+    hidden: HashMap<PointerBuf, Value>,
+    /// The paths in the mended record to which the fix has taken a sensitive value.
+    moved_to: Vec<PointerBuf>,
 }
 
 impl Document {
-    /// The inner error says why the record has no JSON form.
-    pub fn of(record: &Record, decoder: &mut Decoder) -> Result<Result<Self, String>, RegistryError> {
+    pub fn decode(record: &Record, decoder: &mut Decoder) -> Result<Attempt<Self>, RegistryError> {
         let Decoded { contract, content } = decoder.decode(record, Sensitive::Reveal)?;
         let revealed = match content {
-            Content::Record(json) => parse(json.get().as_bytes()),
-            // A producer that sent plain JSON.
-            Content::Undecoded(why) => {
-                fix::parse(record.value().unwrap_or_default(), 1).ok().filter(Value::is_object).ok_or(why)
+            Content::Record(json) => serde_json::from_str(json.get()).map_err(|_| Unsendable::TooDeep),
+            // A producer may have sent plain JSON.
+            Content::Undecoded(cause) => {
+                let json = fix::parse(record.value().unwrap_or_default(), 1).ok();
+                json.filter(Value::is_object).ok_or(Unsendable::Undecoded { cause })
             }
         };
         let mut masked = None;
-        if contract.as_deref().is_none_or(|own| own.schema.plan().has_sensitive_fields()) {
+        if contract.as_deref().is_none_or(|contract| contract.schema.plan().has_sensitive_fields()) {
             masked = Some(match decoder.decode(record, Sensitive::Mask)?.content {
-                Content::Record(json) if let Ok(masked) = parse(json.get().as_bytes()) => masked,
+                Content::Record(json) if let Ok(masked) = serde_json::from_str(json.get()) => masked,
                 _ => Sensitive::MASK.into(),
             });
         }
-        Ok(revealed.map(|revealed| {
-            let mut hidden = HashMap::new();
-            masked.iter_mut().for_each(|masked| label(masked, &revealed, "", &mut hidden));
-            Self { contract, revealed, masked, hidden, moved_to: Vec::new() }
-        }))
+        Ok(revealed.map(|revealed| Self::new(contract, revealed, masked)))
     }
 
-    /// For a record that has no JSON form, and is written anew.
+    fn new(contract: Option<Arc<Contract>>, revealed: Value, mut masked: Option<Value>) -> Self {
+        let mut hidden = HashMap::new();
+        if let Some(masked) = &mut masked {
+            label_masks(masked, &revealed, Pointer::root(), &mut hidden);
+        }
+        Self { contract, revealed, masked, hidden, moved_to: Vec::new() }
+    }
+
+    /// The document of a record that has no JSON form, and is written anew.
     pub fn blank(contract: Option<Arc<Contract>>) -> Self {
         Self { contract, ..Self::default() }
     }
@@ -79,130 +76,200 @@ impl Document {
         !self.hidden.is_empty()
     }
 
-    /// The places of its sensitive fields. A record with no contract has those of the `target` that it is written as.
-    fn sensitive_places(&self, target: Option<&Contract>) -> Vec<String> {
-        let is_wholly_masked = self.hidden.contains_key("");
+    /// The paths of its sensitive fields. A record with no contract has those of the `target` that it is written as.
+    fn sensitive_paths(&self, target: Option<&Contract>) -> Vec<PointerBuf> {
+        let is_wholly_masked = self.hidden.contains_key(Pointer::root());
         match self.contract.as_deref().or(target) {
             Some(contract) if is_wholly_masked => {
-                sensitive_paths::possibly_sensitive(contract.schema.plan(), &self.revealed)
+                sensitive_paths::in_any_branch(contract.schema.plan(), &self.revealed)
             }
             Some(_) => self.hidden.keys().cloned().collect(),
             None => Vec::new(),
         }
     }
 
-    /// Notes where a patch takes sensitive values. It works on the revealed record, so no mask shows that.
-    pub fn track(&mut self, patch: &Patch, target: Option<&Contract>) -> Result<(), String> {
-        let before = self.sensitive_places(target);
+    /// Notes where a patch takes sensitive values. A patch works on the revealed record, so no mask shows that.
+    pub fn track(&mut self, patch: &Patch, target: Option<&Contract>) -> Attempt<()> {
+        let before = self.sensitive_paths(target);
         if !before.is_empty() {
-            let after = tracking::places_after(patch, &self.revealed, &before)?;
-            let before = HashSet::<String>::from_iter(before);
-            self.moved_to.extend(after.into_iter().filter(|place| !before.contains(place)));
+            let after = tracking::paths_after(patch, &self.revealed, &before)?;
+            let before = HashSet::<PointerBuf>::from_iter(before);
+            self.moved_to.extend(after.into_iter().filter(|path| !before.contains(path)));
         }
         Ok(())
     }
 
     /// Whether a sensitive field of this record is a plain one once `mended` is written as `encoded`.
     pub fn is_exposed_by(&self, mended: &Value, encoded: binding::Decoded<'_>) -> bool {
-        let masked = sensitive_paths::encoded_as_sensitive(encoded, mended);
-        let is_masked = |place: &str| masked.contains(place) || ancestors(place).any(|outer| masked.contains(outer));
+        let masked = sensitive_paths::as_encoded(encoded, mended);
+        let is_exposed = |path: &PointerBuf| {
+            mended.pointer(path.as_str()).is_some() && !with_ancestors(path).any(|outer| masked.contains(outer))
+        };
         // A field stays sensitive when the fix gives it a new value.
-        let unmoved = self.sensitive_places(None);
-        unmoved.iter().chain(&self.moved_to).any(|place| mended.pointer(place).is_some() && !is_masked(place))
+        self.sensitive_paths(None).iter().chain(&self.moved_to).any(is_exposed)
     }
 
-    /// Whether `text` is what a command makes of a mask, such as by cutting it short.
-    fn is_from_mask(&self, text: &str, here: impl FnOnce() -> String) -> bool {
-        let mask = || self.shown(Sensitive::Mask).pointer(&here())?.as_str().filter(|mask| has_mask(mask));
-        has_mask(text) || self.has_masks() && text.len() > 1 && mask().is_some_and(|mask| mask.contains(text))
-    }
-
-    /// Undoes what the way out and back has done to `mended`. Fails with why that cannot be done safely.
-    pub fn restore(&mut self, mended: &mut Value) -> Result<(), String> {
-        let mut moved_to = Vec::new();
-        self.restore_at(mended, Some(&self.revealed), &mut Vec::new(), &mut moved_to)?;
+    /// Replaces the masks in `mended` with their values, and undoes what a tool has done to its numbers.
+    pub fn restore(&mut self, mended: &mut Value) -> Attempt<()> {
+        let mut restorer = Restorer { document: self, path: PointerBuf::new(), moved_to: Vec::new() };
+        restorer.restore(mended, Some(&self.revealed))?;
+        let moved_to = restorer.moved_to;
         self.moved_to.extend(moved_to);
         Ok(())
     }
 
-    fn restore_at<'v>(
-        &self,
-        value: &'v mut Value,
-        original: Option<&Value>,
-        steps: &mut Vec<Cow<'v, str>>,
-        moved_to: &mut Vec<String>,
-    ) -> Result<(), String> {
-        let pointer = |steps: &[Cow<'_, str>]| steps.iter().fold(String::new(), |pointer, step| child(&pointer, step));
-        let mut inside = |steps: &mut Vec<_>, step, inner, original| {
-            steps.push(step);
-            self.restore_at(inner, original, steps, moved_to).map(|()| drop(steps.pop()))
-        };
-        match (value, original) {
-            (value, Some(original)) if value == original => {}
-            (Value::Array(items), _) => {
+    fn mask_at(&self, path: &Pointer) -> Option<&str> {
+        self.masked.as_ref()?.pointer(path.as_str())?.as_str().filter(|text| has_mask(text))
+    }
+}
+
+/// A walk over a mended record.
+struct Restorer<'a> {
+    document: &'a Document,
+    /// The path of the current value.
+    path: PointerBuf,
+    moved_to: Vec<PointerBuf>,
+}
+
+impl Restorer<'_> {
+    fn restore(&mut self, value: &mut Value, original: Option<&Value>) -> Attempt<()> {
+        if original == Some(value) {
+            return Ok(());
+        }
+        match value {
+            Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    inside(steps, index.to_string().into(), item, original.and_then(|own| own.get(index)))?;
+                    self.path.push_back(index);
+                    self.restore(item, original.and_then(|original| original.get(index)))?;
+                    self.path.pop_back();
                 }
             }
-            (Value::Object(entries), _) => {
-                entries.iter_mut().try_for_each(|(key, inner)| {
-                    inside(steps, key.into(), inner, original.and_then(|own| own.get(key)))
-                })?;
-            }
-            (value @ Value::String(_), _)
-                if value.as_str().is_some_and(|text| self.is_from_mask(text, || pointer(steps))) =>
-            {
-                let here = pointer(steps);
-                let named =
-                    value.as_str().and_then(|mask| mask.strip_prefix(MASK_START)?.strip_prefix(' ')?.strip_suffix('>'));
-                let place = named.unwrap_or(&here);
-                if place != here {
-                    moved_to.push(here.clone());
+            Value::Object(entries) => {
+                for (key, inner) in entries {
+                    self.path.push_back(key.as_str());
+                    self.restore(inner, original.and_then(|original| original.get(key)))?;
+                    self.path.pop_back();
                 }
-                let hidden =
-                    self.hidden.get(place).filter(|_| self.shown(Sensitive::Mask).pointer(place) == Some(value));
-                let hidden = hidden.ok_or_else(|| {
-                    format!("the mask at `{here}` hides nothing there, and a mask is never staged; to move or change a masked field, use --reveal")
-                })?;
-                *value = hidden.clone();
             }
+            Value::String(text) if self.is_from_mask(text) => *value = self.unmask(text)?,
             // A tool that keeps numbers as doubles writes 1 for 1.0, which in a union is another branch.
-            (Value::Number(number), Some(Value::Number(exact))) if number.as_f64() == exact.as_f64() => {
-                match exact.as_i64() {
-                    Some(whole) if whole.unsigned_abs() >= EXACT_IN_A_DOUBLE => {
-                        return Err(format!(
-                            "the number at `{}` has been rounded to a double; use a tool that keeps 64 bits",
-                            pointer(steps)
-                        ));
-                    }
-                    _ => *number = exact.clone(),
+            Value::Number(number)
+                if let Some(Value::Number(exact)) = original
+                    && number.as_f64() == exact.as_f64() =>
+            {
+                if exact.as_i64().is_some_and(|integer| integer.unsigned_abs() >= FIRST_INEXACT_INTEGER) {
+                    return Err(Unsendable::RoundedNumber { path: self.path.clone() });
                 }
+                *number = exact.clone();
             }
             _ => {}
         }
         Ok(())
     }
+
+    /// Whether `text` is a mask, or what a command has made of one, such as by cutting it short.
+    fn is_from_mask(&self, text: &str) -> bool {
+        has_mask(text) || text.len() > 1 && self.document.mask_at(&self.path).is_some_and(|mask| mask.contains(text))
+    }
+
+    /// The value behind a mask, which must be exactly as it went out.
+    fn unmask(&mut self, mask: &str) -> Attempt<Value> {
+        let misplaced = || Unsendable::MisplacedMask { path: self.path.clone() };
+        let label = mask.strip_prefix(MASK_START).and_then(|rest| rest.strip_prefix(' ')?.strip_suffix('>'));
+        let source = match label {
+            Some(label) => Pointer::parse(label).map_err(|_| misplaced())?,
+            None => self.path.as_ptr(),
+        };
+        let hidden = self.document.hidden.get(source).filter(|_| self.document.mask_at(source) == Some(mask));
+        let hidden = hidden.ok_or_else(misplaced)?;
+        if source != self.path.as_ptr() {
+            self.moved_to.push(self.path.clone());
+        }
+        Ok(hidden.clone())
+    }
 }
 
-fn label(masked: &mut Value, revealed: &Value, pointer: &str, hidden: &mut HashMap<String, Value>) {
-    match (masked, revealed) {
-        (masked, _) if masked == revealed => {}
-        (Value::String(mask), _) if mask == Sensitive::MASK => {
-            if pointer.matches('/').count() > 1 {
-                *mask = format!("{MASK_START} {pointer}>");
+/// Collects the value behind each mask, and writes its path into each mask below the top level.
+fn label_masks(masked: &mut Value, revealed: &Value, path: &Pointer, hidden: &mut HashMap<PointerBuf, Value>) {
+    if masked == revealed {
+        return;
+    }
+    match masked {
+        Value::String(mask) if mask == Sensitive::MASK => {
+            if path.count() > 1 {
+                *mask = format!("{MASK_START} {path}>");
             }
-            hidden.insert(pointer.into(), revealed.clone());
+            hidden.insert(path.to_buf(), revealed.clone());
         }
-        (Value::Array(items), Value::Array(whole)) => {
-            for (index, (item, whole)) in items.iter_mut().zip(whole).enumerate() {
-                label(item, whole, &format!("{pointer}/{index}"), hidden);
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                label_masks(item, &revealed[index], &path.with_trailing_token(index), hidden);
             }
         }
-        (Value::Object(entries), _) => {
+        Value::Object(entries) => {
             for (key, inner) in entries {
-                label(inner, &revealed[key], &child(pointer, key), hidden);
+                label_masks(inner, &revealed[key], &path.with_trailing_token(key.as_str()), hidden);
             }
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::assert_matches;
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn document() -> Document {
+        let revealed = json!({"pin": 1234, "people": [{"a/b": 30}, {"a/b": 40}], "score": 1.0});
+        let person = json!({"a/b": Sensitive::MASK});
+        let masked = json!({"pin": Sensitive::MASK, "people": [person, person], "score": 1.0});
+        Document::new(None, revealed, Some(masked))
+    }
+
+    /// The record after a tool has made `change` to its masked form.
+    fn restored(document: &mut Document, change: impl FnOnce(&mut Value)) -> Attempt<Value> {
+        let mut json = document.shown(Sensitive::Mask).clone();
+        change(&mut json);
+        document.restore(&mut json)?;
+        Ok(json)
+    }
+
+    #[test]
+    fn masks_that_come_back_unchanged_give_the_original() {
+        let mut document = document();
+        assert_eq!(document.shown(Sensitive::Mask)["people"][1]["a/b"], "<masked /people/1/a~1b>");
+        assert_eq!(restored(&mut document, |_| {}).unwrap(), document.revealed);
+        assert!(document.moved_to.is_empty());
+    }
+
+    #[test]
+    fn a_labelled_mask_takes_its_value_along() {
+        let mut document = document();
+        let json = restored(&mut document, |json| json["people"].as_array_mut().unwrap().reverse()).unwrap();
+        assert_eq!(json["people"], json!([{"a/b": 40}, {"a/b": 30}]));
+        assert_eq!(
+            Vec::from_iter(document.moved_to.iter().map(|path| path.as_str())),
+            ["/people/0/a~1b", "/people/1/a~1b"]
+        );
+    }
+
+    #[test]
+    fn an_altered_or_misplaced_mask_is_refused() {
+        for (field, text) in [("pin", "<MASKED>"), ("pin", "<mas"), ("pin", "<masked x>"), ("new", Sensitive::MASK)] {
+            let result = restored(&mut document(), |json| json[field] = text.into());
+            assert_matches!(result, Err(Unsendable::MisplacedMask { .. }), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_number_that_a_tool_rewrote_is_restored_unless_it_may_have_been_rounded() {
+        assert_eq!(restored(&mut document(), |json| json["score"] = 1.into()).unwrap()["score"].to_string(), "1.0");
+        let mut large = Document::new(None, json!({"id": FIRST_INEXACT_INTEGER + 1}), None);
+        let result = restored(&mut large, |json| json["id"] = FIRST_INEXACT_INTEGER.into());
+        assert_matches!(result, Err(Unsendable::RoundedNumber { .. }));
     }
 }

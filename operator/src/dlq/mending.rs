@@ -1,145 +1,233 @@
-//! Applies a fix to letters.
+//! Applies a fix to letters, and predicts the verdict on each result.
 
-use dropgate_bus::Record;
+use std::sync::Arc;
+
+use dropgate_bus::{Admin, Record, TopicSettings, now_millis};
 use dropgate_records::RecordView;
-use dropgate_schemas::Sensitive;
+use dropgate_schemas::{Code, Contract, Contracts, Sensitive};
 use serde_json::{Value, json};
 
 use super::encoder::Encoder;
-use super::fix::{self, Kind, edited_key};
-use super::letter_reader::Letter;
+use super::fix::{FixKind, edited_key};
+use super::letter::Letter;
 use super::masks::Document;
-use super::mended::{Attempt, Mended};
-use super::{Difference, Replay};
+use super::mended::Mended;
+use super::unsendable::{Attempt, Unsendable};
+use super::{Difference, Replay, fix_command};
+use crate::context::RouteContext;
 use crate::decoder::Decoder;
 use crate::envelope::has_sensitive_keys;
-use crate::{AdminError, Key, RouteAdmin};
+use crate::predictor::VerdictPredictor;
+use crate::{AdminError, Key, RequestError};
 
 pub(super) struct Mender<'a> {
-    admin: &'a RouteAdmin,
-    replay: &'a Replay,
+    context: &'a RouteContext,
+    options: &'a Replay,
+    /// The contract that `--as` names.
+    pub target: Option<Arc<Contract>>,
     decoder: Decoder,
-    pub encoder: Encoder<'a>,
+    encoder: Encoder<'a>,
+    predictor: VerdictPredictor<'a>,
+    sink: TopicSettings,
+}
+
+/// A letter that is ready for its fix.
+struct Prepared<'l> {
+    record: &'l Record,
+    /// `None` if the record is sent as it is.
+    document: Option<Document>,
 }
 
 impl<'a> Mender<'a> {
-    pub fn new(admin: &'a RouteAdmin, replay: &'a Replay) -> Result<Self, AdminError> {
-        Ok(Self { admin, replay, decoder: admin.decoder(), encoder: Encoder::new(admin, replay)? })
+    pub fn new(context: &'a RouteContext, options: &'a Replay) -> Result<Self, AdminError> {
+        let predictor = VerdictPredictor::new(context, &context.project.contracts);
+        let target = match &options.as_contract {
+            Some(name) => Some(live_contract(predictor.contracts.listed(), name, &context.route.name)?),
+            None => None,
+        };
+        // An operator who may not describe the sink gets Kafka's defaults.
+        let sink = Admin::connect(context.config())?.settings(&context.route.sink).unwrap_or_default();
+        let encoder = Encoder::new(context, target.clone(), options.dry_run);
+        Ok(Self { context, options, target, decoder: context.decoder(), encoder, predictor, sink })
     }
 
+    /// One result for each letter.
     pub fn mend(&mut self, batch: &[Letter]) -> Result<Vec<Attempt<Mended>>, AdminError> {
-        let Some(Kind::Command(command)) = self.fix() else {
-            return batch
-                .iter()
-                .map(|letter| self.document(letter).and_then(|document| self.finish(letter, document, None)))
-                .collect();
-        };
-        let documents = batch.iter().map(|letter| self.document(letter)).collect::<Result<Vec<_>, _>>()?;
-        let shown =
-            Vec::from_iter(documents.iter().flatten().flatten().map(|document| document.shown(self.admin.sensitive)));
-        let mut outputs = if shown.is_empty() { Vec::new() } else { fix::run(command, &shown)? }.into_iter();
-        let finish = |(letter, document): (_, Attempt<_>)| {
-            let output = document.is_ok().then(|| outputs.next()).flatten();
-            self.finish(letter, document, output)
-        };
-        batch.iter().zip(documents).map(finish).collect()
+        if let Some(FixKind::Command(command)) = self.options.fix_kind() {
+            return self.mend_with_command(batch, command);
+        }
+        let mut results = Vec::with_capacity(batch.len());
+        for letter in batch {
+            results.push(match self.prepare(letter)? {
+                Ok(prepared) => self.mend_one(letter, prepared, None)?,
+                Err(why) => Err(why),
+            });
+        }
+        Ok(results)
     }
 
-    fn fix(&self) -> Option<&'a Kind> {
-        self.replay.fix.as_ref().map(|fix| &fix.kind)
+    fn mend_with_command(&mut self, batch: &[Letter], command: &str) -> Result<Vec<Attempt<Mended>>, AdminError> {
+        let prepared = batch.iter().map(|letter| self.prepare(letter)).collect::<Result<Vec<_>, _>>()?;
+        let documents = prepared.iter().flatten().filter_map(|prepared| prepared.document.as_ref());
+        let inputs: Vec<&Value> = documents.map(|document| document.shown(self.context.sensitive)).collect();
+        let outputs = if inputs.is_empty() { Vec::new() } else { fix_command::run(command, &inputs)? };
+
+        let mut outputs = outputs.into_iter();
+        let mut results = Vec::with_capacity(batch.len());
+        for (letter, prepared) in batch.iter().zip(prepared) {
+            results.push(match prepared {
+                Ok(prepared) => self.mend_one(letter, prepared, outputs.next())?,
+                Err(why) => Err(why),
+            });
+        }
+        Ok(results)
     }
 
-    /// Whether the JSON stays in this process, with nothing to mask or to restore.
-    fn is_unseen(&self, document: &Document) -> bool {
-        !document.has_masks()
-            && !self.replay.dry_run
-            && matches!(self.fix(), None | Some(Kind::Patch { has_mask: false, .. }))
-    }
-
-    /// `None` where nothing is to be mended.
-    fn document(&mut self, letter: &Letter) -> Result<Attempt<Option<Document>>, AdminError> {
-        let record = match letter.content() {
-            Err(why) => return Ok(Err(why.into())),
-            _ if letter.refusal.is_none() || !self.admin.route.reads(&letter.id.topic) => {
-                return Ok(Err("no gate of this route wrote it".into()));
-            }
-            Ok(record) if record.has_too_many_headers() => {
-                return Ok(Err("it has too many headers to be copied".into()));
-            }
-            Ok(_) if self.fix().is_none() && self.encoder.target.is_none() => return Ok(Ok(None)),
+    fn prepare<'l>(&mut self, letter: &'l Letter) -> Result<Attempt<Prepared<'l>>, AdminError> {
+        let record = match self.copyable_record(letter) {
             Ok(record) => record,
+            Err(why) => return Ok(Err(why)),
         };
-
-        Ok(match Document::of(record, &mut self.decoder)? {
+        if self.options.fix.is_none() && self.target.is_none() {
+            return Ok(Ok(Prepared { record, document: None }));
+        }
+        let document = match Document::decode(record, &mut self.decoder)? {
             // By hand, a record that does not decode can be written anew.
-            Err(_) if matches!(self.fix(), Some(Kind::Edits(_))) => {
-                Ok(Some(Document::blank(self.decoder.identify(record, Sensitive::Mask)?.contract)))
+            Err(_) if matches!(self.options.fix_kind(), Some(FixKind::Edits(_))) => {
+                Ok(Document::blank(self.decoder.identify(record, Sensitive::Mask)?.contract))
             }
-            document => document.map(Some).map_err(|why| format!("it has no JSON form to mend: {why}").into()),
-        })
+            document => document,
+        };
+        Ok(document.map(|document| Prepared { record, document: Some(document) }))
     }
 
-    fn finish(
+    fn copyable_record<'l>(&self, letter: &'l Letter) -> Attempt<&'l Record> {
+        let record = letter.content()?;
+        if letter.refusal.is_none() || !self.context.route.reads(&letter.id.topic) {
+            return Err(Unsendable::NotFromGate);
+        }
+        if record.has_too_many_headers() {
+            return Err(Unsendable::TooManyHeaders);
+        }
+        Ok(record)
+    }
+
+    fn mend_one(
         &mut self,
         letter: &Letter,
-        document: Attempt<Option<Document>>,
-        output: Option<Value>,
+        Prepared { record, document }: Prepared<'_>,
+        command_output: Option<Value>,
     ) -> Result<Attempt<Mended>, AdminError> {
         let mut mended = Mended::default();
-        let change = document.and_then(|document| {
-            let record = letter.content()?;
-            let Some(mut document) = document else { return Ok((record, None)) };
-            let json = self.apply(letter, record, &mut document, output, &mut mended)?;
-            Ok((record, json.map(|json| (document, json))))
-        });
-        match change {
-            Ok((record, change)) => self.encoder.judge(letter, record, mended, change),
-            Err(why) => Ok(Err(why)),
+        if let Some(mut document) = document {
+            let encoded = match self.apply_fix(letter, record, &mut document, command_output, &mut mended) {
+                Ok(Some(json)) => self.encoder.encode(&letter.id, record, &document, &json, &mut mended)?,
+                Ok(None) => Ok(()),
+                Err(why) => Err(why),
+            };
+            if let Err(why) = encoded {
+                return Ok(Err(why));
+            }
         }
+
+        let record = mended.applied_to(record);
+        let mut violations = self.predictor.verdict(&record, now_millis())?.violations;
+        if let Some(earlier) = letter.violations().first()
+            && earlier.code == Code::Unforwardable
+            && still_refuses(&self.sink, &record)
+        {
+            violations.push(earlier.clone());
+        }
+        Ok(Ok(Mended { violations, ..mended }))
     }
 
-    /// The record's JSON after the fix, or `None` if the value is to stay as it is.
-    fn apply(
+    /// The record's JSON after the fix, or `None` if the value is to stay as it is. A new key goes into `mended`.
+    fn apply_fix(
         &self,
         letter: &Letter,
         record: &Record,
         document: &mut Document,
-        output: Option<Value>,
+        command_output: Option<Value>,
         mended: &mut Mended,
     ) -> Attempt<Option<Value>> {
-        let is_unseen = self.is_unseen(document);
-        let mut whole = || if is_unseen { document.revealed.take() } else { document.revealed.clone() };
-        let mut json = match self.fix() {
-            None => whole(),
-            Some(Kind::Patch { patch, .. }) => {
-                let mut json = whole();
-                if self.admin.sensitive == Sensitive::Mask && document.has_masks() {
-                    document.track(patch, self.encoder.target.as_deref())?;
+        let fix = self.options.fix_kind();
+        // With nothing to restore or to compare, the JSON is taken rather than copied.
+        let can_take = !document.has_masks()
+            && !self.options.dry_run
+            && matches!(fix, None | Some(FixKind::Patch { has_mask: false, .. }));
+        let mut revealed = || if can_take { document.revealed.take() } else { document.revealed.clone() };
+        let mut json = match fix {
+            None => revealed(),
+            Some(FixKind::Patch { patch, .. }) => {
+                let mut json = revealed();
+                if self.context.sensitive == Sensitive::Mask && document.has_masks() {
+                    document.track(patch, self.target.as_deref())?;
                 }
-                // Its own message could quote the record.
-                json_patch::patch_unsafe(&mut json, patch).map_err(|error| {
-                    format!("operation {} of the patch does not apply at `{}`", error.operation + 1, error.path)
+                json_patch::patch_unsafe(&mut json, patch).map_err(|error| Unsendable::PatchDoesNotApply {
+                    operation: error.operation + 1,
+                    path: error.path,
                 })?;
                 json
             }
-            Some(Kind::Command(_)) => output.filter(|json| !json.is_null()).ok_or("the command left it")?,
-            Some(Kind::Edits(edits)) => {
-                let edit = edits.get(&letter.id).ok_or("the file does not have it")?;
+            Some(FixKind::Command(_)) => {
+                command_output.filter(|json| !json.is_null()).ok_or(Unsendable::LeftByCommand)?
+            }
+            Some(FixKind::Edits(edits)) => {
+                let edit = edits.get(&letter.id).ok_or(Unsendable::NotInFile)?;
                 mended.key = edited_key(edit, record)?;
-                if let Some(new) = &mended.key {
-                    let is_sensitive = has_sensitive_keys(document.contract.as_deref());
-                    let sensitive = if is_sensitive { self.admin.sensitive } else { Sensitive::Reveal };
-                    let [before, after] =
-                        [record.key(), new.as_deref()].map(|key| Some(json!(Key::of(key, sensitive))));
-                    mended.differences.push(Difference { path: "key".into(), before, after });
+                if let Some(new_key) = &mended.key {
+                    mended.differences.push(self.key_difference(document, record.key(), new_key.as_deref()));
                 }
                 edit.get("record").unwrap_or(&document.revealed).clone()
             }
         };
-        if is_unseen {
+        if can_take {
             return Ok(Some(json));
         }
         document.restore(&mut json)?;
-        Ok(Some(json).filter(|json| *json != document.revealed || self.encoder.target.is_some()))
+        let needs_encoding = json != document.revealed || self.target.is_some();
+        Ok(needs_encoding.then_some(json))
+    }
+
+    fn key_difference(&self, document: &Document, before: Option<&[u8]>, after: Option<&[u8]>) -> Difference {
+        let is_sensitive = has_sensitive_keys(document.contract.as_deref());
+        let sensitive = if is_sensitive { self.context.sensitive } else { Sensitive::Reveal };
+        let show = |key| Some(json!(Key::of(key, sensitive)));
+        Difference { path: "key".into(), before: show(before), after: show(after) }
+    }
+}
+
+fn live_contract(listed: &Contracts, name: &str, route: &str) -> Result<Arc<Contract>, RequestError> {
+    let contract =
+        listed.find(name).map_err(|cause| RequestError::ContractNotOnRoute { route: route.into(), cause })?;
+    if contract.retired {
+        return Err(RequestError::RetiredContract { contract: contract.to_string() });
+    }
+    Ok(contract.clone())
+}
+
+/// Whether the sink's settings still explain its earlier refusal of this record.
+///
+/// This compares with the limit itself. A record that only lacks the margin of [`TopicSettings::surely_fits`] must be
+/// sent, or a sink that takes a little more than staging would never get staging's largest records.
+fn still_refuses(sink: &TopicSettings, record: &impl RecordView) -> bool {
+    record.size() > sink.max_bytes || sink.compacted && record.key().is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_records::OwnedRecord;
+
+    use super::*;
+
+    #[test]
+    fn an_unforwardable_letter_is_held_only_while_the_sinks_settings_rule_it_out() {
+        let record = OwnedRecord { value: Some(vec![0; 100_000]), ..OwnedRecord::default() };
+        let sink = |max_bytes, compacted| TopicSettings { max_bytes, compacted, ..TopicSettings::default() };
+        assert!(still_refuses(&sink(99_000, false), &record));
+        assert!(!sink(101_000, false).surely_fits(record.size()));
+        assert!(!still_refuses(&sink(101_000, false), &record));
+        assert!(still_refuses(&sink(101_000, true), &record));
+        assert!(!still_refuses(&sink(101_000, true), &OwnedRecord { key: Some(Vec::new()), ..record }));
     }
 }

@@ -1,29 +1,32 @@
-//! The open letters, counted block by block, so that a count can be brought up to date by reading only what has changed.
+//! The open letters, counted in blocks of offsets, so that an update reads only the blocks that have changed.
+//!
+//! It does no I/O.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use dropgate_bus::Scan;
-use dropgate_records::RecordView;
+use dropgate_bus::Extent;
+use dropgate_records::{Origin, RecordView};
 use dropgate_schemas::Code;
 use foldhash::HashMap;
 use serde::Serialize;
 
 use super::ledger::Ledger;
-use super::letter_reader::{Letter, LetterReader};
+use super::letter::Letter;
 use super::{Filter, State};
 use crate::decoder::RecordSource;
-use crate::{AdminError, RouteAdmin};
 
-const BLOCK_OFFSETS: i64 = 4096;
-/// An agent's name is a drop's own word. Past this many in a block, or past this length, it is not counted by name.
-const AGENTS_A_BLOCK: usize = 1024;
-const NAMES_IN_ALL: usize = 20_000;
-const LONGEST_NAME: usize = 200;
+const OFFSETS_PER_BLOCK: i64 = 4096;
+/// Agent names are untrusted, so their number and length are capped. A name past a cap is not counted.
+const MAX_NAMES_PER_BLOCK: usize = 1024;
+const MAX_NAMES_PER_FACET: usize = 20_000;
+const MAX_NAME_BYTES: usize = 200;
 
-/// What letters can be counted and filtered by.
+/// A property by which letters are counted and filtered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Facet {
@@ -33,153 +36,195 @@ pub enum Facet {
     Agent,
 }
 
+impl Facet {
+    pub const ALL: [Self; 4] = [Self::Reason, Self::Rule, Self::Contract, Self::Agent];
+}
+
+impl fmt::Display for Facet {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// The number of an interned name. No two facets share one.
+type NameId = u32;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct BlockId {
+    partition: i32,
+    number: i64,
+}
+
+impl BlockId {
+    fn containing(partition: i32, offset: i64) -> Self {
+        Self { partition, number: offset.div_euclid(OFFSETS_PER_BLOCK) }
+    }
+}
+
+/// The lowest and the highest offset among a block's ids in one staging partition.
+struct IdSpan {
+    topic: String,
+    partition: i32,
+    offsets: RangeInclusive<i64>,
+}
+
+impl IdSpan {
+    fn is_partition_of(&self, id: &Origin) -> bool {
+        self.topic == id.topic && self.partition == id.partition
+    }
+}
+
 #[derive(Default)]
 struct Block {
     /// The offsets that were read.
     covered: Range<i64>,
     open: u64,
-    /// By the number of a name: how many open letters have it.
-    counts: HashMap<u32, u32>,
+    /// The number of open letters with each name.
+    counts: HashMap<NameId, u32>,
     /// The facets of which a name went uncounted.
     incomplete: BTreeSet<Facet>,
-    /// The span of its letters' ids, by topic and partition.
-    origins: Vec<(String, i32, RangeInclusive<i64>)>,
+    /// These two cover closed letters too.
+    ids: Vec<IdSpan>,
     staged: Option<RangeInclusive<DateTime<Utc>>>,
+}
+
+impl Block {
+    fn widen_spans(&mut self, id: &Origin, staged_at: DateTime<Utc>) {
+        fn widen<T: Ord + Copy>(span: &mut RangeInclusive<T>, point: T) {
+            *span = point.min(*span.start())..=point.max(*span.end());
+        }
+        widen(self.staged.get_or_insert(staged_at..=staged_at), staged_at);
+        match self.ids.iter_mut().find(|span| span.is_partition_of(id)) {
+            Some(span) => widen(&mut span.offsets, id.offset),
+            None => self.ids.push(IdSpan {
+                topic: id.topic.clone(),
+                partition: id.partition,
+                offsets: id.offset..=id.offset,
+            }),
+        }
+    }
+
+    /// Whether an entry of the ledger, from `first_entry` on, may have closed one of its letters.
+    fn may_have_closed(&self, ledger: &Ledger, first_entry: usize) -> bool {
+        self.ids.iter().any(|span| ledger.closes_any(&span.topic, span.partition, &span.offsets, first_entry))
+    }
+
+    fn may_have_id(&self, id: &Origin) -> bool {
+        self.ids.iter().any(|span| span.is_partition_of(id) && span.offsets.contains(&id.offset))
+    }
 }
 
 #[derive(Clone, Default)]
 pub struct OpenLetterCounts {
-    /// By partition and number.
-    blocks: BTreeMap<(i32, i64), Arc<Block>>,
-    names: [HashMap<Arc<str>, u32>; 4],
-    /// How many of the ledger's entries it knows of.
-    entries: usize,
-    /// The hash of the contracts, which decide whose a letter is.
-    contracts: String,
+    blocks: BTreeMap<BlockId, Arc<Block>>,
+    /// By facet.
+    names: [HashMap<Arc<str>, NameId>; Facet::ALL.len()],
+    /// The number of ledger entries that the counts reflect.
+    ledger_entries: usize,
+    /// The contracts decide a letter's contract and agent, so the counts hold only for those with this hash.
+    pub(super) contracts_hash: String,
 }
 
 impl OpenLetterCounts {
-    /// The known one if it is of the admin's contracts, or else an empty one.
-    pub(super) fn for_desk(known: Option<Arc<Self>>, admin: &RouteAdmin) -> Arc<Self> {
-        let contracts = admin.project.contracts.hash();
-        known
-            .filter(|known| known.contracts == contracts)
-            .unwrap_or_else(|| Self { contracts, ..Self::default() }.into())
+    pub(super) fn new(contracts_hash: String) -> Self {
+        Self { contracts_hash, ..Self::default() }
     }
 
     pub fn open_letters(&self) -> u64 {
         self.blocks.values().map(|block| block.open).sum()
     }
 
-    /// How many open letters a filter for each name would find, the most first.
+    /// Each name with the number of open letters that a filter for it would find, the most first.
     pub fn counts(&self, facet: Facet) -> Vec<(&str, u64)> {
-        let mut totals = HashMap::<u32, u64>::default();
+        let mut totals = HashMap::<NameId, u64>::default();
         for (name, count) in self.blocks.values().flat_map(|block| &block.counts) {
             *totals.entry(*name).or_default() += u64::from(*count);
         }
-        let named =
-            self.names[facet as usize].iter().filter_map(|(name, number)| Some((&**name, *totals.get(number)?)));
-        let mut named = Vec::from_iter(named);
-        named.sort_by_key(|(name, count)| (std::cmp::Reverse(*count), *name));
-        named
+        let names = self.names[facet as usize].iter();
+        let mut counts: Vec<_> = names.filter_map(|(name, id)| Some((&**name, *totals.get(id)?))).collect();
+        counts.sort_by_key(|(name, count)| (Reverse(*count), *name));
+        counts
     }
 
-    pub(super) fn refreshed(&self, admin: &RouteAdmin, ledger: &Arc<Ledger>) -> Result<Self, AdminError> {
-        let (mut next, mut stale) =
-            (Self { blocks: BTreeMap::new(), entries: ledger.len(), ..self.clone() }, Vec::new());
-        for (partition, stored) in Scan::extent(&admin.project.config, &admin.route.dead)? {
-            for number in stored.start / BLOCK_OFFSETS..(stored.end + BLOCK_OFFSETS - 1) / BLOCK_OFFSETS {
-                let span = (number * BLOCK_OFFSETS).max(stored.start)..((number + 1) * BLOCK_OFFSETS).min(stored.end);
-                let is_current = |block: &&Arc<Block>| {
-                    block.covered == span
-                        && (ledger.len() == self.entries
-                            || ledger.len() > self.entries && !block.is_touched(ledger, self.entries))
-                };
-                match self.blocks.get(&(partition, number)).filter(is_current) {
-                    Some(block) => _ = next.blocks.insert((partition, number), block.clone()),
-                    None if span.is_empty() => {}
-                    None => stale.push((partition, span)),
-                }
-            }
-        }
-        // A pass reads one stretch of each partition.
-        while !stale.is_empty() {
-            let (mut within, mut blocks) = (BTreeMap::<i32, Range<i64>>::new(), BTreeMap::new());
-            stale.retain(|(partition, span)| {
-                let stretch = within.entry(*partition).or_insert(span.start..span.start);
-                let joins = stretch.end == span.start;
-                if joins {
-                    stretch.end = span.end;
-                    blocks.insert(
-                        (*partition, span.start / BLOCK_OFFSETS),
-                        Block { covered: span.clone(), ..Block::default() },
-                    );
-                }
-                !joins
-            });
-            let filter = Filter { within: Some(within), ..Filter::default() };
-            let mut letters = LetterReader::with_ledger(admin, &filter, ledger.clone())?;
-            letters.is_shallow = true;
-            while let Some(letter) = letters.next()? {
-                let is_open = letter.state() == State::Open;
-                let source = is_open.then(|| letters.decoder.identify(&letter.record, admin.sensitive)).transpose()?;
+    /// Starts an update to a topic that holds `stored`. It keeps the blocks that are still right.
+    pub(super) fn recount(&self, stored: &Extent, ledger: &Ledger) -> Recount {
+        let counts = Self { blocks: BTreeMap::new(), ledger_entries: ledger.len(), ..self.clone() };
+        let mut recount = Recount { counts, stale: BTreeMap::new() };
+        let is_unaffected = |block: &Block| {
+            ledger.len() == self.ledger_entries
+                || ledger.len() > self.ledger_entries && !block.may_have_closed(ledger, self.ledger_entries)
+        };
+        for (&partition, stored) in stored {
+            let mut start = stored.start;
+            while start < stored.end {
+                let id = BlockId::containing(partition, start);
+                let covered = start..stored.end.min((id.number + 1) * OFFSETS_PER_BLOCK);
+                start = covered.end;
                 if let Some(block) =
-                    blocks.get_mut(&(letter.record.partition(), letter.record.offset() / BLOCK_OFFSETS))
+                    self.blocks.get(&id).filter(|block| block.covered == covered && is_unaffected(block))
                 {
-                    block.add_place(&letter);
-                    source.into_iter().for_each(|source| next.add_open(block, &letter, source));
+                    recount.counts.blocks.insert(id, block.clone());
+                } else {
+                    recount.stale.insert(id, Block { covered, ..Block::default() });
                 }
             }
-            next.blocks.extend(blocks.into_iter().map(|(at, block)| (at, block.into())));
         }
-        Ok(next)
+        recount
     }
 
-    fn add_open(&mut self, block: &mut Block, letter: &Letter, source: RecordSource) {
+    fn add_open(&mut self, block: &mut Block, letter: &Letter<impl RecordView>, source: &RecordSource) {
         block.open += 1;
+        let violations = letter.violations();
         // Its stamp is in staging, where only a filter goes to look, or its schema may yet be registered.
-        if letter.is_truncated() || letter.violations().iter().any(|found| found.code == Code::UnknownSchema) {
+        if letter.is_truncated() || violations.iter().any(|violation| violation.code == Code::UnknownSchema) {
             block.incomplete.extend([Facet::Agent, Facet::Contract]);
         }
-        let mut count = |facet: Facet, name: &str| match self.number(facet, name, block) {
-            Some(number) => *block.counts.entry(number).or_default() += 1,
-            None => _ = block.incomplete.insert(facet),
-        };
-        let violations = letter.violations();
-        for (at, found) in violations.iter().enumerate() {
-            if violations[..at].iter().all(|earlier| earlier.code != found.code) {
-                count(Facet::Reason, &found.code.to_string());
+        for (index, violation) in violations.iter().enumerate() {
+            let earlier = &violations[..index];
+            if earlier.iter().all(|other| other.code != violation.code) {
+                self.count(block, Facet::Reason, &violation.code.to_string());
             }
-            if let Some(rule) =
-                found.rule.as_ref().filter(|_| violations[..at].iter().all(|earlier| earlier.rule != found.rule))
+            if let Some(rule) = &violation.rule
+                && earlier.iter().all(|other| other.rule != violation.rule)
             {
-                count(Facet::Rule, rule);
+                self.count(block, Facet::Rule, rule);
             }
         }
-        let contract = letter.refusal.as_ref().and_then(|refusal| refusal.contract.as_ref());
-        contract
-            .or(source.contract.as_ref().map(|own| &own.name))
-            .into_iter()
-            .for_each(|name| count(Facet::Contract, name));
-        source.agent.iter().for_each(|agent| count(Facet::Agent, agent));
+        let refused_contract = letter.refusal.as_ref().and_then(|refusal| refusal.contract.as_ref());
+        if let Some(name) = refused_contract.or(source.contract.as_ref().map(|contract| &contract.name)) {
+            self.count(block, Facet::Contract, name);
+        }
+        if let Some(agent) = &source.agent {
+            self.count(block, Facet::Agent, agent);
+        }
     }
 
-    fn number(&mut self, facet: Facet, name: &str, block: &Block) -> Option<u32> {
-        let (next, names) =
-            (self.names.iter().map(HashMap::len).sum::<usize>() as u32, &mut self.names[facet as usize]);
-        let number = match names.get(name) {
-            Some(known) => *known,
-            None if names.len() >= NAMES_IN_ALL || name.len() > LONGEST_NAME => return None,
-            None => *names.entry(name.into()).or_insert(next),
+    fn count(&mut self, block: &mut Block, facet: Facet, name: &str) {
+        let has_room = |id: &NameId| {
+            facet != Facet::Agent || block.counts.len() < MAX_NAMES_PER_BLOCK || block.counts.contains_key(id)
         };
-        (facet != Facet::Agent || block.counts.len() < AGENTS_A_BLOCK || block.counts.contains_key(&number))
-            .then_some(number)
+        if let Some(id) = self.intern(facet, name).filter(has_room) {
+            *block.counts.entry(id).or_default() += 1;
+        } else {
+            block.incomplete.insert(facet);
+        }
     }
 
-    /// Lowers `end` past the blocks that surely hold nothing for `filter`. An old census of the same contracts is still
-    /// right in that, since no letter opens again.
+    fn intern(&mut self, facet: Facet, name: &str) -> Option<NameId> {
+        let next_id = self.names.iter().map(HashMap::len).sum::<usize>() as NameId;
+        let names = &mut self.names[facet as usize];
+        match names.get(name) {
+            Some(known) => Some(*known),
+            None if names.len() >= MAX_NAMES_PER_FACET || name.len() > MAX_NAME_BYTES => None,
+            None => Some(*names.entry(name.into()).or_insert(next_id)),
+        }
+    }
+
+    /// Lowers `end` past the blocks that surely hold nothing for `filter`.
+    ///
+    /// Outdated counts are still right in that, since no letter opens again.
     pub(super) fn skip_back(&self, partition: i32, mut end: i64, filter: &Filter, ledger: &Ledger) -> i64 {
-        while let Some(block) = self.blocks.get(&(partition, (end - 1).div_euclid(BLOCK_OFFSETS)))
+        while let Some(block) = self.blocks.get(&BlockId::containing(partition, end - 1))
             && block.covered.contains(&(end - 1))
             && !self.may_match(block, filter, ledger)
         {
@@ -189,54 +234,130 @@ impl OpenLetterCounts {
     }
 
     fn may_match(&self, block: &Block, filter: &Filter, ledger: &Ledger) -> bool {
-        let has = |facet: Facet, wanted: &[String]| {
-            let is_counted = |name: &String| {
-                self.names[facet as usize].get(&**name).is_some_and(|number| block.counts.contains_key(number))
-            };
-            // Versions are not counted apart.
-            let has_version = |name: &String| facet == Facet::Contract && name.contains(".v");
-            wanted.is_empty()
-                || block.incomplete.contains(&facet)
-                || wanted.iter().any(|name| is_counted(name) || has_version(name))
-        };
-        let may_have_open = block.open > 0
-            && has(Facet::Reason, &Vec::from_iter(filter.reasons.iter().map(ToString::to_string)))
-            && has(Facet::Rule, &filter.rules)
-            && has(Facet::Contract, &filter.contracts)
-            && has(Facet::Agent, &filter.agents);
-        let wants = |is_open: bool| {
-            filter.states.is_empty() || filter.states.iter().any(|state| (*state == State::Open) == is_open)
-        };
-        let is_in_period = block.staged.as_ref().is_some_and(|staged| {
+        let overlaps_period = block.staged.as_ref().is_some_and(|staged| {
             filter.since.is_none_or(|since| since <= *staged.end())
                 && filter.until.is_none_or(|until| *staged.start() < until)
         });
-        let may_have_id = |id: &dropgate_records::Origin| {
-            block.origins.iter().any(|(topic, partition, span)| {
-                (topic, *partition) == (&id.topic, id.partition) && span.contains(&id.offset)
-            })
-        };
-        is_in_period
-            && (filter.ids.is_empty() || filter.ids.iter().any(may_have_id))
-            && (wants(true) && may_have_open || wants(false) && block.is_touched(ledger, 0))
+        if !overlaps_period || !filter.ids.is_empty() && !filter.ids.iter().any(|id| block.may_have_id(id)) {
+            return false;
+        }
+        let reasons: Vec<String> = filter.reasons.iter().map(ToString::to_string).collect();
+        let may_match_open = filter.allows_state(State::Open)
+            && block.open > 0
+            && self.may_have_name(block, Facet::Reason, &reasons)
+            && self.may_have_name(block, Facet::Rule, &filter.rules)
+            && self.may_have_name(block, Facet::Contract, &filter.contracts)
+            && self.may_have_name(block, Facet::Agent, &filter.agents);
+        let wants_closed = filter.allows_state(State::Replayed) || filter.allows_state(State::Discarded);
+        may_match_open || wants_closed && block.may_have_closed(ledger, 0)
+    }
+
+    fn may_have_name(&self, block: &Block, facet: Facet, wanted: &[String]) -> bool {
+        let is_counted =
+            |name: &str| self.names[facet as usize].get(name).is_some_and(|id| block.counts.contains_key(id));
+        // Versions are not counted apart.
+        let has_version = |name: &str| facet == Facet::Contract && name.contains(".v");
+        wanted.is_empty()
+            || block.incomplete.contains(&facet)
+            || wanted.iter().any(|name| is_counted(name) || has_version(name))
     }
 }
 
-impl Block {
-    fn add_place(&mut self, letter: &Letter) {
-        fn widen<T: Ord + Copy>(span: &mut RangeInclusive<T>, point: T) {
-            *span = point.min(*span.start())..=point.max(*span.end());
+/// An update of the counts that is under way.
+pub(super) struct Recount {
+    counts: OpenLetterCounts,
+    /// The blocks that are being counted again.
+    stale: BTreeMap<BlockId, Block>,
+}
+
+impl Recount {
+    /// The offsets to read. A scan takes one range of each partition, so there may be several scans.
+    pub fn scans(&self) -> Vec<Extent> {
+        let mut ranges = BTreeMap::<i32, Vec<Range<i64>>>::new();
+        for (id, block) in &self.stale {
+            let ranges = ranges.entry(id.partition).or_default();
+            match ranges.last_mut() {
+                Some(last) if last.end == block.covered.start => last.end = block.covered.end,
+                _ => ranges.push(block.covered.clone()),
+            }
         }
-        let (id, time) = (&letter.id, letter.staged_at());
-        widen(self.staged.get_or_insert(time..=time), time);
-        match self.origins.iter_mut().find(|(topic, partition, _)| (topic, *partition) == (&id.topic, id.partition)) {
-            Some((.., span)) => widen(span, id.offset),
-            None => self.origins.push((id.topic.clone(), id.partition, id.offset..=id.offset)),
+        let mut scans = vec![Extent::new(); ranges.values().map(Vec::len).max().unwrap_or(0)];
+        for (partition, ranges) in ranges {
+            for (scan, range) in scans.iter_mut().zip(ranges) {
+                scan.insert(partition, range);
+            }
+        }
+        scans
+    }
+
+    /// Adds a letter from one of the scans. An open one, and no other, comes with its source.
+    pub fn add(&mut self, letter: &Letter<impl RecordView>, source: Option<&RecordSource>) {
+        let id = BlockId::containing(letter.record.partition(), letter.record.offset());
+        let Some(block) = self.stale.get_mut(&id) else { return };
+        block.widen_spans(&letter.id, letter.staged_at());
+        if let Some(source) = source {
+            self.counts.add_open(block, letter, source);
         }
     }
 
-    /// Whether an entry of the ledger, from this one on, may have closed one of its letters.
-    fn is_touched(&self, ledger: &Ledger, first_entry: usize) -> bool {
-        self.origins.iter().any(|(topic, partition, span)| ledger.closes_any(topic, *partition, span, first_entry))
+    pub fn finish(mut self) -> OpenLetterCounts {
+        self.counts.blocks.extend(self.stale.into_iter().map(|(id, block)| (id, block.into())));
+        self.counts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_records::Action;
+
+    use super::*;
+    use crate::testing::{entry, letter};
+
+    const BLOCK: i64 = OFFSETS_PER_BLOCK;
+
+    fn extent(offsets: Range<i64>) -> Extent {
+        [(0, offsets)].into()
+    }
+
+    /// Three blocks, each with one open letter from one of these agents.
+    fn counts(agents: [&str; 3]) -> OpenLetterCounts {
+        let mut recount = OpenLetterCounts::default().recount(&extent(0..3 * BLOCK), &Ledger::default());
+        assert_eq!(recount.scans(), [extent(0..3 * BLOCK)]);
+        for (block, agent) in (0..).zip(agents) {
+            let source = RecordSource { agent: Some(agent.into()), ..RecordSource::default() };
+            recount.add(&letter(block * BLOCK), Some(&source));
+        }
+        recount.finish()
+    }
+
+    fn end_for_agent(counts: &OpenLetterCounts, agent: &str) -> i64 {
+        counts.skip_back(0, 3 * BLOCK, &Filter { agents: vec![agent.into()], ..Filter::open() }, &Ledger::default())
+    }
+
+    #[test]
+    fn names_are_counted_over_all_blocks_with_the_most_first() {
+        let counts = counts(["a", "b", "b"]);
+        assert_eq!(counts.open_letters(), 3);
+        assert_eq!(counts.counts(Facet::Agent), [("b", 2), ("a", 1)]);
+        assert_eq!(counts.counts(Facet::Rule), [("short", 3)]);
+    }
+
+    #[test]
+    fn an_update_reads_only_blocks_that_have_grown_or_shrunk_or_lost_a_letter() {
+        let counts = counts(["a"; 3]);
+        let mut ledger = Ledger::default();
+        assert!(counts.recount(&extent(0..3 * BLOCK), &ledger).scans().is_empty());
+        assert_eq!(counts.recount(&extent(5..3 * BLOCK), &ledger).scans(), [extent(5..BLOCK)]);
+        ledger.add(entry(Action::Discarded, &[BLOCK], BLOCK)).unwrap();
+        let scans = counts.recount(&extent(0..3 * BLOCK + 1), &ledger).scans();
+        assert_eq!(scans, [extent(BLOCK..2 * BLOCK), extent(3 * BLOCK..3 * BLOCK + 1)]);
+    }
+
+    #[test]
+    fn a_search_skips_only_blocks_that_surely_lack_the_name() {
+        assert_eq!(end_for_agent(&counts(["a", "b", "b"]), "a"), BLOCK);
+        assert_eq!(end_for_agent(&counts(["a", "b", "b"]), "c"), 0);
+        let uncounted = "x".repeat(MAX_NAME_BYTES + 1);
+        assert_eq!(end_for_agent(&counts(["a", &uncounted, "b"]), &uncounted), 2 * BLOCK);
     }
 }

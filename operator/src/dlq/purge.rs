@@ -1,114 +1,163 @@
-//! Giving letters up, and deleting those that are closed.
+//! Deletes old letters that are closed. Kafka deletes only the start of a partition, so an open letter stops it.
 
 use std::collections::BTreeMap;
-use std::io;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::Admin;
-use dropgate_records::RecordView;
-use dropgate_records::{Action, LedgerAction, LedgerEntry, Origin};
+use dropgate_records::{Action, LedgerAction, LedgerEntry, Origin, RecordView};
 use serde::Serialize;
 
 use super::ledger_writer::LedgerWriter;
-use super::letter_reader::{BATCH_BYTES, LetterReader};
-use super::{Counted, Filter, State};
-use crate::{AdminError, RouteAdmin};
+use super::letter::Letter;
+use super::letter_reader::LetterReader;
+use super::{Filter, State};
+use crate::context::RouteContext;
+use crate::{AdminError, RequestError};
 
-const NAMED_A_PARTITION: usize = 20;
+const MAX_OPEN_IDS: usize = 20;
 
-/// What a purge does to one partition of the dead-letter topic.
+/// The effect of a purge on one partition of the dead-letter topic.
 #[derive(Debug, Default, Serialize)]
 pub struct Purge {
     pub partition: i32,
     pub purged: u64,
-    /// LetterReader that are old enough and closed, but lie behind an open one.
+    /// Letters that are old enough and closed, but lie behind an open one.
     pub held_back: u64,
-    /// How many open letters are old enough, and the first of them.
+    /// The number of open letters that are old enough, and the first of them.
     pub open: u64,
     pub open_ids: Vec<Origin>,
-    #[serde(skip)]
-    cut: i64,
-    #[serde(skip)]
+}
+
+pub(crate) fn dry_run(context: &RouteContext, before: DateTime<Utc>) -> Result<Vec<Purge>, AdminError> {
+    Ok(PurgePlan::read(context, before)?.into_results())
+}
+
+pub(crate) fn purge(context: &RouteContext, before: DateTime<Utc>, who: &str) -> Result<Vec<Purge>, AdminError> {
+    if !context.config().backend.has_admin_api {
+        return Err(RequestError::CannotDelete.into());
+    }
+    let writer = LedgerWriter::take_over(context)?;
+    let plan = PurgePlan::read(context, before)?;
+    if plan.cuts().next().is_some() {
+        // The cut is in the ledger first, so that no crash leaves a gap that nothing explains.
+        writer.write(&[plan.ledger_entry(LedgerAction::new(Action::Purged, who, Utc::now()))])?;
+        Admin::connect(context.config())?.delete_before(&context.route.dead, plan.cuts())?;
+    }
+    Ok(plan.into_results())
+}
+
+#[derive(Default)]
+struct PartitionPlan {
+    result: Purge,
+    /// The first offset to keep, if any letter is deleted.
+    cut: Option<i64>,
+    /// Whether a letter has come that must stay.
     has_stopped: bool,
 }
 
-impl RouteAdmin {
-    /// The dry run of [`discard`](Self::discard). `tell` gets the id of each letter that would be closed.
-    pub fn would_discard(
-        &self,
-        filter: &Filter,
-        mut tell: impl FnMut(&Origin) -> io::Result<()>,
-    ) -> Result<Counted, AdminError> {
-        let mut counted = Counted::default();
-        let mut letters = LetterReader::open(self, filter)?;
-        letters.is_shallow = true;
+#[derive(Default)]
+struct PurgePlan {
+    before: DateTime<Utc>,
+    partitions: BTreeMap<i32, PartitionPlan>,
+    /// These two are as in [`LedgerEntry`].
+    purged_through: BTreeMap<String, i64>,
+    staged_until: DateTime<Utc>,
+}
+
+impl PurgePlan {
+    fn read(context: &RouteContext, before: DateTime<Utc>) -> Result<Self, AdminError> {
+        let mut plan = Self { before, ..Self::default() };
+        let everything = Filter::default();
+        let mut letters = LetterReader::open(context, &everything)?.without_originals();
         while let Some(letter) = letters.next()? {
-            if letter.state() == State::Open {
-                counted.push(letter.record.partition(), letter.record.offset(), letter.staged_at());
-                tell(&letter.id)?;
-            }
+            plan.add(&letter);
         }
-        letters.require_all_met().map(|()| counted)
+        Ok(plan)
     }
 
-    /// Closes the open letters that `filter` means, and gives their number.
-    pub fn discard(&self, filter: &Filter, who: &str, why: &str) -> Result<u64, AdminError> {
-        let deed = LedgerWriter::deed_with_reason(Action::Discarded, who, why)?;
-        let writer = LedgerWriter::take_over(self)?;
-        Self::close_open_letters(&writer, &deed, LetterReader::open(self, filter)?)
-    }
-
-    pub(super) fn close_open_letters(
-        writer: &LedgerWriter,
-        deed: &LedgerAction,
-        mut letters: LetterReader<'_>,
-    ) -> Result<u64, AdminError> {
-        let mut discarded = 0;
-        letters.is_shallow = true;
-        loop {
-            let batch = letters.batch((usize::MAX, BATCH_BYTES), |letter| letter.state() == State::Open)?;
-            if batch.is_empty() {
-                return letters.require_all_met().map(|()| discarded);
+    /// A partition's letters must come in the order of their offsets.
+    fn add(&mut self, letter: &Letter<impl RecordView>) {
+        let partition = self.partitions.entry(letter.record.partition()).or_default();
+        let result = &mut partition.result;
+        if letter.staged_at() >= self.before {
+            partition.has_stopped = true;
+        } else if letter.state() == State::Open {
+            partition.has_stopped = true;
+            result.open += 1;
+            if result.open_ids.len() < MAX_OPEN_IDS {
+                result.open_ids.push(letter.id.clone());
             }
-            writer.record(&writer.entries(deed, &Vec::from_iter(&batch)))?;
-            discarded += batch.len() as u64;
+        } else if partition.has_stopped {
+            result.held_back += 1;
+        } else {
+            result.purged += 1;
+            partition.cut = Some(letter.record.offset() + 1);
+            let through = self.purged_through.entry(letter.id.log()).or_default();
+            *through = letter.id.offset.max(*through);
+            self.staged_until = self.staged_until.max(letter.staged_at());
         }
     }
 
-    /// Deletes each partition's letters up to the first that is open, or was not staged `before`. Without `who` it only tells.
-    pub fn purge(&self, before: DateTime<Utc>, who: Option<&str>) -> Result<Vec<Purge>, AdminError> {
-        if !self.project.config.backend.has_admin_api && who.is_some() {
-            return Err(AdminError::Request("the embedded broker cannot delete records".into()));
+    /// Each partition that loses letters, with the first offset that it keeps.
+    fn cuts(&self) -> impl Iterator<Item = (i32, i64)> {
+        self.partitions.iter().filter_map(|(partition, plan)| Some((*partition, plan.cut?)))
+    }
+
+    fn ledger_entry(&self, action: LedgerAction) -> LedgerEntry {
+        LedgerEntry {
+            cut: self.cuts().map(|(partition, cut)| (partition.to_string(), cut)).collect(),
+            purged_through: self.purged_through.clone(),
+            staged_until: self.staged_until,
+            ..LedgerEntry::new(action)
         }
-        let (writer, everything) = (who.map(|_| LedgerWriter::take_over(self)).transpose()?, Filter::default());
-        let (mut letters, mut partitions) = (LetterReader::open(self, &everything)?, BTreeMap::<i32, Purge>::new());
-        let mut entry = LedgerEntry::new(LedgerAction::new(Action::Purged, who.unwrap_or_default(), Utc::now()));
-        letters.is_shallow = true;
-        while let Some(letter) = letters.next()? {
-            let partition = letter.record.partition();
-            let purge = partitions.entry(partition).or_insert_with(|| Purge { partition, ..Purge::default() });
-            match (letter.staged_at() < before, letter.state()) {
-                (false, _) => purge.has_stopped = true,
-                (true, State::Open) => {
-                    (purge.open, purge.has_stopped) = (purge.open + 1, true);
-                    purge.open_ids.extend((purge.open_ids.len() < NAMED_A_PARTITION).then_some(letter.id));
-                }
-                (true, _) if purge.has_stopped => purge.held_back += 1,
-                (true, _) => {
-                    (purge.purged, purge.cut) = (purge.purged + 1, letter.record.offset() + 1);
-                    let through = entry.purged_through.entry(letter.id.log()).or_default();
-                    *through = letter.id.offset.max(*through);
-                    entry.staged_until = entry.staged_until.max(letter.staged_at());
-                }
-            }
+    }
+
+    fn into_results(self) -> Vec<Purge> {
+        self.partitions.into_iter().map(|(partition, plan)| Purge { partition, ..plan.result }).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_records::OwnedRecord;
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{action, closed_letter, letter, time};
+
+    fn plan(before: i64, letters: &[Letter<OwnedRecord>]) -> PurgePlan {
+        let mut plan = PurgePlan { before: time(before), ..PurgePlan::default() };
+        for letter in letters {
+            plan.add(letter);
         }
-        let cuts = || partitions.values().filter(|purge| purge.purged > 0).map(|purge| (purge.partition, purge.cut));
-        entry.cut = cuts().map(|(partition, cut)| (partition.to_string(), cut)).collect();
-        if let Some(writer) = writer.filter(|_| !entry.cut.is_empty()) {
-            // The cut is on record first, so that no crash leaves a gap that nothing explains.
-            writer.record(&[entry])?;
-            Admin::connect(&self.project.config)?.delete_before(&self.route.dead, cuts())?;
-        }
-        Ok(partitions.into_values().collect())
+        plan
+    }
+
+    fn closed(offset: i64) -> Letter<OwnedRecord> {
+        closed_letter(offset, Action::Discarded)
+    }
+
+    #[test]
+    fn an_open_letter_holds_back_the_closed_ones_behind_it() {
+        let plan = plan(100, &[closed(0), closed(1), letter(2), closed(3)]);
+        let entry = plan.ledger_entry(action(Action::Purged));
+        assert_eq!(json!([entry.cut, entry.purged_through]), json!([{"0": 2}, {"drops.staging/0": 1}]));
+        assert_eq!(entry.staged_until, time(1));
+        assert_eq!(
+            json!(plan.into_results()),
+            json!([{"partition": 0, "purged": 2, "held_back": 1, "open": 1, "open_ids": ["drops.staging/0/2"]}])
+        );
+    }
+
+    #[test]
+    fn a_letter_that_was_staged_at_the_limit_stays() {
+        assert_eq!(Vec::from_iter(plan(1, &[closed(0), closed(1)]).cuts()), [(0, 1)]);
+    }
+
+    #[test]
+    fn an_open_letter_stops_only_its_own_partition() {
+        let mut elsewhere = closed(1);
+        elsewhere.record.partition = 3;
+        assert_eq!(Vec::from_iter(plan(100, &[letter(0), elsewhere, closed(2)]).cuts()), [(3, 2)]);
     }
 }

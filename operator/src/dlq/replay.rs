@@ -1,226 +1,316 @@
-//! Sending letters back through staging, each exactly once.
+//! Sends letters back through staging, each exactly once.
 
-use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, Instant};
 
-use dropgate_records::RecordView;
-use dropgate_records::{Action, LedgerAction, Origin};
-use dropgate_schemas::Violation;
+use chrono::Utc;
+use dropgate_bus::{Extent, TopicSettings, TransactionalRecord};
+use dropgate_records::{Action, LedgerAction, Lineage, Origin, RecordView, header};
+use dropgate_schemas::{SCHEMA_ID_HEADER, Violation};
+use foldhash::HashSet;
 use serde::Serialize;
 
-use super::fix::Kind;
-use super::ledger_writer::LedgerWriter;
-use super::letter_reader::{BATCH_BYTES, Letter, LetterReader};
-use super::mended::{Mended, Unsendable, restaged, restaged_size};
+use super::fix::FixKind;
+use super::ledger_writer::{Commit, LedgerWriter};
+use super::letter::Letter;
+use super::letter_reader::{BatchLimit, LetterReader};
+use super::mended::Mended;
 use super::mending::Mender;
-use super::{Counted, Difference, Filter, Fix, State};
-use crate::{AdminError, RouteAdmin};
+use super::unsendable::{Attempt, Unsendable};
+use super::{Counted, Difference, Filter, Replay, State};
+use crate::context::{RouteContext, TopicReader};
+use crate::{AdminError, RequestError};
 
 /// For a command, all of a batch is kept as JSON, before and after.
 const COMMAND_BATCH_BYTES: usize = 2 << 20;
+/// Under a rate limit, a second's letters are sent in this many batches.
+const BATCHES_PER_SECOND: f64 = 10.0;
+/// The most that the headers with the lineage and its proof add to a record.
+const MAX_LINEAGE_BYTES: usize = 1500;
 
-#[derive(Default)]
-pub struct Replay {
-    pub who: String,
-    pub fix: Option<Fix>,
-    /// The contract to write each record anew under.
-    pub as_contract: Option<String>,
-    /// Also send those that would fail again.
-    pub force: bool,
-    pub dry_run: bool,
-    /// LetterReader a second.
-    pub rate: Option<f64>,
-}
-
+/// The outcome for one letter.
 #[derive(Debug, Serialize)]
 #[serde(tag = "result", rename_all = "snake_case")]
 pub enum ReplayEvent<'a> {
-    /// Committed.
+    /// Its transaction is committed.
     Replayed { origin: &'a Origin },
-    /// With violations if it goes by force.
+    /// A dry run would send it. It has violations if it goes by force.
     WouldReplay { origin: &'a Origin, diff: &'a [Difference], violations: &'a [Violation] },
     /// It stays as it was.
     Left { origin: &'a Origin, why: &'a str, diff: &'a [Difference], violations: &'a [Violation] },
 }
 
+/// The callback of a replay. An error stops the replay.
+pub type OnReplayEvent<'a> = dyn FnMut(ReplayEvent<'_>) -> io::Result<()> + 'a;
+
+/// The totals of a replay.
 #[derive(Debug, Default, Serialize)]
 pub struct Replayed {
-    /// In a dry run: those that would be.
+    /// In a dry run: the number that would be replayed.
     pub replayed: u64,
     pub left: u64,
     /// In a dry run: the letters that would be replayed.
     pub counted: Counted,
 }
 
-type Tell<'t> = dyn FnMut(ReplayEvent<'_>) -> io::Result<()> + 't;
-
-/// A record's lane, partition and offset, and its time, since a topic that is created again has the same offsets.
-type RecordKey = (bool, i32, i64, i64);
-
-struct Session<'a, 't> {
-    replay: &'a Replay,
-    deed: LedgerAction,
-    tell: &'a mut Tell<'t>,
-    totals: Replayed,
-    staging: &'a str,
-    /// A gate that was told to start earlier may have refused one record twice.
-    met: HashSet<RecordKey, foldhash::fast::RandomState>,
-    /// When the last batch left, and its size.
-    last_batch: (Instant, usize),
+pub(crate) fn replay(
+    context: &RouteContext,
+    filter: &Filter,
+    options: &Replay,
+    on_event: &mut OnReplayEvent<'_>,
+) -> Result<Replayed, AdminError> {
+    let route = &context.route;
+    if let Some(upstream) = context.config().routes.iter().find(|other| other.sink == route.replay_target()) {
+        return Err(
+            RequestError::ReplayIntoSink { staging: route.staging.clone(), upstream: upstream.name.clone() }.into()
+        );
+    }
+    let mender = Mender::new(context, options)?;
+    let action = LedgerAction {
+        fix: options.fix.as_ref().map(|fix| fix.hash.clone()),
+        as_contract: mender.target.as_ref().map(ToString::to_string),
+        ..LedgerAction::new(Action::Replayed, &options.who, Utc::now())
+    };
+    let mut replayer = Replayer {
+        context,
+        options,
+        mender,
+        action,
+        on_event,
+        totals: Replayed::default(),
+        initial_extent: None,
+        handled: HashSet::default(),
+        pacer: Pacer { rate: options.rate, last_sent_at: Instant::now(), last_size: 0 },
+    };
+    while replayer.run_pass(filter)? == Writer::Unusable {}
+    Ok(replayer.totals)
 }
 
-impl RouteAdmin {
-    /// Takes the letters that are there when it starts, so it ends even if they come back. A replayed one is never sent again.
-    pub fn replay(&self, filter: &Filter, replay: &Replay, tell: &mut Tell<'_>) -> Result<Replayed, AdminError> {
-        if let Some(upstream) = self.project.config.routes.iter().find(|other| other.sink == self.route.replay_target())
-        {
-            let (staging, name) = (&self.route.staging, &upstream.name);
-            return Err(AdminError::Request(format!(
-                "{staging} is the sink of the route `{name}`, and a replay into it would go around that gate; give this route a topic for `replays`"
-            )));
-        }
-        let mut mender = Mender::new(self, replay)?;
-        let (fix, as_contract) =
-            (replay.fix.as_ref().map(|fix| fix.hash.clone()), mender.encoder.target.as_ref().map(ToString::to_string));
-        let deed =
-            LedgerAction { fix, as_contract, ..LedgerAction::new(Action::Replayed, &replay.who, chrono::Utc::now()) };
-        let mut session = Session {
-            replay,
-            deed,
-            tell,
-            totals: Replayed::default(),
-            staging: &self.route.staging,
-            met: HashSet::default(),
-            last_batch: (Instant::now(), 0),
-        };
-        let mut ends = None;
-        // A broker's refusal finishes a writer, and the next must read the ledger again.
-        'writer: loop {
-            let writer = (!replay.dry_run).then(|| LedgerWriter::take_over(self)).transpose()?;
-            let mut letters = LetterReader::open(self, filter)?;
-            let ends = ends.get_or_insert_with(|| letters.pass.scan.stored.clone());
-            let is_from_before = |letter: &Letter| {
-                ends.get(&letter.record.partition()).is_some_and(|stored| letter.record.offset() < stored.end)
-            };
-            loop {
-                let batch = session.next_batch(&mut letters, is_from_before)?;
-                if batch.is_empty() {
-                    return letters.require_all_met().map(|()| session.totals);
-                }
-                // Ctrl-C reaches the command of a fix too, and its death is then no news.
-                let attempts = mender.mend(&batch).or_else(|error| letters.pass.tell_progress().and(Err(error)))?;
-                let sendable = session.sort_out(&batch, attempts)?;
-                if let Some(writer) = &writer {
-                    session.keep_pace(&letters, sendable.len())?;
-                    if !session.send(writer, &sendable)? {
-                        continue 'writer;
-                    }
-                }
-                letters.pass.tell_progress()?;
-            }
+/// The state of a ledger writer after use.
+#[derive(PartialEq, Eq)]
+enum Writer {
+    Usable,
+    /// Staging's broker has refused a record. The next writer must read the ledger again.
+    Unusable,
+}
+
+/// The identity of a staged record. It has the time, since a topic that is created again has the same offsets.
+#[derive(PartialEq, Eq, Hash)]
+struct StagedId {
+    is_first_lane: bool,
+    partition: i32,
+    offset: i64,
+    staged_at: i64,
+}
+
+impl StagedId {
+    fn of(letter: &Letter, staging: &str) -> Self {
+        Self {
+            is_first_lane: letter.id.topic == staging,
+            partition: letter.id.partition,
+            offset: letter.id.offset,
+            staged_at: letter.staged_at().timestamp_millis(),
         }
     }
 }
 
-impl Session<'_, '_> {
-    fn next_batch(
-        &mut self,
-        letters: &mut LetterReader<'_>,
-        is_wanted: impl Fn(&Letter) -> bool,
-    ) -> Result<Vec<Letter>, AdminError> {
-        let most_bytes = if let Some(Fix { kind: Kind::Command(_), .. }) = self.replay.fix {
-            COMMAND_BATCH_BYTES
-        } else {
-            BATCH_BYTES
-        };
-        let most = self.replay.rate.map_or(usize::MAX, |rate| (rate / 10.0).ceil() as usize);
-        letters.batch((most, most_bytes), |letter| {
+struct Sendable<'l> {
+    letter: &'l Letter,
+    mended: Mended,
+}
+
+struct Replayer<'a, 'e> {
+    context: &'a RouteContext,
+    options: &'a Replay,
+    mender: Mender<'a>,
+    action: LedgerAction,
+    on_event: &'a mut OnReplayEvent<'e>,
+    totals: Replayed,
+    /// The dead-letter topic's offsets at the start. Later letters are not taken.
+    initial_extent: Option<Extent>,
+    /// A gate that was told to start earlier may have refused one record twice.
+    handled: HashSet<StagedId>,
+    pacer: Pacer,
+}
+
+impl Replayer<'_, '_> {
+    /// Replays with one ledger writer, to the end or until that writer is unusable.
+    fn run_pass(&mut self, filter: &Filter) -> Result<Writer, AdminError> {
+        let writer = if self.options.dry_run { None } else { Some(LedgerWriter::take_over(self.context)?) };
+        let mut letters = LetterReader::open(self.context, filter)?;
+        loop {
+            let batch = self.next_batch(&mut letters)?;
+            if batch.is_empty() {
+                letters.require_ids_known()?;
+                return Ok(Writer::Usable);
+            }
+            let attempts = self.mender.mend(&batch);
+            if attempts.is_err() {
+                // Ctrl-C kills the command of a fix too, and the interruption is then the error to report.
+                letters.topic.report_progress()?;
+            }
+            let sendable = self.select_sendable(&batch, attempts?)?;
+            if let Some(writer) = &writer {
+                self.pacer.wait(&letters.topic, sendable.len())?;
+                if self.send(writer, &sendable)? == Writer::Unusable {
+                    return Ok(Writer::Unusable);
+                }
+            }
+            letters.topic.report_progress()?;
+        }
+    }
+
+    fn next_batch(&mut self, letters: &mut LetterReader<'_>) -> Result<Vec<Letter>, AdminError> {
+        let initial_extent = self.initial_extent.get_or_insert_with(|| letters.topic.scan.stored.clone());
+        letters.next_batch(batch_limit(self.options), |letter| {
+            let record = &letter.record;
             letter.state() != State::Replayed
-                && is_wanted(letter)
-                && (letter.refusal.is_none() || self.met.insert(self.key(letter)))
+                && initial_extent.get(&record.partition()).is_some_and(|stored| record.offset() < stored.end)
+                && (letter.refusal.is_none() || self.handled.insert(StagedId::of(letter, &self.context.route.staging)))
         })
     }
 
-    fn key(&self, letter: &Letter) -> RecordKey {
-        let id = &letter.id;
-        (id.topic == self.staging, id.partition, id.offset, letter.staged_at().timestamp_millis())
-    }
-
-    fn leave(&mut self, letter: &Letter, why: &str, diff: &[Difference], violations: &[Violation]) -> io::Result<()> {
-        self.totals.left += 1;
-        (self.tell)(ReplayEvent::Left { origin: &letter.id, why, diff, violations })
-    }
-
-    fn sort_out<'l>(
+    /// Reports the letters that are not to be sent now, and returns the others.
+    fn select_sendable<'l>(
         &mut self,
         batch: &'l [Letter],
-        attempts: Vec<Result<Mended, Unsendable>>,
-    ) -> io::Result<Vec<(&'l Letter, Mended)>> {
+        attempts: Vec<Attempt<Mended>>,
+    ) -> io::Result<Vec<Sendable<'l>>> {
         let mut sendable = Vec::with_capacity(batch.len());
         for (letter, attempt) in batch.iter().zip(attempts) {
             match attempt {
-                Err(Unsendable::Because(why)) => self.leave(letter, &why, &[], &[])?,
-                Err(Unsendable::Unencodable(violations)) => {
-                    self.leave(letter, "it does not fit the contract", &[], &violations)?
+                Err(why) => {
+                    let violations = if let Unsendable::Unencodable(violations) = &why { &violations[..] } else { &[] };
+                    self.leave(letter, &why.to_string(), &[], violations)?;
                 }
-                Ok(Mended { violations, differences, .. }) if !violations.is_empty() && !self.replay.force => {
-                    self.leave(letter, "it would fail again", &differences, &violations)?;
+                Ok(mended) if !mended.violations.is_empty() && !self.options.force => {
+                    self.leave(letter, "it would fail again", &mended.differences, &mended.violations)?;
                 }
-                Ok(mended) if self.replay.dry_run => {
+                Ok(mended) if self.options.dry_run => {
                     self.totals.replayed += 1;
                     self.totals.counted.push(letter.record.partition(), letter.record.offset(), letter.staged_at());
-                    (self.tell)(ReplayEvent::WouldReplay {
+                    (self.on_event)(ReplayEvent::WouldReplay {
                         origin: &letter.id,
                         diff: &mended.differences,
                         violations: &mended.violations,
                     })?;
                 }
-                Ok(mended) => sendable.push((letter, mended)),
+                Ok(mended) => sendable.push(Sendable { letter, mended }),
             }
         }
         Ok(sendable)
     }
 
-    /// By the last batch alone, so that a stretch in which nothing was sent is not made up for with a burst.
-    fn keep_pace(&mut self, letters: &LetterReader<'_>, size: usize) -> Result<(), AdminError> {
-        let (left_at, last_size) = self.last_batch;
-        while self.replay.rate.is_some_and(|rate| left_at.elapsed().as_secs_f64() * rate < last_size as f64) {
-            std::thread::sleep(Duration::from_millis(2));
-            letters.pass.tell_progress()?;
-        }
-        self.last_batch = (Instant::now(), size);
-        Ok(())
+    fn leave(&mut self, letter: &Letter, why: &str, diff: &[Difference], violations: &[Violation]) -> io::Result<()> {
+        self.totals.left += 1;
+        (self.on_event)(ReplayEvent::Left { origin: &letter.id, why, diff, violations })
     }
 
-    /// False if staging's broker refused a record. Those that have not been dealt with may then be met again.
-    fn send(&mut self, writer: &LedgerWriter, sendable: &[(&Letter, Mended)]) -> Result<bool, AdminError> {
-        // A broker refuses a whole batch for one record, so one that it may refuse goes alone.
-        let is_sure =
-            |(letter, mended): &(&Letter, Mended)| restaged_size(letter, mended) <= writer.staging_settings.max_bytes;
-        let mut dealt_with = 0;
-        for group in sendable.chunk_by(|a, b| is_sure(a) && is_sure(b)) {
-            let letters = Vec::from_iter(group.iter().map(|(letter, _)| *letter));
-            let records = group.iter().map(|(letter, mended)| restaged(writer, &self.deed.who, letter, mended));
-            dealt_with += group.len();
-            match (writer.commit(records, &writer.entries(&self.deed, &letters))?, &letters[..]) {
-                (Ok(()), _) => self.totals.replayed += letters.len() as u64,
-                (Err(cause), [letter]) => {
-                    self.leave(letter, &format!("staging's broker refuses it: {cause}"), &[], &[])?;
-                    for (letter, _) in &sendable[dealt_with..] {
-                        self.met.remove(&self.key(letter));
-                    }
-                    return Ok(false);
+    fn send(&mut self, writer: &LedgerWriter, sendable: &[Sendable<'_>]) -> Result<Writer, AdminError> {
+        // A broker refuses a whole batch for one record, so one that it may refuse gets a transaction of its own.
+        let fits = |one: &Sendable<'_>| surely_fits(&writer.staging_settings, one.letter.fullest_record(), &one.mended);
+        let mut attempted = 0;
+        for group in sendable.chunk_by(|a, b| fits(a) && fits(b)) {
+            attempted += group.len();
+            let letters: Vec<&Letter> = group.iter().map(|one| one.letter).collect();
+            let records = group.iter().map(|one| record_to_stage(writer, &self.options.who, one));
+            if let Commit::Refused { cause } = writer.commit(&writer.entries(&self.action, &letters), records)? {
+                let [letter] = letters[..] else {
+                    return Err(AdminError::BatchRefused { records: letters.len(), cause });
+                };
+                self.leave(letter, &format!("staging's broker refuses it: {cause}"), &[], &[])?;
+                // The next pass takes the rest.
+                for unsent in &sendable[attempted..] {
+                    self.handled.remove(&StagedId::of(unsent.letter, &self.context.route.staging));
                 }
-                (Err(cause), _) => {
-                    return Err(AdminError::Request(format!(
-                        "staging's broker refuses one of {} records: {cause}",
-                        letters.len()
-                    )));
-                }
+                return Ok(Writer::Unusable);
             }
-            letters.iter().try_for_each(|letter| (self.tell)(ReplayEvent::Replayed { origin: &letter.id }))?;
+            self.totals.replayed += letters.len() as u64;
+            for letter in letters {
+                (self.on_event)(ReplayEvent::Replayed { origin: &letter.id })?;
+            }
         }
-        Ok(true)
+        Ok(Writer::Usable)
+    }
+}
+
+fn batch_limit(options: &Replay) -> BatchLimit {
+    let mut limit = BatchLimit::LARGEST;
+    if matches!(options.fix_kind(), Some(FixKind::Command(_))) {
+        limit.bytes = COMMAND_BATCH_BYTES;
+    }
+    if let Some(rate) = options.rate {
+        limit.letters = (rate / BATCHES_PER_SECOND).ceil() as usize;
+    }
+    limit
+}
+
+fn surely_fits(staging: &TopicSettings, original: &impl RecordView, mended: &Mended) -> bool {
+    staging.surely_fits(mended.applied_to(original).size() + MAX_LINEAGE_BYTES)
+}
+
+fn record_to_stage<'a>(writer: &LedgerWriter, who: &str, sendable: &'a Sendable<'_>) -> TransactionalRecord<'a> {
+    let Sendable { letter, mended } = sendable;
+    let original = letter.content().expect("only a letter with its record is mended");
+    let refusal = letter.refusal.as_ref().expect("only a gate's letter is mended");
+    let record = mended.applied_to(original);
+    let key = record.new_key();
+    let value = record.new_value();
+
+    let mut headers = original.copy_users_headers();
+    if record.drops_schema_id_header() {
+        headers.remove(SCHEMA_ID_HEADER);
+    }
+    let lineage = Lineage::after(refusal, record.is_changed().then_some(who));
+    let lineage = serde_json::to_vec(&lineage).expect("a lineage has only strings for keys");
+    headers.add(header::REPLAY, &lineage);
+    headers.add(header::PROOF, writer.replay_key.sign([Some(&lineage), key, value]).as_bytes());
+    TransactionalRecord { topic: writer.staging, partition: letter.id.partition, key, value, timestamp: None, headers }
+}
+
+/// The rate limit. It goes by the last batch alone, so that no burst makes up for a time in which nothing was sent.
+struct Pacer {
+    rate: Option<f64>,
+    last_sent_at: Instant,
+    last_size: usize,
+}
+
+impl Pacer {
+    /// Waits until a batch of `size` letters may be sent. `topic` can interrupt the wait.
+    fn wait(&mut self, topic: &TopicReader<'_>, size: usize) -> Result<(), AdminError> {
+        while self.rate.is_some_and(|rate| self.last_sent_at.elapsed().as_secs_f64() * rate < self.last_size as f64) {
+            std::thread::sleep(Duration::from_millis(2));
+            topic.report_progress()?;
+        }
+        self.last_sent_at = Instant::now();
+        self.last_size = size;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_records::OwnedRecord;
+
+    use super::*;
+    use crate::dlq::Fix;
+
+    #[test]
+    fn a_new_key_or_value_counts_towards_the_size_in_place_of_the_old() {
+        let staging = TopicSettings { max_bytes: 10_000, ..TopicSettings::default() };
+        let large = || Some(vec![0; 9000]);
+        let small_letter = OwnedRecord::default();
+        let large_letter = OwnedRecord { value: large(), ..OwnedRecord::default() };
+        assert!(surely_fits(&staging, &small_letter, &Mended::default()));
+        assert!(!surely_fits(&staging, &large_letter, &Mended::default()));
+        assert!(!surely_fits(&staging, &small_letter, &Mended { key: Some(large()), ..Mended::default() }));
+        assert!(surely_fits(&staging, &large_letter, &Mended { value: Some(Vec::new()), ..Mended::default() }));
+    }
+
+    #[test]
+    fn a_rate_or_a_command_makes_batches_smaller() {
+        assert_eq!(batch_limit(&Replay::default()), BatchLimit::LARGEST);
+        let options = Replay { rate: Some(0.5), fix: Some(Fix::command("cat")), ..Replay::default() };
+        assert_eq!(batch_limit(&options), BatchLimit { letters: 1, bytes: COMMAND_BATCH_BYTES });
     }
 }

@@ -1,28 +1,13 @@
-//! Where the sensitive fields are in a record's JSON form. A place is a JSON Pointer.
+//! The paths of the sensitive fields in a record's JSON form.
 
 use std::collections::HashSet;
 
 use dropgate_schemas::Sensitive;
 use dropgate_schemas::binding::{CellId, Decoded, Node, NodeId, Plan, ROOT};
+use jsonptr::PointerBuf;
 use serde_json::Value;
 
-pub(super) fn child(pointer: &str, key: &str) -> String {
-    format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
-}
-
-/// The places that hold `pointer`, the outermost first.
-pub(super) fn ancestors(pointer: &str) -> impl Iterator<Item = &str> {
-    pointer.match_indices('/').map(|(at, _)| &pointer[..at])
-}
-
-/// The entries of an object, or the items of an array under their indexes.
-pub(super) fn children(value: &Value) -> Vec<(String, &Value)> {
-    match value {
-        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
-        Value::Object(entries) => entries.iter().map(|(key, inner)| (key.clone(), inner)).collect(),
-        _ => Vec::new(),
-    }
-}
+use crate::pointer::{children, valid_prefix};
 
 /// The types that `key` can lead to from any of `types`. `None` if it can name a sensitive field.
 fn plain_types(plan: &Plan, types: &[NodeId], key: &str) -> Option<Vec<NodeId>> {
@@ -51,15 +36,20 @@ fn plain_types(plan: &Plan, types: &[NodeId], key: &str) -> Option<Vec<NodeId>> 
     Some(found)
 }
 
-/// The places that are sensitive under some branch of each union. `json` need not fit the plan.
-pub(super) fn possibly_sensitive(plan: &Plan, json: &Value) -> Vec<String> {
+/// The paths that are sensitive under some branch of each union. `json` need not fit the plan.
+pub(super) fn in_any_branch(plan: &Plan, json: &Value) -> Vec<PointerBuf> {
+    struct Pending<'j> {
+        path: PointerBuf,
+        value: &'j Value,
+        types: Vec<NodeId>,
+    }
     let mut found = Vec::new();
-    let mut pending = vec![(String::new(), json, vec![ROOT])];
-    while let Some((pointer, value, types)) = pending.pop() {
-        for (key, inner) in children(value) {
-            match plain_types(plan, &types, &key) {
-                None => found.push(child(&pointer, &key)),
-                Some(inner_types) => pending.push((child(&pointer, &key), inner, inner_types)),
+    let mut pending = vec![Pending { path: PointerBuf::new(), value: json, types: vec![ROOT] }];
+    while let Some(Pending { path, value, types }) = pending.pop() {
+        for child in children(&path, value) {
+            match plain_types(plan, &types, &child.key) {
+                None => found.push(child.pointer),
+                Some(types) => pending.push(Pending { path: child.pointer, value: child.value, types }),
             }
         }
     }
@@ -68,8 +58,8 @@ pub(super) fn possibly_sensitive(plan: &Plan, json: &Value) -> Vec<String> {
 
 /// Masks the sensitive fields of a record that was decoded with another contract's marks.
 pub(crate) fn mask(plan: &Plan, json: &mut Value) {
-    for place in possibly_sensitive(plan, json) {
-        if let Some(value) = json.pointer_mut(&place) {
+    for path in in_any_branch(plan, json) {
+        if let Some(value) = json.pointer_mut(path.as_str()) {
             *value = Sensitive::MASK.into();
         }
     }
@@ -78,44 +68,59 @@ pub(crate) fn mask(plan: &Plan, json: &mut Value) {
 /// Ends a violation's path at the first sensitive field, since the map keys below it are data.
 pub(crate) fn cut_path(plan: &Plan, path: &mut String) {
     let mut types = vec![ROOT];
-    let mut length = 0;
-    for step in path.split('/').skip(1) {
-        length += 1 + step.len();
-        match plain_types(plan, &types, step) {
-            Some(inner) => types = inner,
-            None => break,
-        }
-    }
-    if length > 0 {
-        path.truncate(length);
+    let mut walked = PointerBuf::new();
+    for token in valid_prefix(path).tokens() {
+        let inner_types = plain_types(plan, &types, &token.decoded());
+        walked.push_back(token);
+        let Some(inner_types) = inner_types else {
+            path.truncate(walked.as_str().len());
+            return;
+        };
+        types = inner_types;
     }
 }
 
-/// The places of `json` that were written into sensitive fields when it was encoded as `encoded`.
-pub(super) fn encoded_as_sensitive(encoded: Decoded<'_>, json: &Value) -> HashSet<String> {
+/// The paths of `json` that were written into sensitive fields when it was encoded as `encoded`.
+pub(super) fn as_encoded(encoded: Decoded<'_>, json: &Value) -> HashSet<PointerBuf> {
+    struct Pending<'j> {
+        path: PointerBuf,
+        value: &'j Value,
+        declared: NodeId,
+        cell: CellId,
+    }
     let mut found = HashSet::new();
-    let mut pending: Vec<(String, &Value, NodeId, CellId)> = vec![(String::new(), json, ROOT, 0)];
-    while let Some((pointer, value, declared, cell)) = pending.pop() {
+    let mut pending = vec![Pending { path: PointerBuf::new(), value: json, declared: ROOT, cell: 0 }];
+    while let Some(Pending { path, value, declared, cell }) = pending.pop() {
         match encoded.plan.node(declared) {
             Node::Record(record) => {
                 for (position, field) in record.fields.iter().enumerate() {
-                    let Some(inner) = value.get(&field.name) else { continue };
-                    let place = child(&pointer, &field.name);
+                    let Some(value) = value.get(&field.name) else { continue };
+                    let path = path.with_trailing_token(field.name.as_str());
                     if field.sensitive {
-                        found.insert(place);
+                        found.insert(path);
                     } else {
-                        pending.push((place, inner, field.node, encoded.field(cell, position)));
+                        pending.push(Pending {
+                            path,
+                            value,
+                            declared: field.node,
+                            cell: encoded.field(cell, position),
+                        });
                     }
                 }
             }
             Node::Array(item) => {
-                for ((index, inner), item_cell) in children(value).into_iter().zip(encoded.items(cell)) {
-                    pending.push((child(&pointer, &index), inner, *item, item_cell));
+                for (child, cell) in children(&path, value).into_iter().zip(encoded.items(cell)) {
+                    pending.push(Pending { path: child.pointer, value: child.value, declared: *item, cell });
                 }
             }
             Node::Map(item) => {
-                for ((key, inner), key_cell) in children(value).into_iter().zip(encoded.items(cell)) {
-                    pending.push((child(&pointer, &key), inner, *item, key_cell + 1));
+                for (child, key_cell) in children(&path, value).into_iter().zip(encoded.items(cell)) {
+                    pending.push(Pending {
+                        path: child.pointer,
+                        value: child.value,
+                        declared: *item,
+                        cell: key_cell + 1,
+                    });
                 }
             }
             Node::Union(_) => {
@@ -123,10 +128,12 @@ pub(super) fn encoded_as_sensitive(encoded: Decoded<'_>, json: &Value) -> HashSe
                 let name = encoded.plan.node(branch).branch_name();
                 let wrapped = value.as_object().filter(|entries| entries.len() == 1).and_then(|only| only.get(name));
                 match wrapped {
-                    None => pending.push((pointer, value, branch, cell)),
+                    None => pending.push(Pending { path, value, declared: branch, cell }),
                     // It may be a wrapper or the value itself, so nothing in it is known to be masked.
                     Some(_) if has_key(encoded, cell, name) => {}
-                    Some(inner) => pending.push((child(&pointer, name), inner, branch, cell)),
+                    Some(value) => {
+                        pending.push(Pending { path: path.with_trailing_token(name), value, declared: branch, cell });
+                    }
                 }
             }
             _ => {}
@@ -138,7 +145,7 @@ pub(super) fn encoded_as_sensitive(encoded: Decoded<'_>, json: &Value) -> HashSe
 fn has_key(encoded: Decoded<'_>, cell: CellId, key: &str) -> bool {
     match encoded.node(cell) {
         Node::Record(record) => record.position(key).is_some(),
-        Node::Map(_) => encoded.items(cell).any(|own| encoded.text(own) == key),
+        Node::Map(_) => encoded.items(cell).any(|key_cell| encoded.text(key_cell) == key),
         _ => false,
     }
 }
@@ -161,14 +168,14 @@ mod tests {
         Contracts::from_files(&[("home.v1.avsc", &home.to_string())]).unwrap()
     }
 
-    fn sorted(places: impl IntoIterator<Item = String>) -> Vec<String> {
-        let mut places = Vec::from_iter(places);
-        places.sort();
-        places
+    fn sorted(paths: impl IntoIterator<Item = PointerBuf>) -> Vec<String> {
+        let mut paths = Vec::from_iter(paths.into_iter().map(|path| path.to_string()));
+        paths.sort();
+        paths
     }
 
     #[test]
-    fn the_branch_that_was_encoded_decides_whether_a_place_is_sensitive() {
+    fn the_branch_that_was_encoded_decides_whether_a_path_is_sensitive() {
         let contracts = contracts();
         let home = contracts.find("home").unwrap();
         let json = json!({
@@ -178,7 +185,7 @@ mod tests {
         let mut judge = Judge::default();
         let datum = judge.encode(home, &Json::from(&json)).unwrap();
         assert_eq!(
-            sorted(encoded_as_sensitive(judge.decode(&home.schema, &datum).unwrap(), &json)),
+            sorted(as_encoded(judge.decode(&home.schema, &datum).unwrap(), &json)),
             ["/residents/1/Person/age", "/rooms/a~1b/age", "/rooms/wrapped/Person/age"]
         );
     }
@@ -187,14 +194,16 @@ mod tests {
     fn json_that_does_not_fit_is_sensitive_wherever_some_branch_is() {
         let contracts = contracts();
         let json = json!({"residents": [{"age": "old"}, {"Pet": {"age": 1}}], "codes": 7, "other": {"age": 1}});
-        let places = possibly_sensitive(contracts.find("home").unwrap().schema.plan(), &json);
-        assert_eq!(sorted(places), ["/codes", "/residents/0/age"]);
+        let paths = in_any_branch(contracts.find("home").unwrap().schema.plan(), &json);
+        assert_eq!(sorted(paths), ["/codes", "/residents/0/age"]);
     }
 
     #[test]
     fn a_path_is_cut_only_below_a_sensitive_field() {
         let contracts = contracts();
-        for (path, wanted) in [("/codes/pin", "/codes"), ("/rooms/codes/age", "/rooms/codes/age"), ("", "")] {
+        for (path, wanted) in
+            [("/codes/pin", "/codes"), ("/codes/pin~…", "/codes"), ("/rooms/codes/age", "/rooms/codes/age"), ("", "")]
+        {
             let mut path = path.to_owned();
             cut_path(contracts.find("home").unwrap().schema.plan(), &mut path);
             assert_eq!(path, wanted);

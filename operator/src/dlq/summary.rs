@@ -8,21 +8,22 @@ use serde::Serialize;
 
 use super::Filter;
 use super::letter_reader::LetterReader;
+use crate::AdminError;
+use crate::context::RouteContext;
 use crate::decoder::RecordSource;
-use crate::{AdminError, RouteAdmin};
 
-/// An agent's name is a drop's own word, so there may be as many as there are letters.
+/// Agent names are untrusted, so their number and length are capped.
 const MAX_GROUPS: usize = 10_000;
-const LONGEST_AGENT: usize = 1000;
+const MAX_AGENT_BYTES: usize = 1000;
 
-/// What the records of a group share. All but the agent are of the first violation.
+/// The properties that the records of a group share. Reason, rule and path are those of the first violation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Cause {
-    /// With its version.
+    /// `NAME.vN`.
     pub contract: Option<String>,
     pub reason: Option<Code>,
     pub rule: Option<String>,
-    /// With `*` for indexes and map keys.
+    /// The path, with `*` for indexes and map keys.
     pub path: String,
     pub agent: Option<String>,
 }
@@ -34,7 +35,7 @@ pub struct Group {
     pub count: u64,
     pub first_seen: DateTime<Utc>,
     pub last_seen: DateTime<Utc>,
-    /// One of them, and its message.
+    /// The id of one of the records, and its message.
     pub example: Origin,
     pub message: String,
 }
@@ -43,7 +44,7 @@ pub struct Group {
 pub struct Summary {
     /// The largest first.
     pub groups: Vec<Group>,
-    /// Those that came when there were too many groups already.
+    /// The number of records that came when there were too many groups already.
     pub ungrouped: u64,
 }
 
@@ -54,7 +55,7 @@ pub(crate) struct Grouping {
 }
 
 impl Grouping {
-    /// Gives the record's group. `contract` names it where the record itself does not.
+    /// Counts a record, and returns its group if it has one. `contract` overrides that of `source`.
     pub fn add(
         &mut self,
         id: &Origin,
@@ -69,16 +70,15 @@ impl Grouping {
             rule: first.and_then(|first| first.rule.clone()),
             // The path of a schema's first difference has names from the other schema, and no data.
             path: match &source.contract {
-                Some(own) if first.is_some_and(|first| first.code != Code::SchemaNotAdmitted) => own.path_pattern(path),
+                Some(contract) if first.is_some_and(|first| first.code != Code::SchemaNotAdmitted) => {
+                    contract.path_pattern(path)
+                }
                 _ => path.into(),
             },
-            contract: contract.or_else(|| source.contract.map(|own| own.to_string())),
-            agent: source.agent.map(|agent| {
-                if agent.len() > LONGEST_AGENT {
-                    agent[..agent.floor_char_boundary(LONGEST_AGENT)].into()
-                } else {
-                    agent
-                }
+            contract: contract.or_else(|| source.contract.map(|contract| contract.to_string())),
+            agent: source.agent.map(|mut agent| {
+                agent.truncate(agent.floor_char_boundary(MAX_AGENT_BYTES));
+                agent
             }),
         };
         if self.groups.len() == MAX_GROUPS && !self.groups.contains_key(&cause) {
@@ -96,14 +96,15 @@ impl Grouping {
                 message,
             }
         });
-        (group.count, group.first_seen, group.last_seen) =
-            (group.count + 1, staged_at.min(group.first_seen), staged_at.max(group.last_seen));
+        group.count += 1;
+        group.first_seen = group.first_seen.min(staged_at);
+        group.last_seen = group.last_seen.max(staged_at);
         Some(group)
     }
 
     pub fn finish(self) -> Summary {
         let mut groups: Vec<Group> = self.groups.into_values().collect();
-        groups.sort_by(|a, b| (b.count, &a.cause).cmp(&(a.count, &b.cause)));
+        groups.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.cause.cmp(&b.cause)));
         Summary { groups, ungrouped: self.ungrouped }
     }
 }
@@ -114,18 +115,51 @@ impl Summary {
     }
 }
 
-impl RouteAdmin {
-    pub fn summary(&self, filter: &Filter) -> Result<Summary, AdminError> {
-        let (mut letters, mut grouping) = (LetterReader::open(self, filter)?, Grouping::default());
-        letters.is_shallow = true;
-        while let Some(letter) = letters.next()? {
-            let source = letters.decoder.identify(letter.fullest_record(), self.sensitive)?;
-            let contract = letter
-                .refusal
-                .as_ref()
-                .and_then(|refusal| Some(format!("{}.v{}", refusal.contract.as_ref()?, refusal.version?)));
-            grouping.add(&letter.id, letter.staged_at(), source, contract, letter.violations().first());
+pub(crate) fn summarize(context: &RouteContext, filter: &Filter) -> Result<Summary, AdminError> {
+    let mut letters = LetterReader::open(context, filter)?.without_originals();
+    let mut grouping = Grouping::default();
+    while let Some(letter) = letters.next()? {
+        let source = letters.decoder.identify(letter.fullest_record(), context.sensitive)?;
+        let refusal = letter.refusal.as_ref();
+        let contract =
+            refusal.and_then(|refusal| Some(format!("{}.v{}", refusal.contract.as_ref()?, refusal.version?)));
+        grouping.add(&letter.id, letter.staged_at(), source, contract, letter.violations().first());
+    }
+    letters.require_ids_known()?;
+    Ok(grouping.finish())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{origin, time};
+
+    fn add(grouping: &mut Grouping, offset: i64, agent: &str) {
+        let source = RecordSource { agent: Some(agent.into()), ..RecordSource::default() };
+        grouping.add(&origin(offset), time(offset), source, None, None);
+    }
+
+    #[test]
+    fn the_largest_group_comes_first_with_its_period() {
+        let mut grouping = Grouping::default();
+        for (offset, agent) in [(1, "a"), (7, "b"), (3, "b")] {
+            add(&mut grouping, offset, agent);
         }
-        letters.require_all_met().map(|()| grouping.finish())
+        let largest = &grouping.finish().groups[0];
+        assert_eq!(largest.count, 2);
+        assert_eq!([largest.first_seen, largest.last_seen], [time(3), time(7)]);
+        assert_eq!(largest.example, origin(7));
+    }
+
+    #[test]
+    fn a_flood_of_agents_is_counted_without_further_groups() {
+        let mut grouping = Grouping::default();
+        for agent in (0..MAX_GROUPS + 5).chain([0]) {
+            add(&mut grouping, 0, &agent.to_string());
+        }
+        let summary = grouping.finish();
+        assert_eq!(summary.groups.len(), MAX_GROUPS);
+        assert_eq!(summary.ungrouped, 5);
+        assert_eq!(summary.total(), MAX_GROUPS as u64 + 6);
     }
 }

@@ -1,28 +1,37 @@
-//! Follows sensitive values through a JSON Patch by their places alone.
+//! Follows sensitive values through a JSON Patch by their paths alone.
 //!
 //! The patch is applied to an outline of the record, which has `true` for each sensitive value and null for every
 //! other scalar. So the result never depends on what the values are.
 
-use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation};
+use json_patch::{AddOperation, Patch, PatchError, PatchOperation, RemoveOperation, ReplaceOperation};
+use jsonptr::{Pointer, PointerBuf};
 use serde_json::Value;
 
-use super::sensitive_paths::{ancestors, child, children};
+use super::unsendable::{Attempt, Unsendable};
+use crate::pointer::{children, with_ancestors};
 
 const SENSITIVE: Value = Value::Bool(true);
 
-/// Where the values at `places` of `record` are after `patch`. The error says why the patch may not be used.
-pub(super) fn places_after(patch: &Patch, record: &Value, places: &[String]) -> Result<Vec<String>, String> {
-    let mut outline = Outline(blank(record));
-    for place in places {
-        if let Some(value) = outline.0.pointer_mut(place) {
+/// The paths that the values at `paths` of `record` have after `patch`.
+pub(super) fn paths_after(patch: &Patch, record: &Value, paths: &[PointerBuf]) -> Attempt<Vec<PointerBuf>> {
+    let mut outline = Outline { root: blank(record) };
+    for path in paths {
+        if let Some(value) = outline.root.pointer_mut(path.as_str()) {
             *value = SENSITIVE;
         }
     }
-    for (index, operation) in patch.iter().enumerate() {
-        outline.apply(operation).map_err(|why| format!("operation {} of the patch {why}", index + 1))?;
+    for (number, operation) in (1..).zip(patch.iter()) {
+        // Whether the rest of the patch applies would show the value.
+        if let PatchOperation::Test(test) = operation
+            && !sensitive_paths(&outline.get(&test.path)).is_empty()
+        {
+            return Err(Unsendable::PatchTestsSensitiveField { operation: number });
+        }
+        outline
+            .apply(operation)
+            .map_err(|error| Unsendable::PatchDoesNotApply { operation: number, path: error.path })?;
     }
-    Ok(sensitive_places(&outline.0))
+    Ok(sensitive_paths(&outline.root))
 }
 
 fn blank(value: &Value) -> Value {
@@ -33,22 +42,24 @@ fn blank(value: &Value) -> Value {
     }
 }
 
-fn sensitive_places(outline: &Value) -> Vec<String> {
+fn sensitive_paths(outline: &Value) -> Vec<PointerBuf> {
     let mut found = Vec::new();
-    let mut pending = vec![(String::new(), outline)];
-    while let Some((pointer, value)) = pending.pop() {
-        pending.extend(children(value).into_iter().map(|(key, inner)| (child(&pointer, &key), inner)));
+    let mut pending = vec![(PointerBuf::new(), outline)];
+    while let Some((path, value)) = pending.pop() {
+        pending.extend(children(&path, value).into_iter().map(|child| (child.pointer, child.value)));
         if *value == SENSITIVE {
-            found.push(pointer);
+            found.push(path);
         }
     }
     found
 }
 
-struct Outline(Value);
+struct Outline {
+    root: Value,
+}
 
 impl Outline {
-    fn apply(&mut self, operation: &PatchOperation) -> Result<(), String> {
+    fn apply(&mut self, operation: &PatchOperation) -> Result<(), PatchError> {
         let add = |path: &PointerBuf, value| PatchOperation::Add(AddOperation { path: path.clone(), value });
         match operation {
             PatchOperation::Add(AddOperation { path, value }) => self.change(add(path, blank(value))),
@@ -63,32 +74,27 @@ impl Outline {
                 self.change(PatchOperation::Remove(RemoveOperation { path: moved.from.clone() }))?;
                 self.change(add(&moved.path, value))
             }
-            // Whether the rest of the patch applies would show the value.
-            PatchOperation::Test(test) if !sensitive_places(&self.get(&test.path)).is_empty() => {
-                Err("tests a sensitive field; to allow that, use --reveal".into())
-            }
             PatchOperation::Test(_) => Ok(()),
         }
     }
 
-    fn is_inside_sensitive(&self, pointer: &str) -> bool {
-        ancestors(pointer).any(|outer| self.0.pointer(outer) == Some(&SENSITIVE))
+    fn is_inside_sensitive(&self, path: &Pointer) -> bool {
+        with_ancestors(path).skip(1).any(|outer| self.root.pointer(outer.as_str()) == Some(&SENSITIVE))
     }
 
-    fn get(&self, pointer: &PointerBuf) -> Value {
-        if self.is_inside_sensitive(pointer.as_str()) {
+    fn get(&self, path: &Pointer) -> Value {
+        if self.is_inside_sensitive(path) {
             return SENSITIVE;
         }
-        self.0.pointer(pointer.as_str()).cloned().unwrap_or_default()
+        self.root.pointer(path.as_str()).cloned().unwrap_or(Value::Null)
     }
 
     /// A change inside a sensitive value leaves it sensitive as a whole.
-    fn change(&mut self, operation: PatchOperation) -> Result<(), String> {
-        if self.is_inside_sensitive(operation.path().as_str()) {
+    fn change(&mut self, operation: PatchOperation) -> Result<(), PatchError> {
+        if self.is_inside_sensitive(operation.path()) {
             return Ok(());
         }
-        json_patch::patch_unsafe(&mut self.0, &[operation])
-            .map_err(|error| format!("does not apply at `{}`", error.path))
+        json_patch::patch_unsafe(&mut self.root, &[operation])
     }
 }
 
@@ -98,10 +104,11 @@ mod tests {
 
     use super::*;
 
-    fn after(patch: Value) -> Result<Vec<String>, String> {
+    fn after(patch: Value) -> Attempt<Vec<String>> {
         let record = json!({"flag": true, "codes": {"pin": 1}, "people": [{"name": "a", "age": 1}]});
-        let places = ["/codes".into(), "/people/0/age".into()];
-        let mut found = places_after(&serde_json::from_value(patch).unwrap(), &record, &places)?;
+        let paths = ["/codes", "/people/0/age"].map(|path| Pointer::from_static(path).to_buf());
+        let found = paths_after(&serde_json::from_value(patch).unwrap(), &record, &paths)?;
+        let mut found = Vec::from_iter(found.iter().map(ToString::to_string));
         found.sort();
         Ok(found)
     }
@@ -127,7 +134,7 @@ mod tests {
     fn only_plain_values_may_be_tested() {
         let test = |path: &str| after(json!([{"op": "test", "path": path, "value": 1}]));
         for path in ["", "/codes", "/codes/pin", "/people/0"] {
-            assert!(test(path).unwrap_err().contains("tests a sensitive field"), "{path}");
+            assert!(matches!(test(path), Err(Unsendable::PatchTestsSensitiveField { operation: 1 })), "{path}");
         }
         assert!(test("/flag").is_ok() && test("/people/0/name").is_ok());
     }

@@ -1,17 +1,25 @@
-//! What each role needs, as commands for Kafka's `kafka-acls.sh`.
+//! The ACLs that each role needs, as commands for Kafka's `kafka-acls.sh`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dropgate_config::Config;
-use dropgate_config::TopicRole;
+use dropgate_config::{Config, Route, TopicRole};
+use serde::Serialize;
 
-/// As Kafka names them, such as `User:gate`.
+/// The principals of each role as Kafka names them, such as `User:gate`.
+#[derive(Default)]
 pub struct Principals {
     /// Without it, whoever alone may write to a sink is taken for the gate.
     pub gate: Option<String>,
     pub producers: Vec<String>,
     pub readers: Vec<String>,
     pub operators: Vec<String>,
+}
+
+/// The commands that let a role use every feature that is meant for it.
+#[derive(Debug, Serialize)]
+pub struct RoleCommands {
+    pub role: &'static str,
+    pub commands: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,39 +32,58 @@ enum Rule {
 const TOPIC: &str = "--topic";
 const GROUP: &str = "--group";
 const TRANSACTION: &str = "--transactional-id";
+const CLUSTER: &str = "--cluster";
 
-/// The operations, by rule, kind of resource and name.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Target {
+    rule: Rule,
+    /// The option for the kind of resource.
+    kind: &'static str,
+    /// Empty for the cluster.
+    name: String,
+}
+
 #[derive(Default)]
-struct Grants(BTreeMap<(Rule, &'static str, String), BTreeSet<&'static str>>);
+struct Grants {
+    operations: BTreeMap<Target, BTreeSet<&'static str>>,
+}
 
 impl Grants {
     fn add(&mut self, rule: Rule, kind: &'static str, name: &str, operations: &[&'static str]) {
-        self.0.entry((rule, kind, name.into())).or_default().extend(operations);
+        self.operations.entry(Target { rule, kind, name: name.into() }).or_default().extend(operations);
     }
 
     fn allow(&mut self, kind: &'static str, name: &str, operations: &[&'static str]) {
         self.add(Rule::Allow, kind, name, operations);
     }
 
-    /// Resources with the same operations share a command.
-    fn commands(self, config: &Config, principals: &[String]) -> Vec<String> {
-        let mut shared = BTreeMap::<_, Vec<String>>::new();
-        for ((rule, kind, name), operations) in self.0 {
-            shared
-                .entry((rule, operations))
-                .or_default()
-                .extend([kind.into(), name].into_iter().filter(|word| !word.is_empty()));
+    /// Resources with the same rule and operations share a command.
+    fn commands(&self, config: &Config, principals: &[String]) -> Vec<String> {
+        if principals.is_empty() {
+            return Vec::new();
         }
-        let command = |((rule, operations), resources): ((Rule, BTreeSet<_>), Vec<String>)| {
-            let (mut words, who) =
-                (vec!["--add"], if rule == Rule::Deny { "--deny-principal" } else { "--allow-principal" });
-            words.extend(principals.iter().flat_map(|principal| [who, principal]));
-            words.extend(operations.into_iter().flat_map(|operation| ["--operation", operation]));
-            words.extend(resources.iter().map(String::as_str));
-            words.extend(if rule == Rule::AllowPrefix { &["--resource-pattern-type", "prefixed"][..] } else { &[] });
-            acl_command(config, &words)
-        };
-        shared.into_iter().filter(|_| !principals.is_empty()).map(command).collect()
+        let mut grouped = BTreeMap::<_, Vec<&Target>>::new();
+        for (target, operations) in &self.operations {
+            grouped.entry((target.rule, operations)).or_default().push(target);
+        }
+        let mut commands = Vec::new();
+        for ((rule, operations), targets) in grouped {
+            let principal_option = if rule == Rule::Deny { "--deny-principal" } else { "--allow-principal" };
+            let mut arguments = vec!["--add"];
+            arguments.extend(principals.iter().flat_map(|principal| [principal_option, principal]));
+            arguments.extend(operations.iter().flat_map(|operation| ["--operation", operation]));
+            for target in targets {
+                arguments.push(target.kind);
+                if !target.name.is_empty() {
+                    arguments.push(&target.name);
+                }
+            }
+            if rule == Rule::AllowPrefix {
+                arguments.extend(["--resource-pattern-type", "prefixed"]);
+            }
+            commands.push(acl_command(config, &arguments));
+        }
+        commands
     }
 }
 
@@ -65,67 +92,112 @@ pub(super) fn acl_command(config: &Config, arguments: &[&str]) -> String {
     shell_words::join(start.iter().chain(arguments))
 }
 
-/// By role: the commands that let it use every feature that is meant for it.
-pub fn acl_commands(config: &Config, principals: &Principals) -> Vec<(&'static str, Vec<String>)> {
-    let [mut gate, mut producer, mut reader, mut operator, mut outsider] = std::array::from_fn(|_| Grants::default());
-    for route in &config.routes {
+/// The route's topics. A route that only observes uses staging alone.
+pub(super) fn topics_in_use(route: &Route) -> impl Iterator<Item = (TopicRole, &str)> {
+    route.topics().into_iter().filter(|(role, _)| !route.observes || *role == TopicRole::Staging)
+}
+
+#[derive(Default)]
+struct Roles {
+    gate: Grants,
+    producer: Grants,
+    reader: Grants,
+    operator: Grants,
+    /// For readers, unless they have the gate's principal.
+    reader_denials: Grants,
+}
+
+impl Roles {
+    fn add_route(&mut self, config: &Config, route: &Route) {
         // Before it enforces, a gate looks whether the route has been observed.
         for lane in route.lanes().iter().chain([&route.observer()]) {
-            gate.allow(GROUP, &lane.group, &["Read"]);
-            operator.allow(GROUP, &lane.group, &["Describe"]);
+            self.gate.allow(GROUP, &lane.group, &["Read"]);
+            self.operator.allow(GROUP, &lane.group, &["Describe"]);
             // A member of the gate's group would take partitions from it.
-            outsider.add(Rule::Deny, GROUP, &lane.group, &["Read"]);
+            self.reader_denials.add(Rule::Deny, GROUP, &lane.group, &["Read"]);
         }
-        for (role, topic) in
-            route.topics().into_iter().filter(|(role, _)| !route.observes || *role == TopicRole::Staging)
-        {
-            // The gate is also the HTTP door and the console, and it creates its topics and keeps them as configured.
-            gate.allow(
-                TOPIC,
-                topic,
-                if route.observes {
-                    &["Read", "DescribeConfigs"]
-                } else {
-                    &["Read", "Write", "Create", "DescribeConfigs", "AlterConfigs"]
-                },
-            );
-            operator.allow(TOPIC, topic, &["Read", "DescribeConfigs"]);
+        for (role, topic) in topics_in_use(route) {
+            self.gate.allow(TOPIC, topic, &["Read", "DescribeConfigs"]);
+            if !route.observes {
+                // The gate is also the HTTP door and the console, and it creates and configures its topics.
+                self.gate.allow(TOPIC, topic, &["Write", "Create", "AlterConfigs"]);
+            }
+            self.operator.allow(TOPIC, topic, &["Read", "DescribeConfigs"]);
             match role {
                 // To add partitions.
-                TopicRole::Sink | TopicRole::Replays => gate.allow(TOPIC, topic, &["Alter"]),
+                TopicRole::Sink | TopicRole::Replays => self.gate.allow(TOPIC, topic, &["Alter"]),
                 // To purge.
-                TopicRole::Dead => operator.allow(TOPIC, topic, &["Delete"]),
+                TopicRole::Dead => self.operator.allow(TOPIC, topic, &["Delete"]),
                 _ => {}
             }
         }
         if route.observes {
-            continue;
+            return;
         }
-        let is_sink = |topic: &str| config.routes.iter().any(|other| other.sink == topic);
         for lane in route.lanes() {
-            gate.add(Rule::AllowPrefix, TRANSACTION, &format!("{}.", lane.group), &["Write"]);
+            self.gate.add(Rule::AllowPrefix, TRANSACTION, &format!("{}.", lane.group), &["Write"]);
         }
-        gate.allow(TRANSACTION, &route.ledger_writer(), &["Write"]);
-        operator.allow(TRANSACTION, &route.ledger_writer(), &["Write"]);
-        for topic in [route.replay_target(), &route.ledger].into_iter().filter(|topic| !is_sink(topic)) {
-            operator.allow(TOPIC, topic, &["Write"]);
+        self.gate.allow(TRANSACTION, &route.ledger_writer(), &["Write"]);
+        self.operator.allow(TRANSACTION, &route.ledger_writer(), &["Write"]);
+        let is_sink = |topic: &str| config.routes.iter().any(|other| other.sink == topic);
+        for topic in [route.replay_target(), &route.ledger] {
+            if !is_sink(topic) {
+                self.operator.allow(TOPIC, topic, &["Write"]);
+            }
         }
         if !is_sink(&route.staging) {
-            producer.allow(TOPIC, &route.staging, &["Write", "DescribeConfigs"]);
-            producer.allow(TOPIC, &route.verdicts, &["Read"]);
+            self.producer.allow(TOPIC, &route.staging, &["Write", "DescribeConfigs"]);
+            self.producer.allow(TOPIC, &route.verdicts, &["Read"]);
         }
-        reader.allow(TOPIC, &route.sink, &["Read"]);
+        self.reader.allow(TOPIC, &route.sink, &["Read"]);
+    }
+}
+
+pub fn acl_commands(config: &Config, principals: &Principals) -> Vec<RoleCommands> {
+    let mut roles = Roles::default();
+    for route in &config.routes {
+        roles.add_route(config, route);
     }
     // A reader's group is named by the reader.
-    reader.allow(GROUP, "*", &["Read"]);
+    roles.reader.allow(GROUP, "*", &["Read"]);
     // For `doctor`, which reads the ACLs.
-    [&mut gate, &mut operator].into_iter().for_each(|grants| grants.allow("--cluster", "", &["Describe"]));
-    let name = principals.gate.clone().unwrap_or("User:dropgate".into());
-    let outsiders = Vec::from_iter(principals.readers.iter().filter(|reader| **reader != name).cloned());
+    roles.gate.allow(CLUSTER, "", &["Describe"]);
+    roles.operator.allow(CLUSTER, "", &["Describe"]);
+
+    let gate = principals.gate.clone().unwrap_or("User:dropgate".into());
+    let other_readers: Vec<String> = principals.readers.iter().filter(|reader| **reader != gate).cloned().collect();
+    let mut reader_commands = roles.reader.commands(config, &principals.readers);
+    reader_commands.extend(roles.reader_denials.commands(config, &other_readers));
     vec![
-        ("gate", gate.commands(config, &[name])),
-        ("producers", producer.commands(config, &principals.producers)),
-        ("readers", [reader.commands(config, &principals.readers), outsider.commands(config, &outsiders)].concat()),
-        ("operators", operator.commands(config, &principals.operators)),
+        RoleCommands { role: "gate", commands: roles.gate.commands(config, &[gate]) },
+        RoleCommands { role: "producers", commands: roles.producer.commands(config, &principals.producers) },
+        RoleCommands { role: "readers", commands: reader_commands },
+        RoleCommands { role: "operators", commands: roles.operator.commands(config, &principals.operators) },
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_gate_may_write_to_the_sink() {
+        let named = |name: &str| vec![format!("User:{name}")];
+        let principals = Principals { gate: None, producers: named("p"), readers: named("r"), operators: named("o") };
+        let writes_sink = |command: &String| command.contains("--operation Write") && command.contains("drops.sink");
+        let mut roles = acl_commands(&Config::default(), &principals);
+        roles.retain(|role| role.commands.iter().any(writes_sink));
+        assert_eq!(Vec::from_iter(roles.iter().map(|role| role.role)), ["gate"]);
+    }
+
+    #[test]
+    fn a_reader_with_the_gates_principal_is_not_denied_the_gates_group() {
+        let has_denial = |reader: &str| {
+            let principals = Principals { readers: vec![reader.into()], ..Principals::default() };
+            let roles = acl_commands(&Config::default(), &principals);
+            roles.iter().flat_map(|role| &role.commands).any(|command| command.contains("--deny-principal"))
+        };
+        assert!(has_denial("User:search"));
+        assert!(!has_denial("User:dropgate"));
+    }
 }

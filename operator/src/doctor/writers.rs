@@ -1,27 +1,33 @@
-//! Whether the gate, and nobody else, may write to a sink.
+//! Checks that the gate, and nobody else, may write to a sink.
 
 use std::collections::BTreeSet;
 
-use dropgate_bus::{Acl, Admin};
+use dropgate_bus::{Acl, BusError};
 use dropgate_config::{Config, Route};
 
-use super::grants::acl_command;
-use super::{Check, Grade, Principals};
+use super::check::{Check, Findings, Grade};
+use super::grants::{Principals, acl_command};
+
+/// The name of this check.
+pub const SINK_WRITERS: &str = "sink_writers";
 
 const ANYONE: &str = "User:*";
 
-pub(super) fn check(admin: &Admin, config: &Config, route: &Route, principals: &Principals) -> Vec<Check> {
+/// `acls` are the sink's, or `None` if the cluster has no authorizer.
+pub(super) fn check(
+    config: &Config,
+    route: &Route,
+    principals: &Principals,
+    acls: Result<Option<Vec<Acl>>, BusError>,
+) -> Vec<Check> {
     let sink = &route.sink;
-    let check = |grade, message, commands| Check {
-        check: "sink_writers",
-        route: Some(route.name.clone()),
-        grade,
-        message,
-        commands,
+    let failed = |message: String| {
+        let mut findings = Findings::new(SINK_WRITERS, Some(route));
+        findings.add(Grade::Failed, message);
+        findings.found
     };
-    let failed = |message| vec![check(Grade::Failed, message, Vec::new())];
-    let rules = match admin.acls(sink) {
-        Ok(Some(rules)) => Vec::from_iter(rules.into_iter().filter(|rule| matches!(rule.operation, "Write" | "All"))),
+    let mut rules = match acls {
+        Ok(Some(rules)) => rules,
         Ok(None) => {
             return failed(format!(
                 "the cluster has no authorizer, so anyone may write to {sink}; set authorizer.class.name"
@@ -29,51 +35,103 @@ pub(super) fn check(admin: &Admin, config: &Config, route: &Route, principals: &
         }
         Err(cause) => return failed(cause.to_string()),
     };
+    rules.retain(|rule| matches!(rule.operation, "Write" | "All"));
     let is_denied = |principal: &str, host: &str| {
         rules.iter().any(|rule| {
             !rule.allows && [principal, ANYONE].contains(&&*rule.principal) && ["*", host].contains(&&*rule.host)
         })
     };
-    let allowed = Vec::from_iter(rules.iter().filter(|rule| rule.allows && !is_denied(&rule.principal, &rule.host)));
-    let others = [&principals.producers, &principals.readers, &principals.operators];
-    let is_other = |name: &&str| *name == ANYONE || others.iter().copied().flatten().any(|other| other == name);
-    let candidates = BTreeSet::from_iter(allowed.iter().map(|rule| &*rule.principal).filter(|name| !is_other(name)));
-    let gate = match (principals.gate.as_deref(), &Vec::from_iter(candidates)[..]) {
-        (Some(gate), _) | (None, &[gate]) => gate,
-        (None, []) => return failed(format!("no rule lets a gate, and it alone, write to {sink}")),
-        (None, all) => {
-            return failed(format!("{} may all write to {sink}; name the gate with --gate", all.join(" and ")));
-        }
+    let allowed: Vec<&Acl> =
+        rules.iter().filter(|rule| rule.allows && !is_denied(&rule.principal, &rule.host)).collect();
+
+    let gate = match &principals.gate {
+        Some(gate) => gate.as_str(),
+        None => match &possible_gates(&allowed, principals)[..] {
+            [gate] => *gate,
+            [] => return failed(format!("no rule lets a gate, and it alone, write to {sink}")),
+            all => return failed(format!("{} may all write to {sink}; name the gate with --gate", all.join(" and "))),
+        },
     };
-    let stranger = |rule: &&Acl| {
-        let (principal, pattern) =
-            (&rule.principal, format!("{}{}", rule.pattern, if rule.is_prefix { "*" } else { "" }));
-        let message = format!("{principal} may write to {sink} around the gate ({gate}), by a rule for {pattern}");
-        check(Grade::Failed, message, vec![shut_out(config, rule, sink)])
-    };
-    let mut checks = Vec::from_iter(allowed.iter().filter(|rule| rule.principal != gate).map(stranger));
+
+    let mut findings = Findings::new(SINK_WRITERS, Some(route));
+    for rule in allowed.iter().filter(|rule| rule.principal != gate) {
+        let Acl { principal, pattern, .. } = rule;
+        let wildcard = if rule.is_prefix { "*" } else { "" };
+        let message =
+            format!("{principal} may write to {sink} around the gate ({gate}), by a rule for {pattern}{wildcard}");
+        findings.add_with_commands(Grade::Failed, message, vec![revoke_command(config, rule, sink)]);
+    }
     if !allowed.iter().any(|rule| [gate, ANYONE].contains(&&*rule.principal)) || is_denied(gate, "*") {
-        checks.extend(failed(format!("no rule lets the gate ({gate}) write to {sink}")));
+        findings.add(Grade::Failed, format_args!("no rule lets the gate ({gate}) write to {sink}"));
     }
-    if checks.is_empty() {
-        checks.push(check(Grade::Ok, format!("only {gate} may write to {sink}, super users aside"), Vec::new()));
-    }
-    checks
+    findings.or_ok(format_args!("only {gate} may write to {sink}, super users aside"))
 }
 
-/// Denying leaves a principal its other topics. Denying everyone would shut out the gate too.
-fn shut_out(config: &Config, rule: &Acl, sink: &str) -> String {
-    if rule.principal != ANYONE {
-        return acl_command(
-            config,
-            &["--add", "--deny-principal", &rule.principal, "--operation", "Write", "--topic", sink],
-        );
+/// The writers that are not known to have another role.
+fn possible_gates<'a>(allowed: &[&'a Acl], principals: &Principals) -> Vec<&'a str> {
+    let mut writers: BTreeSet<&str> = allowed.iter().map(|rule| rule.principal.as_str()).collect();
+    writers.remove(ANYONE);
+    for other in principals.producers.iter().chain(&principals.readers).chain(&principals.operators) {
+        writers.remove(other.as_str());
     }
-    let kind = if rule.is_prefix { "prefixed" } else { "literal" };
-    let who = ["--remove", "--force", "--allow-principal", ANYONE, "--allow-host", &rule.host];
-    acl_command(
-        config,
-        &[&who[..], &["--operation", rule.operation, "--topic", &rule.pattern, "--resource-pattern-type", kind]]
-            .concat(),
-    )
+    writers.into_iter().collect()
+}
+
+/// Denying leaves a principal its other topics. A rule for everyone is removed, since a denial would hit the gate too.
+fn revoke_command(config: &Config, rule: &Acl, sink: &str) -> String {
+    if rule.principal != ANYONE {
+        let arguments = ["--add", "--deny-principal", &rule.principal, "--operation", "Write", "--topic", sink];
+        return acl_command(config, &arguments);
+    }
+    let pattern_type = if rule.is_prefix { "prefixed" } else { "literal" };
+    let mut arguments = vec!["--remove", "--force", "--allow-principal", ANYONE, "--allow-host", &rule.host];
+    arguments.extend([
+        "--operation",
+        rule.operation,
+        "--topic",
+        &rule.pattern,
+        "--resource-pattern-type",
+        pattern_type,
+    ]);
+    acl_command(config, &arguments)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rule(principal: &str, allows: bool) -> Acl {
+        let pattern = "drops.sink".into();
+        Acl { principal: principal.into(), host: "*".into(), operation: "Write", allows, pattern, is_prefix: false }
+    }
+
+    fn only_result(rules: Option<Vec<Acl>>) -> Check {
+        let config = Config::default();
+        let principals = Principals { producers: vec!["User:agent".into()], ..Principals::default() };
+        let [result] = check(&config, &config.routes[0], &principals, Ok(rules)).try_into().unwrap();
+        result
+    }
+
+    #[test]
+    fn a_single_writer_is_taken_for_the_gate() {
+        assert_eq!(only_result(Some(vec![rule("User:gate", true)])).grade, Grade::Ok);
+        let with_denied = vec![rule("User:gate", true), rule("User:other", true), rule("User:other", false)];
+        assert_eq!(only_result(Some(with_denied)).grade, Grade::Ok);
+    }
+
+    #[test]
+    fn another_writer_fails_with_the_command_that_stops_it() {
+        for (writer, expected) in [("User:agent", "--add --deny-principal User:agent"), (ANYONE, "--remove --force")] {
+            let result = only_result(Some(vec![rule("User:gate", true), rule(writer, true)]));
+            assert_eq!(result.grade, Grade::Failed);
+            assert!(result.commands[0].contains(expected), "{result:?}");
+        }
+    }
+
+    #[test]
+    fn a_sink_without_one_clear_gate_fails() {
+        for rules in [None, Some(Vec::new()), Some(vec![rule("User:a", true), rule("User:b", true)])] {
+            assert_eq!(only_result(rules).grade, Grade::Failed);
+        }
+    }
 }

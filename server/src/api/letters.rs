@@ -1,59 +1,59 @@
-//! Records go to the page as text, since JavaScript would round their long numbers.
+//! Pages of dead letters, and single ones. Records go to the page as text, since JavaScript would round long numbers.
 
-use axum::http::StatusCode;
 use dropgate_operator::Content;
 use dropgate_operator::dlq::{Cursor, DeadLetter, Filter, mark_lines};
 use serde_json::{Value, json};
 
-use super::{Answer, Query};
+use super::query::Query;
 use crate::error::ApiError;
 use crate::state::AppState;
 
-const PAGE: usize = 50;
+const LETTERS_PER_PAGE: usize = 50;
 
-pub(super) fn page(state: &AppState, query: &Query) -> Answer {
-    let (admin, filter) = (query.admin(state)?, query.filter()?);
-    if admin.route.observes {
+pub(super) fn page(state: &AppState, query: &Query) -> Result<Value, ApiError> {
+    let admin = query.admin(state)?;
+    let filter = query.filter()?;
+    if admin.route().observes {
         return Ok(json!({"letters": [], "next": null, "times": {}, "ends": []}));
     }
-    let page = state.index(&admin).page(&admin, &filter, query.cursor()?, PAGE)?;
-    let places =
+    let page = admin.page(state.index(&admin.route().name), &filter, query.cursor()?, LETTERS_PER_PAGE)?;
+    let positions =
         |cursor: Cursor| Vec::from_iter(cursor.iter().map(|(partition, offset)| format!("{partition}:{offset}")));
     Ok(json!({
-        "letters": Value::from_iter(page.letters.into_iter().map(|letter| split(letter).0)),
-        "next": page.next.map(places),
+        "letters": Value::from_iter(page.letters.into_iter().map(without_content)),
+        "next": page.next.map(positions),
         // With these two, a later request means the same letters, although a time such as `2h` has moved on.
         "times": {"since": filter.since, "until": filter.until},
-        "ends": places(page.ends),
+        "ends": positions(page.ends),
     }))
 }
 
-pub(super) fn one(state: &AppState, query: &Query) -> Answer {
-    let (admin, filter) = (query.admin(state)?, Filter { states: Vec::new(), ..query.filter()? });
+pub(super) fn one(state: &AppState, query: &Query) -> Result<Value, ApiError> {
+    let admin = query.admin(state)?;
+    let filter = Filter { states: Vec::new(), ..query.filter()? };
     if filter.ids.len() != 1 {
-        return Err(ApiError::bad_request("name one letter by its id"));
+        return Err(ApiError::NeedsOneId);
     }
-    let letter = admin
-        .letters(&filter)?
-        .next_letter()?
-        .ok_or(ApiError(StatusCode::NOT_FOUND, "this letter has been purged".into()))?;
-    let violations = letter.refusal.as_ref().map(|refusal| refusal.violations.clone()).unwrap_or_default();
-    let (mut shown, content) = split(letter);
-    match content {
-        Content::Undecoded(why) => shown["undecoded"] = why.into(),
-        Content::Record(text) => match serde_json::from_str(text.get()) {
-            Ok(record) => shown["lines"] = json!(mark_lines(&record, &violations)),
-            // It is nested too deeply to be laid out.
-            Err(_) => shown["lines"] = json!([{"text": text.get(), "violations": violations}]),
-        },
-    }
-    Ok(shown)
+    let letter = admin.letters(&filter)?.next_letter()?.ok_or(ApiError::LetterPurged)?;
+    let violations = letter.refusal.as_ref().map_or(&[][..], |refusal| &refusal.violations);
+    let (field, content) = match &letter.content {
+        Content::Undecoded(why) => ("undecoded", json!(why)),
+        Content::Record(text) if let Ok(record) = serde_json::from_str(text.get()) => {
+            ("lines", json!(mark_lines(&record, violations)))
+        }
+        // It is nested too deeply to be laid out.
+        Content::Record(text) => ("lines", json!([{"text": text.get(), "violations": violations}])),
+    };
+    let mut answer = without_content(letter);
+    answer[field] = content;
+    Ok(answer)
 }
 
-/// All but the record, and the record.
-fn split(mut letter: DeadLetter) -> (Value, Content) {
-    let content = std::mem::replace(&mut letter.content, Content::Undecoded(String::new()));
-    let mut shown = json!(letter);
-    shown.as_object_mut().map(|fields| fields.remove("undecoded"));
-    (shown, content)
+fn without_content(letter: DeadLetter) -> Value {
+    // The record is replaced first, since it may be large, or nested too deeply for a `Value`.
+    let mut fields = json!(DeadLetter { content: Content::Undecoded(String::new()), ..letter });
+    if let Value::Object(fields) = &mut fields {
+        fields.remove("undecoded");
+    }
+    fields
 }

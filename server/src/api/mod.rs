@@ -1,4 +1,4 @@
-//! What the page asks. It is the page's own, and may change with it.
+//! The API of the console's page. It is private to the page, and may change with it.
 
 mod changes;
 mod contracts;
@@ -12,37 +12,40 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::routing::{MethodRouter, get, post};
-use axum::{Json, Router};
+use axum::{Json, Router, extract};
 use serde_json::Value;
 
-use crate::error::{ApiError, blocking};
+use crate::error::ApiError;
 use crate::state::AppState;
+use crate::threads::blocking;
 use changes::Change;
 use query::Query;
 
-type Answer = Result<Value, ApiError>;
-type Pairs = Result<axum::extract::Query<Vec<(String, String)>>, QueryRejection>;
+type Pairs = Result<extract::Query<Vec<(String, String)>>, QueryRejection>;
 
 pub(crate) fn routes(state: Arc<AppState>) -> Router {
     Router::new()
-        .route("/api/overview", looking(overview::get))
-        .route("/api/letters", looking(letters::page))
-        .route("/api/letter", looking(letters::one))
-        .route("/api/contracts", looking(contracts::get))
-        .route("/api/runs", looking(runs::get))
-        .route("/api/replay", changing(changes::replay))
-        .route("/api/discard", changing(changes::discard))
+        .route("/api/overview", blocking_get(overview::get))
+        .route("/api/letters", blocking_get(letters::page))
+        .route("/api/letter", blocking_get(letters::one))
+        .route("/api/contracts", blocking_get(contracts::get))
+        .route("/api/runs", blocking_get(runs::get))
+        .route("/api/replay", blocking_post(changes::replay))
+        .route("/api/discard", blocking_post(changes::discard))
         .with_state(state)
 }
 
-fn looking(answer: fn(&AppState, &Query) -> Answer) -> MethodRouter<Arc<AppState>> {
+fn blocking_get(handler: fn(&AppState, &Query) -> Result<Value, ApiError>) -> MethodRouter<Arc<AppState>> {
     get(async move |State(state): State<Arc<AppState>>, pairs: Pairs| {
-        blocking(move || answer(&state, &Query(pairs?.0)).map(Json)).await
+        let extract::Query(pairs) = pairs?;
+        blocking(move || handler(&state, &Query { pairs }).map(Json)).await
     })
 }
 
-fn changing(answer: fn(&AppState, &Query, Change) -> Answer) -> MethodRouter<Arc<AppState>> {
+fn blocking_post(handler: fn(&AppState, &Query, Change) -> Result<Value, ApiError>) -> MethodRouter<Arc<AppState>> {
     post(async move |State(state): State<Arc<AppState>>, pairs: Pairs, change: Result<Json<Change>, JsonRejection>| {
-        blocking(move || answer(&state, &Query(pairs?.0), change?.0).map(Json)).await
+        let extract::Query(pairs) = pairs?;
+        let Json(change) = change?;
+        blocking(move || handler(&state, &Query { pairs }, change).map(Json)).await
     })
 }

@@ -1,31 +1,35 @@
-use dropgate_operator::dlq::Facet;
-use serde_json::{Value, json};
+//! A route's health, charts and counts of open letters.
 
-use super::{Answer, Query};
+use dropgate_operator::dlq::{Facet, OpenLetterCounts};
+use serde_json::{Map, Value, json};
+
+use super::query::Query;
+use crate::error::ApiError;
 use crate::state::AppState;
 
-const NAMES_SHOWN: usize = 50;
+const MAX_NAMES_PER_FACET: usize = 50;
 
-pub(super) fn get(state: &AppState, query: &Query) -> Answer {
+pub(super) fn get(state: &AppState, query: &Query) -> Result<Value, ApiError> {
     let admin = query.admin(state)?;
-    let (route, after) = (&admin.route, query.all::<i64, Vec<_>>("after")?.pop().unwrap_or(0));
-    let census = if route.observes { Ok(None) } else { state.census(&route.name) };
-    let letters = census.as_ref().ok().and_then(Option::as_ref).map(|census| {
-        let facet = |facet| {
-            (
-                json!(facet).as_str().unwrap_or_default().to_owned(),
-                census.counts(facet).into_iter().take(NAMES_SHOWN).map(|count| json!(count)).collect::<Value>(),
-            )
-        };
-        let facets = Value::from_iter([Facet::Reason, Facet::Rule, Facet::Contract, Facet::Agent].map(facet));
-        json!({"open": census.open_letters(), "facets": facets})
-    });
+    let route = admin.route();
+    let after = query.all("after")?.pop().unwrap_or(0);
+    let counts = if route.observes { Ok(None) } else { state.open_letter_counts(&route.name) };
     Ok(json!({
         "route": route.name,
-        "embedded": !admin.project.config.backend.is_durable,
+        "embedded": !admin.project().config.backend.is_durable,
         "health": state.monitor.health(),
-        "samples": state.history.of(&route.name, after),
-        "letters": letters,
-        "letters_problem": census.err(),
+        "samples": state.history.samples_after(&route.name, after),
+        "letters": counts.as_ref().ok().and_then(Option::as_deref).map(describe),
+        "letters_problem": counts.err().map(|failure| failure.to_string()),
     }))
+}
+
+fn describe(counts: &OpenLetterCounts) -> Value {
+    let mut facets = Map::new();
+    for facet in Facet::ALL {
+        let mut names = counts.counts(facet);
+        names.truncate(MAX_NAMES_PER_FACET);
+        facets.insert(facet.to_string(), json!(names));
+    }
+    json!({"open": counts.open_letters(), "facets": facets})
 }

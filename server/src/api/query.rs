@@ -11,53 +11,60 @@ use dropgate_schemas::Sensitive;
 use crate::error::ApiError;
 use crate::state::AppState;
 
-pub(super) struct Query(pub Vec<(String, String)>);
+/// A name may come several times. An empty value counts as none.
+pub(super) struct Query {
+    pub pairs: Vec<(String, String)>,
+}
 
 impl Query {
-    pub fn one(&self, name: &str) -> Option<&str> {
+    fn first(&self, name: &str) -> Option<&str> {
         self.values(name).next()
     }
 
     fn values(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.as_str())
+        self.pairs.iter().filter(move |(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.as_str())
     }
 
-    fn read<T, E: Display, All: FromIterator<T>>(
+    fn parse_all<T, E: Display>(
         &self,
-        name: &str,
+        name: &'static str,
         parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<All, ApiError> {
-        self.values(name)
-            .map(|text| parse(text).map_err(|why| ApiError::bad_request(format_args!("{name}: {why}"))))
-            .collect()
+    ) -> Result<Vec<T>, ApiError> {
+        let invalid = |cause: E| ApiError::InvalidParameter { name, cause: cause.to_string() };
+        self.values(name).map(|text| parse(text).map_err(invalid)).collect()
     }
 
-    pub fn all<T: FromStr<Err: Display>, All: FromIterator<T>>(&self, name: &str) -> Result<All, ApiError> {
-        self.read(name, str::parse)
+    pub fn all<T: FromStr<Err: Display>>(&self, name: &'static str) -> Result<Vec<T>, ApiError> {
+        self.parse_all(name, str::parse)
     }
 
-    /// Of several, the earliest.
-    pub fn time(&self, name: &str) -> Result<Option<DateTime<Utc>>, ApiError> {
-        Ok(self.read::<_, _, Vec<_>>(name, parse_time)?.into_iter().min())
+    /// The earliest of the times with this name.
+    pub fn time(&self, name: &'static str) -> Result<Option<DateTime<Utc>>, ApiError> {
+        Ok(self.parse_all(name, parse_time)?.into_iter().min())
     }
 
-    /// Places in the dead-letter topic, each `PARTITION:OFFSET`.
-    fn places(&self, name: &str) -> Result<Vec<(i32, i64)>, ApiError> {
-        let place = |text: &str| {
-            text.split_once(':').and_then(|(partition, offset)| partition.parse().ok().zip(offset.parse().ok()))
+    /// Positions in the dead-letter topic, each written `PARTITION:OFFSET`.
+    fn positions(&self, name: &'static str) -> Result<Vec<(i32, i64)>, ApiError> {
+        let parse = |text: &str| {
+            let (partition, offset) = text.split_once(':')?;
+            let offset = offset.parse().ok().filter(|offset| (0..i64::MAX).contains(offset))?;
+            Some((partition.parse().ok()?, offset))
         };
-        self.read(name, |text| {
-            place(text).filter(|(_, offset)| (0..i64::MAX).contains(offset)).ok_or("write PARTITION:OFFSET")
-        })
+        self.parse_all(name, |text| parse(text).ok_or("write PARTITION:OFFSET"))
     }
 
     pub fn cursor(&self) -> Result<Option<Cursor>, ApiError> {
-        Ok(Some(Cursor::from_iter(self.places("before")?)).filter(|cursor| !cursor.is_empty()))
+        let cursor = Cursor::from_iter(self.positions("before")?);
+        Ok(Some(cursor).filter(|cursor| !cursor.is_empty()))
     }
 
+    fn sensitive(&self) -> Sensitive {
+        if self.first("reveal") == Some("1") { Sensitive::Reveal } else { Sensitive::Mask }
+    }
+
+    /// A client for the route that the query names.
     pub fn admin(&self, state: &AppState) -> Result<RouteAdmin, ApiError> {
-        state
-            .admin(self.one("route"), if self.one("reveal") == Some("1") { Sensitive::Reveal } else { Sensitive::Mask })
+        state.admin(self.first("route"), self.sensitive())
     }
 
     pub fn filter(&self) -> Result<Filter, ApiError> {
@@ -69,19 +76,60 @@ impl Query {
             runs: self.all("run")?,
             since: self.time("since")?,
             until: self.time("until")?,
-            ids: self.all("id")?,
-            states: match self.one("state") {
+            ids: self.all("id")?.into_iter().collect(),
+            states: match self.first("state") {
                 None => vec![State::Open],
                 Some("all") => Vec::new(),
-                Some(_) => self.read("state", |word| serde_json::from_value(word.into()))?,
+                Some(_) => self.parse_all("state", |name| serde_json::from_value(name.into()))?,
             },
             within: None,
             counted: None,
         };
-        for (partition, offset) in self.places("at")? {
+        // The page knows where its letters are, which spares a search.
+        for (partition, offset) in self.positions("at")? {
             let span = filter.within.get_or_insert_default().entry(partition).or_insert(offset..offset + 1);
             *span = span.start.min(offset)..span.end.max(offset + 1);
         }
         Ok(filter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::assert_matches;
+
+    use super::*;
+
+    fn query(text: &str) -> Query {
+        let pairs = text.split('&').filter_map(|pair| pair.split_once('='));
+        Query { pairs: pairs.map(|(name, value)| (name.into(), value.into())).collect() }
+    }
+
+    #[test]
+    fn by_default_it_means_open_letters_with_their_fields_masked() {
+        let query = query("agent=&state=&reveal=0");
+        let filter = query.filter().unwrap();
+        assert!(!filter.is_narrowed());
+        assert_eq!(filter.states, [State::Open]);
+        assert!(query.sensitive() == Sensitive::Mask);
+        assert_eq!(query.cursor().unwrap(), None);
+    }
+
+    #[test]
+    fn repeated_names_are_combined() {
+        let filter =
+            query("agent=a&agent=b&state=all&since=2026-02-01&since=2026-01-01&at=0:9&at=0:4&at=2:1").filter().unwrap();
+        assert_eq!(filter.agents, ["a", "b"]);
+        assert!(filter.states.is_empty());
+        assert_eq!(filter.since, parse_time("2026-01-01").ok());
+        assert_eq!(filter.within, Some([(0, 4..10), (2, 1..2)].into()));
+    }
+
+    #[test]
+    fn an_invalid_value_is_refused_under_its_name() {
+        for text in ["reason=x", "id=x", "state=x", "until=x", "at=0", "at=0:-1", "at=0:9223372036854775807"] {
+            let result = query(text).filter();
+            assert_matches!(result, Err(ApiError::InvalidParameter { name, .. }) if text.starts_with(name));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What the door says: an outcome for each drop, or what is wrong with the request.
+//! The door's responses, with an outcome for each drop.
 
 use axum::Json;
 
@@ -20,15 +20,15 @@ pub(super) struct Answer {
     line: Option<usize>,
     #[serde(flatten)]
     report: Report,
-    /// For an outcome that may still change.
+    /// The id to wait on again, for an outcome that may still change.
     #[serde(skip_serializing_if = "Option::is_none")]
     receipt: Option<Uuid>,
 }
 
 impl Answer {
-    pub fn of(receipt: &Receipt, kept: &Receipts) -> Self {
+    pub fn of(receipt: &Receipt, receipts: &Receipts) -> Self {
         let report = receipt.report();
-        Self { line: None, receipt: (!report.outcome.is_final()).then(|| kept.keep(receipt)), report }
+        Self { line: None, receipt: (!report.outcome.is_final()).then(|| receipts.keep(receipt)), report }
     }
 
     pub fn unavailable(cause: &str) -> Self {
@@ -39,7 +39,8 @@ impl Answer {
         Self { line, ..self }
     }
 
-    pub fn alone(self) -> Response {
+    /// The response to a request with one drop.
+    pub fn into_single_response(self) -> Response {
         let status = match self.report.outcome {
             Outcome::Accepted { .. } => StatusCode::OK,
             Outcome::Pending { .. } => StatusCode::ACCEPTED,
@@ -52,9 +53,10 @@ impl Answer {
     }
 }
 
-/// 200 says that every drop was accepted.
-pub(super) fn lines(answers: impl Iterator<Item = Answer>) -> Response {
-    let (mut status, mut body) = (StatusCode::OK, Vec::new());
+/// The response to a request with JSON Lines. 200 says that every drop was accepted.
+pub(super) fn lines_response(answers: impl Iterator<Item = Answer>) -> Response {
+    let mut status = StatusCode::OK;
+    let mut body = Vec::new();
     for answer in answers {
         if !matches!(answer.report.outcome, Outcome::Accepted { .. }) {
             status = StatusCode::MULTI_STATUS;

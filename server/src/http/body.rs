@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::{Extension, Router};
@@ -15,46 +14,47 @@ use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::Caller;
+use super::caller::Caller;
 use crate::error::ApiError;
 
 /// The start of each body is not charged, so a small one never waits.
 const FREE_BYTES: usize = 32 << 10;
-/// How many bodies of the largest size the pool holds.
+/// The size of the memory pool, in bodies of the largest size.
 const LARGEST_IN_POOL: usize = 3;
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(60);
-/// How far an upload that holds memory may fall behind the minimum rate while another waits for that memory.
+/// The most that an upload that holds memory may fall behind the minimum rate while another waits for that memory.
 const MAX_DELAY_WHEN_FULL: Duration = Duration::from_secs(2);
 const DELAY_CHECK_INTERVAL: Duration = Duration::from_millis(250);
-/// A client that is still sending takes a closed connection for a fault, and never sees the answer.
+/// The time for which the rest of an oversized body is read. A client that is still sending
+/// takes a closed connection for a fault, and never sees the answer.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Reads each request's whole body before its handler runs. `setting` names where the limit comes from.
 pub(crate) fn with_body_limit(routes: Router, max_bytes: usize, setting: &'static str) -> Router {
-    let bodies = Bodies {
+    let reader = BodyReader {
         max_bytes,
         setting,
         pool: Arc::new(Semaphore::new(LARGEST_IN_POOL * max_bytes.div_ceil(1024))),
         overflow: Arc::new(Semaphore::new(1)),
         waiting: Arc::default(),
     };
-    routes.layer(DefaultBodyLimit::disable()).layer(middleware::from_fn_with_state(Arc::new(bodies), read_first))
+    routes.layer(DefaultBodyLimit::disable()).layer(middleware::from_fn_with_state(Arc::new(reader), read_first))
 }
 
 async fn read_first(
-    State(bodies): State<Arc<Bodies>>,
+    State(reader): State<Arc<BodyReader>>,
     Extension(caller): Extension<Arc<Caller>>,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
     caller.set_uploading();
-    let upload = bodies.read(body, &caller).await?;
+    let upload = reader.read(body, &caller).await?;
     caller.set_working();
     Ok(next.run(Request::from_parts(head, Bytes::from_owner(upload).into())).await)
 }
 
-struct Bodies {
+struct BodyReader {
     max_bytes: usize,
     setting: &'static str,
     /// A permit for each KiB.
@@ -96,7 +96,7 @@ impl Upload {
     }
 }
 
-impl Bodies {
+impl BodyReader {
     async fn read(&self, mut body: Body, caller: &Caller) -> Result<Upload, ApiError> {
         if body.size_hint().lower() <= self.max_bytes as u64
             && let Some(upload) = self.read_within_limit(&mut body, caller).await?
@@ -105,9 +105,8 @@ impl Bodies {
         }
         let discard = async { while let Some(Ok(_)) = body.frame().await {} };
         // The answer is the same whether or not the rest has come.
-        _ = timeout(DISCARD_TIMEOUT, discard).await;
-        let why = format!("the body must be at most {} bytes ({}); nothing was sent", self.max_bytes, self.setting);
-        Err(ApiError(StatusCode::PAYLOAD_TOO_LARGE, why))
+        let _ = timeout(DISCARD_TIMEOUT, discard).await;
+        Err(ApiError::BodyTooLarge { max_bytes: self.max_bytes, setting: self.setting })
     }
 
     /// `None` for a body that is too large.
@@ -117,9 +116,10 @@ impl Bodies {
         loop {
             match timeout(DELAY_CHECK_INTERVAL, body.frame()).await {
                 Ok(None) => return Ok(Some(upload)),
-                Ok(Some(Err(_))) => return Err(ApiError::bad_request("the body was cut short; nothing was sent")),
+                Ok(Some(Err(_))) => return Err(ApiError::BodyCutShort),
                 Ok(Some(Ok(frame))) => {
-                    let data = frame.into_data().unwrap_or_default();
+                    // Trailers hold no data.
+                    let data = frame.into_data().unwrap_or(Bytes::new());
                     if upload.bytes.len() + data.len() > self.max_bytes {
                         return Ok(None);
                     }
@@ -131,12 +131,12 @@ impl Bodies {
             }
             let holds_up_others = upload.bytes.len() > FREE_BYTES && Arc::strong_count(&self.waiting) > 1;
             if Instant::now() > deadline || holds_up_others && caller.delay() > MAX_DELAY_WHEN_FULL {
-                return Err(ApiError(StatusCode::REQUEST_TIMEOUT, "the body came too slowly; nothing was sent".into()));
+                return Err(ApiError::BodyTooSlow);
             }
         }
     }
 
-    /// Takes memory for the bytes that have arrived. Gives the time spent waiting for it, which is not the caller's.
+    /// Takes memory for the bytes that have arrived. Returns the wait for it, which does not count against the caller.
     async fn charge(&self, upload: &mut Upload, caller: &Caller) -> Duration {
         let needed = upload.uncharged_kibibytes();
         if needed == 0 {

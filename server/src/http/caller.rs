@@ -1,16 +1,17 @@
-//! What one connection is waiting for, and since when.
+//! The phase of one connection, and its age.
 
-use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-/// For a new connection's first request, up to the end of its headers.
+/// The limit for a new connection's first request, up to the end of its headers.
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// For reading an answer and sending the next request's headers. Load balancers often reuse a connection for 60 s.
+/// The limit for reading an answer and sending the next request's headers.
+/// Load balancers often reuse a connection for 60 s.
 const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(75);
 /// An upload at this rate does not count as slow.
-const MIN_BYTES_A_SECOND: f64 = 256.0 * 1024.0;
+const MIN_BYTES_PER_SECOND: f64 = 256.0 * 1024.0;
 
 #[derive(Clone, Copy)]
 enum Phase {
@@ -58,12 +59,12 @@ impl Caller {
 
     pub(super) fn add_uploaded(&self, bytes: usize) {
         if let Phase::Uploading { since } = &mut *self.phase.lock() {
-            let earned = Duration::from_secs_f64(bytes as f64 / MIN_BYTES_A_SECOND);
+            let earned = Duration::from_secs_f64(bytes as f64 / MIN_BYTES_PER_SECOND);
             *since = Instant::now().min(*since + earned);
         }
     }
 
-    /// How long the gate has been waiting for this caller. Zero while it is the gate's turn.
+    /// The time for which the gate has been waiting for this caller. Zero while it is the gate's turn.
     pub(super) fn delay(&self) -> Duration {
         match *self.phase.lock() {
             Phase::Idle { since, .. } | Phase::Uploading { since } => since.elapsed(),
@@ -75,7 +76,7 @@ impl Caller {
         matches!(*self.phase.lock(), Phase::Idle { since, timeout } if since.elapsed() > timeout)
     }
 
-    /// How long this caller has been waiting for a verdict. Zero if it is not.
+    /// The time for which this caller has been waiting for a verdict. Zero if it is not.
     pub(super) fn verdict_wait(&self) -> Duration {
         match *self.phase.lock() {
             Phase::AwaitingVerdict { since } => since.elapsed(),

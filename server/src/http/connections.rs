@@ -19,9 +19,9 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
-use super::Caller;
+use super::caller::Caller;
 
-/// Also the limit for a request's line and headers.
+/// The size of a connection's buffer, and the limit for a request's line and headers.
 const BUFFER_BYTES: usize = 64 << 10;
 /// A caller that has been idle, slow or waiting for less than this keeps its connection.
 const GRACE: Duration = Duration::from_secs(1);
@@ -77,7 +77,9 @@ impl Connections {
 
     /// Closes the connection that has kept the gate waiting longest. False if none is slow.
     pub fn close_slowest(&self) -> bool {
-        self.longest(Caller::delay).inspect(|slowest| slowest.task.abort()).is_some()
+        let Some(slowest) = self.longest(Caller::delay) else { return false };
+        slowest.task.abort();
+        true
     }
 
     pub fn close_timed_out(&mut self) {
@@ -115,7 +117,8 @@ async fn serve_connection(
     }
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(|mut request: Request<Incoming>| {
-        let (caller, needs_room) = (caller.clone(), needs_room.clone());
+        let caller = caller.clone();
+        let needs_room = needs_room.clone();
         caller.set_working();
         request.extensions_mut().insert(caller.clone());
         let response = routes.call(request);
@@ -136,5 +139,5 @@ async fn serve_connection(
         _ = connection.as_mut() => return,
         _ = stopping.wait_for(|stopping| *stopping) => connection.as_mut().graceful_shutdown(),
     }
-    _ = connection.await;
+    let _ = connection.await;
 }

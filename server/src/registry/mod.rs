@@ -4,120 +4,115 @@
 //! is a subject too, and so is `TOPIC-NAME`, for the other two naming strategies. A schema's version there is its id.
 
 mod catalogue;
+mod response;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::extract::{Path, State};
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
+use axum::extract::{FromRef, Path, State};
 use axum::routing::{get, post};
-use catalogue::{Catalogue, Source};
 use dropgate_gate::Monitor;
 use dropgate_schemas::Locked;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-struct Reply(StatusCode, Value);
+use catalogue::Catalogue;
+use response::{Reply, RestError};
 
-type Answer = Result<Reply, Reply>;
+/// The source of each request's catalogue. It builds a new one after a reload of the contracts.
+#[derive(Clone)]
+struct CatalogueCache {
+    monitor: Monitor,
+    last: Arc<Mutex<Arc<Catalogue>>>,
+}
 
-impl IntoResponse for Reply {
-    fn into_response(self) -> Response {
-        (self.0, [(CONTENT_TYPE, "application/vnd.schemaregistry.v1+json")], self.1.to_string()).into_response()
+impl FromRef<CatalogueCache> for Arc<Catalogue> {
+    fn from_ref(cache: &CatalogueCache) -> Self {
+        let mut last = cache.last.lock();
+        let project = cache.monitor.project();
+        if !Arc::ptr_eq(&last.project, &project) {
+            *last = Catalogue::new(project).into();
+        }
+        last.clone()
     }
-}
-
-fn ok(body: Value) -> Answer {
-    Ok(Reply(StatusCode::OK, body))
-}
-
-/// Confluent's codes start with their HTTP status.
-fn error(code: u16, message: impl Into<String>) -> Reply {
-    let status = StatusCode::from_u16(if code > 999 { code / 100 } else { code }).unwrap_or_default();
-    Reply(status, json!({"error_code": code, "message": message.into()}))
 }
 
 type Shared = State<Arc<Catalogue>>;
 
 pub(crate) fn routes(monitor: Monitor) -> Router {
+    let last = Arc::new(Mutex::new(Catalogue::new(monitor.project()).into()));
     Router::new()
-        .route("/", get(async || ok(json!({}))))
-        .route("/schemas/types", get(async || ok(json!(["AVRO"]))))
-        .route("/schemas/ids/{id}", get(async |state: Shared, Path(id): Path<String>| ok(describe(state.by_id(&id)?))))
-        .route(
-            "/schemas/guids/{guid}",
-            get(async |state: Shared, Path(guid): Path<String>| ok(describe(state.by_id(&guid)?))),
-        )
-        .route(
-            "/schemas/ids/{id}/schema",
-            get(async |state: Shared, Path(id): Path<String>| ok(state.by_id(&id)?.schema.plain_avro())),
-        )
+        .route("/", get(async || Reply(json!({}))))
+        .route("/schemas/types", get(async || Reply(json!(["AVRO"]))))
+        .route("/schemas/ids/{id}", get(by_id))
+        .route("/schemas/guids/{guid}", get(by_id))
+        .route("/schemas/ids/{id}/schema", get(bare_schema))
         .route("/schemas/ids/{id}/versions", get(versions_of_id))
-        .route(
-            "/subjects",
-            get(async |state: Shared| ok(state.subjects.iter().map(|subject| subject.name.as_str()).collect())),
-        )
-        .route(
-            "/subjects/{subject}",
-            post(async |state: Shared, Path(subject): Path<String>, body: Bytes| {
-                state.identify(&subject, &body, 40403)
-            }),
-        )
+        .route("/subjects", get(async |catalogue: Shared| Reply(catalogue.subjects().collect())))
+        .route("/subjects/{subject}", post(look_up))
         .route("/subjects/{subject}/versions", get(versions).post(register))
         .route("/subjects/{subject}/versions/{version}", get(version))
         .route("/config", get(compatibility))
         .route("/config/{subject}", get(compatibility))
-        .route("/mode", get(async || ok(json!({"mode": "READONLY"}))))
-        .method_not_allowed_fallback(async || {
-            error(42205, "this registry is read-only: it serves the contracts in registry.lock")
-        })
+        .route("/mode", get(async || Reply(json!({"mode": "READONLY"}))))
+        .method_not_allowed_fallback(async || RestError::ReadOnly)
         // Stock serializers first ask for a topic's associations, and take only a 404 for "none".
-        .fallback(async || error(404, "not found"))
-        .with_state(Source::new(monitor))
+        .fallback(async || RestError::UnknownPath)
+        .with_state(CatalogueCache { monitor, last })
 }
 
 fn describe(locked: &Locked) -> Value {
-    json!({"id": locked.id, "guid": locked.guid, "schemaType": "AVRO", "schema": locked.schema.plain_avro().to_string()})
+    let schema = locked.schema.plain_avro().to_string();
+    json!({"id": locked.id, "guid": locked.guid, "schemaType": "AVRO", "schema": schema})
 }
 
-fn describe_in(subject: &str, locked: &Locked) -> Answer {
+fn describe_in(subject: &str, locked: &Locked) -> Reply {
     let mut description = describe(locked);
-    (description["subject"], description["version"]) = (subject.into(), locked.id.into());
-    ok(description)
+    description["subject"] = subject.into();
+    description["version"] = locked.id.into();
+    Reply(description)
 }
 
-async fn compatibility() -> Answer {
-    ok(json!({"compatibilityLevel": "NONE"}))
+async fn compatibility() -> Reply {
+    Reply(json!({"compatibilityLevel": "NONE"}))
 }
 
-async fn register(state: Shared, Path(subject): Path<String>, body: Bytes) -> Answer {
-    state.identify(&subject, &body, 42201)
+async fn by_id(catalogue: Shared, Path(id): Path<String>) -> Result<Reply, RestError> {
+    Ok(Reply(describe(catalogue.by_id(&id)?)))
 }
 
-async fn versions(state: Shared, Path(subject): Path<String>) -> Answer {
-    ok(state.entries(state.subject(&subject)?).iter().map(|locked| locked.id).collect())
+async fn bare_schema(catalogue: Shared, Path(id): Path<String>) -> Result<Reply, RestError> {
+    Ok(Reply(catalogue.by_id(&id)?.schema.plain_avro()))
 }
 
-async fn versions_of_id(state: Shared, Path(id): Path<String>) -> Answer {
-    let id = state.by_id(&id)?.id;
-    let holding = state.subjects.iter().filter(|subject| state.entries(subject).iter().any(|locked| locked.id == id));
-    ok(holding.map(|subject| json!({"subject": subject.name, "version": id})).collect())
+async fn look_up(catalogue: Shared, Path(subject): Path<String>, body: Bytes) -> Result<Reply, RestError> {
+    Ok(describe_in(&subject, catalogue.identify(&subject, &body)?))
 }
 
-async fn version(state: Shared, Path((name, version)): Path<(String, String)>) -> Answer {
-    let subject = state.subject(&name)?;
-    let found = if matches!(version.as_str(), "latest" | "-1") {
-        subject
-            .contracts
-            .iter()
-            .filter(|contract| !contract.retired)
-            .filter_map(|contract| state.lock.verify(contract).ok())
-            .max_by_key(|locked| locked.id)
-    } else {
-        let id: u32 = version.parse().map_err(|_| error(42202, "a version is a number, or `latest`"))?;
-        state.entries(subject).into_iter().find(|locked| locked.id == id)
-    };
-    describe_in(&name, found.ok_or_else(|| error(40402, "version not found"))?)
+/// Succeeds only for a schema that is locked already.
+async fn register(catalogue: Shared, subject: Path<String>, body: Bytes) -> Result<Reply, RestError> {
+    look_up(catalogue, subject, body).await.map_err(|error| match error {
+        RestError::UnknownSchema(difference) => RestError::CannotRegister(difference),
+        other => other,
+    })
+}
+
+async fn versions(catalogue: Shared, Path(subject): Path<String>) -> Result<Reply, RestError> {
+    Ok(Reply(catalogue.versions(&subject)?.iter().map(|locked| locked.id).collect()))
+}
+
+async fn versions_of_id(catalogue: Shared, Path(id): Path<String>) -> Result<Reply, RestError> {
+    let id = catalogue.by_id(&id)?.id;
+    let mut found = Vec::new();
+    for subject in catalogue.subjects() {
+        if catalogue.versions(subject)?.iter().any(|locked| locked.id == id) {
+            found.push(json!({"subject": subject, "version": id}));
+        }
+    }
+    Ok(Reply(found.into()))
+}
+
+async fn version(catalogue: Shared, Path((subject, version)): Path<(String, String)>) -> Result<Reply, RestError> {
+    Ok(describe_in(&subject, catalogue.version(&subject, &version)?))
 }

@@ -9,33 +9,39 @@ use serde_json::json;
 
 use crate::reference::Family;
 
-/// Nobody else in the fleet has this name.
+/// The agent's name, which nobody else in the fleet has.
 pub(crate) const AGENT: &str = "archivist";
-pub(crate) const BUNDLES: i32 = 5;
+/// The number of its drops.
+pub(crate) const DROPS: i32 = 5;
 
 #[derive(Debug, Serialize)]
-pub struct Story {
-    /// Why each of its drops was refused.
+pub struct ReplayDemo {
+    /// The first violation of each of its drops.
     pub refused: Vec<Violation>,
-    /// By the first replay, and by the same one run again.
+    /// The letters sent by the first replay, and by the same one run again.
     pub replayed: [u64; 2],
-    /// How many more records the sink had afterwards.
+    /// The number of records that the sink gained.
     pub landed: u64,
     pub audit: Audit,
 }
 
-impl Story {
+impl ReplayDemo {
+    /// Whether each drop reached the sink exactly once.
     pub fn holds(&self) -> bool {
-        let all = BUNDLES as u64;
-        (self.refused.len() as u64, self.replayed, self.landed) == (all, [all, 0], all) && self.audit.balances()
+        let all = DROPS as u64;
+        self.refused.len() as u64 == all && self.replayed == [all, 0] && self.landed == all && self.audit.balances()
     }
 
     /// The drops must have been refused already. `count_landed` waits for the gate, and counts what the sink has gained.
-    pub(crate) fn tell(admin: &RouteAdmin, count_landed: impl FnOnce() -> Result<u64>) -> Result<Self> {
+    pub(crate) fn run(admin: &RouteAdmin, count_landed: impl FnOnce() -> Result<u64>) -> Result<Self> {
         let filter = Filter { agents: vec![AGENT.into()], ..Filter::open() };
-        let (mut letters, mut refused, mut file) = (admin.letters(&filter)?, Vec::new(), String::new());
+        let mut letters = admin.letters(&filter)?;
+        let mut refused = Vec::new();
+        let mut file = String::new();
         while let Some(letter) = letters.next_letter()? {
-            refused.extend(letter.refusal.iter().map(|refusal| refusal.violations[0].clone()));
+            if let Some(refusal) = &letter.refusal {
+                refused.push(refusal.violations[0].clone());
+            }
             let mut exported = json!(letter);
             let record = &mut exported["record"];
             let member_count = record["payload"]["members"].as_array().map_or(0, Vec::len) as i32;

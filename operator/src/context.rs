@@ -1,0 +1,69 @@
+//! What every operation on a route needs.
+
+use std::sync::Arc;
+
+use dropgate_bus::{Extent, Project, Record, Scan, ScanRange};
+use dropgate_config::{Config, Route};
+use dropgate_schemas::Sensitive;
+
+use crate::AdminError;
+use crate::decoder::Decoder;
+
+const RECORDS_PER_PROGRESS_REPORT: usize = 256;
+
+type OnProgress = dyn Fn(&str, f64) -> bool + Send + Sync;
+
+pub(crate) struct RouteContext {
+    pub project: Arc<Project>,
+    pub route: Route,
+    pub sensitive: Sensitive,
+    pub on_progress: Box<OnProgress>,
+}
+
+impl RouteContext {
+    pub fn config(&self) -> &Config {
+        &self.project.config
+    }
+
+    pub fn decoder(&self) -> Decoder {
+        Decoder::new(self.project.clone(), &self.route.staging)
+    }
+
+    /// A reader of what `topic` holds now. Records that come later are not read.
+    pub fn read<'a>(&'a self, topic: &'a str) -> Result<TopicReader<'a>, AdminError> {
+        self.read_within(topic, None)
+    }
+
+    /// The same, for only these offsets if there are any.
+    pub fn read_within<'a>(&'a self, topic: &'a str, within: Option<&Extent>) -> Result<TopicReader<'a>, AdminError> {
+        let scan = match within {
+            Some(within) => Scan::open_ranges(self.config(), topic, within)?,
+            None => Scan::open(self.config(), topic, ScanRange::Stored)?,
+        };
+        Ok(TopicReader { scan, topic, on_progress: &*self.on_progress, records_read: 0 })
+    }
+}
+
+/// A scan that reports its progress, and can be interrupted.
+pub(crate) struct TopicReader<'a> {
+    pub scan: Scan,
+    topic: &'a str,
+    on_progress: &'a OnProgress,
+    records_read: usize,
+}
+
+impl TopicReader<'_> {
+    pub fn next(&mut self) -> Result<Option<Record>, AdminError> {
+        self.records_read += 1;
+        if self.records_read.is_multiple_of(RECORDS_PER_PROGRESS_REPORT) {
+            self.report_progress()?;
+        }
+        Ok(self.scan.next_stored()?)
+    }
+
+    /// Fails if the callback asks to stop.
+    pub fn report_progress(&self) -> Result<(), AdminError> {
+        let may_continue = (self.on_progress)(self.topic, self.scan.progress());
+        if may_continue { Ok(()) } else { Err(AdminError::Interrupted) }
+    }
+}

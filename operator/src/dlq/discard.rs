@@ -1,0 +1,52 @@
+//! Closes open letters without replaying them.
+
+use std::io;
+
+use dropgate_records::{Action, LedgerAction, Origin, RecordView};
+
+use super::ledger_writer::{LedgerWriter, action_with_reason};
+use super::letter_reader::{BatchLimit, LetterReader};
+use super::{Counted, Filter, State};
+use crate::AdminError;
+use crate::context::RouteContext;
+
+pub(crate) fn dry_run(
+    context: &RouteContext,
+    filter: &Filter,
+    mut on_letter: impl FnMut(&Origin) -> io::Result<()>,
+) -> Result<Counted, AdminError> {
+    let mut counted = Counted::default();
+    let mut letters = LetterReader::open(context, filter)?.without_originals();
+    while let Some(letter) = letters.next()? {
+        if letter.state() == State::Open {
+            counted.push(letter.record.partition(), letter.record.offset(), letter.staged_at());
+            on_letter(&letter.id)?;
+        }
+    }
+    letters.require_ids_known()?;
+    Ok(counted)
+}
+
+pub(crate) fn discard(context: &RouteContext, filter: &Filter, who: &str, why: &str) -> Result<u64, AdminError> {
+    let action = action_with_reason(Action::Discarded, who, why)?;
+    let writer = LedgerWriter::take_over(context)?;
+    close_open_letters(&writer, &action, LetterReader::open(context, filter)?)
+}
+
+pub(super) fn close_open_letters(
+    writer: &LedgerWriter,
+    action: &LedgerAction,
+    letters: LetterReader<'_>,
+) -> Result<u64, AdminError> {
+    let mut letters = letters.without_originals();
+    let mut closed = 0;
+    loop {
+        let batch = letters.next_batch(BatchLimit::LARGEST, |letter| letter.state() == State::Open)?;
+        if batch.is_empty() {
+            letters.require_ids_known()?;
+            return Ok(closed);
+        }
+        writer.write(&writer.entries(action, &Vec::from_iter(&batch)))?;
+        closed += batch.len() as u64;
+    }
+}

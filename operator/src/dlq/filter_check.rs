@@ -1,0 +1,59 @@
+//! Finds the mistakes in a filter before it is used.
+
+use std::sync::Arc;
+
+use dropgate_records::Origin;
+use dropgate_schemas::did_you_mean;
+
+use super::letter_reader::LetterReader;
+use super::{Filter, State};
+use crate::context::RouteContext;
+use crate::{AdminError, RequestError};
+
+/// A letter that a filter names by its id, but does not take.
+#[derive(Debug)]
+pub struct SkippedLetter {
+    pub id: Origin,
+    /// `None` if it has been purged.
+    pub state: Option<State>,
+}
+
+pub(crate) fn check_names(context: &RouteContext, filter: &Filter) -> Result<(), AdminError> {
+    let contracts = &context.project.contracts;
+    contracts.require_known(&filter.contracts).map_err(RequestError::UnknownContract)?;
+    let rules = || contracts.iter().flat_map(|contract| contract.stated_rules()).map(|(_, rule)| rule.name.as_str());
+    for name in &filter.rules {
+        if !rules().any(|rule| rule == name) && !has_letter_for_rule(context, name)? {
+            return Err(
+                RequestError::UnknownRule { name: name.clone(), suggestion: did_you_mean(name, rules()) }.into()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Letters outlive a rule that is renamed or removed.
+fn has_letter_for_rule(context: &RouteContext, rule: &str) -> Result<bool, AdminError> {
+    let filter = Filter { rules: vec![rule.into()], ..Filter::default() };
+    let mut letters = LetterReader::with_ledger(context, &filter, Arc::default())?.without_originals();
+    Ok(letters.next()?.is_some())
+}
+
+pub(crate) fn check_filter(context: &RouteContext, filter: &Filter) -> Result<Vec<SkippedLetter>, AdminError> {
+    check_names(context, filter)?;
+    let mut skipped = Vec::new();
+    if filter.ids.is_empty() {
+        return Ok(skipped);
+    }
+    let by_id = Filter { ids: filter.ids.clone(), ..Filter::default() };
+    let mut letters = LetterReader::open(context, &by_id)?.without_originals();
+    while let Some(letter) = letters.next()? {
+        let state = letter.state();
+        if !filter.allows_state(state) {
+            skipped.push(SkippedLetter { id: letter.id, state: Some(state) });
+        }
+    }
+    letters.require_ids_known()?;
+    skipped.extend(letters.unseen_ids.into_iter().map(|id| SkippedLetter { id, state: None }));
+    Ok(skipped)
+}

@@ -1,0 +1,82 @@
+//! A dead letter as it was read, with its state.
+
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use dropgate_bus::Record;
+use dropgate_records::{Action, LedgerAction, Origin, RecordView, Refusal};
+use dropgate_schemas::Violation;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Open,
+    Replayed,
+    Discarded,
+}
+
+impl State {
+    pub const ALL: [Self; 3] = [Self::Open, Self::Replayed, Self::Discarded];
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the record did not fit its letter, and staging no longer has it")]
+pub(crate) struct RecordGone;
+
+pub(crate) struct Letter<R = Record> {
+    /// Its position in staging. A record that no gate wrote has its own position, so that it can be discarded too.
+    pub id: Origin,
+    /// `None` for a record that no gate wrote.
+    pub refusal: Option<Refusal>,
+    /// The last action on it in the ledger.
+    pub closed_by: Option<Arc<LedgerAction>>,
+    /// The record in the dead-letter topic.
+    pub record: R,
+    /// For a truncated letter: the record in staging.
+    pub original: Option<R>,
+}
+
+impl<R: RecordView> Letter<R> {
+    pub fn state(&self) -> State {
+        match self.closed_by.as_ref().map(|closed_by| closed_by.action) {
+            Some(Action::Replayed) => State::Replayed,
+            Some(Action::Discarded) => State::Discarded,
+            Some(Action::Purged | Action::SetAside | Action::AcceptedTopic) | None => State::Open,
+        }
+    }
+
+    pub fn violations(&self) -> &[Violation] {
+        self.refusal.as_ref().map_or(&[], |refusal| &refusal.violations)
+    }
+
+    pub fn staged_at(&self) -> DateTime<Utc> {
+        let written_at = || DateTime::from_timestamp_millis(self.record.timestamp()).unwrap_or_default();
+        self.refusal.as_ref().map_or_else(written_at, |refusal| refusal.staged_at)
+    }
+
+    pub fn is_truncated(&self) -> bool {
+        self.refusal.as_ref().is_some_and(|refusal| refusal.truncated)
+    }
+
+    /// The staged record, or else what the letter keeps of it.
+    pub fn fullest_record(&self) -> &R {
+        self.original.as_ref().unwrap_or(&self.record)
+    }
+
+    /// A record with the key, value and headers that were staged.
+    pub fn content(&self) -> Result<&R, RecordGone> {
+        match &self.original {
+            Some(original) => Ok(original),
+            None if self.is_truncated() => Err(RecordGone),
+            None => Ok(&self.record),
+        }
+    }
+}

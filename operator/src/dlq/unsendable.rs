@@ -1,0 +1,59 @@
+//! The reasons why a replay cannot send a letter, even by force.
+
+use dropgate_schemas::Violation;
+use jsonptr::PointerBuf;
+
+use super::letter::RecordGone;
+
+/// The text follows "left, as". It never quotes the record, which may be sensitive.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unsendable {
+    #[error(transparent)]
+    RecordGone(#[from] RecordGone),
+    #[error("no gate of this route wrote it")]
+    NotFromGate,
+    #[error("it has too many headers to be copied")]
+    TooManyHeaders,
+    #[error("it has no JSON form to mend: {cause}")]
+    Undecoded { cause: String },
+    #[error("it has no JSON form to mend: it is nested too deeply to be mended")]
+    TooDeep,
+
+    #[error("operation {operation} of the patch does not apply at `{path}`")]
+    PatchDoesNotApply { operation: usize, path: PointerBuf },
+    #[error("operation {operation} of the patch tests a sensitive field; to allow that, use --reveal")]
+    PatchTestsSensitiveField { operation: usize },
+    #[error("the command left it")]
+    LeftByCommand,
+    #[error("the file does not have it")]
+    NotInFile,
+    #[error("`headers` cannot be mended")]
+    HeadersChanged,
+    #[error("`hex` cannot be mended; put the record's JSON form in `record`")]
+    HexChanged,
+    #[error("`key` must be a string or null")]
+    InvalidKey,
+    #[error("`key_base64` must be base64")]
+    InvalidBase64Key,
+    #[error("the mask in `key` was altered, and a mask is never staged")]
+    MaskInKey,
+    #[error(
+        "the mask at `{path}` hides nothing there, and a mask is never staged; to move or change a masked field, use \
+         --reveal"
+    )]
+    MisplacedMask { path: PointerBuf },
+    #[error("the number at `{path}` has been rounded to a double; use a tool that keeps 64 bits")]
+    RoundedNumber { path: PointerBuf },
+
+    #[error("it was not written under a live contract of this route; name one with --as")]
+    NoLiveContract,
+    #[error("it does not fit the contract")]
+    Unencodable(Vec<Violation>),
+    #[error("a sensitive value would end up in a field that is not; to allow that, use --reveal")]
+    ExposesValue,
+    #[error("its masked key would be shown under {contract}; to allow that, use --reveal")]
+    ExposesKey { contract: String },
+}
+
+/// The result for one letter. An error leaves that letter open, and the replay goes on.
+pub(super) type Attempt<T> = Result<T, Unsendable>;
