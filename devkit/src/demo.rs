@@ -167,10 +167,10 @@ impl Demo {
         let run = Run::fresh("demo");
         let door = |name: &str| self.doors.get(name).ok_or_else(|| anyhow!("no door is open for {name}"));
         // Raw bytes are the same through any door.
-        let raw = |value: Option<&[u8]>| door("step_drop").map(|door| door.depart_raw(&run, value));
-        let departure = match &action {
+        let raw = |value: Option<&[u8]>| door("step_drop").map(|door| door.prepare_raw(&run, value));
+        let pending = match &action {
             AgentAction::Publish(JsonDrop { contract: name, json }) => {
-                door(name)?.depart(&run, Draft::Json(json.into()), Sending::default())
+                door(name)?.prepare(&run, Draft::Json(json.into()), Sending::default())
             }
             AgentAction::Bypass(JsonDrop { contract: name, json }, damage) => {
                 let contract = project.contracts.find(name)?;
@@ -182,7 +182,7 @@ impl Demo {
             }
             AgentAction::Raw(value) => raw(*value)?,
         };
-        let receipt = departure.finish().receipt();
+        let receipt = pending.finish().receipt();
         self.receipts.push_back(receipt);
         self.summary.sent += 1;
         Ok(())

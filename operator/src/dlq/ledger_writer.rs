@@ -78,7 +78,7 @@ impl LedgerWriter {
         self.producer.abort(ABORT_TIMEOUT);
         match error {
             _ if self.producer.is_fenced() => Err(AdminError::Fenced),
-            SendError::Refused { cause, .. } => Ok(Commit::Refused { cause }),
+            SendError::Refused(refused) => Ok(Commit::Refused { cause: refused.cause }),
             SendError::Broken(cause) => {
                 Err(cause.advise(". The ledger knows what was done, so it is safe to run this again").into())
             }

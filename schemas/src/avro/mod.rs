@@ -1,7 +1,8 @@
-//! Avro: schemas compiled into plans, and the one strict walk over a datum.
+//! Avro: schemas compiled into plans, and the strict decoding of a datum, which is called the walk.
 
 mod compile;
 mod container;
+mod error;
 pub(crate) mod imports;
 pub(crate) mod logical;
 pub(crate) mod placeholder;
@@ -14,4 +15,5 @@ mod walk;
 pub(crate) mod wire;
 
 pub use container::{Container, ContainerError};
-pub use schema::{Schema, SchemaError};
+pub use error::SchemaError;
+pub use schema::Schema;

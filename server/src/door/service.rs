@@ -75,7 +75,7 @@ impl HttpDoor {
             };
             let draft = Json::parse_from_line(&drop.text, drop.line, limits)
                 .map_or_else(|error| Draft::Unreadable(error.into()), Draft::Json);
-            let receipt = door.as_ref().map(|door| door.depart(&run, draft, sending).finish().receipt());
+            let receipt = door.as_ref().map(|door| door.prepare(&run, draft, sending).finish().receipt());
             sent.push(Sent {
                 line: (format == Format::Lines).then_some(drop.line),
                 receipt: receipt.map_err(BusError::clone),
