@@ -5,16 +5,16 @@ use dropgate_operator::RouteAdmin;
 use dropgate_records::Origin;
 use serde_json::json;
 
-use super::desk::open_stoppable;
-use crate::Finding;
+use super::admin::open_stoppable;
 use crate::cli::{Common, Decision, RouteArgs};
 use crate::output::{Output, count};
+use crate::status::Status;
 
 fn open(common: &Common, decision: &Decision) -> Result<RouteAdmin> {
-    open_stoppable(common, &RouteArgs { route: decision.route.clone(), reveal: false })
+    open_stoppable(common, &RouteArgs::masked(decision.route.clone()))
 }
 
-pub fn accept_topic(common: &Common, topic: &str, decision: &Decision, out: &mut Output) -> Result<Finding> {
+pub fn accept_topic(common: &Common, topic: &str, decision: &Decision, out: &mut Output) -> Result<Status> {
     let accepted = open(common, decision)?.accept_topic(topic, &decision.who.name(), &decision.why)?;
     out.result(&accepted, || {
         let mut lines = vec![format!("the route goes on with {}{topic}", if accepted.created { "a new " } else { "" })];
@@ -25,16 +25,16 @@ pub fn accept_topic(common: &Common, topic: &str, decision: &Decision, out: &mut
         }
         lines
     })?;
-    Ok(Finding::AllWell)
+    Ok(Status::Success)
 }
 
-pub fn set_aside(common: &Common, records: &[Origin], decision: &Decision, out: &mut Output) -> Result<Finding> {
-    let desk = open(common, decision)?;
+pub fn set_aside(common: &Common, records: &[Origin], decision: &Decision, out: &mut Output) -> Result<Status> {
+    let admin = open(common, decision)?;
     for origin in records {
-        let schema = desk.set_aside(origin, &decision.who.name(), &decision.why)?;
+        let schema = admin.set_aside(origin, &decision.who.name(), &decision.why)?;
         out.result(&json!({"set_aside": origin, "schema": schema}), || {
             [format!("{origin} and the records behind it with the {schema} become dead letters, unless the registry answers first")]
         })?;
     }
-    Ok(Finding::AllWell)
+    Ok(Status::Success)
 }
