@@ -53,10 +53,10 @@ fn shapes() -> [Shape; 4] {
 }
 
 /// Half of the drops break this rule.
-fn contract(name: &str, body: &[Value], least: usize) -> String {
+fn contract(name: &str, body: &[Value], min: usize) -> String {
     let fields =
         [&[json!({"name": "stamp", "type": "fleet.Stamp"}), json!({"name": "grade", "type": "int"})], body].concat();
-    let rules = json!([{"name": "graded", "check": format!("this.grade >= {least}"), "message": "it needs a grade"}]);
+    let rules = json!([{"name": "graded", "check": format!("this.grade >= {min}"), "message": "it needs a grade"}]);
     json!({"type": "record", "name": name, "imports": ["types/stamp.v1.avsc"], "fields": fields, "rules": rules})
         .to_string()
 }
@@ -122,7 +122,8 @@ fn start_up(site: &Site, contracts: usize) {
     site.write("drop.json", r#"{"document_id": "d", "payload": {"kind": "classify", "label": "l", "confidence": 1}}"#);
     let [lint, lock] = ["schemas lint", "schemas lock"].map(|line| measure(site, line, 0).0);
     site.gate().stop();
-    let (began, _gate) = (Instant::now(), site.gate());
+    let began = Instant::now();
+    let _gate = site.gate();
     let ready = began.elapsed().as_secs_f64();
     let [check, send] = [("check", 1), ("send", 0)]
         .map(|(verb, code)| measure(site, &format!("{verb} --contract step_drop drop.json"), code).0);

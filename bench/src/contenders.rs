@@ -49,7 +49,8 @@ impl Contender {
 
     pub fn start(self, site: &Site, round: usize, workload: &Workload, codec: &str) -> Entry {
         let [group, sink, dead] = ["group", "sink", "dead"].map(|role| site.topic(&format!("{self:?}-{round}-{role}")));
-        let (staging, cache) = (site.topic("staging"), crate::cache());
+        let staging = site.topic("staging");
+        let cache = crate::cache();
         [&sink, &dead].iter().for_each(|topic| site.kafka.create(topic, site.kafka.partitions(&staging), &[]));
         let peer = |program: std::path::PathBuf, first: &[&str]| {
             let mut command = Command::new(program);

@@ -9,7 +9,7 @@ use dropgate_devkit::reference::StepDrop;
 use dropgate_producer::{Client, Door, Outcome, Overrides, Run, aio};
 use dropgate_schemas::Judge;
 use dropgate_schemas::typed::from_datum;
-use dropgate_testkit::{Kafka, PATIENCE, Server, Service, Site, http_with, repository};
+use dropgate_testkit::{Kafka, Server, Service, Site, TIMEOUT, http_with, repository};
 
 use crate::spread;
 use crate::workload::Workload;
@@ -30,8 +30,8 @@ pub fn run() {
             passing.map(|(_, datum)| from_datum(&mut Judge::default(), datum).unwrap().1).collect();
         let rounds: Vec<Figures> = (0..ROUNDS).map(|_| round(&broker, &bodies, count)).collect();
         for (at, (name, _)) in rounds[0].iter().enumerate() {
-            let [median, least, most] = spread(rounds.iter().map(|figures| figures[at].1));
-            *table.entry(name.clone()).or_default() += &format!(" {median:.1} ({least:.1}-{most:.1}) |");
+            let [median, min, max] = spread(rounds.iter().map(|figures| figures[at].1));
+            *table.entry(name.clone()).or_default() += &format!(" {median:.1} ({min:.1}-{max:.1}) |");
         }
         heading += &format!(" {} B |", workload.mean_bytes());
     }
@@ -44,8 +44,13 @@ fn round(broker: &Server, bodies: &[StepDrop], count: usize) -> Figures {
     site.configure("");
     let gate = site.gate();
     let lines: Vec<String> = bodies.iter().map(|body| serde_json::to_string(body).unwrap() + "\n").collect();
-    let figures =
-        [rust(&site, bodies, count), rust_async(&site, bodies, count), python(&site, &gate, &lines, count), http(&gate, &lines, count)].concat();
+    let figures = [
+        rust(&site, bodies, count),
+        rust_async(&site, bodies, count),
+        python(&site, &gate, &lines, count),
+        http(&gate, &lines, count),
+    ]
+    .concat();
     gate.stop();
     site.kafka.delete(&["staging", "sink"].map(|role| site.topic(role)).each_ref().map(String::as_str));
     figures
@@ -66,14 +71,14 @@ fn rust(site: &Site, bodies: &[StepDrop], count: usize) -> Figures {
     let door = Door::open(&client, Run::new("bench")).unwrap();
     let publish = |count| {
         let receipts: Vec<_> = bodies.iter().cycle().take(count).map(|body| door.publish(body).unwrap()).collect();
-        assert!(receipts.iter().all(|receipt| matches!(receipt.wait(PATIENCE), Outcome::Accepted { .. })));
+        assert!(receipts.iter().all(|receipt| matches!(receipt.wait(TIMEOUT), Outcome::Accepted { .. })));
     };
     publish(count / 10);
     let pipelined = timed("Rust door, until accepted", count, || publish(count));
     let alone = timed("Rust door, one at a time", 100, || (0..100).for_each(|_| publish(1)));
     let mut reader = Reader::<StepDrop>::open(&client, "rust").unwrap();
     let mut read = || {
-        assert!(matches!(reader.next(PATIENCE).unwrap(), Some(Item::Drop(_))));
+        assert!(matches!(reader.next(TIMEOUT).unwrap(), Some(Item::Drop(_))));
         reader.finish().unwrap();
     };
     read();
@@ -126,7 +131,8 @@ fn http(gate: &Service, lines: &[String], count: usize) -> Figures {
     let url = gate.url("/v1/drops/step_drop");
     let post = |kind, body: &str| assert_eq!(http_with("POST", &url, &[("content-type", kind)], body).unwrap().0, 200);
     let per_request = (REQUEST_BYTES * lines.len() / lines.concat().len()).min(lines.len());
-    let (body, requests) = (lines[..per_request].concat(), count.div_ceil(per_request));
+    let body = lines[..per_request].concat();
+    let requests = count.div_ceil(per_request);
     post("application/jsonl", &body);
     vec![
         timed("HTTP door, JSON Lines", requests * per_request, || {

@@ -7,14 +7,15 @@ use dropgate_testkit::{Fault, FaultRun, Findings};
 use crate::{number_from, spread, target};
 
 pub fn run() {
-    let (seed, faults) = (number_from("BENCH_SEED", 1) as u64, number_from("BENCH_FAULTS", 200));
+    let seed = number_from("BENCH_SEED", 1) as u64;
+    let faults = number_from("BENCH_FAULTS", 200);
     let Findings { totals, flaws, flaws_without_transactions, recoveries } =
         FaultRun { seed, records: 50_000 * faults, faults }.run(&crate::dropgate());
     let seconds = |fault: &Fault| spread(recoveries[fault].iter().map(Duration::as_secs_f64));
     println!("| fault | times | seconds until all partitions flow |\n| --- | --- | --- |");
     for (fault, times) in &recoveries {
-        let [median, least, most] = seconds(fault);
-        println!("| {fault:?} | {} | {median:.1} ({least:.1}-{most:.1}) |", times.len());
+        let [median, min, max] = seconds(fault);
+        println!("| {fault:?} | {} | {median:.1} ({min:.1}-{max:.1}) |", times.len());
     }
     println!("\n{totals:?}\n");
     target("seconds from a killed gate's restart, at worst", seconds(&Fault::GateKilled)[2], ..=3.0);

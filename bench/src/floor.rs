@@ -41,14 +41,15 @@ pub fn serve(arguments: &[String]) {
     };
     consumer.assign(&list(&next)).unwrap();
     // SAFETY: the consumer is live for ever.
-    let (queue, mut messages) =
-        (unsafe { c::rd_kafka_queue_get_consumer(consumer.client().native_ptr()) }, [ptr::null_mut(); BATCH]);
-    let (mut began, mut copied) = (None::<Instant>, 0);
+    let queue = unsafe { c::rd_kafka_queue_get_consumer(consumer.client().native_ptr()) };
+    let mut messages = [ptr::null_mut(); BATCH];
+    let mut began = None::<Instant>;
+    let mut copied = 0;
     loop {
         // Under a backlog, a moment without records is no reason to commit.
-        let (most, wait) = if began.is_none() { (1, 100) } else { (BATCH, if copied > BATCH { 20 } else { 0 }) };
+        let (max, wait) = if began.is_none() { (1, 100) } else { (BATCH, if copied > BATCH { 20 } else { 0 }) };
         // SAFETY: the array has room, and each message is read before it is destroyed.
-        let count = unsafe { c::rd_kafka_consume_batch_queue(queue, wait, messages.as_mut_ptr(), most) } as usize;
+        let count = unsafe { c::rd_kafka_consume_batch_queue(queue, wait, messages.as_mut_ptr(), max) } as usize;
         for &message in &messages[..count] {
             began.get_or_insert_with(|| producer.begin_transaction().map(|()| Instant::now()).unwrap());
             // SAFETY: as above. Every record of the benchmark has a key and a value.

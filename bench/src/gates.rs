@@ -41,12 +41,15 @@ struct Measured {
 }
 
 pub fn run() {
-    let (broker, contenders, mut medians) = (Server::kafka(), Contender::chosen(), Vec::new());
+    let broker = Server::kafka();
+    let contenders = Contender::chosen();
+    let mut medians = Vec::new();
     println!(
         "| case | gate | thousand records a second | CPU, µs a record | peak memory, MB |\n| --- | --- | --- | --- | --- |"
     );
     for case in CASES.iter().filter(|case| crate::is_chosen("BENCH_CASES", case.name)) {
-        let (site, workload) = (Site::new(crate::dropgate(), Kafka::at(&broker.address())), (case.workload)());
+        let site = Site::new(crate::dropgate(), Kafka::at(&broker.address()));
+        let workload = (case.workload)();
         let staging = site.topic("staging");
         site.kafka.create(&staging, case.partitions as i32, &[("message.timestamp.type", "LogAppendTime")]);
         let writer = site.kafka.writer(&staging, &[("linger.ms", "50"), ("compression.type", case.codec)]);
@@ -64,12 +67,13 @@ pub fn run() {
         for (at, contender) in contenders.iter().enumerate() {
             let of =
                 |figure: fn(&Measured) -> f64| spread(all.iter().filter_map(|round| round[at].as_ref().map(figure)));
-            let ([per_second, least, most], [cpu_micros, ..], [.., peak_megabytes]) =
-                (of(|run| run.per_second / 1000.0), of(|run| run.cpu_micros), of(|run| run.peak_megabytes));
-            let [rate, least, most] =
-                [per_second, least, most].map(|rate| format!("{rate:.0$}", if rate < 10.0 { 2 } else { 0 }));
+            let [per_second, min, max] = of(|run| run.per_second / 1000.0);
+            let [cpu_micros, ..] = of(|run| run.cpu_micros);
+            let [.., peak_megabytes] = of(|run| run.peak_megabytes);
+            let [rate, min, max] =
+                [per_second, min, max].map(|rate| format!("{rate:.0$}", if rate < 10.0 { 2 } else { 0 }));
             println!(
-                "| {} | {} | {rate} ({least}-{most}) | {cpu_micros:.2} | {peak_megabytes:.0} |",
+                "| {} | {} | {rate} ({min}-{max}) | {cpu_micros:.2} | {peak_megabytes:.0} |",
                 case.name,
                 contender.name()
             );
@@ -107,11 +111,14 @@ fn judge_targets(medians: &[(&str, Contender, Measured)]) {
 }
 
 fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, case: &Case) -> Measured {
-    let (entry, began, all) = (contender.start(site, round, workload, case.codec), Instant::now(), case.records as f64);
+    let entry = contender.start(site, round, workload, case.codec);
+    let began = Instant::now();
+    let all = case.records as f64;
     let committed = site.kafka.progress(&entry.group, &site.topic("staging"));
     // Each reading is taken just after a commit.
     let commit_at = |goal: f64, time: Duration| {
-        let (waiting, mut before) = (Instant::now(), committed().iter().sum::<i64>() as f64);
+        let waiting = Instant::now();
+        let mut before = committed().iter().sum::<i64>() as f64;
         loop {
             let done = committed().iter().sum::<i64>() as f64;
             if done == all || done > before && (done >= goal || waiting.elapsed() >= time) {
@@ -123,9 +130,11 @@ fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, ca
         }
     };
     commit_at(1.0, Duration::ZERO);
-    let (from, to) = (commit_at(all * WARM_UP.0, WARM_UP.1), commit_at(all, TIMED));
-    let (count, peak_megabytes, judged) =
-        (to.0 - from.0, crate::peak_megabytes(entry.process.id()).unwrap(), committed());
+    let from = commit_at(all * WARM_UP.0, WARM_UP.1);
+    let to = commit_at(all, TIMED);
+    let count = to.0 - from.0;
+    let peak_megabytes = crate::peak_megabytes(entry.process.id()).unwrap();
+    let judged = committed();
     let measured = Measured {
         per_second: count / (to.1 - from.1).as_secs_f64(),
         cpu_micros: (to.2 - from.2) * 1e6 / count,
@@ -153,7 +162,8 @@ fn check_output(
     let mut seen = Vec::from_iter(judged.iter().map(|end| vec![false; (*end).max(0) as usize]));
     for topic in [&sink, &dead] {
         site.kafka.visit(topic, "read_committed", |record| {
-            let ((_, partition, offset), number) = (record.origin(), record.number());
+            let (_, partition, offset) = record.origin();
+            let number = record.number();
             assert_eq!(
                 workload.is_bad(number) && contender != Contender::Floor,
                 *topic == dead,

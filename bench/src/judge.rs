@@ -18,7 +18,8 @@ pub fn run() {
     println!("| record | judge, µs | apache-avro decode, µs | ratio |\n| --- | --- | --- | --- |");
     for workload in [Workload::small(), Workload::medium()] {
         let schema = apache_avro::Schema::parse_str(&std::fs::read_to_string(workload.schema_file()).unwrap()).unwrap();
-        let (reader, mut judge) = (GenericDatumReader::builder(&schema).build().unwrap(), Judge::default());
+        let reader = GenericDatumReader::builder(&schema).build().unwrap();
+        let mut judge = Judge::default();
         let micros_each = |work: &mut dyn FnMut(usize, &[u8])| {
             let began = Instant::now();
             workload.datums.iter().enumerate().for_each(|(number, datum)| work(number, datum));
@@ -31,8 +32,9 @@ pub fn run() {
             (ours, micros_each(&mut |_, mut datum| drop(black_box(reader.read_value(&mut datum).unwrap()))))
         };
         let (ours, theirs): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
-        let (ours, theirs) = (spread(ours), spread(theirs));
-        let cell = |[median, least, most]: [f64; 3]| format!("{median:.2} ({least:.2}-{most:.2})");
+        let ours = spread(ours);
+        let theirs = spread(theirs);
+        let cell = |[median, min, max]: [f64; 3]| format!("{median:.2} ({min:.2}-{max:.2})");
         println!("| {} B | {} | {} | {:.2} |", workload.mean_bytes(), cell(ours), cell(theirs), ours[0] / theirs[0]);
     }
 }

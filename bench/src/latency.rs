@@ -16,16 +16,19 @@ const RECORDS: [usize; 3] = [100_000, 3_000, 7_000];
 const IDLE: Duration = Duration::from_secs(20);
 
 pub fn run() {
-    let (broker, workload, contenders) = (Server::kafka(), Workload::small(), Contender::chosen());
+    let broker = Server::kafka();
+    let workload = Workload::small();
+    let contenders = Contender::chosen();
     let site = || Site::new(crate::dropgate(), Kafka::at(&broker.address()));
     let all = Vec::from_iter(
         (0..rounds()).map(|_| Vec::from_iter(contenders.iter().map(|one| measure(*one, &site(), &workload)))),
     );
     println!("| gate | median, ms | 99th percentile, ms |\n| --- | --- | --- |");
-    let (mut ours, mut best) = (None, [f64::INFINITY; 2]);
+    let mut ours = None;
+    let mut best = [f64::INFINITY; 2];
     for (at, contender) in contenders.iter().enumerate() {
         let figures = [0, 1].map(|which| spread(all.iter().map(|round| round[at][which])));
-        let [median, tail] = figures.map(|[middle, least, most]| format!("{middle:.1} ({least:.1}-{most:.1})"));
+        let [median, tail] = figures.map(|[middle, min, max]| format!("{middle:.1} ({min:.1}-{max:.1})"));
         println!("| {} | {median} | {tail} |", contender.name());
         match contender {
             Contender::Dropgate => ours = Some(figures),
@@ -47,7 +50,8 @@ pub fn run() {
 
 /// The median and the 99th percentile, in milliseconds.
 fn measure(contender: Contender, site: &Site, workload: &Workload) -> [f64; 2] {
-    let (staging, [backlog, untimed, timed]) = (site.topic("staging"), RECORDS);
+    let staging = site.topic("staging");
+    let [backlog, untimed, timed] = RECORDS;
     site.kafka.create(&staging, PARTITIONS as i32, &[("message.timestamp.type", "LogAppendTime")]);
     site.kafka
         .writer(&staging, &[])
@@ -67,17 +71,17 @@ fn measure(contender: Contender, site: &Site, workload: &Workload) -> [f64; 2] {
     (0..PARTITIONS as i32)
         .for_each(|partition| partitions.add_partition_offset(&entry.sink, partition, Offset::End).unwrap());
     reader.assign(&partitions).unwrap();
-    let (writer, numbers) = (
-        site.kafka.writer(&staging, &[("linger.ms", "0"), ("socket.nagle.disable", "true")]),
-        backlog..backlog + untimed + timed,
-    );
+    let writer = site.kafka.writer(&staging, &[("linger.ms", "0"), ("socket.nagle.disable", "true")]);
+    let numbers = backlog..backlog + untimed + timed;
     let is_timed = |number: usize| number >= backlog + untimed && !workload.is_bad(number);
-    let (began, mut received) = (Instant::now(), Vec::new());
+    let began = Instant::now();
+    let mut received = Vec::new();
     let sent = std::thread::scope(|scope| {
         let sending = scope.spawn(|| {
             let paced = numbers.clone().map(|number| {
                 std::thread::sleep(Duration::from_millis((number - backlog) as u64).saturating_sub(began.elapsed()));
-                let (record, now) = (workload.record(number, 1).on((number % PARTITIONS) as i32), Instant::now());
+                let record = workload.record(number, 1).on((number % PARTITIONS) as i32);
+                let now = Instant::now();
                 writer.send(&record);
                 now
             });

@@ -12,14 +12,15 @@ const LETTERS: usize = 1_000_000;
 const PATCH: &str = r#"[{"op": "replace", "path": "/stamp/attempt", "value": 2}]"#;
 
 pub fn run() {
-    let (broker, workload) = (Server::kafka(), Workload::small());
+    let broker = Server::kafka();
+    let workload = Workload::small();
     let rounds: Vec<_> =
         (0..rounds()).map(|_| [false, true].map(|mends| round(&broker, &workload, mends)).concat()).collect();
     println!("| command | seconds | peak memory, MB |\n| --- | --- | --- |");
     for (at, (name, ..)) in rounds[0].iter().enumerate() {
-        let ([seconds, least, most], [.., memory]) =
-            (spread(rounds.iter().map(|round| round[at].1)), spread(rounds.iter().map(|round| round[at].2)));
-        println!("| {name} | {seconds:.2} ({least:.2}-{most:.2}) | {memory:.0} |");
+        let [seconds, min, max] = spread(rounds.iter().map(|round| round[at].1));
+        let [.., memory] = spread(rounds.iter().map(|round| round[at].2));
+        println!("| {name} | {seconds:.2} ({min:.2}-{max:.2}) | {memory:.0} |");
     }
 }
 
@@ -27,11 +28,12 @@ pub fn run() {
 fn round(broker: &Server, workload: &Workload, mends: bool) -> Vec<(&'static str, f64, f64)> {
     let site = Site::new(crate::dropgate(), Kafka::at(&broker.address()));
     site.configure("");
-    let (file, lenient) =
-        ("contracts/types/stamp.v1.avsc", std::fs::read_to_string(site.path("contracts/types/stamp.v1.avsc")).unwrap());
+    let file = "contracts/types/stamp.v1.avsc";
+    let lenient = std::fs::read_to_string(site.path("contracts/types/stamp.v1.avsc")).unwrap();
     site.write(file, lenient.replace("this.attempt >= 1", "this.attempt >= 2"));
     site.write("fix.json", PATCH);
-    let (mut gate, writer) = (site.gate(), site.kafka.writer(&site.topic("staging"), &[("linger.ms", "50")]));
+    let mut gate = site.gate();
+    let writer = site.kafka.writer(&site.topic("staging"), &[("linger.ms", "50")]);
     (0..)
         .filter(|number| !workload.is_bad(*number))
         .map(|number| workload.record(number, 8))
@@ -55,7 +57,8 @@ fn round(broker: &Server, workload: &Workload, mends: bool) -> Vec<(&'static str
         gate.stop();
         site.write(file, lenient);
         gate = site.gate();
-        let (backtest, replay) = (timed("`backtest`", "backtest"), timed("`dlq replay`", "dlq replay --all"));
+        let backtest = timed("`backtest`", "backtest");
+        let replay = timed("`dlq replay`", "dlq replay --all");
         site.until_drained();
         let began = Instant::now();
         wait_until("the letters are counted", || gate.json("/api/overview")["letters"]["open"] == 0);
@@ -84,7 +87,8 @@ fn round(broker: &Server, workload: &Workload, mends: bool) -> Vec<(&'static str
 
 /// The memory is the gate's.
 fn page(gate: &Service, name: &'static str, filter: &str, letters: usize) -> (&'static str, f64, f64) {
-    let (began, page) = (Instant::now(), gate.json(&format!("/api/letters?{filter}")));
+    let began = Instant::now();
+    let page = gate.json(&format!("/api/letters?{filter}"));
     assert!(page["letters"].as_array().unwrap().len() == letters && page["next"].is_null() == (letters == 0));
     (name, began.elapsed().as_secs_f64(), crate::peak_megabytes(gate.id()).unwrap())
 }

@@ -78,7 +78,8 @@ fn target(name: &str, figure: f64, wanted: impl RangeBounds<f64> + Debug) {
 
 /// The seconds and the peak megabytes of a command that exits with `code`.
 fn measure(site: &Site, line: &str, code: i32) -> (f64, f64) {
-    let (began, mut peak) = (Instant::now(), 0.0);
+    let began = Instant::now();
+    let mut peak = 0.0;
     let mut child =
         site.command(&Vec::from_iter(line.split(' '))).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     loop {

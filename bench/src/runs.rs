@@ -12,7 +12,8 @@ const ROUNDS: usize = 101;
 pub fn run() {
     let broker = Server::kafka();
     let site = Site::new(crate::dropgate(), Kafka::at(&broker.address()));
-    let (_gate, closed) = (site.gate(), format!("127.0.0.1:{}", free_port()));
+    let _gate = site.gate();
+    let closed = format!("127.0.0.1:{}", free_port());
     // On a disk, since a run syncs its files.
     let bare = crate::cache().join("bench-runs");
     std::fs::create_dir_all(&bare).unwrap();
@@ -29,12 +30,12 @@ pub fn run() {
     ];
     println!("| command | ms |\n| --- | --- |");
     for (name, mut command) in contenders {
-        let [median, least, most] = spread((0..ROUNDS).map(|_| {
+        let [median, min, max] = spread((0..ROUNDS).map(|_| {
             let began = Instant::now();
             assert!(command.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().success());
             began.elapsed().as_secs_f64() * 1000.0
         }));
-        println!("| {name} | {median:.1} ({least:.1}-{most:.1}) |");
+        println!("| {name} | {median:.1} ({min:.1}-{max:.1}) |");
     }
     assert_eq!(std::fs::read_dir(bare.join("up/.unsent")).unwrap().count(), 0);
     std::fs::remove_dir_all(bare).unwrap();

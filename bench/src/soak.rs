@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use dropgate_testkit::drops::{self, BAD, GOOD};
-use dropgate_testkit::{Books, Cluster, Kafka, Record, Site};
+use dropgate_testkit::{Checker, Cluster, Kafka, Record, Site};
 
 use crate::{megabytes, number_from, spread, target};
 
@@ -44,9 +44,11 @@ pub fn run() {
         site.kafka.create_on(node as i32, &site.topic(role), PARTITIONS);
     }
     site.edit("dropgate.toml", &cluster.direct(), &cluster.relayed());
-    let (gate, writer, relay) =
-        (site.gate(), site.kafka.writer(&site.topic("staging"), &[]), &cluster.relays[stalling]);
-    let (mut numbers, seconds) = (0.., number_from("BENCH_MINUTES", 20) * 60 / (2 * PHASES.len()));
+    let gate = site.gate();
+    let writer = site.kafka.writer(&site.topic("staging"), &[]);
+    let relay = &cluster.relays[stalling];
+    let mut numbers = 0..;
+    let seconds = number_from("BENCH_MINUTES", 20) * 60 / (2 * PHASES.len());
     let mut live_through = |phase| {
         if phase == Phase::StalledSink {
             relay.lose_answers();
@@ -69,7 +71,7 @@ pub fn run() {
     let rounds = [(); 2].map(|()| PHASES.map(&mut live_through));
     println!("| MB | first round | second round |\n| --- | --- | --- |");
     for (at, phase) in PHASES.iter().enumerate() {
-        let cells = rounds.map(|round| round[at]).map(|[median, _, most]| format!("{median:.0}, at most {most:.0}"));
+        let cells = rounds.map(|round| round[at]).map(|[median, _, max]| format!("{median:.0}, at most {max:.0}"));
         println!("| {phase:?} | {} |", cells.join(" | "));
     }
     println!();
@@ -79,11 +81,11 @@ pub fn run() {
 
     writer.write([]);
     site.until_drained();
-    let mut books = Books::default();
-    site.kafka.visit(&site.topic("staging"), "read_committed", |record| books.staged(&record, record.key.is_some()));
+    let mut checker = Checker::default();
+    site.kafka.visit(&site.topic("staging"), "read_committed", |record| checker.staged(&record, record.key.is_some()));
     for role in ["sink", "dead"] {
-        site.kafka.visit(&site.topic(role), "read_committed", |record| books.copied(&record, role == "sink"));
+        site.kafka.visit(&site.topic(role), "read_committed", |record| checker.copied(&record, role == "sink"));
     }
-    let flaws = books.close();
+    let flaws = checker.close();
     assert!(flaws.0.is_empty(), "{flaws:?}");
 }

@@ -38,7 +38,8 @@ impl Workload {
             .arg(folder.path());
         assert!(python.status().unwrap().success());
         let file = std::fs::read(folder.path().join("records")).unwrap();
-        let (mut rest, mut datums) = (&file[..], Vec::new());
+        let mut rest = &file[..];
+        let mut datums = Vec::new();
         while let Some((length, after)) = rest.split_first_chunk() {
             let datum;
             (datum, rest) = after.split_at(u32::from_le_bytes(*length) as usize);

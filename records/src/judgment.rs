@@ -113,7 +113,8 @@ mod tests {
     use crate::OwnedRecord;
 
     const OLD: &str = r#"{"type": "record", "name": "Note", "stamped": false, "retired": true, "fields": []}"#;
-    const NEW: &str = r#"{"type": "record", "name": "Note", "stamped": false, "fields": [{"name": "n", "type": "int"}]}"#;
+    const NEW: &str =
+        r#"{"type": "record", "name": "Note", "stamped": false, "fields": [{"name": "n", "type": "int"}]}"#;
 
     /// The version of the record's contract, and its first violation's code.
     fn judged(value: Option<Vec<u8>>, lookup: &Lookup, forward_tombstones: bool) -> (Option<u32>, Option<Code>) {

@@ -11,7 +11,7 @@ use crate::{ReplayKey, TopicId};
 pub struct LedgerEntry {
     pub v: u32,
     #[serde(flatten)]
-    pub deed: LedgerAction,
+    pub action: LedgerAction,
     /// The letters that it closed: their offsets, by `TOPIC/PARTITION` of their ids.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub letters: BTreeMap<String, Vec<i64>>,
@@ -82,10 +82,10 @@ pub enum Action {
 impl LedgerEntry {
     pub const FORMAT: u32 = 1;
 
-    pub fn new(deed: LedgerAction) -> Self {
+    pub fn new(action: LedgerAction) -> Self {
         Self {
             v: Self::FORMAT,
-            deed,
+            action,
             letters: BTreeMap::new(),
             staged_until: DateTime::UNIX_EPOCH,
             cut: BTreeMap::new(),

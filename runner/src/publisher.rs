@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use dropgate_bus::{
-    BusError, Delivery, Detached, ProducerRecord, Project, RegistryError, SchemaIds, Sender, TopicSettings,
-};
+use dropgate_bus::{BusError, Project, RegistryError};
+use dropgate_producer::{Batch, DatumWriter, NotStaged};
 use dropgate_schemas::typed::parse_drop;
-use dropgate_schemas::{Judge, Violation, frame};
+use dropgate_schemas::{Judge, Violation};
 
 use crate::RunsDir;
 use crate::spool::{self, RunEvent};
@@ -32,38 +31,29 @@ pub enum PublishError {
     Spool(#[from] io::Error),
     #[error("{} is damaged; mend or delete it: {violation}", .path.display())]
     Damaged { path: PathBuf, violation: Box<Violation> },
-    #[error("the producer's queue is full")]
-    QueueFull,
-    #[error("{topic} does not take a record of that size")]
-    TooLarge { topic: String },
-    #[error("{topic}: {cause}")]
-    NotDelivered { topic: String, cause: String },
+    #[error(transparent)]
+    NotStaged(#[from] NotStaged),
     #[error("the bus does not answer")]
     TimedOut,
 }
 
 struct Connection<'a> {
     project: &'a Project,
-    sender: Detached<Sender>,
-    schema_ids: SchemaIds,
+    writer: DatumWriter<'a>,
 }
 
 impl<'a> Connection<'a> {
     fn open(project: &'a Project) -> Result<Self, PublishError> {
         dropgate_bus::require_listening(&project.config)?;
-        let sender = Detached::new(Sender::open(&project.config, TopicSettings::default().batch_bytes())?);
-        sender.look_up(&project.config.routes[0].staging)?;
-        Ok(Self { project, sender, schema_ids: SchemaIds::default() })
+        Ok(Self { project, writer: DatumWriter::open(project, &project.config.routes[0])? })
     }
 
     /// Calls `on_sent` for each event that a broker has taken, and leaves the others in the list.
     fn send(&mut self, events: &mut Vec<RunEvent>, mut on_sent: impl FnMut(RunEvent)) -> Result<(), PublishError> {
-        let topic = &self.project.config.routes[0].staging;
-        let (report, reports) = mpsc::channel();
+        let batch = Batch::default();
         let mut judge = Judge::default();
         let mut failure = None;
         for (index, event) in events.iter().enumerate() {
-            let id = self.schema_ids.of(&self.project.registry, event.contract, topic)?;
             let datum = match parse_drop(event.contract, &event.line, &mut judge) {
                 Ok(datum) => datum,
                 Err(mut violations) => {
@@ -72,29 +62,13 @@ impl<'a> Connection<'a> {
                     continue;
                 }
             };
-            let key = judge.drop_id(event.contract, &datum);
-            let value = frame(id, &datum);
-            let record =
-                ProducerRecord { topic, key: key.as_deref().map(str::as_bytes), value: Some(&value), token: None };
-            let report = report.clone();
-            let on_delivery = move |delivery| {
-                // The receiver is gone only if this call has failed, and the event then stays in the list.
-                let _ = report.send((index, delivery));
-            };
-            if !self.sender.try_send(&record, on_delivery) {
-                failure = Some(PublishError::QueueFull);
-            }
+            self.writer.send(&batch, index, event.contract, &datum)?;
         }
-        drop(report);
-
         let mut unsent: Vec<_> = events.drain(..).map(Some).collect();
-        for (index, delivery) in reports {
-            match delivery {
-                Delivery::Stored(_) => on_sent(unsent[index].take().expect("each record has one delivery report")),
-                Delivery::TooLarge => failure = Some(PublishError::TooLarge { topic: topic.clone() }),
-                Delivery::Failed(cause) | Delivery::Unknown(cause) => {
-                    failure = Some(PublishError::NotDelivered { topic: topic.clone(), cause });
-                }
+        for (index, result) in batch.results() {
+            match result {
+                Ok(()) => on_sent(unsent[index].take().expect("each event has one result")),
+                Err(cause) => failure = Some(cause.into()),
             }
         }
         events.extend(unsent.into_iter().flatten());

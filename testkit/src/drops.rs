@@ -21,9 +21,14 @@ pub fn drop_id(number: usize) -> String {
 
 /// A `classify` under this schema id.
 pub fn numbered(schema_id: u32, number: usize, agent: &str, confidence: f64) -> Record {
-    let (attempt, no_document, produced_at, no_baggage) = (long(1), long(0), long(1_790_000_000_000), long(0));
+    let attempt = long(1);
+    let no_document = long(0);
+    let produced_at = long(1_790_000_000_000);
+    let no_baggage = long(0);
     let stamp = [text(&drop_id(number)), text("run"), text(agent), attempt, no_document, produced_at, no_baggage];
-    let (branch, kind, no_scores) = (long(1), long(0), long(0));
+    let branch = long(1);
+    let kind = long(0);
+    let no_scores = long(0);
     let label = text(&"término 契約 ".repeat(1 + number % 13));
     let body = [text(&format!("doc-{number}")), branch, kind, label, confidence.to_le_bytes().into(), no_scores];
     Record::framed(schema_id, &[stamp.concat(), body.concat()].concat())

@@ -1,6 +1,6 @@
 //! Stock clients for setting up, writing and reading back.
 
-use std::sync::Mutex;
+use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
@@ -14,7 +14,7 @@ use rdkafka::metadata::Metadata;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
-use crate::{PATIENCE, Record, eventually, wait_until};
+use crate::{Record, TIMEOUT, eventually, wait_until};
 
 const REQUEST: Duration = Duration::from_secs(10);
 
@@ -67,7 +67,8 @@ impl Kafka {
     }
 
     fn create_as(&self, request: NewTopic<'_>, settings: &[(&str, &str)]) {
-        let (topic, partitions) = (request.name, request.num_partitions);
+        let topic = request.name;
+        let partitions = request.num_partitions;
         let request = settings.iter().fold(request, |request, (key, value)| request.set(key, value));
         block_on(self.admin.create_topics([&request], &AdminOptions::new())).unwrap().remove(0).unwrap();
         wait_until("the topic shows", || self.partitions(topic) == partitions);
@@ -165,7 +166,8 @@ impl Kafka {
 
     /// Gives a group's committed offsets by partition, each time that it is called; 0 where there is none.
     pub fn progress(&self, group: &str, topic: &str) -> impl Fn() -> Vec<i64> + use<> {
-        let (consumer, mut asked) = (self.consumer(group, "read_uncommitted"), TopicPartitionList::new());
+        let consumer = self.consumer(group, "read_uncommitted");
+        let mut asked = TopicPartitionList::new();
         asked.add_partition_range(topic, 0, self.partitions(topic) - 1);
         move || {
             let found =
@@ -180,12 +182,13 @@ impl Kafka {
 
     /// Visits each record, as a reader of this isolation level sees the topic now.
     pub fn visit(&self, topic: &str, isolation: &str, mut visit: impl FnMut(Record)) {
-        let (consumer, mut all) = (self.consumer("dropgate-test", isolation), TopicPartitionList::new());
+        let consumer = self.consumer("dropgate-test", isolation);
+        let mut all = TopicPartitionList::new();
         let mut open: Vec<i32> = (0..self.partitions(topic)).collect();
         open.iter().for_each(|partition| all.add_partition_offset(topic, *partition, Offset::Beginning).unwrap());
         consumer.assign(&all).unwrap();
         while !open.is_empty() {
-            match consumer.poll(PATIENCE).expect("the topic can be read to its end") {
+            match consumer.poll(TIMEOUT).expect("the topic can be read to its end") {
                 Ok(message) => visit(Record::read(&message)),
                 Err(KafkaError::PartitionEOF(ended)) => open.retain(|partition| *partition != ended),
                 Err(error) => panic!("cannot read {topic}: {error}"),
@@ -227,7 +230,7 @@ impl ProducerContext for Failures {
     type DeliveryOpaque = ();
 
     fn delivery(&self, report: &DeliveryResult<'_>, (): ()) {
-        self.0.lock().unwrap().extend(report.as_ref().err().map(|(error, _)| error.to_string()));
+        self.0.lock().extend(report.as_ref().err().map(|(error, _)| error.to_string()));
     }
 }
 
@@ -240,9 +243,10 @@ impl Writer {
     pub fn send(&self, record: &Record) {
         let mut outgoing =
             BaseRecord::<[u8], [u8]>::to(&self.topic).partition(record.partition).headers(record.kafka_headers());
-        (outgoing.key, outgoing.payload, outgoing.timestamp) =
-            (record.key.as_deref(), record.value.as_deref(), record.timestamp);
-        let deadline = Instant::now() + PATIENCE;
+        outgoing.key = record.key.as_deref();
+        outgoing.payload = record.value.as_deref();
+        outgoing.timestamp = record.timestamp;
+        let deadline = Instant::now() + TIMEOUT;
         while let Err((error, unsent)) = self.producer.send(outgoing) {
             assert!(
                 error.rdkafka_error_code() == Some(RDKafkaErrorCode::QueueFull) && Instant::now() < deadline,
@@ -256,7 +260,7 @@ impl Writer {
     /// Sends the records, and waits until all so far are stored.
     pub fn write<'a>(&self, records: impl IntoIterator<Item = &'a Record>) {
         records.into_iter().for_each(|record| self.send(record));
-        self.producer.flush(PATIENCE).unwrap();
-        assert_eq!(self.producer.context().0.lock().unwrap().first(), None);
+        self.producer.flush(TIMEOUT).unwrap();
+        assert_eq!(self.producer.context().0.lock().first(), None);
     }
 }

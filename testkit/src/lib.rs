@@ -1,6 +1,6 @@
 //! What the tests and the benchmarks share. It drives the `dropgate` binary from outside, and shares no code with it.
 
-mod books;
+mod checker;
 mod cluster;
 pub mod drops;
 mod fault_run;
@@ -14,7 +14,7 @@ mod site;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use books::{Books, Flaws, check_books};
+pub use checker::{Checker, Flaws, check_exactly_once};
 pub use cluster::Cluster;
 pub use fault_run::{Fault, FaultRun, Findings, Totals};
 pub use kafka::{Kafka, Writer};
@@ -25,7 +25,7 @@ pub use server::{Server, free_port};
 pub use site::Site;
 
 /// Generous, since it only bounds a failure.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().into()
@@ -34,7 +34,7 @@ pub fn repository() -> PathBuf {
 /// Waits until `probe` gives a value.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(value) = probe() {
             return value;

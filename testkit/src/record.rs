@@ -82,18 +82,22 @@ impl Record {
 
     /// Headers go through the C interface, because the Rust one takes only names that are text.
     pub(crate) fn read(message: &BorrowedMessage<'_>) -> Self {
-        let (mut list, mut headers) = (ptr::null_mut(), Vec::new());
+        let mut list = ptr::null_mut();
+        let mut headers = Vec::new();
         // SAFETY: the message is live, and the outputs point into it.
         unsafe {
             c::rd_kafka_message_headers(message.ptr(), &mut list);
             for index in 0..if list.is_null() { 0 } else { c::rd_kafka_header_cnt(list) } {
-                let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
+                let mut name = ptr::null();
+                let mut value = ptr::null();
+                let mut length = 0;
                 c::rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut length);
                 let value = (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), length).to_vec());
                 headers.push((CStr::from_ptr(name).to_bytes().to_vec(), value));
             }
         }
-        let (key, value) = (message.key().map(Into::into), message.payload().map(Into::into));
+        let key = message.key().map(Into::into);
+        let value = message.payload().map(Into::into);
         Self {
             partition: message.partition(),
             offset: message.offset(),

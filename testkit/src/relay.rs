@@ -3,7 +3,9 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 #[derive(Default)]
 struct Wire {
@@ -20,11 +22,13 @@ pub struct Relay {
 
 impl Relay {
     pub fn to(port: u16) -> Self {
-        let (listener, wire) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Wire>::default());
-        let (address, alive) = (listener.local_addr().unwrap().to_string(), Arc::downgrade(&wire));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let wire = Arc::<Wire>::default();
+        let address = listener.local_addr().unwrap().to_string();
+        let alive = Arc::downgrade(&wire);
         std::thread::spawn(move || {
             for (client, wire) in listener.incoming().flatten().map_while(|client| Some((client, alive.upgrade()?))) {
-                let mut streams = wire.streams.lock().unwrap();
+                let mut streams = wire.streams.lock();
                 if !wire.is_cut.load(SeqCst)
                     && let Ok(server) = TcpStream::connect(("127.0.0.1", port))
                 {
@@ -47,7 +51,7 @@ impl Relay {
     /// Ends every connection, and each new one at once.
     pub fn cut(&self) {
         self.wire.is_cut.store(true, SeqCst);
-        for stream in self.wire.streams.lock().unwrap().drain(..).filter_map(|stream| stream.upgrade()) {
+        for stream in self.wire.streams.lock().drain(..).filter_map(|stream| stream.upgrade()) {
             stream.shutdown(Shutdown::Both).unwrap_or_default();
         }
     }

@@ -51,7 +51,9 @@ impl Server {
     }
 
     pub(crate) fn add_relay(&self, more_properties: &str) -> Relay {
-        let (direct, controller, relayed) = (self.address(), self.port + 1, free_port());
+        let direct = self.address();
+        let controller = self.port + 1;
+        let relayed = free_port();
         let relay = Relay::to(relayed);
         self.set_properties(&format!(
             "listeners=PLAINTEXT://{direct},RELAYED://127.0.0.1:{relayed},CONTROLLER://127.0.0.1:{controller}

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::{Kafka, PATIENCE, Ran, Record, Service, repository, wait_until};
+use crate::{Kafka, Ran, Record, Service, TIMEOUT, repository, wait_until};
 
 pub struct Site {
     pub kafka: Kafka,
@@ -44,7 +44,8 @@ impl Site {
 
     /// Writes the config. `more` follows the route's name, and may go on to other tables.
     pub fn configure(&self, more: &str) {
-        let (name, brokers) = (&self.name, &self.kafka.brokers);
+        let name = &self.name;
+        let brokers = &self.kafka.brokers;
         // Sites that shared the built-in route would share its group, and wait for each other's killed gates.
         let own: String = ["staging", "sink", "dead", "verdicts", "ledger", "group"]
             .map(|key| format!("{key} = '{name}-own.{key}'\n"))
@@ -142,7 +143,7 @@ impl Site {
     pub fn until_drained(&self) {
         let staging = self.topic("staging");
         let committed = self.kafka.progress(&self.group(), &staging);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         // The ends are read each time, because a replay's markers can be written after it has exited.
         while let (committed, ends) = (committed(), self.kafka.ends(&staging))
             && committed != ends

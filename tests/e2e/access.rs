@@ -10,8 +10,8 @@ const OPERATOR: &str = "operator-0123456789";
 
 /// The statuses of: metrics, health, the door, the registry, the page, its API, a change, and a path that is none.
 fn statuses(gate: &Service, headers: &[(&str, &str)]) -> [u16; 8] {
-    let (headers, drop) =
-        ([headers, &[("content-type", "application/json")]].concat(), json!(classified("a", 0.5)).to_string());
+    let headers = [headers, &[("content-type", "application/json")]].concat();
+    let drop = json!(classified("a", 0.5)).to_string();
     [
         ("GET", "/metrics", ""),
         ("GET", "/readyz", ""),

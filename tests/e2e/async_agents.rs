@@ -11,7 +11,7 @@ use dropgate_consumer::{Ending, Item, ReadError, Received};
 use dropgate_devkit::reference::{ResearchRequest, ResearchReturn, ResearchStatus};
 use dropgate_producer::aio::{self, Door};
 use dropgate_producer::{Client, Code, Outcome, Overrides, RefusedBy, Run};
-use dropgate_testkit::{Kafka, PATIENCE, Record, Server, Site, wait_until};
+use dropgate_testkit::{Kafka, Record, Server, Site, TIMEOUT, wait_until};
 use futures_util::StreamExt;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -21,7 +21,7 @@ use crate::support::*;
 /// Runs a test's async part, which fails rather than hang.
 fn block_on(test: impl Future<Output = ()>) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(async { timeout(2 * PATIENCE, test).await.expect("the test ends in time") });
+    runtime.block_on(async { timeout(2 * TIMEOUT, test).await.expect("the test ends in time") });
 }
 
 async fn connect(site: &Site) -> Client {

@@ -30,7 +30,7 @@ fn the_audit_catches_a_planted_loss_duplicate_alteration_and_bypass() {
     site.stage([&good()]);
 
     let mut lines = site.run(&["audit"]).lines(1);
-    assert_eq!(lines.pop().map(|books| json!([books["balances"], books["unjudged"]])), Some(json!([false, 1])));
+    assert_eq!(lines.pop().map(|report| json!([report["balances"], report["unjudged"]])), Some(json!([false, 1])));
     let found = Value::from_iter(
         lines.iter().map(|line| json!([line["flaw"], line["origin"], line["at"].as_array().unwrap().len()])),
     );
@@ -54,11 +54,12 @@ fn the_audit_catches_a_planted_loss_duplicate_alteration_and_bypass() {
 #[test]
 fn the_audit_is_right_while_the_gate_runs() {
     let site = site();
-    let (_gate, is_done) = (site.gate(), AtomicBool::new(false));
+    let _gate = site.gate();
+    let is_done = AtomicBool::new(false);
     let audits = std::thread::scope(|scope| {
         scope.spawn(|| {
-            let (writer, records) =
-                (site.kafka.writer(&site.topic("staging"), &[]), [good(), bad().on(1), good().on(1)]);
+            let writer = site.kafka.writer(&site.topic("staging"), &[]);
+            let records = [good(), bad().on(1), good().on(1)];
             for record in records.iter().cycle().take(100_000).take_while(|_| !is_done.load(Ordering::Relaxed)) {
                 writer.send(record);
                 std::thread::sleep(std::time::Duration::from_millis(1));

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn paged(gate: &Service, filter: &str) -> Vec<String> {
-    let (mut ids, mut cursor) = (Vec::new(), String::new());
+    let mut ids = Vec::new();
+    let mut cursor = String::new();
     loop {
         let page = gate.json(&format!("/api/letters?{filter}{cursor}"));
         ids.extend(
@@ -22,7 +23,8 @@ fn paged(gate: &Service, filter: &str) -> Vec<String> {
 #[test]
 fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
     let site = site();
-    let (gate, common) = (site.gate(), bad());
+    let gate = site.gate();
+    let common = bad();
     let mut rare = classify("lease", 2.0);
     rare["stamp"]["agent"] = "rare".into();
     let rare = Record::framed(Site::STEP_DROP, &datum("step_drop", &rare));
@@ -39,7 +41,8 @@ fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
 
     let agree = |filters: &[(&str, usize)]| {
         for (filter, count) in filters {
-            let (found, wanted) = (paged(&gate, filter), listed(&site, &format!("--{}", filter.replace('&', " --"))));
+            let found = paged(&gate, filter);
+            let wanted = listed(&site, &format!("--{}", filter.replace('&', " --")));
             assert_eq!((found.len(), BTreeSet::from_iter(found)), (*count, BTreeSet::from_iter(wanted)), "{filter}");
         }
     };
@@ -78,7 +81,8 @@ fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
 #[test]
 fn a_letter_is_found_by_its_agent_once_its_contract_has_come() {
     let site = one_partition();
-    let (gate, file) = (site.gate(), std::fs::read_to_string(site.path("contracts/step_drop.v1.avsc")).unwrap());
+    let gate = site.gate();
+    let file = std::fs::read_to_string(site.path("contracts/step_drop.v1.avsc")).unwrap();
     site.stage([&drop_under(Site::STEP_DROP + 1, "early", 0.5)]);
     wait_until("the letter is counted", || gate.json("/api/overview")["letters"]["open"] == 1);
     site.write("contracts/later.v1.avsc", file.replace("StepDrop", "Later"));

@@ -7,8 +7,9 @@ use crate::support::*;
 
 fn card_by(agent: &str, run: &str, summary: &str, key: &str) -> Record {
     let mut drop = json!({"stamp": stamp(), "document_id": "d", "payload": {"kind": "card", "summary": summary, "card": {key: "v"}}});
-    (drop["stamp"]["agent"], drop["stamp"]["run_id"], drop["stamp"]["baggage"]) =
-        (agent.into(), run.into(), json!({"k1": "v", "k2": "v"}));
+    drop["stamp"]["agent"] = agent.into();
+    drop["stamp"]["run_id"] = run.into();
+    drop["stamp"]["baggage"] = json!({"k1": "v", "k2": "v"});
     Record::framed(Site::STEP_DROP, &datum("step_drop", &drop))
 }
 
@@ -74,7 +75,8 @@ fn letters_are_grouped_filtered_and_shown_with_their_offending_field_marked() {
     );
     let hex = "534543524554";
     for command in ["dlq ls", "dlq show --reason bad_frame", "dlq export"] {
-        let (masked, revealed) = (as_text(&site, command), as_text(&site, &format!("{command} --reveal")));
+        let masked = as_text(&site, command);
+        let revealed = as_text(&site, &format!("{command} --reveal"));
         assert!(!masked.contains("SECRET") && !masked.contains(hex) && revealed.contains(hex), "{masked}{revealed}");
     }
 }
@@ -110,9 +112,9 @@ fn purge_stops_at_the_first_open_letter_and_the_audit_says_purged_not_lost() {
         let ran = site.run(&["dlq", "replay", "--id", &id(&site, offset)]);
         assert!(ran.lines(0).is_empty() && ran.stderr.contains(says), "{ran:?}");
     }
-    let books = audit(&site, 0);
+    let report = audit(&site, 0);
     assert_eq!(
-        json!([books["staged"], books["in_sink"], books["dead_letters"], books["purged"], books["unverifiable"]]),
+        json!([report["staged"], report["in_sink"], report["dead_letters"], report["purged"], report["unverifiable"]]),
         json!([5, 1, 2, 2, {}])
     );
 }

@@ -1,7 +1,7 @@
 //! Records that a destination will not take.
 
 use dropgate_producer::{Door, Outcome, RefusedBy, Run};
-use dropgate_testkit::{Cluster, Kafka, PATIENCE, Record, Site, check_books, wait_until};
+use dropgate_testkit::{Cluster, Kafka, Record, Site, TIMEOUT, check_exactly_once, wait_until};
 use serde_json::json;
 
 use crate::support::*;
@@ -80,7 +80,7 @@ fn a_letter_that_cannot_fit_is_truncated_and_points_to_staging() {
     let (sink, dead) = site.drained();
     assert_eq!((offsets(&sink), offsets(&dead), reasons(&dead)), (vec![2], vec![0, 1], vec!["rule_failed"; 2]));
     assert_eq!((&dead[1].value, &dead[1].refusal()["truncated"]), (&None, &json!(true)));
-    check_books(&site.read("staging")[..1], &[], &dead[..1], |_| true).unwrap();
+    check_exactly_once(&site.read("staging")[..1], &[], &dead[..1], |_| true).unwrap();
     assert_eq!(
         site.run(&["dlq", "ls"]).lines(0)[1]["record"]["payload"]["confidence"],
         2.0,
@@ -115,7 +115,7 @@ fn a_drop_within_the_limits_fits_the_staging_topic_that_the_gate_creates() {
     let site = one_partition();
     let _gate = site.gate();
     let door = Door::open(&client(&site), Run::new("reader")).unwrap();
-    let outcome = door.publish(&classified(&noise(3_000_000), 0.5)).unwrap().wait(PATIENCE);
+    let outcome = door.publish(&classified(&noise(3_000_000), 0.5)).unwrap().wait(TIMEOUT);
     assert!(matches!(outcome, Outcome::Accepted { .. }), "{outcome:?}");
 }
 
@@ -128,7 +128,7 @@ fn a_batch_that_staging_refuses_costs_only_the_drop_that_is_too_large() {
     site.kafka.reconfigure(&site.topic("staging"), "max.message.bytes", "20000");
     let sizes = (0..300).map(|at| if at == 150 { 50_000 } else { 1000 });
     let receipts = Vec::from_iter(sizes.map(|bytes| door.publish(&classified(&noise(bytes), 0.5)).unwrap()));
-    for (at, outcome) in receipts.iter().map(|receipt| receipt.wait(PATIENCE)).enumerate() {
+    for (at, outcome) in receipts.iter().map(|receipt| receipt.wait(TIMEOUT)).enumerate() {
         let is_right = match outcome {
             Outcome::Refused { by: RefusedBy::Door, .. } => at == 150,
             Outcome::Accepted { .. } => at != 150,

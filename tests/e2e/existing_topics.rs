@@ -29,7 +29,7 @@ fn an_observing_route_judges_and_counts_and_writes_nothing_and_enforcing_asks_wh
 }
 
 #[test]
-fn with_a_topic_for_replays_staging_gets_nothing_twice_and_the_books_balance() {
+fn with_a_topic_for_replays_staging_gets_nothing_twice_and_the_audit_balances() {
     let site = site();
     let replays = site.topic("replays");
     site.configure(&format!("partitions = 2\nreplays = '{replays}'"));
@@ -60,7 +60,8 @@ fn with_a_topic_for_replays_staging_gets_nothing_twice_and_the_books_balance() {
 #[test]
 fn a_route_that_another_feeds_can_be_replayed_through_its_own_replay_topic() {
     let site = site();
-    let (name, first) = (&site.name, site.topic("sink"));
+    let name = &site.name;
+    let first = site.topic("sink");
     let chain =
         format!("partitions = 1\n[[route]]\nname = '{name}-b'\nstaging = '{first}'\ncontracts = ['research_*']\n");
     site.configure(&format!("{chain}replays = '{name}-b.replays'"));

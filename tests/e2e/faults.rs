@@ -15,7 +15,8 @@ fn until_it_commits(gate: &Service) {
 
 #[test]
 fn a_gate_that_is_killed_again_and_again_loses_and_doubles_nothing() {
-    let (site, load) = (site(), Load { records: 60_000 });
+    let site = site();
+    let load = Load { records: 60_000 };
     let [mut victim, _survivor] = Load::two_gates(&site);
     load.run_with(&site, 5, |_| {
         until_it_commits(&victim);
@@ -32,7 +33,8 @@ fn a_gate_that_is_killed_again_and_again_loses_and_doubles_nothing() {
 
 #[test]
 fn a_gate_with_several_threads_shares_its_partitions_among_them_and_is_as_exact() {
-    let (site, load) = (site(), Load { records: 30_000 });
+    let site = site();
+    let load = Load { records: 30_000 };
     site.configure("partitions = 8");
     site.set("threads = 3");
     let mut gate = site.gate();
@@ -49,7 +51,8 @@ fn a_gate_with_several_threads_shares_its_partitions_among_them_and_is_as_exact(
 #[test]
 fn a_restart_of_the_broker_needs_no_operator() {
     let broker = Server::kafka();
-    let (site, load) = (Site::new(BINARY, Kafka::at(&broker.address())), Load { records: 45_000 });
+    let site = Site::new(BINARY, Kafka::at(&broker.address()));
+    let load = Load { records: 45_000 };
     let gates = Load::two_gates(&site);
     load.run_with(&site, 2, |number| {
         broker.command(["stop", "kill"][number]);
@@ -63,7 +66,8 @@ fn a_restart_of_the_broker_needs_no_operator() {
 
 #[test]
 fn gates_join_and_stop_under_load_and_a_stop_aborts_nothing() {
-    let (site, load) = (site(), Load { records: 30_000 });
+    let site = site();
+    let load = Load { records: 30_000 };
     let [first, second] = Load::two_gates(&site);
     let mut running = vec![first, second];
     load.run_with(&site, 3, |turn| {
@@ -79,9 +83,11 @@ fn gates_join_and_stop_under_load_and_a_stop_aborts_nothing() {
 
 #[test]
 fn a_gate_frozen_in_mid_transaction_is_fenced_and_rejoins() {
-    let (site, load) = (site(), Load { records: 40_000 });
+    let site = site();
+    let load = Load { records: 40_000 };
     site.configure("partitions = 8");
-    let (frozen, mut other) = (site.gate(), None);
+    let frozen = site.gate();
+    let mut other = None;
     load.run_with(&site, 1, |_| {
         site.freeze_in_transaction(&frozen);
         let successor = other.insert(site.start_gate("b", &[]));
@@ -98,7 +104,8 @@ fn a_gate_frozen_in_mid_transaction_is_fenced_and_rejoins() {
 
 #[test]
 fn two_gates_with_one_id_fence_each_other_but_stay_exact() {
-    let (site, load) = (site(), Load { records: 10_000 });
+    let site = site();
+    let load = Load { records: 10_000 };
     site.configure("partitions = 8");
     let gate = site.gate();
     load.run_with(&site, 1, |_| {

@@ -12,7 +12,8 @@ fn shell(line: &str) -> Ran {
 
 #[test]
 fn every_commands_help_has_examples_whose_options_exist() {
-    let (mut commands, mut examples) = (vec!["dropgate".to_owned()], std::collections::BTreeSet::new());
+    let mut commands = vec!["dropgate".to_owned()];
+    let mut examples = std::collections::BTreeSet::new();
     while let Some(command) = commands.pop() {
         let help = shell(&format!("{command} --help")).stdout;
         let section = |title| {

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use dropgate_testkit::{Kafka, PATIENCE, Server, Service, Site, eventually, http_with, wait_until};
+use dropgate_testkit::{Kafka, Server, Service, Site, TIMEOUT, eventually, http_with, wait_until};
 use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
@@ -67,7 +67,8 @@ fn json_lines_get_an_outcome_each_and_any_of_them_can_be_retried() {
     let send = |text: String| {
         call(&gate, "POST", "/v1/drops/step_drop.v1?run_id=r", &[LINES, ("idempotency-key", "batch")], text)
     };
-    let (a, b) = (body("a", 0.5), body("b", 0.5));
+    let a = body("a", 0.5);
+    let b = body("b", 0.5);
     let (status, first) = send(format!("\u{feff}{a}\r\n{{\"broken\r\n\r\n{a}\r\n{b}"));
     let told: Vec<_> = first.iter().map(|line| json!([line["line"], line["outcome"]])).collect();
     assert_eq!(
@@ -114,7 +115,7 @@ fn a_pending_drop_can_be_waited_on_again_and_a_stopping_gate_cancels_the_wait() 
     let gate = site.gate();
     // No committed reader, the gate included, gets past a transaction that is open.
     let blocker = site.kafka.writer(&site.topic("staging"), &[("transactional.id", &site.name)]);
-    blocker.producer.init_transactions(PATIENCE).unwrap();
+    blocker.producer.init_transactions(TIMEOUT).unwrap();
     let block = || blocker.producer.begin_transaction().map(|()| blocker.write([&good()])).unwrap();
     block();
     let mut pending = post(&gate, "wait=0s&run_id=r&idempotency_key=k", body("a", 0.5));
@@ -132,7 +133,7 @@ fn a_pending_drop_can_be_waited_on_again_and_a_stopping_gate_cancels_the_wait() 
         pending = again(&pending, "100ms");
         word(&pending) == "202 pending true"
     });
-    blocker.producer.abort_transaction(PATIENCE).unwrap();
+    blocker.producer.abort_transaction(TIMEOUT).unwrap();
     assert_eq!(word(&again(&pending, "1m")), "200 accepted false");
 
     block();
@@ -151,7 +152,8 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
     let server = Server::kafka();
     let site = Site::new(BINARY, Kafka::at(&server.address()));
     site.configure("partitions = 1\n[kafka]\n'message.timeout.ms' = 3000");
-    let (gate, unused) = (site.gate(), site.start_gate("b", &[]).ready());
+    let gate = site.gate();
+    let unused = site.start_gate("b", &[]).ready();
     assert_eq!(word(&post(&gate, "", body("a", 0.5))), "200 accepted false");
     server.command("freeze");
     assert_eq!(word(&post(&gate, "wait=1s", body("a", 0.5))), "504 unknown false");
@@ -263,7 +265,7 @@ fn callers_that_wait_for_verdicts_leave_room_for_health_checks() {
     let site = one_partition();
     let gate = gate_with_few_files(&site);
     let blocker = site.kafka.writer(&site.topic("staging"), &[("transactional.id", &site.name)]);
-    blocker.producer.init_transactions(PATIENCE).unwrap();
+    blocker.producer.init_transactions(TIMEOUT).unwrap();
     blocker.producer.begin_transaction().unwrap();
     blocker.write([&good()]);
     let (_, pending) = post(&gate, "wait=0s", body("a", 0.5));
@@ -272,7 +274,7 @@ fn callers_that_wait_for_verdicts_leave_room_for_health_checks() {
     let mut waiting = Vec::from_iter((0..MAX_OPEN_FILES).map(|_| paused_caller(&gate, &text)));
     assert_eq!(gate.get("/healthz").0, 200);
 
-    blocker.producer.abort_transaction(PATIENCE).unwrap();
+    blocker.producer.abort_transaction(TIMEOUT).unwrap();
     let statuses = Vec::from_iter(waiting.iter_mut().map(|caller| {
         let mut start = [0; 12];
         caller.read_exact(&mut start).expect("every caller is answered");

@@ -2,7 +2,7 @@
 
 use dropgate_consumer::{Item, Reader};
 use dropgate_devkit::reference::StepDrop;
-use dropgate_testkit::{PATIENCE, Record, wait_until};
+use dropgate_testkit::{Record, TIMEOUT, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -38,7 +38,7 @@ fn a_mended_record_names_who_changed_it_through_every_replay() {
     assert_eq!(json!([shown[0]["mended_by"], shown[1]["mended_by"]]), json!([[], ["first"]]));
     let mut reader = Reader::<StepDrop>::open(&client(&site), &site.name).unwrap();
     for expected in [&[][..], &["first"]] {
-        let Some(Item::Drop(drop)) = reader.next(PATIENCE).unwrap() else { panic!("a drop") };
+        let Some(Item::Drop(drop)) = reader.next(TIMEOUT).unwrap() else { panic!("a drop") };
         assert_eq!(drop.place.mended_by, expected);
         reader.finish().unwrap();
     }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use dropgate_testkit::{Record, Service, Site, check_books, wait_until};
+use dropgate_testkit::{Record, Service, Site, check_exactly_once, wait_until};
 
 use crate::support::{classify, datum};
 
@@ -36,7 +36,9 @@ impl Load {
 
     /// Stages the records while `fault` is called `faults` times, at even steps. Each call comes while records flow.
     pub fn run_with(&self, site: &Site, faults: usize, mut fault: impl FnMut(usize)) {
-        let (sent, done, step) = (AtomicUsize::new(0), AtomicUsize::new(0), self.records / (faults + 1));
+        let sent = AtomicUsize::new(0);
+        let done = AtomicUsize::new(0);
+        let step = self.records / (faults + 1);
         let writer = site.kafka.writer(&site.topic("staging"), &[]);
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -65,9 +67,10 @@ impl Load {
 
     /// Waits for the gates, and checks every record.
     pub fn check(&self, site: &Site) {
-        let ((sink, dead), staging) = (site.drained(), site.read("staging"));
+        let (sink, dead) = site.drained();
+        let staging = site.read("staging");
         assert_eq!((staging.len(), dead.len()), (self.records, self.records / 50));
-        check_books(&staging, &sink, &dead, Self::is_bad).unwrap();
+        check_exactly_once(&staging, &sink, &dead, Self::is_bad).unwrap();
     }
 
     /// Configures the site for this load, and starts two gates that share its partitions.

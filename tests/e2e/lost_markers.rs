@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use dropgate_testkit::{Kafka, PATIENCE, Server, Site, wait_until};
+use dropgate_testkit::{Kafka, Server, Site, TIMEOUT, wait_until};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::Producer;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
@@ -22,7 +22,7 @@ fn a_commit_that_reached_only_some_of_its_partitions_is_finished_without_loss_or
 
     // What the gate would have committed.
     let mut gate = site.kafka.writer(&site.topic("sink"), &[("transactional.id", &format!("{}.a", site.group()))]);
-    gate.producer.init_transactions(PATIENCE).and_then(|()| gate.producer.begin_transaction()).unwrap();
+    gate.producer.init_transactions(TIMEOUT).and_then(|()| gate.producer.begin_transaction()).unwrap();
     let mut offsets = TopicPartitionList::new();
     for record in site.read("staging") {
         let origin = format!("{}/{}/{}", site.topic("staging"), record.partition, record.offset);
@@ -32,12 +32,12 @@ fn a_commit_that_reached_only_some_of_its_partitions_is_finished_without_loss_or
     offsets.add_partition_range(&site.topic("staging"), 0, 1);
     offsets.set_all_offsets(Offset::Offset(3)).unwrap();
     let member: BaseConsumer = ClientConfig::new().set("group.id", site.group()).create().unwrap();
-    gate.producer.send_offsets_to_transaction(&offsets, &member.group_metadata().unwrap(), PATIENCE).unwrap();
-    gate.producer.commit_transaction(PATIENCE).unwrap();
+    gate.producer.send_offsets_to_transaction(&offsets, &member.group_metadata().unwrap(), TIMEOUT).unwrap();
+    gate.producer.commit_transaction(TIMEOUT).unwrap();
     site.until_drained();
     // This returns only once the coordinator has noted the transaction as complete, and so never sends its markers again.
     let next = site.kafka.writer(&site.topic("sink"), &[("transactional.id", &format!("{}.a", site.group()))]);
-    next.producer.init_transactions(PATIENCE).unwrap();
+    next.producer.init_transactions(TIMEOUT).unwrap();
 
     broker.command("kill");
     for log in ["__consumer_offsets-0".into(), site.topic("dead-0"), site.topic("sink-1")] {

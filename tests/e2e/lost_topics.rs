@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use dropgate_consumer::{Item, Reader};
 use dropgate_devkit::reference::StepDrop;
-use dropgate_testkit::{Kafka, PATIENCE, Record, Server, Site, wait_until};
+use dropgate_testkit::{Kafka, Record, Server, Site, TIMEOUT, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -147,7 +147,7 @@ fn a_reader_misses_nothing_of_a_sink_that_was_created_again() {
     let mut keys = BTreeSet::new();
     let mut read_until = |count: usize| {
         wait_until("all are read", || {
-            if let Ok(Some(Item::Drop(drop))) = reader.next(PATIENCE / 100) {
+            if let Ok(Some(Item::Drop(drop))) = reader.next(TIMEOUT / 100) {
                 keys.insert(drop.place.key);
                 reader.finish().unwrap();
             }

@@ -60,9 +60,9 @@ fn five_carves_without_their_manifest_land_with_one_replay_and_a_second_sends_no
             && closed["as"] == "step_drop.v1"
             && closed["who"].is_string()
     );
-    let books = audit(&site, 0);
+    let report = audit(&site, 0);
     assert_eq!(
-        json!([books["balances"], books["staged"], books["in_sink"], books["dead_letters"]]),
+        json!([report["balances"], report["staged"], report["in_sink"], report["dead_letters"]]),
         json!([true, 10, 5, 5])
     );
 }
@@ -182,7 +182,8 @@ fn a_fix_that_goes_wrong_says_how_and_sends_nothing() {
 fn plain_json_a_bad_uuid_a_header_frame_and_bytes_that_do_not_decode_can_all_be_mended() {
     let site = one_partition();
     let _gate = site.gate();
-    let (mut bad_uuid, mut cut_short) = (good(), good());
+    let mut bad_uuid = good();
+    let mut cut_short = good();
     bad_uuid.value.as_mut().unwrap()[6] = b'?';
     cut_short.value.as_mut().unwrap().truncate(20);
     let by_header = Record::of(datum("step_drop", &classify("header", 2.0)))

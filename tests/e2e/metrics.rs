@@ -60,7 +60,8 @@ fn refusals_at_doors_are_counted_by_code_and_rule_under_names_that_the_gate_know
 
 #[test]
 fn the_lag_of_a_held_partition_keeps_growing_and_its_age_shows() {
-    let (site, registry) = (site(), MockRegistry::start());
+    let site = site();
+    let registry = MockRegistry::start();
     registry.turn(Mood::Answers(500));
     site.configure(&format!("partitions = 1\nretention = '1h'\n[registry]\nurl = '{}'", registry.url));
     let gate = site.gate();

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use std::time::Duration;
 
 use dropgate_testkit::free_port;
@@ -42,12 +44,14 @@ pub struct MockRegistry {
 
 impl MockRegistry {
     pub fn start() -> Self {
-        let (address, state) = (format!("127.0.0.1:{}", free_port()), Arc::<Mutex<State>>::default());
-        let (url, alive) = (format!("http://{address}"), Arc::downgrade(&state));
+        let address = format!("127.0.0.1:{}", free_port());
+        let state = Arc::<Mutex<State>>::default();
+        let url = format!("http://{address}");
+        let alive = Arc::downgrade(&state);
         std::thread::spawn(move || {
             let mut listener = None;
             while let Some(state) = alive.upgrade() {
-                if state.lock().unwrap().mood == Mood::RefusesConnections {
+                if state.lock().mood == Mood::RefusesConnections {
                     listener = None;
                 } else {
                     let listener = listener.get_or_insert_with(|| TcpListener::bind(&address).unwrap());
@@ -63,11 +67,11 @@ impl MockRegistry {
     }
 
     pub fn add(&self, id: u32, entry: Value) {
-        self.state.lock().unwrap().schemas.insert(id, entry);
+        self.state.lock().schemas.insert(id, entry);
     }
 
     pub fn turn(&self, mood: Mood) {
-        self.state.lock().unwrap().mood = mood;
+        self.state.lock().mood = mood;
     }
 }
 
@@ -76,7 +80,7 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
     let head: Vec<String> =
         BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let path = head.first()?.split([' ', '?']).nth(1)?;
-    let mut state = state.lock().unwrap();
+    let mut state = state.lock();
     state.requests += 1;
     let id = path.strip_prefix("/schemas/ids/").and_then(|id| id.parse().ok());
     let schema = id.filter(|id| state.late.take_if(|late| late == id).is_none()).and_then(|id| state.schemas.get(&id));

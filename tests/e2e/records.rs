@@ -56,8 +56,9 @@ fn the_schema_id_header_decides_and_must_not_contradict_itself() {
     let lock: Value = serde_json::from_slice(&std::fs::read(site.path("contracts/registry.lock")).unwrap()).unwrap();
     let guid: uuid::Uuid =
         serde_json::from_value(lock["schemas"][Site::STEP_DROP as usize - 1]["guid"].clone()).unwrap();
-    let (by_guid, by_id, other) =
-        ([&[1], &guid.as_bytes()[..]].concat(), [0, 0, 0, 0, Site::STEP_DROP as u8], [0, 0, 0, 0, 1]);
+    let by_guid = [&[1], &guid.as_bytes()[..]].concat();
+    let by_id = [0, 0, 0, 0, Site::STEP_DROP as u8];
+    let other = [0, 0, 0, 0, 1];
     let bare = |confidence| Record::of(datum("step_drop", &classify("lease", confidence)));
     site.stage(&[
         bare(0.5).with_header(NAME, Some(&by_guid)),
@@ -171,8 +172,8 @@ fn a_backlog_is_judged_by_when_it_was_staged_not_by_the_clock() {
 fn what_a_producer_aborts_goes_nowhere_and_leaves_no_lag() {
     let site = site();
     let gate = site.gate();
-    let (writer, time) =
-        (site.kafka.writer(&site.topic("staging"), &[("transactional.id", &site.name)]), Duration::from_secs(30));
+    let writer = site.kafka.writer(&site.topic("staging"), &[("transactional.id", &site.name)]);
+    let time = Duration::from_secs(30);
     writer.producer.init_transactions(time).unwrap();
     for commits in [true, false, true, false] {
         writer.producer.begin_transaction().unwrap();

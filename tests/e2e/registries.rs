@@ -69,7 +69,8 @@ fn the_gate_wants_every_contract_locked_and_unchanged() {
 
 #[test]
 fn contracts_are_registered_in_apicurio_and_records_are_matched_by_shape() {
-    let (site, apicurio) = (site(), Server::apicurio());
+    let site = site();
+    let apicurio = Server::apicurio();
     let url = format!("http://{}/apis/ccompat/v6", apicurio.address());
     let money = |scale: u8| {
         let amount = json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": scale});

@@ -95,7 +95,8 @@ fn a_configmaps_swap_brings_a_new_contract_to_the_gate_its_door_and_its_registry
 
 #[test]
 fn a_reload_needs_no_registry_for_the_ids_that_were_known() {
-    let (site, registry) = (site(), MockRegistry::start());
+    let site = site();
+    let registry = MockRegistry::start();
     registry.add(Site::STEP_DROP, json!({"schema": step_drop_text()}));
     site.configure(&format!("partitions = 1\n[registry]\nurl = '{}'", registry.url));
     let gate = site.gate();

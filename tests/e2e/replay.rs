@@ -14,7 +14,8 @@ use crate::support::*;
 /// A site with this many open letters that would now pass, each with its number for a key, and no gate.
 fn with_letters(count: usize) -> Site {
     let site = site();
-    let (gate, record) = (site.gate(), bad());
+    let gate = site.gate();
+    let record = bad();
     site.stage(&Vec::from_iter(
         (0..count).map(|number| record.clone().keyed(number.to_string()).on(number as i32 % 2)),
     ));
@@ -93,15 +94,13 @@ fn a_hundred_forced_replays_of_one_record_count_up_and_its_headers_do_not_grow()
     let _gate = site.gate();
     site.stage([&bad()]);
     let project = client(&site).project;
-    let (desk, forced) = (
-        RouteAdmin::new(project.clone(), project.route(None, None).unwrap(), Sensitive::Mask),
-        Replay { force: true, ..Replay::default() },
-    );
+    let admin = RouteAdmin::new(project.clone(), project.route(None, None).unwrap(), Sensitive::Mask);
+    let forced = Replay { force: true, ..Replay::default() };
     for _ in 0..100 {
         // It never takes the letter that it has just caused.
         assert_eq!(
             eventually("the letter is back", || Some(
-                desk.replay(&Filter::open(), &forced, &mut |_| Ok(())).unwrap().replayed
+                admin.replay(&Filter::open(), &forced, &mut |_| Ok(())).unwrap().replayed
             )
             .filter(|count| *count > 0)),
             1

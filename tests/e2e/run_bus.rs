@@ -20,7 +20,9 @@ fn from_afar(site: &Site) -> Vec<String> {
 #[test]
 fn an_ending_waits_on_disk_while_the_bus_is_down_and_is_sent_once_by_a_flush_or_the_next_run() {
     let site = site();
-    let (_gate, folder, silent) = (site.gate(), site.path(""), TcpListener::bind("127.0.0.1:0").unwrap());
+    let _gate = site.gate();
+    let folder = site.path("");
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let closed = format!("127.0.0.1:{}", free_port());
     for brokers in [&closed, &silent.local_addr().unwrap().to_string()] {
         let ran = Ran::of(&mut run_script(&folder, &format!("--brokers {brokers}"), "exit 1"), b"");
@@ -47,7 +49,8 @@ fn an_ending_waits_on_disk_while_the_bus_is_down_and_is_sent_once_by_a_flush_or_
 #[test]
 fn on_the_bus_a_run_whose_runner_was_killed_is_running_and_then_lost() {
     let site = site();
-    let (_gate, folder) = (site.gate(), site.path(""));
+    let _gate = site.gate();
+    let folder = site.path("");
     let runner = Service::start(&mut run_script(&folder, "--timeout 10s --grace 100ms", &format!("{FAMILY}; wait")));
     wait_until("the bus knows of it", || folder.join("up").exists() && from_afar(&site) == ["running"]);
     runner.signal("KILL");
@@ -71,7 +74,8 @@ fn the_commands_own_drops_join_the_run() {
 #[test]
 fn a_record_that_cannot_be_read_hides_no_run() {
     let site = site();
-    let (_gate, sink) = (site.gate(), format!("{}-own.sink", site.name));
+    let _gate = site.gate();
+    let sink = format!("{}-own.sink", site.name);
     let strays = (0..site.kafka.partitions(&sink)).map(|partition| Record::of("stray").on(partition));
     site.kafka.writer(&sink, &[]).write(&Vec::from_iter(strays));
     Ran::of(&mut run_script(&site.path(""), "", "exit 1"), b"");

@@ -39,14 +39,17 @@ pub fn words(folder: &Path, options: &str) -> Vec<String> {
 #[test]
 fn every_ending_has_its_word_in_its_file_on_stdout_and_on_the_bus() {
     let site = site();
-    let (_gate, folder) = (site.gate(), site.path(""));
+    let _gate = site.gate();
+    let folder = site.path("");
     for (name, confidence) in [("good.json", 0.5), ("bad.json", 2.0)] {
         site.write(name, json!(classified("lease", confidence)).to_string());
     }
     site.write("brief.md", "Read\n{{ document }}.");
-    // The keeper is the command's parent, and the runner is the keeper's.
+    // The reaper is the command's parent, and the runner is the reaper's.
     let signal_runner = |name: &str| format!("kill -{name} $(ps -o ppid= -p $PPID); sleep 60");
-    let (term, int, hup) = (signal_runner("TERM"), signal_runner("INT"), signal_runner("HUP"));
+    let term = signal_runner("TERM");
+    let int = signal_runner("INT");
+    let hup = signal_runner("HUP");
     let cases = [
         ("complete", 0, "", "true", "exited with 0"),
         ("complete", 0, "--report a --contract step_drop", "cp good.json $DROPGATE_REPORT", "exited with 0"),
@@ -81,7 +84,8 @@ fn every_ending_has_its_word_in_its_file_on_stdout_and_on_the_bus() {
             _ => run_script(&folder, &options, script),
         };
         let ran = Ran::of(&mut command, b"");
-        let (value, own) = (returned(&ran), folder.join(format!(".dropgate/runs/r{number}")));
+        let value = returned(&ran);
+        let own = folder.join(format!(".dropgate/runs/r{number}"));
         assert!(json!(value.ending) == word && ran.code == code && value.reason.contains(reason), "{options}: {ran:?}");
         assert_eq!(value.violations.is_empty(), word != "protocol_failed");
         if word == "refused" {

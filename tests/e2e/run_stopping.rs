@@ -31,7 +31,8 @@ fn no_orphan_is_left_by_any_ending() {
         ("kill -KILL $PPID; wait", Ending::InfraFailed),
         ("kill $(ps -o ppid= -p $PPID); wait", Ending::Cancelled),
     ] {
-        let (folder, began) = (TempDir::new().unwrap(), Instant::now());
+        let folder = TempDir::new().unwrap();
+        let began = Instant::now();
         assert_eq!(end_of(folder.path(), "--grace 400ms", &format!("{FAMILY}; {then}")).ending, ending);
         assert!(survivors(folder.path()) == 0 && began.elapsed() >= Duration::from_millis(400), "{then}");
     }

@@ -196,8 +196,8 @@ fn compat_compares_every_pair_of_versions_in_the_directions_asked() {
                 .map(|found| json!([found["older"], found["newer"], found["direction"], found["path"], found["line"]])),
         )
     };
-    let (backward, forward) =
-        (json!(["case.v1", "case.v3", "backward", "/new", 4]), json!(["case.v1", "case.v3", "forward", "/old", 1]));
+    let backward = json!(["case.v1", "case.v3", "backward", "/new", 4]);
+    let forward = json!(["case.v1", "case.v3", "forward", "/old", 1]);
     assert_eq!(
         [breaks("", 1), breaks(" --mode forward", 1), breaks(" --mode full", 1)],
         [json!([backward]), json!([forward]), json!([backward, forward])]

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use dropgate_consumer::{Item, Reader};
 use dropgate_devkit::reference::StepDrop;
-use dropgate_testkit::{PATIENCE, Ran, Service, Site, wait_until};
+use dropgate_testkit::{Ran, Service, Site, TIMEOUT, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -83,7 +83,7 @@ fn an_empty_key_stays_apart_from_none_from_the_door_to_the_readers() {
     );
     let mut reader = Reader::<StepDrop>::open(&client(&site), &site.name).unwrap();
     for key in [Some(Vec::new()), None] {
-        assert!(matches!(reader.next(PATIENCE).unwrap(), Some(Item::Drop(read)) if read.place.key == key));
+        assert!(matches!(reader.next(TIMEOUT).unwrap(), Some(Item::Drop(read)) if read.place.key == key));
         reader.finish().unwrap();
     }
 }

@@ -8,7 +8,8 @@ use crate::support::*;
 
 #[test]
 fn an_operator_sets_aside_the_records_of_an_id_that_holds_their_partition() {
-    let (site, registry) = (site(), MockRegistry::start());
+    let site = site();
+    let registry = MockRegistry::start();
     registry.add(1, json!({"schema": step_drop_text()}));
     site.configure(&format!("partitions = 1\n[registry]\nurl = '{}'", registry.url));
     let gate = site.gate();

@@ -70,7 +70,7 @@ fn a_crash_in_the_first_transaction_needs_no_operator() {
     let crashed = site.kafka.writer(&site.topic("sink"), &[("transactional.id", &format!("{}.a", site.group()))]);
     crashed
         .producer
-        .init_transactions(dropgate_testkit::PATIENCE)
+        .init_transactions(dropgate_testkit::TIMEOUT)
         .and_then(|()| crashed.producer.begin_transaction())
         .unwrap();
     crashed.write(&[good().with_header("dropgate.origin", Some(format!("{}/0/0", site.topic("staging")).as_bytes()))]);
@@ -115,7 +115,7 @@ fn start_from_does_not_answer_a_question_that_comes_up_after_the_start() {
     site.stage([&good()]);
     site.until_drained();
     let second = site.start_gate("b", &["--start-from", "latest"]).ready();
-    assert_eq!([first.partitions(), second.partitions()], [vec![0], vec![]]);
+    wait_until("the first gate has its partition back", || first.partitions() == [0] && second.partitions().is_empty());
     [&first, &second].iter().for_each(|gate| gate.signal("STOP"));
     drop(first);
     site.stage(&vec![good(); 4]);

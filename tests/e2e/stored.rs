@@ -36,11 +36,13 @@ fn stored_site() -> Site {
 
 #[test]
 fn a_stored_lock_keeps_its_ids_and_grows_without_a_change_to_them() {
-    let (site, before) = (stored_site(), serde_json::from_str::<Value>(&stored("registry.lock")).unwrap());
+    let site = stored_site();
+    let before = serde_json::from_str::<Value>(&stored("registry.lock")).unwrap();
     site.run(&["schemas", "lock", "--check"]).lines(0);
     site.write("contracts/other.v1.avsc", stored("note.v1.avsc").replace("Note", "Other"));
     assert_eq!(site.run(&["schemas", "lock"]).lines(0)[0]["id"], 2);
-    let (gate, entry) = (site.gate(), &before["schemas"][0]);
+    let gate = site.gate();
+    let entry = &before["schemas"][0];
     let (_, served) = http("GET", &gate.url("/registry/schemas/ids/1"), "").unwrap();
     assert_eq!(serde_json::from_str::<Value>(&served).unwrap()["guid"], entry["guid"]);
     let after: Value = serde_json::from_slice(&fs::read(site.path("contracts/registry.lock")).unwrap()).unwrap();
@@ -51,7 +53,8 @@ fn a_stored_lock_keeps_its_ids_and_grows_without_a_change_to_them() {
 fn stored_sink_records_letters_and_ledger_entries_open_whole() {
     let site = stored_site();
     site.gate().stop();
-    let (letters, entries) = (records("dead.jsonl"), stored("ledger.jsonl"));
+    let letters = records("dead.jsonl");
+    let entries = stored("ledger.jsonl");
     site.kafka.writer(&site.topic("sink"), &[]).write(&records("sink.jsonl"));
     site.kafka.writer(&site.topic("dead"), &[]).write(&letters);
     site.kafka.writer(&site.topic("ledger"), &[]).write(&Vec::from_iter(entries.lines().map(Record::of)));
@@ -86,7 +89,8 @@ fn stored_sink_records_letters_and_ledger_entries_open_whole() {
 fn a_stored_result_opens_whole() {
     let text = stored("result.json");
     let read = dropgate_consumer::read_return(&text, "run").unwrap();
-    let (mut stored, body) = (serde_json::from_str::<Value>(&text).unwrap(), serde_json::to_value(read.body).unwrap());
+    let mut stored = serde_json::from_str::<Value>(&text).unwrap();
+    let body = serde_json::to_value(read.body).unwrap();
     assert_eq!(stored.as_object_mut().unwrap().shift_remove("stamp").unwrap()["run_id"], read.stamp.run_id);
     assert_eq!(body, stored);
 }

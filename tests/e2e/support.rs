@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use dropgate_devkit::reference::{Classify, ResearchRequest, StepDrop, StepDropPayload};
 use dropgate_producer::{Client, Overrides};
 use dropgate_schemas::{Contracts, Json, Judge};
-use dropgate_testkit::{Kafka, Record, Site, check_books};
+use dropgate_testkit::{Kafka, Record, Site, check_exactly_once};
 use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_dropgate");
@@ -87,11 +87,11 @@ pub fn reasons(dead: &[Record]) -> Vec<&str> {
     dead.iter().map(Record::reason).collect()
 }
 
-/// Waits for the gate, checks the books, and gives the sink and the dead letters.
+/// Waits for the gate, checks that each record is there once, and gives the sink and the dead letters.
 #[track_caller]
 pub fn settle(site: &Site, is_bad: impl Fn(&Record) -> bool) -> (Vec<Record>, Vec<Record>) {
     let (sink, dead) = site.drained();
-    check_books(&site.read("staging"), &sink, &dead, is_bad).unwrap();
+    check_exactly_once(&site.read("staging"), &sink, &dead, is_bad).unwrap();
     (sink, dead)
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use dropgate_consumer::{Item, Reader};
 use dropgate_devkit::reference::*;
 use dropgate_producer::{Code, Door, Outcome, RefusedBy, Run};
-use dropgate_testkit::{Kafka, PATIENCE, Server, Site, eventually, wait_until};
+use dropgate_testkit::{Kafka, Server, Site, TIMEOUT, eventually, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -28,13 +28,13 @@ fn the_door_stamps_a_drop_and_tells_who_refused_a_wrong_one() {
 
     let good = good.unwrap();
     let refused = wrong.unwrap_err();
-    assert!(matches!(good.wait(PATIENCE), Outcome::Accepted { .. }));
+    assert!(matches!(good.wait(TIMEOUT), Outcome::Accepted { .. }));
     assert!(!good.outcome().retry_safe());
     assert_eq!(
         refused.to_string(),
         "step_drop.v1 was refused:\n- rule_failed (confidence_is_a_probability) at /payload: confidence lies between 0 and 1"
     );
-    let Outcome::Refused { by: RefusedBy::Gate, origin, violations } = newly_wrong.unwrap().wait(PATIENCE) else {
+    let Outcome::Refused { by: RefusedBy::Gate, origin, violations } = newly_wrong.unwrap().wait(TIMEOUT) else {
         panic!()
     };
     assert_eq!(violations, refused.violations);
@@ -56,7 +56,7 @@ fn a_pending_drop_can_be_waited_on_again_or_cancelled() {
     let drop = classified("lease", 0.5);
     let plain = door.publish(&drop).unwrap();
     let keyed = door.prepare(&drop).idempotency_key("k").publish().unwrap();
-    door.flush(PATIENCE).unwrap();
+    door.flush(TIMEOUT).unwrap();
     assert!(matches!(plain.wait(Duration::from_millis(100)), Outcome::Pending { retry_safe: false, .. }));
     assert!(matches!(keyed.outcome(), Outcome::Pending { retry_safe: true, .. }));
     std::thread::scope(|scope| {
@@ -66,7 +66,7 @@ fn a_pending_drop_can_be_waited_on_again_or_cancelled() {
     });
     std::mem::drop(door);
     let _gate = site.gate();
-    assert!(matches!(plain.wait(PATIENCE), Outcome::Accepted { .. }), "a receipt outlives its door");
+    assert!(matches!(plain.wait(TIMEOUT), Outcome::Accepted { .. }), "a receipt outlives its door");
     assert_eq!(site.drained().0.len(), 2, "a cancelled drop is not called back");
 }
 
@@ -79,10 +79,10 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
     let door = open(&site, Run::new("a"));
     let drop = classified("lease", 0.5);
     let retry = || door.prepare(&drop).idempotency_key("k").publish().unwrap();
-    assert!(matches!(door.publish(&drop).unwrap().wait(PATIENCE), Outcome::Accepted { .. }));
+    assert!(matches!(door.publish(&drop).unwrap().wait(TIMEOUT), Outcome::Accepted { .. }));
 
     let mut reader = Reader::<StepDrop>::open(&client(&site), "r").unwrap();
-    assert!(reader.next(PATIENCE).unwrap().is_some());
+    assert!(reader.next(TIMEOUT).unwrap().is_some());
 
     server.command("freeze");
     let plain = door.publish(&drop).unwrap();
@@ -92,7 +92,7 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
     // One that has timed out behind another request has never left.
     let has_never_left = matches!(plain.wait(Duration::from_secs(5)), Outcome::Unavailable { .. });
     server.command("thaw");
-    wait_until("a retry is accepted", || matches!(retry().wait(PATIENCE), Outcome::Accepted { .. }));
+    wait_until("a retry is accepted", || matches!(retry().wait(TIMEOUT), Outcome::Accepted { .. }));
     site.until_drained();
     let landed = |id| site.run(&["tail"]).lines(0).iter().filter(|line| line["key"] == id).count();
     assert_eq!(landed(keyed.drop_id().unwrap()), 1);
@@ -105,13 +105,13 @@ fn a_silent_broker_gives_unknown_and_an_absent_one_unavailable() {
         Some(door.publish(&drop).unwrap().wait(Duration::from_secs(5))).filter(Outcome::is_final)
     });
     assert!(matches!(outcome, Outcome::Unavailable { .. }) && outcome.retry_safe(), "{outcome:?}");
-    door.flush(PATIENCE).unwrap();
+    door.flush(TIMEOUT).unwrap();
     let _never_read = [door.publish(&drop), door.publish(&drop)];
-    assert_eq!(door.flush(PATIENCE).unwrap_err().count, 2);
+    assert_eq!(door.flush(TIMEOUT).unwrap_err().count, 2);
 
     server.command("start");
     wait_until("the door goes on unaided", || {
-        matches!(door.publish(&classified("after", 0.5)).unwrap().wait(PATIENCE), Outcome::Accepted { .. })
+        matches!(door.publish(&classified("after", 0.5)).unwrap().wait(TIMEOUT), Outcome::Accepted { .. })
     });
     wait_until("the reader does too", || {
         let item = reader.next(Duration::from_secs(1)).ok().flatten();
@@ -197,7 +197,7 @@ fn a_refusal_at_the_door_is_reported_without_its_values() {
         "{too_large}"
     );
     let compressible = door.publish(&card("a".repeat(100_000), "k")).unwrap();
-    assert!(matches!(compressible.wait(PATIENCE), Outcome::Accepted { .. }));
+    assert!(matches!(compressible.wait(TIMEOUT), Outcome::Accepted { .. }));
 
     wait_until("the gate counts both", || gate.metric(&["dropgate_records_total", "door_refusal", "accepted"]) == 2.0);
     let reports = eventually("both show", || {
@@ -249,7 +249,7 @@ fn waiting_producers_spread_over_the_verdicts_and_each_stays_on_its_partition_wh
     let doors: Vec<_> = (0..24).map(|_| open(&site, Run::new("a"))).collect();
     let round = || {
         let receipts: Vec<_> = doors.iter().map(|door| door.publish(&classified("lease", 0.5)).unwrap()).collect();
-        assert!(receipts.iter().all(|receipt| matches!(receipt.wait(PATIENCE), Outcome::Accepted { .. })));
+        assert!(receipts.iter().all(|receipt| matches!(receipt.wait(TIMEOUT), Outcome::Accepted { .. })));
     };
     round();
     site.kafka.grow(&verdicts, 11);
@@ -273,7 +273,7 @@ fn a_door_still_hears_its_verdicts_after_their_topic_is_created_anew() {
     let gate = site.gate();
     let door = open(&site, Run::new("reader"));
     let is_accepted =
-        || matches!(door.publish(&classified("lease", 0.5)).unwrap().wait(PATIENCE), Outcome::Accepted { .. });
+        || matches!(door.publish(&classified("lease", 0.5)).unwrap().wait(TIMEOUT), Outcome::Accepted { .. });
     assert!((0..5).all(|_| is_accepted()));
     gate.stop();
     site.kafka.delete(&[&site.topic("verdicts")]);
@@ -300,7 +300,7 @@ fn no_batch_leaves_before_the_one_ahead_of_it_is_answered() {
     let staged = || site.kafka.ends(&site.topic("staging"))[0];
     for door in [&patient, &impatient] {
         drop(publish(door));
-        door.flush(PATIENCE).unwrap();
+        door.flush(TIMEOUT).unwrap();
     }
 
     relay.lose_answers();
@@ -308,14 +308,14 @@ fn no_batch_leaves_before_the_one_ahead_of_it_is_answered() {
     wait_until("each door has a batch that is stored, but not answered", || staged() == 4);
     let held_back = [publish(&patient), publish(&impatient)];
     // A drop that had been sent would end as unknown. This one timed out in the queue, and the other waited as long.
-    let outcome = held_back[1].wait(PATIENCE);
+    let outcome = held_back[1].wait(TIMEOUT);
     assert!(matches!(outcome, Outcome::Unavailable { .. }), "{outcome:?}");
     assert!(matches!(unanswered[1].outcome(), Outcome::Unknown { .. }));
     assert_eq!(staged(), 4);
 
     relay.cut();
     relay.mend();
-    patient.flush(PATIENCE).unwrap();
+    patient.flush(TIMEOUT).unwrap();
     assert!(matches!(unanswered[0].outcome(), Outcome::Pending { .. }));
     assert_eq!(staged(), 5, "the held drop follows, and the unanswered one is not stored twice");
 }

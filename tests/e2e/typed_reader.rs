@@ -7,7 +7,7 @@ use std::time::Duration;
 use dropgate_consumer::{Asker, Ending, Item, Reader, Received};
 use dropgate_devkit::reference::*;
 use dropgate_producer::{Body, Client, Door, Outcome, Overrides, RefusedBy, Run};
-use dropgate_testkit::{PATIENCE, Ran, Record, Site, wait_until};
+use dropgate_testkit::{Ran, Record, Site, TIMEOUT, wait_until};
 use parking_lot::Mutex;
 use rdkafka::producer::Producer;
 use serde_json::json;
@@ -16,7 +16,7 @@ use crate::support::*;
 
 #[track_caller]
 fn next<T: Body + std::fmt::Debug>(reader: &mut Reader<T>) -> Received<T> {
-    match reader.next(PATIENCE).unwrap().expect("an item comes") {
+    match reader.next(TIMEOUT).unwrap().expect("an item comes") {
         Item::Drop(received) => received,
         Item::Undecodable { reason, .. } => panic!("{reason}"),
     }
@@ -132,16 +132,16 @@ fn an_old_version_is_read_as_the_new_type_and_what_cannot_be_is_an_item() {
     send("result_artifact.v0", &body);
     gate.stop();
     let aborting = site.kafka.writer(&site.topic("sink"), &[("transactional.id", &site.name)]);
-    aborting.producer.init_transactions(PATIENCE).and_then(|()| aborting.producer.begin_transaction()).unwrap();
+    aborting.producer.init_transactions(TIMEOUT).and_then(|()| aborting.producer.begin_transaction()).unwrap();
     aborting.write([&Record::of("aborted")]);
-    aborting.producer.abort_transaction(PATIENCE).unwrap();
+    aborting.producer.abort_transaction(TIMEOUT).unwrap();
     site.kafka.writer(&site.topic("sink"), &[]).write([&Record::framed(999, b""), &Record::of("not Avro")]);
     // Only the lock still knows this version.
     std::fs::remove_file(site.path("contracts/result_artifact.v0.avsc")).unwrap();
 
     let mut reader = Reader::<ResultArtifact>::open(&client(&site), &site.name).unwrap();
     let mut items = std::iter::repeat_with(|| {
-        let item = reader.next(PATIENCE).unwrap().unwrap();
+        let item = reader.next(TIMEOUT).unwrap().unwrap();
         reader.finish().unwrap();
         item
     });
@@ -176,7 +176,7 @@ fn a_reader_is_told_of_records_that_were_deleted_before_it_got_to_them() {
     site.kafka.delete_records(&site.topic("sink"), 0, 3);
     let mut reader = open();
     assert!(
-        matches!(reader.next(PATIENCE).unwrap(), Some(Item::Undecodable { reason, .. }) if reason.contains("offsets 1 to 2 were deleted"))
+        matches!(reader.next(TIMEOUT).unwrap(), Some(Item::Undecodable { reason, .. }) if reason.contains("offsets 1 to 2 were deleted"))
     );
     reader.finish().unwrap();
     assert_eq!(next(&mut reader).place.offset, 3);
@@ -191,8 +191,8 @@ fn a_question_ends_as_answered_refused_timed_out_or_cancelled() {
     let asker = Asker::<ResearchRequest>::open(&client, Run::new("planner")).unwrap();
     let [empty, short, first, second, unwanted] =
         ["", "?", "first", "second", "unwanted"].map(|question| asker.ask(&request(question)));
-    assert!(matches!(empty.wait(PATIENCE), Ending::Refused { by: RefusedBy::Door, .. }));
-    assert!(matches!(short.wait(PATIENCE), Ending::Refused { by: RefusedBy::Gate, origin: Some(_), .. }));
+    assert!(matches!(empty.wait(TIMEOUT), Ending::Refused { by: RefusedBy::Door, .. }));
+    assert!(matches!(short.wait(TIMEOUT), Ending::Refused { by: RefusedBy::Gate, origin: Some(_), .. }));
     wait_until("it times out", || {
         matches!(first.wait(Duration::from_millis(50)), Ending::TimedOut { request: Outcome::Accepted { .. } })
     });
@@ -216,13 +216,13 @@ fn a_question_ends_as_answered_refused_timed_out_or_cancelled() {
         };
         drop(answers.prepare(&answer).key("TT0124").publish().unwrap());
     }
-    for (ending, label) in [(first.wait(PATIENCE), "first"), (futures_executor::block_on(second.ended()), "second")] {
+    for (ending, label) in [(first.wait(TIMEOUT), "first"), (futures_executor::block_on(second.ended()), "second")] {
         let Ending::Answered(reply) = ending else { panic!("{ending:?}") };
         assert_eq!(reply.body.unanswered, [label]);
         assert_eq!(reply.stamp.agent, "researcher");
         assert_eq!(reply.place.partition, 10);
     }
-    assert_eq!(unwanted.wait(PATIENCE), Ending::Cancelled);
+    assert_eq!(unwanted.wait(TIMEOUT), Ending::Cancelled);
 
     let late = asker.ask(&request("late"));
     let answer = ResearchReturn {
@@ -238,7 +238,7 @@ fn a_question_ends_as_answered_refused_timed_out_or_cancelled() {
     });
     site.stage([&Record::framed(2, &datum)]);
     assert!(
-        matches!(late.wait(PATIENCE), Ending::Answered(reply) if reply.place.partition == 0),
+        matches!(late.wait(TIMEOUT), Ending::Answered(reply) if reply.place.partition == 0),
         "the first partitions are still read"
     );
 }
@@ -304,9 +304,9 @@ fn an_asker_whose_lock_is_behind_gets_the_other_replies_and_keeps_that_one_for_l
         let id = question.request_id();
         send(&site, contract, json!({"request_id": id, "status": "blocked", "findings": [], "unanswered": ["?"]}));
     }
-    assert!(matches!(second.wait(PATIENCE), Ending::Answered(_)));
+    assert!(matches!(second.wait(TIMEOUT), Ending::Answered(_)));
     update_the_older_lock(&site);
-    assert!(matches!(first.wait(PATIENCE), Ending::Answered(_)));
+    assert!(matches!(first.wait(TIMEOUT), Ending::Answered(_)));
 }
 
 #[test]
@@ -320,7 +320,7 @@ fn a_version_under_another_record_name_is_not_passed_over_when_only_the_lock_has
     send(&site, "research_request.v1", json!(request("new")));
     gate.stop();
     std::fs::remove_file(site.path("contracts/research_request.v0.avsc")).unwrap();
-    let first = Reader::<ResearchRequest>::open(&client(&site), &site.name).unwrap().next(PATIENCE).unwrap();
+    let first = Reader::<ResearchRequest>::open(&client(&site), &site.name).unwrap().next(TIMEOUT).unwrap();
     assert!(matches!(&first, Some(Item::Drop(read)) if read.body.question == "old"), "{first:?}");
 }
 

@@ -84,7 +84,7 @@ impl Ledger {
             self.accepted_topics.push(topic.id);
         }
         if let Some(records) = entry.records {
-            self.set_aside.push(SetAsideBy { records, operator: entry.deed.who });
+            self.set_aside.push(SetAsideBy { records, operator: entry.action.who });
         }
     }
 

@@ -84,7 +84,7 @@ impl Ledger {
         }
         self.accepted_topics.extend(entry.topic);
         let staged = entry.staged_from.unwrap_or(DateTime::<Utc>::MIN_UTC)..=entry.staged_until;
-        self.entries.push(Entry { action: Arc::new(entry.deed), staged });
+        self.entries.push(Entry { action: Arc::new(entry.action), staged });
         Ok(())
     }
 

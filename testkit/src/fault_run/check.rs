@@ -1,4 +1,4 @@
-//! The books of a fault run, with what its producers were told and what its replays did.
+//! The check of a fault run, with what its producers were told and what its replays did.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::traffic::{Told, confidence};
 use crate::drops::{self, BAD, GOOD};
 use crate::record::place;
-use crate::{Books, Flaws, Record, Site};
+use crate::{Checker, Flaws, Record, Site};
 
 #[derive(Debug, Default)]
 pub struct Totals {
@@ -33,7 +33,8 @@ struct Intake {
 
 impl Intake {
     fn add(&mut self, record: Record, told: &Told) {
-        let ((number, found), at) = (drops::read(&record), (record.partition, record.offset));
+        let (number, found) = drops::read(&record);
+        let at = (record.partition, record.offset);
         if record.header("dropgate.replay").is_some() {
             return self.replays.push(record);
         }
@@ -83,24 +84,26 @@ impl Intake {
 }
 
 pub(super) fn check(site: &Site, records: usize, told: &Told, isolation: &str) -> (Totals, Flaws) {
-    let (mut totals, mut books, mut intake) = (Totals::default(), Books::default(), Intake::default());
+    let mut totals = Totals::default();
+    let mut checker = Checker::default();
+    let mut intake = Intake::default();
     let visit = |role: &str, visit: &mut dyn FnMut(Record)| site.kafka.visit(&site.topic(role), isolation, visit);
     // The gates read staging as committed, whatever the reader of their output does.
     site.kafka.visit(&site.topic("staging"), "read_committed", |record| {
         totals.staged += 1;
-        books.staged(&record, drops::read(&record).1 == BAD);
+        checker.staged(&record, drops::read(&record).1 == BAD);
         intake.add(record, told);
     });
-    visit("sink", &mut |record| books.copied(&record, true));
+    visit("sink", &mut |record| checker.copied(&record, true));
     visit("dead", &mut |record| {
         totals.dead_letters += 1;
-        books.copied(&record, false);
+        checker.copied(&record, false);
     });
     visit("verdicts", &mut |record| {
         totals.verdicts += 1;
-        books.verdict(&record);
+        checker.verdict(&record);
     });
-    books.end_of_verdicts();
+    checker.end_of_verdicts();
     let mut ledger = HashMap::new();
     visit("ledger", &mut |record| {
         let entry: Value = serde_json::from_slice(&record.value.unwrap()).unwrap();
@@ -115,8 +118,9 @@ pub(super) fn check(site: &Site, records: usize, told: &Told, isolation: &str) -
         intake.flaws.add("acknowledged, but not in staging", (-1, number as i64));
     }
     let decided = told.values().filter(|told| told["outcome"] == "accepted" || told["outcome"] == "refused").count();
-    (totals.replayed, totals.told) = (intake.replays.len(), [decided, told.len() - decided]);
-    let mut flaws = books.close();
+    totals.replayed = intake.replays.len();
+    totals.told = [decided, told.len() - decided];
+    let mut flaws = checker.close();
     flaws.0.extend(intake.flaws.0);
     (totals, flaws)
 }

@@ -130,8 +130,11 @@ impl Saboteur<'_, '_> {
 
     /// Until each partition has committed a record that is staged after now.
     fn until_flowing(&self) -> Duration {
-        let (began, kafka, staging) = (Instant::now(), &self.site.kafka, self.site.topic("staging"));
-        let (ends, committed) = (kafka.ends(&staging), kafka.progress(&self.site.group(), &staging));
+        let began = Instant::now();
+        let kafka = &self.site.kafka;
+        let staging = self.site.topic("staging");
+        let ends = kafka.ends(&staging);
+        let committed = kafka.progress(&self.site.group(), &staging);
         wait_until("all partitions flow", || committed().iter().zip(&ends).all(|(next, end)| next > end));
         began.elapsed()
     }

@@ -37,15 +37,19 @@ pub struct Findings {
 
 impl FaultRun {
     pub fn run(&self, dropgate: &Path) -> Findings {
-        let (cluster, apicurio) = (Cluster::start(), Server::apicurio());
-        let (site, registry) = (Site::new(dropgate, Kafka::at(&cluster.direct())), Relay::to(apicurio.port));
+        let cluster = Cluster::start();
+        let apicurio = Server::apicurio();
+        let site = Site::new(dropgate, Kafka::at(&cluster.direct()));
+        let registry = Relay::to(apicurio.port);
         site.configure(&format!("partitions = 6\n[registry]\nurl = 'http://{}/apis/ccompat/v6'", registry.address));
         site.edit("dropgate.toml", &cluster.direct(), &cluster.relayed());
         site.run(&["schemas", "register"]).lines(0);
         wait_until("the brokers know of each other", || site.kafka.metadata().brokers().len() == 3);
         let mut gates = Gates::start(&site);
-        let (traffic, mut rng) = (Traffic::new(&site, &apicurio, self), StdRng::seed_from_u64(self.seed));
-        let (schedule, mut recoveries) = (Fault::schedule(&mut rng, self.faults), BTreeMap::<_, Vec<_>>::new());
+        let traffic = Traffic::new(&site, &apicurio, self);
+        let mut rng = StdRng::seed_from_u64(self.seed);
+        let schedule = Fault::schedule(&mut rng, self.faults);
+        let mut recoveries = BTreeMap::<_, Vec<_>>::new();
         let told = traffic.flow_during(|| {
             let mut saboteur = Saboteur {
                 site: &site,

@@ -1,7 +1,7 @@
 //! What goes on during the faults: a stock producer, producers that wait for verdicts, and replays.
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::FaultRun;
 use crate::drops::{self, BAD, GOOD};
-use crate::{PATIENCE, Ran, Server, Service, Site, Writer, http, wait_until};
+use crate::{Ran, Server, Service, Site, TIMEOUT, Writer, http, wait_until};
 
 const TICK: Duration = Duration::from_millis(20);
 /// Until the faults have shown their own pace.
@@ -62,19 +62,20 @@ impl<'a> Traffic<'a> {
             serde_json::from_slice(&std::fs::read(self.site.path("step_drop.v1.avsc")).unwrap()).unwrap();
         let before = self.schema_id.load(SeqCst);
         schema["doc"] = format!("It follows {before}.").into();
-        let (url, body) =
-            (format!("{}/subjects/after-{before}/versions", self.registry), json!({"schema": schema.to_string()}));
+        let url = format!("{}/subjects/after-{before}/versions", self.registry);
+        let body = json!({"schema": schema.to_string()});
         let answer: Value = serde_json::from_str(&http("POST", &url, &body.to_string()).unwrap().1).unwrap();
         self.schema_id.store(answer["id"].as_u64().unwrap() as u32, SeqCst);
     }
 
     pub fn add_partition(&self) {
-        let (staging, count) = (self.site.topic("staging"), self.partitions.load(SeqCst) + 1);
+        let staging = self.site.topic("staging");
+        let count = self.partitions.load(SeqCst) + 1;
         self.site.kafka.grow(&staging, count);
         // A broker that has not heard of it yet would make the producer forget it again.
         std::thread::sleep(Duration::from_secs(1));
         wait_until("the producer knows the new partition", || {
-            let metadata = self.writer.producer.client().fetch_metadata(Some(&staging), PATIENCE);
+            let metadata = self.writer.producer.client().fetch_metadata(Some(&staging), TIMEOUT);
             metadata.is_ok_and(|metadata| metadata.topics()[0].partitions().len() == count as usize)
         });
         self.partitions.store(count, SeqCst);
@@ -91,7 +92,8 @@ impl<'a> Traffic<'a> {
 
     /// Starts a replay, which fences any that runs, and kills it once it writes to staging or the ledger.
     pub fn kill_replay(&self) {
-        let (_running, kafka) = (self.replaying.lock().unwrap(), &self.site.kafka);
+        let _running = self.replaying.lock();
+        let kafka = &self.site.kafka;
         wait_until("a replay is caught with an open transaction", || {
             let mut replay = self.replay();
             while !replay.has_ended() {
@@ -117,8 +119,10 @@ impl<'a> Traffic<'a> {
 
     /// Spreads the records over the time that the remaining faults are likely to take.
     fn produce(&self) {
-        let (began, mut numbers) = (Instant::now(), 0..self.plan.records);
-        let (mut due, mut last_tick) = (0.0, Instant::now());
+        let began = Instant::now();
+        let mut numbers = 0..self.plan.records;
+        let mut due = 0.0;
+        let mut last_tick = Instant::now();
         while !numbers.is_empty() {
             if self.is_over.load(SeqCst) {
                 due = numbers.len() as f64;
@@ -142,7 +146,8 @@ impl<'a> Traffic<'a> {
 
     /// These drops are numbered after the stock producer's.
     fn send_and_wait(&self) -> Told {
-        let (mut told, mut numbers) = (Told::new(), self.plan.records..);
+        let mut told = Told::new();
+        let mut numbers = self.plan.records..;
         while !self.is_over.load(SeqCst) {
             let batch = Vec::from_iter(numbers.by_ref().take(WAITING_DROPS_A_COMMAND));
             let line = |&number: &usize| {
@@ -164,11 +169,11 @@ impl<'a> Traffic<'a> {
     fn replay_again_and_again(&self) {
         while !self.is_over.load(SeqCst) {
             std::thread::sleep(Duration::from_secs(4));
-            let mut running = self.replaying.lock().unwrap();
+            let mut running = self.replaying.lock();
             if running.as_mut().is_none_or(Service::has_ended) {
                 *running = Some(self.replay());
             }
         }
-        self.replaying.lock().unwrap().take().map(Service::wait);
+        self.replaying.lock().take().map(Service::wait);
     }
 }

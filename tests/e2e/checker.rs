@@ -1,4 +1,4 @@
-use dropgate_testkit::{Books, Record, check_books};
+use dropgate_testkit::{Checker, Record, check_exactly_once};
 
 #[test]
 fn the_check_of_the_books_catches_each_kind_of_fault() {
@@ -6,7 +6,7 @@ fn the_check_of_the_books_catches_each_kind_of_fault() {
     let copy =
         |at: usize| staging[at].clone().with_header("dropgate.origin", Some(format!("staging/0/{at}").as_bytes()));
     let check = |sink: &[Record], dead: &[Record]| {
-        check_books(&staging, sink, dead, |record| record.offset == 2).err().unwrap_or_default()
+        check_exactly_once(&staging, sink, dead, |record| record.offset == 2).err().unwrap_or_default()
     };
     assert_eq!(check(&[copy(0), copy(1)], &[copy(2)]), "");
     assert_eq!(check(&[copy(0)], &[copy(2)]), "0/1 is lost");
@@ -20,14 +20,16 @@ fn the_check_of_the_books_catches_each_kind_of_fault() {
 #[test]
 fn the_check_of_the_books_catches_each_kind_of_false_verdict() {
     let check = |verdicts: &[(&str, bool)]| {
-        let (mut books, staged) = (Books::default(), Record::of("x").with_header("dropgate.wait", Some(b"token")));
-        books.staged(&staged, false);
-        books.copied(&staged.with_header("dropgate.origin", Some(b"staging/0/0")), true);
+        let mut checker = Checker::default();
+        let staged = Record::of("x").with_header("dropgate.wait", Some(b"token"));
+        checker.staged(&staged, false);
+        checker.copied(&staged.with_header("dropgate.origin", Some(b"staging/0/0")), true);
         for (token, accepted) in verdicts {
-            books.verdict(&Record::of(format!(r#"{{"origin": "staging/0/0", "accepted": {accepted}}}"#)).keyed(*token));
+            checker
+                .verdict(&Record::of(format!(r#"{{"origin": "staging/0/0", "accepted": {accepted}}}"#)).keyed(*token));
         }
-        books.end_of_verdicts();
-        String::from_iter(books.close().0.into_keys())
+        checker.end_of_verdicts();
+        String::from_iter(checker.close().0.into_keys())
     };
     assert_eq!(check(&[("token", true)]), "");
     assert_eq!(check(&[]), "without its verdict");

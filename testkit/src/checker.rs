@@ -18,7 +18,7 @@ struct Staged {
 
 /// Takes staging first, and then the other topics, each partition in its order. It keeps 32 bytes for each record.
 #[derive(Default)]
-pub struct Books {
+pub struct Checker {
     hasher: RandomState,
     /// By partition and offset.
     staged: BTreeMap<i32, Vec<Option<Staged>>>,
@@ -43,7 +43,7 @@ impl Flaws {
     }
 }
 
-impl Books {
+impl Checker {
     fn content(&self, record: &Record) -> u64 {
         self.hasher.hash_one((&record.key, &record.value, record.copy_users_headers()))
     }
@@ -63,7 +63,8 @@ impl Books {
 
     /// A record of the sink, or else of the dead letters.
     pub fn copied(&mut self, record: &Record, is_sink: bool) {
-        let ((_, partition, offset), content) = (record.origin(), self.content(record));
+        let (_, partition, offset) = record.origin();
+        let content = self.content(record);
         let last = self.last_offsets.insert((is_sink, record.partition, partition), offset);
         let Some(staged) = self.find((partition, offset)) else {
             return self.flaws.add("never staged", (partition, offset));
@@ -107,15 +108,15 @@ impl Books {
 }
 
 /// Compares what a `read_committed` reader finds in the three topics. `is_bad` tells which records must be dead letters.
-pub fn check_books(
+pub fn check_exactly_once(
     staging: &[Record],
     sink: &[Record],
     dead: &[Record],
     is_bad: impl Fn(&Record) -> bool,
 ) -> Result<(), String> {
-    let mut books = Books::default();
-    staging.iter().for_each(|record| books.staged(record, is_bad(record)));
-    sink.iter().for_each(|record| books.copied(record, true));
-    dead.iter().for_each(|record| books.copied(record, false));
-    books.close().0.into_values().next().map_or(Ok(()), |(_, first)| Err(first))
+    let mut checker = Checker::default();
+    staging.iter().for_each(|record| checker.staged(record, is_bad(record)));
+    sink.iter().for_each(|record| checker.copied(record, true));
+    dead.iter().for_each(|record| checker.copied(record, false));
+    checker.close().0.into_values().next().map_or(Ok(()), |(_, first)| Err(first))
 }
