@@ -81,7 +81,9 @@ pub fn run() {
     println!(
         "\n| contracts | `schemas lint` | `schemas lock` | `check` | `send` | until the gate is ready |\n| --- | --- | --- | --- | --- | --- |"
     );
-    [100, 1000].into_iter().for_each(|contracts| start_up(&site(), contracts));
+    for contracts in [100, 1000] {
+        start_up(&site(), contracts);
+    }
 }
 
 fn use_commands(site: &Site, shape: &Shape, drops: usize) -> Vec<(&'static str, (f64, f64))> {
@@ -117,7 +119,7 @@ fn use_commands(site: &Site, shape: &Shape, drops: usize) -> Vec<(&'static str, 
 fn start_up(site: &Site, contracts: usize) {
     let body = &shapes()[1].fields[..20];
     (0..contracts).for_each(|number| {
-        site.write(&format!("contracts/c{number}.v1.avsc"), contract(&format!("C{number}"), body, number))
+        site.write(&format!("contracts/c{number}.v1.avsc"), contract(&format!("C{number}"), body, number));
     });
     site.write("drop.json", r#"{"document_id": "d", "payload": {"kind": "classify", "label": "l", "confidence": 1}}"#);
     let [lint, lock] = ["schemas lint", "schemas lock"].map(|line| measure(site, line, 0).0);

@@ -51,7 +51,9 @@ impl Contender {
         let [group, sink, dead] = ["group", "sink", "dead"].map(|role| site.topic(&format!("{self:?}-{round}-{role}")));
         let staging = site.topic("staging");
         let cache = crate::cache();
-        [&sink, &dead].iter().for_each(|topic| site.kafka.create(topic, site.kafka.partitions(&staging), &[]));
+        for topic in [&sink, &dead] {
+            site.kafka.create(topic, site.kafka.partitions(&staging), &[]);
+        }
         let peer = |program: std::path::PathBuf, first: &[&str]| {
             let mut command = Command::new(program);
             command.args(first).args([&site.kafka.brokers, &staging, &sink, &dead, &group]);

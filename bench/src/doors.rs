@@ -36,7 +36,9 @@ pub fn run() {
         heading += &format!(" {} B |", workload.mean_bytes());
     }
     println!("{heading}\n| --- | --- | --- | --- |");
-    table.iter().for_each(|(name, cells)| println!("| {name} |{cells}"));
+    for (name, cells) in &table {
+        println!("| {name} |{cells}");
+    }
 }
 
 fn round(broker: &Server, bodies: &[StepDrop], count: usize) -> Figures {
@@ -136,7 +138,7 @@ fn http(gate: &Service, lines: &[String], count: usize) -> Figures {
     post("application/jsonl", &body);
     vec![
         timed("HTTP door, JSON Lines", requests * per_request, || {
-            (0..requests).for_each(|_| post("application/jsonl", &body))
+            (0..requests).for_each(|_| post("application/jsonl", &body));
         }),
         timed("HTTP door, one at a time", 100, || lines[..100].iter().for_each(|line| post("application/json", line))),
     ]

@@ -20,7 +20,9 @@ pub fn run() {
     println!("\n{totals:?}\n");
     target("seconds from a killed gate's restart, at worst", seconds(&Fault::GateKilled)[2], ..=3.0);
     target("seconds if it never returns, at worst", seconds(&Fault::GateKilledForGood)[2], ..=30.0);
-    ["lost", "doubled"].iter().for_each(|kind| target(kind, flaws.count(kind) as f64, ..=0.0));
+    for kind in ["lost", "doubled"] {
+        target(kind, flaws.count(kind) as f64, ..=0.0);
+    }
     target("doubled without transactions", flaws_without_transactions.count("doubled") as f64, 1.0..);
     assert!(flaws.0.is_empty(), "{flaws:?}");
 }

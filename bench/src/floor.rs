@@ -35,7 +35,7 @@ pub fn serve(arguments: &[String]) {
     let list = |offsets: &[i64]| {
         let mut list = TopicPartitionList::new();
         (0..).zip(offsets).for_each(|(partition, offset)| {
-            list.add_partition_offset(staging, partition, Offset::Offset(*offset)).unwrap()
+            list.add_partition_offset(staging, partition, Offset::Offset(*offset)).unwrap();
         });
         list
     };

@@ -27,7 +27,7 @@ pub fn run() {
         };
         let round = |_| {
             let ours = micros_each(&mut |number, datum| {
-                assert_eq!(judge.judge(contract, datum, STAGED_AT).passed(), number % 50 != 49)
+                assert_eq!(judge.judge(contract, datum, STAGED_AT).passed(), number % 50 != 49);
             });
             (ours, micros_each(&mut |_, mut datum| drop(black_box(reader.read_value(&mut datum).unwrap()))))
         };

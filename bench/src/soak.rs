@@ -57,7 +57,9 @@ pub fn run() {
             let began = Instant::now();
             numbers.by_ref().take(PER_SECOND).for_each(|number| writer.send(&record(phase, number)));
             // An open console has the gate count its letters by name.
-            ["/metrics", "/api/overview"].iter().for_each(|path| drop(gate.get(path)));
+            for path in ["/metrics", "/api/overview"] {
+                drop(gate.get(path));
+            }
             std::thread::sleep(Duration::from_secs(1).saturating_sub(began.elapsed()));
             megabytes(gate.id(), "VmRSS:").unwrap()
         }));

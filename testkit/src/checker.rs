@@ -115,8 +115,14 @@ pub fn check_exactly_once(
     is_bad: impl Fn(&Record) -> bool,
 ) -> Result<(), String> {
     let mut checker = Checker::default();
-    staging.iter().for_each(|record| checker.staged(record, is_bad(record)));
-    sink.iter().for_each(|record| checker.copied(record, true));
-    dead.iter().for_each(|record| checker.copied(record, false));
+    for record in staging {
+        checker.staged(record, is_bad(record));
+    }
+    for record in sink {
+        checker.copied(record, true);
+    }
+    for record in dead {
+        checker.copied(record, false);
+    }
     checker.close().0.into_values().next().map_or(Ok(()), |(_, first)| Err(first))
 }

@@ -185,7 +185,9 @@ impl Kafka {
         let consumer = self.consumer("dropgate-test", isolation);
         let mut all = TopicPartitionList::new();
         let mut open: Vec<i32> = (0..self.partitions(topic)).collect();
-        open.iter().for_each(|partition| all.add_partition_offset(topic, *partition, Offset::Beginning).unwrap());
+        for partition in &open {
+            all.add_partition_offset(topic, *partition, Offset::Beginning).unwrap();
+        }
         consumer.assign(&all).unwrap();
         while !open.is_empty() {
             match consumer.poll(TIMEOUT).expect("the topic can be read to its end") {

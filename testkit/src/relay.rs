@@ -52,7 +52,8 @@ impl Relay {
     pub fn cut(&self) {
         self.wire.is_cut.store(true, SeqCst);
         for stream in self.wire.streams.lock().drain(..).filter_map(|stream| stream.upgrade()) {
-            stream.shutdown(Shutdown::Both).unwrap_or_default();
+            // The other side may have closed it already.
+            let _ = stream.shutdown(Shutdown::Both);
         }
     }
 
@@ -63,7 +64,8 @@ impl Relay {
 }
 
 fn pump(from: Arc<TcpStream>, to: Arc<TcpStream>, answers_on: Option<Arc<Wire>>) {
-    to.set_nodelay(true).unwrap_or_default();
+    // The other side may have closed it already.
+    let _ = to.set_nodelay(true);
     std::thread::spawn(move || {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = (&*from).read(&mut buffer) {
@@ -72,7 +74,10 @@ fn pump(from: Arc<TcpStream>, to: Arc<TcpStream>, answers_on: Option<Arc<Wire>>)
                 break;
             }
         }
-        [from, to].iter().for_each(|stream| stream.shutdown(Shutdown::Both).unwrap_or_default());
+        for stream in [from, to] {
+            // The other side may have closed it already.
+            let _ = stream.shutdown(Shutdown::Both);
+        }
     });
 }
 

@@ -12,7 +12,9 @@ fn fault(case: &Value) -> Option<String> {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, bytes: &[u8]| fs::write(folder.path().join(name), bytes).unwrap();
     fs::create_dir_all(folder.path().join("contracts/types")).unwrap();
-    Contracts::REFERENCE_FILES.iter().for_each(|(path, text)| write(&format!("contracts/{path}"), text.as_bytes()));
+    for (path, text) in &Contracts::REFERENCE_FILES {
+        write(&format!("contracts/{path}"), text.as_bytes());
+    }
     if let Some(schema) = case.get("schema") {
         write("contracts/case.v1.avsc", schema.to_string().as_bytes());
     }

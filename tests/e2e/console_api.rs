@@ -50,7 +50,7 @@ fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
         wait_until("the count is current", || {
             let letters = gate.json("/api/overview")["letters"].take();
             letters["open"] == open && letters["facets"]["agent"] == agents
-        })
+        });
     };
     // Before any count, and then with one that lets it skip.
     let rare_ones = [("agent=rare", 124), ("reason=bad_frame", 2), ("state=discarded", 0), ("agent=nobody", 0)];

@@ -18,7 +18,9 @@ fn an_observing_route_judges_and_counts_and_writes_nothing_and_enforcing_asks_wh
     gate.stop();
     assert_eq!(site.read("staging").len(), 3);
     // Each of these fails if the topic exists.
-    ["sink", "dead", "verdicts", "ledger"].iter().for_each(|role| site.kafka.create(&site.topic(role), 1, &[]));
+    for role in ["sink", "dead", "verdicts", "ledger"] {
+        site.kafka.create(&site.topic(role), 1, &[]);
+    }
 
     site.configure("mode = 'enforce'");
     site.stage(&[good(), bad()]);

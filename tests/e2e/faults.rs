@@ -27,7 +27,9 @@ fn a_gate_that_is_killed_again_and_again_loses_and_doubles_nothing() {
     });
     load.check(&site);
     let mut written = 0;
-    ["sink", "dead"].iter().for_each(|role| site.kafka.visit(&site.topic(role), "read_uncommitted", |_| written += 1));
+    for role in ["sink", "dead"] {
+        site.kafka.visit(&site.topic(role), "read_uncommitted", |_| written += 1);
+    }
     assert!(written > load.records, "no kill cut a transaction short");
 }
 
@@ -56,7 +58,9 @@ fn a_restart_of_the_broker_needs_no_operator() {
     let gates = Load::two_gates(&site);
     load.run_with(&site, 2, |number| {
         broker.command(["stop", "kill"][number]);
-        gates.iter().for_each(|gate| wait_until("the gate notices", || gate.get("/readyz").0 == 503));
+        for gate in &gates {
+            wait_until("the gate notices", || gate.get("/readyz").0 == 503);
+        }
         broker.command("start");
         gates.iter().for_each(until_it_commits);
     });
@@ -126,7 +130,9 @@ fn a_gate_waits_for_its_broker_and_never_skips_a_batch_that_it_cannot_fetch() {
     gate.ready().stop();
 
     let writer = site.kafka.writer(&site.topic("staging"), &[("compression.type", "none")]);
-    [good(), good().keyed("the damaged batch"), good(), good().on(1)].iter().for_each(|record| writer.write([record]));
+    for record in &[good(), good().keyed("the damaged batch"), good(), good().on(1)] {
+        writer.write([record]);
+    }
     let segment = broker.data().join(format!("{}-0/00000000000000000000.log", site.topic("staging")));
     let at = fs::read(&segment).unwrap().windows(7).position(|bytes| bytes == b"damaged").unwrap() as u64;
     let segment = fs::File::options().write(true).open(segment).unwrap();

@@ -44,7 +44,9 @@ fn a_ledger_that_is_missing_replaced_or_trimmed_stops_replays_until_it_is_accept
         site.stage([&good()]);
         site.until_drained();
         let refused = site.run(&["dlq", "replay", "--all"]);
-        [cause, "dropgate accept-topic"].iter().for_each(|part| refused.failed_with(part));
+        for part in [cause, "dropgate accept-topic"] {
+            refused.failed_with(part);
+        }
 
         assert_eq!(accept(&site, "ledger")["discarded"], 1);
         assert!(site.run(&["dlq", "replay", "--all"]).lines(0).is_empty());

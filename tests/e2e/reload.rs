@@ -62,7 +62,9 @@ fn a_change_is_taken_up_and_a_broken_set_is_refused_while_the_old_one_stays() {
 fn a_configmaps_swap_brings_a_new_contract_to_the_gate_its_door_and_its_registry_at_once() {
     let site = one_partition();
     let copy = |to: &str| {
-        assert!(Command::new("cp").args(["-r", "contracts", to]).current_dir(site.path("")).status().unwrap().success())
+        assert!(
+            Command::new("cp").args(["-r", "contracts", to]).current_dir(site.path("")).status().unwrap().success()
+        );
     };
     fs::create_dir(site.path("mounted")).unwrap();
     copy("mounted/..old");
@@ -72,9 +74,9 @@ fn a_configmaps_swap_brings_a_new_contract_to_the_gate_its_door_and_its_registry
     copy("mounted/..new");
     let link = |name: &str| symlink(format!("..data/{name}"), site.path("mounted").join(name)).unwrap();
     symlink("..old", site.path("mounted/..data")).unwrap();
-    fs::read_dir(site.path("mounted/..old"))
-        .unwrap()
-        .for_each(|entry| link(entry.unwrap().file_name().to_str().unwrap()));
+    for entry in fs::read_dir(site.path("mounted/..old")).unwrap() {
+        link(entry.unwrap().file_name().to_str().unwrap());
+    }
 
     let gate = site.start_gate("a", &["--contracts", "mounted"]).ready();
     let post = |contract: &str, body: Value| {

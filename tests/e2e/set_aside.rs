@@ -29,7 +29,9 @@ fn an_operator_sets_aside_the_records_of_an_id_that_holds_their_partition() {
     wait_until("both are letters", || offsets(&site.read("dead")) == [1, 3]);
     assert!(site.read("dead")[0].header("dropgate.refusal").unwrap().contains("oncall set it aside"));
 
-    [7, 8].into_iter().for_each(|id| registry.add(id, json!({"schema": step_drop_text()})));
+    for id in [7, 8] {
+        registry.add(id, json!({"schema": step_drop_text()}));
+    }
     registry.turn(Mood::Well);
     assert_eq!(results(&site.run(&["dlq", "replay", "--all"]).lines(0)), ["replayed"; 2]);
     wait_until("all arrive", || site.read("sink").len() == 5);

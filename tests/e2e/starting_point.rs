@@ -34,7 +34,9 @@ fn a_group_that_lost_its_offsets_forwards_nothing_twice() {
     site.stage(&[good(), good().on(1)]);
     let ran = site.run(&["gate"]);
     // Partition 1 has left its trace only among the dead letters.
-    ["/0: the group", "/1: the group", "--start-from"].iter().for_each(|cause| ran.failed_with(cause));
+    for cause in ["/0: the group", "/1: the group", "--start-from"] {
+        ran.failed_with(cause);
+    }
     assert_eq!((site.read("sink").len(), site.read("dead").len()), (1, 2));
     let _gate = site.start_gate("a", &["--start-from", "resume"]);
     settle(&site, |record| matches!((record.partition, record.offset), (0, 1) | (1, 0)));
@@ -45,7 +47,9 @@ fn a_renamed_group_is_asked_where_to_start() {
     let site = after(&[good()]);
     site.configure(&format!("group = '{}-renamed'", site.name));
     let ran = site.run(&["gate"]);
-    ["records up to offset 0 were already forwarded", "--start-from"].iter().for_each(|cause| ran.failed_with(cause));
+    for cause in ["records up to offset 0 were already forwarded", "--start-from"] {
+        ran.failed_with(cause);
+    }
     site.stage(&[good()]);
     let _gate = site.start_gate("a", &["--start-from", "resume"]);
     wait_until("the new record is forwarded", || offsets(&site.read("sink")).contains(&1));
@@ -64,7 +68,9 @@ fn start_from_moves_no_partition_whose_place_is_known() {
 fn a_crash_in_the_first_transaction_needs_no_operator() {
     use rdkafka::producer::Producer;
     let site = site();
-    ["staging", "sink"].iter().for_each(|role| site.kafka.create(&site.topic(role), 1, &[]));
+    for role in ["staging", "sink"] {
+        site.kafka.create(&site.topic(role), 1, &[]);
+    }
     site.stage(&[good()]);
     // What a gate leaves behind when it dies before its first commit.
     let crashed = site.kafka.writer(&site.topic("sink"), &[("transactional.id", &format!("{}.a", site.group()))]);
@@ -116,7 +122,9 @@ fn start_from_does_not_answer_a_question_that_comes_up_after_the_start() {
     site.until_drained();
     let second = site.start_gate("b", &["--start-from", "latest"]).ready();
     wait_until("the first gate has its partition back", || first.partitions() == [0] && second.partitions().is_empty());
-    [&first, &second].iter().for_each(|gate| gate.signal("STOP"));
+    for gate in [&first, &second] {
+        gate.signal("STOP");
+    }
     drop(first);
     site.stage(&vec![good(); 4]);
     site.kafka.delete_records(&site.topic("staging"), 0, 3);

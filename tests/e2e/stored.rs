@@ -30,7 +30,9 @@ fn records(name: &str) -> Vec<Record> {
 fn stored_site() -> Site {
     let site = one_partition();
     fs::remove_dir_all(site.path("contracts")).and_then(|()| fs::create_dir(site.path("contracts"))).unwrap();
-    ["registry.lock", "note.v1.avsc"].iter().for_each(|name| site.write(&format!("contracts/{name}"), stored(name)));
+    for name in ["registry.lock", "note.v1.avsc"] {
+        site.write(&format!("contracts/{name}"), stored(name));
+    }
     site
 }
 
@@ -79,9 +81,9 @@ fn stored_sink_records_letters_and_ledger_entries_open_whole() {
             .for_each(|(name, value)| assert_eq!(&shown[name], value, "{name}"));
     }
     for (shown, entry) in shown.iter().zip(lines("ledger.jsonl")) {
-        ["action", "who", "at", "why", "fix", "as"]
-            .iter()
-            .for_each(|name| assert_eq!(shown["closed"][name], entry[name], "{name}"));
+        for name in ["action", "who", "at", "why", "fix", "as"] {
+            assert_eq!(shown["closed"][name], entry[name], "{name}");
+        }
     }
 }
 

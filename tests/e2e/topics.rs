@@ -24,11 +24,13 @@ fn missing_topics_are_created_to_keep_everything() {
 #[test]
 fn compacted_topics_and_cycles_are_refused_at_start() {
     let site = site();
-    ["staging", "dead"]
-        .iter()
-        .for_each(|role| site.kafka.create(&site.topic(role), 1, &[("cleanup.policy", "compact,delete")]));
+    for role in ["staging", "dead"] {
+        site.kafka.create(&site.topic(role), 1, &[("cleanup.policy", "compact,delete")]);
+    }
     let ran = site.run(&["gate"]);
-    ["staging", "dead"].iter().for_each(|role| ran.failed_with(&format!("{} is compacted", site.topic(role))));
+    for role in ["staging", "dead"] {
+        ran.failed_with(&format!("{} is compacted", site.topic(role)));
+    }
     assert_eq!(site.kafka.partitions(&site.topic("sink")), 0, "a gate that refuses to start creates nothing");
     site.configure(&format!("sink = 'second.staging'\n[[route]]\nname = 'second'\nsink = '{}'", site.topic("staging")));
     site.run(&["gate"]).failed_with("form a cycle");

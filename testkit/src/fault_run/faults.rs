@@ -76,9 +76,9 @@ impl Saboteur<'_, '_> {
             Fault::GateKilledForGood | Fault::GateLeavesAndAnotherJoins => {
                 let (_, gate) = self.gates.running.remove(victim);
                 if fault == Fault::GateKilledForGood {
-                    drop(gate)
+                    drop(gate);
                 } else {
-                    drop(gate.stop())
+                    drop(gate.stop());
                 }
                 let recovery = self.until_flowing();
                 self.gates.add();
