@@ -70,7 +70,7 @@ fn letters_are_grouped_filtered_and_shown_with_their_offending_field_marked() {
     let shown = as_text(&site, &format!("dlq show {}", id(&site, 3)));
     assert!(
         shown.contains("  \"payload\": {   ◀── a card needs a summary\n")
-            && shown.contains("      \"k1\": \"v\"   ◀── needs a key"),
+            && shown.contains("      \"k1\": \"v\"   ◀── needs another name"),
         "{shown}"
     );
     let hex = "534543524554";
