@@ -69,7 +69,7 @@ impl TopicPlan<'_> {
             "-1".into(),
             if replicas >= 3 { "2" } else { "1" }.into(),
             "false".into(),
-            if matches!(role, TopicRole::Staging | TopicRole::Replays) { "LogAppendTime" } else { "CreateTime" }.into(),
+            if role.is_input() { "LogAppendTime" } else { "CreateTime" }.into(),
         ];
         let mut settings = Vec::from_iter(STATED.into_iter().zip(values));
         if let Some(bytes) = self.max_bytes() {

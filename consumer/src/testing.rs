@@ -38,8 +38,7 @@ impl Embedded {
         for route in &mut config.routes {
             route.partitions = 1;
         }
-        let broker = EmbeddedBroker::start(&config.routes).unwrap();
-        config.use_embedded(&broker.address);
+        let broker = EmbeddedBroker::start(&mut config).unwrap();
         Self { client: Client::new(project(config)), _broker: broker }
     }
 

@@ -30,8 +30,7 @@ impl Pipeline {
     /// Starts it, and returns once records flow. Contracts that `lock` lacks get ids that last for this run only.
     pub fn start(mut config: Config, contracts: &Contracts, mut lock: Lock) -> Result<Self> {
         lock.extend(contracts)?;
-        let broker = EmbeddedBroker::start(&config.routes)?;
-        config.use_embedded(&broker.address);
+        let broker = EmbeddedBroker::start(&mut config)?;
         // It has no tokens, and its broker is on loopback too.
         if !config.http.listen.ip().is_loopback() {
             config.http.listen.set_ip(Ipv4Addr::LOCALHOST.into());

@@ -30,8 +30,7 @@ impl Embedded {
         for route in &mut config.routes {
             route.partitions = 1;
         }
-        let broker = EmbeddedBroker::start(&config.routes).unwrap();
-        config.use_embedded(&broker.address);
+        let broker = EmbeddedBroker::start(&mut config).unwrap();
         config.kafka.insert("queue.buffering.max.messages".into(), "1".into());
         config.kafka.insert("linger.ms".into(), "1000".into());
         Self { client: Client::new(Arc::new(Project::built_in(config))), _broker: broker }

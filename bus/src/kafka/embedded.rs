@@ -6,7 +6,7 @@ use rdkafka::mocking::MockCluster;
 
 use crate::BusError;
 use crate::error::Context;
-use dropgate_config::Route;
+use dropgate_config::Config;
 
 /// Runs until it is dropped.
 pub struct EmbeddedBroker {
@@ -15,9 +15,10 @@ pub struct EmbeddedBroker {
 }
 
 impl EmbeddedBroker {
-    /// Starts a broker on loopback with the topics of `routes`. It takes no admin requests later.
-    pub fn start(routes: &[Route]) -> Result<Self, BusError> {
-        let topics: Vec<_> = routes
+    /// Starts a broker on loopback with the topics of the config's routes, and points the config at it.
+    pub fn start(config: &mut Config) -> Result<Self, BusError> {
+        let topics: Vec<_> = config
+            .routes
             .iter()
             .flat_map(|route| route.topics().into_iter().map(|(_, topic)| (topic.to_owned(), route.partitions)))
             .collect();
@@ -40,6 +41,8 @@ impl EmbeddedBroker {
             }
         });
         let action = "start the embedded broker";
-        Ok(Self { address: address.recv().context(action)?.context(action)?, _keep_alive: keep_alive })
+        let address = address.recv().context(action)?.context(action)?;
+        config.use_embedded(&address);
+        Ok(Self { address, _keep_alive: keep_alive })
     }
 }

@@ -203,8 +203,7 @@ mod tests {
     #[test]
     fn a_fatal_error_costs_one_record_that_is_surely_not_stored() {
         let mut config = Config::default();
-        let broker = EmbeddedBroker::start(&config.routes).unwrap();
-        config.use_embedded(&broker.address);
+        let _broker = EmbeddedBroker::start(&mut config).unwrap();
         let sender = Sender::open(&config, 1000).unwrap();
         let send = || {
             let (report, reported) = std::sync::mpsc::channel();

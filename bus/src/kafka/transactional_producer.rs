@@ -390,8 +390,7 @@ mod tests {
     #[test]
     fn a_timestamp_of_0_does_not_become_the_time_of_sending() {
         let mut config = Config::default();
-        let broker = EmbeddedBroker::start(&config.routes).unwrap();
-        config.use_embedded(&broker.address);
+        let _broker = EmbeddedBroker::start(&mut config).unwrap();
         let mut producer = TransactionalProducer::open(&config, "id", 1000).unwrap();
         let topic = producer.topic("drops.sink").unwrap();
         for timestamp in [Some(0), Some(7)] {

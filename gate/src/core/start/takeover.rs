@@ -51,14 +51,12 @@ pub(in crate::core) struct Takeover {
     phase: Phase,
     placed: Vec<Partition>,
     unplaced: Vec<Unplaced>,
-    /// The partition whose copies are being searched for.
-    searching: Option<i32>,
 }
 
 impl Takeover {
     pub fn start(partitions: Vec<i32>, state: &mut WorkerState) -> Self {
         state.push(KafkaCall::ReadPositions(partitions));
-        Self { phase: Phase::Reading, placed: Vec::new(), unplaced: Vec::new(), searching: None }
+        Self { phase: Phase::Reading, placed: Vec::new(), unplaced: Vec::new() }
     }
 
     pub fn handle<R>(&mut self, event: Event<R>, state: &mut WorkerState) -> Result<(), SessionEnd> {
@@ -102,10 +100,12 @@ impl Takeover {
                 state.push(KafkaCall::FindUnsettled);
             }
             Event::Takeover(TakeoverEvent::Unsettled(unsettled)) => settle(unsettled, state),
-            Event::Failed(cause @ BusError::OpenTransaction { .. }) if let Some(partition) = self.searching => {
+            Event::Failed(cause @ BusError::OpenTransaction { .. })
+                if let Some(searched) = self.placed.iter().rfind(|partition| partition.note.doubt) =>
+            {
                 self.phase = Phase::Repairing(cause);
                 state.cancel_kafka_calls();
-                write_abort_markers(partition, state);
+                write_abort_markers(searched.number, state);
             }
             Event::Failed(cause) => return Err(cause.into()),
             _ => {}
@@ -225,7 +225,6 @@ impl Takeover {
             return;
         }
         for Partition { number, next, note, .. } in self.placed.iter().filter(|partition| partition.note.doubt) {
-            self.searching = Some(*number);
             state.push(KafkaCall::FindCopies { partition: *number, offset: *next, copies_from: note.copies_from });
         }
     }
