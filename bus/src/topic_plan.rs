@@ -41,6 +41,8 @@ impl TopicPlan<'_> {
     fn retention(&self) -> Option<Duration> {
         match self.role {
             TopicRole::Verdicts => Some(VERDICT_RETENTION),
+            TopicRole::Keys => Some(self.route.key_retention()),
+            TopicRole::Contracts => None,
             // A letter that outlived its entry would be open again.
             TopicRole::Ledger => None,
             _ => self.route.retention,
@@ -79,10 +81,9 @@ impl TopicPlan<'_> {
             settings.push(("message.timestamp.after.max.ms", i64::MAX.to_string()));
         }
         let partitions = match role {
-            TopicRole::Ledger => 1,
             // A waiting producer reads one partition, so more of them mean fewer verdicts of others to pass over.
             TopicRole::Verdicts if !route.is_built_in() => (4 * partitions).min(partitions.max(64)),
-            _ => partitions,
+            _ => role.fixed_partitions().unwrap_or(partitions),
         };
         Ok(NewTopic { name: name.into(), partitions, replicas, settings })
     }

@@ -14,8 +14,8 @@ pub fn unsafe_settings(role: TopicRole, topic: &str, layout: &TopicLayout, setti
     let harm_of_compaction = match role {
         TopicRole::Staging | TopicRole::Replays => Some("so a record could vanish before it is judged"),
         TopicRole::Dead => Some("so one dead letter would erase another"),
-        TopicRole::Ledger => Some("and its entries have no keys"),
-        TopicRole::Sink | TopicRole::Verdicts => None,
+        TopicRole::Ledger | TopicRole::Keys => Some("and its entries have no keys"),
+        TopicRole::Sink | TopicRole::Verdicts | TopicRole::Contracts => None,
     };
     if settings.compacted
         && let Some(harm) = harm_of_compaction

@@ -10,6 +10,8 @@ pub enum TopicRole {
     Verdicts,
     Ledger,
     Replays,
+    Keys,
+    Contracts,
 }
 
 impl TopicRole {
@@ -17,9 +19,23 @@ impl TopicRole {
     pub fn is_input(self) -> bool {
         matches!(self, Self::Staging | Self::Replays)
     }
+
+    /// The number of partitions, if it does not follow that of staging.
+    pub fn fixed_partitions(self) -> Option<i32> {
+        match self {
+            Self::Ledger | Self::Contracts => Some(1),
+            Self::Keys => Some(3),
+            _ => None,
+        }
+    }
+
+    /// Whether the route works without the topic, if the gate's ACLs do not cover it.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Keys | Self::Contracts)
+    }
 }
 
-/// The role's key in a `[[route]]` table.
+/// The ending of the topic's default name.
 impl fmt::Display for TopicRole {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -29,6 +45,8 @@ impl fmt::Display for TopicRole {
             Self::Verdicts => "verdicts",
             Self::Ledger => "ledger",
             Self::Replays => "replays",
+            Self::Keys => "keys",
+            Self::Contracts => "contracts",
         })
     }
 }

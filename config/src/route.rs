@@ -10,6 +10,12 @@ use crate::section::Section;
 /// The route of Dropgate's own contracts, which every gate serves.
 pub const BUILT_IN_ROUTE: &str = "dropgate";
 
+const MAX_KEY_WINDOW: Duration = Duration::from_hours(365 * 24);
+const MAX_KEYS_LIMIT: usize = 100_000_000;
+
+/// A key is kept for this long after its window, for the retries that wait in staging through an outage.
+const KEY_GRACE: Duration = Duration::from_hours(3 * 24);
+
 #[derive(Clone, Debug)]
 pub struct Route {
     pub name: String,
@@ -18,6 +24,10 @@ pub struct Route {
     pub dead: String,
     pub verdicts: String,
     pub ledger: String,
+    /// The log of the keyed drops that the gates have accepted.
+    pub keys: String,
+    /// Where the gates publish what they admit.
+    pub contracts_topic: String,
     pub group: String,
     /// Where replays are staged, if others read the staging topic and must not see a record twice.
     pub replays: Option<String>,
@@ -31,6 +41,10 @@ pub struct Route {
     pub partitions: i32,
     /// The retention of the topics that the gate creates, except the verdicts and the ledger. `None` keeps records for ever.
     pub retention: Option<Duration>,
+    /// The time for which a keyed drop is remembered.
+    pub key_window: Duration,
+    /// The number of keyed drops that are remembered at once.
+    pub max_keys: usize,
 }
 
 impl Route {
@@ -43,6 +57,8 @@ impl Route {
             dead: topic("dead"),
             verdicts: topic("verdicts"),
             ledger: topic("ledger"),
+            keys: topic("keys"),
+            contracts_topic: topic("contracts"),
             group: format!("dropgate.{name}"),
             replays: None,
             observes: false,
@@ -50,11 +66,18 @@ impl Route {
             forward_tombstones: false,
             partitions: if name == BUILT_IN_ROUTE { 1 } else { 8 },
             retention: None,
+            key_window: Duration::from_hours(24),
+            max_keys: 1_000_000,
         }
     }
 
     pub fn is_built_in(&self) -> bool {
         self.name == BUILT_IN_ROUTE
+    }
+
+    /// The time after which a key is deleted, from memory and from the keys topic.
+    pub fn key_retention(&self) -> Duration {
+        self.key_window + KEY_GRACE
     }
 
     /// Whether one of its patterns matches the contract.
@@ -71,6 +94,8 @@ impl Route {
             (TopicRole::Dead, &self.dead),
             (TopicRole::Verdicts, &self.verdicts),
             (TopicRole::Ledger, &self.ledger),
+            (TopicRole::Keys, &self.keys),
+            (TopicRole::Contracts, &self.contracts_topic),
         ];
         if let Some(replays) = &self.replays {
             topics.push((TopicRole::Replays, replays));
@@ -123,13 +148,15 @@ impl Route {
             (is_legal && !matches!(name, "" | "." | "..")).then(|| name.to_owned())
         };
         let mut route = Self::named(&section.take_parsed("name", NAME, legal).unwrap_or("drops".into()));
-        let Self { staging, sink, dead, verdicts, ledger, group, .. } = &mut route;
+        let Self { staging, sink, dead, verdicts, ledger, keys, contracts_topic, group, .. } = &mut route;
         for (key, name) in [
             ("staging", staging),
             ("sink", sink),
             ("dead", dead),
             ("verdicts", verdicts),
             ("ledger", ledger),
+            ("keys", keys),
+            ("contracts_topic", contracts_topic),
             ("group", group),
         ] {
             *name = section.take_parsed(key, NAME, legal).unwrap_or(name.clone());
@@ -147,6 +174,14 @@ impl Route {
         route.forward_tombstones = section.take_choice("tombstones", ["refuse", "forward"]);
         let duration = |text: &str| humantime::parse_duration(text).ok().filter(|span| !span.is_zero());
         route.retention = section.take_parsed("retention", "must be a duration, such as \"30d\"", duration);
+        let key_window = section.take_parsed("key_window", "must be a duration of up to \"365d\"", |text| {
+            duration(text).filter(|span| *span <= MAX_KEY_WINDOW)
+        });
+        route.key_window = key_window.unwrap_or(route.key_window);
+        route.max_keys = section.take("max_keys").unwrap_or(route.max_keys);
+        if !(1..=MAX_KEYS_LIMIT).contains(&route.max_keys) {
+            section.problem("max_keys", format_args!("must be 1 to {MAX_KEYS_LIMIT}"));
+        }
         route
     }
 }

@@ -12,6 +12,8 @@ pub const REASON: &str = "dropgate.reason";
 pub const REFUSAL: &str = "dropgate.refusal";
 /// A token from a producer that waits for its verdict.
 pub const WAIT: &str = "dropgate.wait";
+/// Asks the gate to remember the drop by its `drop_id`. Its value does not count. A dead letter keeps it.
+pub const IDEMPOTENT: &str = "dropgate.idempotent";
 /// A [`Lineage`](crate::Lineage), on a dead letter that is staged again, and then on its sink record.
 pub const REPLAY: &str = "dropgate.replay";
 /// A [`Proof`](crate::Proof), without which the gate does not believe a lineage.

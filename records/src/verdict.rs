@@ -7,7 +7,11 @@ pub struct VerdictRecord {
     pub v: u32,
     /// Whether the record is in the sink. If not, it is among the dead letters.
     pub accepted: bool,
+    /// For a duplicate, the origin of the drop that came first.
     pub origin: String,
+    /// Whether the gate had accepted this drop before, and so has not forwarded it again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub duplicate: bool,
     pub violations: Vec<Violation>,
     /// The names of the broken warn-mode rules.
     pub warnings: Vec<String>,

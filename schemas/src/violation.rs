@@ -27,6 +27,8 @@ pub enum Code {
     RuleError,
     Tombstone,
     Unforwardable,
+    KeyReused,
+    OverBudget,
 }
 
 impl fmt::Display for Code {

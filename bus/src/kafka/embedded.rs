@@ -20,7 +20,10 @@ impl EmbeddedBroker {
         let topics: Vec<_> = config
             .routes
             .iter()
-            .flat_map(|route| route.topics().into_iter().map(|(_, topic)| (topic.to_owned(), route.partitions)))
+            .flat_map(|route| {
+                let topics = route.topics().into_iter();
+                topics.map(|(role, topic)| (topic.to_owned(), role.fixed_partitions().unwrap_or(route.partitions)))
+            })
             .collect();
         let (keep_alive, dropped) = mpsc::channel();
         let (started, address) = mpsc::channel();

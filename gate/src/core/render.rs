@@ -129,6 +129,7 @@ pub(super) fn verdict(
         v: VerdictRecord::FORMAT,
         accepted: decision.verdict.passed(),
         origin: origin(record, state),
+        duplicate: false,
         violations: Vec::new(),
         warnings: Vec::new(),
     };

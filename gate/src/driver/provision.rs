@@ -40,9 +40,18 @@ pub(super) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<P
     let mut problems = Vec::new();
     for (role, name) in route.topics() {
         let plan = TopicPlan { config, route, role, name };
-        let Some(layout) = admin.layout(name)? else {
-            absent.push(plan);
-            continue;
+        let layout = match admin.layout(name) {
+            Ok(Some(layout)) => layout,
+            Ok(None) => {
+                absent.push(plan);
+                continue;
+            }
+            Err(cause @ BusError::TopicDenied { .. }) if role.is_optional() => {
+                let advice = "run the script of `dropgate doctor --acls`";
+                tracing::error!(route = route.name, %cause, advice, "going on without the {role} topic");
+                continue;
+            }
+            Err(cause) => return Err(cause.into()),
         };
         let settings = admin.settings(name)?;
         problems.extend(unsafe_settings(role, name, &layout, &settings));
@@ -52,7 +61,9 @@ pub(super) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<P
         return Err(ProvisionError::Fatal(GateError::UnsafeTopics(problems)));
     }
     let has = |role: TopicRole| existing.iter().any(|(plan, _)| plan.role == role);
-    let holds_records = |plan: &TopicPlan<'_>| !matches!(plan.role, TopicRole::Verdicts | TopicRole::Replays);
+    let holds_records = |plan: &TopicPlan<'_>| {
+        matches!(plan.role, TopicRole::Staging | TopicRole::Sink | TopicRole::Dead | TopicRole::Ledger)
+    };
     if absent.iter().any(holds_records) && has_been_used(config, route, has)? {
         // Records flow without the ledger. The commands that depend on it stop by themselves.
         if let Some(lost) = absent.iter().find(|plan| holds_records(plan) && plan.role != TopicRole::Ledger) {
@@ -70,7 +81,9 @@ pub(super) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<P
         prepared.is_new = absent.iter().any(|plan| plan.role == TopicRole::Sink);
     }
     let may_follow_old_config = route.retention.is_none()
-        && existing.iter().any(|(plan, settings)| plan.role != TopicRole::Verdicts && settings.retention.is_some());
+        && existing.iter().any(|(plan, settings)| {
+            !matches!(plan.role, TopicRole::Verdicts | TopicRole::Keys) && settings.retention.is_some()
+        });
     let notes = if may_follow_old_config { notes(&last_settled(config, route)?) } else { Vec::new() };
     let last_retention = notes.iter().find_map(|note| note.retention).map(Duration::from_millis);
     for (plan, settings) in &existing {
