@@ -51,11 +51,24 @@ impl BusError {
         }
     }
 
+    /// The error of a write to `topic`, from the cause in its delivery report.
+    pub fn of_write(topic: &str, cause: &str) -> Self {
+        if is_denial(cause) {
+            return Self::WriteDenied { topics: topic.into() };
+        }
+        Self::failed(format!("write to {topic}"), cause)
+    }
+
     /// Appends what to do about it. The advice starts with its own punctuation.
     #[must_use]
     pub fn advise(self, advice: impl Display) -> Self {
         Self::Advised { cause: self.into(), advice: advice.to_string() }
     }
+}
+
+/// Whether a failure's text says that a topic's ACLs are its cause.
+pub(crate) fn is_denial(cause: &str) -> bool {
+    cause.contains(&RDKafkaErrorCode::TopicAuthorizationFailed.to_string())
 }
 
 pub(crate) trait Context<T> {

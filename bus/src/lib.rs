@@ -5,6 +5,7 @@ mod config;
 mod error;
 mod kafka;
 mod project;
+mod published;
 mod registry;
 mod topic_plan;
 mod unsafe_settings;
@@ -19,6 +20,7 @@ pub use kafka::{
     await_transactions, await_transactions_on, judged_until, last_settled,
 };
 pub use project::{Project, ProjectError};
+pub use published::{ContractsLog, ContractsLogs, DiscoveryError, FoundRoute, find_route};
 pub use registry::{
     ASK_AGAIN_AFTER, CachedSchema, Registry, RegistryClient, RegistryError, RequestFailure, SchemaCache, SchemaIds,
 };

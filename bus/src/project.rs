@@ -1,10 +1,12 @@
 //! A config together with the contracts and the registry that it names.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dropgate_schemas::{Contract, Contracts, LoadErrors, Lock, LockError, did_you_mean};
+use dropgate_records::published::{ClaimedId, ContractSet};
+use dropgate_schemas::{Contract, Contracts, LoadErrors, Lock, LockError, Locked, did_you_mean};
 
-use crate::Registry;
+use crate::{ContractsLog, ContractsLogs, FoundRoute, Registry, RegistryError};
 use dropgate_config::pattern_matches;
 use dropgate_config::{Config, Route};
 
@@ -30,9 +32,18 @@ pub struct Project {
     /// The folder's contracts and the built-in ones.
     pub contracts: Contracts,
     pub registry: Registry,
+    /// `None` if the project alone says what its ids mean, as in a pipeline that it starts itself.
+    pub logs: Option<ContractsLogs>,
+    /// By route: the contracts that a gate's folder lacks, and that it judges because another gate admits them.
+    pub borrowed: BTreeMap<String, Contracts>,
+    /// False for a program that takes its ids and rules from the gates.
+    pub has_folder: bool,
 }
 
 impl Project {
+    /// The built-in contract with which doors report their refusals.
+    pub const REFUSAL_REPORT: &str = "door_refusal";
+
     pub fn open(config: Config) -> Result<Self, ProjectError> {
         let contracts = Contracts::load(&config.contracts)?;
         let lock = Lock::read(&config.contracts)?;
@@ -41,13 +52,79 @@ impl Project {
             lock.entry_if_any(contract)?;
         }
         let registry = Registry::of(&config, lock);
-        Self::new(config, &contracts, registry)
+        Ok(Self { logs: Some(ContractsLogs::default()), ..Self::new(config, &contracts, registry)? })
+    }
+
+    /// The project of a program without a contracts folder. It has only the built-in contracts.
+    pub fn without_folder(config: Config) -> Self {
+        let registry = Registry::of(&config, Lock::default());
+        let project = Self::of(config, Contracts::built_in().clone(), registry);
+        Self { logs: Some(ContractsLogs::default()), has_folder: false, ..project }
+    }
+
+    /// A project of one generated contract, on a route that was found on the cluster.
+    pub fn of_found_route(
+        mut config: Config,
+        found: &FoundRoute,
+        contract: Arc<Contract>,
+        logs: ContractsLogs,
+    ) -> Self {
+        let ContractSet { reports, limits, is_embedded, .. } = &*found.set;
+        if *is_embedded {
+            config.use_embedded(&config.brokers().to_owned());
+        }
+        config.limits = *limits;
+        config.routes.retain(Route::is_built_in);
+        let mut lock = Lock::from_iter([]);
+        if let Some(reports) = reports {
+            config.routes[0].staging = reports.staging.clone();
+            let report = Contracts::built_in().find(Self::REFUSAL_REPORT).expect("it is a built-in contract");
+            lock.adopt(Locked::new(reports.id, report));
+        }
+        config.routes.insert(0, found.route());
+        let registry = Registry::of(&config, lock);
+        Self { logs: Some(logs), has_folder: false, ..Self::of(config, Contracts::from_iter([contract]), registry) }
+    }
+
+    fn of(config: Config, contracts: Contracts, registry: Registry) -> Self {
+        Self { config, contracts, registry, logs: None, borrowed: BTreeMap::new(), has_folder: true }
+    }
+
+    /// A gate's copy, which also knows the contracts and ids of other gates.
+    pub fn with_published(&self, logs: ContractsLogs, borrowed: BTreeMap<String, Contracts>, ids: Vec<Locked>) -> Self {
+        let registry = match &self.registry {
+            Registry::BuiltIn(own) => {
+                let mut lock = own.clone();
+                for locked in ids {
+                    lock.adopt(locked);
+                }
+                Registry::BuiltIn(lock)
+            }
+            Registry::Remote(_) => Registry::of(&self.config, Lock::default()),
+        };
+        Self { logs: Some(logs), borrowed, ..Self::of(self.config.clone(), self.contracts.clone(), registry) }
+    }
+
+    /// The route's contracts topic, if gates publish to it.
+    pub fn log_of(&self, route: &Route) -> Option<Arc<ContractsLog>> {
+        let logs = self.logs.as_ref().filter(|_| !route.is_built_in() && !route.observes)?;
+        Some(logs.of(&self.config, &route.contracts_topic))
+    }
+
+    /// Fails if the route has `id` for another shape than the contract's.
+    pub fn require_agreement(&self, route: &Route, contract: &Contract, id: u32) -> Result<(), RegistryError> {
+        let Some(log) = self.log_of(route) else { return Ok(()) };
+        if !log.read(|published| published.has_id(id)) {
+            log.catch_up_if_readable()?;
+        }
+        Ok(log.read(|published| published.check(&route.name, &ClaimedId::new(id, contract)))?)
     }
 
     /// The route `dropgate` alone, which needs no contracts folder.
     pub fn built_in(mut config: Config) -> Self {
         config.routes.retain(Route::is_built_in);
-        Self { registry: Registry::of(&config, Lock::default()), config, contracts: Contracts::built_in().clone() }
+        let registry = Registry::of(&config, Lock::default());
+        Self::of(config, Contracts::built_in().clone(), registry)
     }
 
     /// Fails if the built-in registry has no id for one of the contracts, so that no producer could send it.
@@ -58,7 +135,7 @@ impl Project {
 
     pub fn new(config: Config, contracts: &Contracts, registry: Registry) -> Result<Self, ProjectError> {
         let contracts = contracts.iter().chain(Contracts::built_in().iter()).cloned().collect();
-        let project = Self { config, contracts, registry };
+        let project = Self::of(config, contracts, registry);
         let mut problems = Vec::new();
         for route in &project.config.routes {
             for pattern in route
@@ -86,9 +163,22 @@ impl Project {
         self.contracts.iter().filter(|contract| route.lists(contract)).cloned().collect()
     }
 
-    /// Whether `contract` is one of the project's own, and the route lists it.
+    /// Those, and the ones that a gate has borrowed for the route.
+    pub fn judged_on(&self, route: &Route) -> Contracts {
+        let own = self.contracts_of(route);
+        // The folder may have gained one since it was borrowed.
+        let borrowed = self.borrowed_on(route).filter(|contract| own.matching(&contract.schema).is_none());
+        own.iter().chain(borrowed).cloned().collect()
+    }
+
+    fn borrowed_on(&self, route: &Route) -> impl Iterator<Item = &Arc<Contract>> {
+        self.borrowed.get(&route.name).into_iter().flat_map(Contracts::iter)
+    }
+
+    /// Whether `contract` is one of the project's own that the route lists, or one that is borrowed for it.
     pub fn carries(&self, route: &Route, contract: &Contract) -> bool {
-        route.lists(contract) && self.contracts.iter().any(|own| std::ptr::eq(&**own, contract))
+        let is_same = |other: &Arc<Contract>| std::ptr::eq(&**other, contract);
+        route.lists(contract) && self.contracts.iter().any(is_same) || self.borrowed_on(route).any(is_same)
     }
 
     /// The route called `name`. With no name: the one that lists `contract`, or with no contract the user's only route.

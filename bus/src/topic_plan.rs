@@ -7,6 +7,8 @@ use dropgate_config::TopicRole;
 use dropgate_config::{Config, Route};
 
 const VERDICT_RETENTION: Duration = Duration::from_secs(24 * 3600);
+/// Every door reads the whole contracts topic, and compaction removes heartbeats only from closed segments.
+const HEARTBEAT_SEGMENT: Duration = Duration::from_mins(10);
 /// Room beside the datum for a key, headers and the batch's own fields.
 const RECORD_MARGIN: usize = 256 << 10;
 
@@ -55,6 +57,7 @@ impl TopicPlan<'_> {
             TopicRole::Staging => Some((datum + RECORD_MARGIN).max(TopicSettings::default().max_bytes)),
             // Staging's limit is on compressed bytes, perhaps by a better codec than ours. A broker takes requests of 100 MiB.
             TopicRole::Sink | TopicRole::Dead | TopicRole::Replays => Some((4 * datum).clamp(64 << 20, 96 << 20)),
+            TopicRole::Contracts => Some(16 << 20),
             _ => None,
         }
     }
@@ -66,16 +69,19 @@ impl TopicPlan<'_> {
         let partitions = existing.map_or(route.partitions, |layout| layout.partitions() as i32);
         let replicas = admin.broker_count(&route.staging)?.clamp(1, 3) as i32;
         let values = [
-            "delete".into(),
+            if role == TopicRole::Contracts { "compact" } else { "delete" }.into(),
             millis(self.retention()),
             "-1".into(),
             if replicas >= 3 { "2" } else { "1" }.into(),
             "false".into(),
-            if role.is_input() { "LogAppendTime" } else { "CreateTime" }.into(),
+            if role.is_input() || role == TopicRole::Contracts { "LogAppendTime" } else { "CreateTime" }.into(),
         ];
         let mut settings = Vec::from_iter(STATED.into_iter().zip(values));
         if let Some(bytes) = self.max_bytes() {
             settings.push(("max.message.bytes", bytes.to_string()));
+        }
+        if role == TopicRole::Contracts {
+            settings.push(("segment.ms", HEARTBEAT_SEGMENT.as_millis().to_string()));
         }
         if role == TopicRole::Sink && config.routes.iter().all(|other| other.staging != name) {
             settings.push(("message.timestamp.after.max.ms", i64::MAX.to_string()));

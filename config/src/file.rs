@@ -4,13 +4,14 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use dropgate_schemas::Limits;
+use dropgate_schemas::{Contract, Limits};
 
 use crate::kafka::{self, BROKERS};
 use crate::section::Section;
 use crate::{Backend, DevServer, HttpSettings, KafkaCheck, KafkaProperties, RegistrySettings, Route, Scope, route};
 
 const CONFIG_FILE: &str = "dropgate.toml";
+const BROKERS_VARIABLE: &str = "DROPGATE_BROKERS";
 
 #[derive(Clone)]
 pub struct Config {
@@ -28,7 +29,7 @@ pub struct Config {
     /// The user's routes, then the built-in one.
     pub routes: Vec<Route>,
     pub backend: &'static Backend,
-    /// False if it is all defaults: there is no file, no `--brokers` and no `dropgate dev`.
+    /// False if it is all defaults: there is no file, no brokers from outside it and no `dropgate dev`.
     pub is_given: bool,
 }
 
@@ -73,6 +74,11 @@ impl Config {
             config.use_embedded(&dev.brokers);
             config.registry = Some(RegistrySettings::at(&dev.registry_url));
             config.is_given = true;
+        } else if let Ok(brokers) = std::env::var(BROKERS_VARIABLE)
+            && !brokers.is_empty()
+        {
+            config.kafka.insert(BROKERS.into(), brokers);
+            config.is_given = true;
         }
         Ok(config)
     }
@@ -110,6 +116,12 @@ impl Config {
         drop(top);
         let problems = problems.into_inner();
         if problems.is_empty() { Ok(config) } else { Err(problems) }
+    }
+
+    /// The route that lists the contract, if exactly one does.
+    pub fn only_route_of(&self, contract: &Contract) -> Option<&Route> {
+        let mut routes = self.routes.iter().filter(|route| route.lists(contract));
+        routes.next().filter(|_| routes.next().is_none())
     }
 
     pub fn brokers(&self) -> &str {

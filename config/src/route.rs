@@ -48,7 +48,8 @@ pub struct Route {
 }
 
 impl Route {
-    fn named(name: &str) -> Self {
+    /// The route of this name, with every setting at its default.
+    pub fn named(name: &str) -> Self {
         let topic = |role: &str| format!("{name}.{role}");
         Self {
             name: name.into(),
@@ -69,6 +70,12 @@ impl Route {
             key_window: Duration::from_hours(24),
             max_keys: 1_000_000,
         }
+    }
+
+    /// The route whose staging topic has this name by default.
+    pub fn with_default_staging(topic: &str) -> Option<Self> {
+        let name = topic.strip_suffix(".staging")?;
+        legal_name(name).map(|name| Self::named(&name))
     }
 
     pub fn is_built_in(&self) -> bool {
@@ -142,11 +149,7 @@ impl Route {
 
     fn parse(mut section: Section<'_>) -> Self {
         const NAME: &str = "must be 1 to 200 letters, digits, dots, hyphens or underscores";
-        let legal = |name: &str| {
-            let is_legal =
-                name.len() <= 200 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-            (is_legal && !matches!(name, "" | "." | "..")).then(|| name.to_owned())
-        };
+        let legal = legal_name;
         let mut route = Self::named(&section.take_parsed("name", NAME, legal).unwrap_or("drops".into()));
         let Self { staging, sink, dead, verdicts, ledger, keys, contracts_topic, group, .. } = &mut route;
         for (key, name) in [
@@ -184,6 +187,11 @@ impl Route {
         }
         route
     }
+}
+
+fn legal_name(name: &str) -> Option<String> {
+    let is_legal = name.len() <= 200 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    (is_legal && !matches!(name, "" | "." | "..")).then(|| name.to_owned())
 }
 
 /// Whether an entry of a route's `contracts` names this contract.

@@ -86,6 +86,12 @@ impl AnyReader {
         })
     }
 
+    /// The same for a generated type's contract.
+    pub fn open_generated(client: &Client, generated: &Contract, name: &str) -> Result<Self, OpenError> {
+        let binding = client.bind(generated)?;
+        Self::open(&binding.client, &binding.contract, name)
+    }
+
     /// The first item that is not finished. `None` if none came within `timeout`.
     ///
     /// A record whose schema is unavailable is never skipped. If it still waits after `timeout`, the error says why.

@@ -32,10 +32,7 @@ pub struct Asker<T: Request> {
 impl<T: Request> Asker<T> {
     /// Opens a door for the requests, and starts to listen for their replies.
     pub fn open(client: &Client, run: Run) -> Result<Self, OpenError> {
-        Ok(Self {
-            door: Door::open(client, run)?,
-            replies: Replies::listen(client, client.contract_like(T::Reply::contract())?)?,
-        })
+        Ok(Self { door: Door::open(client, run)?, replies: Replies::listen(client, T::Reply::contract())? })
     }
 
     /// Publishes a request. It does not wait for the reply, so many questions can be open together.

@@ -29,7 +29,7 @@ pub struct MissingSchema {
     pub offset: i64,
     /// The id that the record names.
     pub id: SchemaId,
-    /// The lock that lacks the id. `None` with a remote registry.
+    /// The lock that lacks the id. `None` with a remote registry, or without a folder.
     pub lock_file: Option<PathBuf>,
 }
 
@@ -48,6 +48,7 @@ impl fmt::Display for MissingSchema {
                 "the registry has no {id} for this reader, though it had for the gate. Check the reader's \
                 `[registry]` settings and permissions, or restore the schema"
             ),
-        }
+        }?;
+        f.write_str(". The route's contracts topic lacks it too, or this reader may not read that")
     }
 }

@@ -22,7 +22,7 @@ pub struct Reader<T: Body> {
 impl<T: Body> Reader<T> {
     /// Readers of one contract with the same `name` share its drops and their progress. A new name starts at the beginning.
     pub fn open(client: &Client, name: &str) -> Result<Self, OpenError> {
-        let reader = AnyReader::open(client, client.contract_like(T::contract())?, name)?;
+        let reader = AnyReader::open_generated(client, T::contract(), name)?;
         Ok(Self { reader, decoder: ItemDecoder::new(), body: PhantomData })
     }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use dropgate_bus::{Record, RegistryError, Scan, ScanRange};
 use dropgate_producer::waiters::Waiters;
-use dropgate_producer::{Client, OpenError, PendingSend};
+use dropgate_producer::{Binding, Client, OpenError, PendingSend};
 use dropgate_records::RecordView;
 use dropgate_schemas::Contract;
 
@@ -27,7 +27,8 @@ pub struct Replies(Arc<Waiters<ReplySlot>>);
 
 impl Replies {
     /// Has its position in the sink when it returns, so it misses no reply to a later request.
-    pub fn listen(client: &Client, reply: &Arc<Contract>) -> Result<Self, OpenError> {
+    pub fn listen(client: &Client, generated: &Contract) -> Result<Self, OpenError> {
+        let Binding { client, contract: reply } = &client.bind_reply(generated)?;
         // The route that was named for the request need not carry the reply.
         let unrouted = client.on_route(None);
         let route = client.route_of(reply).or_else(|_| unrouted.route_of(reply))?;

@@ -14,7 +14,7 @@ pub struct Place {
     pub origin: Option<String>,
     /// Its Kafka key.
     pub key: Option<Vec<u8>>,
-    /// The version that it was written in, if the reader's folder has that.
+    /// The version that it was written in, if the reader's folder or the route's contracts topic has that.
     pub version: Option<u32>,
     /// The warn-mode rules that it broke.
     pub warnings: Vec<String>,

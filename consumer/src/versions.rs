@@ -29,7 +29,7 @@ impl Versions {
             contract,
             judge: Judge::new(project.config.limits),
             lenient_judge: Judge::new(Limits::CEILING),
-            schemas: Schemas::new(project.clone(), &route.staging),
+            schemas: Schemas::for_sink(project.clone(), route),
         }
     }
 
@@ -46,14 +46,16 @@ impl Versions {
             Err(violation) => return undecodable(DecodeError::NoSchema(violation)),
         };
         let own = &self.contract;
-        let is_foreign = matches!(self.schemas.get(id)?, Written::Foreign(_));
-        let is_locked_as_own = is_foreign && self.schemas.locked_contract(id) == Some(&own.name);
-        let (version, written) = match self.schemas.get(id)? {
+        let (version, written) = match self.schemas.of(record).get(id)? {
             Written::Contract(contract) if contract.name == own.name => (Some(contract.version), &contract.schema),
             // A version whose file is gone, or has not come yet.
-            Written::Foreign(schema) if is_locked_as_own || own.schema.is_called_like(schema) => (None, &**schema),
+            Written::Foreign { schema, released_as }
+                if released_as.as_ref() == Some(&own.name) || own.schema.is_called_like(schema) =>
+            {
+                (None, &**schema)
+            }
             Written::Unusable(why) => return undecodable(DecodeError::NoSchema(why.clone())),
-            Written::Contract(_) | Written::Foreign(_) => return Ok(None),
+            Written::Contract(_) | Written::Foreign { .. } => return Ok(None),
         };
         let judge = if record.header(header::ORIGIN).is_some() { &mut self.lenient_judge } else { &mut self.judge };
         let datum = read_as(own, written, datum, judge, inspect).map_err(|mut violations| DecodeError::Incompatible {
@@ -65,16 +67,18 @@ impl Versions {
 
     /// True if [`select`](Self::select) may have to ask the registry, and so block.
     pub(crate) fn needs_registry(&self, record: &impl RecordView) -> bool {
-        matches!(record.unframe(), Ok(Some((id, _))) if !self.schemas.is_resolved(id))
+        let Ok(Some((id, _))) = record.unframe() else { return false };
+        self.schemas.known(record).is_none_or(|schemas| !schemas.is_resolved(id))
     }
 
     /// The reason why a selected record must wait: a gate has resolved its id, and this reader cannot yet.
     pub(crate) fn missing_schema(&self, record: &impl RecordView) -> Option<MissingSchema> {
         let Ok(Some((id, _))) = record.unframe() else { return None };
-        if !self.schemas.is_missing(id) || record.origin().is_none() {
+        let schemas = self.schemas.known(record)?;
+        if !schemas.is_missing(id) || record.origin().is_none() {
             return None;
         }
-        let lock_file = self.schemas.lock_file();
+        let lock_file = schemas.lock_file();
         Some(MissingSchema { partition: record.partition(), offset: record.offset(), id, lock_file })
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use dropgate_bus::BusError;
+use dropgate_records::published::IdConflict;
 
 /// The reason why a gate, or one of its routes, has stopped by itself. Each of these needs a person.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -15,6 +16,9 @@ pub enum GateError {
         Vec::from_iter(.0.values().cloned()).join("\n  ")
     )]
     NeedsStart(BTreeMap<i32, String>),
+    /// The gate's lock or registry disagrees with the route.
+    #[error(transparent)]
+    IdConflict(IdConflict),
     /// A Kafka client cannot be created from the config.
     #[error(transparent)]
     Client(BusError),

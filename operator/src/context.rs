@@ -26,7 +26,7 @@ impl RouteContext {
     }
 
     pub fn decoder(&self) -> Decoder {
-        Decoder::new(self.project.clone(), &self.route.staging)
+        Decoder::new(self.project.clone(), &self.route)
     }
 
     /// A reader of what `topic` holds now. Records that come later are not read.

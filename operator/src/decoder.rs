@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use dropgate_bus::{Project, Record, RegistryError};
+use dropgate_config::Route;
 use dropgate_records::RecordView;
 use dropgate_schemas::{Contract, Judge, Sensitive};
 use serde::Serialize;
@@ -40,8 +41,13 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(project: Arc<Project>, staging: &str) -> Self {
-        Self { judge: Judge::new(project.config.limits), schemas: Schemas::new(project, staging) }
+    /// For the route's staging topic and dead letters.
+    pub fn new(project: Arc<Project>, route: &Route) -> Self {
+        Self { judge: Judge::new(project.config.limits), schemas: Schemas::new(project, route) }
+    }
+
+    pub fn for_sink(project: Arc<Project>, route: &Route) -> Self {
+        Self { judge: Judge::new(project.config.limits), schemas: Schemas::for_sink(project, route) }
     }
 
     pub fn decode(&mut self, record: &Record, sensitive: Sensitive) -> Result<Decoded, RegistryError> {
@@ -51,16 +57,16 @@ impl Decoder {
             Ok(None) => return without_contract(Content::Record(RawValue::NULL.to_owned())),
             Err(violation) => return without_contract(Content::Undecoded(violation.to_string())),
         };
-        let (contract, schema) = match self.schemas.get(id)? {
+        let (contract, schema) = match self.schemas.of(record).get(id)? {
             Written::Contract(contract) => (Some(contract.clone()), &contract.schema),
             // Without a contract, nothing says which fields are sensitive.
-            Written::Foreign(_) if sensitive == Sensitive::Mask => {
+            Written::Foreign { .. } if sensitive == Sensitive::Mask => {
                 return without_contract(
                     to_raw_value(Sensitive::MASK)
                         .map_or_else(|error| Content::Undecoded(error.to_string()), Content::Record),
                 );
             }
-            Written::Foreign(schema) => (None, &**schema),
+            Written::Foreign { schema, .. } => (None, &**schema),
             Written::Unusable(why) => return without_contract(Content::Undecoded(why.to_string())),
         };
         let json = self.judge.to_json(schema, datum, sensitive).map_err(|violations| violations[0].to_string());
@@ -71,7 +77,7 @@ impl Decoder {
     /// The record's source. This is much cheaper than [`decode`](Self::decode).
     pub fn identify(&mut self, record: &Record, sensitive: Sensitive) -> Result<RecordSource, RegistryError> {
         let Ok(Some((id, datum))) = record.unframe() else { return Ok(RecordSource::default()) };
-        let Written::Contract(contract) = self.schemas.get(id)? else { return Ok(RecordSource::default()) };
+        let Written::Contract(contract) = self.schemas.of(record).get(id)? else { return Ok(RecordSource::default()) };
         let drop = self.judge.decode_leniently(&contract.schema, datum).ok();
         let stamp_field = |name| Some(contract.stamp_text(drop?, name, sensitive)?.into());
         Ok(RecordSource {

@@ -3,6 +3,7 @@
 //! [`RouteAdmin`] has every operation on one route. [`doctor`] checks a whole deployment, and [`SinkReader`] is `tail`.
 
 mod admin;
+mod agreement;
 mod audit;
 mod backtest;
 mod context;

@@ -1,23 +1,24 @@
 //! The verdict that a gate with given contracts would reach.
 
 use dropgate_bus::{RegistryError, SchemaCache};
+use dropgate_consumer::schemas::RouteSchemas;
 use dropgate_records::{Admission, RecordView, RouteContracts};
 use dropgate_schemas::{Contracts, Judge, Verdict};
 
 use crate::context::RouteContext;
 
-pub(crate) struct VerdictPredictor<'a> {
-    context: &'a RouteContext,
+pub(crate) struct VerdictPredictor {
+    schemas: RouteSchemas,
     pub contracts: RouteContracts,
     judge: Judge,
     admissions: SchemaCache<Admission>,
 }
 
-impl<'a> VerdictPredictor<'a> {
-    pub fn new(context: &'a RouteContext, contracts: &Contracts) -> Self {
+impl VerdictPredictor {
+    pub fn new(context: &RouteContext, contracts: &Contracts) -> Self {
         let listed = contracts.iter().filter(|contract| context.route.lists(contract)).cloned().collect();
         Self {
-            context,
+            schemas: RouteSchemas::new(context.project.clone(), &context.route),
             contracts: RouteContracts::new(listed, context.route.forward_tombstones),
             judge: Judge::new(context.config().limits),
             admissions: SchemaCache::default(),
@@ -26,7 +27,7 @@ impl<'a> VerdictPredictor<'a> {
 
     pub fn verdict(&mut self, record: &impl RecordView, staged_at: i64) -> Result<Verdict, RegistryError> {
         let admit = |id| {
-            let look_up = || self.context.project.registry.look_up(id, &self.context.route.staging);
+            let look_up = || self.schemas.look_up(id);
             self.admissions.resolve(id, look_up, |lookup| self.contracts.admit(id, lookup)).cloned()
         };
         Ok(self.contracts.judge(&mut self.judge, record, staged_at, admit)?.verdict)

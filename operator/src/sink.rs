@@ -64,7 +64,7 @@ impl SinkReader {
         let scan = Scan::open(&project.config, &route.sink, range)?;
         Ok(Self {
             scan,
-            decoder: Decoder::new(project, &route.staging),
+            decoder: Decoder::for_sink(project, route),
             sensitive,
             retries,
             seen: HashMap::new(),

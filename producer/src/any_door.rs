@@ -12,9 +12,11 @@ use crate::draft::{Admitted, Draft, Sending};
 use crate::drop_state::DropState;
 use crate::error::{NotAdmitted, OpenError};
 use crate::flush::{Flush, FlushGuard};
+use crate::outlet::Outlet;
 use crate::pending_send::PendingSend;
 use crate::run::Run;
 use crate::staging::StagingRecord;
+use crate::terms::{Clearance, Request, Terms, TermsWatch};
 
 /// An untyped door. Dropping it does not flush.
 #[doc(hidden)]
@@ -28,15 +30,37 @@ impl AnyDoor {
             return Err(NotAdmitted::Retired { contract: contract.to_string() }.into());
         }
         let route = client.route_of(contract)?;
-        let schema_id = schema_id(&client.project, route, contract)?;
+        let project = &client.project;
+        let has_own_id = project.has_folder || contract.is_built_in();
+        let own_id = has_own_id.then(|| schema_id(project, route, contract)).transpose()?;
+        // The topic is read while the connection opens.
+        let log = project.log_of(route);
+        let connection = client.connection(route)?;
+        if let Some(log) = &log {
+            log.catch_up_if_readable()?;
+        }
+        let watch = TermsWatch::new(Request::new(&route.name, contract, own_id), log);
+        let terms = watch.terms();
+        match terms.clearance {
+            Clearance::Stop(conflict) => return Err(Arc::unwrap_or_clone(conflict).into()),
+            _ if terms.contract.retired => return Err(NotAdmitted::Retired { contract: contract.to_string() }.into()),
+            Clearance::Wait(cause) => tracing::warn!("{cause}"),
+            Clearance::Send(_) => {}
+        }
         Ok(Self(Arc::new(DoorState {
             contract: contract.clone(),
-            schema_id,
+            outlet: Outlet::new(watch, connection.clone()),
             judge: Judge::new(client.project.config.limits).into(),
-            connection: client.connection(route)?,
+            connection,
             drops: Default::default(),
             unanswered_reports: Arc::default(),
         })))
+    }
+
+    /// The same for a generated type's contract.
+    pub fn open_generated(client: &Client, generated: &Contract) -> Result<Self, OpenError> {
+        let binding = client.bind(generated)?;
+        Self::open(&binding.client, &binding.contract)
     }
 
     pub fn contract(&self) -> &Arc<Contract> {
@@ -46,10 +70,12 @@ impl AnyDoor {
     /// Stamps and judges a drop, without waiting for anything. It is sent when the result is advanced.
     pub fn prepare(&self, run: &Run, draft: Draft<'_>, sending: Sending<'_>) -> PendingSend {
         let door = &self.0;
-        let admitted = draft.admit(&door.contract, &mut door.judge.lock(), run, sending);
+        let Terms { contract, clearance } = door.outlet.watch.terms();
+        let schema_id = if let Clearance::Send(id) = clearance { id } else { StagingRecord::NO_ID };
+        let admitted = draft.admit(&contract, &mut door.judge.lock(), run, sending);
         match admitted {
             Ok(Admitted { datum, drop_id, retry_safe }) => {
-                let record = StagingRecord::framed(door.schema_id, &datum, sending.key, drop_id.as_deref());
+                let record = StagingRecord::framed(schema_id, &datum, sending.key, drop_id.as_deref());
                 PendingSend::new(door, run, DropState::new(drop_id, retry_safe), record)
             }
             Err(violations) => {

@@ -8,6 +8,7 @@ use dropgate_config::{Overrides, Route, Scope};
 use dropgate_schemas::Contract;
 use parking_lot::Mutex;
 
+use crate::binding::is_contracts_folder;
 use crate::connection::Connection;
 use crate::error::{NotAdmitted, OpenError};
 
@@ -27,13 +28,15 @@ use crate::error::{NotAdmitted, OpenError};
 pub struct Client {
     #[doc(hidden)]
     pub project: Arc<Project>,
-    route: Option<String>,
+    pub(crate) route: Option<String>,
     /// By the route's name.
     connections: Arc<Mutex<HashMap<String, Arc<Connection>>>>,
 }
 
 impl Client {
     /// Reads `dropgate.toml` in the current folder, and uses a `dropgate dev` that runs there.
+    ///
+    /// `DROPGATE_BROKERS` replaces the file's brokers. Without a contracts folder, ids and rules come from the gates.
     pub fn connect() -> Result<Self, OpenError> {
         Self::connect_with(&Overrides::default())
     }
@@ -41,7 +44,15 @@ impl Client {
     /// The same with another config file, other brokers or another contracts folder.
     pub fn connect_with(overrides: &Overrides) -> Result<Self, OpenError> {
         let config = dropgate_bus::load_config(overrides, Scope::DevOrConfigured)?;
-        Ok(Self::new(Arc::new(Project::open(config)?)))
+        // Brokers that were never named are only a default, so the missing folder is then the likelier mistake.
+        let needs_folder = overrides.contracts.is_some() || !config.is_given || is_contracts_folder(&config.contracts);
+        let project = if needs_folder { Project::open(config)? } else { Project::without_folder(config) };
+        Ok(Self::new(Arc::new(project)))
+    }
+
+    /// The same with other brokers. A program without a contracts folder needs nothing else.
+    pub fn connect_to(brokers: &str) -> Result<Self, OpenError> {
+        Self::connect_with(&Overrides { brokers: Some(brokers.into()), ..Overrides::default() })
     }
 
     /// A client that uses the named route. Only a contract that several routes list needs this.

@@ -44,8 +44,10 @@ pub struct Door<T: Body> {
 
 impl<T: Body> Door<T> {
     /// Fails unless the client's folder has `T`'s contract, live, with the same shape, a route and a schema id.
+    ///
+    /// A client without a folder needs only a route that a gate has published.
     pub fn open(client: &Client, run: Run) -> Result<Self, OpenError> {
-        let door = AnyDoor::open(client, client.contract_like(T::contract())?)?;
+        let door = AnyDoor::open_generated(client, T::contract())?;
         Ok(Self { _flush_guard: door.flush_guard(), door, run, body: PhantomData })
     }
 

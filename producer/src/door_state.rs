@@ -7,13 +7,14 @@ use parking_lot::Mutex;
 
 use crate::connection::Connection;
 use crate::in_flight::InFlight;
+use crate::outlet::Outlet;
 use crate::run::Run;
 use crate::waiting::Watched;
 
 /// The state that a door shares with its pending sends, delivery reports and flushes.
 pub(crate) struct DoorState {
     pub contract: Arc<Contract>,
-    pub schema_id: u32,
+    pub outlet: Arc<Outlet>,
     pub judge: Mutex<Judge>,
     pub connection: Arc<Connection>,
     pub drops: Watched<InFlight>,

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use dropgate_bus::{BusError, ProjectError};
+use dropgate_bus::{BusError, DiscoveryError, ProjectError};
 use dropgate_config::ConfigErrors;
+use dropgate_records::published::IdConflict;
 
 /// The reason why a client, a door or a reader did not open.
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +18,12 @@ pub enum OpenError {
     /// Kafka or the registry is away, or not ready for this contract.
     #[error(transparent)]
     Bus(#[from] BusError),
+    /// There is no contracts folder, and the cluster has no single route for the contract.
+    #[error(transparent)]
+    Discovery(#[from] DiscoveryError),
+    /// The route has the contract's schema id for another shape.
+    #[error(transparent)]
+    IdConflict(#[from] IdConflict),
     /// The gate would not take this contract.
     #[error(transparent)]
     NotAdmitted(#[from] NotAdmitted),

@@ -57,7 +57,9 @@ impl Flush {
     }
 
     fn take_unstaged(&self) -> Result<(), Unstaged> {
-        self.door.drops.with(|drops| drops.take_unstaged(self.epoch))
+        let taken = self.door.drops.with(|drops| drops.take_unstaged(self.epoch));
+        taken
+            .map_err(|unstaged| Unstaged { cause: self.door.outlet.hold_cause().unwrap_or(unstaged.cause), ..unstaged })
     }
 }
 

@@ -24,6 +24,7 @@ pub mod aio;
 mod any_door;
 #[doc(hidden)]
 pub mod background;
+mod binding;
 /// The generated types of Dropgate's own contracts.
 #[allow(missing_docs, reason = "generated code has only the docs that its contracts have")]
 #[path = "built_in/contracts.rs"]
@@ -42,12 +43,14 @@ mod in_flight;
 #[doc(hidden)]
 pub mod input;
 mod outcome;
+mod outlet;
 mod pending_send;
 mod publication;
 mod receipt;
 mod refusals;
 mod run;
 mod staging;
+mod terms;
 #[cfg(test)]
 mod testing;
 mod verdicts;
@@ -72,6 +75,7 @@ pub use waiting::DEFAULT_WAIT;
 #[doc(hidden)]
 pub use {
     any_door::AnyDoor,
+    binding::Binding,
     datum_writer::{Batch, DatumWriter, NotStaged},
     draft::{Checks, Draft, Sending},
     flush::Flush,

@@ -133,7 +133,7 @@ impl PendingSend {
             // This comes last, so that a flush which it wakes sees the failure and the report.
             door.drops.change(|drops| drops.remove(epoch));
         };
-        let queued = connection.writer.try_send(record, on_delivery);
+        let queued = self.door.outlet.try_send(record, &self.state, on_delivery);
         if queued.is_err() {
             self.door.drops.change(|drops| drops.remove(epoch));
         }

@@ -1,12 +1,14 @@
 //! Framing and sending. Every record that Dropgate's producers write to a staging topic goes through here.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use dropgate_bus::{BusError, Delivery, Detached, ProducerRecord, Sender, TopicSettings};
 use dropgate_config::Config;
-use dropgate_schemas::frame;
+use dropgate_schemas::{SchemaId, frame, unframe};
 
 /// A record on its way to staging.
+#[derive(Clone)]
 pub(crate) struct StagingRecord {
     key: Option<Vec<u8>>,
     value: Option<Vec<u8>>,
@@ -15,6 +17,9 @@ pub(crate) struct StagingRecord {
 }
 
 impl StagingRecord {
+    /// The id in the frame of a drop whose id is not known yet. No registry gives it out.
+    pub const NO_ID: u32 = u32::MAX;
+
     /// A datum in Confluent's wire format. Without a `key` its `drop_id` is the key, so a retry keeps its partition.
     pub fn framed(schema_id: u32, datum: &[u8], key: Option<&[u8]>, drop_id: Option<&str>) -> Self {
         let key = key.or(drop_id.map(str::as_bytes));
@@ -24,6 +29,16 @@ impl StagingRecord {
     /// A value as it is, with no key.
     pub fn raw(value: Option<&[u8]>) -> Self {
         Self { key: None, value: value.map(Into::into), verdict_token: None }
+    }
+
+    /// The record with this id in its frame. A door without a folder may learn the id only after it has framed a drop.
+    pub fn under_id(&self, schema_id: u32) -> Cow<'_, Self> {
+        match self.value.as_deref().map(|value| unframe(value, std::iter::empty())) {
+            Some(Ok((SchemaId::Id(Self::NO_ID), datum))) => {
+                Cow::Owned(Self { value: Some(frame(schema_id, datum)), ..self.clone() })
+            }
+            _ => Cow::Borrowed(self),
+        }
     }
 
     /// The bytes of its key and value.

@@ -68,6 +68,7 @@ class Client:
     """The config and the contracts. Doors that are opened on one client share their Kafka clients.
 
     Without arguments it reads `dropgate.toml` in the current folder, and uses a `dropgate dev` that runs there.
+    `brokers`, or `DROPGATE_BROKERS`, is all that a program without a contracts folder needs.
     """
 
     def __init__(

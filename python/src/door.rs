@@ -55,11 +55,10 @@ impl Door {
         let PythonRun { agent, run_id, attempt, key_scope } = run;
         let key_scope = key_scope.map(|unique| KeyScope { run_id: run_id.clone(), unique });
         let run = Run { agent, run_id, attempt, stamp: serde_json::from_str(stamp).map_err(error)?, key_scope };
-        let in_folder = |shape: &Py<Shape>| client.contract_like(&shape.get().contract).cloned().map_err(error);
-        let contract = in_folder(&shape)?;
-        let reply_contract = reply_shape.as_ref().map(in_folder).transpose()?;
+        let contract = shape.get().contract.clone();
+        let reply_contract = reply_shape.as_ref().map(|shape| shape.get().contract.clone());
         let clients = interruptibly(py, move || {
-            let door = AnyDoor::open(&client, &contract)?;
+            let door = AnyDoor::open_generated(&client, &contract)?;
             let replies = reply_contract.map(|reply| Replies::listen(&client, &reply)).transpose()?;
             Ok(Clients { door, replies })
         })?;

@@ -33,8 +33,8 @@ impl Reader {
     fn new(py: Python<'_>, client: &Client, shape: Py<Shape>, name: &str) -> PyResult<Self> {
         let client = client.0.get()?.clone();
         let name = name.to_owned();
-        let contract = client.contract_like(&shape.get().contract).map_err(error)?.clone();
-        let reader = interruptibly(py, move || AnyReader::open(&client, &contract, &name))?;
+        let contract = shape.get().contract.clone();
+        let reader = interruptibly(py, move || AnyReader::open_generated(&client, &contract, &name))?;
         Ok(Self { reader: OwnProcess::new(Some(reader).into()), shape })
     }
 

@@ -1,6 +1,7 @@
 //! A generated class, tied to the types of its contract.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use dropgate_consumer::{Selected, read_return};
 use dropgate_schemas::binding::{NodeId, body_to_json};
@@ -43,7 +44,7 @@ impl Model {
 
 #[pyclass(frozen, module = "dropgate._native")]
 pub struct Shape {
-    pub contract: Contract,
+    pub contract: Arc<Contract>,
     pub body: Model,
     /// The class of each record, by its node id.
     records: Vec<Option<Model>>,
@@ -106,7 +107,7 @@ impl Shape {
         mut records: HashMap<String, Bound<'_, PyType>>,
         text: &str,
     ) -> PyResult<Self> {
-        let contract = Contract::from_text(file_name, text).map_err(error)?;
+        let contract = Arc::new(Contract::from_text(file_name, text).map_err(error)?);
         let plan = contract.schema.plan();
         let model = |id| {
             let record = plan.record(id)?;

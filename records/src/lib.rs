@@ -11,6 +11,7 @@ mod offset_note;
 mod origin;
 mod owned;
 mod proof;
+pub mod published;
 mod refusal;
 mod verdict;
 mod view;

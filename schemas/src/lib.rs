@@ -32,6 +32,7 @@ mod limits;
 mod load;
 mod lock;
 mod path;
+mod portable;
 mod rules;
 mod stamp;
 mod suggest;

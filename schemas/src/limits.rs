@@ -1,7 +1,7 @@
 //! Limits on the size of one record and on the work of judging it.
 
 /// The `[limits]` table. A record past one of them is refused as `limit_exceeded`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Limits {
     /// The size of the Avro datum.
     pub max_bytes: usize,

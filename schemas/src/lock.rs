@@ -65,11 +65,20 @@ struct Entry {
 }
 
 impl Locked {
-    fn new(id: u32, contract: &Contract) -> Self {
-        let guid = Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{contract} {}", contract.schema.shape()).as_bytes());
+    pub fn new(id: u32, contract: &Contract) -> Self {
+        let guid = Self::guid_of(contract);
         let schema = Schema::from_json(&contract.schema.plain_avro(), &[])
             .expect("a contract's schema still parses without Dropgate's attributes");
         Self { id, guid, contract: contract.name.clone(), version: contract.version, schema: Arc::new(schema) }
+    }
+
+    pub fn guid_of(contract: &Contract) -> Uuid {
+        Uuid::new_v5(&Uuid::NAMESPACE_OID, format!("{contract} {}", contract.schema.shape()).as_bytes())
+    }
+
+    /// Whether this is the entry of one of Dropgate's own contracts.
+    pub fn is_built_in(&self) -> bool {
+        self.id >= RESERVED_IDS
     }
 
     fn from_entry(entry: Entry) -> Result<Self, SchemaError> {
@@ -82,6 +91,12 @@ impl Locked {
 #[derive(Clone, Debug)]
 pub struct Lock {
     entries: Vec<Locked>,
+}
+
+impl FromIterator<Locked> for Lock {
+    fn from_iter<I: IntoIterator<Item = Locked>>(entries: I) -> Self {
+        Self { entries: entries.into_iter().collect() }
+    }
 }
 
 impl Default for Lock {
@@ -167,6 +182,25 @@ impl Lock {
                 path: found.path,
                 message: found.message,
             }),
+        }
+    }
+
+    /// Gives a locked contract another id, for when a route has given its id to another shape.
+    pub fn renumber(&mut self, contract: &Arc<Contract>) -> Result<Locked, LockError> {
+        let old_id = self.verify(contract)?.id;
+        // Under no name, the old entry only keeps its id from being chosen again.
+        for locked in self.entries.iter_mut().filter(|locked| locked.id == old_id) {
+            locked.contract.clear();
+        }
+        let mut added = self.extend(&Contracts::from_iter([contract.clone()]))?;
+        self.entries.retain(|locked| locked.id != old_id);
+        Ok(added.remove(0))
+    }
+
+    /// Adds an entry that another lock has released, unless its id is taken.
+    pub fn adopt(&mut self, locked: Locked) {
+        if self.get(SchemaId::Id(locked.id)).is_none() {
+            self.entries.push(locked);
         }
     }
 

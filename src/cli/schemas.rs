@@ -19,6 +19,9 @@ pub enum SchemasCommand {
         /// Write nothing, and exit with 1 if the lock lacks a contract
         #[arg(long)]
         check: bool,
+        /// Give this NAME.vN a new id, because a route has its id for another contract
+        #[arg(long, value_name = "CONTRACT", conflicts_with = "check")]
+        renumber: Vec<String>,
     },
     /// Register the contracts, built-in ones included, for each route's staging topic and sink
     Register,

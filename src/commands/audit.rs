@@ -40,6 +40,7 @@ fn describe(Discrepancy { flaw, origin, at }: &Discrepancy) -> String {
         Flaw::Altered => format!("altered: {at} is not as {origin} was staged"),
         Flaw::Bypass if origin.is_empty() => format!("bypass: {at} did not come through the gate"),
         Flaw::Bypass => format!("bypass: {at} claims to come from {origin}, where the gate judged nothing"),
+        Flaw::IdConflict => format!("id conflict: {at}"),
         Flaw::Unbalanced => format!("unbalanced: {origin}, which this audit had no room to look into"),
     }
 }
@@ -62,7 +63,8 @@ pub fn totals(audit: &Audit, staging: &str, replays: &str) -> Vec<String> {
         }
     }
     for (flaw, count) in &audit.flaws {
-        lines.push(line(*count, &format!("{flaw:?}").to_lowercase()));
+        let label = if *flaw == Flaw::IdConflict { "id conflicts".into() } else { format!("{flaw:?}").to_lowercase() };
+        lines.push(line(*count, &label));
     }
     for (topic, ranges) in [(staging, &audit.unverifiable), (replays, &audit.unverifiable_replays)] {
         for (partition, range) in ranges {

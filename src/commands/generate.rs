@@ -1,9 +1,11 @@
 //! `schemas gen`.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail};
-use dropgate_config::Scope;
-use dropgate_schemas::Contracts;
+use dropgate_config::{Config, Scope};
 use dropgate_schemas::codegen::{FileState, Language, generate, synchronize};
+use dropgate_schemas::{Contract, Contracts};
 use serde_json::json;
 
 use crate::cli::{Common, GenArgs};
@@ -11,9 +13,13 @@ use crate::output::Output;
 use crate::status::Status;
 
 pub fn run(common: &Common, arguments: &GenArgs, out: &mut Output) -> Result<Status> {
-    let folder = common.config(Scope::Offline)?.contracts;
+    let config = common.config(Scope::Offline)?;
+    let folder = &config.contracts;
     let language = arguments.language;
-    let contracts = if arguments.built_in { Contracts::built_in().clone() } else { Contracts::load(&folder)? };
+    let mut contracts = if arguments.built_in { Contracts::built_in().clone() } else { Contracts::load(folder)? };
+    if config.is_given && !arguments.built_in && matches!(language, Language::Rust | Language::Python) {
+        contracts = with_routes(&contracts, &config);
+    }
     if language == Language::Avsc
         && arguments.out.canonicalize().is_ok_and(|out| Some(out) == folder.canonicalize().ok())
     {
@@ -31,4 +37,13 @@ pub fn run(common: &Common, arguments: &GenArgs, out: &mut Output) -> Result<Sta
         out.result(&json!({"file": path, "state": state}), || [format!("{path} {description}")])?;
     }
     Ok(Status::success_if(!arguments.check || states.iter().all(|(_, state)| *state == FileState::Current)))
+}
+
+/// Each contract that has one route names it, so that a program without the config finds that route on the cluster.
+fn with_routes(contracts: &Contracts, config: &Config) -> Contracts {
+    let with_route = |contract: &Arc<Contract>| match config.only_route_of(contract) {
+        Some(route) => contract.with_route(&route.name),
+        None => contract.clone(),
+    };
+    contracts.iter().map(with_route).collect()
 }

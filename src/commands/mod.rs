@@ -39,7 +39,7 @@ pub fn run(Cli { command, common }: Cli) -> Result<Status> {
         Command::Schemas(SchemasCommand::Lint) => schemas::lint(&common, out),
         Command::Schemas(SchemasCommand::Compat(arguments)) => compat::run(&common, &arguments, out),
         Command::Schemas(SchemasCommand::Gen(arguments)) => generate::run(&common, &arguments, out),
-        Command::Schemas(SchemasCommand::Lock { check }) => schemas::lock(&common, check, out),
+        Command::Schemas(SchemasCommand::Lock { check, renumber }) => schemas::lock(&common, check, &renumber, out),
         Command::Schemas(SchemasCommand::Register) => schemas::register(&common, out),
         Command::Schemas(SchemasCommand::Pull { subjects }) => pull::run(&common, subjects, out),
         Command::Doctor(arguments) => doctor::run(&common, arguments, out),

@@ -48,10 +48,14 @@ pub fn lint(common: &Common, out: &mut Output) -> Result<Status> {
     Ok(Status::Success)
 }
 
-pub fn lock(common: &Common, only_check: bool, out: &mut Output) -> Result<Status> {
+pub fn lock(common: &Common, only_check: bool, renumber: &[String], out: &mut Output) -> Result<Status> {
     let folder = common.config(Scope::Offline)?.contracts;
     let Some((contracts, mut lock)) = load_or_report(&folder, out)? else { return Ok(Status::Failure) };
-    let added = lock.extend(&contracts)?;
+    let mut added = Vec::new();
+    for name in renumber {
+        added.push(lock.renumber(contracts.find(name)?)?);
+    }
+    added.extend(lock.extend(&contracts)?);
     if added.is_empty() {
         note(&format!("{LOCK_FILE} is up to date"));
     } else if !only_check {

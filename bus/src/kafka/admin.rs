@@ -37,8 +37,17 @@ impl Admin {
         Ok(Self { client, brokers: config.brokers().into(), backend: config.backend })
     }
 
+    /// The names of the topics that the ACLs let this client see.
+    pub fn topic_names(&self) -> Result<Vec<String>, BusError> {
+        Ok(self.metadata_of(None)?.topics().iter().map(|topic| topic.name().into()).collect())
+    }
+
     fn metadata(&self, topic: &str) -> Result<Metadata, BusError> {
-        let found = self.client.inner().fetch_metadata(Some(topic), METADATA_TIMEOUT);
+        self.metadata_of(Some(topic))
+    }
+
+    fn metadata_of(&self, topic: Option<&str>) -> Result<Metadata, BusError> {
+        let found = self.client.inner().fetch_metadata(topic, METADATA_TIMEOUT);
         let cause = self.take_error();
         found
             .map_err(|error| cause.unwrap_or(error.to_string()))

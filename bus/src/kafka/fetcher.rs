@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use dropgate_records::RecordView;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::metadata::Metadata;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList, bindings as c};
 
@@ -206,14 +207,16 @@ impl Fetcher {
         Ok(if let Offset::Offset(offset) = element.offset() { Some(offset) } else { None })
     }
 
+    pub fn metadata(&self) -> Result<Metadata, BusError> {
+        self.client.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT / 2).map_err(|error| {
+            // This is only to learn why. A client that is finished fails the next call too.
+            let _ = self.serve_events();
+            BusError::failed("reach Kafka", self.client.events().last_error.take().unwrap_or(error.to_string()))
+        })
+    }
+
     pub fn partition_count(&self) -> Result<usize, BusError> {
-        let metadata =
-            self.client.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT / 2).map_err(|error| {
-                // This is only to learn why. A client that is finished fails the next call too.
-                let _ = self.serve_events();
-                BusError::failed("reach Kafka", self.client.events().last_error.take().unwrap_or(error.to_string()))
-            })?;
-        Ok(super::topic::existing_layout(&metadata, &self.topic)?.partitions())
+        Ok(super::topic::existing_layout(&self.metadata()?, &self.topic)?.partitions())
     }
 
     /// The next thing fetched, waiting at most `wait` for it.

@@ -1,5 +1,9 @@
 //! The ways in which a registry can fail to give a usable answer. None of them says anything about a record.
 
+use dropgate_records::published::IdConflict;
+
+use crate::BusError;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RegistryError {
     /// `request` is the method and the path.
@@ -20,6 +24,11 @@ pub enum RegistryError {
     /// The built-in registry's lock lacks the contract, or gives it another shape.
     #[error("{cause}")]
     NotLocked { cause: String },
+    /// The route's contracts topic, which says what an id means there, cannot be read.
+    #[error(transparent)]
+    Route(#[from] BusError),
+    #[error(transparent)]
+    Conflict(#[from] IdConflict),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

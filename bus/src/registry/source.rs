@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use dropgate_config::Config;
 use dropgate_records::Lookup;
-use dropgate_schemas::{Contract, Lock, SchemaId};
+use dropgate_schemas::{Contract, Contracts, Lock, Locked, SchemaId};
 
 use super::{RegistryClient, RegistryError};
 
@@ -41,6 +41,22 @@ impl Registry {
     /// Fails unless a schema that the registry is known to have resolves.
     pub fn probe(&self, topic: &str) -> Result<(), RegistryError> {
         if let Self::Remote(client) = self { client.prove_readable(&Self::subject(topic)) } else { Ok(()) }
+    }
+
+    /// Every id that it gives a meaning on the route. An external registry is asked for those of `listed`.
+    pub fn entries(&self, listed: &Contracts, topic: &str) -> Result<Vec<Locked>, RegistryError> {
+        if let Self::BuiltIn(lock) = self {
+            return Ok(lock.iter().filter(|locked| !locked.is_built_in()).cloned().collect());
+        }
+        let mut entries = Vec::new();
+        for contract in listed.iter() {
+            match self.id_of(contract, topic) {
+                Ok(id) => entries.push(Locked::new(id, contract)),
+                Err(RegistryError::NotRegistered { .. }) => {}
+                Err(cause) => return Err(cause),
+            }
+        }
+        Ok(entries)
     }
 
     /// The id under which a producer writes `contract` to `topic`.

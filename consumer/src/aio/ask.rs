@@ -36,9 +36,9 @@ impl<T: Request> Asker<T> {
     /// Opens a door for the requests, and starts to listen for their replies.
     pub async fn open(client: &Client, run: Run) -> Result<Self, OpenError> {
         let door = Door::open(client, run).await?;
-        let reply = client.contract_like(T::Reply::contract())?.clone();
+        let reply = T::Reply::contract();
         let client = client.clone();
-        let replies = BlockingTask::spawn(move || Replies::listen(&client, &reply)).await?;
+        let replies = BlockingTask::spawn(move || Replies::listen(&client, reply)).await?;
         Ok(Self { door, replies })
     }
 

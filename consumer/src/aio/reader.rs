@@ -100,10 +100,11 @@ pub struct Reader<T: Body> {
 impl<T: Body> Reader<T> {
     /// Readers of one contract with the same `name` share its drops and their progress. A new name starts at the beginning.
     pub async fn open(client: &Client, name: &str) -> Result<Self, OpenError> {
-        let contract = client.contract_like(T::contract())?.clone();
+        let contract = T::contract();
         let client = client.clone();
         let name = name.to_owned();
-        let open = move || AnyReader::open(&client, &contract, &name).map(|reader| OwnedReader::new(reader.into()));
+        let open =
+            move || AnyReader::open_generated(&client, contract, &name).map(|reader| OwnedReader::new(reader.into()));
         let state = State::Idle(BlockingTask::spawn(open).await?);
         Ok(Self { state, given_by: None, blocked_by: None, decoder: ItemDecoder::new(), body: PhantomData })
     }

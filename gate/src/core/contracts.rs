@@ -14,7 +14,7 @@ pub(crate) struct ContractSnapshot {
 
 impl ContractSnapshot {
     pub fn new(project: Arc<Project>, route: &Route) -> Arc<Self> {
-        let contracts = RouteContracts::new(project.contracts_of(route), route.forward_tombstones);
+        let contracts = RouteContracts::new(project.judged_on(route), route.forward_tombstones);
         Arc::new(Self { project, route: route.clone(), contracts })
     }
 }

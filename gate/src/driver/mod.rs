@@ -8,6 +8,7 @@ mod lane;
 mod monitor;
 mod offsets;
 mod provision;
+mod publishing;
 mod reload;
 mod repair;
 mod service;

@@ -14,6 +14,7 @@ use std::time::Duration;
 use dropgate_bus::{Project, ProjectError, Registry};
 use dropgate_schemas::{LOCK_FILE, SchemaId, is_contract_file};
 
+use super::publishing::PublishError;
 use super::shared::Shared;
 use crate::ContractsHealth;
 
@@ -24,6 +25,8 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 enum ReloadError {
     #[error(transparent)]
     Project(#[from] ProjectError),
+    #[error(transparent)]
+    Route(#[from] PublishError),
     #[error("{LOCK_FILE} no longer gives the id {id} to {contract}.v{version}; a lock only grows")]
     LockShrank { id: u32, contract: String, version: u32 },
 }
@@ -42,10 +45,10 @@ type FileVersions = BTreeMap<PathBuf, Option<FileVersion>>;
 pub(super) fn watch(shared: &Shared, requests: &Receiver<()>) {
     // The files may have changed since the start's load, so the first look always loads.
     let mut loaded = None;
-    let mut last_seen = file_versions(&shared.project.load_full());
+    let mut last_seen = file_versions(&shared.publishing.folder());
     while !shared.stop.is_requested() {
         let is_requested = requests.recv_timeout(POLL_INTERVAL).is_ok();
-        let current = shared.project.load_full();
+        let current = shared.publishing.folder();
         let files = file_versions(&current);
         // What mends a refused set may be a file that no loaded contract imports.
         let may_have_changed = shared.contracts_health.load().problem.is_some() || loaded.as_ref() != Some(&files);
@@ -95,16 +98,10 @@ fn load(current: &Project) -> Result<Project, ReloadError> {
 
 fn take_up(shared: &Shared, next: Result<Project, ReloadError>, was_requested: bool) {
     let before = shared.contracts_health.load_full();
-    let health = match next {
-        Ok(next) => {
-            let current = shared.project.load_full();
-            let hash = next.contracts.hash();
-            let is_new = hash != before.hash || locked_ids(&next) != locked_ids(&current);
+    let health = match next.and_then(|next| put_in_use(shared, next)) {
+        Ok(InUse { hash, is_new }) => {
             if is_new || was_requested || before.problem.is_some() {
                 tracing::info!(hash, "reloaded the contracts");
-            }
-            if is_new || !source_files(&next).eq(source_files(&current)) {
-                shared.project.store(next.into());
             }
             ContractsHealth { hash, problem: None }
         }
@@ -117,6 +114,21 @@ fn take_up(shared: &Shared, next: Result<Project, ReloadError>, was_requested: b
         }
     };
     shared.contracts_health.store(Arc::new(health));
+}
+
+struct InUse {
+    hash: String,
+    is_new: bool,
+}
+
+fn put_in_use(shared: &Shared, next: Project) -> Result<InUse, ReloadError> {
+    let current = shared.publishing.folder();
+    let hash = next.contracts.hash();
+    let is_new = hash != current.contracts.hash() || locked_ids(&next) != locked_ids(&current);
+    if is_new || !source_files(&next).eq(source_files(&current)) {
+        shared.publishing.replace_folder(shared, next.into())?;
+    }
+    Ok(InUse { hash, is_new })
 }
 
 fn locked_ids(project: &Project) -> usize {

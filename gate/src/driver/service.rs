@@ -1,8 +1,9 @@
 //! Starting a gate's threads, and waiting for their end.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dropgate_bus::{Admin, Project};
 use dropgate_config::Route;
@@ -15,6 +16,7 @@ use super::{GateOptions, Monitor, lag_monitor, reload};
 use crate::GateError;
 
 const PROVISION_RETRY_DELAY: Duration = Duration::from_millis(500);
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Gate {
     pub monitor: Monitor,
@@ -50,17 +52,32 @@ impl Gate {
 /// Starts each route's supervisors once its topics are in order, and returns when all have ended.
 fn run(Monitor { shared, routes, .. }: &Monitor) {
     let admin = &match Admin::connect(&shared.config) {
-        Ok(admin) => admin,
+        Ok(admin) => Arc::new(admin),
         Err(error) => return shared.stop.request(Err(GateError::Client(error))),
     };
+    let mut publishers = Vec::new();
     thread::scope(|scope| {
         let mut waiting = Vec::from_iter(shared.config.routes.iter().zip(routes));
+        let mut created = BTreeSet::new();
         loop {
             // One attempt tells that Kafka is away, however many routes there are.
             let reached = admin.broker_count(&shared.config.routes[0].staging).map_err(ProvisionError::from);
             for (route, lanes) in std::mem::take(&mut waiting) {
-                match reached.clone().and_then(|_| prepare(admin, &shared.config, route)) {
-                    Ok(prepared) => {
+                let prepared = reached.clone().and_then(|_| prepare(admin, &shared.config, route));
+                let joined = prepared.and_then(|mut prepared| {
+                    // The topics may be those that an earlier attempt has created.
+                    if prepared.is_new {
+                        created.insert(&route.name);
+                    }
+                    prepared.is_new = created.contains(&route.name);
+                    Ok((prepared, shared.publishing.join(shared, route)?))
+                });
+                match joined {
+                    Ok((prepared, publisher)) => {
+                        if let Some(publisher) = publisher {
+                            let admin = admin.clone();
+                            publishers.extend(shared.spawn_or_stop("contracts", move || publisher.run(&admin)));
+                        }
                         for lane in lanes {
                             shared.resume_route(&lane.route);
                             scope.spawn(move || supervise(lane, admin, prepared));
@@ -82,5 +99,10 @@ fn run(Monitor { shared, routes, .. }: &Monitor) {
             }
         }
     });
+    // Each tells the other gates that this one has gone, but may be in a call to a broker that is away.
+    let deadline = Instant::now() + FAREWELL_TIMEOUT;
+    while publishers.iter().any(|publisher| !publisher.is_finished()) && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(5));
+    }
     tracing::info!("stopped");
 }

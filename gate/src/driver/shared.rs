@@ -9,6 +9,7 @@ use dropgate_bus::Project;
 use dropgate_config::{Config, Route};
 use parking_lot::Mutex;
 
+use super::publishing::Publishing;
 use super::stop::Stop;
 use crate::{ContractsHealth, Counts, GateError, StartFrom};
 
@@ -27,8 +28,9 @@ pub(super) struct Shared {
     pub config: Config,
     pub options: GateOptions,
     pub stop: Stop,
-    /// Replaced whenever the contracts are reloaded.
+    /// Replaced whenever the contracts are reloaded, or another gate publishes some that this one lacks.
     pub project: ArcSwap<Project>,
+    pub publishing: Publishing,
     pub contracts_health: ArcSwap<ContractsHealth>,
     pub registry_problem: ArcSwap<Option<String>>,
     counts: Mutex<BTreeMap<String, Counts>>,
@@ -43,12 +45,14 @@ pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<
 
 impl Shared {
     pub fn new(project: Arc<Project>, options: GateOptions) -> Self {
+        let publishing = Publishing::new(project.clone());
         Self {
             config: project.config.clone(),
             options,
             stop: Stop::default(),
             contracts_health: ArcSwap::from_pointee(ContractsHealth { hash: project.contracts.hash(), problem: None }),
-            project: project.into(),
+            project: publishing.project().into(),
+            publishing,
             registry_problem: ArcSwap::default(),
             counts: Mutex::default(),
             stopped_groups: Mutex::default(),

@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, HashSet};
 use dropgate_config::Route;
 use dropgate_records::Origin;
 
+use crate::agreement::id_conflicts;
 use crate::context::RouteContext;
 use crate::{AdminError, RequestError};
 use balance::{Balances, Detail, RangeId};
@@ -36,6 +37,19 @@ pub(crate) fn run(context: &RouteContext, starts: &[Origin]) -> Result<Audit, Ad
     let mut audit = audit_lane(context, &lanes[0], starts)?;
     for lane in &lanes[1..] {
         audit.add_replays(audit_lane(context, lane, starts)?);
+    }
+    match id_conflicts(&context.project, route) {
+        Ok(conflicts) => {
+            for conflict in conflicts {
+                audit.add_discrepancy(Discrepancy {
+                    flaw: Flaw::IdConflict,
+                    origin: None,
+                    at: vec![conflict.to_string()],
+                });
+            }
+        }
+        // The records can be audited while an external registry is away.
+        Err(cause) => tracing::warn!(%cause, "the schema ids were not compared with the route's"),
     }
     audit.discrepancies.sort_by_key(|discrepancy| discrepancy.flaw);
     Ok(audit)

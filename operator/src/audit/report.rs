@@ -22,6 +22,8 @@ pub enum Flaw {
     Bypass,
     /// A range of offsets that does not balance, past those that one audit looks into.
     Unbalanced,
+    /// A schema id that the project and the route give to different shapes.
+    IdConflict,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -29,7 +31,7 @@ pub struct Discrepancy {
     pub flaw: Flaw,
     /// The place in staging, or the one that the record claims.
     pub origin: Option<String>,
-    /// The places of its copies.
+    /// The places of its copies. For an id conflict, what conflicts.
     pub at: Vec<String>,
 }
 

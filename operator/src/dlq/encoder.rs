@@ -68,6 +68,7 @@ impl<'a> Encoder<'a> {
             && matches!(record.unframe(), Ok(Some((_, old))) if old == datum);
         if !is_unchanged {
             let schema_id = self.schema_ids.of(&self.context.project.registry, &contract, &route.staging)?;
+            self.context.project.require_agreement(route, &contract, schema_id)?;
             mended.value = Some(frame(schema_id, &datum));
         }
         Ok(Ok(()))

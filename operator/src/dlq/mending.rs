@@ -27,7 +27,7 @@ pub(super) struct Mender<'a> {
     pub target: Option<Arc<Contract>>,
     decoder: Decoder,
     encoder: Encoder<'a>,
-    predictor: VerdictPredictor<'a>,
+    predictor: VerdictPredictor,
     sink: TopicSettings,
 }
 

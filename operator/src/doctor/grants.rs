@@ -150,6 +150,10 @@ impl Roles {
             self.producer.allow(TOPIC, &route.verdicts, &["Read"]);
         }
         self.reader.allow(TOPIC, &route.sink, &["Read"]);
+        if !route.is_built_in() {
+            self.producer.allow(TOPIC, &route.contracts_topic, &["Read"]);
+            self.reader.allow(TOPIC, &route.contracts_topic, &["Read"]);
+        }
     }
 }
 
@@ -188,6 +192,21 @@ mod tests {
         let mut roles = acl_commands(&Config::default(), &principals);
         roles.retain(|role| role.commands.iter().any(writes_sink));
         assert_eq!(Vec::from_iter(roles.iter().map(|role| role.role)), ["gate"]);
+    }
+
+    #[test]
+    fn everyone_reads_the_contracts_and_only_operators_the_keys_and_the_gate_alone_writes_both() {
+        let named = |name: &str| vec![format!("User:{name}")];
+        let principals = Principals { gate: None, producers: named("p"), readers: named("r"), operators: named("o") };
+        let allowed = |operation: &str, topic: &str| {
+            let grants = |command: &String| command.contains(operation) && command.contains(topic);
+            let roles = acl_commands(&Config::default(), &principals).into_iter();
+            Vec::from_iter(roles.filter(|role| role.commands.iter().any(grants)).map(|role| role.role))
+        };
+        assert_eq!(allowed("Read", "drops.contracts"), ["gate", "producers", "readers", "operators"]);
+        assert_eq!(allowed("Read", "drops.keys"), ["gate", "operators"]);
+        assert_eq!(allowed("Write", "drops.contracts"), ["gate"]);
+        assert_eq!(allowed("Write", "drops.keys"), ["gate"]);
     }
 
     #[test]

@@ -1,12 +1,13 @@
 //! Checks a deployment from outside. It changes nothing.
 
 mod check;
+mod contracts;
 mod grants;
 mod topics;
 mod writers;
 
 use dropgate_bus::{Admin, BusError, Project, Registry};
-use dropgate_config::{Config, Route};
+use dropgate_config::{Config, Route, TopicRole};
 
 use check::Findings;
 pub use check::{Check, Grade};
@@ -27,7 +28,7 @@ pub fn examine(project: &Project, principals: &Principals) -> Vec<Check> {
     checks.extend(check_registry(project));
     if let Ok(cluster) = cluster {
         for route in &config.routes {
-            checks.extend(check_route(&cluster, config, route, principals));
+            checks.extend(check_route(&cluster, project, route, principals));
         }
     }
     checks
@@ -70,7 +71,8 @@ fn check_registry(project: &Project) -> Vec<Check> {
     findings.or_ok(format_args!("{registry} has every live contract"))
 }
 
-fn check_route(cluster: &Cluster, config: &Config, route: &Route, principals: &Principals) -> Vec<Check> {
+fn check_route(cluster: &Cluster, project: &Project, route: &Route, principals: &Principals) -> Vec<Check> {
+    let config = &project.config;
     let mut findings = Findings::new("topics", Some(route));
     let mut found = Vec::new();
     for (role, name) in grants::topics_in_use(route) {
@@ -82,6 +84,9 @@ fn check_route(cluster: &Cluster, config: &Config, route: &Route, principals: &P
         };
         match describe() {
             Ok(topic) => found.push(topic),
+            Err(cause @ BusError::TopicDenied { .. }) if role.is_optional() => {
+                findings.add(Grade::Warning, cause.advise("; run the script of `dropgate doctor --acls`"));
+            }
             Err(cause) => findings.add(Grade::Failed, cause),
         }
     }
@@ -90,10 +95,14 @@ fn check_route(cluster: &Cluster, config: &Config, route: &Route, principals: &P
     if route.observes {
         return checks;
     }
-    if found.len() == route.topics().len() {
+    let is_found = |role: TopicRole| found.iter().any(|topic| topic.role == role);
+    if route.topics().iter().all(|(role, _)| role.is_optional() || is_found(*role)) {
         checks.extend(topics::check_retention(route, &found));
         checks.extend(topics::check_drift(config, route, &found));
         checks.extend(topics::check_sizes(route, &found));
+    }
+    if let Some(topic) = found.iter().find(|topic| topic.role == TopicRole::Contracts) {
+        checks.extend(contracts::check(project, route, &topic.settings));
     }
     checks.extend(writers::check(config, route, principals, cluster.admin.acls(&route.sink)));
     checks

@@ -45,10 +45,12 @@ pub struct Door<T: Body> {
 
 impl<T: Body> Door<T> {
     /// Fails unless the client's folder has `T`'s contract, live, with the same shape, a route and a schema id.
+    ///
+    /// A client without a folder needs only a route that a gate has published.
     pub async fn open(client: &Client, run: Run) -> Result<Self, OpenError> {
-        let contract = client.contract_like(T::contract())?.clone();
+        let contract = T::contract();
         let client = client.clone();
-        let door = BlockingTask::spawn(move || AnyDoor::open(&client, &contract)).await?;
+        let door = BlockingTask::spawn(move || AnyDoor::open_generated(&client, contract)).await?;
         Ok(Self { flush_guard: DropInBackground::new(door.flush_guard()), door, run, body: PhantomData })
     }
 

@@ -65,16 +65,29 @@ pub fn generate(contracts: &Contracts, language: Language) -> Vec<(String, Strin
 /// The crate then gets the types with `include!(concat!(env!("OUT_DIR"), "/contracts.rs"));`. It needs
 /// `dropgate-schemas` under both `[dependencies]` and `[build-dependencies]`.
 pub fn build(folder: impl AsRef<Path>) {
-    println!("cargo::rerun-if-changed={}", folder.as_ref().display());
-    if let Err(error) = write_to_out_dir(folder.as_ref()) {
+    build_with(folder.as_ref(), None);
+}
+
+/// The same as [`build`], with types that name their route. A program without the folder then needs no setting for it.
+pub fn build_for_route(folder: impl AsRef<Path>, route: &str) {
+    build_with(folder.as_ref(), Some(route));
+}
+
+fn build_with(folder: &Path, route: Option<&str>) {
+    println!("cargo::rerun-if-changed={}", folder.display());
+    if let Err(error) = write_to_out_dir(folder, route) {
         for line in error.to_string().lines() {
             println!("cargo::error={line}");
         }
     }
 }
 
-fn write_to_out_dir(folder: &Path) -> Result<(), Box<dyn std::error::Error>> {
-    let files = generate(&Contracts::load(folder)?, Language::Rust);
+fn write_to_out_dir(folder: &Path, route: Option<&str>) -> Result<(), Box<dyn std::error::Error>> {
+    let mut contracts = Contracts::load(folder)?;
+    if let Some(route) = route {
+        contracts = contracts.iter().map(|contract| contract.with_route(route)).collect();
+    }
+    let files = generate(&contracts, Language::Rust);
     let out_dir = std::env::var("OUT_DIR")?;
     synchronize(Path::new(&out_dir), Language::Rust, &files, true)?;
     Ok(())

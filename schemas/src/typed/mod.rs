@@ -14,6 +14,7 @@
 
 #![warn(missing_docs)]
 
+mod followed;
 mod from_datum;
 mod to_json;
 mod values;
@@ -21,6 +22,7 @@ mod values;
 use std::sync::OnceLock;
 
 pub use chrono::{NaiveDate as Date, NaiveDateTime as LocalTimestamp, NaiveTime as Time, Utc};
+pub use followed::follow_rules;
 pub use serde;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -113,6 +115,8 @@ impl Default for Embedded {
 
 /// Judges a body in a model's text: JSON, or one fenced block of it amid prose. See [`Judge::judge_body`].
 pub fn parse_body(contract: &Contract, text: &str, judge: &mut Judge) -> Result<Vec<u8>, Vec<Violation>> {
+    let followed = followed::followed(contract);
+    let contract = followed.as_deref().unwrap_or(contract);
     let mut parse =
         |text: &str| Json::parse(text.as_bytes(), &Limits::default()).map(|body| judge.judge_body(contract, &body));
     let parsed = parse(text).or_else(|error| fenced(text).map_or(Err(error), &mut parse));

@@ -5,6 +5,7 @@ mod openapi;
 mod receipts;
 mod request;
 mod service;
+mod versions;
 
 use std::sync::Arc;
 

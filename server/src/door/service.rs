@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use dropgate_bus::BusError;
 use dropgate_gate::Monitor;
 use dropgate_producer::{AnyDoor, Client, Draft, OpenError, Receipt, Sending};
-use dropgate_schemas::{Contracts, Json};
+use dropgate_schemas::Json;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout_at;
 
 use super::receipts::Receipts;
 use super::request::{Format, Parameters};
+use super::versions;
 use crate::error::ApiError;
 use crate::http::Caller;
 
@@ -86,21 +87,19 @@ impl HttpDoor {
 
     /// The outer error is the request's fault, and the inner one the system's.
     fn door(&self, contract: &str, route: Option<&str>) -> Result<Result<AnyDoor, BusError>, ApiError> {
-        let key = DoorKey { contract: contract.into(), route: route.map(Into::into) };
         let client = self.client.with_project(self.monitor.project());
-        let contracts = &client.project.contracts;
-        let is_current = |door: &&AnyDoor| contracts.iter().any(|current| Arc::ptr_eq(current, door.contract()));
-        if let Some(door) = self.doors.lock().get(&key).filter(is_current) {
+        let contract = &versions::resolve(&client.project, contract, route).map_err(ApiError::UnknownContract)?;
+        let key = DoorKey { contract: contract.to_string(), route: route.map(Into::into) };
+        if let Some(door) = self.doors.lock().get(&key).filter(|door| Arc::ptr_eq(contract, door.contract())) {
             return Ok(Ok(door.clone()));
         }
-        let publishable: Contracts = contracts.iter().filter(|contract| !contract.is_built_in()).cloned().collect();
-        let contract = publishable.find(contract).map_err(ApiError::UnknownContract)?;
         match AnyDoor::open(&client.on_route(route), contract) {
             Ok(door) => {
                 self.doors.lock().insert(key, door.clone());
                 Ok(Ok(door))
             }
             Err(OpenError::Bus(cause)) => Ok(Err(cause)),
+            Err(OpenError::IdConflict(conflict)) => Ok(Err(BusError::failed("open a door", conflict))),
             Err(error) => Err(ApiError::NoDoor(error)),
         }
     }

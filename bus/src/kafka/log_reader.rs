@@ -1,0 +1,71 @@
+//! Reads a topic of one partition from its beginning, and then follows it at little cost.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dropgate_config::Config;
+use rdkafka::consumer::Consumer;
+
+use super::Detached;
+use super::consumer_client::ConsumerClient;
+use super::fetcher::{Fetched, Fetcher};
+use super::settings::{self, REQUEST_TIMEOUT};
+use super::topic::layout_of;
+use crate::BusError;
+use crate::error::{Context, is_denial};
+
+pub(crate) struct LogReader {
+    fetcher: Detached<Fetcher>,
+    /// The offsets that the topic held when the reader was opened.
+    pub stored: Range<i64>,
+}
+
+/// A handle with which other threads ask for the offsets that a reader's topic holds.
+pub(crate) struct ExtentProbe {
+    client: Detached<Arc<ConsumerClient>>,
+    topic: String,
+}
+
+impl ExtentProbe {
+    pub fn extent(&self) -> Result<Range<i64>, BusError> {
+        let found = self.client.consumer.fetch_watermarks(&self.topic, 0, REQUEST_TIMEOUT / 2);
+        let (low, high) = found.context(format_args!("read the offsets of {}", self.topic))?;
+        Ok(low..high)
+    }
+}
+
+impl LogReader {
+    /// Fails with a plain `MissingTopic` or `TopicDenied` if that is the cause.
+    pub fn open(config: &Config, topic: &str) -> Result<Self, BusError> {
+        // A broker answers as soon as a record comes, so a long wait only spares idle requests.
+        let settings = settings::consumer(config, settings::NO_GROUP, &[("fetch.wait.max.ms", "1000")]);
+        let mut fetcher = Detached::new(Fetcher::new(&settings, topic)?);
+        if layout_of(&fetcher.metadata()?, topic)?.is_none() {
+            return Err(BusError::MissingTopic { topic: topic.into() });
+        }
+        let (low, high) = fetcher.watermarks(0, REQUEST_TIMEOUT)?;
+        fetcher.assign(&[(0, low)])?;
+        Ok(Self { fetcher, stored: low..high })
+    }
+
+    pub fn probe(&self) -> ExtentProbe {
+        ExtentProbe { client: Detached::new(self.fetcher.client.clone()), topic: self.fetcher.topic.clone() }
+    }
+
+    /// The records and ends that come within `wait`.
+    pub fn next_batch(&mut self, wait: Duration) -> Result<Vec<Fetched>, BusError> {
+        let batch = self.fetcher.next_batch(wait);
+        self.fetcher.serve_events()?;
+        for item in &batch {
+            if let Fetched::Gone { cause, .. } | Fetched::Error { cause, .. } = item {
+                // Write implies Describe, so a principal may get this far without Read.
+                if is_denial(&cause.to_string()) {
+                    return Err(BusError::TopicDenied { topic: self.fetcher.topic.clone() });
+                }
+                return Err(cause.clone());
+            }
+        }
+        Ok(batch)
+    }
+}

@@ -1,0 +1,108 @@
+//! Finding a contract's route on the cluster, for a program that has no contracts folder.
+
+use std::sync::Arc;
+
+use dropgate_config::{Config, Route};
+use dropgate_records::published::{ContractSet, Fingerprint};
+use dropgate_schemas::Contract;
+
+use super::{ContractsLog, ContractsLogs};
+use crate::{Admin, BusError};
+
+const TOPIC_SUFFIX: &str = ".contracts";
+/// The number of topics that a search reads at once.
+const SEARCH_WIDTH: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DiscoveryError {
+    #[error(transparent)]
+    Bus(#[from] BusError),
+    #[error(
+        "there is no contracts folder here, and no gate has published the route `{route}` at {brokers}. Start its \
+        gate, or name another route with DROPGATE_ROUTE"
+    )]
+    Unpublished { route: String, brokers: String },
+    #[error(
+        "there is no contracts folder here, and no route at {brokers} has {contract}. Start its gate, and see that \
+        the ACLs let this program read the route's contracts topic"
+    )]
+    NoRoute { contract: String, brokers: String },
+    #[error("several routes have {contract}: {routes}. Choose one with DROPGATE_ROUTE, or where it is opened")]
+    SeveralRoutes { contract: String, routes: String },
+}
+
+/// A route as its latest gate has published it.
+pub struct FoundRoute {
+    pub topic: String,
+    pub set: Arc<ContractSet>,
+}
+
+impl FoundRoute {
+    /// Whether the route has any version of the contract.
+    pub fn has_version_of(&self, contract: &Contract) -> bool {
+        self.set.contracts.iter().any(|member| member.contract == contract.name)
+    }
+
+    pub fn route(&self) -> Route {
+        let ContractSet { route, staging, sink, verdicts, .. } = ContractSet::clone(&self.set);
+        Route { staging, sink, verdicts, contracts_topic: self.topic.clone(), ..Route::named(&route) }
+    }
+}
+
+/// The route called `name`, or with no name the only one that has `contract`.
+pub fn find_route(
+    config: &Config,
+    logs: &ContractsLogs,
+    name: Option<&str>,
+    contract: &Contract,
+) -> Result<FoundRoute, DiscoveryError> {
+    let brokers = config.brokers().to_owned();
+    let Some(name) = name else { return choose(search(config)?, contract, brokers) };
+    let configured = config.routes.iter().find(|route| route.name == name);
+    let topic = configured.map_or_else(|| Route::named(name).contracts_topic, |route| route.contracts_topic.clone());
+    let log = logs.of(config, &topic);
+    let found = match log.catch_up() {
+        Ok(()) => route_in(&log),
+        // The topic may have a name of its own.
+        Err(BusError::MissingTopic { .. }) => search(config)?.into_iter().find(|found| found.set.route == name),
+        Err(cause @ BusError::TopicDenied { .. }) => {
+            // The caller may try again once the ACLs are mended.
+            log.reread();
+            return Err(cause.advise(". Without a contracts folder it is needed; see `dropgate doctor --acls`").into());
+        }
+        Err(cause) => return Err(cause.into()),
+    };
+    found.ok_or(DiscoveryError::Unpublished { route: name.into(), brokers })
+}
+
+fn route_in(log: &ContractsLog) -> Option<FoundRoute> {
+    let set = log.read(|published| published.current_sets().next().cloned())?;
+    Some(FoundRoute { topic: log.topic().into(), set })
+}
+
+/// Every route that this program may read.
+fn search(config: &Config) -> Result<Vec<FoundRoute>, BusError> {
+    let mut topics = Admin::connect(config)?.topic_names()?;
+    topics.retain(|topic| topic.ends_with(TOPIC_SUFFIX));
+    topics.sort();
+    let mut found = Vec::new();
+    for topics in topics.chunks(SEARCH_WIDTH) {
+        let logs: Vec<_> = topics.iter().map(|topic| ContractsLog::follow(config, topic)).collect();
+        for log in logs {
+            log.catch_up_if_readable()?;
+            found.extend(route_in(&log));
+        }
+    }
+    Ok(found)
+}
+
+fn choose(mut routes: Vec<FoundRoute>, contract: &Contract, brokers: String) -> Result<FoundRoute, DiscoveryError> {
+    // A route that has only another version may be this program's own, whose gates are behind. So it counts too.
+    let shape = Fingerprint::of_shape(&contract.schema);
+    routes.retain(|found| found.has_version_of(contract) || found.set.member(&shape).is_some());
+    if routes.len() > 1 {
+        let names: Vec<&str> = routes.iter().map(|found| found.set.route.as_str()).collect();
+        return Err(DiscoveryError::SeveralRoutes { contract: contract.to_string(), routes: names.join(", ") });
+    }
+    routes.pop().ok_or(DiscoveryError::NoRoute { contract: contract.to_string(), brokers })
+}

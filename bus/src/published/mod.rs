@@ -1,0 +1,10 @@
+//! Reading what gates have published about their routes.
+
+mod discovery;
+mod follower;
+mod log;
+mod logs;
+
+pub use discovery::{DiscoveryError, FoundRoute, find_route};
+pub use log::ContractsLog;
+pub use logs::ContractsLogs;

@@ -1,0 +1,130 @@
+//! Publishing what the gate admits to each route's contracts topic, and taking up what other gates publish there.
+
+mod lenders;
+mod offer;
+mod publisher;
+mod topic;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use dropgate_bus::{ContractsLogs, Project, Registry};
+use dropgate_config::Route;
+use dropgate_schemas::{Contracts, Locked, SchemaId};
+use parking_lot::Mutex;
+
+use super::provision::ProvisionError;
+use super::shared::Shared;
+use crate::GateError;
+use offer::Offer;
+use publisher::Publisher;
+use topic::ContractsTopic;
+pub(super) use topic::PublishError;
+
+/// What a route's other gates have that this gate's folder lacks.
+struct Learned {
+    contracts: Contracts,
+    ids: Vec<Locked>,
+}
+
+impl Learned {
+    fn is_empty(&self) -> bool {
+        self.ids.is_empty() && self.contracts.iter().next().is_none()
+    }
+}
+
+pub(super) struct Publishing {
+    logs: ContractsLogs,
+    /// The project as the contracts folder has it. The workers' also has what was learned.
+    folder: ArcSwap<Project>,
+    /// The topics of the routes that have started. The lock keeps a start and a reload apart.
+    joined: Mutex<Vec<Arc<ContractsTopic>>>,
+    /// By route. The lock is held while the workers' project is replaced.
+    learned: Mutex<BTreeMap<String, Learned>>,
+}
+
+impl Publishing {
+    pub fn new(folder: Arc<Project>) -> Self {
+        Self {
+            logs: ContractsLogs::default(),
+            folder: folder.into(),
+            joined: Mutex::default(),
+            learned: Mutex::default(),
+        }
+    }
+
+    pub fn folder(&self) -> Arc<Project> {
+        self.folder.load_full()
+    }
+
+    /// The project that the workers judge by.
+    pub fn project(&self) -> Arc<Project> {
+        self.combine(&self.learned.lock())
+    }
+
+    fn combine(&self, learned: &BTreeMap<String, Learned>) -> Arc<Project> {
+        let borrowed = learned.iter().map(|(route, learned)| (route.clone(), learned.contracts.clone())).collect();
+        let ids = learned.values().flat_map(|learned| learned.ids.iter().cloned()).collect();
+        self.folder().with_published(self.logs.clone(), borrowed, ids).into()
+    }
+
+    /// Makes the gate known on the route. `None` for a route that publishes nothing.
+    pub fn join(&self, shared: &Arc<Shared>, route: &Route) -> Result<Option<Publisher>, ProvisionError> {
+        let Some(log) = shared.project.load().log_of(route) else { return Ok(None) };
+        let topic = Arc::new(ContractsTopic::new(&shared.config, route, log));
+        let mut joined = self.joined.lock();
+        let publisher = Publisher::join(shared, &topic).map_err(|error| match error {
+            PublishError::Conflict(conflict) => ProvisionError::Fatal(GateError::IdConflict(conflict)),
+            PublishError::Bus(cause) => ProvisionError::Transient(cause),
+        })?;
+        joined.push(topic);
+        Ok(Some(publisher))
+    }
+
+    /// Gives the workers a folder that was loaded anew, once its ids are the routes' too.
+    pub fn replace_folder(&self, shared: &Shared, next: Arc<Project>) -> Result<(), PublishError> {
+        let joined = self.joined.lock();
+        let mut claims = Vec::new();
+        for topic in joined.iter() {
+            // A change of rules alone needs neither Kafka nor an external registry.
+            if has_new_ids(&self.folder(), &next) {
+                claims.push((topic, Offer::of(&next, &topic.route, true)));
+            }
+        }
+        // A refused reload should leave no claim behind on another route.
+        for step in [ContractsTopic::check, ContractsTopic::claim] {
+            for (topic, offer) in &claims {
+                step(topic, offer).or_else(|error| if error.is_denial() { Ok(()) } else { Err(error) })?;
+            }
+        }
+        let learned = self.learned.lock();
+        self.folder.store(next);
+        shared.project.store(self.combine(&learned));
+        Ok(())
+    }
+
+    fn learn(&self, shared: &Shared, route: &Route, news: Learned) {
+        let mut learned = self.learned.lock();
+        if news.is_empty() && learned.get(&route.name).is_none_or(Learned::is_empty) {
+            return;
+        }
+        let contracts: Vec<String> = news.contracts.iter().map(ToString::to_string).collect();
+        tracing::info!(
+            route = route.name,
+            ?contracts,
+            "judging these by the contracts that other gates have published"
+        );
+        learned.insert(route.name.clone(), news);
+        shared.project.store(self.combine(&learned));
+    }
+}
+
+fn has_new_ids(current: &Project, next: &Project) -> bool {
+    match (&current.registry, &next.registry) {
+        (Registry::BuiltIn(current), Registry::BuiltIn(next)) => {
+            next.iter().any(|locked| current.get(SchemaId::Id(locked.id)).is_none())
+        }
+        _ => next.contracts.iter().any(|contract| current.contracts.matching(&contract.schema).is_none()),
+    }
+}

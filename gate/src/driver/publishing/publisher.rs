@@ -1,0 +1,188 @@
+//! The thread that keeps one route's contracts topic up to date, and takes up what other gates write there.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use dropgate_bus::{Admin, Registry};
+use dropgate_records::published::{Entry, Fingerprint, LIVE_FOR, Presence, Published};
+use dropgate_schemas::SchemaId;
+
+use super::Learned;
+use super::lenders::Lenders;
+use super::offer::Offer;
+use super::topic::{ContractsTopic, PublishError};
+use crate::GateError;
+use crate::driver::shared::Shared;
+
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(LIVE_FOR.as_secs() / 4);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const DENIED_PAUSE: Duration = Duration::from_secs(30);
+/// The longest time until the thread notices a reload, or that the gate stops.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// The age at which the heartbeat of a gate that is gone is deleted.
+const FORGET_AFTER: Duration = Duration::from_hours(24);
+
+/// All that decides what the gate takes from the topic.
+#[derive(PartialEq, Eq)]
+struct Basis {
+    own: Fingerprint,
+    lenders: Vec<Fingerprint>,
+    ids: usize,
+}
+
+pub(in crate::driver) struct Publisher {
+    shared: Arc<Shared>,
+    topic: Arc<ContractsTopic>,
+    offer: Offer,
+    lenders: Lenders,
+    /// That of what the workers have been given.
+    basis: Option<Basis>,
+    borrows: Vec<Fingerprint>,
+    has_announced: bool,
+}
+
+impl Publisher {
+    /// Claims the gate's ids and announces it. No worker may start before this has succeeded.
+    pub(super) fn join(shared: &Arc<Shared>, topic: &Arc<ContractsTopic>) -> Result<Self, PublishError> {
+        let caught_up = topic.log.catch_up();
+        // With no ids to disagree with, the start does not wait for an external registry.
+        let may_wait = caught_up.is_ok() && topic.log.read(|published| published.ids().len() > 0);
+        let mut publisher = Self {
+            offer: Offer::of(&shared.publishing.folder(), &topic.route, may_wait),
+            shared: shared.clone(),
+            topic: topic.clone(),
+            lenders: Lenders::default(),
+            basis: None,
+            borrows: Vec::new(),
+            has_announced: false,
+        };
+        match caught_up.map_err(PublishError::from).and_then(|()| publisher.announce()) {
+            Err(error) if !error.is_denial() => Err(error),
+            _ => Ok(publisher),
+        }
+    }
+
+    /// Returns when the gate stops.
+    pub fn run(mut self, admin: &Admin) {
+        let mut due = Instant::now();
+        let mut problem = None;
+        let mut revision = self.topic.log.revision();
+        while !self.shared.stop.is_requested() {
+            self.topic.log.await_change(revision, POLL_INTERVAL);
+            let has_changed = std::mem::replace(&mut revision, self.topic.log.revision()) != revision;
+            let is_reloaded = self.follow_folder();
+            let has_news = (has_changed || is_reloaded) && self.has_announced && self.take_up();
+            if !has_news && !is_reloaded && Instant::now() < due {
+                continue;
+            }
+            let outcome = self.beat(admin);
+            due = Instant::now()
+                + match &outcome {
+                    Ok(()) => HEARTBEAT_INTERVAL,
+                    Err(PublishError::Conflict(conflict)) => {
+                        self.shared.stop.request(Err(GateError::IdConflict(conflict.clone())));
+                        Duration::ZERO
+                    }
+                    Err(error) if error.is_denial() => {
+                        self.topic.log.reread();
+                        DENIED_PAUSE
+                    }
+                    Err(_) => RETRY_PAUSE,
+                };
+            let cause = outcome.err().map(|error| error.to_string());
+            if cause.is_some() && cause != problem {
+                tracing::warn!(route = self.topic.route.name, cause, "cannot publish the contracts");
+            }
+            problem = cause;
+        }
+        if self.has_announced
+            && let Err(cause) = self.topic.write(&[self.heartbeat(true)])
+        {
+            tracing::debug!(route = self.topic.route.name, %cause, "the gate counts as live until its heartbeat is old");
+        }
+    }
+
+    /// True if the folder was reloaded.
+    fn follow_folder(&mut self) -> bool {
+        let folder = self.shared.publishing.folder();
+        let is_reloaded = !Arc::ptr_eq(&folder, &self.offer.project);
+        if is_reloaded {
+            self.offer = self.offer.reloaded(&folder, &self.topic.route);
+        }
+        is_reloaded
+    }
+
+    fn beat(&mut self, admin: &Admin) -> Result<(), PublishError> {
+        self.topic.restore(admin)?;
+        self.announce()?;
+        if self.offer.lacks_ids()
+            && let Ok(offer) = Offer::with_ids(&self.offer.project, &self.topic.route)
+            && offer.fingerprint != self.offer.fingerprint
+        {
+            self.offer = offer;
+            self.announce()?;
+        }
+        let forgotten = self.topic.log.read(long_gone);
+        if !forgotten.is_empty() {
+            self.topic.forget(&forgotten)?;
+        }
+        Ok(())
+    }
+
+    /// Writes whatever the topic lacks, and a heartbeat.
+    fn announce(&mut self) -> Result<(), PublishError> {
+        self.topic.claim(&self.offer)?;
+        let mut entries = self.topic.log.read(|published| self.offer.missing_contracts(published));
+        entries.push(self.heartbeat(false));
+        self.topic.write(&entries)?;
+        self.has_announced = true;
+        // Only a heartbeat of its own tells the gate which of the others are recent.
+        self.topic.log.catch_up()?;
+        if self.take_up() {
+            self.topic.write(&[self.heartbeat(false)])?;
+        }
+        Ok(())
+    }
+
+    fn heartbeat(&self, stopped: bool) -> Entry {
+        Entry::Gate(Presence {
+            gate: self.shared.options.id.clone(),
+            set: self.offer.fingerprint.clone(),
+            since: self.offer.since,
+            borrows: self.borrows.clone(),
+            ids: self.topic.log.read(|published| published.ids().len()),
+            stopped,
+        })
+    }
+
+    /// Gives the workers the contracts and ids that only other gates have. True if the heartbeat has to say so.
+    fn take_up(&mut self) -> bool {
+        let log = &self.topic.log;
+        let ids = log.read(|published| {
+            self.lenders.update(&self.shared.options.id, published, Instant::now());
+            published.ids().len()
+        });
+        let basis = Some(Basis { own: self.offer.fingerprint.clone(), lenders: self.lenders.sets(), ids });
+        if self.basis == basis {
+            return false;
+        }
+        self.basis = basis;
+        let loan = self.lenders.loan(&self.offer.set);
+        let unknown = log.read(|published| match &self.offer.project.registry {
+            Registry::BuiltIn(lock) => {
+                let ids = published.ids().map(|claimed| SchemaId::Id(claimed.id));
+                ids.filter(|id| lock.get(*id).is_none()).filter_map(|id| published.resolve(id)).collect()
+            }
+            Registry::Remote(_) => Vec::new(),
+        });
+        let ids = unknown.iter().filter_map(|schema| schema.locked()).collect();
+        self.shared.publishing.learn(&self.shared, &self.topic.route, Learned { contracts: loan.contracts, ids });
+        std::mem::replace(&mut self.borrows, loan.sets) != self.borrows
+    }
+}
+
+fn long_gone(published: &Published) -> Vec<String> {
+    let last = published.gates().map(|gate| gate.at).max().unwrap_or_default();
+    let gone = published.gates().filter(|gate| last - gate.at > FORGET_AFTER.as_millis() as i64);
+    gone.map(|gate| gate.presence.gate.clone()).collect()
+}

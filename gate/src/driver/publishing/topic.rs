@@ -1,0 +1,136 @@
+//! A gate's writes to one contracts topic.
+
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use dropgate_bus::{Admin, BusError, ContractsLog, Delivery, Detached, ProducerRecord, Sender, TopicPlan};
+use dropgate_config::{Config, Route, TopicRole};
+use dropgate_records::TopicId;
+use dropgate_records::published::{Entry, IdConflict};
+use parking_lot::Mutex;
+
+use super::offer::Offer;
+
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+const BATCH_BYTES: usize = 500_000;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(in crate::driver) enum PublishError {
+    #[error(transparent)]
+    Conflict(#[from] IdConflict),
+    #[error(transparent)]
+    Bus(#[from] BusError),
+}
+
+impl PublishError {
+    /// Whether the ACLs are from before the topic. The route then works without it.
+    pub fn is_denial(&self) -> bool {
+        matches!(self, Self::Bus(BusError::TopicDenied { .. } | BusError::WriteDenied { .. }))
+    }
+}
+
+struct Write {
+    key: String,
+    value: Option<Vec<u8>>,
+}
+
+pub(super) struct ContractsTopic {
+    config: Config,
+    pub route: Route,
+    pub log: Arc<ContractsLog>,
+    /// `None` before the first write, and after a failed one.
+    sender: Mutex<Option<Arc<Detached<Sender>>>>,
+    last_id: Mutex<Option<TopicId>>,
+}
+
+impl ContractsTopic {
+    pub fn new(config: &Config, route: &Route, log: Arc<ContractsLog>) -> Self {
+        Self { config: config.clone(), route: route.clone(), log, sender: Mutex::default(), last_id: Mutex::default() }
+    }
+
+    /// Creates the topic if it is gone, and has it read again if it is another one.
+    pub fn restore(&self, admin: &Admin) -> Result<(), BusError> {
+        let name = self.log.topic();
+        if admin.layout(name)?.is_none() && self.config.backend.has_admin_api {
+            let plan = TopicPlan { config: &self.config, route: &self.route, role: TopicRole::Contracts, name };
+            admin.create(&[plan.new_topic(admin)?])?;
+            tracing::warn!(topic = name, "created the contracts topic again");
+        }
+        let id = admin.ids(&[name])?[0];
+        if TopicId::differ(std::mem::replace(&mut self.last_id.lock(), id), id) {
+            self.sender.lock().take();
+            self.log.reread();
+        }
+        Ok(())
+    }
+
+    pub fn check(&self, offer: &Offer) -> Result<(), PublishError> {
+        self.log.catch_up()?;
+        Ok(self.log.read(|published| offer.check(published))?)
+    }
+
+    /// Makes the offer's ids the route's. The topic's order decides between gates that try at once.
+    pub fn claim(&self, offer: &Offer) -> Result<(), PublishError> {
+        self.check(offer)?;
+        let entries = self.log.read(|published| offer.missing_ids(published));
+        if entries.is_empty() {
+            return Ok(());
+        }
+        self.write(&entries)?;
+        self.check(offer)?;
+        if !self.log.read(|published| offer.missing_ids(published).is_empty()) {
+            return Err(BusError::failed(format!("claim ids in {}", self.log.topic()), "the topic was replaced").into());
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, entries: &[Entry]) -> Result<(), BusError> {
+        self.send(entries.iter().map(|entry| Write { key: entry.key(), value: Some(entry.to_value()) }))
+    }
+
+    /// Deletes the heartbeats of these gates.
+    pub fn forget(&self, gates: &[String]) -> Result<(), BusError> {
+        self.send(gates.iter().map(|gate| Write { key: Entry::gate_key(gate), value: None }))
+    }
+
+    fn send(&self, writes: impl Iterator<Item = Write>) -> Result<(), BusError> {
+        let topic = self.log.topic();
+        let deadline = Instant::now() + WRITE_TIMEOUT;
+        let sender = self.sender()?;
+        let (report, reports) = mpsc::channel();
+        let mut count = 0;
+        for Write { key, value } in writes {
+            let record = ProducerRecord { topic, key: Some(key.as_bytes()), value: value.as_deref(), token: None };
+            loop {
+                let report = report.clone();
+                // The send fails only if the wait below has ended.
+                if sender.try_send(&record, move |delivery| _ = report.send(delivery)) || Instant::now() > deadline {
+                    break;
+                }
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            count += 1;
+        }
+        for _ in 0..count {
+            let cause = match reports.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(Delivery::Stored(_)) => continue,
+                Ok(Delivery::TooLarge) => "a contract is larger than its max.message.bytes".into(),
+                Ok(Delivery::Failed(cause) | Delivery::Unknown(cause)) => cause,
+                Err(_) => "the broker does not answer".into(),
+            };
+            self.sender.lock().take();
+            return Err(BusError::of_write(topic, &cause));
+        }
+        Ok(())
+    }
+
+    fn sender(&self) -> Result<Arc<Detached<Sender>>, BusError> {
+        if let Some(open) = &*self.sender.lock() {
+            return Ok(open.clone());
+        }
+        let sender = Arc::new(Detached::new(Sender::open(&self.config, BATCH_BYTES)?));
+        sender.look_up(self.log.topic())?;
+        *self.sender.lock() = Some(sender.clone());
+        Ok(sender)
+    }
+}
