@@ -18,8 +18,8 @@ pub enum BusError {
     DeletedTopic { topic: String },
     #[error("cannot write to {topics}: that needs the Write permission")]
     WriteDenied { topics: String },
-    #[error("cannot look up {topic}: the ACLs do not allow it")]
-    TopicDenied { topic: String },
+    #[error("cannot {action} {topic}: the cluster does not allow it")]
+    TopicDenied { action: &'static str, topic: String },
     #[error("the next records of {topic}/{partition} are gone: {detail}")]
     OffsetOutOfRange { topic: String, partition: i32, detail: String },
     #[error("a transaction stays open on {topic}/{partition}, and hides what follows it")]

@@ -18,6 +18,7 @@ pub use kafka::{
     SendError, Sender, TopicHandle, TopicLayout, TopicSettings, TransactionalProducer, TransactionalRecord,
     await_transactions, await_transactions_on, judged_until, last_settled,
 };
+pub use kafka::{Isolation, PartitionTail, Tailed};
 pub use project::{Project, ProjectError};
 pub use registry::{
     ASK_AGAIN_AFTER, CachedSchema, Registry, RegistryClient, RegistryError, RequestFailure, SchemaCache, SchemaIds,

@@ -25,6 +25,11 @@ pub fn unsafe_settings(role: TopicRole, topic: &str, layout: &TopicLayout, setti
     if role == TopicRole::Verdicts && settings.max_bytes < MIN_VERDICT_BYTES {
         add(&format!("has no room for a verdict; set max.message.bytes to {MIN_VERDICT_BYTES} or more"));
     }
+    if role == TopicRole::Keys
+        && let Some(needed) = role.fixed_partitions().filter(|needed| layout.partitions() < *needed as usize)
+    {
+        add(&format!("needs {needed} partitions"));
+    }
     if layout.replicas > 1 && settings.unclean_election {
         add("may lose committed records; set unclean.leader.election.enable=false");
     }

@@ -30,6 +30,16 @@ pub struct RouteHealth {
     pub staging: LaneHealth,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replays: Option<LaneHealth>,
+    /// `None` for a route that remembers no keyed drops: it only observes, or may not use its keys topic.
+    pub keys: Option<KeysHealth>,
+}
+
+/// A route's memory of keyed drops.
+#[derive(Clone, Debug, Serialize)]
+pub struct KeysHealth {
+    pub remembered: usize,
+    /// The number of keys that `max_keys` has evicted within their window.
+    pub evicted: u64,
 }
 
 /// One topic that the gate reads.

@@ -13,5 +13,5 @@ mod simulator;
 pub use self::core::StartFrom;
 pub use driver::{Gate, GateOptions, Monitor};
 pub use error::GateError;
-pub use health::{ContractsHealth, Health, LaneHealth, RouteHealth};
+pub use health::{ContractsHealth, Health, KeysHealth, LaneHealth, RouteHealth};
 pub use metrics::{Counts, Exposition, Hit, Kind, Latency, Outcomes, Place};

@@ -6,6 +6,7 @@
 
 pub mod header;
 mod judgment;
+mod keys;
 mod ledger;
 mod offset_note;
 mod origin;
@@ -16,6 +17,7 @@ mod verdict;
 mod view;
 
 pub use judgment::{Admission, Judgment, Lookup, RouteContracts};
+pub use keys::{AgentId, BatchLabel, KeyBatch, KeyBatchError, KeyId, KeySnapshot, KeySource, StoredKey};
 pub use ledger::{AcceptedTopic, Action, LedgerAction, LedgerEntry, SetAside};
 pub use offset_note::{CopiesFrom, OffsetNote, TopicId, TopicIds};
 pub use origin::Origin;

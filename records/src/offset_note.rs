@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::RecordView;
 
 /// Kafka's id of a topic, folded to 64 bits. A topic that is deleted and created again has another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct TopicId(u64);
+pub struct TopicId(pub(crate) u64);
 
 impl fmt::Display for TopicId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

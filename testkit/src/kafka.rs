@@ -82,8 +82,13 @@ impl Kafka {
         wait_until("the partitions show", || self.partitions(topic) == partitions);
     }
 
-    pub fn delete(&self, topics: &[&str]) {
+    /// It does not wait until they are gone, for topics that a gate creates again at once.
+    pub fn start_deleting(&self, topics: &[&str]) {
         block_on(self.admin.delete_topics(topics, &AdminOptions::new())).unwrap();
+    }
+
+    pub fn delete(&self, topics: &[&str]) {
+        self.start_deleting(topics);
         wait_until("the topics are gone", || topics.iter().all(|topic| self.partitions(topic) == 0));
     }
 

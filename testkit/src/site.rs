@@ -47,7 +47,7 @@ impl Site {
         let name = &self.name;
         let brokers = &self.kafka.brokers;
         // Sites that shared the built-in route would share its group, and wait for each other's killed gates.
-        let own: String = ["staging", "sink", "dead", "verdicts", "ledger", "group"]
+        let own: String = ["staging", "sink", "dead", "verdicts", "ledger", "keys", "contracts_topic", "group"]
             .map(|key| format!("{key} = '{name}-own.{key}'\n"))
             .concat();
         let mut config = format!("[[route]]\nname = 'dropgate'\n{own}[[route]]\nname = '{name}'\n{more}\n");

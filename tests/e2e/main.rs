@@ -17,6 +17,7 @@ mod faults;
 mod golden;
 mod help;
 mod http_door;
+mod key_memory;
 mod limits;
 mod lineage;
 mod load;

@@ -198,8 +198,15 @@ fn options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(2 * REQUEST_TIMEOUT)).operation_timeout(Some(REQUEST_TIMEOUT))
 }
 
-fn all_done(results: KafkaResult<Vec<TopicResult>>, action: &str, harmless: RDKafkaErrorCode) -> Result<(), BusError> {
+fn all_done(
+    results: KafkaResult<Vec<TopicResult>>,
+    action: &'static str,
+    harmless: RDKafkaErrorCode,
+) -> Result<(), BusError> {
     results.context(format_args!("{action} topics"))?.into_iter().try_for_each(|result| match result {
+        Err((topic, RDKafkaErrorCode::TopicAuthorizationFailed | RDKafkaErrorCode::ClusterAuthorizationFailed)) => {
+            Err(BusError::TopicDenied { action, topic })
+        }
         Err((topic, code)) if code != harmless => Err(code).context(format_args!("{action} {topic}")),
         _ => Ok(()),
     })

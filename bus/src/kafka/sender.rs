@@ -184,6 +184,22 @@ impl Sender {
         true
     }
 
+    /// Writes one value to a partition, waits for the broker, and gives its offset.
+    pub fn append(&self, topic: &str, partition: i32, value: &[u8]) -> Result<i64, BusError> {
+        let action = format!("write to {topic}/{partition}");
+        let (sender, receiver) = std::sync::mpsc::channel();
+        // The receiver waits below.
+        let report = Box::new(move |delivery| _ = sender.send(delivery));
+        let attempt = Box::new(Attempt { report, batch_bytes: 0 });
+        let record = BaseRecord::<[u8], _, _>::with_opaque_to(topic, attempt).partition(partition).payload(value);
+        self.producer.read().send(record).map_err(|(error, _)| error).context(&action)?;
+        match receiver.recv().context(&action)? {
+            Delivery::Stored(origin) => Ok(origin.offset),
+            Delivery::TooLarge => Err(BusError::failed(action, "the record is past max.message.bytes")),
+            Delivery::Failed(cause) | Delivery::Unknown(cause) => Err(BusError::failed(action, cause)),
+        }
+    }
+
     /// After a fatal error an idempotent producer takes nothing more, and a door may live for months.
     fn replace_finished_producer(&self) {
         let mut producer = self.producer.write();

@@ -27,7 +27,9 @@ pub(super) fn layout_of(metadata: &Metadata, name: &str) -> Result<Option<TopicL
     let Some(topic) = metadata.topics().iter().find(|topic| topic.name() == name) else { return Ok(None) };
     match topic.error().map(RDKafkaErrorCode::from) {
         Some(RDKafkaErrorCode::UnknownTopicOrPartition | RDKafkaErrorCode::UnknownTopic) => return Ok(None),
-        Some(RDKafkaErrorCode::TopicAuthorizationFailed) => return Err(BusError::TopicDenied { topic: name.into() }),
+        Some(RDKafkaErrorCode::TopicAuthorizationFailed) => {
+            return Err(BusError::TopicDenied { action: "look up", topic: name.into() });
+        }
         Some(code) => return Err(code).context(format_args!("look up {name}")),
         None => {}
     }

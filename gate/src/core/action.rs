@@ -6,6 +6,7 @@ use std::time::Duration;
 use dropgate_records::{CopiesFrom, OffsetNote};
 use dropgate_schemas::SchemaId;
 
+use super::keys::KeyWait;
 use super::status::WorkerStatus;
 use super::tally::CommittedTally;
 use crate::GateError;
@@ -35,6 +36,11 @@ pub(crate) enum Action {
     },
     /// `LedgerRead`, at any later time.
     ReadLedger,
+    /// `KeysAwaited`, once the wait is over, the log cannot be read, or `timeout` has passed.
+    AwaitKeys {
+        wait: KeyWait,
+        timeout: Duration,
+    },
     /// Adds a committed transaction to the metrics.
     Count(Box<CommittedTally>),
     Report(WorkerStatus),
@@ -55,6 +61,7 @@ pub(crate) enum KafkaCall {
     /// Replaces the transactional producer. Kafka then fences the earlier one, and aborts its open transaction.
     OpenProducer {
         batch_bytes: usize,
+        with_keys_topic: bool,
     },
     /// Creates the consumer, as a static member of the group.
     JoinGroup,

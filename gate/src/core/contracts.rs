@@ -9,12 +9,16 @@ use dropgate_records::RouteContracts;
 pub(crate) struct ContractSnapshot {
     pub project: Arc<Project>,
     pub route: Route,
+    /// The route's own staging topic, which is not that of its lane of replays.
+    pub staging: String,
     pub contracts: RouteContracts,
 }
 
 impl ContractSnapshot {
     pub fn new(project: Arc<Project>, route: &Route) -> Arc<Self> {
         let contracts = RouteContracts::new(project.contracts_of(route), route.forward_tombstones);
-        Arc::new(Self { project, route: route.clone(), contracts })
+        let configured = project.config.routes.iter().find(|configured| configured.name == route.name);
+        let staging = configured.unwrap_or(route).staging.clone();
+        Arc::new(Self { project, route: route.clone(), staging, contracts })
     }
 }

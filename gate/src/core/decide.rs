@@ -1,8 +1,9 @@
 //! The decision on one record.
 
-use dropgate_records::{Admission, Judgment, Lineage, RecordView};
+use dropgate_records::{Admission, Judgment, Lineage, Origin, RecordView};
 use dropgate_schemas::{Code, SchemaId, Sensitive, Verdict, Violation};
 
+use super::keys::{KeyCheck, KeyOutcome, KeyWait};
 use super::ledger::Ledger;
 use super::lineage::proven_lineage;
 use super::partitions::{Hold, Partition};
@@ -20,12 +21,23 @@ pub(super) struct Decision {
     pub door_refusal: Option<String>,
     /// The history of a record that an operator has replayed.
     pub lineage: Option<Box<Lineage>>,
+    pub key: KeyOutcome,
+}
+
+impl Decision {
+    /// The origin of the drop that this one repeats.
+    #[inline]
+    pub fn duplicate_of(&self) -> Option<&Origin> {
+        if let KeyOutcome::Duplicate(first) = &self.key { Some(first) } else { None }
+    }
 }
 
 /// The reason why there is no decision yet.
 pub(super) enum Undecided {
     /// The registry has not been asked for this id. Its answer may come in time to spare a hold.
     NeedsLookup(SchemaId),
+    /// This wait too may end in time to spare a hold.
+    AwaitsKeys(KeyWait),
     Hold(Hold),
 }
 
@@ -44,7 +56,14 @@ pub(super) fn decide(
         let known = resolver.cached(id, record).or_else(|| resolver.resolve_in_lock(id, snapshot, now.instant));
         known.map_or_else(|| admit_without_schema(id, record, resolver, ledger, topology), Ok)
     };
-    let Judgment { contract, verdict } = snapshot.contracts.judge(judge, record, record.timestamp(), admit)?;
+    let Judgment { contract, mut verdict } = snapshot.contracts.judge(judge, record, record.timestamp(), admit)?;
+    let mut key = KeyOutcome::None;
+    if let Some(index) = contract
+        && record.is_idempotent()
+    {
+        key = check_key(record, index, &mut verdict, state)?;
+    }
+    let WorkerState { snapshot, judge, .. } = state;
     let mut door_refusal = None;
     if let Some(contract) = contract.map(|index| snapshot.contracts.get(index))
         && contract.name == "door_refusal"
@@ -53,7 +72,32 @@ pub(super) fn decide(
     {
         door_refusal = judge.to_json(&contract.schema, datum, Sensitive::Mask).ok();
     }
-    Ok(Decision { contract, verdict, is_truncated: record.has_too_many_headers(), door_refusal, lineage })
+    Ok(Decision { contract, verdict, is_truncated: record.has_too_many_headers(), door_refusal, lineage, key })
+}
+
+/// The judge must just have given `verdict` for this record.
+fn check_key(
+    record: &impl RecordView,
+    contract: usize,
+    verdict: &mut Verdict,
+    state: &mut WorkerState,
+) -> Result<KeyOutcome, Undecided> {
+    let WorkerState { snapshot, judge, keys, topology, now, .. } = state;
+    let contract = snapshot.contracts.get(contract);
+    let (Some(keys_topic), Ok(Some((_, datum)))) = (topology.keys(), record.unframe()) else {
+        return Ok(KeyOutcome::None);
+    };
+    if !keys_topic.has_leader {
+        return Err(Undecided::Hold(Hold::KeysLeader));
+    }
+    let drop = if verdict.passed() {
+        judge.last_decoded(contract, datum)
+    } else {
+        let Ok(drop) = judge.decode(&contract.schema, datum) else { return Ok(KeyOutcome::None) };
+        drop
+    };
+    let check = KeyCheck { keys, route: &snapshot.route, staging: &snapshot.staging, topology, now: *now };
+    check.check(record, contract, drop, verdict).map_err(Undecided::AwaitsKeys)
 }
 
 /// A refusal, if the registry fails to answer for the id and an operator has set the record aside.

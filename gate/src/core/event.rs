@@ -1,10 +1,11 @@
 //! What a driver tells its worker.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use dropgate_bus::{BusError, Fetched, Project, Refused};
+use dropgate_config::TopicRole;
 use dropgate_records::{LedgerEntry, Lookup, TopicId, TopicIds};
 use dropgate_schemas::SchemaId;
 
@@ -48,6 +49,7 @@ pub(crate) enum Event<R> {
     Prepared {
         topic_ids: Option<TopicIds>,
     },
+    KeysAwaited,
     Committed,
     /// A broker has refused a batch for what one of its records holds.
     Refused(Refused),
@@ -68,8 +70,8 @@ pub(crate) enum TakeoverEvent {
     Unsettled(Vec<(i32, Option<NotedOffset>)>),
     /// One for each partition that was asked for, in that order.
     History(Vec<History>),
-    /// The staging offsets whose records are committed in the sink or among the dead letters.
-    Copies { partition: i32, offsets: BTreeSet<i64> },
+    /// The staging offsets whose records are committed in the sink or among the dead letters, each with that topic.
+    Copies { partition: i32, offsets: BTreeMap<i64, TopicRole> },
 }
 
 pub(crate) struct Position {

@@ -1,16 +1,22 @@
 //! Pausing partitions that cannot go on, resuming them, and reporting on both.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use dropgate_records::{Origin, RecordView};
+use dropgate_bus::BusError;
+use dropgate_records::{KeyBatch, Origin, RecordView};
 use dropgate_schemas::SchemaId;
 
 use super::action::KafkaCall;
 use super::inbox::Inbox;
+use super::keys::KeyWait;
 use super::partitions::{Hold, Partition, Partitions};
 use super::resolver::Unresolved;
 use super::state::WorkerState;
 use super::status::WorkerStatus;
+
+/// Longer than Kafka takes to abort the transaction of a gate that has died.
+const KEYS_TIMEOUT: Duration = Duration::from_secs(25);
 
 enum Review {
     Resume,
@@ -84,6 +90,29 @@ fn review(hold: Hold, partition: i32, state: &mut WorkerState) -> Review {
             Review::Fault(format!("{}/{needed} has no leader", state.settings.route.verdicts))
         }
         Hold::Verdicts(_) => Review::Resume,
+        Hold::KeysLeader if state.topology.keys().is_some_and(|keys| !keys.has_leader) => {
+            Review::Fault(format!("{}/{} has no leader", state.settings.route.keys, KeyBatch::LOG_PARTITION))
+        }
+        Hold::KeysLeader => Review::Resume,
+        Hold::Keys { wait, since } => review_keys(wait, since, state),
+    }
+}
+
+fn review_keys(wait: KeyWait, since: Instant, state: &WorkerState) -> Review {
+    let topic = &state.settings.route.keys;
+    let memory = state.keys.memory.lock();
+    if memory.is_over(wait) || state.topology.keys().is_none() {
+        Review::Resume
+    } else if let Some(problem) = memory.problem() {
+        Review::Fault(problem.into())
+    } else if state.now.instant - since < KEYS_TIMEOUT {
+        Review::Keep
+    } else if wait == KeyWait::Loaded {
+        Review::Fault(format!("{topic} is still being read"))
+    } else {
+        Review::Fault(
+            BusError::OpenTransaction { topic: topic.clone(), partition: KeyBatch::LOG_PARTITION }.to_string(),
+        )
     }
 }
 

@@ -1,11 +1,14 @@
 //! How far each assigned partition has come, and what holds it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::time::Instant;
 
+use dropgate_config::TopicRole;
 use dropgate_records::OffsetNote;
 use dropgate_schemas::SchemaId;
 
 use super::action::NotedOffset;
+use super::keys::KeyWait;
 use super::ledger::ReadNumber;
 use super::resolver::Ends;
 
@@ -18,6 +21,10 @@ pub(super) enum Hold {
     Ledger(ReadNumber),
     /// The next record's verdict goes to this partition, which has no leader.
     Verdicts(i32),
+    /// The next record is a keyed drop, and it is not yet known whether it is a retry.
+    Keys { wait: KeyWait, since: Instant },
+    /// The next record is a keyed drop, and the log of keys has no leader.
+    KeysLeader,
     /// Its sink or dead-letter partition is not there.
     Topics,
     /// A fetch has failed. The client's position may be wrong after that, so only a new session ends this hold.
@@ -32,7 +39,7 @@ pub(super) struct Partition {
     pub committed: Option<i64>,
     pub note: OffsetNote,
     /// The offsets from `next` on whose records are in the sink or among the dead letters already.
-    pub copied: BTreeSet<i64>,
+    pub copied: BTreeMap<i64, TopicRole>,
     pub hold: Option<Hold>,
     /// The high watermark as of the last fetch.
     pub end: Option<i64>,
@@ -56,7 +63,7 @@ impl Partition {
             next: offset,
             committed: None,
             note,
-            copied: BTreeSet::new(),
+            copied: BTreeMap::new(),
             hold: None,
             end: None,
             has_reached_end: false,
@@ -135,7 +142,7 @@ impl Partitions {
 
     pub fn uncommitted(&self) -> Vec<NotedOffset> {
         let offset_of = |partition: &Partition| {
-            let doubt = partition.copied.last().is_some_and(|last| *last >= partition.next);
+            let doubt = partition.copied.last_key_value().is_some_and(|(last, _)| *last >= partition.next);
             let note = OffsetNote { doubt, ..partition.note };
             NotedOffset { partition: partition.number, offset: partition.next, note }
         };

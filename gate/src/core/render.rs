@@ -2,7 +2,7 @@
 
 use chrono::DateTime;
 use dropgate_config::TopicRole;
-use dropgate_records::{Lineage, Origin, RecordView, Refusal, VerdictRecord, header, verdict_partition};
+use dropgate_records::{KeyBatch, Lineage, Origin, RecordView, Refusal, VerdictRecord, header, verdict_partition};
 use dropgate_schemas::Verdict;
 
 use super::decide::Decision;
@@ -30,6 +30,22 @@ pub(crate) struct OutputRecord<'a, R> {
     pub users_headers_of: Option<&'a R>,
     pub origin: Option<&'a str>,
     pub headers: &'a [Header],
+}
+
+impl<'a, R> OutputRecord<'a, R> {
+    /// A record for the log of keys.
+    pub(super) fn of_keys(value: &'a [u8]) -> Self {
+        Self {
+            topic: TopicRole::Keys,
+            partition: KeyBatch::LOG_PARTITION,
+            key: None,
+            value: Some(value),
+            timestamp: None,
+            users_headers_of: None,
+            origin: None,
+            headers: &[],
+        }
+    }
 }
 
 /// A staged record, and what is to be written for it.
@@ -93,8 +109,17 @@ impl<R: RecordView> Write<R> {
     }
 }
 
+/// `None` for a duplicate.
 #[inline]
-pub(super) fn copy(record: &impl RecordView, decision: &Decision, to: &Destinations, state: &WorkerState) -> CopyPlan {
+pub(super) fn copy(
+    record: &impl RecordView,
+    decision: &Decision,
+    to: &Destinations,
+    state: &WorkerState,
+) -> Option<CopyPlan> {
+    if decision.duplicate_of().is_some() {
+        return None;
+    }
     let mut headers = Vec::new();
     let Some(first_violation) = decision.verdict.violations.first() else {
         if !decision.verdict.warnings.is_empty() {
@@ -104,7 +129,7 @@ pub(super) fn copy(record: &impl RecordView, decision: &Decision, to: &Destinati
             let value = serde_json::to_vec(lineage).expect("a lineage has only strings for keys");
             headers.push(Header { name: header::REPLAY, value });
         }
-        return CopyPlan { topic: TopicRole::Sink, partition: record.partition(), is_truncated: false, headers };
+        return Some(CopyPlan { topic: TopicRole::Sink, partition: record.partition(), is_truncated: false, headers });
     };
     let mut room = Refusal::MAX_BYTES;
     if decision.is_truncated {
@@ -112,8 +137,11 @@ pub(super) fn copy(record: &impl RecordView, decision: &Decision, to: &Destinati
     }
     headers.push(Header { name: header::REASON, value: first_violation.code.to_string().into() });
     headers.push(Header { name: header::REFUSAL, value: refusal(record, decision, state).fit(room) });
+    if record.is_idempotent() {
+        headers.push(Header { name: header::IDEMPOTENT, value: b"true".into() });
+    }
     let partition = to.dead_partition(record.partition());
-    CopyPlan { topic: TopicRole::Dead, partition, is_truncated: decision.is_truncated, headers }
+    Some(CopyPlan { topic: TopicRole::Dead, partition, is_truncated: decision.is_truncated, headers })
 }
 
 /// `None` unless the record's producer waits for a verdict.
@@ -128,8 +156,8 @@ pub(super) fn verdict(
     let mut verdict = VerdictRecord {
         v: VerdictRecord::FORMAT,
         accepted: decision.verdict.passed(),
-        origin: origin(record, state),
-        duplicate: false,
+        origin: decision.duplicate_of().map_or_else(|| origin(record, state), Origin::to_string),
+        duplicate: decision.duplicate_of().is_some(),
         violations: Vec::new(),
         warnings: Vec::new(),
     };

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use dropgate_bus::{BusError, Fetched};
+use dropgate_config::TopicRole;
 use dropgate_records::RecordView;
 
 use super::action::{Action, KafkaCall};
@@ -11,6 +12,7 @@ use super::decide::{Decision, Undecided, decide};
 use super::event::Event;
 use super::holds;
 use super::inbox::Inbox;
+use super::keys::{KeyOutcome, KeyWait};
 use super::notes::ReplacedTopics;
 use super::owners::OwnerCheck;
 use super::partitions::{Hold, Partitions};
@@ -26,12 +28,16 @@ const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
 const IDLE_WAIT: Duration = Duration::from_millis(50);
 /// The time for which an open transaction waits for records that staging is known to hold.
 const BACKLOG_WAIT: Duration = Duration::from_millis(20);
+/// The time for which a keyed drop waits for the log of keys before its partition is held.
+const KEYS_WAIT: Duration = Duration::from_millis(100);
 const FETCH_RETRY_DELAY: Duration = Duration::from_secs(3);
 
 /// A record that goes on as soon as the actions before it are done.
 enum Deferred<R> {
     /// Its schema is being looked up.
     Lookup(R),
+    /// It is a keyed drop, and the log of keys is being waited for.
+    Keys(R, KeyWait),
     /// It needs a transaction of its own, so the open one is being committed.
     Commit(R, Decision),
 }
@@ -87,15 +93,24 @@ impl<R: RecordView> Session<R> {
     pub fn close(mut self, end: SessionEnd, state: &mut WorkerState) -> SessionEnd {
         state.cancel_kafka_calls();
         self.transaction.abort(state);
-        let SessionEnd::Refused(refused) = end else { return end };
+        state.keys.finish();
+        if !matches!(end, SessionEnd::Refused(_) | SessionEnd::KeyContested) {
+            return end;
+        }
+        // After a contested key too, smaller transactions commit what is not in question.
         let reached = self.partitions.uncommitted().into_iter().map(|next| (next.partition, next.offset));
         state.bisection = Bisection::after_refusal(self.transaction.records(), reached);
+        let SessionEnd::Refused(refused) = end else { return end };
         // With one record there is nothing to narrow down. If that repeats, it is not the record that is refused.
         if self.transaction.records() > 1 { SessionEnd::Refused(refused) } else { SessionEnd::Failed(refused.into()) }
     }
 
     pub fn writes(&self) -> &[Write<R>] {
         self.transaction.writes()
+    }
+
+    pub fn key_batches(&self) -> &[Vec<u8>] {
+        self.transaction.key_batches()
     }
 
     /// Charges the last record's partition with the time that has passed since the record was taken up.
@@ -115,6 +130,7 @@ impl<R: RecordView> Session<R> {
         if let Some(deferred) = self.deferred.take() {
             match *deferred {
                 Deferred::Lookup(record) => self.on_record(record, state),
+                Deferred::Keys(record, wait) => self.after_keys_wait(record, wait, state),
                 Deferred::Commit(record, decision) => self.write(record, decision, state),
             }
             return Ok(());
@@ -159,6 +175,7 @@ impl<R: RecordView> Session<R> {
             }
             Event::Refused(refused) => self.transaction.on_refused(refused, state)?,
             Event::Prepared { topic_ids } => Transaction::<R>::on_prepared(topic_ids, state)?,
+            Event::KeysAwaited if state.keys.open_wait().is_some() => Transaction::<R>::on_claim_awaited(state)?,
             Event::Committed => self.on_committed(state),
             Event::Revoked => self.forget_partitions(),
             Event::Assigned(partitions) => {
@@ -194,17 +211,39 @@ impl<R: RecordView> Session<R> {
         let Some(partition) = self.partitions.get_mut(record.partition()).filter(|own| own.expects(offset)) else {
             return;
         };
-        if partition.copied.contains(&offset) {
+        let copied_to = partition.copied.get(&offset).copied();
+        if copied_to.is_some_and(|topic| topic != TopicRole::Sink || !record.is_idempotent()) {
             self.transaction.pass_over();
             return self.advance(record.partition(), offset + 1, state);
         }
         match decide(&record, partition, state) {
+            Ok(decision) if copied_to.is_some() => {
+                // Its key may have been lost although its copy was committed.
+                if let KeyOutcome::New(key) = decision.key {
+                    state.keys.add(key);
+                }
+                self.transaction.pass_over();
+                self.advance(record.partition(), offset + 1, state);
+            }
             Ok(decision) => self.write(record, decision, state),
+            Err(Undecided::AwaitsKeys(wait)) => {
+                state.push(Action::AwaitKeys { wait, timeout: KEYS_WAIT });
+                self.deferred = Some(Deferred::Keys(record, wait).into());
+            }
             Err(Undecided::Hold(hold)) => holds::hold(partition, hold, &mut self.inbox, state),
             Err(Undecided::NeedsLookup(id)) => {
                 state.resolver.request(id, &record, self.partitions.ends(), state.now, &mut state.actions);
                 self.deferred = Some(Deferred::Lookup(record).into());
             }
+        }
+    }
+
+    #[cold]
+    fn after_keys_wait(&mut self, record: R, wait: KeyWait, state: &mut WorkerState) {
+        if state.keys.memory.lock().is_over(wait) {
+            self.on_record(record, state);
+        } else if let Some(partition) = self.partitions.get_mut(record.partition()) {
+            holds::hold(partition, Hold::Keys { wait, since: state.now.instant }, &mut self.inbox, state);
         }
     }
 

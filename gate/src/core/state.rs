@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use dropgate_bus::{BusError, Project, Refused};
 use dropgate_schemas::Judge;
+use parking_lot::Mutex;
 
 use super::action::{Action, Actions, KafkaCall, NotedOffset};
 use super::bisection::Bisection;
 use super::contracts::ContractSnapshot;
+use super::keys::{KeyMemory, UncommittedKeys};
 use super::ledger::Ledger;
 use super::resolver::SchemaResolver;
 use super::settings::WorkerSettings;
@@ -32,6 +34,7 @@ pub(super) struct WorkerState {
     pub judge: Judge,
     pub resolver: SchemaResolver,
     pub ledger: Ledger,
+    pub keys: UncommittedKeys,
     pub bisection: Bisection,
     /// By partition. Each stays through the retries, until its partition gets further.
     pub fetch_errors: BTreeMap<i32, String>,
@@ -45,6 +48,7 @@ impl WorkerState {
         settings: WorkerSettings,
         project: Arc<Project>,
         topology: Arc<Topology>,
+        keys: Arc<Mutex<KeyMemory>>,
         status: WorkerStatus,
         now: Now,
     ) -> Self {
@@ -60,6 +64,7 @@ impl WorkerState {
             next_project: None,
             resolver: SchemaResolver::new(now.instant),
             ledger: Ledger::default(),
+            keys: UncommittedKeys::new(keys),
             bisection: Bisection::default(),
             fetch_errors: BTreeMap::new(),
             rebalances: 0,
@@ -75,7 +80,10 @@ impl WorkerState {
     /// Asks for a new producer, unless the route only observes.
     pub fn open_producer(&mut self) {
         if let Some(destinations) = &self.topology.destinations {
-            self.push(KafkaCall::OpenProducer { batch_bytes: destinations.batch_bytes() });
+            self.push(KafkaCall::OpenProducer {
+                batch_bytes: destinations.batch_bytes(),
+                with_keys_topic: destinations.keys.is_some(),
+            });
         }
     }
 
@@ -124,6 +132,8 @@ pub(super) enum SessionEnd {
     Failed(BusError),
     /// A broker has refused a record that was not sent alone.
     Refused(Refused),
+    /// Another transaction has claimed one of this one's keys first.
+    KeyContested,
     /// Only an operator can say where these partitions start.
     NeedsStart(Vec<Question>),
 }

@@ -21,6 +21,8 @@ pub(super) struct Tally {
     violations: HashMap<ViolationKind, u64>,
     /// The accepted records, in runs of one timestamp. The records of a batch share theirs.
     accepted: Vec<StagedAt>,
+    /// By the contract's index.
+    duplicates: HashMap<Option<usize>, u64>,
     door_refusals: Vec<DoorRefusal>,
 }
 
@@ -74,6 +76,10 @@ impl Tally {
         }
     }
 
+    pub fn add_duplicate(&mut self, contract: Option<usize>) {
+        *self.duplicates.entry(contract).or_default() += 1;
+    }
+
     /// Takes an accepted `door_refusal` in the JSON form.
     pub fn add_door_refusal(&mut self, json: &str) {
         // The judge has passed it, so it has these fields.
@@ -113,6 +119,9 @@ impl CommittedTally {
                 let version = contract(index).map(|contract| contract.version);
                 *counts.records.entry((name(index), version)).or_default() += outcomes;
             }
+        }
+        for (index, count) in tally.duplicates {
+            *counts.duplicates.entry(name(index)).or_default() += count;
         }
         for (ViolationKind { place, contract, code, rule }, count) in tally.violations {
             let hit = Hit { place, contract: name(contract), code: code.to_string(), rule: rule.unwrap_or_default() };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use dropgate_bus::{TopicLayout, TopicSettings};
 use dropgate_config::Route;
-use dropgate_records::{RecordView, TopicIds, header, verdict_partition};
+use dropgate_records::{RecordView, TopicId, TopicIds, header, verdict_partition};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Topology {
@@ -21,6 +21,8 @@ pub(crate) struct Destinations {
     pub sink: Destination,
     pub dead: Destination,
     pub verdicts: Destination,
+    /// `None` if the gate may not use it. Keyed drops are then forwarded like any others.
+    pub keys: Option<KeysTopic>,
     /// The reason why the sink has fewer partitions than staging.
     pub sink_too_narrow: Option<String>,
 }
@@ -31,7 +33,20 @@ pub(crate) struct Destination {
     pub settings: TopicSettings,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KeysTopic {
+    pub id: Option<TopicId>,
+    pub has_leader: bool,
+    /// The size of the largest value that it surely takes.
+    pub max_value_bytes: usize,
+}
+
 impl Topology {
+    #[inline]
+    pub fn keys(&self) -> Option<&KeysTopic> {
+        self.destinations.as_ref()?.keys.as_ref()
+    }
+
     /// The partition that this record's verdict goes to, if that has no leader.
     #[inline]
     pub(super) fn leaderless_verdicts_partition(&self, record: &impl RecordView) -> Option<i32> {
@@ -73,15 +88,19 @@ impl Destinations {
         [&self.sink, &self.dead, &self.verdicts]
     }
 
-    /// The size of a batch that all three take.
+    /// The size of a batch that all of them take.
     pub(super) fn batch_bytes(&self) -> usize {
-        self.all().iter().map(|topic| topic.settings.batch_bytes()).fold(usize::MAX, usize::min)
+        let keys = self.keys.as_ref().map_or(usize::MAX, |keys| keys.max_value_bytes);
+        self.all().iter().map(|topic| topic.settings.batch_bytes()).fold(keys, usize::min)
     }
 
     /// Whether a producer made for `earlier` must be replaced. Its batch size is fixed, and it is slow to learn of new
     /// partitions.
     pub(super) fn needs_new_producer(&self, earlier: &Self) -> bool {
         let partitions = |of: &Self| of.all().map(|topic| topic.layout.partitions());
-        self.batch_bytes() != earlier.batch_bytes() || partitions(self) != partitions(earlier)
+        let keys_id = |of: &Self| of.keys.as_ref().map(|keys| keys.id);
+        self.batch_bytes() != earlier.batch_bytes()
+            || partitions(self) != partitions(earlier)
+            || keys_id(self) != keys_id(earlier)
     }
 }

@@ -8,6 +8,7 @@ use dropgate_schemas::{Code, Verdict, Violation};
 
 use super::action::{Action, KafkaCall, NotedOffset};
 use super::decide::Decision;
+use super::keys::{ClaimOutcome, KeyOutcome};
 use super::render::{self, Write};
 use super::state::{SessionEnd, WorkerState};
 use super::tally::Tally;
@@ -24,6 +25,9 @@ const BACKLOG_BYTES: usize = 256 << 10;
 
 /// No topic is deleted, created again, filled and fetched from in this time.
 const TOPIC_ID_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The time within which a transaction must have read its keys back from the log.
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The broker's clock may differ from ours by this much.
 const CLOCK_MARGIN_MILLIS: i64 = 60_000;
@@ -44,6 +48,8 @@ pub(super) struct Transaction<R> {
     writes: Vec<Write<R>>,
     /// The decision on the record in `writes`, while that is being sent alone.
     alone: Option<Decision>,
+    /// The values for the log of keys, from the start of the commit until they are sent.
+    key_batches: Vec<Vec<u8>>,
     tally: Tally,
     topic_ids_checked_at: Option<Instant>,
 }
@@ -52,6 +58,9 @@ pub(super) struct Transaction<R> {
 #[inline]
 pub(super) fn may_be_refused(record: &impl RecordView, decision: &Decision, state: &WorkerState) -> bool {
     let Some(destinations) = &state.topology.destinations else { return false };
+    if decision.duplicate_of().is_some() {
+        return false;
+    }
     if !decision.verdict.passed() {
         return !destinations.dead.settings.surely_fits(record.size() + Refusal::MAX_BYTES);
     }
@@ -70,6 +79,7 @@ impl<R: RecordView> Transaction<R> {
             window_start: Size::default(),
             writes: Vec::new(),
             alone: None,
+            key_batches: Vec::new(),
             tally: Tally::default(),
             topic_ids_checked_at: None,
         }
@@ -88,6 +98,10 @@ impl<R: RecordView> Transaction<R> {
         &self.writes
     }
 
+    pub fn key_batches(&self) -> &[Vec<u8>] {
+        &self.key_batches
+    }
+
     /// Counts a record whose copy is committed already, so that its offset goes with the others.
     pub fn pass_over(&mut self) {
         self.size.records += 1;
@@ -100,9 +114,9 @@ impl<R: RecordView> Transaction<R> {
             state.topology.destinations.as_ref().map(|to| {
                 (render::copy(&record, &decision, to, state), render::verdict(&record, &decision, to, state))
             });
-        self.count(&record, decision);
+        self.count(&record, decision, state);
         let Some((copy, verdict)) = plans else { return };
-        self.writes.push(Write { staged: record, copy: Some(copy), verdict });
+        self.writes.push(Write { staged: record, copy, verdict });
         if self.size.bytes - self.window_start.bytes >= WINDOW_BYTES {
             self.send(state);
             state.push(KafkaCall::Flush { max_outstanding: self.size.records - self.window_start.records });
@@ -113,9 +127,14 @@ impl<R: RecordView> Transaction<R> {
     }
 
     #[inline]
-    fn count(&mut self, record: &R, decision: Decision) {
+    fn count(&mut self, record: &R, decision: Decision, state: &mut WorkerState) {
         self.size.records += 1;
         self.size.bytes += record.size() + TopicSettings::RECORD_OVERHEAD * (1 + decision.verdict.violations.len());
+        match decision.key {
+            KeyOutcome::Duplicate(_) => return self.tally.add_duplicate(decision.contract),
+            KeyOutcome::New(key) if decision.verdict.passed() => state.keys.add(key),
+            KeyOutcome::New(_) | KeyOutcome::None => {}
+        }
         if let Some(json) = &decision.door_refusal {
             self.tally.add_door_refusal(json);
         }
@@ -126,7 +145,7 @@ impl<R: RecordView> Transaction<R> {
     /// aborting it loses no other.
     #[cold]
     pub fn add_alone(&mut self, record: R, decision: Decision, state: &mut WorkerState) {
-        let copy = state.topology.destinations.as_ref().map(|to| render::copy(&record, &decision, to, state));
+        let copy = state.topology.destinations.as_ref().and_then(|to| render::copy(&record, &decision, to, state));
         self.writes.push(Write { staged: record, copy, verdict: None });
         self.alone = Some(decision);
         self.send(state);
@@ -142,7 +161,7 @@ impl<R: RecordView> Transaction<R> {
 
     /// Hands the producer what has been added since the last time.
     pub fn send(&mut self, state: &mut WorkerState) {
-        if !self.writes.is_empty() {
+        if !self.writes.is_empty() || !self.key_batches.is_empty() {
             self.begin(state);
             self.sent = self.size;
             state.push(KafkaCall::Send);
@@ -150,17 +169,18 @@ impl<R: RecordView> Transaction<R> {
     }
 
     pub fn on_sent(&mut self) {
+        self.key_batches.clear();
         if self.alone.is_none() {
             self.writes.clear();
         }
     }
 
     /// Counts the record that was sent alone, if there is one. Its verdict is certain only now.
-    pub fn on_flushed(&mut self, state: &WorkerState) {
+    pub fn on_flushed(&mut self, state: &mut WorkerState) {
         let Some((record, decision)) = self.take_alone() else { return };
         let verdict =
             state.topology.destinations.as_ref().and_then(|to| render::verdict(&record, &decision, to, state));
-        self.count(&record, decision);
+        self.count(&record, decision, state);
         if verdict.is_some() {
             self.writes.push(Write { staged: record, copy: None, verdict });
         }
@@ -200,6 +220,9 @@ impl<R: RecordView> Transaction<R> {
         if state.topology.destinations.is_none() {
             return state.push(KafkaCall::CommitOffsets(offsets));
         }
+        if let Some(keys_topic) = state.topology.keys() {
+            self.key_batches = state.keys.open_claim(keys_topic.max_value_bytes);
+        }
         self.send(state);
         self.begin(state);
         let now = state.now.instant;
@@ -227,8 +250,27 @@ impl<R: RecordView> Transaction<R> {
                 }
             }
         }
-        state.push(KafkaCall::CommitTransaction);
+        match state.keys.open_wait() {
+            Some(wait) => state.push(Action::AwaitKeys { wait, timeout: CLAIM_TIMEOUT }),
+            None => state.push(KafkaCall::CommitTransaction),
+        }
         Ok(())
+    }
+
+    /// Commits only if no earlier transaction has claimed any of this one's keys.
+    pub fn on_claim_awaited(state: &mut WorkerState) -> Result<(), SessionEnd> {
+        match state.keys.finish() {
+            Some(ClaimOutcome::Won) => {
+                state.push(KafkaCall::CommitTransaction);
+                Ok(())
+            }
+            Some(ClaimOutcome::Lost) => Err(SessionEnd::KeyContested),
+            Some(ClaimOutcome::Unread) | None => {
+                let memory = state.keys.memory.lock();
+                let cause = memory.problem().unwrap_or("the broker does not give them back");
+                Err(BusError::failed(format!("check the keys in {}", state.settings.route.keys), cause).into())
+            }
+        }
     }
 
     pub fn on_committed(&mut self, state: &mut WorkerState) {

@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 
 use dropgate_bus::{BusError, Project};
 use dropgate_records::RecordView;
+use parking_lot::Mutex;
 
 use super::action::{Action, KafkaCall, NotedOffset};
 use super::bisection::Bisection;
 use super::event::Event;
+use super::keys::KeyMemory;
 use super::render::OutputRecord;
 use super::session::Session;
 use super::settings::WorkerSettings;
@@ -47,10 +49,11 @@ impl<R: RecordView> Worker<R> {
         settings: WorkerSettings,
         project: Arc<Project>,
         topology: Arc<Topology>,
+        keys: Arc<Mutex<KeyMemory>>,
         status: WorkerStatus,
         now: Now,
     ) -> Self {
-        let state = WorkerState::new(settings, project, topology, status, now);
+        let state = WorkerState::new(settings, project, topology, keys, status, now);
         Self { state, phase: Phase::BetweenSessions, backoff: Duration::ZERO }
     }
 
@@ -102,7 +105,8 @@ impl<R: RecordView> Worker<R> {
         let Phase::InSession(session) = &self.phase else { return Ok(()) };
         let staging = &self.state.settings.route.staging;
         let mut origin = String::new();
-        session.writes().iter().try_for_each(|write| write.try_for_each(staging, &mut origin, &mut send))
+        session.writes().iter().try_for_each(|write| write.try_for_each(staging, &mut origin, &mut send))?;
+        session.key_batches().iter().try_for_each(|value| send(OutputRecord::of_keys(value)))
     }
 
     #[inline]
@@ -154,6 +158,9 @@ impl<R: RecordView> Worker<R> {
             SessionEnd::Stopped | SessionEnd::Restart => {}
             SessionEnd::Refused(cause) => {
                 tracing::info!(route, %cause, "looking for the record that the broker refuses");
+            }
+            SessionEnd::KeyContested => {
+                tracing::info!(route, "a keyed drop has come in two partitions at once; judging it again");
             }
             SessionEnd::Failed(BusError::Rebalanced) if self.state.rebalances < MAX_REBALANCES => {
                 tracing::info!(route, "the group has rebalanced; going on from the committed offsets");

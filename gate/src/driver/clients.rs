@@ -29,6 +29,7 @@ struct Producer {
     sink: TopicHandle,
     dead: TopicHandle,
     verdicts: TopicHandle,
+    keys: Option<TopicHandle>,
 }
 
 impl<'a> Clients<'a> {
@@ -47,7 +48,9 @@ impl<'a> Clients<'a> {
         let Lane { shared, route, .. } = lane;
         let mut answer = None;
         match call {
-            KafkaCall::OpenProducer { batch_bytes } => self.open_producer(batch_bytes)?,
+            KafkaCall::OpenProducer { batch_bytes, with_keys_topic } => {
+                self.open_producer(batch_bytes, with_keys_topic)?
+            }
             KafkaCall::JoinGroup => {
                 self.consumer = Some(GroupConsumer::join(&shared.config, route, &heartbeat.slot.member_id)?);
             }
@@ -134,7 +137,7 @@ impl<'a> Clients<'a> {
         format!("{}.{}", self.lane.route.group, self.heartbeat.slot.member_id)
     }
 
-    fn open_producer(&mut self, batch_bytes: usize) -> Result<(), BusError> {
+    fn open_producer(&mut self, batch_bytes: usize, with_keys_topic: bool) -> Result<(), BusError> {
         let route = &self.lane.route;
         self.producer = None;
         let mut client = TransactionalProducer::open(&self.lane.shared.config, &self.transactional_id(), batch_bytes)?;
@@ -142,6 +145,7 @@ impl<'a> Clients<'a> {
             sink: client.topic(&route.sink)?,
             dead: client.topic(&route.dead)?,
             verdicts: client.topic(&route.verdicts)?,
+            keys: with_keys_topic.then(|| client.topic(&route.keys)).transpose()?,
             client,
         });
         Ok(())
@@ -206,6 +210,7 @@ impl Producer {
             TopicRole::Sink => self.sink,
             TopicRole::Dead => self.dead,
             TopicRole::Verdicts => self.verdicts,
+            TopicRole::Keys => self.keys.expect("a session that remembers keys opens their topic"),
             other => unreachable!("the gate does not write to the {other} topic"),
         };
         let mut headers = record.users_headers_of.map_or_else(Headers::default, Record::copy_users_headers);

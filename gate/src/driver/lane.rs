@@ -10,6 +10,7 @@ use dropgate_bus::now_millis;
 use dropgate_config::Route;
 use parking_lot::Mutex;
 
+use super::key_store::KeyStore;
 use super::shared::Shared;
 use super::slot::WorkerSlot;
 use crate::LaneHealth;
@@ -25,6 +26,8 @@ pub(super) struct Lane {
     pub topology: ArcSwapOption<Topology>,
     /// The lag monitor keeps this up to date.
     pub lag: ArcSwap<GroupLag>,
+    /// The route's lanes share it.
+    pub keys: Arc<KeyStore>,
     open_questions: Mutex<OpenQuestions>,
     topics_problem: Mutex<Option<String>>,
 }
@@ -48,7 +51,7 @@ fn worker_count(shared: &Shared, route: &Route) -> usize {
 }
 
 impl Lane {
-    pub fn new(shared: Arc<Shared>, route: Route) -> Self {
+    pub fn new(shared: Arc<Shared>, route: Route, keys: Arc<KeyStore>) -> Self {
         let id = &shared.options.id;
         let member_id = |number| if number == 0 { id.clone() } else { format!("{id}.thread-{number}") };
         Self {
@@ -57,6 +60,7 @@ impl Lane {
             route,
             topology: ArcSwapOption::empty(),
             lag: ArcSwap::default(),
+            keys,
             open_questions: Mutex::default(),
             topics_problem: Mutex::default(),
         }

@@ -3,6 +3,9 @@
 mod background;
 mod clients;
 mod history;
+mod key_log;
+mod key_snapshot;
+mod key_store;
 mod lag_monitor;
 mod lane;
 mod monitor;

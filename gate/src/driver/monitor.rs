@@ -23,7 +23,9 @@ fn route_health(lanes: &[Arc<Lane>]) -> RouteHealth {
     let staging = lanes[0].health();
     let replays = lanes.get(1).map(|lane| lane.health());
     let ready = replays.iter().chain([&staging]).all(|lane| lane.problem.is_none() && lane.held.is_empty());
-    RouteHealth { route: route.name.clone(), observes: route.observes, ready, staging, replays }
+    let is_denied = lanes[0].topology.load().as_ref().is_some_and(|topology| topology.keys().is_none());
+    let keys = (!route.observes && !is_denied).then(|| lanes[0].keys.health());
+    RouteHealth { route: route.name.clone(), observes: route.observes, ready, staging, replays, keys }
 }
 
 impl Monitor {
@@ -55,10 +57,11 @@ impl Monitor {
         let mut counts = self.counts();
         // A series that begins at 0 shows its first increase.
         for route in &project.config.routes {
-            let records = &mut counts.entry(route.name.clone()).or_default().records;
+            let Counts { records, duplicates, .. } = counts.entry(route.name.clone()).or_default();
             records.entry((String::new(), None)).or_default();
             for contract in project.contracts_of(route).iter() {
                 records.entry((contract.name.clone(), Some(contract.version))).or_default();
+                duplicates.entry(contract.name.clone()).or_default();
             }
         }
         Exposition::of(&self.health(), &counts)

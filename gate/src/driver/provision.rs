@@ -47,8 +47,7 @@ pub(super) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<P
                 continue;
             }
             Err(cause @ BusError::TopicDenied { .. }) if role.is_optional() => {
-                let advice = "run the script of `dropgate doctor --acls`";
-                tracing::error!(route = route.name, %cause, advice, "going on without the {role} topic");
+                report_denied(&plan, &cause);
                 continue;
             }
             Err(cause) => return Err(cause.into()),
@@ -72,14 +71,8 @@ pub(super) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<P
         tracing::error!(route = route.name, cause = %missing_topic(route, &route.ledger), "dead letters cannot be worked on");
         absent.retain(|plan| !holds_records(plan));
     }
-    if !absent.is_empty() {
-        let requests = absent.iter().map(|plan| plan.new_topic(admin)).collect::<Result<Vec<_>, _>>()?;
-        admin.create(&requests)?;
-        for topic in requests {
-            tracing::info!(topic = topic.name, topic.partitions, topic.replicas, "created a topic");
-        }
-        prepared.is_new = absent.iter().any(|plan| plan.role == TopicRole::Sink);
-    }
+    create_all(admin, &absent)?;
+    prepared.is_new = absent.iter().any(|plan| plan.role == TopicRole::Sink);
     let may_follow_old_config = route.retention.is_none()
         && existing.iter().any(|(plan, settings)| {
             !matches!(plan.role, TopicRole::Verdicts | TopicRole::Keys) && settings.retention.is_some()
@@ -90,6 +83,36 @@ pub(super) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<P
         prepared.is_retention_behind |= !follow_config(admin, plan, settings, last_retention);
     }
     Ok(prepared)
+}
+
+fn create_all(admin: &Admin, plans: &[TopicPlan<'_>]) -> Result<(), BusError> {
+    let create = |plans: &[TopicPlan<'_>]| {
+        let requests = plans.iter().map(|plan| plan.new_topic(admin)).collect::<Result<Vec<_>, _>>()?;
+        if !requests.is_empty() {
+            admin.create(&requests)?;
+        }
+        for topic in requests {
+            tracing::info!(topic = topic.name, topic.partitions, topic.replicas, "created a topic");
+        }
+        Ok::<_, BusError>(())
+    };
+    match create(plans) {
+        Err(BusError::TopicDenied { .. }) => {}
+        outcome => return outcome,
+    }
+    // One at a time tells which of them are denied.
+    for plan in plans {
+        match create(std::slice::from_ref(plan)) {
+            Err(cause @ BusError::TopicDenied { .. }) if plan.role.is_optional() => report_denied(plan, &cause),
+            outcome => outcome?,
+        }
+    }
+    Ok(())
+}
+
+fn report_denied(plan: &TopicPlan<'_>, cause: &BusError) {
+    let advice = "run the script of `dropgate doctor --acls`";
+    tracing::error!(route = plan.route.name, %cause, advice, "going on without the {} topic", plan.role);
 }
 
 fn notes(offsets: &[Option<OffsetAndMetadata>]) -> Vec<OffsetNote> {

@@ -1,9 +1,10 @@
 //! The calls to Kafka with which a takeover repairs what a lost transaction marker leaves behind.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use dropgate_bus::{BusError, GroupConsumer, Scan, TransactionalProducer, await_transactions_on};
+use dropgate_config::TopicRole;
 use dropgate_records::{CopiesFrom, RecordView};
 
 use super::lane::Lane;
@@ -41,11 +42,15 @@ pub(super) fn write_abort_markers(
 ) -> Result<(), BusError> {
     let route = &lane.route;
     let Some(destinations) = &topology.destinations else { return Ok(()) };
-    let topics = [
+    let mut topics = vec![
         (route.sink.as_str(), destinations.sink.layout.partitions()),
         (&route.dead, destinations.dead.layout.partitions()),
         (&route.verdicts, destinations.verdicts.layout.partitions()),
     ];
+    if destinations.keys.is_some() {
+        // Only its first partition, the log, is written in transactions.
+        topics.push((&route.keys, 1));
+    }
     let offsets = with_metadata(std::slice::from_ref(dummy_offset));
     TransactionalProducer::write_abort_markers(&lane.shared.config, transactional_id, &topics, consumer, &offsets)
 }
@@ -58,12 +63,15 @@ pub(super) fn find_copies(
     partition: i32,
     start: i64,
     copies_from: Option<CopiesFrom>,
-) -> Result<BTreeSet<i64>, BusError> {
+) -> Result<BTreeMap<i64, TopicRole>, BusError> {
     let config = &lane.shared.config;
     let route = &lane.route;
-    let mut copied = BTreeSet::new();
+    let mut copied = BTreeMap::new();
     let Some(destinations) = &topology.destinations else { return Ok(copied) };
-    for (topic, number) in [(&route.sink, partition), (&route.dead, destinations.dead_partition(partition))] {
+    let dead_partition = destinations.dead_partition(partition);
+    for (role, topic, number) in
+        [(TopicRole::Sink, &route.sink, partition), (TopicRole::Dead, &route.dead, dead_partition)]
+    {
         heartbeat.beat()?;
         await_transactions_on(config, topic, |found| *found == number, OPEN_TRANSACTION_TIMEOUT)?;
         let mut unread = Scan::extent(config, topic)?.remove(&number).unwrap_or_default();
@@ -78,9 +86,9 @@ pub(super) fn find_copies(
                 heartbeat.beat()?;
                 let origin = record.origin().filter(|from| from.topic == route.staging && from.partition == partition);
                 let Some(origin) = origin else { continue };
-                let is_current = copies_from.is_none_or(|from| from.includes(&record, *topic == route.dead));
+                let is_current = copies_from.is_none_or(|from| from.includes(&record, role == TopicRole::Dead));
                 if is_current && origin.offset >= start {
-                    copied.insert(origin.offset);
+                    copied.insert(origin.offset, role);
                 } else {
                     unread.end = unread.start;
                 }

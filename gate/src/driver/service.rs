@@ -7,6 +7,7 @@ use std::time::Duration;
 use dropgate_bus::{Admin, Project};
 use dropgate_config::Route;
 
+use super::key_store::KeyStore;
 use super::lane::Lane;
 use super::provision::{ProvisionError, prepare};
 use super::shared::Shared;
@@ -32,8 +33,10 @@ impl Gate {
         }
         let watched = shared.clone();
         shared.spawn_or_stop("registry probe", move || lag_monitor::watch_registry(&watched));
-        let lanes_of =
-            |route: &Route| route.lanes().into_iter().map(|lane| Arc::new(Lane::new(shared.clone(), lane))).collect();
+        let lanes_of = |route: &Route| {
+            let keys = Arc::new(KeyStore::new(route));
+            route.lanes().into_iter().map(|lane| Arc::new(Lane::new(shared.clone(), lane, keys.clone()))).collect()
+        };
         let routes = shared.config.routes.iter().map(lanes_of).collect();
         let monitor = Monitor { shared, routes, reloads };
         let running = monitor.clone();

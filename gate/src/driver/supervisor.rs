@@ -10,7 +10,7 @@ use super::lane::Lane;
 use super::offsets::settled_offsets;
 use super::provision::Prepared;
 use super::survey::survey;
-use super::{lag_monitor, worker_thread};
+use super::{key_log, lag_monitor, worker_thread};
 use crate::GateError;
 use crate::core::{Generation, OpenQuestions, Topology, WorkerSettings};
 
@@ -39,6 +39,10 @@ pub(super) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
     lane.report_topics(None);
     let watched = lane.clone();
     shared.spawn_or_stop("lag monitor", move || lag_monitor::watch_lag(&watched));
+    if !lane.route.observes && !lane.route.is_replay_lane() {
+        let followed = lane.clone();
+        shared.spawn_or_stop("key log", move || key_log::follow(&followed));
+    }
 
     let name = format!("route {}", lane.route.name);
     let start_worker = |slot: usize, generation: Generation| {
@@ -66,7 +70,9 @@ pub(super) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
 
 fn survey_interval(lane: &Lane) -> Duration {
     let is_in_order = lane.topology.load().as_ref().is_some_and(|topology| {
-        (0..topology.staging_partitions as i32).all(|partition| topology.obstacle(&lane.route, partition).is_none())
+        topology.keys().is_none_or(|keys| keys.has_leader)
+            && (0..topology.staging_partitions as i32)
+                .all(|partition| topology.obstacle(&lane.route, partition).is_none())
     });
     if is_in_order { SURVEY_INTERVAL } else { URGENT_SURVEY_INTERVAL }
 }

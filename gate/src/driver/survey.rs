@@ -1,10 +1,10 @@
 //! Reading a route's topology from the cluster.
 
-use dropgate_bus::{Admin, BusError, TopicLayout, recovery_advice};
-use dropgate_config::{Config, Route};
-use dropgate_records::TopicIds;
+use dropgate_bus::{Admin, BusError, TopicLayout, TopicPlan, TopicSettings, recovery_advice};
+use dropgate_config::{Config, Route, TopicRole};
+use dropgate_records::{KeyBatch, TopicIds};
 
-use crate::core::{Destination, Destinations, Topology};
+use crate::core::{Destination, Destinations, KeysTopic, Topology};
 
 pub(super) fn missing_topic(route: &Route, topic: &str) -> BusError {
     let error = BusError::MissingTopic { topic: topic.into() };
@@ -38,11 +38,34 @@ pub(super) fn survey(admin: &Admin, config: &Config, route: &Route) -> Result<To
         sink,
         verdicts: destination(&route.verdicts)?,
         dead: destination(&route.dead)?,
+        keys: keys_topic(admin, config, route)?,
         sink_too_narrow,
     };
     let found = admin.ids(&[&route.staging, &route.sink, &route.dead, &route.ledger])?;
     let ids = TopicIds { staging: found[0], sink: found[1], dead: found[2], ledger: found[3] };
     Ok(Topology { ids, staging_partitions, staging_retention, destinations: Some(destinations) })
+}
+
+/// `None` if the gate may not use the topic. One that is missing is created, since the gates can go on without what it held.
+fn keys_topic(admin: &Admin, config: &Config, route: &Route) -> Result<Option<KeysTopic>, BusError> {
+    let name = route.keys.as_str();
+    let find = || {
+        if let Some(layout) = admin.layout(name)? {
+            return Ok(layout);
+        }
+        admin.create(&[TopicPlan { config, route, role: TopicRole::Keys, name }.new_topic(admin)?])?;
+        tracing::warn!(topic = name, "created the keys topic; only the gates that are running know the earlier keys");
+        admin.layout(name)?.ok_or_else(|| BusError::MissingTopic { topic: name.into() })
+    };
+    let layout = match find() {
+        Err(BusError::TopicDenied { .. }) => return Ok(None),
+        found => found?,
+    };
+    Ok(Some(KeysTopic {
+        id: admin.ids(&[name])?[0],
+        has_leader: layout.has_leader.get(KeyBatch::LOG_PARTITION as usize) == Some(&true),
+        max_value_bytes: admin.settings(name)?.batch_bytes().saturating_sub(TopicSettings::RECORD_OVERHEAD).max(1),
+    }))
 }
 
 /// Gives the cause to show for the partitions that wait meanwhile.

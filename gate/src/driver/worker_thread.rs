@@ -48,7 +48,14 @@ pub(super) fn run(lane: &Arc<Lane>, slot: usize, generation: Generation, setting
     let project = lane.shared.project.load_full();
     let topology = lane.topology.load_full().expect("workers start after the first survey");
     let mut driver = Driver {
-        worker: Worker::new(settings, project.clone(), topology.clone(), heartbeat.slot.status(), clock.now()),
+        worker: Worker::new(
+            settings,
+            project.clone(),
+            topology.clone(),
+            lane.keys.memory.clone(),
+            heartbeat.slot.status(),
+            clock.now(),
+        ),
         clients: Clients::new(lane, heartbeat),
         background: Background::new(lane.clone()),
         lane,
@@ -78,6 +85,10 @@ impl Driver<'_> {
             Action::ReadSettledOffsets => return Some(Event::SettledOffsets(settled_offsets(self.lane).ok())),
             Action::LookUpSchema { id, delay } => return self.background.look_up_schema(id, delay),
             Action::ReadLedger => return self.background.read_ledger(),
+            Action::AwaitKeys { wait, timeout } => {
+                self.lane.keys.wait(wait, timeout);
+                return Some(Event::KeysAwaited);
+            }
             Action::Count(tally) => shared.update_counts(|counts| tally.add_to(counts)),
             Action::Report(status) => self.heartbeat.report(status),
             Action::CloseQuestions(partitions) => self.lane.update_open_questions(|open| open.close(&partitions)),

@@ -13,6 +13,8 @@ pub struct Counts {
     /// By contract and version, which are empty for a record that matches none.
     pub records: BTreeMap<(String, Option<u32>), Outcomes>,
     pub hits: BTreeMap<Hit, u64>,
+    /// By contract: the retries of drops that had been accepted.
+    pub duplicates: BTreeMap<String, u64>,
     /// By contract: the drops that doors have refused.
     pub door_refusals: BTreeMap<String, u64>,
     pub latency: Latency,

@@ -81,6 +81,13 @@ impl Exposition {
             self.add("route_ready", "Whether records flow on all of this gate's partitions.", &[name], flag(route.ready));
             let held = route.lanes().map(|lane| if lane.problem.is_some() { lane.lag.len() } else { lane.held.len() });
             self.add("held_partitions", "Partitions that a fault of the system holds.", &[name], Kind::Gauge(held.sum::<usize>() as f64));
+            if !route.observes {
+                self.add("route_remembers_keys", "0 if the gate may not use the route's keys topic.", &[name], flag(route.keys.is_some()));
+            }
+            if let Some(keys) = &route.keys {
+                self.add("remembered_keys", "Keyed drops in the gate's memory.", &[name], Kind::Gauge(keys.remembered as f64));
+                self.add("evicted_keys_total", "Keys that max_keys has evicted within their window.", &[name], Kind::Counter(keys.evicted));
+            }
             for lane in route.lanes() {
                 let labels = [name, ("topic", &*lane.topic)];
                 for (partition, behind) in &lane.lag {
@@ -112,6 +119,9 @@ impl Exposition {
                 Place::Warning => ("warnings_total", "Broken warn-mode rules of accepted records."),
             };
             self.add(name, help, &[route, ("contract", &hit.contract), ("code", &hit.code), ("rule", &hit.rule)], Kind::Counter(*count));
+        }
+        for (contract, count) in &counts.duplicates {
+            self.add("duplicates_total", "Retries of keyed drops, which were not forwarded again.", &[route, ("contract", contract)], Kind::Counter(*count));
         }
         for (contract, count) in &counts.door_refusals {
             self.add("door_refusals_total", "Drops that doors refused.", &[route, ("contract", contract)], Kind::Counter(*count));

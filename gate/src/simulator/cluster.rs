@@ -14,11 +14,13 @@ use super::plan::{CALM_AT, Millis, Plan};
 use super::record::SimRecord;
 use super::registry::RegistryModel;
 use super::transactions::{Log, Transactions};
-use crate::core::{Destination, Destinations, Now, Topology};
+use crate::core::{Destination, Destinations, KeysTopic, Now, Topology};
 
 const UNIX_MILLIS_AT_START: i64 = 1_800_000_000_000;
 pub(super) const DEAD_PARTITIONS: usize = 2;
 const VERDICTS_PARTITIONS: usize = 2;
+/// Room for two keys, so that a transaction may have several batches.
+const KEY_BATCH_BYTES: usize = 130;
 const SMALL_LIMIT: usize = 1 << 20;
 const LARGE_LIMIT: usize = 64 << 20;
 
@@ -37,6 +39,11 @@ pub(super) enum Expected {
     Dead(&'static str),
     /// Its schema was registered after it was staged, so either is right.
     SinkOrUnknownSchema,
+    /// A valid keyed drop. That depends on which record of its `drop_id` is judged first.
+    Keyed {
+        drop: u8,
+        body: u8,
+    },
 }
 
 pub(super) struct Staged {
@@ -59,6 +66,10 @@ pub(super) struct Coverage {
     pub replaced_workers: u64,
     pub questions: u64,
     pub rejoins: u64,
+    pub duplicates: u64,
+    pub reused_keys: u64,
+    /// Transactions that were aborted because another had claimed one of their keys.
+    pub lost_claims: u64,
     /// Reports of a problem by a worker that had been serving.
     pub problems: u64,
 }
@@ -143,6 +154,7 @@ impl Cluster {
         match log {
             Log::Sink(0) => !self.plan.sink_outage.contains(&self.now),
             Log::Verdicts(0) => !self.plan.verdicts_outage.contains(&self.now),
+            Log::Keys(0) => !self.plan.keys_outage.contains(&self.now),
             _ => true,
         }
     }
@@ -168,6 +180,11 @@ impl Cluster {
             sink: destination(Log::Sink, self.staging.len()),
             dead: destination(Log::Dead, DEAD_PARTITIONS),
             verdicts: destination(Log::Verdicts, VERDICTS_PARTITIONS),
+            keys: Some(KeysTopic {
+                id: Some(TopicId::from_halves(4, 0)),
+                has_leader: self.has_leader(Log::Keys(0)),
+                max_value_bytes: KEY_BATCH_BYTES,
+            }),
             sink_too_narrow: None,
         };
         Arc::new(Topology {

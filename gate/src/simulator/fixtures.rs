@@ -11,6 +11,9 @@ const NOTE: &str =
     r#"{"type": "record", "name": "Note", "stamped": false, "fields": [{"name": "count", "type": "long"}]}"#;
 const ALERT: &str =
     r#"{"type": "record", "name": "Alert", "stamped": false, "fields": [{"name": "is_urgent", "type": "boolean"}]}"#;
+const TASK: &str = r#"{"type": "record", "name": "Task", "fields": [
+    {"name": "stamp", "type": {"type": "record", "name": "Stamp", "fields": [{"name": "drop_id", "type": "string"}]}},
+    {"name": "body", "type": "long"}]}"#;
 const FOREIGN: &str = r#"{"type": "record", "name": "Foreign", "fields": [{"name": "other", "type": "int"}]}"#;
 
 /// Valid for a note and for an alert.
@@ -25,6 +28,8 @@ pub(super) struct Fixtures {
     pub reloaded_project: Arc<Project>,
     pub note: Arc<Schema>,
     pub alert: Arc<Schema>,
+    /// The contract of keyed drops.
+    pub task: Arc<Schema>,
     pub foreign: Arc<Schema>,
     pub operators_key: ReplayKey,
     pub forged_key: ReplayKey,
@@ -38,10 +43,11 @@ pub(super) static FIXTURES: LazyLock<Fixtures> = LazyLock::new(|| {
     };
     let schema = |text| Arc::new(Schema::parse(text, &[]).unwrap());
     Fixtures {
-        project: project(&[("note.v1.avsc", NOTE)]),
-        reloaded_project: project(&[("alert.v1.avsc", ALERT), ("note.v1.avsc", NOTE)]),
+        project: project(&[("note.v1.avsc", NOTE), ("task.v1.avsc", TASK)]),
+        reloaded_project: project(&[("alert.v1.avsc", ALERT), ("note.v1.avsc", NOTE), ("task.v1.avsc", TASK)]),
         note: schema(NOTE),
         alert: schema(ALERT),
+        task: schema(TASK),
         foreign: schema(FOREIGN),
         operators_key: serde_json::from_str(r#""the operator's""#).unwrap(),
         forged_key: serde_json::from_str(r#""a producer's""#).unwrap(),

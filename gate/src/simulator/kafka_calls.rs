@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use dropgate_bus::{BusError, Fetched, Refused, SendError};
+use dropgate_config::TopicRole;
 use dropgate_records::{CopiesFrom, RecordView, TopicIds};
 use rand::prelude::*;
 
@@ -400,8 +401,8 @@ fn find_copies(
     if has_open_copies(partition, cluster) {
         return Err(BusError::OpenTransaction { topic: "a destination".into(), partition });
     }
-    let mut offsets = std::collections::BTreeSet::new();
-    for log in copy_logs(partition) {
+    let mut offsets = BTreeMap::new();
+    for (log, role) in copy_logs(partition).into_iter().zip([TopicRole::Sink, TopicRole::Dead]) {
         for (at, copy) in cluster.transactions.read(log) {
             let is_current = copies_from.is_none_or(|from| match log {
                 Log::Sink(_) => at >= from.sink_offset,
@@ -409,7 +410,7 @@ fn find_copies(
             });
             let original = &cluster.staged[copy.number].record;
             if is_current && original.partition() == partition && original.offset() >= start {
-                offsets.insert(original.offset());
+                offsets.insert(original.offset(), role);
             }
         }
     }

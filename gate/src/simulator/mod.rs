@@ -13,6 +13,7 @@ mod cluster;
 mod fixtures;
 mod group;
 mod kafka_calls;
+mod key_log;
 mod plan;
 mod process;
 mod record;

@@ -11,6 +11,7 @@ use rand::prelude::*;
 use super::cluster::Cluster;
 use super::group::SESSION_TIMEOUT;
 use super::kafka_calls::{Clients, can_fail};
+use super::key_log::KeyReaders;
 use super::plan::Millis;
 use super::record::SimRecord;
 use super::transactions::GateId;
@@ -49,6 +50,7 @@ pub(super) struct Process {
     pub status: WorkerStatus,
     pub is_asking: bool,
     settings: WorkerSettings,
+    keys: KeyReaders,
     questions: OpenQuestions,
     topology: Arc<Topology>,
     watchdog: Watchdog,
@@ -70,7 +72,7 @@ pub(super) fn settled_offsets(cluster: &Cluster) -> Vec<Option<NotedOffset>> {
 }
 
 impl Process {
-    pub fn start(id: GateId, start_from: Vec<StartFrom>, cluster: &Cluster) -> Self {
+    pub fn start(id: GateId, start_from: Vec<StartFrom>, cluster: &mut Cluster) -> Self {
         cluster.trace(format_args!("gate {id} starts with {start_from:?}"));
         let settings = WorkerSettings {
             route: cluster.project().config.routes[0].clone(),
@@ -79,12 +81,14 @@ impl Process {
             is_new_route: false,
             is_retention_behind: false,
         };
+        let keys = KeyReaders::new(cluster);
         let stored = cluster.staging.iter().map(|log| log.low..log.end);
         let mut process = Self {
             id,
             status: WorkerStatus::with_problem("starting"),
             is_asking: false,
             settings,
+            keys,
             questions: OpenQuestions::find(stored.zip(settled_offsets(cluster)), cluster.topic_ids()),
             topology: cluster.topology(),
             watchdog: Watchdog::new(cluster.clock().instant),
@@ -102,7 +106,14 @@ impl Process {
         let topology = self.topology.clone();
         let status = self.status.clone();
         self.threads.push(Thread {
-            worker: Worker::new(self.settings.clone(), project.clone(), topology.clone(), status, cluster.clock()),
+            worker: Worker::new(
+                self.settings.clone(),
+                project.clone(),
+                topology.clone(),
+                self.keys.memory.clone(),
+                status,
+                cluster.clock(),
+            ),
             generation,
             clients: Clients::new(self.id),
             wakes_at: cluster.now,
@@ -218,6 +229,17 @@ impl Process {
     }
 
     fn finish_call(&mut self, index: usize, call: Call, cluster: &mut Cluster) {
+        self.keys.advance(cluster);
+        if let Action::AwaitKeys { wait, timeout } = call.action
+            && let memory = self.keys.memory.lock()
+            && !memory.is_over(wait)
+            && memory.problem().is_none()
+            && cluster.now - call.started_at < millis(timeout)
+        {
+            self.threads[index].wakes_at = cluster.now + 40;
+            self.threads[index].call = Some(call);
+            return;
+        }
         if let Action::Kafka(kafka_call) = &call.action
             && Clients::is_blocked(kafka_call, cluster.now - call.started_at, cluster)
         {
@@ -243,6 +265,10 @@ impl Process {
                 thread.lookups.push((cluster.now + millis(delay) + latency, id));
             }
             Action::ReadLedger => thread.read_ledger(cluster),
+            Action::AwaitKeys { wait, .. } => {
+                cluster.coverage.lost_claims += u64::from(self.keys.memory.lock().has_lost(wait));
+                return Some(Event::KeysAwaited);
+            }
             Action::Count(tally) => {
                 let mut routes = BTreeMap::new();
                 tally.add_to(&mut routes);

@@ -17,6 +17,7 @@ pub(super) const LAGGING_ID: u32 = 5;
 pub(super) const LATE_ID: u32 = 6;
 /// An id for which the registry always fails.
 pub(super) const BROKEN_ID: u32 = 7;
+pub(super) const TASK_ID: u32 = 8;
 
 pub(super) const LATE_ID_REGISTERED_AT: Millis = 10_000;
 const REPLICA_LAG: Millis = 1500;
@@ -37,6 +38,7 @@ impl RegistryModel {
             SchemaId::Id(LAGGING_ID) if shows_lagging_id => Ok(note()),
             SchemaId::Id(LATE_ID) if at >= LATE_ID_REGISTERED_AT => Ok(note()),
             SchemaId::Id(ALERT_ID) => Ok(Lookup::Avro(FIXTURES.alert.clone())),
+            SchemaId::Id(TASK_ID) => Ok(Lookup::Avro(FIXTURES.task.clone())),
             SchemaId::Id(FOREIGN_ID) => Ok(Lookup::Avro(FIXTURES.foreign.clone())),
             _ => Ok(Lookup::Unknown),
         }

@@ -54,6 +54,9 @@ fn every_seed_is_exactly_once_and_in_order() {
         ("a replaced worker", runs_with(&coverage, |run| run.replaced_workers)),
         ("a question where to start", runs_with(&coverage, |run| run.questions)),
         ("a partition without an owner", runs_with(&coverage, |run| run.rejoins)),
+        ("a duplicate", runs_with(&coverage, |run| run.duplicates)),
+        ("a key with another body", runs_with(&coverage, |run| run.reused_keys)),
+        ("two gates that claim one key", runs_with(&coverage, |run| run.lost_claims)),
     ] {
         println!("{runs} runs had {path}");
         assert!(runs >= 100, "only {runs} runs had {path}");

@@ -11,7 +11,7 @@ use super::cluster::{Cluster, Expected, Staged, unix_millis};
 use super::fixtures::{FIXTURES, INVALID_DATUM, NOTE_DATUM, VALID_DATUM};
 use super::record::SimRecord;
 use super::registry::{
-    ALERT_ID, BROKEN_ID, FOREIGN_ID, LAGGING_ID, LATE_ID, LATE_ID_REGISTERED_AT, NOTE_ID, UNKNOWN_ID,
+    ALERT_ID, BROKEN_ID, FOREIGN_ID, LAGGING_ID, LATE_ID, LATE_ID_REGISTERED_AT, NOTE_ID, TASK_ID, UNKNOWN_ID,
 };
 use super::transactions::Log;
 
@@ -32,7 +32,12 @@ pub(super) fn stage(cluster: &mut Cluster, partition: i32) {
         key: Some(key.clone().into()),
         ..OwnedRecord::default()
     };
-    let mut expected = fill_value(&mut record, cluster);
+    let mut expected = if cluster.rng.random_bool(cluster.plan.keyed_share) {
+        record = record.with_header(header::IDEMPOTENT, "");
+        fill_keyed_value(&mut record, cluster)
+    } else {
+        fill_value(&mut record, cluster)
+    };
     if cluster.rng.random_bool(0.2) {
         record = record.with_header(header::WAIT, key);
     }
@@ -56,6 +61,24 @@ pub(super) fn stage(cluster: &mut Cluster, partition: i32) {
     log.records.push(record.clone());
     log.end += if cluster.rng.random_bool(0.1) { 2 } else { 1 };
     cluster.staged.push(Staged { record, expected, is_genuine_replay, is_deleted: false });
+}
+
+/// Records that are staged close together often share their `drop_id`, so that gates race for it.
+fn fill_keyed_value(record: &mut OwnedRecord, cluster: &mut Cluster) -> Expected {
+    let newest = (cluster.staged.len() / 4) as u8;
+    let mut drop = if cluster.rng.random_bool(0.8) { newest } else { cluster.rng.random_range(0..=newest) };
+    // Lost markers may let a retry in another partition through; see docs/guarantees.md.
+    if cluster.plan.rates.lost_markers > 0.0 {
+        drop = drop / 2 * 5 + record.partition as u8;
+    }
+    let body = cluster.rng.random_bool(0.3).into();
+    let mut datum = format!("\x06{drop:03}").into_bytes();
+    let is_valid = cluster.rng.random_bool(0.9);
+    if is_valid {
+        datum.push(body);
+    }
+    record.value = Some(frame(TASK_ID, &datum));
+    if is_valid { Expected::Keyed { drop, body } } else { Expected::Dead("malformed") }
 }
 
 fn fill_value(record: &mut OwnedRecord, cluster: &mut Cluster) -> Expected {

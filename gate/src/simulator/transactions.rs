@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use dropgate_records::KeyBatch;
+
 use super::plan::Millis;
 use crate::core::NotedOffset;
 
@@ -16,6 +18,7 @@ pub(super) enum Log {
     Sink(i32),
     Dead(i32),
     Verdicts(i32),
+    Keys(i32),
     GroupOffsets,
 }
 
@@ -26,13 +29,16 @@ pub(super) enum Visibility {
     Aborted,
 }
 
-/// A sink record, a dead letter or a verdict.
+/// A sink record, a dead letter, a verdict or a batch of keys.
 #[derive(Debug)]
 pub(super) struct Output {
     /// The number of its staged record.
     pub number: usize,
     /// The first violation's code, unless the record was accepted.
     pub reason: Option<String>,
+    /// For the verdict on a duplicate: the origin that it names.
+    pub duplicate_of: Option<String>,
+    pub keys: Option<KeyBatch>,
     pub size: usize,
     pub written_at: Millis,
     pub visibility: Visibility,

@@ -52,7 +52,7 @@ pub(super) fn run(seed: u64, make_plan: impl FnOnce(&mut SmallRng) -> Plan, is_t
     cluster.trace(format_args!("{:?}", cluster.plan));
     let mut world = World { last_id: cluster.plan.gates, cluster, gates, next_tick: 0, next_burst: 0, loss_at };
     world.run_until_caught_up();
-    check_exactly_once(&world.cluster);
+    check_exactly_once(&mut world.cluster);
     world.cluster.coverage
 }
 
@@ -92,7 +92,7 @@ impl World {
     fn step_gate(&mut self, index: usize) {
         match &mut self.gates[index] {
             Gate::Down { id, .. } => {
-                self.gates[index] = Gate::Running(Process::start(*id, Vec::new(), &self.cluster).into());
+                self.gates[index] = Gate::Running(Process::start(*id, Vec::new(), &mut self.cluster).into());
             }
             Gate::Running(process) => {
                 if let Err(Ended) = process.step(&mut self.cluster) {
