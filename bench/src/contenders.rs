@@ -62,7 +62,7 @@ impl Contender {
         let process = match self {
             Self::Dropgate => {
                 site.configure(&format!(
-                    "group = '{group}'\nsink = '{sink}'\ndead = '{dead}'\n[kafka]\n'compression.type' = '{codec}'"
+                    "group = '{group}'\nsink = '{sink}'\ndead = '{dead}'\nkeys = '{sink}-keys'\n[kafka]\n'compression.type' = '{codec}'"
                 ));
                 site.start_gate(&format!("bench-{round}"), &[])
             }

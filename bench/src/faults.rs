@@ -20,7 +20,7 @@ pub fn run() {
     println!("\n{totals:?}\n");
     target("seconds from a killed gate's restart, at worst", seconds(&Fault::GateKilled)[2], ..=3.0);
     target("seconds if it never returns, at worst", seconds(&Fault::GateKilledForGood)[2], ..=30.0);
-    for kind in ["lost", "doubled"] {
+    for kind in ["lost", "doubled", "keyed and lost", "keyed and in the sink twice"] {
         target(kind, flaws.count(kind) as f64, ..=0.0);
     }
     target("doubled without transactions", flaws_without_transactions.count("doubled") as f64, 1.0..);

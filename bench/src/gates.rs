@@ -14,15 +14,16 @@ const TIMED: Duration = Duration::from_secs(5);
 const LONGEST_RUN: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
-struct Case {
+pub struct Case {
     name: &'static str,
     workload: fn() -> Workload,
-    records: usize,
-    partitions: usize,
+    pub records: usize,
+    pub partitions: usize,
     codec: &'static str,
 }
 
-const USUAL: Case = Case { name: "220 B", workload: Workload::small, records: 5_000_000, partitions: 8, codec: "lz4" };
+pub const USUAL: Case =
+    Case { name: "220 B", workload: Workload::small, records: 5_000_000, partitions: 8, codec: "lz4" };
 const CASES: [Case; 7] = [
     USUAL,
     Case { name: "1.9 KB", workload: Workload::medium, records: 1_200_000, ..USUAL },
@@ -34,10 +35,10 @@ const CASES: [Case; 7] = [
 ];
 
 #[derive(Clone, Copy)]
-struct Measured {
-    per_second: f64,
-    cpu_micros: f64,
-    peak_megabytes: f64,
+pub struct Measured {
+    pub per_second: f64,
+    pub cpu_micros: f64,
+    pub peak_megabytes: f64,
 }
 
 pub fn run() {
@@ -48,13 +49,8 @@ pub fn run() {
         "| case | gate | thousand records a second | CPU, µs a record | peak memory, MB |\n| --- | --- | --- | --- | --- |"
     );
     for case in CASES.iter().filter(|case| crate::is_chosen("BENCH_CASES", case.name)) {
-        let site = Site::new(crate::dropgate(), Kafka::at(&broker.address()));
         let workload = (case.workload)();
-        let staging = site.topic("staging");
-        site.kafka.create(&staging, case.partitions as i32, &[("message.timestamp.type", "LogAppendTime")]);
-        let writer = site.kafka.writer(&staging, &[("linger.ms", "50"), ("compression.type", case.codec)]);
-        (0..case.records).for_each(|number| writer.send(&workload.record(number, case.partitions)));
-        writer.write([]);
+        let site = site_with_backlog(&broker, &workload, case);
         if medians.is_empty() {
             // The broker's code is compiled as it runs, which would slow whoever goes first.
             race(Contender::Floor, rounds(), &site, &workload, case);
@@ -79,9 +75,21 @@ pub fn run() {
             );
             medians.push((case.name, *contender, Measured { per_second, cpu_micros, peak_megabytes }));
         }
-        site.kafka.delete(&[&staging]);
+        site.kafka.delete(&[&site.topic("staging")]);
     }
     judge_targets(&medians);
+}
+
+pub fn site_with_backlog(broker: &Server, workload: &Workload, case: &Case) -> Site {
+    let site = Site::new(crate::dropgate(), Kafka::at(&broker.address()));
+    let staging = site.topic("staging");
+    site.kafka.create(&staging, case.partitions as i32, &[("message.timestamp.type", "LogAppendTime")]);
+    let writer = site.kafka.writer(&staging, &[("linger.ms", "50"), ("compression.type", case.codec)]);
+    for number in 0..case.records {
+        writer.send(&workload.record(number, case.partitions));
+    }
+    writer.write([]);
+    site
 }
 
 fn judge_targets(medians: &[(&str, Contender, Measured)]) {
@@ -110,7 +118,7 @@ fn judge_targets(medians: &[(&str, Contender, Measured)]) {
     peaks.reduce(f64::max).into_iter().for_each(|peak| target("peak memory, MB", peak, ..=200.0));
 }
 
-fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, case: &Case) -> Measured {
+pub fn race(contender: Contender, round: usize, site: &Site, workload: &Workload, case: &Case) -> Measured {
     let entry = contender.start(site, round, workload, case.codec);
     let began = Instant::now();
     let all = case.records as f64;

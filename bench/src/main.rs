@@ -7,6 +7,7 @@ mod faults;
 mod floor;
 mod gates;
 mod judge;
+mod keys;
 mod latency;
 mod letters;
 mod runs;
@@ -24,9 +25,10 @@ use dropgate_testkit::{Service, Site};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 9] = [
+const BENCHMARKS: [(&str, fn()); 10] = [
     ("judge", judge::run),
     ("gates", gates::run),
+    ("keys", keys::run),
     ("latency", latency::run),
     ("doors", doors::run),
     ("letters", letters::run),

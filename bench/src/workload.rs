@@ -1,14 +1,25 @@
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::process::Command;
 
 use dropgate_testkit::{Record, Site, repository};
 use tempfile::TempDir;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum DropIds {
+    /// They come round again with the generated records.
+    Repeated,
+    Unique,
+    /// Unique, and with the header that asks the gate to remember them.
+    Keyed,
+}
+
 /// The records of `workload.py`.
 pub struct Workload {
     pub datums: Vec<Vec<u8>>,
     /// Every so many, one is bad.
     bad_every: usize,
+    ids: DropIds,
     folder: TempDir,
 }
 
@@ -45,11 +56,21 @@ impl Workload {
             (datum, rest) = after.split_at(u32::from_le_bytes(*length) as usize);
             datums.push(datum.to_vec());
         }
-        Self { datums, bad_every, folder }
+        Self { datums, bad_every, ids: DropIds::Repeated, folder }
     }
 
-    pub fn datum(&self, number: usize) -> &[u8] {
-        &self.datums[number % self.datums.len()]
+    pub fn with_ids(self, ids: DropIds) -> Self {
+        Self { ids, ..self }
+    }
+
+    pub fn datum(&self, number: usize) -> Cow<'_, [u8]> {
+        let mut datum = Cow::from(&self.datums[number % self.datums.len()]);
+        if self.ids != DropIds::Repeated {
+            // The datum starts with its drop_id, whose last digits these are.
+            let round = format!("{:04}", number / self.datums.len());
+            datum.to_mut()[33..37].copy_from_slice(round.as_bytes());
+        }
+        datum
     }
 
     pub fn is_bad(&self, number: usize) -> bool {
@@ -58,9 +79,10 @@ impl Workload {
 
     /// Its key is its number. Fifty in a row share a partition, so that every partition has bad ones.
     pub fn record(&self, number: usize, partitions: usize) -> Record {
-        Record::framed(Site::STEP_DROP, self.datum(number))
+        let record = Record::framed(Site::STEP_DROP, &self.datum(number))
             .keyed(number.to_string())
-            .on((number / 50 % partitions) as i32)
+            .on((number / 50 % partitions) as i32);
+        if self.ids == DropIds::Keyed { record.with_header("dropgate.idempotent", Some(b"true")) } else { record }
     }
 
     pub fn schema_file(&self) -> PathBuf {

@@ -1,5 +1,7 @@
 //! Numbered `step_drop`s, written and read without an Avro library.
 
+use serde_json::{Value, json};
+
 use crate::Record;
 
 /// The confidence of a drop that passes, and of one that breaks a rule.
@@ -21,6 +23,11 @@ pub fn drop_id(number: usize) -> String {
 
 /// A `classify` under this schema id.
 pub fn numbered(schema_id: u32, number: usize, agent: &str, confidence: f64) -> Record {
+    with_optional_fields(0, schema_id, number, agent, confidence)
+}
+
+/// The same in a later version, which has this many optional fields after the stamp. They are all null.
+pub fn with_optional_fields(fields: usize, schema_id: u32, number: usize, agent: &str, confidence: f64) -> Record {
     let attempt = long(1);
     let no_document = long(0);
     let produced_at = long(1_790_000_000_000);
@@ -31,7 +38,7 @@ pub fn numbered(schema_id: u32, number: usize, agent: &str, confidence: f64) -> 
     let no_scores = long(0);
     let label = text(&"término 契約 ".repeat(1 + number % 13));
     let body = [text(&format!("doc-{number}")), branch, kind, label, confidence.to_le_bytes().into(), no_scores];
-    Record::framed(schema_id, &[stamp.concat(), body.concat()].concat())
+    Record::framed(schema_id, &[stamp.concat(), long(0).repeat(fields), body.concat()].concat())
 }
 
 /// The number and the confidence of a `classify` that has no scores.
@@ -39,4 +46,14 @@ pub fn read(record: &Record) -> (usize, f64) {
     let value = record.value.as_deref().unwrap();
     let confidence = f64::from_le_bytes(value[value.len() - 9..][..8].try_into().unwrap());
     (str::from_utf8(&value[30..42]).unwrap().parse().unwrap(), confidence)
+}
+
+/// A version of `step_drop`, given the text of the first. Each adds an optional field after the stamp.
+pub fn later_version(first: &[u8], version: usize) -> Value {
+    let mut schema: Value = serde_json::from_slice(first).unwrap();
+    for added_in in 2..=version {
+        let field = json!({"name": format!("since_v{added_in}"), "type": ["null", "string"], "default": null});
+        schema["fields"].as_array_mut().unwrap().insert(1, field);
+    }
+    schema
 }

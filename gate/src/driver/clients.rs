@@ -49,7 +49,7 @@ impl<'a> Clients<'a> {
         let mut answer = None;
         match call {
             KafkaCall::OpenProducer { batch_bytes, with_keys_topic } => {
-                self.open_producer(batch_bytes, with_keys_topic)?
+                self.open_producer(batch_bytes, with_keys_topic)?;
             }
             KafkaCall::JoinGroup => {
                 self.consumer = Some(GroupConsumer::join(&shared.config, route, &heartbeat.slot.member_id)?);

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
+use super::keyed::{KeyedCheck, KeyedTotals, is_keyed};
 use super::traffic::{Told, confidence};
 use crate::drops::{self, BAD, GOOD};
 use crate::record::place;
@@ -17,6 +18,7 @@ pub struct Totals {
     pub verdicts: usize,
     /// How many drops `dropgate send` reported as accepted or refused, and how many as anything else.
     pub told: [usize; 2],
+    pub keyed: KeyedTotals,
 }
 
 type Place = (i32, i64);
@@ -87,18 +89,23 @@ pub(super) fn check(site: &Site, records: usize, told: &Told, isolation: &str) -
     let mut totals = Totals::default();
     let mut checker = Checker::default();
     let mut intake = Intake::default();
+    let mut keyed = KeyedCheck::default();
     let visit = |role: &str, visit: &mut dyn FnMut(Record)| site.kafka.visit(&site.topic(role), isolation, visit);
     // The gates read staging as committed, whatever the reader of their output does.
     site.kafka.visit(&site.topic("staging"), "read_committed", |record| {
         totals.staged += 1;
+        if is_keyed(&record) {
+            return keyed.staged(&record);
+        }
         checker.staged(&record, drops::read(&record).1 == BAD);
         intake.add(record, told);
     });
-    visit("sink", &mut |record| checker.copied(&record, true));
-    visit("dead", &mut |record| {
-        totals.dead_letters += 1;
-        checker.copied(&record, false);
-    });
+    for (role, is_sink) in [("sink", true), ("dead", false)] {
+        visit(role, &mut |record| {
+            totals.dead_letters += usize::from(!is_sink);
+            if is_keyed(&record) { keyed.copied(&record, is_sink) } else { checker.copied(&record, is_sink) }
+        });
+    }
     visit("verdicts", &mut |record| {
         totals.verdicts += 1;
         checker.verdict(&record);
@@ -122,5 +129,8 @@ pub(super) fn check(site: &Site, records: usize, told: &Told, isolation: &str) -
     totals.told = [decided, told.len() - decided];
     let mut flaws = checker.close();
     flaws.0.extend(intake.flaws.0);
+    let (keyed_totals, keyed_flaws) = keyed.close();
+    totals.keyed = keyed_totals;
+    flaws.0.extend(keyed_flaws.0);
     (totals, flaws)
 }

@@ -6,7 +6,7 @@ use rand::prelude::*;
 
 use super::gates::Gates;
 use super::traffic::Traffic;
-use crate::{Cluster, Relay, Site, wait_until};
+use crate::{Cluster, Relay, Site, drops, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -22,6 +22,7 @@ pub enum Fault {
     RegistryDown,
     PartitionAdded,
     ContractsReloaded,
+    VersionRolledOut,
     ReplayKilled,
 }
 
@@ -38,12 +39,13 @@ const SHARES: [(Fault, usize); Fault::KINDS] = [
     (Fault::ConnectionsCut, 17),
     (Fault::RegistryDown, 5),
     (Fault::PartitionAdded, 2),
-    (Fault::ContractsReloaded, 12),
+    (Fault::ContractsReloaded, 8),
+    (Fault::VersionRolledOut, 4),
     (Fault::ReplayKilled, 5),
 ];
 
 impl Fault {
-    pub const KINDS: usize = 13;
+    pub const KINDS: usize = 14;
 
     pub(super) fn schedule(rng: &mut StdRng, count: usize) -> Vec<Self> {
         let mut first = SHARES.map(|(fault, _)| fault);
@@ -115,6 +117,7 @@ impl Saboteur<'_, '_> {
                 self.until_flowing()
             }
             Fault::ContractsReloaded => self.reload(),
+            Fault::VersionRolledOut => self.roll_out_version(),
             Fault::ReplayKilled => {
                 self.traffic.kill_replay();
                 self.until_flowing()
@@ -170,11 +173,27 @@ impl Saboteur<'_, '_> {
 
     /// The rule changes, but still parts the good drops from the bad.
     fn reload(&mut self) -> Duration {
-        let hashes = || Vec::from_iter(self.gates.iter().map(|gate| gate.json("/healthz")["contracts"]["hash"].take()));
-        let before = hashes();
         self.site.edit("contracts/step_drop.v1.avsc", "this.confidence <= 1.0", "this.confidence <= 1.00");
-        self.gates.iter().for_each(|gate| gate.signal("HUP"));
-        wait_until("the contracts are reloaded", || hashes().iter().all(|hash| !before.contains(hash)));
+        for at in 0..self.gates.running.len() {
+            self.gates.update_contracts(at);
+        }
+        self.until_flowing()
+    }
+
+    /// A compatible version reaches one gate, then the producer of keyed drops, and then the other gates one by one.
+    fn roll_out_version(&mut self) -> Duration {
+        let version = self.traffic.version() + 1;
+        let first = std::fs::read(self.site.path("contracts/step_drop.v1.avsc")).unwrap();
+        self.site
+            .write(&format!("contracts/step_drop.v{version}.avsc"), drops::later_version(&first, version).to_string());
+        self.site.run(&["schemas", "register"]).lines(0);
+        self.gates.update_contracts(0);
+        self.traffic.use_version(version);
+        for at in 1..self.gates.running.len() {
+            std::thread::sleep(Duration::from_secs(1));
+            self.pause(1000);
+            self.gates.update_contracts(at);
+        }
         self.until_flowing()
     }
 }

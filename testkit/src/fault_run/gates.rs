@@ -1,5 +1,7 @@
 //! The gates that are running.
 
+use std::process::Command;
+
 use crate::{Service, Site, wait_until};
 
 pub(super) struct Gates<'a> {
@@ -20,13 +22,35 @@ impl<'a> Gates<'a> {
     pub fn add(&mut self) {
         self.started += 1;
         let id = format!("gate-{}", self.started);
-        self.running.push((id.clone(), self.site.start_gate(&id, &[])));
+        self.copy_contracts(&id);
+        self.start_as(id);
+    }
+
+    /// Each gate has a contracts folder of its own, so that a change can reach them one by one.
+    fn start_as(&mut self, id: String) {
+        let gate = self.site.start_gate(&id, &["--contracts", &id]);
+        self.running.push((id, gate));
+    }
+
+    fn copy_contracts(&self, id: &str) {
+        let mut copy = Command::new("cp");
+        assert!(copy.args(["-rT", "contracts", id]).current_dir(self.site.path("")).status().unwrap().success());
+    }
+
+    /// Gives one gate the site's contracts, and waits until it has taken them up.
+    pub fn update_contracts(&self, at: usize) {
+        let (id, gate) = &self.running[at];
+        let hash = || gate.json("/healthz")["contracts"]["hash"].take();
+        let before = hash();
+        self.copy_contracts(id);
+        gate.signal("HUP");
+        wait_until("the contracts are reloaded", || hash() != before);
     }
 
     pub fn kill_and_restart(&mut self, at: usize) {
         let (id, gate) = self.running.remove(at);
         drop(gate);
-        self.running.push((id.clone(), self.site.start_gate(&id, &[])));
+        self.start_as(id);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Service> {

@@ -3,6 +3,7 @@
 mod check;
 mod faults;
 mod gates;
+mod keyed;
 mod traffic;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ pub use check::Totals;
 pub use faults::Fault;
 use faults::Saboteur;
 use gates::Gates;
+pub use keyed::KeyedTotals;
 use traffic::Traffic;
 
 pub struct FaultRun {

@@ -1,4 +1,4 @@
-//! What goes on during the faults: a stock producer, producers that wait for verdicts, and replays.
+//! What goes on during the faults: a stock producer with keyed drops among its records, producers that wait for verdicts, and replays.
 
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -9,12 +9,14 @@ use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
 use super::FaultRun;
+use super::keyed::{KeyedDrops, Version};
 use crate::drops::{self, BAD, GOOD};
 use crate::{Ran, Server, Service, Site, TIMEOUT, Writer, http, wait_until};
 
 const TICK: Duration = Duration::from_millis(20);
 /// Until the faults have shown their own pace.
 const GUESSED_SECONDS_A_FAULT: f64 = 8.0;
+const RECORDS_A_KEYED_DROP: usize = 10;
 const WAITING_DROPS_A_COMMAND: usize = 300;
 
 /// What `dropgate send` said of each drop, by its number.
@@ -31,6 +33,8 @@ pub(super) struct Traffic<'a> {
     registry: String,
     writer: Writer,
     schema_id: AtomicU32,
+    /// The version that keyed drops are written with.
+    version: Mutex<Version>,
     partitions: AtomicI32,
     faults_done: AtomicUsize,
     is_over: AtomicBool,
@@ -47,25 +51,42 @@ impl<'a> Traffic<'a> {
             registry: format!("http://{}/apis/ccompat/v6", apicurio.address()),
             writer: site.kafka.writer(&site.topic("staging"), &[("max.in.flight", "1")]),
             schema_id: 0.into(),
+            version: Mutex::new(Version { number: 1, schema_id: 0 }),
             partitions: site.kafka.partitions(&site.topic("staging")).into(),
             faults_done: 0.into(),
             is_over: false.into(),
             replaying: Mutex::default(),
         };
         traffic.use_new_schema_id();
+        traffic.use_version(1);
         traffic
     }
 
     /// Registers the same shape in other words, so that the gates have to ask the registry.
     pub fn use_new_schema_id(&self) {
-        let mut schema: Value =
-            serde_json::from_slice(&std::fs::read(self.site.path("step_drop.v1.avsc")).unwrap()).unwrap();
         let before = self.schema_id.load(SeqCst);
-        schema["doc"] = format!("It follows {before}.").into();
-        let url = format!("{}/subjects/after-{before}/versions", self.registry);
+        self.schema_id.store(self.register(1, &format!("after-{before}")), SeqCst);
+    }
+
+    pub fn version(&self) -> usize {
+        self.version.lock().number
+    }
+
+    /// Keyed drops and their retries are written with this version from now on.
+    pub fn use_version(&self, number: usize) {
+        let schema_id = self.register(number, &format!("version-{number}"));
+        *self.version.lock() = Version { number, schema_id };
+    }
+
+    /// Gives the new id of a version of `step_drop`.
+    fn register(&self, version: usize, subject: &str) -> u32 {
+        let text = std::fs::read(self.site.path("step_drop.v1.avsc")).unwrap();
+        let mut schema = drops::later_version(&text, version);
+        schema["doc"] = format!("It is in {subject}.").into();
+        let url = format!("{}/subjects/{subject}/versions", self.registry);
         let body = json!({"schema": schema.to_string()});
         let answer: Value = serde_json::from_str(&http("POST", &url, &body.to_string()).unwrap().1).unwrap();
-        self.schema_id.store(answer["id"].as_u64().unwrap() as u32, SeqCst);
+        answer["id"].as_u64().unwrap() as u32
     }
 
     pub fn add_partition(&self) {
@@ -121,6 +142,7 @@ impl<'a> Traffic<'a> {
     fn produce(&self) {
         let began = Instant::now();
         let mut numbers = 0..self.plan.records;
+        let mut keyed = KeyedDrops::new(self.plan.seed);
         let mut due = 0.0;
         let mut last_tick = Instant::now();
         while !numbers.is_empty() {
@@ -138,6 +160,9 @@ impl<'a> Traffic<'a> {
                 let record = drops::numbered(self.schema_id.load(SeqCst), number, "stock", confidence(number));
                 let record = record.keyed(number.to_string()).with_header("trace", Some(&number.to_be_bytes()));
                 self.writer.send(&record.on(number as i32 % self.partitions.load(SeqCst)));
+                if number.is_multiple_of(RECORDS_A_KEYED_DROP) {
+                    self.writer.send(&keyed.next(*self.version.lock(), self.partitions.load(SeqCst)));
+                }
             }
             due = due.fract();
         }
@@ -156,7 +181,8 @@ impl<'a> Traffic<'a> {
                 let payload = json!({"kind": "classify", "label": "lease", "confidence": confidence(number)});
                 format!("{}\n", json!({"stamp": stamp, "document_id": "doc", "payload": payload}))
             };
-            let mut send = self.site.command(&["send", "--contract", "step_drop", "--unchecked", "--timeout", "30s"]);
+            let mut send =
+                self.site.command(&["send", "--contract", "step_drop.v1", "--unchecked", "--timeout", "30s"]);
             let ran = Ran::of(&mut send, String::from_iter(batch.iter().map(line)).as_bytes());
             assert!((0..=2).contains(&ran.code), "{ran:?}");
             told.extend(batch.into_iter().zip(ran.lines(ran.code)));
