@@ -19,6 +19,7 @@ pub use kafka::{
     SendError, Sender, TopicHandle, TopicLayout, TopicSettings, TransactionalProducer, TransactionalRecord,
     await_transactions, await_transactions_on, judged_until, last_settled,
 };
+pub use kafka::{Isolation, PartitionTail, Tailed};
 pub use project::{Project, ProjectError};
 pub use published::{ContractsLog, ContractsLogs, DiscoveryError, FoundRoute, find_route};
 pub use registry::{
