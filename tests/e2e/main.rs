@@ -31,6 +31,7 @@ mod registries;
 mod registry_outages;
 mod reload;
 mod replay;
+mod route_contracts;
 mod run_bus;
 mod run_endings;
 mod run_stopping;

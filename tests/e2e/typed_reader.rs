@@ -244,6 +244,8 @@ fn a_question_ends_as_answered_refused_timed_out_or_cancelled() {
 }
 
 /// Locks a compatible second version of a contract, and gives a client whose folder, `older`, is from before that.
+///
+/// The client does not see the route's contracts topic, as with gates from before it.
 fn client_behind_the_lock(site: &Site, contract: &str) -> Client {
     let mut copy = std::process::Command::new("cp");
     assert!(copy.args(["-r", "contracts", "older"]).current_dir(site.path("")).status().unwrap().success());
@@ -252,7 +254,9 @@ fn client_behind_the_lock(site: &Site, contract: &str) -> Client {
     second["fields"].as_array_mut().unwrap().push(json!({"name": "added", "type": "int", "default": 0}));
     site.write(&format!("contracts/{contract}.v2.avsc"), second.to_string());
     site.run(&["schemas", "lock"]).lines(0);
-    let file = Some(site.path("dropgate.toml"));
+    std::fs::copy(site.path("dropgate.toml"), site.path("older.toml")).unwrap();
+    site.edit("older.toml", "partitions = 1", &format!("contracts_topic = '{}'", site.topic("absent")));
+    let file = Some(site.path("older.toml"));
     let contracts = Some(site.path("older"));
     Client::connect_with(&Overrides { file, contracts, ..Overrides::default() }).unwrap()
 }

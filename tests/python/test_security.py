@@ -3,20 +3,21 @@
 import contextlib
 import http.server
 import json
+import shutil
 import ssl
 import threading
 import urllib.request
 
 import pytest
 from confluent_kafka import KafkaError, Producer
-from confluent_kafka.admin import AdminClient, NewPartitions, ScramCredentialInfo, ScramMechanism
+from confluent_kafka.admin import AclBindingFilter, AclOperation, AclPermissionType, AdminClient, NewPartitions, ResourcePatternType, ResourceType, ScramCredentialInfo, ScramMechanism
 from confluent_kafka.admin import UserScramCredentialUpsertion as Upsertion
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from flavours import request
 from harness import BUILT, DIRECT, PATIENCE, Server, Site, eventually, free_port, json_lines, run, with_kafka_tools
 from reference.contracts import ResearchRequest
 
-from dropgate import Accepted, Client, Door, Reader, Run
+from dropgate import Accepted, Client, Door, DropgateError, Reader, Run
 
 GOOD = json.dumps({"document_id": "d", "payload": {"kind": "classify", "label": "lease", "confidence": 0.5}})
 BAD = GOOD.replace("0.5", "2")
@@ -149,10 +150,26 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
     assert doctor(site, *oncall, *PRINCIPALS) == doctor(site, *gate) == []
     assert "needs Describe on the cluster" in doctor(site, *agent)[-1]["message"]
 
+    # Under the rules from before the contracts topic, programs need their folder, and nothing else.
+    cluster = AdminClient(roles["admin"])
+    on_contracts = (ResourceType.TOPIC, "drops.contracts", ResourcePatternType.LITERAL)
+    removed = []
+    for principal in ["User:agent", "User:CN=the reader"]:
+        rule = AclBindingFilter(*on_contracts, principal, "*", AclOperation.READ, AclPermissionType.ALLOW)
+        removed += cluster.delete_acls([rule])[rule].result()
+    bare = site.folder / "bare" / "agent.toml"
+    bare.parent.mkdir()
+    shutil.copy(agent[1], bare)
+    with pytest.raises(DropgateError, match=r"drops\.contracts: the cluster does not allow it.*doctor --acls"):
+        Door(ResearchRequest, Run("a"), client=Client(bare), route="drops")
     with Door(ResearchRequest, Run("a"), client=Client(agent[1])) as door:
         assert isinstance(door.publish(request("q")).wait(), Accepted)
     with Reader(ResearchRequest, "search", client=Client(reader[1])) as drops:
         assert next(iter(drops)).body.question == "q"
+    for created in cluster.create_acls(removed).values():
+        created.result()
+    Door(ResearchRequest, Run("a"), client=Client(bare)).close()
+
     for checks, count in [([], 1), (["--unchecked"], 3)]:
         sent = run(BUILT / "dropgate", "send", "--contract", "step_drop", *checks, *agent, input=f"{BAD}\n" * count)
         assert sent.returncode == 1 and "warn" not in sent.stderr.lower(), sent
@@ -180,7 +197,6 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
     assert site.run("audit", *oncall)[-1]["balances"]
     eventually("the console counts", lambda: json.load(DIRECT.open(f"{running.url}/api/overview"))["letters"])
     assert len(site.run("tail", "--route", "dropgate", *reader)) == 3
-    cluster = AdminClient(roles["admin"])
     cluster.create_partitions([NewPartitions("drops.staging", 2)])["drops.staging"].result()
     eventually("the gate adds a partition", lambda: len(cluster.list_topics().topics["drops.sink"].partitions) == 2)
     assert "authorization" not in running.log.read_text().lower() and "secret" not in running.log.read_text()
@@ -196,7 +212,7 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
     grant = f"kafka-acls.sh --bootstrap-server {roles['admin']['bootstrap.servers']} --command-config admin.properties --add"
     shell(f"{grant} --allow-principal User:agent --operation All --topic drops. --resource-pattern-type prefixed")
     shell(f"{grant} --allow-principal 'User:*' --operation Write --topic drops.sink")
-    eventually("the sink is open", lambda: len(doctor(site, *admin, *PRINCIPALS)) == 2 and not write_to_sink("agent"))
+    eventually("the sink is open", lambda: len(doctor(site, *admin, *PRINCIPALS)) == 3 and not write_to_sink("agent"))
     shell("\n".join(command for found in doctor(site, *admin, *PRINCIPALS) for command in found["commands"]))
     eventually("it is shut again", lambda: not doctor(site, *admin, *PRINCIPALS) and write_to_sink("agent"))
 

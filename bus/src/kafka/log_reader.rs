@@ -61,7 +61,7 @@ impl LogReader {
             if let Fetched::Gone { cause, .. } | Fetched::Error { cause, .. } = item {
                 // Write implies Describe, so a principal may get this far without Read.
                 if is_denial(&cause.to_string()) {
-                    return Err(BusError::TopicDenied { topic: self.fetcher.topic.clone() });
+                    return Err(BusError::TopicDenied { action: "read", topic: self.fetcher.topic.clone() });
                 }
                 return Err(cause.clone());
             }

@@ -73,7 +73,7 @@ fn run(Monitor { shared, routes, .. }: &Monitor) {
                         created.insert(&route.name);
                     }
                     prepared.is_new = created.contains(&route.name);
-                    Ok((prepared, shared.publishing.join(shared, route)?))
+                    Ok((prepared, shared.publishing.join(shared, admin, route)?))
                 });
                 match joined {
                     Ok((prepared, publisher)) => {

@@ -103,6 +103,7 @@ fn check_route(cluster: &Cluster, project: &Project, route: &Route, principals: 
     }
     if let Some(topic) = found.iter().find(|topic| topic.role == TopicRole::Contracts) {
         checks.extend(contracts::check(project, route, &topic.settings));
+        checks.extend(writers::check_contracts(config, route, principals, cluster.admin.acls(topic.name)));
     }
     checks.extend(writers::check(config, route, principals, cluster.admin.acls(&route.sink)));
     checks

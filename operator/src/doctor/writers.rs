@@ -1,4 +1,4 @@
-//! Checks that the gate, and nobody else, may write to a sink.
+//! Checks that the gate, and nobody else, may write to a sink or a contracts topic.
 
 use std::collections::BTreeSet;
 
@@ -8,21 +8,36 @@ use dropgate_config::{Config, Route};
 use super::check::{Check, Findings, Grade};
 use super::grants::{Principals, acl_command};
 
-/// The name of this check.
+/// The name of the sink's check.
 pub const SINK_WRITERS: &str = "sink_writers";
 
 const ANYONE: &str = "User:*";
 
-/// `acls` are the sink's, or `None` if the cluster has no authorizer.
-pub(super) fn check(
+/// A topic's rules, or `None` if the cluster has no authorizer.
+type Acls = Result<Option<Vec<Acl>>, BusError>;
+
+pub(super) fn check(config: &Config, route: &Route, principals: &Principals, acls: Acls) -> Vec<Check> {
+    check_topic(SINK_WRITERS, &route.sink, config, route, principals, acls)
+}
+
+/// Whoever may write there can make the gates admit a contract. If there are no rules to read, the sink's check says so.
+pub(super) fn check_contracts(config: &Config, route: &Route, principals: &Principals, acls: Acls) -> Vec<Check> {
+    if route.is_built_in() || !matches!(acls, Ok(Some(_))) {
+        return Vec::new();
+    }
+    check_topic("contracts_writers", &route.contracts_topic, config, route, principals, acls)
+}
+
+fn check_topic(
+    name: &'static str,
+    topic: &str,
     config: &Config,
     route: &Route,
     principals: &Principals,
-    acls: Result<Option<Vec<Acl>>, BusError>,
+    acls: Acls,
 ) -> Vec<Check> {
-    let sink = &route.sink;
     let failed = |message: String| {
-        let mut findings = Findings::new(SINK_WRITERS, Some(route));
+        let mut findings = Findings::new(name, Some(route));
         findings.add(Grade::Failed, message);
         findings.found
     };
@@ -30,7 +45,7 @@ pub(super) fn check(
         Ok(Some(rules)) => rules,
         Ok(None) => {
             return failed(format!(
-                "the cluster has no authorizer, so anyone may write to {sink}; set authorizer.class.name"
+                "the cluster has no authorizer, so anyone may write to {topic}; set authorizer.class.name"
             ));
         }
         Err(cause) => return failed(cause.to_string()),
@@ -48,23 +63,23 @@ pub(super) fn check(
         Some(gate) => gate.as_str(),
         None => match &possible_gates(&allowed, principals)[..] {
             [gate] => *gate,
-            [] => return failed(format!("no rule lets a gate, and it alone, write to {sink}")),
-            all => return failed(format!("{} may all write to {sink}; name the gate with --gate", all.join(" and "))),
+            [] => return failed(format!("no rule lets a gate, and it alone, write to {topic}")),
+            all => return failed(format!("{} may all write to {topic}; name the gate with --gate", all.join(" and "))),
         },
     };
 
-    let mut findings = Findings::new(SINK_WRITERS, Some(route));
+    let mut findings = Findings::new(name, Some(route));
     for rule in allowed.iter().filter(|rule| rule.principal != gate) {
         let Acl { principal, pattern, .. } = rule;
         let wildcard = if rule.is_prefix { "*" } else { "" };
         let message =
-            format!("{principal} may write to {sink} around the gate ({gate}), by a rule for {pattern}{wildcard}");
-        findings.add_with_commands(Grade::Failed, message, vec![revoke_command(config, rule, sink)]);
+            format!("{principal} may write to {topic} around the gate ({gate}), by a rule for {pattern}{wildcard}");
+        findings.add_with_commands(Grade::Failed, message, vec![revoke_command(config, rule, topic)]);
     }
     if !allowed.iter().any(|rule| [gate, ANYONE].contains(&&*rule.principal)) || is_denied(gate, "*") {
-        findings.add(Grade::Failed, format_args!("no rule lets the gate ({gate}) write to {sink}"));
+        findings.add(Grade::Failed, format_args!("no rule lets the gate ({gate}) write to {topic}"));
     }
-    findings.or_ok(format_args!("only {gate} may write to {sink}, super users aside"))
+    findings.or_ok(format_args!("only {gate} may write to {topic}, super users aside"))
 }
 
 /// The writers that are not known to have another role.
@@ -78,9 +93,9 @@ fn possible_gates<'a>(allowed: &[&'a Acl], principals: &Principals) -> Vec<&'a s
 }
 
 /// Denying leaves a principal its other topics. A rule for everyone is removed, since a denial would hit the gate too.
-fn revoke_command(config: &Config, rule: &Acl, sink: &str) -> String {
+fn revoke_command(config: &Config, rule: &Acl, topic: &str) -> String {
     if rule.principal != ANYONE {
-        let arguments = ["--add", "--deny-principal", &rule.principal, "--operation", "Write", "--topic", sink];
+        let arguments = ["--add", "--deny-principal", &rule.principal, "--operation", "Write", "--topic", topic];
         return acl_command(config, &arguments);
     }
     let pattern_type = if rule.is_prefix { "prefixed" } else { "literal" };

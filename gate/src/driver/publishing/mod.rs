@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use dropgate_bus::{ContractsLogs, Project, Registry};
+use dropgate_bus::{Admin, ContractsLogs, Project, Registry};
 use dropgate_config::Route;
 use dropgate_schemas::{Contracts, Locked, SchemaId};
 use parking_lot::Mutex;
@@ -70,11 +70,16 @@ impl Publishing {
     }
 
     /// Makes the gate known on the route. `None` for a route that publishes nothing.
-    pub fn join(&self, shared: &Arc<Shared>, route: &Route) -> Result<Option<Publisher>, ProvisionError> {
+    pub fn join(
+        &self,
+        shared: &Arc<Shared>,
+        admin: &Admin,
+        route: &Route,
+    ) -> Result<Option<Publisher>, ProvisionError> {
         let Some(log) = shared.project.load().log_of(route) else { return Ok(None) };
         let topic = Arc::new(ContractsTopic::new(&shared.config, route, log));
         let mut joined = self.joined.lock();
-        let publisher = Publisher::join(shared, &topic).map_err(|error| match error {
+        let publisher = Publisher::join(shared, &topic, admin).map_err(|error| match error {
             PublishError::Conflict(conflict) => ProvisionError::Fatal(GateError::IdConflict(conflict)),
             PublishError::Bus(cause) => ProvisionError::Transient(cause),
         })?;

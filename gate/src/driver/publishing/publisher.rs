@@ -43,8 +43,8 @@ pub(in crate::driver) struct Publisher {
 
 impl Publisher {
     /// Claims the gate's ids and announces it. No worker may start before this has succeeded.
-    pub(super) fn join(shared: &Arc<Shared>, topic: &Arc<ContractsTopic>) -> Result<Self, PublishError> {
-        let caught_up = topic.log.catch_up();
+    pub(super) fn join(shared: &Arc<Shared>, topic: &Arc<ContractsTopic>, admin: &Admin) -> Result<Self, PublishError> {
+        let caught_up = topic.restore(admin).and_then(|()| topic.log.catch_up());
         // With no ids to disagree with, the start does not wait for an external registry.
         let may_wait = caught_up.is_ok() && topic.log.read(|published| published.ids().len() > 0);
         let mut publisher = Self {
