@@ -21,7 +21,7 @@ pub use kafka::{
 };
 pub use kafka::{Isolation, PartitionTail, Tailed};
 pub use project::{Project, ProjectError};
-pub use published::{ContractsLog, ContractsLogs, DiscoveryError, FoundRoute, find_route};
+pub use published::{ContractsLog, ContractsLogs, DiscoveryError, FoundRoute, allow_unreadable, find_route};
 pub use registry::{
     ASK_AGAIN_AFTER, CachedSchema, Registry, RegistryClient, RegistryError, RequestFailure, SchemaCache, SchemaIds,
 };

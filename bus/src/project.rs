@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dropgate_records::published::{ClaimedId, ContractSet};
 use dropgate_schemas::{Contract, Contracts, LoadErrors, Lock, LockError, Locked, did_you_mean};
 
-use crate::{ContractsLog, ContractsLogs, FoundRoute, Registry, RegistryError};
+use crate::{ContractsLog, ContractsLogs, FoundRoute, Registry, RegistryError, allow_unreadable};
 use dropgate_config::pattern_matches;
 use dropgate_config::{Config, Route};
 
@@ -114,8 +114,8 @@ impl Project {
     /// Fails if the route has `id` for another shape than the contract's.
     pub fn require_agreement(&self, route: &Route, contract: &Contract, id: u32) -> Result<(), RegistryError> {
         let Some(log) = self.log_of(route) else { return Ok(()) };
-        if !log.read(|published| published.has_id(id)) {
-            log.catch_up_if_readable()?;
+        if log.revision() == 0 {
+            allow_unreadable(log.await_loaded())?;
         }
         Ok(log.read(|published| published.check(&route.name, &ClaimedId::new(id, contract)))?)
     }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use dropgate_bus::{ASK_AGAIN_AFTER, CachedSchema, ContractsLog, Project, Registry, RegistryError, SchemaCache};
+use dropgate_bus::{
+    ASK_AGAIN_AFTER, CachedSchema, ContractsLog, Project, Registry, RegistryError, SchemaCache, allow_unreadable,
+};
 use dropgate_config::Route;
 use dropgate_records::published::PublishedSchema;
 use dropgate_records::{Lookup, RecordView, header};
@@ -141,14 +143,14 @@ impl RouteSchemas {
 
     fn catch_up(&mut self) -> Result<(), RegistryError> {
         if let Some(log) = &self.log {
-            log.catch_up_if_readable()?;
+            allow_unreadable(log.catch_up())?;
         }
         self.caught_up_at = Some(Instant::now());
         Ok(())
     }
 
     fn published(&self, id: SchemaId) -> Option<Answer> {
-        let found = self.log.as_ref()?.read(|published| published.resolve(id))?;
+        let found = self.log.as_ref()?.read_when_loaded(|published| published.resolve(id))?;
         Some(Answer::of_published(&found))
     }
 

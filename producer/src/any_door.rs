@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{BusError, Project, Registry};
+use dropgate_bus::{BusError, Project, Registry, allow_unreadable};
 use dropgate_config::Route;
 use dropgate_schemas::{Contract, Judge};
 
@@ -37,7 +37,7 @@ impl AnyDoor {
         let log = project.log_of(route);
         let connection = client.connection(route)?;
         if let Some(log) = &log {
-            log.catch_up_if_readable()?;
+            allow_unreadable(log.await_loaded())?;
         }
         let watch = TermsWatch::new(Request::new(&route.name, contract, own_id), log);
         let terms = watch.terms();

@@ -1,6 +1,7 @@
 //! Looking at topics, and creating them.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
@@ -94,9 +95,13 @@ impl Admin {
 
     /// Whether the partition has deleted its first records.
     pub fn is_trimmed(&self, topic: &str, partition: i32) -> Result<bool, BusError> {
+        Ok(self.stored_offsets(topic, partition)?.start > 0)
+    }
+
+    pub(crate) fn stored_offsets(&self, topic: &str, partition: i32) -> Result<Range<i64>, BusError> {
         let watermarks = self.client.inner().fetch_watermarks(topic, partition, METADATA_TIMEOUT);
-        let (low, _) = watermarks.context(format_args!("read the offsets of {topic}"))?;
-        Ok(low > 0)
+        let (low, high) = watermarks.context(format_args!("read the offsets of {topic}"))?;
+        Ok(low..high)
     }
 
     pub fn settings(&self, topic: &str) -> Result<TopicSettings, BusError> {

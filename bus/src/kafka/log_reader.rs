@@ -1,38 +1,24 @@
 //! Reads a topic of one partition from its beginning, and then follows it at little cost.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dropgate_config::Config;
-use rdkafka::consumer::Consumer;
 
 use super::Detached;
-use super::consumer_client::ConsumerClient;
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::topic::layout_of;
 use crate::BusError;
-use crate::error::{Context, is_denial};
+use crate::error::is_denial;
+
+/// The time that a topic which was just created may be without a leader.
+const ELECTION_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct LogReader {
     fetcher: Detached<Fetcher>,
     /// The offsets that the topic held when the reader was opened.
     pub stored: Range<i64>,
-}
-
-/// A handle with which other threads ask for the offsets that a reader's topic holds.
-pub(crate) struct ExtentProbe {
-    client: Detached<Arc<ConsumerClient>>,
-    topic: String,
-}
-
-impl ExtentProbe {
-    pub fn extent(&self) -> Result<Range<i64>, BusError> {
-        let found = self.client.consumer.fetch_watermarks(&self.topic, 0, REQUEST_TIMEOUT / 2);
-        let (low, high) = found.context(format_args!("read the offsets of {}", self.topic))?;
-        Ok(low..high)
-    }
 }
 
 impl LogReader {
@@ -44,13 +30,15 @@ impl LogReader {
         if layout_of(&fetcher.metadata()?, topic)?.is_none() {
             return Err(BusError::MissingTopic { topic: topic.into() });
         }
-        let (low, high) = fetcher.watermarks(0, REQUEST_TIMEOUT)?;
+        let began = Instant::now();
+        let (low, high) = loop {
+            match fetcher.watermarks(0, REQUEST_TIMEOUT) {
+                Err(_) if began.elapsed() < ELECTION_TIME => std::thread::sleep(Duration::from_millis(20)),
+                found => break found?,
+            }
+        };
         fetcher.assign(&[(0, low)])?;
         Ok(Self { fetcher, stored: low..high })
-    }
-
-    pub fn probe(&self) -> ExtentProbe {
-        ExtentProbe { client: Detached::new(self.fetcher.client.clone()), topic: self.fetcher.topic.clone() }
     }
 
     /// The records and ends that come within `wait`.

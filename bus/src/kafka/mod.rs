@@ -34,7 +34,7 @@ pub use embedded::EmbeddedBroker;
 pub use fetcher::Fetched;
 pub use group_consumer::{GroupConsumer, GroupEvent, OffsetAndMetadata};
 pub use headers::Headers;
-pub(crate) use log_reader::{ExtentProbe, LogReader};
+pub(crate) use log_reader::LogReader;
 pub use offsets::{Backlog, GroupOffsets, await_transactions, await_transactions_on, judged_until, last_settled};
 pub use partition_tail::{Isolation, PartitionTail, Tailed};
 pub use record::Record;

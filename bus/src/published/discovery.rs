@@ -6,7 +6,7 @@ use dropgate_config::{Config, Route};
 use dropgate_records::published::{ContractSet, Fingerprint};
 use dropgate_schemas::Contract;
 
-use super::{ContractsLog, ContractsLogs};
+use super::{ContractsLog, ContractsLogs, allow_unreadable};
 use crate::{Admin, BusError};
 
 const TOPIC_SUFFIX: &str = ".contracts";
@@ -61,7 +61,7 @@ pub fn find_route(
     let configured = config.routes.iter().find(|route| route.name == name);
     let topic = configured.map_or_else(|| Route::named(name).contracts_topic, |route| route.contracts_topic.clone());
     let log = logs.of(config, &topic);
-    let found = match log.catch_up() {
+    let found = match log.await_loaded() {
         Ok(()) => route_in(&log),
         // The topic may have a name of its own.
         Err(BusError::MissingTopic { .. }) => search(config)?.into_iter().find(|found| found.set.route == name),
@@ -89,7 +89,7 @@ fn search(config: &Config) -> Result<Vec<FoundRoute>, BusError> {
     for topics in topics.chunks(SEARCH_WIDTH) {
         let logs: Vec<_> = topics.iter().map(|topic| ContractsLog::follow(config, topic)).collect();
         for log in logs {
-            log.catch_up_if_readable()?;
+            allow_unreadable(log.await_loaded())?;
             found.extend(route_in(&log));
         }
     }

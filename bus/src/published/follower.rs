@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -12,7 +11,7 @@ use dropgate_records::published::{Fingerprint, Published};
 use dropgate_schemas::typed::follow_rules;
 use parking_lot::{Condvar, Mutex};
 
-use crate::kafka::{ExtentProbe, LogReader};
+use crate::kafka::LogReader;
 use crate::{BusError, Fetched};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(200);
@@ -27,7 +26,6 @@ const DENIED_PAUSE: Duration = Duration::from_secs(300);
 pub(super) enum Status {
     Reading,
     Following {
-        probe: Arc<ExtentProbe>,
         /// The offsets that have been applied.
         read: Range<i64>,
     },
@@ -55,6 +53,7 @@ impl View {
 }
 
 pub(super) struct Follower {
+    pub config: Config,
     pub topic: String,
     pub view: Mutex<View>,
     pub changed: Condvar,
@@ -62,7 +61,7 @@ pub(super) struct Follower {
 }
 
 impl Follower {
-    pub fn new(topic: &str) -> Self {
+    pub fn new(config: &Config, topic: &str) -> Self {
         let view = View {
             published: Published::default(),
             status: Status::Reading,
@@ -70,12 +69,18 @@ impl Follower {
             is_closed: false,
             followed_shapes: BTreeSet::new(),
         };
-        Self { topic: topic.into(), view: view.into(), changed: Condvar::new(), revision: 0.into() }
+        Self {
+            config: config.clone(),
+            topic: topic.into(),
+            view: view.into(),
+            changed: Condvar::new(),
+            revision: 0.into(),
+        }
     }
 
-    pub fn run(&self, config: &Config) {
+    pub fn run(&self) {
         loop {
-            let outcome = self.read_and_follow(config);
+            let outcome = self.read_and_follow();
             let mut view = self.view.lock();
             if let Err(cause) = outcome {
                 let pause = if matches!(cause, BusError::TopicDenied { .. }) { DENIED_PAUSE } else { RETRY_PAUSE };
@@ -95,10 +100,10 @@ impl Follower {
     }
 
     /// Returns when the topic is to be read again from its beginning.
-    fn read_and_follow(&self, config: &Config) -> Result<(), BusError> {
-        let mut reader = LogReader::open(config, &self.topic)?;
+    fn read_and_follow(&self) -> Result<(), BusError> {
+        let mut reader = LogReader::open(&self.config, &self.topic)?;
         let (published, read) = self.read_stored(&mut reader)?;
-        let status = Status::Following { probe: reader.probe().into(), read };
+        let status = Status::Following { read };
         self.change(|view| {
             view.published = published;
             view.status = status;
@@ -111,7 +116,7 @@ impl Follower {
             if !batch.is_empty() {
                 heard_at = Instant::now();
                 self.change(|view| {
-                    if let Status::Following { read, .. } = &mut view.status {
+                    if let Status::Following { read } = &mut view.status {
                         apply(&batch, &mut view.published, read);
                     }
                 });

@@ -6,5 +6,5 @@ mod log;
 mod logs;
 
 pub use discovery::{DiscoveryError, FoundRoute, find_route};
-pub use log::ContractsLog;
+pub use log::{ContractsLog, allow_unreadable};
 pub use logs::ContractsLogs;

@@ -10,7 +10,7 @@ use crate::agreement::id_conflicts;
 pub(super) fn check(project: &Project, route: &Route, topic: &TopicSettings) -> Vec<Check> {
     let Some(log) = project.log_of(route) else { return Vec::new() };
     let mut findings = Findings::new("contracts", Some(route));
-    if let Err(cause) = log.catch_up() {
+    if let Err(cause) = log.await_loaded() {
         findings.add(Grade::Failed, cause);
         return findings.found;
     }
