@@ -48,6 +48,8 @@ pub struct Route {
 }
 
 impl Route {
+    pub const CONTRACTS_SUFFIX: &str = ".contracts";
+
     /// The route of this name, with every setting at its default.
     pub fn named(name: &str) -> Self {
         let topic = |role: &str| format!("{name}.{role}");
@@ -76,6 +78,11 @@ impl Route {
     pub fn with_default_staging(topic: &str) -> Option<Self> {
         let name = topic.strip_suffix(".staging")?;
         legal_name(name).map(|name| Self::named(&name))
+    }
+
+    /// The name by which a program without the config finds the route: that of its contracts topic, less the ending.
+    pub fn cluster_name(&self) -> &str {
+        self.contracts_topic.strip_suffix(Self::CONTRACTS_SUFFIX).unwrap_or(&self.name)
     }
 
     pub fn is_built_in(&self) -> bool {

@@ -51,7 +51,7 @@ impl Client {
         if chosen.is_some() && !found.has_version_of(generated) {
             found = self.find(logs, None, generated)?;
         }
-        Ok(self.on_route(None).on_found_route(&found, logs, generated))
+        Ok(self.on_found_route(&found, logs, generated))
     }
 
     /// `None` if the client's own project has the contract.
@@ -79,7 +79,8 @@ impl Client {
         logs.of(&config, &found.topic).follow_rules(Fingerprint::of_shape(&generated.schema));
         let contract = generated.to_shared();
         let project = Project::of_found_route(config, found, contract.clone(), logs.clone());
-        Binding { client: self.with_project(project.into()), contract }
+        // That project has one route, whose name in its gates' config may not be the one that was given.
+        Binding { client: self.on_route(None).with_project(project.into()), contract }
     }
 }
 

@@ -29,7 +29,7 @@ pub struct Client {
     #[doc(hidden)]
     pub project: Arc<Project>,
     pub(crate) route: Option<String>,
-    /// By the route's name.
+    /// By the route's staging topic.
     connections: Arc<Mutex<HashMap<String, Arc<Connection>>>>,
 }
 
@@ -94,11 +94,11 @@ impl Client {
     }
 
     pub(crate) fn connection(&self, route: &Route) -> Result<Arc<Connection>, BusError> {
-        if let Some(open) = self.connections.lock().get(&route.name) {
+        if let Some(open) = self.connections.lock().get(&route.staging) {
             return Ok(open.clone());
         }
         // Not under the lock, or callers would queue up behind a broker that is down.
         let opened = Arc::new(Connection::open(&self.project, route)?);
-        Ok(self.connections.lock().entry(route.name.clone()).or_insert(opened).clone())
+        Ok(self.connections.lock().entry(route.staging.clone()).or_insert(opened).clone())
     }
 }

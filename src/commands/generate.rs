@@ -42,7 +42,7 @@ pub fn run(common: &Common, arguments: &GenArgs, out: &mut Output) -> Result<Sta
 /// Each contract that has one route names it, so that a program without the config finds that route on the cluster.
 fn with_routes(contracts: &Contracts, config: &Config) -> Contracts {
     let with_route = |contract: &Arc<Contract>| match config.only_route_of(contract) {
-        Some(route) => contract.with_route(&route.name),
+        Some(route) => contract.with_route(route.cluster_name()),
         None => contract.clone(),
     };
     contracts.iter().map(with_route).collect()

@@ -9,7 +9,6 @@ use dropgate_schemas::Contract;
 use super::{ContractsLog, ContractsLogs, allow_unreadable};
 use crate::{Admin, BusError};
 
-const TOPIC_SUFFIX: &str = ".contracts";
 /// The number of topics that a search reads at once.
 const SEARCH_WIDTH: usize = 16;
 
@@ -59,12 +58,12 @@ pub fn find_route(
     let brokers = config.brokers().to_owned();
     let Some(name) = name else { return choose(search(config)?, contract, brokers) };
     let configured = config.routes.iter().find(|route| route.name == name);
-    let topic = configured.map_or_else(|| Route::named(name).contracts_topic, |route| route.contracts_topic.clone());
+    let topic =
+        configured.map_or_else(|| format!("{name}{}", Route::CONTRACTS_SUFFIX), |route| route.contracts_topic.clone());
     let log = logs.of(config, &topic);
     let found = match log.await_loaded() {
         Ok(()) => route_in(&log),
-        // The topic may have a name of its own.
-        Err(BusError::MissingTopic { .. }) => search(config)?.into_iter().find(|found| found.set.route == name),
+        Err(BusError::MissingTopic { .. }) => None,
         Err(cause @ BusError::TopicDenied { .. }) => {
             // The caller may try again once the ACLs are mended.
             log.reread();
@@ -83,7 +82,7 @@ fn route_in(log: &ContractsLog) -> Option<FoundRoute> {
 /// Every route that this program may read.
 fn search(config: &Config) -> Result<Vec<FoundRoute>, BusError> {
     let mut topics = Admin::connect(config)?.topic_names()?;
-    topics.retain(|topic| topic.ends_with(TOPIC_SUFFIX));
+    topics.retain(|topic| topic.ends_with(Route::CONTRACTS_SUFFIX));
     topics.sort();
     let mut found = Vec::new();
     for topics in topics.chunks(SEARCH_WIDTH) {
@@ -101,8 +100,49 @@ fn choose(mut routes: Vec<FoundRoute>, contract: &Contract, brokers: String) -> 
     let shape = Fingerprint::of_shape(&contract.schema);
     routes.retain(|found| found.has_version_of(contract) || found.set.member(&shape).is_some());
     if routes.len() > 1 {
-        let names: Vec<&str> = routes.iter().map(|found| found.set.route.as_str()).collect();
+        let names: Vec<String> = routes.iter().map(|found| found.route().cluster_name().into()).collect();
         return Err(DiscoveryError::SeveralRoutes { contract: contract.to_string(), routes: names.join(", ") });
     }
     routes.pop().ok_or(DiscoveryError::NoRoute { contract: contract.to_string(), brokers })
+}
+
+#[cfg(test)]
+mod tests {
+    use dropgate_records::published::SetMember;
+    use dropgate_schemas::Limits;
+
+    use super::*;
+
+    fn contract(name: &str, version: u32) -> Contract {
+        let fields = format!(r#"[{{"name": "field_{version}", "type": "int"}}]"#);
+        let text = format!(r#"{{"type": "record", "name": "{name}", "stamped": false, "fields": {fields}}}"#);
+        Contract::from_text(&format!("{name}.v{version}.avsc"), &text).unwrap()
+    }
+
+    fn route(name: &str, contract: &Contract) -> FoundRoute {
+        let set = ContractSet {
+            route: name.into(),
+            staging: String::new(),
+            sink: String::new(),
+            verdicts: String::new(),
+            reports: None,
+            limits: Limits::default(),
+            is_embedded: false,
+            hash: String::new(),
+            contracts: vec![SetMember::new(contract, Some(1))],
+        };
+        FoundRoute { topic: format!("{name}.contracts"), set: set.into() }
+    }
+
+    #[test]
+    fn a_route_is_chosen_only_if_no_other_has_any_version_of_the_contract() {
+        let wanted = contract("note", 2);
+        let chosen = |routes| choose(routes, &wanted, "kafka".into()).map(|found| found.topic);
+        let unrelated = || route("billing", &contract("charge", 1));
+        let behind = || route("behind", &contract("note", 1));
+        assert_eq!(chosen(vec![unrelated(), behind()]).unwrap(), "behind.contracts");
+        assert!(matches!(chosen(vec![unrelated()]), Err(DiscoveryError::NoRoute { .. })));
+        let several = chosen(vec![behind(), route("current", &wanted)]);
+        assert!(matches!(several, Err(DiscoveryError::SeveralRoutes { routes, .. }) if routes == "behind, current"));
+    }
 }
