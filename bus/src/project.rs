@@ -14,7 +14,7 @@ pub enum ProjectError {
     Contracts(#[from] LoadErrors),
     #[error(transparent)]
     Lock(#[from] LockError),
-    /// One line for each entry of a route's `contracts` that matches none.
+    /// One line for each entry of a route's `contracts` that matches none, and for each budget that counts none.
     #[error("{}", .0.join("\n"))]
     UnmatchedContracts(Vec<String>),
     #[error("there is no route `{name}`; there are: {routes}")]
@@ -72,6 +72,9 @@ impl Project {
                     "the route `{}` lists `{pattern}`, which matches no contract{suggestion}",
                     route.name
                 ));
+            }
+            for problem in route.budgets.iter().filter_map(|budget| budget.problem_with(&project.contracts_of(route))) {
+                problems.push(format!("the route `{}` {problem}", route.name));
             }
         }
         if problems.is_empty() { Ok(project) } else { Err(ProjectError::UnmatchedContracts(problems)) }

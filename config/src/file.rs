@@ -8,7 +8,9 @@ use dropgate_schemas::Limits;
 
 use crate::kafka::{self, BROKERS};
 use crate::section::Section;
-use crate::{Backend, DevServer, HttpSettings, KafkaCheck, KafkaProperties, RegistrySettings, Route, Scope, route};
+use crate::{
+    Backend, DevServer, HttpSettings, KafkaCheck, KafkaProperties, ProjectName, RegistrySettings, Route, Scope, route,
+};
 
 const CONFIG_FILE: &str = "dropgate.toml";
 
@@ -17,6 +19,8 @@ pub struct Config {
     /// The config file's folder, or the current one.
     pub folder: PathBuf,
     pub contracts: PathBuf,
+    /// The start of the names of its topics and groups. `None` leaves them the routes' and readers' own.
+    pub project: Option<ProjectName>,
     /// These hold secrets, which is why this type has no `Debug`.
     pub kafka: KafkaProperties,
     pub http: HttpSettings,
@@ -83,6 +87,7 @@ impl Config {
         let problems = RefCell::<Vec<String>>::default();
         let mut top = Section::new(String::new(), table, &problems);
         let contracts = folder.join(top.take::<String>("contracts").unwrap_or("contracts".into()));
+        let project = ProjectName::parse(&mut top);
         let mut kafka = top.section("kafka");
         let mut registry = top.section("registry");
         if scope == Scope::Offline {
@@ -97,7 +102,8 @@ impl Config {
             registry: RegistrySettings::parse(registry, folder),
             threads: threads(&mut top),
             limits: limits(top.section("limits")),
-            routes: route::parse_all(&mut top),
+            routes: route::parse_all(&mut top, project.as_ref().map(ProjectName::as_str)),
+            project,
             backend: &Backend::KAFKA,
             is_given: true,
         };
@@ -114,6 +120,14 @@ impl Config {
 
     pub fn brokers(&self) -> &str {
         self.kafka.get(BROKERS).map_or("", String::as_str)
+    }
+
+    /// The consumer group of the readers of one name. In one group, readers of two contracts would skip each other's drops.
+    pub fn reader_group(&self, reader: &str, contract: &str) -> String {
+        match &self.project {
+            Some(project) => format!("{project}.{reader}.{contract}"),
+            None => format!("{reader}.{contract}"),
+        }
     }
 
     /// Points at the embedded broker. The settings for a real one, such as SASL, do not apply to it.

@@ -1,10 +1,12 @@
 //! `dropgate.toml`. Unknown keys are errors, and all errors come in one run.
 
 mod backend;
+mod budget;
 mod dev;
 mod file;
 mod http;
 mod kafka;
+mod project_name;
 mod registry;
 mod role;
 mod route;
@@ -12,10 +14,12 @@ mod scope;
 mod section;
 
 pub use backend::Backend;
+pub use budget::Budget;
 pub use dev::DevServer;
 pub use file::{Config, ConfigErrors, Overrides};
 pub use http::HttpSettings;
 pub use kafka::{KafkaCheck, KafkaProperties};
+pub use project_name::{ProjectName, ProjectNameError};
 pub use registry::RegistrySettings;
 pub use role::TopicRole;
 pub use route::{BUILT_IN_ROUTE, Route, pattern_matches};

@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use dropgate_schemas::Contract;
+use dropgate_schemas::{Contract, Locked};
 
-use crate::TopicRole;
 use crate::section::Section;
+use crate::{Budget, TopicRole};
 
 /// The route of Dropgate's own contracts, which every gate serves.
 pub const BUILT_IN_ROUTE: &str = "dropgate";
+
+/// The name of a route that has none, in a config that names no project.
+pub(crate) const DEFAULT_ROUTE: &str = "drops";
 
 const MAX_KEY_WINDOW: Duration = Duration::from_hours(365 * 24);
 const MAX_KEYS_LIMIT: usize = 100_000_000;
@@ -45,11 +48,16 @@ pub struct Route {
     pub key_window: Duration,
     /// The number of keyed drops that are remembered at once.
     pub max_keys: usize,
+    pub budgets: Vec<Budget>,
 }
 
 impl Route {
-    fn named(name: &str) -> Self {
-        let topic = |role: &str| format!("{name}.{role}");
+    fn named(name: &str, project: Option<&str>) -> Self {
+        let prefix = match project {
+            Some(project) if project != name => format!("{project}.{name}"),
+            _ => name.to_owned(),
+        };
+        let topic = |role: &str| format!("{prefix}.{role}");
         Self {
             name: name.into(),
             staging: topic("staging"),
@@ -59,7 +67,7 @@ impl Route {
             ledger: topic("ledger"),
             keys: topic("keys"),
             contracts_topic: topic("contracts"),
-            group: format!("dropgate.{name}"),
+            group: format!("dropgate.{prefix}"),
             replays: None,
             observes: false,
             contracts: vec!["*".into()],
@@ -68,6 +76,7 @@ impl Route {
             retention: None,
             key_window: Duration::from_hours(24),
             max_keys: 1_000_000,
+            budgets: Vec::new(),
         }
     }
 
@@ -84,6 +93,12 @@ impl Route {
     pub fn lists(&self, contract: &Contract) -> bool {
         contract.is_built_in() == self.is_built_in()
             && self.contracts.iter().any(|pattern| pattern_matches(pattern, contract))
+    }
+
+    /// The same for an entry of the lock, whose contract's file may be gone.
+    pub fn lists_locked(&self, locked: &Locked) -> bool {
+        locked.is_built_in() == self.is_built_in()
+            && self.contracts.iter().any(|pattern| matches_version(pattern, &locked.contract, locked.version))
     }
 
     /// Each topic with its role.
@@ -140,14 +155,15 @@ impl Route {
         self.replays.as_ref() == Some(&self.staging)
     }
 
-    fn parse(mut section: Section<'_>) -> Self {
+    fn parse(mut section: Section<'_>, project: Option<&str>) -> Self {
         const NAME: &str = "must be 1 to 200 letters, digits, dots, hyphens or underscores";
         let legal = |name: &str| {
             let is_legal =
                 name.len() <= 200 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
             (is_legal && !matches!(name, "" | "." | "..")).then(|| name.to_owned())
         };
-        let mut route = Self::named(&section.take_parsed("name", NAME, legal).unwrap_or("drops".into()));
+        let name = section.take_parsed("name", NAME, legal);
+        let mut route = Self::named(name.as_deref().or(project).unwrap_or(DEFAULT_ROUTE), project);
         let Self { staging, sink, dead, verdicts, ledger, keys, contracts_topic, group, .. } = &mut route;
         for (key, name) in [
             ("staging", staging),
@@ -182,25 +198,31 @@ impl Route {
         if !(1..=MAX_KEYS_LIMIT).contains(&route.max_keys) {
             section.problem("max_keys", format_args!("must be 1 to {MAX_KEYS_LIMIT}"));
         }
+        route.budgets = section.sections("budget").into_iter().filter_map(Budget::parse).collect();
         route
     }
 }
 
 /// Whether an entry of a route's `contracts` names this contract.
 pub fn pattern_matches(pattern: &str, contract: &Contract) -> bool {
+    matches_version(pattern, &contract.name, contract.version)
+}
+
+fn matches_version(pattern: &str, name: &str, version: u32) -> bool {
     match pattern.strip_suffix('*') {
-        Some(start) => contract.to_string().starts_with(start),
-        None => contract.name == pattern || contract.to_string() == pattern,
+        Some(start) => format!("{name}.v{version}").starts_with(start),
+        None => Contract::is_meant_by(pattern, name, version),
     }
 }
 
-pub(crate) fn parse_all(top: &mut Section<'_>) -> Vec<Route> {
-    let mut routes: Vec<Route> = top.sections("route").into_iter().map(Route::parse).collect();
+pub(crate) fn parse_all(top: &mut Section<'_>, project: Option<&str>) -> Vec<Route> {
+    let mut routes: Vec<Route> =
+        top.sections("route").into_iter().map(|section| Route::parse(section, project)).collect();
     if routes.iter().all(Route::is_built_in) {
-        routes.push(Route::named("drops"));
+        routes.push(Route::named(project.unwrap_or(DEFAULT_ROUTE), project));
     }
     if !routes.iter().any(Route::is_built_in) {
-        routes.push(Route::named(BUILT_IN_ROUTE));
+        routes.push(Route::named(BUILT_IN_ROUTE, project));
     }
     routes.sort_by_key(Route::is_built_in);
     for problem in clashes(&routes).into_iter().chain(cycle(&routes)) {

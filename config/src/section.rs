@@ -84,13 +84,14 @@ impl<'p> Section<'p> {
     pub fn sections(&mut self, key: &'static str) -> Vec<Self> {
         if self.table.get(key).is_some_and(Value::is_table) {
             self.table.remove(key);
-            self.problem(key, format!("is a list of tables: write [[{key}]], with two brackets"));
+            let parent = self.prefix.split_once('[').map(|(name, _)| format!("{name}.")).unwrap_or_default();
+            self.problem(key, format!("is a list of tables: write [[{parent}{key}]], with two brackets"));
         }
         let tables: Vec<Table> = self.take(key).unwrap_or_default();
         tables
             .into_iter()
             .enumerate()
-            .map(|(at, table)| Self::new(format!("{key}[{}].", at + 1), table, self.problems))
+            .map(|(at, table)| Self::new(format!("{}{key}[{}].", self.prefix, at + 1), table, self.problems))
             .collect()
     }
 

@@ -68,8 +68,7 @@ impl AnyReader {
     pub fn open(client: &Client, contract: &Arc<Contract>, name: &str) -> Result<Self, OpenError> {
         let project = client.project.clone();
         let route = client.route_of(contract)?;
-        // In one group, readers of two contracts would skip each other's drops.
-        let group = format!("{name}.{}", contract.name);
+        let group = project.config.reader_group(name, &contract.name);
         Ok(Self {
             consumer: Some(GroupConsumer::join_as_reader(&project.config, &route.sink, &group)?.require_topic()?),
             versions: Versions::new(&project, route, contract.clone()),

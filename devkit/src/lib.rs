@@ -11,6 +11,6 @@ pub mod reference;
 mod replay_demo;
 
 pub use demo::{Demo, DemoEvent, DemoResult, DemoSummary};
-pub use init::init;
+pub use init::{init, project_name};
 pub use pipeline::{EMBEDDED_NOTICE, Pipeline};
 pub use replay_demo::ReplayDemo;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use dropgate_bus::{Admin, EmbeddedBroker, GroupOffsets, Project, Registry};
 use dropgate_config::{Config, Route};
-use dropgate_gate::{Gate, GateOptions};
+use dropgate_gate::{Gate, GateOptions, Reloads};
 use dropgate_schemas::{Contracts, Lock};
 use dropgate_server::{HttpServer, REGISTRY_PATH};
 
@@ -18,6 +18,7 @@ pub const EMBEDDED_NOTICE: &str = "This is the embedded broker, for trying thing
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Pipeline {
+    /// The project as it was at the start.
     pub project: Arc<Project>,
     pub http: SocketAddr,
     gate: Gate,
@@ -28,7 +29,18 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// Starts it, and returns once records flow. Contracts that `lock` lacks get ids that last for this run only.
-    pub fn start(mut config: Config, contracts: &Contracts, mut lock: Lock) -> Result<Self> {
+    pub fn start(config: Config, contracts: &Contracts, lock: Lock) -> Result<Self> {
+        Self::start_with(config, contracts, lock, Reloads::Never)
+    }
+
+    /// The same with the config's contracts folder, whose changes it takes up.
+    pub fn follow_folder(config: Config) -> Result<Self> {
+        let contracts = Contracts::load(&config.contracts)?;
+        let lock = Lock::read(&config.contracts)?;
+        Self::start_with(config, &contracts, lock, Reloads::Drafts)
+    }
+
+    fn start_with(mut config: Config, contracts: &Contracts, mut lock: Lock, reloads: Reloads) -> Result<Self> {
         lock.extend(contracts)?;
         let broker = EmbeddedBroker::start(&mut config)?;
         // It has no tokens, and its broker is on loopback too.
@@ -41,8 +53,7 @@ impl Pipeline {
             .context("cannot listen for HTTP")?;
         let http = listener.local_addr()?;
         let project = Arc::new(Project::new(config, contracts, Registry::BuiltIn(lock))?);
-        let gate =
-            Gate::start(project.clone(), GateOptions { id: "embedded".into(), start_from: Vec::new(), reloads: false });
+        let gate = Gate::start(project.clone(), GateOptions { id: "embedded".into(), start_from: Vec::new(), reloads });
         let server = HttpServer::serve(listener, gate.monitor.clone())?;
         let deadline = Instant::now() + START_TIMEOUT;
         while let health = gate.monitor.health()

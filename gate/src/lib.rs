@@ -11,7 +11,7 @@ mod metrics;
 mod simulator;
 
 pub use self::core::StartFrom;
-pub use driver::{Gate, GateOptions, Monitor};
+pub use driver::{Gate, GateOptions, Monitor, Reloads};
 pub use error::GateError;
 pub use health::{ContractsHealth, Health, LaneHealth, RouteHealth};
 pub use metrics::{Counts, Exposition, Hit, Kind, Latency, Outcomes, Place};

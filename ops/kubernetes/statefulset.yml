@@ -7,6 +7,7 @@ metadata:
   name: dropgate
 data:
   dropgate.toml: |
+    project = "my-fleet" # as in the config of your agents
     contracts = "/contracts"
     [kafka]
     "bootstrap.servers" = "kafka:9093"

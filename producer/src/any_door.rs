@@ -79,7 +79,7 @@ fn schema_id(project: &Project, route: &Route, contract: &Contract) -> Result<u3
     project.registry.id_of(contract, &route.staging).map_err(|cause| {
         let action = format!("open a door for {contract}");
         if !project.config.backend.is_durable {
-            let cause = format!("the running `dropgate dev` does not know this shape of {contract}; restart it");
+            let cause = format!("the running `dropgate dev` does not know this shape of {contract}; its log says why");
             BusError::failed(action, cause)
         } else if matches!(project.registry, Registry::BuiltIn(_)) {
             BusError::failed(action, cause)

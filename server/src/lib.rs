@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod door;
+mod drafts;
 mod error;
 mod history;
 mod http;

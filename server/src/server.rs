@@ -16,7 +16,7 @@ use crate::door::{self, HttpDoor};
 use crate::http::{self, with_body_limit};
 use crate::state::AppState;
 use crate::threads::STACK_BYTES;
-use crate::{api, page, registry, status};
+use crate::{api, drafts, page, registry, status};
 
 /// The path under which the built-in registry answers.
 pub const REGISTRY_PATH: &str = "/registry";
@@ -80,6 +80,8 @@ fn routes(state: &Arc<AppState>, door: &Arc<HttpDoor>, is_on_loopback: bool) -> 
             with_body_limit(registry::routes(state.monitor.clone()), MAX_SCHEMA_BYTES, "the registry's limit");
         for_producers = for_producers.nest(REGISTRY_PATH, registry);
     }
+    let for_producers =
+        for_producers.layer(middleware::map_request_with_state(state.monitor.clone(), drafts::await_reload));
     let api = with_body_limit(api::routes(state.clone()), MAX_CHANGE_BYTES, "the console's limit");
     let for_operators = page::routes().merge(api).fallback(async || StatusCode::NOT_FOUND);
 

@@ -6,6 +6,7 @@ const EXAMPLES: &str = r#"
 dropgate demo --seconds 10
 dropgate demo --kafka --config fleet/dropgate.toml
 dropgate init my-fleet
+dropgate init --name billing
 dropgate dev
 dropgate gate
 dropgate gate --id gate-0 --listen 0.0.0.0:9470

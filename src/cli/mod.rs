@@ -61,6 +61,9 @@ pub enum Command {
     Init {
         #[arg(default_value = ".", value_name = "DIR")]
         folder: PathBuf,
+        /// The project's name, which starts those of its topics and groups [default: the folder's name]
+        #[arg(long)]
+        name: Option<dropgate_config::ProjectName>,
     },
     /// Run this folder's contracts on the embedded broker, which other commands in the folder then use
     Dev,

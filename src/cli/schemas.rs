@@ -14,7 +14,7 @@ pub enum SchemasCommand {
     Compat(CompatArgs),
     /// Generate types from the live contracts
     Gen(GenArgs),
-    /// Give new contracts their ids in registry.lock, which freezes their shapes
+    /// Give new contracts their ids in registry.lock, which freezes their shapes. It also resolves a merge conflict there
     Lock {
         /// Write nothing, and exit with 1 if the lock lacks a contract
         #[arg(long)]

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use dropgate_config::ProjectName;
 use serde_json::json;
 
 use crate::output::{Output, note};
@@ -19,12 +20,14 @@ In that folder, try:
 When the contracts are ready for real Kafka:
   dropgate schemas lock && dropgate gate";
 
-pub fn run(folder: &Path, out: &mut Output) -> Result<Status> {
-    for path in dropgate_devkit::init(folder)? {
+pub fn run(folder: &Path, name: Option<ProjectName>, out: &mut Output) -> Result<Status> {
+    let name = name.map_or_else(|| dropgate_devkit::project_name(folder), Ok)?;
+    for path in dropgate_devkit::init(folder, &name)? {
         let path = path.strip_prefix(".").unwrap_or(&path).display().to_string();
         out.result(&json!({"created": path}), || [format!("created {path}")])?;
     }
     out.flush()?;
+    note(&format!("\nThe project is named `{name}`, and its topics {name}.staging, {name}.sink and so on."));
     note(NEXT_STEPS);
     Ok(Status::Success)
 }

@@ -29,7 +29,7 @@ pub fn run(Cli { command, common }: Cli) -> Result<Status> {
     let out = &mut Output::new(common.output, &command);
     let status = match command {
         Command::Demo { seconds, kafka } => demo::run(kafka.then_some(&common), seconds, out),
-        Command::Init { folder } => init::run(&folder, out),
+        Command::Init { folder, name } => init::run(&folder, name, out),
         Command::Dev => serve::dev(&common, out),
         Command::Gate(arguments) => serve::gate(&common, arguments),
         Command::Ready { listen } => serve::ready(&common, listen, out),

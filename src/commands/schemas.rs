@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use dropgate_bus::Registry;
 use dropgate_config::Scope;
-use dropgate_schemas::{Contracts, LOCK_FILE, Lock};
+use dropgate_schemas::{Contracts, LOCK_FILE, Lock, LockError};
 use serde_json::json;
 
 use crate::cli::Common;
@@ -13,11 +13,10 @@ use crate::output::{Output, note};
 use crate::status::Status;
 
 /// Loads the folder. If it has faults, changes to locked shapes included, it prints them and returns `None`.
-fn load_or_report(folder: &Path, out: &mut Output) -> Result<Option<(Contracts, Lock)>> {
-    let lock = Lock::read(folder)?;
-    let faults = dropgate_schemas::lint(folder, &lock)?;
+fn load_or_report(folder: &Path, lock: &Lock, out: &mut Output) -> Result<Option<Contracts>> {
+    let faults = dropgate_schemas::lint(folder, lock)?;
     if faults.is_empty() {
-        return Ok(Some((Contracts::load(folder)?, lock)));
+        return Ok(Some(Contracts::load(folder)?));
     }
     for fault in faults {
         out.result(&json!({"file": fault.file.to_string_lossy(), "line": fault.line, "error": fault.message}), || {
@@ -29,7 +28,8 @@ fn load_or_report(folder: &Path, out: &mut Output) -> Result<Option<(Contracts, 
 
 pub fn lint(common: &Common, out: &mut Output) -> Result<Status> {
     let folder = common.config(Scope::Offline)?.contracts;
-    let Some((contracts, lock)) = load_or_report(&folder, out)? else { return Ok(Status::Failure) };
+    let lock = Lock::read(&folder)?;
+    let Some(contracts) = load_or_report(&folder, &lock, out)? else { return Ok(Status::Failure) };
     for contract in contracts.iter() {
         let id = lock.entry_if_any(contract)?.map(|locked| locked.id);
         let interpreted: Vec<&str> = contract.interpreted_rules().collect();
@@ -50,9 +50,15 @@ pub fn lint(common: &Common, out: &mut Output) -> Result<Status> {
 
 pub fn lock(common: &Common, only_check: bool, out: &mut Output) -> Result<Status> {
     let folder = common.config(Scope::Offline)?.contracts;
-    let Some((contracts, mut lock)) = load_or_report(&folder, out)? else { return Ok(Status::Failure) };
+    let read = Lock::read(&folder);
+    let merges = !only_check && matches!(read, Err(LockError::Conflicted { .. }));
+    let mut lock = if merges { Lock::read_conflicted(&folder)? } else { read? };
+    let Some(contracts) = load_or_report(&folder, &lock, out)? else { return Ok(Status::Failure) };
     let added = lock.extend(&contracts)?;
-    if added.is_empty() {
+    if merges {
+        lock.write(&folder)?;
+        note(&format!("merged both sides of the conflict in {LOCK_FILE}"));
+    } else if added.is_empty() {
         note(&format!("{LOCK_FILE} is up to date"));
     } else if !only_check {
         lock.write(&folder)?;

@@ -5,8 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use anyhow::{Context, Result, bail};
 use dropgate_config::{DevServer, Scope};
 use dropgate_devkit::{EMBEDDED_NOTICE, Pipeline};
-use dropgate_gate::{Gate, GateOptions, Monitor};
-use dropgate_schemas::{Contracts, Lock};
+use dropgate_gate::{Gate, GateOptions, Monitor, Reloads};
 use dropgate_server::{HttpServer, ask_health};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -27,7 +26,7 @@ pub fn gate(common: &Common, arguments: GateArgs) -> Result<Status> {
     let id =
         arguments.id.unwrap_or_else(|| format!("{}-{}", gethostname::gethostname().to_string_lossy(), http.port()));
     tracing::info!(id, %http, brokers = project.config.brokers(), version = env!("CARGO_PKG_VERSION"), "starting");
-    let gate = Gate::start(project, GateOptions { id, start_from: arguments.start_from, reloads: true });
+    let gate = Gate::start(project, GateOptions { id, start_from: arguments.start_from, reloads: Reloads::Locked });
     let _server = HttpServer::serve(listener, gate.monitor.clone())?;
     handle_signals(signals, gate.monitor.clone());
     gate.wait()?;
@@ -48,14 +47,13 @@ pub fn dev(common: &Common, out: &mut Output) -> Result<Status> {
     if let Some(running) = DevServer::find(&config.folder) {
         bail!("`dropgate dev` runs in this folder already, on {}", running.brokers);
     }
-    let contracts = Contracts::load(&config.contracts)?;
-    let lock = Lock::read(&config.contracts)?;
-    let pipeline = Pipeline::start(config, &contracts, lock)?;
+    let pipeline = Pipeline::follow_folder(config)?;
     let config = &pipeline.project.config;
     let server = DevServer { brokers: config.brokers().into(), registry_url: pipeline.registry_url() };
     let _announced = server.announce(&config.folder).context("cannot write .dropgate/dev.json")?;
     out.result(&server, || {
-        let names: Vec<_> = contracts.iter().map(ToString::to_string).collect();
+        let contracts = pipeline.project.contracts.iter().filter(|contract| !contract.is_built_in());
+        let names: Vec<_> = contracts.map(ToString::to_string).collect();
         [
             format!("brokers    {}", server.brokers),
             format!("registry   {}", server.registry_url),
@@ -65,7 +63,7 @@ pub fn dev(common: &Common, out: &mut Output) -> Result<Status> {
     })?;
     out.flush()?;
     note(&format!(
-        "\n{EMBEDDED_NOTICE}\n`dropgate send`, `tail` and `dlq ls` in this folder now use it. Ctrl-C stops it."
+        "\n{EMBEDDED_NOTICE}\n`dropgate send`, `tail` and `dlq ls` in this folder now use it. It follows changes to the contracts. Ctrl-C stops it."
     ));
     handle_signals(signals, pipeline.monitor().clone());
     pipeline.wait()?;

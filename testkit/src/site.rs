@@ -18,7 +18,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// The id that a fresh lock of the reference contracts gives `step_drop.v1`.
+    /// The id that the site's lock gives `step_drop.v1`.
     pub const STEP_DROP: u32 = 5;
 
     pub fn new(binary: impl Into<PathBuf>, kafka: Kafka) -> Self {
@@ -38,8 +38,18 @@ impl Site {
                 .success()
         );
         site.configure("partitions = 2");
-        site.run(&["schemas", "lock"]).lines(0);
+        // The lock is one that counted from 1, so that tests can name its ids. Contracts that they add get theirs as usual.
+        for (locked, number) in site.run(&["schemas", "lock"]).lines(0).iter().zip(1..) {
+            site.edit("contracts/registry.lock", &format!("\"id\": {},", locked["id"]), &format!("\"id\": {number},"));
+        }
         site
+    }
+
+    /// Locks the one contract that is new, and gives its id.
+    pub fn lock_new(&self) -> u32 {
+        let lines = self.run(&["schemas", "lock"]).lines(0);
+        assert_eq!(lines.len(), 1, "{lines:?}");
+        lines[0]["id"].as_u64().unwrap() as u32
     }
 
     /// Writes the config. `more` follows the route's name, and may go on to other tables.

@@ -34,7 +34,7 @@ fn costly_records_in_one_partition_do_not_keep_the_others_waiting() {
     let fields = json!([{"name": "list", "type": {"type": "array", "items": "int"}}]);
     let contract = json!({"type": "record", "name": "Pairs", "stamped": false, "fields": fields, "rules": rules});
     site.write("contracts/pairs.v1.avsc", contract.to_string());
-    let id = site.run(&["schemas", "lock"]).lines(0)[0]["id"].as_u64().unwrap() as u32;
+    let id = site.lock_new();
     site.set("threads = 1");
     let gate = site.gate();
     // An array of 512 zeros.

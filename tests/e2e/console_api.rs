@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use dropgate_schemas::{Contracts, Lock};
 use dropgate_testkit::{Record, Service, Site, http, wait_until};
 use serde_json::{Value, json};
 
@@ -83,9 +84,10 @@ fn a_letter_is_found_by_its_agent_once_its_contract_has_come() {
     let site = one_partition();
     let gate = site.gate();
     let file = std::fs::read_to_string(site.path("contracts/step_drop.v1.avsc")).unwrap();
-    site.stage([&drop_under(Site::STEP_DROP + 1, "early", 0.5)]);
-    wait_until("the letter is counted", || gate.json("/api/overview")["letters"]["open"] == 1);
     site.write("contracts/later.v1.avsc", file.replace("StepDrop", "Later"));
-    site.run(&["schemas", "lock"]).lines(0);
+    let later = Lock::default().extend(&Contracts::load(&site.path("contracts")).unwrap()).unwrap().remove(0);
+    site.stage([&drop_under(later.id, "early", 0.5)]);
+    wait_until("the letter is counted", || gate.json("/api/overview")["letters"]["open"] == 1);
+    assert_eq!(site.lock_new(), later.id);
     wait_until("it is found", || paged(&gate, "agent=reader") == [id(&site, 0)]);
 }

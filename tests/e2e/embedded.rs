@@ -1,7 +1,7 @@
 //! `init`, `dev` and `demo`, which need no Kafka.
 
-use dropgate_testkit::{Ran, Service, wait_until};
-use serde_json::json;
+use dropgate_testkit::{Ran, Service, http, wait_until};
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -61,6 +61,26 @@ fn a_new_project_works_as_its_next_steps_say() {
     assert_eq!(passed("send --contract summary --unchecked examples/good.json examples/bad.json"), [true, false]);
     assert_eq!(run("tail").lines(0)[0]["record"]["confidence"], 0.9);
     assert_eq!(run("dlq ls").lines(0)[0]["reason"], "rule_failed");
+
+    // A new contract, and then another shape of it, each used as soon as its file is written.
+    let write_note = |kind: &str| {
+        let note = json!({"type": "record", "name": "Note", "stamped": false, "fields": [{"name": "n", "type": kind}]});
+        std::fs::write(folder.path().join("contracts/note.v1.avsc"), note.to_string()).unwrap();
+    };
+    for (kind, drop) in [("int", r#"{"n": 1}"#), ("string", r#"{"n": "two"}"#)] {
+        write_note(kind);
+        Ran::of(&mut command("send --contract note --key note"), drop.as_bytes()).lines(0);
+    }
+    let announced: Value =
+        serde_json::from_slice(&std::fs::read(folder.path().join(".dropgate/dev.json")).unwrap()).unwrap();
+    let registry = announced["registry_url"].as_str().unwrap();
+    assert_eq!(http("GET", &format!("{registry}/subjects/Note/versions"), "").unwrap().1, "[1,2]");
+    assert_eq!(
+        http("POST", &registry.replace("/registry", "/v1/drops/note?key=note"), r#"{"n": "three"}"#).unwrap().0,
+        200
+    );
+    let notes = run("tail --reveal").lines(0).into_iter().filter_map(|line| line["record"].get("n").cloned());
+    assert_eq!(Value::from_iter(notes), json!([1, "two", "three"]));
 
     // More than the embedded broker keeps.
     let large = format!("{}\n", json!({"text": noise(400_000), "confidence": 1, "sources": ["s"]})).repeat(2);

@@ -25,6 +25,7 @@ mod lost_topics;
 mod mending;
 mod metrics;
 mod mock_registry;
+mod projects;
 mod records;
 mod registries;
 mod registry_outages;

@@ -34,7 +34,7 @@ fn the_built_in_registry_is_read_only_and_remembers_a_contract_whose_file_is_gon
         (status, serde_json::from_str::<Value>(&body).unwrap())
     };
     assert!(call("GET", "/schemas/ids/4").1["schema"].as_str().unwrap().contains("no family manifest"));
-    assert_eq!(call("GET", &format!("/subjects/{}-value/versions", site.topic("sink"))), (200, json!([1, 2, 3, 5])));
+    assert_eq!(call("GET", &format!("/subjects/{}-value/versions", site.topic("sink"))), (200, json!([1, 2, 3, 4, 5])));
     let codes = [
         ("GET", "/schemas/ids/99"),
         ("GET", "/subjects/other/versions"),
@@ -59,7 +59,9 @@ fn the_gate_wants_every_contract_locked_and_unchanged() {
     site.write("contracts/note.v1.avsc", note("int"));
     site.run(&["gate"]).failed_with("run `dropgate schemas lock`");
     assert_eq!(site.run(&["schemas", "lock", "--check"]).lines(1).len(), 1);
-    assert_eq!(site.run(&["schemas", "lock"]).lines(0), [json!({"contract": "note", "version": 1, "id": 6})]);
+    // Branches that use different releases must still agree on it.
+    const NOTE_ID: u32 = 1_034_595_614;
+    assert_eq!(site.run(&["schemas", "lock"]).lines(0), [json!({"contract": "note", "version": 1, "id": NOTE_ID})]);
     site.write("contracts/note.v1.avsc", note("long"));
     site.run(&["gate"]).failed_with("differs at `/x`");
     for command in ["lock", "lint"] {

@@ -69,7 +69,7 @@ fn a_configmaps_swap_brings_a_new_contract_to_the_gate_its_door_and_its_registry
     fs::create_dir(site.path("mounted")).unwrap();
     copy("mounted/..old");
     site.write("contracts/note.v1.avsc", r#"{"type": "record", "name": "Note", "stamped": false, "fields": []}"#);
-    site.run(&["schemas", "lock"]).lines(0);
+    let note_schema = format!("/registry/schemas/ids/{}", site.lock_new());
     loosen(&site);
     copy("mounted/..new");
     let link = |name: &str| symlink(format!("..data/{name}"), site.path("mounted").join(name)).unwrap();
@@ -82,9 +82,7 @@ fn a_configmaps_swap_brings_a_new_contract_to_the_gate_its_door_and_its_registry
     let post = |contract: &str, body: Value| {
         http("POST", &gate.url(&format!("/v1/drops/{contract}")), &body.to_string()).unwrap().0
     };
-    let probe = || {
-        [post("note", json!({})), post("step_drop", json!(classified("a", 2.0))), gate.get("/registry/schemas/ids/6").0]
-    };
+    let probe = || [post("note", json!({})), post("step_drop", json!(classified("a", 2.0))), gate.get(&note_schema).0];
     assert_eq!(probe(), [404, 422, 404]);
     reloaded(&gate, || {
         symlink("..new", site.path("mounted/..data_tmp")).unwrap();

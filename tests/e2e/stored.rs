@@ -42,7 +42,7 @@ fn a_stored_lock_keeps_its_ids_and_grows_without_a_change_to_them() {
     let before = serde_json::from_str::<Value>(&stored("registry.lock")).unwrap();
     site.run(&["schemas", "lock", "--check"]).lines(0);
     site.write("contracts/other.v1.avsc", stored("note.v1.avsc").replace("Note", "Other"));
-    assert_eq!(site.run(&["schemas", "lock"]).lines(0)[0]["id"], 2);
+    assert!(site.lock_new() >= 1_000_000);
     let gate = site.gate();
     let entry = &before["schemas"][0];
     let (_, served) = http("GET", &gate.url("/registry/schemas/ids/1"), "").unwrap();

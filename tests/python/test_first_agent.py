@@ -38,7 +38,7 @@ def test_the_page_leads_from_init_to_a_mended_and_accepted_drop(tmp_path):
         first.wait()
     assert (agent.stdout, agent.stderr) == (shown, ""), log.read_text()
     assert re.fullmatch(
-        r'drops.staging/\d/0  summary.v1  \{"stamp":.*"agent":"reader".*"confidence":0.9,.*\n', tail.stdout
+        r'my-fleet.staging/\d/0  summary.v1  \{"stamp":.*"agent":"reader".*"confidence":0.9,.*\n', tail.stdout
     )
 
 

@@ -84,7 +84,7 @@ def test_a_reader_whose_lock_is_behind_waits_and_logs_why(site, caplog):
 
         def has_said_why():
             assert list(reader.items(0.1)) == []
-            return "registry.lock has no id 6" in caplog.text
+            return "registry.lock has no id " in caplog.text
 
         eventually("the reader says why", has_said_why)
     with Reader(ResearchRequest, site.name) as redeployed:

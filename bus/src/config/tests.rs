@@ -1,8 +1,10 @@
 use std::path::Path;
 
 use dropgate_config::{Config, Scope};
+use dropgate_schemas::{Contracts, Lock};
 
 use crate::kafka::Librdkafka;
+use crate::{Project, Registry};
 
 fn parse(text: &str) -> Result<Config, Vec<String>> {
     Config::parse(text, Path::new("etc"), Scope::Configured, &Librdkafka)
@@ -107,4 +109,40 @@ fn properties_that_could_lose_records_or_stop_a_client_are_refused() {
         let found = problems(&format!("[kafka]\n{property}"));
         assert!(found.len() == 1 && found[0].contains(cause), "{property}: {found:?}");
     }
+}
+
+#[test]
+fn a_projects_name_starts_the_names_of_all_its_topics_and_groups() {
+    let config = parse("project = 'shop'\n[[route]]\n[[route]]\nname = 'audit'\nsink = 'shared'").unwrap();
+    let names = config.routes.iter().map(|route| [&*route.name, &route.staging, &route.sink, &route.group]);
+    assert_eq!(
+        Vec::from_iter(names),
+        [
+            ["shop", "shop.staging", "shop.sink", "dropgate.shop"],
+            ["audit", "shop.audit.staging", "shared", "dropgate.shop.audit"],
+            ["dropgate", "shop.dropgate.staging", "shop.dropgate.sink", "dropgate.shop.dropgate"],
+        ]
+    );
+    assert_eq!(config.reader_group("indexer", "note"), "shop.indexer.note");
+    assert_eq!(parse("").unwrap().reader_group("indexer", "note"), "indexer.note");
+    for name in ["", "a.b", "a_b", "drops", "dropgate"] {
+        assert!(problems(&format!("project = '{name}'"))[0].starts_with("`project` must"), "{name}");
+    }
+}
+
+#[test]
+fn a_budget_needs_its_three_settings_and_a_string_field_of_a_stamp() {
+    let found = problems("[[route]]\n[[route.budget]]\ndrops = 0\nwindow = '0s'");
+    let keys = found.iter().map(|problem| problem.split('`').nth(1).unwrap());
+    assert_eq!(Vec::from_iter(keys), ["per", "drops", "window"].map(|key| format!("route[1].budget[1].{key}")));
+    assert!(problems("[[route]]\n[route.budget]\nper = 'agent'")[0].contains("write [[route.budget]]"));
+
+    let contracts = Contracts::from_files(&Contracts::REFERENCE_FILES).unwrap();
+    let load = |per: &str| {
+        let config = parse(&format!("[[route]]\n[[route.budget]]\nper = '{per}'\ndrops = 5\nwindow = '1h'")).unwrap();
+        Project::new(config, &contracts, Registry::BuiltIn(Lock::default())).err().map(|error| error.to_string())
+    };
+    assert_eq!([load("run_id"), load("document_id")], [None, None]);
+    assert!(load("runid").unwrap().ends_with("did you mean `run_id`?"));
+    assert!(load("attempt").unwrap().contains("`attempt`, which is no string field"));
 }

@@ -2,6 +2,7 @@
 
 mod background;
 mod clients;
+mod file_versions;
 mod history;
 mod lag_monitor;
 mod lane;
@@ -20,4 +21,4 @@ mod worker_thread;
 
 pub use monitor::Monitor;
 pub use service::Gate;
-pub use shared::GateOptions;
+pub use shared::{GateOptions, Reloads};

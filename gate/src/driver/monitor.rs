@@ -6,7 +6,8 @@ use std::sync::{Arc, mpsc};
 use dropgate_bus::Project;
 
 use super::lane::Lane;
-use super::shared::Shared;
+use super::reload;
+use super::shared::{Reloads, Shared};
 use crate::{ContractsHealth, Counts, Exposition, Health, RouteHealth};
 
 /// A handle that gives a gate's metrics and health, and tells it to reload or to stop.
@@ -62,6 +63,11 @@ impl Monitor {
             }
         }
         Exposition::of(&self.health(), &counts)
+    }
+
+    /// True if the gate takes up drafts, and its contracts folder has changed since it was last loaded.
+    pub fn has_unread_drafts(&self) -> bool {
+        self.shared.options.reloads == Reloads::Drafts && !reload::is_loaded(&self.shared)
     }
 
     /// Asks the gate to read the contracts folder now.

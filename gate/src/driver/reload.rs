@@ -3,22 +3,22 @@
 //! It looks at the files rather than waiting for events, which works alike on every file system, and through the links
 //! with which Kubernetes swaps a ConfigMap.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use dropgate_bus::{Project, ProjectError, Registry};
-use dropgate_schemas::{LOCK_FILE, SchemaId, is_contract_file};
+use dropgate_schemas::{Contracts, LOCK_FILE, Lock, SchemaId};
 
-use super::shared::Shared;
+use super::file_versions::file_versions;
+use super::shared::{Reloads, Shared};
 use crate::ContractsHealth;
 
 /// A change counts once the folder has been still for this long, so that a copy is not caught half-way.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// The same for drafts, whose author tries each change at once.
+const DRAFT_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 enum ReloadError {
@@ -28,56 +28,33 @@ enum ReloadError {
     LockShrank { id: u32, contract: String, version: u32 },
 }
 
-#[derive(Clone, PartialEq, Eq)]
-struct FileVersion {
-    inode: u64,
-    bytes: u64,
-    changed_seconds: i64,
-    changed_nanos: i64,
-}
-
-/// `None` stands for a file that is not there.
-type FileVersions = BTreeMap<PathBuf, Option<FileVersion>>;
-
 pub(super) fn watch(shared: &Shared, requests: &Receiver<()>) {
-    // The files may have changed since the start's load, so the first look always loads.
-    let mut loaded = None;
+    let takes_drafts = shared.options.reloads == Reloads::Drafts;
+    let interval = if takes_drafts { DRAFT_POLL_INTERVAL } else { POLL_INTERVAL };
     let mut last_seen = file_versions(&shared.project.load_full());
     while !shared.stop.is_requested() {
-        let is_requested = requests.recv_timeout(POLL_INTERVAL).is_ok();
+        let is_requested = requests.recv_timeout(interval).is_ok();
         let current = shared.project.load_full();
         let files = file_versions(&current);
         // What mends a refused set may be a file that no loaded contract imports.
-        let may_have_changed = shared.contracts_health.load().problem.is_some() || loaded.as_ref() != Some(&files);
+        let may_have_changed =
+            shared.contracts_health.load().problem.is_some() || shared.loaded_files.lock().as_ref() != Some(&files);
         if is_requested || may_have_changed && files == last_seen {
-            let next = load(&current);
+            let next = if takes_drafts { load_drafts(&current).map_err(ReloadError::from) } else { load(&current) };
             // Otherwise it may be half of one set and half of another.
             if file_versions(&current) == files {
                 take_up(shared, next, is_requested);
-                loaded = Some(files.clone());
+                *shared.loaded_files.lock() = Some(files.clone());
             }
         }
         last_seen = files;
     }
 }
 
-fn file_versions(project: &Project) -> FileVersions {
-    let folder = &project.config.contracts;
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let listed =
-        entries.filter(|entry| is_contract_file(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
-    let users_contracts = project.contracts.iter().filter(|contract| !contract.is_built_in());
-    let imported = users_contracts.flat_map(|contract| contract.files.iter().cloned());
-    let with_version = |path: PathBuf| {
-        let version = fs::metadata(&path).ok().map(|file| FileVersion {
-            inode: file.ino(),
-            bytes: file.len(),
-            changed_seconds: file.ctime(),
-            changed_nanos: file.ctime_nsec(),
-        });
-        (path, version)
-    };
-    listed.chain(imported).chain([folder.join(LOCK_FILE)]).map(with_version).collect()
+/// Whether the files are as they were at the last load.
+pub(super) fn is_loaded(shared: &Shared) -> bool {
+    let files = file_versions(&shared.project.load_full());
+    *shared.loaded_files.lock() == Some(files)
 }
 
 fn load(current: &Project) -> Result<Project, ReloadError> {
@@ -91,6 +68,17 @@ fn load(current: &Project) -> Result<Project, ReloadError> {
         return Err(ReloadError::LockShrank { id: lost.id, contract: lost.contract.clone(), version: lost.version });
     }
     Ok(next)
+}
+
+fn load_drafts(current: &Project) -> Result<Project, ProjectError> {
+    let folder = &current.config.contracts;
+    let contracts = Contracts::load(folder)?;
+    let mut newest = Lock::read(folder)?;
+    newest.extend(&contracts)?;
+    // The ids of earlier drafts stay, so that their records still decode.
+    let mut lock = if let Registry::BuiltIn(lock) = &current.registry { lock.clone() } else { Lock::default() };
+    lock.merge(newest)?;
+    Project::new(current.config.clone(), &contracts, Registry::BuiltIn(lock))
 }
 
 fn take_up(shared: &Shared, next: Result<Project, ReloadError>, was_requested: bool) {

@@ -11,7 +11,7 @@ use super::lane::Lane;
 use super::provision::{ProvisionError, prepare};
 use super::shared::Shared;
 use super::supervisor::supervise;
-use super::{GateOptions, Monitor, lag_monitor, reload};
+use super::{GateOptions, Monitor, Reloads, lag_monitor, reload};
 use crate::GateError;
 
 const PROVISION_RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -26,7 +26,7 @@ impl Gate {
     pub fn start(project: Arc<Project>, options: GateOptions) -> Self {
         let shared = Arc::new(Shared::new(project, options));
         let (reloads, reload_requests) = mpsc::channel();
-        if shared.options.reloads {
+        if shared.options.reloads != Reloads::Never {
             let watched = shared.clone();
             shared.spawn_or_stop("reload", move || reload::watch(&watched, &reload_requests));
         }

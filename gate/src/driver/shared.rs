@@ -9,6 +9,7 @@ use dropgate_bus::Project;
 use dropgate_config::{Config, Route};
 use parking_lot::Mutex;
 
+use super::file_versions::FileVersions;
 use super::stop::Stop;
 use crate::{ContractsHealth, Counts, GateError, StartFrom};
 
@@ -19,8 +20,17 @@ pub struct GateOptions {
     /// Unique among the running gates, and the same after a restart.
     pub id: String,
     pub start_from: Vec<StartFrom>,
-    /// Whether to take up changes to the contracts folder.
-    pub reloads: bool,
+    pub reloads: Reloads,
+}
+
+/// Which changes to the contracts folder a gate takes up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reloads {
+    Never,
+    /// Those whose contracts are all locked.
+    Locked,
+    /// Contracts that the lock lacks too. They get their ids in memory, and their shapes may change again.
+    Drafts,
 }
 
 pub(super) struct Shared {
@@ -30,6 +40,8 @@ pub(super) struct Shared {
     /// Replaced whenever the contracts are reloaded.
     pub project: ArcSwap<Project>,
     pub contracts_health: ArcSwap<ContractsHealth>,
+    /// The files as of the last reload. `None` makes the first look load, since they may have changed since the start.
+    pub loaded_files: Mutex<Option<FileVersions>>,
     pub registry_problem: ArcSwap<Option<String>>,
     counts: Mutex<BTreeMap<String, Counts>>,
     /// The groups of the lanes that wait for a person.
@@ -49,6 +61,7 @@ impl Shared {
             stop: Stop::default(),
             contracts_health: ArcSwap::from_pointee(ContractsHealth { hash: project.contracts.hash(), problem: None }),
             project: project.into(),
+            loaded_files: Mutex::default(),
             registry_problem: ArcSwap::default(),
             counts: Mutex::default(),
             stopped_groups: Mutex::default(),

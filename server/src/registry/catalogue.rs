@@ -1,10 +1,10 @@
-//! The subjects of the contracts that are in use, and the locked schemas under them.
+//! The subjects, and the locked schemas under them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dropgate_bus::{Project, Registry};
-use dropgate_schemas::{Contracts, Lock, Locked, Schema, SchemaId};
+use dropgate_schemas::{Contract, Contracts, Lock, Locked, Schema, SchemaId};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -13,7 +13,15 @@ use super::response::RestError;
 pub(super) struct Catalogue {
     pub project: Arc<Project>,
     lock: Lock,
-    subjects: BTreeMap<String, Contracts>,
+    /// Each subject's schemas in the lock's order, so the first is version 1. One whose file is gone keeps its place.
+    subjects: BTreeMap<String, Vec<Locked>>,
+}
+
+/// A schema with its number in one subject.
+#[derive(Clone, Copy)]
+pub(super) struct Version<'a> {
+    pub number: usize,
+    pub locked: &'a Locked,
 }
 
 /// The body of a request to look up or to register a schema.
@@ -28,21 +36,20 @@ struct Submitted {
 impl Catalogue {
     pub fn new(project: Arc<Project>) -> Self {
         let lock = if let Registry::BuiltIn(lock) = &project.registry { lock.clone() } else { Lock::default() };
-        let mut subjects = BTreeMap::<String, Vec<_>>::new();
-        for route in &project.config.routes {
-            for contract in project.contracts_of(route).iter() {
-                let record = contract.schema.name();
-                let mut names = vec![record.to_owned()];
+        let mut subjects = BTreeMap::<String, Vec<Locked>>::new();
+        for locked in lock.iter() {
+            let record = locked.schema.name();
+            let mut names = BTreeSet::from([record.to_owned()]);
+            for route in project.config.routes.iter().filter(|route| route.lists_locked(locked)) {
                 for topic in [&route.staging, &route.sink] {
                     names.extend([Registry::subject(topic), format!("{topic}-{record}")]);
                 }
-                for name in names {
-                    subjects.entry(name).or_default().push(contract.clone());
-                }
+            }
+            for name in names {
+                subjects.entry(name).or_default().push(locked.clone());
             }
         }
-        let subjects = subjects.into_iter().map(|(name, contracts)| (name, contracts.into_iter().collect()));
-        Self { subjects: subjects.collect(), lock, project }
+        Self { subjects, lock, project }
     }
 
     pub fn subjects(&self) -> impl Iterator<Item = &str> {
@@ -55,34 +62,36 @@ impl Catalogue {
         id.ok().and_then(|id| self.lock.get(id)).ok_or(RestError::UnknownSchema(None))
     }
 
-    fn contracts(&self, subject: &str) -> Result<&Contracts, RestError> {
-        self.subjects.get(subject).ok_or(RestError::UnknownSubject)
+    /// A subject's versions, oldest first.
+    pub fn versions(&self, subject: &str) -> Result<Vec<Version<'_>>, RestError> {
+        let schemas = self.subjects.get(subject).ok_or(RestError::UnknownSubject)?;
+        Ok(schemas.iter().zip(1..).map(|(locked, number)| Version { number, locked }).collect())
     }
 
-    /// A subject's schemas, by id.
-    pub fn versions(&self, subject: &str) -> Result<Vec<&Locked>, RestError> {
-        let contracts = self.contracts(subject)?.iter();
-        let mut versions: Vec<&Locked> = contracts.filter_map(|contract| self.lock.verify(contract).ok()).collect();
-        versions.sort_by_key(|locked| locked.id);
-        versions.dedup_by_key(|locked| locked.id);
-        Ok(versions)
-    }
-
-    /// One of a subject's schemas. `latest` is never a retired contract's.
-    pub fn version(&self, subject: &str, version: &str) -> Result<&Locked, RestError> {
-        let contracts = self.contracts(subject)?;
+    /// One of a subject's versions. `latest` is always that of a live contract.
+    pub fn version(&self, subject: &str, version: &str) -> Result<Version<'_>, RestError> {
+        let mut versions = self.versions(subject)?.into_iter();
         let found = if matches!(version, "latest" | "-1") {
-            let live = contracts.iter().filter(|contract| !contract.retired);
-            live.filter_map(|contract| self.lock.verify(contract).ok()).max_by_key(|locked| locked.id)
+            versions.rfind(|version| self.contract_of(version.locked).is_some_and(|contract| !contract.retired))
         } else {
-            let id: u32 = version.parse().map_err(|_| RestError::InvalidVersion)?;
-            self.versions(subject)?.into_iter().find(|locked| locked.id == id)
+            let number: usize = version.parse().map_err(|_| RestError::InvalidVersion)?;
+            versions.find(|version| version.number == number)
         };
         found.ok_or(RestError::UnknownVersion)
     }
 
-    /// The locked schema with the submitted shape, whatever the subject. Admitting it to a route is the gate's job.
-    pub fn identify(&self, subject: &str, body: &[u8]) -> Result<&Locked, RestError> {
+    /// `None` if the folder no longer has it.
+    fn contract_of(&self, locked: &Locked) -> Option<&Arc<Contract>> {
+        self.project.contracts.iter().find(|contract| {
+            contract.name == locked.contract
+                && contract.version == locked.version
+                && contract.schema.shape() == locked.schema.shape()
+        })
+    }
+
+    /// The newest version with the submitted shape. If the subject has none, it is that under the record's name:
+    /// admitting a shape to a route is the gate's job.
+    pub fn identify(&self, subject: &str, body: &[u8]) -> Result<Version<'_>, RestError> {
         let submitted: Submitted = serde_json::from_slice(body).map_err(RestError::InvalidRequest)?;
         if submitted.kind.is_some_and(|kind| kind != "AVRO")
             || submitted.references.is_some_and(|references| !references.is_empty())
@@ -91,11 +100,16 @@ impl Catalogue {
         }
         let schema = Schema::parse(&submitted.schema, &[])
             .map_err(|cause| RestError::InvalidSchema { cause: cause.to_string() })?;
-        if let Some(locked) = self.lock.matching(&schema) {
-            return Ok(locked);
+        for name in [subject, schema.name()] {
+            let mut versions = self.versions(name).into_iter().flatten();
+            if let Some(version) = versions.rfind(|version| version.locked.schema.shape() == schema.shape()) {
+                return Ok(version);
+            }
         }
-        let all = || self.subjects.values().flat_map(|contracts| contracts.iter().cloned()).collect();
-        let candidates = self.subjects.get(subject).cloned().unwrap_or_else(all);
+        let candidates: Contracts = match self.subjects.get(subject) {
+            Some(schemas) => schemas.iter().filter_map(|locked| self.contract_of(locked)).cloned().collect(),
+            None => self.project.contracts.clone(),
+        };
         Err(RestError::UnknownSchema(candidates.admit(&schema).err().map(Box::new)))
     }
 }
@@ -124,7 +138,7 @@ mod tests {
     fn each_naming_strategy_finds_the_contract() {
         let catalogue = catalogue();
         for subject in ["drops.staging-value", "drops.sink-value", "Note", "drops.staging-Note"] {
-            assert_eq!(catalogue.version(subject, "latest").unwrap().contract, "note");
+            assert_eq!(catalogue.version(subject, "latest").unwrap().locked.contract, "note");
         }
         assert_matches!(catalogue.version("other-value", "latest").err(), Some(RestError::UnknownSubject));
         assert_matches!(catalogue.version("Note", "99").err(), Some(RestError::UnknownVersion));
@@ -132,10 +146,29 @@ mod tests {
     }
 
     #[test]
+    fn versions_count_from_one_and_keep_their_numbers_as_files_come_and_go() {
+        let mut lock = Lock::default();
+        let mut numbered = Vec::new();
+        // Each step's file replaces the one before it.
+        for (name, version, field_type) in [("note", 7, "int"), ("alert", 1, "long"), ("note", 2, "string")] {
+            let file = format!("{name}.v{version}.avsc");
+            let contracts = Contracts::from_files(&[(&file, &note(field_type).to_string())]).unwrap();
+            let id = lock.extend(&contracts).unwrap()[0].id;
+            numbered.push((numbered.len() + 1, id));
+            let project = Project::new(Config::default(), &contracts, Registry::BuiltIn(lock.clone())).unwrap();
+            let catalogue = Catalogue::new(project.into());
+            let versions = catalogue.versions("drops.sink-value").unwrap();
+            assert_eq!(Vec::from_iter(versions.iter().map(|version| (version.number, version.locked.id))), numbered);
+            assert_eq!(catalogue.version("drops.sink-value", "latest").unwrap().locked.id, id);
+            assert_eq!(catalogue.version("dropgate.sink-value", "1").unwrap().locked.contract, "run_started");
+        }
+    }
+
+    #[test]
     fn a_locked_shape_has_its_id_under_any_subject_and_another_gets_its_difference() {
         let catalogue = catalogue();
         let body = |field_type| json!({"schema": note(field_type).to_string()}).to_string();
-        assert_eq!(catalogue.identify("other-value", body("int").as_bytes()).unwrap().contract, "note");
+        assert_eq!(catalogue.identify("other-value", body("int").as_bytes()).unwrap().locked.contract, "note");
         assert_matches!(
             catalogue.identify("Note", body("long").as_bytes()).err(),
             Some(RestError::UnknownSchema(Some(_)))

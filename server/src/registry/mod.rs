@@ -1,7 +1,8 @@
 //! The built-in registry: Confluent's REST API over `registry.lock`, read-only.
 //!
 //! A subject lists the contracts of the route whose staging topic or sink it is named after. Each record's full name
-//! is a subject too, and so is `TOPIC-NAME`, for the other two naming strategies. A schema's version there is its id.
+//! is a subject too, and so is `TOPIC-NAME`, for the other two naming strategies.
+//! A subject numbers its versions from 1, in the lock's order.
 
 mod catalogue;
 mod response;
@@ -17,7 +18,7 @@ use dropgate_schemas::Locked;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use catalogue::Catalogue;
+use catalogue::{Catalogue, Version};
 use response::{Reply, RestError};
 
 /// The source of each request's catalogue. It builds a new one after a reload of the contracts.
@@ -67,10 +68,10 @@ fn describe(locked: &Locked) -> Value {
     json!({"id": locked.id, "guid": locked.guid, "schemaType": "AVRO", "schema": schema})
 }
 
-fn describe_in(subject: &str, locked: &Locked) -> Reply {
-    let mut description = describe(locked);
+fn describe_in(subject: &str, version: Version<'_>) -> Reply {
+    let mut description = describe(version.locked);
     description["subject"] = subject.into();
-    description["version"] = locked.id.into();
+    description["version"] = version.number.into();
     Reply(description)
 }
 
@@ -99,15 +100,15 @@ async fn register(catalogue: Shared, subject: Path<String>, body: Bytes) -> Resu
 }
 
 async fn versions(catalogue: Shared, Path(subject): Path<String>) -> Result<Reply, RestError> {
-    Ok(Reply(catalogue.versions(&subject)?.iter().map(|locked| locked.id).collect()))
+    Ok(Reply(catalogue.versions(&subject)?.iter().map(|version| version.number).collect()))
 }
 
 async fn versions_of_id(catalogue: Shared, Path(id): Path<String>) -> Result<Reply, RestError> {
     let id = catalogue.by_id(&id)?.id;
     let mut found = Vec::new();
     for subject in catalogue.subjects() {
-        if catalogue.versions(subject)?.iter().any(|locked| locked.id == id) {
-            found.push(json!({"subject": subject, "version": id}));
+        if let Some(version) = catalogue.versions(subject)?.iter().find(|version| version.locked.id == id) {
+            found.push(json!({"subject": subject, "version": version.number}));
         }
     }
     Ok(Reply(found.into()))
