@@ -18,6 +18,7 @@ tests:
       - { series: 'dropgate_staging_retention_seconds{route="a", topic="t"}', values: 3600x90 }
       - { series: 'dropgate_contracts_info{instance="1", hash="h"}', values: 1x90 }
       - { series: 'dropgate_contracts_info{instance="2", hash="h"}', values: 1x90 }
+      - { series: 'dropgate_contracts_info{instance="3", project="other", hash="its own"}', values: 1x90 }
       - { series: dropgate_registry_up, values: 1x90 }
       - { series: dropgate_contracts_last_reload_successful, values: 1x90 }
       - { series: 'dropgate_open_dead_letters{route="a"}', values: 0 5000x89 }
@@ -58,3 +59,21 @@ tests:
           - { labels: '{alertname="DropgateContractsRefused"}', value: 1 }
           - { labels: '{alertname="DropgateContractsDiffer"}', value: 1 }
           - { labels: '{alertname="DropgateDeadLettersWaiting", route="a"}', value: 1 }
+
+  - name: One burst over two gates is a flood. An agent that is always busy, a quiet one and a backlog are not.
+    interval: 1m
+    input_series:
+      - { series: 'dropgate_busiest_agent_drops{route="a", agent="loop", instance="1"}', values: _x80 40000x4 stale }
+      - { series: 'dropgate_busiest_agent_drops{route="a", agent="loop", instance="2"}', values: _x80 40000x4 stale }
+      - { series: 'dropgate_busiest_agent_drops{route="a", agent="woken"}', values: 20x79 110000x4 20x5 }
+      - { series: 'dropgate_busiest_agent_drops{route="a", agent="steady"}', values: 900000x90 }
+      - { series: 'dropgate_busiest_agent_drops{route="a", agent="quiet"}', values: 2x79 900x10 }
+      - { series: 'dropgate_busiest_agent_drops{route="behind", agent="usual"}', values: 9000x79 200000x4 9000x5 }
+      - { series: 'dropgate_lag_seconds{route="behind", topic="t"}', values: 0+60x79 0x10 }
+    promql_expr_test:
+      - expr: sum by (route, agent) (ALERTS{alertname="DropgateAgentFlood", alertstate="firing"})
+        eval_time: 83m
+        exp_samples:
+          - { labels: '{route="a", agent="loop"}', value: 1 }
+          - { labels: '{route="a", agent="woken"}', value: 1 }
+      - { expr: 'ALERTS{alertname="DropgateAgentFlood"}', eval_time: 88m, exp_samples: [] }

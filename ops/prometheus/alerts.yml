@@ -30,6 +30,19 @@ groups:
         annotations:
           summary: "The gate refuses more than a tenth of {{ $labels.route }}."
           runbook: ops/runbook.md#dropgaterefusalflood
+      - alert: DropgateAgentFlood
+        # Gates that work off a backlog make every agent look busy.
+        expr: |
+          sum by (route, agent) (dropgate_busiest_agent_drops) > 50000
+          unless
+          sum by (route, agent) (dropgate_busiest_agent_drops)
+            < 10 * avg_over_time(sum by (route, agent) (dropgate_busiest_agent_drops)[1d:5m] offset 1h)
+          unless on (route) max_over_time(dropgate_lag_seconds[10m]) > 300
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "The agent {{ $labels.agent }} sends far more drops to {{ $labels.route }} than it usually does."
+          runbook: ops/runbook.md#dropgateagentflood
       - alert: DropgateDoorRefusals
         expr: sum by (route, contract) (rate(dropgate_door_refusals_total[5m])) > 5
         for: 10m
@@ -73,7 +86,7 @@ groups:
           summary: "A gate refuses the contracts on its disk, and keeps the old ones."
           runbook: ops/runbook.md#dropgatecontractsrefused
       - alert: DropgateContractsDiffer
-        expr: count(count by (hash) (dropgate_contracts_info)) > 1
+        expr: count by (project) (count by (project, hash) (dropgate_contracts_info)) > 1
         for: 15m
         labels: { severity: warning }
         annotations:
