@@ -25,6 +25,7 @@ pub mod binding;
 pub mod codegen;
 mod conflict;
 mod contract;
+mod digest;
 mod evolution;
 mod frame;
 mod json;
