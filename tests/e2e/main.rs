@@ -4,6 +4,7 @@ mod access;
 mod async_agents;
 mod audit;
 mod backlogs;
+mod budgets;
 mod check;
 mod checker;
 mod conformance;

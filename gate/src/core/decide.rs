@@ -3,6 +3,7 @@
 use dropgate_records::{Admission, Judgment, Lineage, Origin, RecordView};
 use dropgate_schemas::{Code, SchemaId, Sensitive, Verdict, Violation};
 
+use super::budgets::Charges;
 use super::keys::{KeyCheck, KeyOutcome, KeyWait};
 use super::ledger::Ledger;
 use super::lineage::proven_lineage;
@@ -22,6 +23,7 @@ pub(super) struct Decision {
     /// The history of a record that an operator has replayed.
     pub lineage: Option<Box<Lineage>>,
     pub key: KeyOutcome,
+    pub charges: Option<Box<Charges>>,
 }
 
 impl Decision {
@@ -57,11 +59,25 @@ pub(super) fn decide(
         known.map_or_else(|| admit_without_schema(id, record, resolver, ledger, topology), Ok)
     };
     let Judgment { contract, mut verdict } = snapshot.contracts.judge(judge, record, record.timestamp(), admit)?;
+    let passed_contract = contract.filter(|_| verdict.passed());
     let mut key = KeyOutcome::None;
     if let Some(index) = contract
         && record.is_idempotent()
     {
         key = check_key(record, index, &mut verdict, state)?;
+    }
+    let mut charges = None;
+    if let Some(index) = passed_contract {
+        if let Some(weight) = state.names.sampler.next_weight() {
+            count_names(record, index, weight, state);
+        }
+        if !state.budgets.is_empty()
+            && verdict.passed()
+            && lineage.is_none()
+            && !matches!(key, KeyOutcome::Duplicate(_))
+        {
+            charges = check_budgets(record, index, &mut verdict, state);
+        }
     }
     let WorkerState { snapshot, judge, .. } = state;
     let mut door_refusal = None;
@@ -72,7 +88,38 @@ pub(super) fn decide(
     {
         door_refusal = judge.to_json(&contract.schema, datum, Sensitive::Mask).ok();
     }
-    Ok(Decision { contract, verdict, is_truncated: record.has_too_many_headers(), door_refusal, lineage, key })
+    Ok(Decision { contract, verdict, is_truncated: record.has_too_many_headers(), door_refusal, lineage, key, charges })
+}
+
+/// The judge must just have passed this record.
+#[inline(never)]
+fn count_names(record: &impl RecordView, contract: usize, weight: u64, state: &mut WorkerState) {
+    let WorkerState { snapshot, judge, names, .. } = state;
+    if let Ok(Some((_, datum))) = record.unframe() {
+        let drop = judge.last_decoded(snapshot.contracts.get(contract), datum);
+        names.add(drop, &snapshot.stamp_fields[contract].names, weight);
+    }
+}
+
+/// Refuses the record if it is over a budget. The judge must just have passed it.
+#[inline(never)]
+fn check_budgets(
+    record: &impl RecordView,
+    contract: usize,
+    verdict: &mut Verdict,
+    state: &mut WorkerState,
+) -> Option<Box<Charges>> {
+    let WorkerState { snapshot, judge, budgets, .. } = state;
+    let Ok(Some((_, datum))) = record.unframe() else { return None };
+    let drop = judge.last_decoded(snapshot.contracts.get(contract), datum);
+    let values = snapshot.stamp_fields[contract].budgets.iter().map(|field| field.as_ref()?.read(drop));
+    match budgets.check(record, values) {
+        Ok(charges) => Some(charges.into()),
+        Err(violation) => {
+            *verdict = Verdict::refused(vec![violation]);
+            None
+        }
+    }
 }
 
 /// The judge must just have given `verdict` for this record.

@@ -7,6 +7,8 @@
 
 mod action;
 mod bisection;
+mod budget_counts;
+mod budgets;
 mod contracts;
 mod decide;
 mod event;
@@ -20,8 +22,10 @@ mod owners;
 mod partitions;
 mod render;
 mod resolver;
+mod sampler;
 mod session;
 mod settings;
+mod stamp_fields;
 mod start;
 mod state;
 mod status;
@@ -34,6 +38,7 @@ mod watchdog;
 mod worker;
 
 pub(crate) use action::{Action, KafkaCall, NotedOffset};
+pub(crate) use budgets::SharedBudgets;
 pub(crate) use event::{Event, History, LastCopy, Position, TakeoverEvent};
 pub(crate) use keys::{KeyMemory, KeyWait, SnapshotCursor};
 pub(crate) use render::OutputRecord;

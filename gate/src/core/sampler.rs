@@ -1,8 +1,38 @@
 //! The choice of the drops whose agent and run are counted, since counting each would slow the gate.
 
+use std::hash::BuildHasher;
+
+use dropgate_schemas::StampString;
+use dropgate_schemas::binding::Decoded;
+
+use crate::metrics::CountsByField;
+
 /// A transaction's drops are all counted up to twice this number. After that, the gaps grow with its size.
 const DROPS_PER_GAP: u64 = 256;
 const MAX_GAP: u64 = 256;
+
+/// The drops of one transaction by agent and by run.
+#[derive(Default)]
+pub(super) struct NameSamples {
+    pub sampler: Sampler,
+    counts: CountsByField,
+}
+
+impl NameSamples {
+    /// Counts a sample. `fields` has the place of each name in its stamp.
+    pub fn add(&mut self, drop: Decoded<'_>, fields: &[Option<StampString>], weight: u64) {
+        for (counts, field) in self.counts.iter_mut().zip(fields) {
+            if let Some(name) = field.and_then(|field| field.read(drop)) {
+                counts.add(name, weight);
+            }
+        }
+    }
+
+    /// Gives the counts, and starts anew.
+    pub fn take(&mut self) -> CountsByField {
+        std::mem::take(self).counts
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Sampler {
@@ -31,7 +61,6 @@ impl Sampler {
 }
 
 fn scramble(number: u64) -> u64 {
-    use std::hash::BuildHasher;
     foldhash::quality::FixedState::default().hash_one(number)
 }
 

@@ -94,6 +94,8 @@ impl<R: RecordView> Session<R> {
         state.cancel_kafka_calls();
         self.transaction.abort(state);
         state.keys.finish();
+        state.budgets.on_aborted();
+        state.names.take();
         if !matches!(end, SessionEnd::Refused(_) | SessionEnd::KeyContested) {
             return end;
         }

@@ -5,6 +5,8 @@ use std::str::FromStr;
 use dropgate_config::Route;
 use dropgate_records::Origin;
 
+use super::budgets::SharedBudgets;
+
 #[derive(Clone)]
 pub(crate) struct WorkerSettings {
     /// One lane of a route.
@@ -16,6 +18,7 @@ pub(crate) struct WorkerSettings {
     pub is_new_route: bool,
     /// Whether a topic keeps its records for less time than the config says.
     pub is_retention_behind: bool,
+    pub budgets: SharedBudgets,
 }
 
 /// An operator's answer for the partitions where the gate cannot know where to start. It never moves any other.

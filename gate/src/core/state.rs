@@ -9,10 +9,12 @@ use parking_lot::Mutex;
 
 use super::action::{Action, Actions, KafkaCall, NotedOffset};
 use super::bisection::Bisection;
+use super::budgets::Budgets;
 use super::contracts::ContractSnapshot;
 use super::keys::{KeyMemory, UncommittedKeys};
 use super::ledger::Ledger;
 use super::resolver::SchemaResolver;
+use super::sampler::NameSamples;
 use super::settings::WorkerSettings;
 use super::status::WorkerStatus;
 use super::time::Now;
@@ -35,6 +37,9 @@ pub(super) struct WorkerState {
     pub resolver: SchemaResolver,
     pub ledger: Ledger,
     pub keys: UncommittedKeys,
+    pub budgets: Budgets,
+    /// The agents and runs of the open transaction.
+    pub names: NameSamples,
     pub bisection: Bisection,
     /// By partition. Each stays through the retries, until its partition gets further.
     pub fetch_errors: BTreeMap<i32, String>,
@@ -55,6 +60,8 @@ impl WorkerState {
         Self {
             judge: Judge::new(project.config.limits),
             snapshot: ContractSnapshot::new(project, &settings.route),
+            budgets: Budgets::new(settings.route.budgets.clone(), settings.budgets.clone()),
+            names: NameSamples::default(),
             settings,
             now,
             actions: Actions::new(),

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::contracts::ContractSnapshot;
-use crate::metrics::{Counts, Hit, Outcomes, Place};
+use crate::metrics::{Counts, CountsByField, Hit, Outcomes, Place};
 
 /// The label for a name in a `door_refusal` that this gate does not know.
 const UNKNOWN: &str = "(unknown)";
@@ -24,6 +24,7 @@ pub(super) struct Tally {
     /// By the contract's index.
     duplicates: HashMap<Option<usize>, u64>,
     door_refusals: Vec<DoorRefusal>,
+    pub names: CountsByField,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -127,6 +128,7 @@ impl CommittedTally {
             let hit = Hit { place, contract: name(contract), code: code.to_string(), rule: rule.unwrap_or_default() };
             *counts.hits.entry(hit).or_default() += count;
         }
+        counts.busiest.add(&tally.names, unix_millis);
         if !snapshot.route.observes {
             counts.committed += 1;
             for run in tally.accepted {

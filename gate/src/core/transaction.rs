@@ -135,6 +135,11 @@ impl<R: RecordView> Transaction<R> {
             KeyOutcome::New(key) if decision.verdict.passed() => state.keys.add(key),
             KeyOutcome::New(_) | KeyOutcome::None => {}
         }
+        if let Some(charges) = &decision.charges
+            && decision.verdict.passed()
+        {
+            state.budgets.add(record, charges);
+        }
         if let Some(json) = &decision.door_refusal {
             self.tally.add_door_refusal(json);
         }
@@ -274,6 +279,8 @@ impl<R: RecordView> Transaction<R> {
     }
 
     pub fn on_committed(&mut self, state: &mut WorkerState) {
+        state.budgets.on_committed();
+        self.tally.names = state.names.take();
         let tally = std::mem::take(&mut self.tally).committed(state.snapshot.clone(), state.now.unix_millis);
         state.push(Action::Count(tally.into()));
         self.is_begun = false;

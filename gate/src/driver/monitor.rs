@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 
-use dropgate_bus::Project;
+use dropgate_bus::{Project, now_millis};
+use dropgate_config::ProjectName;
 
 use super::lane::Lane;
 use super::reload;
@@ -65,7 +66,8 @@ impl Monitor {
                 duplicates.entry(contract.name.clone()).or_default();
             }
         }
-        Exposition::of(&self.health(), &counts)
+        let name = project.config.project.as_ref().map_or("", ProjectName::as_str);
+        Exposition::of(name, &self.health(), &counts, now_millis())
     }
 
     /// True if the gate takes up drafts, and its contracts folder has changed since it was last loaded.

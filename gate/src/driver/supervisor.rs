@@ -12,7 +12,7 @@ use super::provision::Prepared;
 use super::survey::survey;
 use super::{key_log, lag_monitor, worker_thread};
 use crate::GateError;
-use crate::core::{Generation, OpenQuestions, Topology, WorkerSettings};
+use crate::core::{Generation, OpenQuestions, SharedBudgets, Topology, WorkerSettings};
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
 /// The same while a partition waits for its destination.
@@ -29,6 +29,7 @@ pub(super) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
         start_from: shared.options.start_from.clone(),
         is_new_route: prepared.is_new,
         is_retention_behind: prepared.is_retention_behind,
+        budgets: SharedBudgets::default(),
     };
     while let Err(cause) = update_topology(lane, admin).and_then(|found| find_open_questions(lane, &settings, &found)) {
         lane.report_topics(Some(cause.to_string()));

@@ -6,6 +6,7 @@ use std::ops::AddAssign;
 use serde::Serialize;
 
 use super::Latency;
+use super::busiest::Busiest;
 
 /// What a route has counted since the gate's start.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,7 @@ pub struct Counts {
     pub latency: Latency,
     pub committed: u64,
     pub aborted: u64,
+    pub(crate) busiest: Busiest,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]

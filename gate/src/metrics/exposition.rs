@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use prometheus::TextEncoder;
 use prometheus::proto::{Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType};
 
-use super::{Counts, Latency, Place};
+use super::{Counts, Latency, NameField, Place};
 use crate::Health;
 
 pub enum Kind<'a> {
@@ -20,11 +20,12 @@ pub enum Kind<'a> {
 pub struct Exposition(BTreeMap<&'static str, MetricFamily>);
 
 impl Exposition {
-    pub(crate) fn of(health: &Health, routes: &BTreeMap<String, Counts>) -> Self {
+    pub(crate) fn of(project: &str, health: &Health, routes: &BTreeMap<String, Counts>, unix_millis: i64) -> Self {
         let mut all = Self::default();
-        all.add_health(health);
+        all.add_health(project, health);
         for (route, counts) in routes {
             all.add_counts(route, counts);
+            all.add_busiest(route, counts, unix_millis);
         }
         all
     }
@@ -67,11 +68,11 @@ impl Exposition {
     }
 
     #[rustfmt::skip]
-    fn add_health(&mut self, health: &Health) {
+    fn add_health(&mut self, project: &str, health: &Health) {
         let flag = |holds: bool| Kind::Gauge(u8::from(holds).into());
         let identity = [("gate", &*health.gate), ("version", env!("CARGO_PKG_VERSION"))];
         self.add("build_info", "The gate's id and release.", &identity, flag(true));
-        self.add("contracts_info", "The hash of the contracts in use.", &[("hash", &health.contracts.hash)], flag(true));
+        self.add("contracts_info", "The hash of the contracts in use.", &[("project", project), ("hash", &health.contracts.hash)], flag(true));
         let is_loaded = flag(health.contracts.problem.is_none());
         self.add("contracts_last_reload_successful", "0 while the contracts on disk are refused.", &[], is_loaded);
         self.add("registry_up", "Whether the registry gave a known schema when last asked.", &[], flag(health.registry_problem.is_none()));
@@ -98,6 +99,18 @@ impl Exposition {
                 if let Some(seconds) = lane.retention_seconds {
                     self.add("staging_retention_seconds", "How long the topic keeps a record.", &labels, Kind::Gauge(seconds as f64));
                 }
+            }
+        }
+    }
+
+    fn add_busiest(&mut self, route: &str, counts: &Counts, unix_millis: i64) {
+        for field in NameField::ALL {
+            let (name, help) = match field {
+                NameField::Agent => ("busiest_agent_drops", "Drops in the last 5 minutes, of the ten busiest agents."),
+                NameField::Run => ("busiest_run_drops", "Drops in the last 5 minutes, of the ten busiest runs."),
+            };
+            for (label, drops) in counts.busiest.top(field, unix_millis) {
+                self.add(name, help, &[("route", route), (field.name(), &label)], Kind::Gauge(drops as f64));
             }
         }
     }

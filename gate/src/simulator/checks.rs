@@ -131,6 +131,7 @@ pub(super) fn check_exactly_once(cluster: &mut Cluster) {
             Expected::Keyed { .. } => match reason {
                 Some("key_reused") => first.is_some_and(|first| first.expected != staged.expected),
                 Some("unforwardable") => staged.record.size() > cluster.limit(Log::Sink(0)),
+                Some("over_budget") => cluster.plan.budget.is_some(),
                 other => other.is_none(),
             },
         };

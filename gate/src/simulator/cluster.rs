@@ -68,6 +68,8 @@ pub(super) struct Coverage {
     pub rejoins: u64,
     pub duplicates: u64,
     pub reused_keys: u64,
+    pub over_budget: u64,
+    pub passed_beyond_budget: u64,
     /// Transactions that were aborted because another had claimed one of their keys.
     pub lost_claims: u64,
     /// Reports of a problem by a worker that had been serving.

@@ -12,7 +12,8 @@ const NOTE: &str =
 const ALERT: &str =
     r#"{"type": "record", "name": "Alert", "stamped": false, "fields": [{"name": "is_urgent", "type": "boolean"}]}"#;
 const TASK: &str = r#"{"type": "record", "name": "Task", "fields": [
-    {"name": "stamp", "type": {"type": "record", "name": "Stamp", "fields": [{"name": "drop_id", "type": "string"}]}},
+    {"name": "stamp", "type": {"type": "record", "name": "Stamp", "fields": [
+        {"name": "drop_id", "type": "string"}, {"name": "run_id", "type": "string"}]}},
     {"name": "body", "type": "long"}]}"#;
 const FOREIGN: &str = r#"{"type": "record", "name": "Foreign", "fields": [{"name": "other", "type": "int"}]}"#;
 

@@ -8,6 +8,7 @@
 //!
 //! The model leaves out librdkafka itself, the driver's scans of real topics, and routes that only observe.
 
+mod budget;
 mod checks;
 mod cluster;
 mod fixtures;

@@ -50,6 +50,8 @@ pub(super) struct Plan {
     pub has_costly_records: bool,
     /// The share of the records that are keyed drops.
     pub keyed_share: f64,
+    /// The keyed drops that each run may have in a window.
+    pub budget: Option<u32>,
     /// Whether each destination refuses large records.
     pub is_sink_small: bool,
     pub is_dead_topic_small: bool,
@@ -76,6 +78,7 @@ impl Plan {
             has_large_records: false,
             has_costly_records: false,
             keyed_share: 0.0,
+            budget: None,
             is_sink_small: false,
             is_dead_topic_small: false,
             are_limits_visible: true,
@@ -115,6 +118,9 @@ impl Plan {
             4 => loss = Some(Loss::Topic),
             _ => {}
         }
+        // A record whose copy was lost with its marker is judged again, and the budget may by then decide otherwise.
+        let has_budget = rng.random_bool(0.3) && rates.lost_markers == 0.0;
+        let budget = has_budget.then(|| rng.random_range(1..4));
         Self {
             gates,
             partitions: rng.random_range(1..=4),
@@ -123,6 +129,7 @@ impl Plan {
             has_large_records: rng.random_bool(0.5),
             has_costly_records: rng.random_bool(0.3),
             keyed_share: [0.0, 0.3, 0.8][rng.random_range(0..3)],
+            budget,
             is_sink_small: rng.random_bool(0.5),
             is_dead_topic_small: rng.random_bool(0.5),
             are_limits_visible: rng.random_bool(0.4),

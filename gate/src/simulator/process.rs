@@ -8,6 +8,7 @@ use dropgate_bus::{BusError, Project, SendError};
 use dropgate_schemas::SchemaId;
 use rand::prelude::*;
 
+use super::budget;
 use super::cluster::Cluster;
 use super::group::SESSION_TIMEOUT;
 use super::kafka_calls::{Clients, can_fail};
@@ -75,11 +76,12 @@ impl Process {
     pub fn start(id: GateId, start_from: Vec<StartFrom>, cluster: &mut Cluster) -> Self {
         cluster.trace(format_args!("gate {id} starts with {start_from:?}"));
         let settings = WorkerSettings {
-            route: cluster.project().config.routes[0].clone(),
+            route: budget::route(cluster),
             gate_id: id.to_string(),
             start_from,
             is_new_route: false,
             is_retention_behind: false,
+            budgets: Default::default(),
         };
         let keys = KeyReaders::new(cluster);
         let stored = cluster.staging.iter().map(|log| log.low..log.end);

@@ -56,6 +56,7 @@ fn every_seed_is_exactly_once_and_in_order() {
         ("a partition without an owner", runs_with(&coverage, |run| run.rejoins)),
         ("a duplicate", runs_with(&coverage, |run| run.duplicates)),
         ("a key with another body", runs_with(&coverage, |run| run.reused_keys)),
+        ("a drop over its budget", runs_with(&coverage, |run| run.over_budget)),
         ("two gates that claim one key", runs_with(&coverage, |run| run.lost_claims)),
     ] {
         println!("{runs} runs had {path}");
@@ -89,6 +90,14 @@ fn the_watchdog_replaces_a_worker_whose_call_hangs_and_no_other() {
     let plan = Plan { rates: FaultRates { hang: 0.05, ..FaultRates::default() }, ..Plan::calm() };
     assert!(runs_with(&simulate(0..100, |_| plan.clone()), |run| run.replaced_workers) > 80);
     assert_eq!(runs_with(&simulate(0..100, |_| Plan::calm()), |run| run.replaced_workers), 0);
+}
+
+#[test]
+fn one_gate_lets_no_more_than_the_budget_pass() {
+    let plan = Plan { keyed_share: 0.8, budget: Some(1), ..Plan::calm() };
+    let coverage = simulate(0..100, |_| plan.clone());
+    assert!(runs_with(&coverage, |run| run.over_budget) > 80);
+    assert_eq!(runs_with(&coverage, |run| run.passed_beyond_budget), 0);
 }
 
 #[test]

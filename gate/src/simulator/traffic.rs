@@ -7,6 +7,7 @@ use dropgate_records::{Action, LedgerAction, LedgerEntry, OwnedRecord, SetAside,
 use dropgate_schemas::{SchemaId, frame};
 use rand::prelude::*;
 
+use super::budget::run_of;
 use super::cluster::{Cluster, Expected, Staged, unix_millis};
 use super::fixtures::{FIXTURES, INVALID_DATUM, NOTE_DATUM, VALID_DATUM};
 use super::record::SimRecord;
@@ -72,7 +73,7 @@ fn fill_keyed_value(record: &mut OwnedRecord, cluster: &mut Cluster) -> Expected
         drop = drop / 2 * 5 + record.partition as u8;
     }
     let body = cluster.rng.random_bool(0.3).into();
-    let mut datum = format!("\x06{drop:03}").into_bytes();
+    let mut datum = format!("\x06{drop:03}\x02{}", run_of(drop)).into_bytes();
     let is_valid = cluster.rng.random_bool(0.9);
     if is_valid {
         datum.push(body);

@@ -4,6 +4,7 @@ use dropgate_records::RecordView;
 use rand::prelude::*;
 use rand::rngs::SmallRng;
 
+use super::budget::check_budget;
 use super::checks::check_exactly_once;
 use super::cluster::{Cluster, Coverage, StagingPartition};
 use super::plan::{CALM_AT, Loss, Millis, Plan};
@@ -53,6 +54,7 @@ pub(super) fn run(seed: u64, make_plan: impl FnOnce(&mut SmallRng) -> Plan, is_t
     let mut world = World { last_id: cluster.plan.gates, cluster, gates, next_tick: 0, next_burst: 0, loss_at };
     world.run_until_caught_up();
     check_exactly_once(&mut world.cluster);
+    check_budget(&mut world.cluster);
     world.cluster.coverage
 }
 
