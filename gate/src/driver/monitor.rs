@@ -59,7 +59,8 @@ impl Monitor {
         let mut counts = self.counts();
         // A series that begins at 0 shows its first increase.
         for route in &project.config.routes {
-            let Counts { records, duplicates, .. } = counts.entry(route.name.clone()).or_default();
+            let Counts { records, duplicates, busiest, .. } = counts.entry(route.name.clone()).or_default();
+            busiest.hide_sensitive(&project.contracts_of(route));
             records.entry((String::new(), None)).or_default();
             for contract in project.contracts_of(route).iter() {
                 records.entry((contract.name.clone(), Some(contract.version))).or_default();
