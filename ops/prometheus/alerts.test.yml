@@ -19,6 +19,8 @@ tests:
       - { series: 'dropgate_contracts_info{instance="1", hash="h"}', values: 1x90 }
       - { series: 'dropgate_contracts_info{instance="2", hash="h"}', values: 1x90 }
       - { series: 'dropgate_contracts_info{instance="3", project="other", hash="its own"}', values: 1x90 }
+      - { series: 'dropgate_evicted_keys_total{route="a"}', values: 0 5000x89 }
+      - { series: 'dropgate_route_remembers_keys{route="a"}', values: 1x90 }
       - { series: dropgate_registry_up, values: 1x90 }
       - { series: dropgate_contracts_last_reload_successful, values: 1x90 }
       - { series: 'dropgate_open_dead_letters{route="a"}', values: 0 5000x89 }
@@ -32,6 +34,8 @@ tests:
       - { series: 'dropgate_records_total{route="a", outcome="accepted"}', values: 0+6000x90 }
       - { series: 'dropgate_records_total{route="a", outcome="refused"}', values: 0+1200x90 }
       - { series: 'dropgate_route_observing{route="a"}', values: 0x90 }
+      - { series: 'dropgate_evicted_keys_total{route="a"}', values: 0+1000x90 }
+      - { series: 'dropgate_route_remembers_keys{route="a"}', values: 0x90 }
       - { series: 'dropgate_route_ready{route="a", instance="1"}', values: 1x90 }
       - { series: 'dropgate_route_ready{route="a", instance="2"}', values: 0x90 }
       - { series: 'dropgate_door_refusals_total{route="a", contract="c"}', values: 0+600x90 }
@@ -58,6 +62,8 @@ tests:
           - { labels: '{alertname="DropgateRegistryDown"}', value: 1 }
           - { labels: '{alertname="DropgateContractsRefused"}', value: 1 }
           - { labels: '{alertname="DropgateContractsDiffer"}', value: 1 }
+          - { labels: '{alertname="DropgateKeysEvicted", route="a"}', value: 1 }
+          - { labels: '{alertname="DropgateKeysNotRemembered", route="a"}', value: 1 }
           - { labels: '{alertname="DropgateDeadLettersWaiting", route="a"}', value: 1 }
 
   - name: One burst over two gates is a flood. An agent that is always busy, a quiet one and a backlog are not.

@@ -92,6 +92,19 @@ groups:
         annotations:
           summary: "The gates do not all have the same contracts."
           runbook: ops/runbook.md#dropgatecontractsdiffer
+      - alert: DropgateKeysEvicted
+        expr: max by (route) (increase(dropgate_evicted_keys_total[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.route }} forgets keyed drops before their window is over."
+          runbook: ops/runbook.md#dropgatekeysevicted
+      - alert: DropgateKeysNotRemembered
+        expr: min by (route) (dropgate_route_remembers_keys) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A gate may not use the keys topic of {{ $labels.route }}, so retries reach the sink."
+          runbook: ops/runbook.md#dropgatekeysnotremembered
       - alert: DropgateDeadLettersWaiting
         expr: max by (route) (min_over_time(dropgate_open_dead_letters[1d])) > 1000
         for: 1h
