@@ -16,7 +16,7 @@ pub enum ProjectError {
     Contracts(#[from] LoadErrors),
     #[error(transparent)]
     Lock(#[from] LockError),
-    /// One line for each entry of a route's `contracts` that matches none.
+    /// One line for each entry of a route's `contracts` that matches none, and for each budget that counts none.
     #[error("{}", .0.join("\n"))]
     UnmatchedContracts(Vec<String>),
     #[error("there is no route `{name}`; there are: {routes}")]
@@ -69,20 +69,22 @@ impl Project {
         contract: Arc<Contract>,
         logs: ContractsLogs,
     ) -> Self {
-        let ContractSet { reports, limits, is_embedded, .. } = &*found.set;
+        let ContractSet { project, reports, limits, is_embedded, .. } = &*found.set;
         if *is_embedded {
             config.use_embedded(&config.brokers().to_owned());
         }
         config.limits = *limits;
+        // A reader keeps its group when it gives up its folder.
+        config.project = project.as_deref().and_then(|name| name.parse().ok());
         config.routes.retain(Route::is_built_in);
-        let mut lock = Lock::from_iter([]);
+        let mut entries = Vec::new();
         if let Some(reports) = reports {
             config.routes[0].staging = reports.staging.clone();
             let report = Contracts::built_in().find(Self::REFUSAL_REPORT).expect("it is a built-in contract");
-            lock.adopt(Locked::new(reports.id, report));
+            entries.push(Locked::new(reports.id, report));
         }
         config.routes.insert(0, found.route());
-        let registry = Registry::of(&config, lock);
+        let registry = Registry::of(&config, Lock::from_iter(entries));
         Self { logs: Some(logs), has_folder: false, ..Self::of(config, Contracts::from_iter([contract]), registry) }
     }
 
@@ -150,6 +152,9 @@ impl Project {
                     route.name
                 ));
             }
+            for problem in route.budgets.iter().filter_map(|budget| budget.problem_with(&project.contracts_of(route))) {
+                problems.push(format!("the route `{}` {problem}", route.name));
+            }
         }
         if problems.is_empty() { Ok(project) } else { Err(ProjectError::UnmatchedContracts(problems)) }
     }
@@ -173,6 +178,12 @@ impl Project {
 
     fn borrowed_on(&self, route: &Route) -> impl Iterator<Item = &Arc<Contract>> {
         self.borrowed.get(&route.name).into_iter().flat_map(Contracts::iter)
+    }
+
+    /// Whether the project's own lock or registry gives the contract its id. If not, the gates do.
+    pub fn gives_id(&self, route: &Route, contract: &Contract) -> bool {
+        let is_borrowed = self.borrowed_on(route).any(|borrowed| std::ptr::eq(&**borrowed, contract));
+        contract.is_built_in() || self.has_folder && !is_borrowed
     }
 
     /// Whether `contract` is one of the project's own that the route lists, or one that is borrowed for it.

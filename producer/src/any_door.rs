@@ -31,8 +31,7 @@ impl AnyDoor {
         }
         let route = client.route_of(contract)?;
         let project = &client.project;
-        let has_own_id = project.has_folder || contract.is_built_in();
-        let own_id = has_own_id.then(|| schema_id(project, route, contract)).transpose()?;
+        let own_id = project.gives_id(route, contract).then(|| schema_id(project, route, contract)).transpose()?;
         // The topic is read while the connection opens.
         let log = project.log_of(route);
         let connection = client.connection(route)?;
@@ -105,7 +104,7 @@ fn schema_id(project: &Project, route: &Route, contract: &Contract) -> Result<u3
     project.registry.id_of(contract, &route.staging).map_err(|cause| {
         let action = format!("open a door for {contract}");
         if !project.config.backend.is_durable {
-            let cause = format!("the running `dropgate dev` does not know this shape of {contract}; restart it");
+            let cause = format!("the running `dropgate dev` does not know this shape of {contract}; its log says why");
             BusError::failed(action, cause)
         } else if matches!(project.registry, Registry::BuiltIn(_)) {
             BusError::failed(action, cause)

@@ -70,7 +70,7 @@ impl Client {
         generated: &Contract,
     ) -> Result<FoundRoute, OpenError> {
         let config = &self.project.config;
-        let name = chosen.or_else(|| configured_route(config, generated)).or_else(|| generated.route());
+        let name = chosen.or_else(|| configured_route(config, generated));
         Ok(find_route(config, logs, name.as_deref(), generated)?)
     }
 

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::Contract;
 
-/// The attribute with which generated code names its contract's route.
+/// The attributes with which generated code names its contract's project and route.
+const PROJECT_ATTRIBUTE: &str = "dropgate.project";
 const ROUTE_ATTRIBUTE: &str = "dropgate.route";
 
 impl Contract {
@@ -17,8 +18,17 @@ impl Contract {
 
     /// A copy that names its route, for the generator.
     pub fn with_route(&self, route: &str) -> Arc<Self> {
+        self.with_attribute(ROUTE_ATTRIBUTE, route)
+    }
+
+    /// The same for its project.
+    pub fn with_project(&self, project: &str) -> Arc<Self> {
+        self.with_attribute(PROJECT_ATTRIBUTE, project)
+    }
+
+    fn with_attribute(&self, name: &str, value: &str) -> Arc<Self> {
         let mut json = self.to_json();
-        json[ROUTE_ATTRIBUTE] = route.into();
+        json[name] = value.into();
         self.compile_copy(&json)
     }
 
@@ -29,7 +39,16 @@ impl Contract {
 
     /// The route that generated code has named for this contract.
     pub fn route(&self) -> Option<String> {
-        self.schema.self_contained()[ROUTE_ATTRIBUTE].as_str().map(Into::into)
+        self.attribute(ROUTE_ATTRIBUTE)
+    }
+
+    /// The project that generated code has named for it.
+    pub fn project(&self) -> Option<String> {
+        self.attribute(PROJECT_ATTRIBUTE)
+    }
+
+    fn attribute(&self, name: &str) -> Option<String> {
+        self.schema.self_contained()[name].as_str().map(Into::into)
     }
 
     fn to_json(&self) -> Value {

@@ -1,11 +1,9 @@
 //! `schemas gen`.
 
-use std::sync::Arc;
-
 use anyhow::{Result, bail};
 use dropgate_config::{Config, Scope};
+use dropgate_schemas::Contracts;
 use dropgate_schemas::codegen::{FileState, Language, generate, synchronize};
-use dropgate_schemas::{Contract, Contracts};
 use serde_json::json;
 
 use crate::cli::{Common, GenArgs};
@@ -39,11 +37,17 @@ pub fn run(common: &Common, arguments: &GenArgs, out: &mut Output) -> Result<Sta
     Ok(Status::success_if(!arguments.check || states.iter().all(|(_, state)| *state == FileState::Current)))
 }
 
-/// Each contract that has one route names it, so that a program without the config finds that route on the cluster.
+/// Each contract names its project and its only route, so that a program without the config finds them on the cluster.
 fn with_routes(contracts: &Contracts, config: &Config) -> Contracts {
-    let with_route = |contract: &Arc<Contract>| match config.only_route_of(contract) {
-        Some(route) => contract.with_route(route.cluster_name()),
-        None => contract.clone(),
-    };
-    contracts.iter().map(with_route).collect()
+    let mut named = Vec::new();
+    for mut contract in contracts.iter().cloned() {
+        if let Some(project) = &config.project {
+            contract = contract.with_project(project.as_str());
+        }
+        if let Some(route) = config.only_route_of(&contract) {
+            contract = contract.with_route(route.cluster_name());
+        }
+        named.push(contract);
+    }
+    named.into_iter().collect()
 }

@@ -10,7 +10,17 @@ import urllib.request
 
 import pytest
 from confluent_kafka import KafkaError, Producer
-from confluent_kafka.admin import AclBindingFilter, AclOperation, AclPermissionType, AdminClient, NewPartitions, ResourcePatternType, ResourceType, ScramCredentialInfo, ScramMechanism
+from confluent_kafka.admin import (
+    AclBindingFilter,
+    AclOperation,
+    AclPermissionType,
+    AdminClient,
+    NewPartitions,
+    ResourcePatternType,
+    ResourceType,
+    ScramCredentialInfo,
+    ScramMechanism,
+)
 from confluent_kafka.admin import UserScramCredentialUpsertion as Upsertion
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from flavours import request

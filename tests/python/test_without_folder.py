@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from confluent_kafka.admin import AdminClient
 from harness import PATIENCE, Site
 
 AGENT = """
@@ -40,6 +41,8 @@ def test_generated_code_and_the_brokers_suffice_and_a_loosened_rule_needs_no_res
     site: Site, tmp_path_factory: pytest.TempPathFactory
 ) -> None:
     shipped: Path = tmp_path_factory.mktemp("shipped")
+    config = site.folder / "dropgate.toml"
+    config.write_text(f"project = 'p{site.name}'\n{config.read_text()}")
     site.run("schemas", "gen", "python", "--out", shipped)
     site.gate()
     environment = {**os.environ, "DROPGATE_BROKERS": site.brokers}
@@ -49,3 +52,5 @@ def test_generated_code_and_the_brokers_suffice_and_a_loosened_rule_needs_no_res
     site.edit("step_drop.v1.avsc", "this.confidence <= 1.0", "this.confidence <= 2.0")
     assert agent.wait(PATIENCE) == 0
     assert agent.stdout.read().split() == ["Accepted", "2.0"]
+    groups = AdminClient({"bootstrap.servers": site.brokers}).list_consumer_groups().result().valid
+    assert f"p{site.name}.bare.step_drop" in [group.group_id for group in groups]

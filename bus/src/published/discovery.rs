@@ -43,35 +43,64 @@ impl FoundRoute {
     }
 
     pub fn route(&self) -> Route {
-        let ContractSet { route, staging, sink, verdicts, .. } = ContractSet::clone(&self.set);
-        Route { staging, sink, verdicts, contracts_topic: self.topic.clone(), ..Route::named(&route) }
+        let ContractSet { project, route, staging, sink, verdicts, .. } = ContractSet::clone(&self.set);
+        Route {
+            staging,
+            sink,
+            verdicts,
+            contracts_topic: self.topic.clone(),
+            ..Route::named(&route, project.as_deref())
+        }
     }
 }
 
-/// The route called `name`, or with no name the only one that has `contract`.
+/// The route called `name`. With no name it is the one that the generated code names, or else the only one that fits.
 pub fn find_route(
     config: &Config,
     logs: &ContractsLogs,
     name: Option<&str>,
-    contract: &Contract,
+    generated: &Contract,
 ) -> Result<FoundRoute, DiscoveryError> {
     let brokers = config.brokers().to_owned();
-    let Some(name) = name else { return choose(search(config)?, contract, brokers) };
-    let configured = config.routes.iter().find(|route| route.name == name);
-    let topic =
-        configured.map_or_else(|| format!("{name}{}", Route::CONTRACTS_SUFFIX), |route| route.contracts_topic.clone());
-    let log = logs.of(config, &topic);
-    let found = match log.await_loaded() {
-        Ok(()) => route_in(&log),
-        Err(BusError::MissingTopic { .. }) => None,
-        Err(cause @ BusError::TopicDenied { .. }) => {
-            // The caller may try again once the ACLs are mended.
-            log.reread();
-            return Err(cause.advise(". Without a contracts folder it is needed; see `dropgate doctor --acls`").into());
+    let project = config.project.as_ref().map(ToString::to_string).or_else(|| generated.project());
+    let (name, topics) = match (name, generated.route()) {
+        (Some(name), _) => (name.to_owned(), topics_for(config, project.as_deref(), name)),
+        (None, Some(name)) => (name.clone(), vec![Route::named(&name, None).contracts_topic]),
+        (None, None) => {
+            let mut routes = search(config)?;
+            routes.retain(|found| project.is_none() || found.set.project == project);
+            return choose(routes, generated, brokers);
         }
-        Err(cause) => return Err(cause.into()),
     };
-    found.ok_or(DiscoveryError::Unpublished { route: name.into(), brokers })
+    let mut denial = None;
+    for topic in topics {
+        let log = logs.of(config, &topic);
+        match log.await_loaded() {
+            Ok(()) => return route_in(&log).ok_or(DiscoveryError::Unpublished { route: name, brokers }),
+            Err(BusError::MissingTopic { .. }) => {}
+            Err(cause @ BusError::TopicDenied { .. }) => {
+                // The caller may try again once the ACLs are mended.
+                log.reread();
+                denial.get_or_insert(cause);
+            }
+            Err(cause) => return Err(cause.into()),
+        }
+    }
+    Err(match denial {
+        Some(cause) => cause.advise(". Without a contracts folder it is needed; see `dropgate doctor --acls`").into(),
+        None => DiscoveryError::Unpublished { route: name, brokers },
+    })
+}
+
+/// The contracts topics that a route's name may stand for: that of the program's project, and then the name's own.
+fn topics_for(config: &Config, project: Option<&str>, name: &str) -> Vec<String> {
+    let is_projects_config = config.project.is_some() || project.is_none();
+    if is_projects_config && let Some(route) = config.routes.iter().find(|route| route.name == name) {
+        return vec![route.contracts_topic.clone()];
+    }
+    let mut topics = Vec::from([project, None].map(|project| Route::named(name, project).contracts_topic));
+    topics.dedup();
+    topics
 }
 
 fn route_in(log: &ContractsLog) -> Option<FoundRoute> {
@@ -121,6 +150,7 @@ mod tests {
 
     fn route(name: &str, contract: &Contract) -> FoundRoute {
         let set = ContractSet {
+            project: None,
             route: name.into(),
             staging: String::new(),
             sink: String::new(),
@@ -132,6 +162,14 @@ mod tests {
             contracts: vec![SetMember::new(contract, Some(1))],
         };
         FoundRoute { topic: format!("{name}.contracts"), set: set.into() }
+    }
+
+    #[test]
+    fn a_name_is_looked_for_in_the_programs_project_first() {
+        let topics = |project, name| topics_for(&Config::default(), project, name);
+        assert_eq!(topics(Some("shop"), "drops"), ["shop.drops.contracts", "drops.contracts"]);
+        assert_eq!(topics(Some("shop"), "shop"), ["shop.contracts"]);
+        assert_eq!(topics(None, "shop.refunds"), ["shop.refunds.contracts"]);
     }
 
     #[test]

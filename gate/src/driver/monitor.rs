@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 
-use dropgate_bus::Project;
+use dropgate_bus::{Project, now_millis};
+use dropgate_config::ProjectName;
 
 use super::lane::Lane;
-use super::shared::Shared;
+use super::reload;
+use super::shared::{Reloads, Shared};
 use crate::{ContractsHealth, Counts, Exposition, Health, RouteHealth};
 
 /// A handle that gives a gate's metrics and health, and tells it to reload or to stop.
@@ -57,14 +59,21 @@ impl Monitor {
         let mut counts = self.counts();
         // A series that begins at 0 shows its first increase.
         for route in &project.config.routes {
-            let Counts { records, duplicates, .. } = counts.entry(route.name.clone()).or_default();
+            let Counts { records, duplicates, busiest, .. } = counts.entry(route.name.clone()).or_default();
+            busiest.hide_sensitive(&project.contracts_of(route));
             records.entry((String::new(), None)).or_default();
             for contract in project.contracts_of(route).iter() {
                 records.entry((contract.name.clone(), Some(contract.version))).or_default();
                 duplicates.entry(contract.name.clone()).or_default();
             }
         }
-        Exposition::of(&self.health(), &counts)
+        let name = project.config.project.as_ref().map_or("", ProjectName::as_str);
+        Exposition::of(name, &self.health(), &counts, now_millis())
+    }
+
+    /// True if the gate takes up drafts, and its contracts folder has changed since it was last loaded.
+    pub fn has_unread_drafts(&self) -> bool {
+        self.shared.options.reloads == Reloads::Drafts && !reload::is_loaded(&self.shared)
     }
 
     /// Asks the gate to read the contracts folder now.

@@ -95,6 +95,7 @@ impl From<&Locked> for ClaimedId {
 /// What one gate's folder and config say about the route.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ContractSet {
+    pub project: Option<String>,
     pub route: String,
     pub staging: String,
     pub sink: String,

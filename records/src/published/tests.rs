@@ -35,6 +35,7 @@ fn join(published: &mut Published, gate: &str, contracts: &[&Contract], now: i64
         claim(published, &[claimed(contract.version, contract)]);
     }
     let set = ContractSet {
+        project: None,
         route: "drops".into(),
         staging: "drops.staging".into(),
         sink: "drops.sink".into(),
@@ -123,7 +124,7 @@ fn stored_entries_open_and_later_formats_are_passed_over() {
             r#"{{"v":1,"kind":"claim","nonce":"{guid}","ids":[{{"id":2,"guid":"{guid}","contract":"note","version":1,"shape":"ab"}}]}}"#
         ),
         format!(
-            r#"{{"v":1,"kind":"set","route":"r","staging":"a","sink":"b","verdicts":"c","reports":{{"staging":"d","id":3}},"limits":{limits},"is_embedded":false,"hash":"h","contracts":[{{"contract":"note","version":1,"retired":false,"shape":"ab","document":"cd","id":2}}]}}"#
+            r#"{{"v":1,"kind":"set","project":"p","route":"r","staging":"a","sink":"b","verdicts":"c","reports":{{"staging":"d","id":3}},"limits":{limits},"is_embedded":false,"hash":"h","contracts":[{{"contract":"note","version":1,"retired":false,"shape":"ab","document":"cd","id":2}}]}}"#
         ),
         r#"{"v":1,"kind":"gate","gate":"a","set":"ef","since":5,"borrows":["01"],"ids":1,"stopped":false}"#.to_owned(),
     ] {

@@ -35,6 +35,7 @@ impl Offer {
             members.push(SetMember::new(contract, entry.map(|entry| entry.id)));
         }
         let set = ContractSet {
+            project: project.config.project.as_ref().map(ToString::to_string),
             route: route.name.clone(),
             staging: route.staging.clone(),
             sink: route.sink.clone(),
