@@ -71,7 +71,8 @@ impl Project {
     ) -> Self {
         let ContractSet { project, reports, limits, is_embedded, .. } = &*found.set;
         if *is_embedded {
-            config.use_embedded(&config.brokers().to_owned());
+            let brokers = config.brokers().to_owned();
+            config.use_embedded(&brokers);
         }
         config.limits = *limits;
         // A reader keeps its group when it gives up its folder.

@@ -1,13 +1,11 @@
 //! Ties a generated type to its contract and its route: by the contracts folder, or without one by the cluster.
 
-use std::fs;
-use std::path::Path;
 use std::sync::Arc;
 
 use dropgate_bus::{ContractsLogs, FoundRoute, Project, find_route};
 use dropgate_config::Config;
 use dropgate_records::published::Fingerprint;
-use dropgate_schemas::{Contract, LOCK_FILE, is_contract_file};
+use dropgate_schemas::Contract;
 
 use crate::client::Client;
 use crate::error::OpenError;
@@ -19,17 +17,6 @@ const ROUTE_VARIABLE: &str = "DROPGATE_ROUTE";
 pub struct Binding {
     pub client: Client,
     pub contract: Arc<Contract>,
-}
-
-/// False for a folder that is not there, or that only shares the name, as a package of generated code may.
-pub(crate) fn is_contracts_folder(folder: &Path) -> bool {
-    match fs::read_dir(folder) {
-        Ok(entries) => entries.flatten().any(|entry| {
-            let name = entry.file_name();
-            name == LOCK_FILE || is_contract_file(&name.to_string_lossy())
-        }),
-        Err(error) => error.kind() != std::io::ErrorKind::NotFound,
-    }
 }
 
 impl Client {

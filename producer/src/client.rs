@@ -1,14 +1,15 @@
 //! A program's connection to its project: the config, the contracts, and Kafka.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
+use std::{fs, io};
 
 use dropgate_bus::{BusError, Project};
 use dropgate_config::{Overrides, Route, Scope};
-use dropgate_schemas::Contract;
+use dropgate_schemas::{Contract, LOCK_FILE, is_contract_file};
 use parking_lot::Mutex;
 
-use crate::binding::is_contracts_folder;
 use crate::connection::Connection;
 use crate::error::{NotAdmitted, OpenError};
 
@@ -100,5 +101,16 @@ impl Client {
         // Not under the lock, or callers would queue up behind a broker that is down.
         let opened = Arc::new(Connection::open(&self.project, route)?);
         Ok(self.connections.lock().entry(route.staging.clone()).or_insert(opened).clone())
+    }
+}
+
+/// False for a folder that is not there, or that only shares the name, as a package of generated code may.
+fn is_contracts_folder(folder: &Path) -> bool {
+    match fs::read_dir(folder) {
+        Ok(entries) => entries.flatten().any(|entry| {
+            let name = entry.file_name();
+            name == LOCK_FILE || is_contract_file(&name.to_string_lossy())
+        }),
+        Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
 }

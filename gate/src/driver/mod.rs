@@ -12,6 +12,7 @@ mod lane;
 mod monitor;
 mod offsets;
 mod provision;
+mod publisher;
 mod publishing;
 mod reload;
 mod repair;

@@ -114,7 +114,7 @@ fn put_in_use(shared: &Shared, next: Project) -> Result<InUse, ReloadError> {
     let hash = next.contracts.hash();
     let is_new = hash != current.contracts.hash() || locked_ids(&next) != locked_ids(&current);
     if is_new || !source_files(&next).eq(source_files(&current)) {
-        shared.publishing.replace_folder(shared, next.into())?;
+        shared.publishing.replace_folder(&shared.project, next.into())?;
     }
     Ok(InUse { hash, is_new })
 }

@@ -11,6 +11,7 @@ use dropgate_config::Route;
 use super::key_store::KeyStore;
 use super::lane::Lane;
 use super::provision::{ProvisionError, prepare};
+use super::publisher::Publisher;
 use super::shared::Shared;
 use super::supervisor::supervise;
 use super::{GateOptions, Monitor, Reloads, lag_monitor, reload};
@@ -73,7 +74,7 @@ fn run(Monitor { shared, routes, .. }: &Monitor) {
                         created.insert(&route.name);
                     }
                     prepared.is_new = created.contains(&route.name);
-                    Ok((prepared, shared.publishing.join(shared, admin, route)?))
+                    Ok((prepared, Publisher::join(shared, admin, route)?))
                 });
                 match joined {
                     Ok((prepared, publisher)) => {

@@ -20,10 +20,10 @@ struct Lender {
 }
 
 #[derive(Default)]
-pub(super) struct Lenders(BTreeMap<String, Lender>);
+pub(in crate::driver) struct Lenders(BTreeMap<String, Lender>);
 
 #[derive(Default)]
-pub(super) struct Loan {
+pub(in crate::driver) struct Loan {
     pub contracts: Contracts,
     /// The sets of which this gate can now judge every live contract.
     pub sets: Vec<Fingerprint>,

@@ -2,30 +2,25 @@
 
 mod lenders;
 mod offer;
-mod publisher;
 mod topic;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use dropgate_bus::{Admin, ContractsLogs, Project, Registry};
+use dropgate_bus::{ContractsLogs, Project, Registry};
 use dropgate_config::Route;
 use dropgate_schemas::{Contracts, Locked, SchemaId};
 use parking_lot::Mutex;
 
-use super::provision::ProvisionError;
-use super::shared::Shared;
-use crate::GateError;
-use offer::Offer;
-use publisher::Publisher;
-use topic::ContractsTopic;
-pub(super) use topic::PublishError;
+pub(super) use lenders::Lenders;
+pub(super) use offer::Offer;
+pub(super) use topic::{ContractsTopic, PublishError};
 
 /// What a route's other gates have that this gate's folder lacks.
-struct Learned {
-    contracts: Contracts,
-    ids: Vec<Locked>,
+pub(super) struct Learned {
+    pub contracts: Contracts,
+    pub ids: Vec<Locked>,
 }
 
 impl Learned {
@@ -69,26 +64,20 @@ impl Publishing {
         self.folder().with_published(self.logs.clone(), borrowed, ids).into()
     }
 
-    /// Makes the gate known on the route. `None` for a route that publishes nothing.
-    pub fn join(
+    /// Runs a route's first claim, apart from any reload. Once it has succeeded, reloads claim their ids there too.
+    pub fn join<T>(
         &self,
-        shared: &Arc<Shared>,
-        admin: &Admin,
-        route: &Route,
-    ) -> Result<Option<Publisher>, ProvisionError> {
-        let Some(log) = shared.project.load().log_of(route) else { return Ok(None) };
-        let topic = Arc::new(ContractsTopic::new(&shared.config, route, log));
+        topic: &Arc<ContractsTopic>,
+        claim: impl FnOnce() -> Result<T, PublishError>,
+    ) -> Result<T, PublishError> {
         let mut joined = self.joined.lock();
-        let publisher = Publisher::join(shared, &topic, admin).map_err(|error| match error {
-            PublishError::Conflict(conflict) => ProvisionError::Fatal(GateError::IdConflict(conflict)),
-            PublishError::Bus(cause) => ProvisionError::Transient(cause),
-        })?;
-        joined.push(topic);
-        Ok(Some(publisher))
+        let claimed = claim()?;
+        joined.push(topic.clone());
+        Ok(claimed)
     }
 
     /// Gives the workers a folder that was loaded anew, once its ids are the routes' too.
-    pub fn replace_folder(&self, shared: &Shared, next: Arc<Project>) -> Result<(), PublishError> {
+    pub fn replace_folder(&self, in_use: &ArcSwap<Project>, next: Arc<Project>) -> Result<(), PublishError> {
         let joined = self.joined.lock();
         let mut claims = Vec::new();
         for topic in joined.iter() {
@@ -105,11 +94,11 @@ impl Publishing {
         }
         let learned = self.learned.lock();
         self.folder.store(next);
-        shared.project.store(self.combine(&learned));
+        in_use.store(self.combine(&learned));
         Ok(())
     }
 
-    fn learn(&self, shared: &Shared, route: &Route, news: Learned) {
+    pub fn learn(&self, in_use: &ArcSwap<Project>, route: &Route, news: Learned) {
         let mut learned = self.learned.lock();
         if news.is_empty() && learned.get(&route.name).is_none_or(Learned::is_empty) {
             return;
@@ -121,7 +110,7 @@ impl Publishing {
             "judging these by the contracts that other gates have published"
         );
         learned.insert(route.name.clone(), news);
-        shared.project.store(self.combine(&learned));
+        in_use.store(self.combine(&learned));
     }
 }
 

@@ -15,7 +15,7 @@ struct OwnId {
     locked: Locked,
 }
 
-pub(super) struct Offer {
+pub(in crate::driver) struct Offer {
     pub project: Arc<Project>,
     pub set: ContractSet,
     pub fingerprint: Fingerprint,

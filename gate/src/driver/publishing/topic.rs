@@ -34,7 +34,7 @@ struct Write {
     value: Option<Vec<u8>>,
 }
 
-pub(super) struct ContractsTopic {
+pub(in crate::driver) struct ContractsTopic {
     config: Config,
     pub route: Route,
     pub log: Arc<ContractsLog>,

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dropgate_bus::{Admin, Registry};
+use dropgate_config::Route;
 use dropgate_records::published::{Entry, Fingerprint, LIVE_FOR, Presence, Published};
 use dropgate_schemas::SchemaId;
 
-use super::Learned;
-use super::lenders::Lenders;
-use super::offer::Offer;
-use super::topic::{ContractsTopic, PublishError};
+use super::provision::ProvisionError;
+use super::publishing::{ContractsTopic, Learned, Lenders, Offer, PublishError};
+use super::shared::Shared;
 use crate::GateError;
-use crate::driver::shared::Shared;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(LIVE_FOR.as_secs() / 4);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -30,7 +29,7 @@ struct Basis {
     ids: usize,
 }
 
-pub(in crate::driver) struct Publisher {
+pub(super) struct Publisher {
     shared: Arc<Shared>,
     topic: Arc<ContractsTopic>,
     offer: Offer,
@@ -43,7 +42,19 @@ pub(in crate::driver) struct Publisher {
 
 impl Publisher {
     /// Claims the gate's ids and announces it. No worker may start before this has succeeded.
-    pub(super) fn join(shared: &Arc<Shared>, topic: &Arc<ContractsTopic>, admin: &Admin) -> Result<Self, PublishError> {
+    ///
+    /// It gives `None` for a route that publishes nothing.
+    pub fn join(shared: &Arc<Shared>, admin: &Admin, route: &Route) -> Result<Option<Self>, ProvisionError> {
+        let Some(log) = shared.project.load().log_of(route) else { return Ok(None) };
+        let topic = Arc::new(ContractsTopic::new(&shared.config, route, log));
+        match shared.publishing.join(&topic, || Self::start(shared, &topic, admin)) {
+            Ok(publisher) => Ok(Some(publisher)),
+            Err(PublishError::Conflict(conflict)) => Err(ProvisionError::Fatal(GateError::IdConflict(conflict))),
+            Err(PublishError::Bus(cause)) => Err(cause.into()),
+        }
+    }
+
+    fn start(shared: &Arc<Shared>, topic: &Arc<ContractsTopic>, admin: &Admin) -> Result<Self, PublishError> {
         let caught_up = topic.restore(admin).and_then(|()| topic.log.catch_up());
         // With no ids to disagree with, the start does not wait for an external registry.
         let may_wait = caught_up.is_ok() && topic.log.read(|published| published.ids().len() > 0);
@@ -176,7 +187,11 @@ impl Publisher {
             Registry::Remote(_) => Vec::new(),
         });
         let ids = unknown.iter().filter_map(|schema| schema.locked()).collect();
-        self.shared.publishing.learn(&self.shared, &self.topic.route, Learned { contracts: loan.contracts, ids });
+        self.shared.publishing.learn(
+            &self.shared.project,
+            &self.topic.route,
+            Learned { contracts: loan.contracts, ids },
+        );
         std::mem::replace(&mut self.borrows, loan.sets) != self.borrows
     }
 }
