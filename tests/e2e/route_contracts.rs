@@ -10,6 +10,7 @@ use dropgate_schemas::Json;
 use dropgate_testkit::{Ran, Record, Service, Site, TIMEOUT, eventually, http, wait_until};
 use serde_json::{Value, json};
 
+use crate::mock_registry::MockRegistry;
 use crate::support::*;
 
 const CARD: &str = "4111-1111";
@@ -120,6 +121,26 @@ fn two_projects_that_share_a_sink_and_an_id_read_each_record_as_its_own_route_me
     assert_eq!(shown[0]["record"], json!({"refund_text": "<masked>"}));
     assert_eq!(shown[1]["record"], json!({"charge_text": CARD}));
     assert_eq!(first_read(&site, "charge"), sink[1].offset);
+}
+
+#[test]
+fn an_external_registrys_ids_are_the_routes_and_a_program_without_a_folder_needs_no_registry() {
+    let site = two_branches();
+    fs::copy(site.path("dropgate.toml"), site.path("built-in.toml")).unwrap();
+    let registry = MockRegistry::start();
+    registry.add(77, json!({"schema": step_drop_text()}));
+    registry.state.lock().subjects.insert(format!("{}-value", site.topic("staging")), 77);
+    site.configure(&format!("partitions = 1\n[registry]\nurl = '{}'", registry.url));
+    let _gate = site.gate();
+
+    let client = Client::connect_to(&site.kafka.brokers).unwrap().on_route(Some(&site.name));
+    let door = Door::<StepDrop>::open(&client, Run::new("bare")).unwrap();
+    assert!(matches!(door.publish(&classified("lease", 0.5)).unwrap().wait(TIMEOUT), Outcome::Accepted { .. }));
+    assert!(matches!(Reader::<StepDrop>::open(&client, &site.name).unwrap().next(TIMEOUT), Ok(Some(Item::Drop(_)))));
+
+    let other = site.start_gate("b", &["--config", "built-in.toml", "--contracts", "charge"]).wait();
+    other.failed_with("id 77 is charge.v1 here");
+    other.failed_with("it is step_drop.v1");
 }
 
 fn post(gate: &Service, contract: &str) -> u16 {

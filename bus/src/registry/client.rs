@@ -291,6 +291,12 @@ impl RegistryClient {
             .transpose()
     }
 
+    /// The same for several schemas, with one read of the subject.
+    pub(super) fn find_each(&self, schemas: &[&Schema], subject: &str) -> Result<Vec<Option<u32>>, RegistryError> {
+        let present: Vec<_> = self.versions(subject)?.collect::<Result<_, _>>()?;
+        Ok(schemas.iter().map(|schema| present.iter().find_map(|version| version.id_if_shaped(schema))).collect())
+    }
+
     /// Puts each schema under `subject` unless its shape is there. Gives each id, and whether it was added.
     ///
     /// Contracts that share a topic are not versions of one another, so a subject that this creates gets no

@@ -45,18 +45,14 @@ impl Registry {
 
     /// Every id that it gives a meaning on the route. An external registry is asked for those of `listed`.
     pub fn entries(&self, listed: &Contracts, topic: &str) -> Result<Vec<Locked>, RegistryError> {
-        if let Self::BuiltIn(lock) = self {
-            return Ok(lock.iter().filter(|locked| !locked.is_built_in()).cloned().collect());
-        }
-        let mut entries = Vec::new();
-        for contract in listed.iter() {
-            match self.id_of(contract, topic) {
-                Ok(id) => entries.push(Locked::new(id, contract)),
-                Err(RegistryError::NotRegistered { .. }) => {}
-                Err(cause) => return Err(cause),
+        match self {
+            Self::BuiltIn(lock) => Ok(lock.iter().filter(|locked| !locked.is_built_in()).cloned().collect()),
+            Self::Remote(client) => {
+                let schemas: Vec<_> = listed.iter().map(|contract| &contract.schema).collect();
+                let ids = client.find_each(&schemas, &Self::subject(topic))?;
+                Ok(listed.iter().zip(ids).filter_map(|(contract, id)| Some(Locked::new(id?, contract))).collect())
             }
         }
-        Ok(entries)
     }
 
     /// The id under which a producer writes `contract` to `topic`.

@@ -4,6 +4,7 @@ mod background;
 mod clients;
 mod file_versions;
 mod history;
+mod id_search;
 mod key_log;
 mod key_snapshot;
 mod key_store;

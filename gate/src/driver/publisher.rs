@@ -8,6 +8,7 @@ use dropgate_config::Route;
 use dropgate_records::published::{Entry, Fingerprint, LIVE_FOR, Presence, Published};
 use dropgate_schemas::SchemaId;
 
+use super::id_search::IdSearch;
 use super::provision::ProvisionError;
 use super::publishing::{ContractsTopic, Learned, Lenders, Offer, PublishError};
 use super::shared::Shared;
@@ -33,6 +34,7 @@ pub(super) struct Publisher {
     shared: Arc<Shared>,
     topic: Arc<ContractsTopic>,
     offer: Offer,
+    id_search: IdSearch,
     lenders: Lenders,
     /// That of what the workers have been given.
     basis: Option<Basis>,
@@ -62,6 +64,7 @@ impl Publisher {
             offer: Offer::of(&shared.publishing.folder(), &topic.route, may_wait),
             shared: shared.clone(),
             topic: topic.clone(),
+            id_search: IdSearch::new(),
             lenders: Lenders::default(),
             basis: None,
             borrows: Vec::new(),
@@ -81,9 +84,9 @@ impl Publisher {
         while !self.shared.stop.is_requested() {
             self.topic.log.await_change(revision, POLL_INTERVAL);
             let has_changed = std::mem::replace(&mut revision, self.topic.log.revision()) != revision;
-            let is_reloaded = self.follow_folder();
-            let has_news = (has_changed || is_reloaded) && self.has_announced && self.take_up();
-            if !has_news && !is_reloaded && Instant::now() < due {
+            let is_renewed = self.renew_offer();
+            let has_news = (has_changed || is_renewed) && self.has_announced && self.take_up();
+            if !has_news && !is_renewed && Instant::now() < due {
                 continue;
             }
             let outcome = self.beat(admin);
@@ -113,26 +116,22 @@ impl Publisher {
         }
     }
 
-    /// True if the folder was reloaded.
-    fn follow_folder(&mut self) -> bool {
+    /// True if the folder was reloaded, or an external registry has given more ids.
+    fn renew_offer(&mut self) -> bool {
         let folder = self.shared.publishing.folder();
-        let is_reloaded = !Arc::ptr_eq(&folder, &self.offer.project);
-        if is_reloaded {
+        if !Arc::ptr_eq(&folder, &self.offer.project) {
             self.offer = self.offer.reloaded(&folder, &self.topic.route);
+            self.id_search = IdSearch::new();
+            return true;
         }
-        is_reloaded
+        let Some(offer) = self.id_search.poll(&self.offer, &self.topic.route) else { return false };
+        self.offer = offer;
+        true
     }
 
     fn beat(&mut self, admin: &Admin) -> Result<(), PublishError> {
         self.topic.restore(admin)?;
         self.announce()?;
-        if self.offer.lacks_ids()
-            && let Ok(offer) = Offer::with_ids(&self.offer.project, &self.topic.route)
-            && offer.fingerprint != self.offer.fingerprint
-        {
-            self.offer = offer;
-            self.announce()?;
-        }
         let forgotten = self.topic.log.read(long_gone);
         if !forgotten.is_empty() {
             self.topic.forget(&forgotten)?;

@@ -31,7 +31,13 @@ impl Offer {
         let contracts = project.contracts_of(route);
         let mut members = Vec::new();
         for contract in contracts.iter() {
-            let entry = entries.iter().find(|own| own.contract == contract.name && own.version == contract.version);
+            // Under `dev`, one version may have had several shapes.
+            let is_same = |own: &&Locked| {
+                own.contract == contract.name
+                    && own.version == contract.version
+                    && own.schema.shape() == contract.schema.shape()
+            };
+            let entry = entries.iter().find(is_same);
             members.push(SetMember::new(contract, entry.map(|entry| entry.id)));
         }
         let set = ContractSet {
