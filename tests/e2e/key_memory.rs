@@ -72,6 +72,23 @@ fn two_gates_that_get_the_same_drops_at_once_forward_each_once() {
 }
 
 #[test]
+fn a_gate_that_joins_loads_the_keys_although_the_log_never_rests() {
+    let site = site();
+    // A reader is told of a partition's end only after a fetch that has waited this long in vain.
+    site.configure("partitions = 2\n[kafka]\n'fetch.wait.max.ms' = 1500");
+    let _first = site.gate();
+    let writer = site.kafka.writer(&site.topic("staging"), &[]);
+    let mut sent = 0;
+    let mut second = None;
+    wait_until("the second gate forwards keyed drops", || {
+        writer.write(&[keyed(sent, "a", GOOD), keyed(sent + 1, "a", GOOD).on(1)]);
+        sent += 2;
+        sent > 20 && second.get_or_insert_with(|| site.start_gate("b", &[])).metric(&["dropgate_records_total"]) > 0.0
+    });
+    assert_eq!(sunk(&site), Vec::from_iter(0..sent));
+}
+
+#[test]
 fn a_flood_evicts_only_its_own_keys_and_a_new_gate_starts_from_a_snapshot() {
     const FLOOD_END: usize = 210_000;
     let site = site();

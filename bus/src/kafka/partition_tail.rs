@@ -20,7 +20,11 @@ pub enum Tailed {
     End(i64),
 }
 
-pub struct PartitionTail(Detached<Fetcher>);
+pub struct PartitionTail {
+    fetcher: Detached<Fetcher>,
+    /// The partition's end when it was opened. [`Tailed::End`] does not come while records keep coming.
+    pub end_at_start: i64,
+}
 
 impl PartitionTail {
     pub fn open(
@@ -37,17 +41,18 @@ impl PartitionTail {
         let mut fetcher = Detached::new(Fetcher::new(&settings, topic)?);
         // This fails if there is no such topic, and spares the first fetch a wait for the leader.
         fetcher.partition_count()?;
+        let (_, end_at_start) = fetcher.watermarks(partition, settings::REQUEST_TIMEOUT)?;
         fetcher.assign(&[(partition, offset)])?;
-        Ok(Self(fetcher))
+        Ok(Self { fetcher, end_at_start })
     }
 
     /// `None` if nothing came within `wait`. After an error, open another.
     pub fn next(&mut self, wait: Duration) -> Result<Option<Tailed>, BusError> {
-        match self.0.next(wait) {
+        match self.fetcher.next(wait) {
             Some(Fetched::Record(record)) => Ok(Some(Tailed::Record(record))),
             Some(Fetched::End { offset, .. }) => Ok(Some(Tailed::End(offset))),
             Some(Fetched::Gone { cause, .. } | Fetched::Error { cause, .. }) => Err(cause),
-            None => self.0.serve_events().map(|()| None),
+            None => self.fetcher.serve_events().map(|()| None),
         }
     }
 }

@@ -70,7 +70,8 @@ fn read(lane: &Lane, topic: &KeysTopic) -> Result<(), BusError> {
         if !goes_on() {
             return Ok(());
         }
-        end = read_committed(lane, &mut committed)?;
+        let settled = lane.keys.memory.lock().settled_offset();
+        end = if settled >= committed.end_at_start { Some(settled) } else { read_committed(lane, &mut committed)? };
     }
     let mut written = open_tail(lane, Isolation::ReadUncommitted)?;
     let repeat = |step: &mut dyn FnMut() -> Result<(), BusError>| {

@@ -190,7 +190,7 @@ impl KeyMemory {
         }
     }
 
-    /// Notes that the `read_committed` reader has reached the last stable offset.
+    /// Notes that the `read_committed` reader has reached this offset, and has read all that was stable at its start.
     pub fn on_caught_up(&mut self, offset: i64) {
         self.settle_before(offset);
         self.is_loaded = true;
