@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::avro::plan::{Field, ROOT, Record};
 use crate::avro::shape::first_difference;
 use crate::avro::tape::Decoded;
+use crate::digest::Digester;
 use crate::rules::{Rules, Stated};
 use crate::stamp::Stamp;
 use crate::suggest::{listed, nearest};
@@ -31,6 +32,7 @@ pub struct Contract {
     pub files: Vec<PathBuf>,
     pub(crate) stamp: Option<Stamp>,
     pub(crate) rules: Rules,
+    pub(crate) digester: Digester,
 }
 
 impl Contract {
@@ -59,6 +61,13 @@ impl Contract {
     /// The `drop_id` in the stamp of one of this contract's drops.
     pub fn drop_id<'d>(&self, drop: Decoded<'d>) -> Option<Cow<'d, str>> {
         self.stamp_text(drop, "drop_id", Sensitive::Reveal)
+    }
+
+    /// A 64-bit hash of the value of every field of a drop but its stamp.
+    ///
+    /// It is the same on every machine and in every release, and it does not depend on how the value was encoded.
+    pub fn body_digest(&self, drop: Decoded<'_>) -> u64 {
+        self.digester.body(drop)
     }
 
     /// A field of a drop's stamp, as text. `None` if there is no such field, or if it is masked.

@@ -51,8 +51,13 @@ impl Judge {
         staged_at: i64,
     ) -> Result<Option<String>, Vec<Violation>> {
         let verdict = self.judge(contract, datum, staged_at);
-        let drop = Decoded { plan: &contract.schema.plan, cells: &self.tape.cells, datum };
+        let drop = self.last_decoded(contract, datum);
         if verdict.passed() { Ok(contract.drop_id(drop).map(Into::into)) } else { Err(verdict.violations) }
+    }
+
+    /// The decoded form of the datum that [`Self::judge`] has just passed, which must be `datum` of `contract`.
+    pub fn last_decoded<'a>(&'a self, contract: &'a Contract, datum: &'a [u8]) -> Decoded<'a> {
+        Decoded { plan: &contract.schema.plan, cells: &self.tape.cells, datum }
     }
 
     /// The bare datum for a record in the JSON form. It has not been judged yet.

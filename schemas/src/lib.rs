@@ -24,6 +24,7 @@ mod avro;
 pub mod binding;
 pub mod codegen;
 mod contract;
+mod digest;
 mod evolution;
 mod frame;
 mod json;

@@ -8,6 +8,7 @@ use super::outline::error_at;
 use super::source::{Folder, Source};
 use super::{LoadError, attributes};
 use crate::avro::plan::{Plan, ROOT, short_name};
+use crate::digest::Digester;
 use crate::rules::Rules;
 use crate::stamp::Stamp;
 use crate::{Contract, Schema, SchemaError, json};
@@ -41,6 +42,7 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
         retired: file.json["retired"] == true,
         reply: file.json["reply"].as_str().map(Into::into),
         files: sources.iter().map(|source| source.path.clone()).collect(),
+        digester: Digester::compile(plan, stamp.as_ref().map(|stamp| stamp.position)),
         schema,
         stamp,
         rules,

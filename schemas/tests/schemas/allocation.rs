@@ -71,6 +71,8 @@ fn a_passing_record_of_any_reference_contract_allocates_nothing() {
         let datum = encode(contract, &record.to_string()).unwrap();
         assert_eq!(judge.judge(contract, &datum, NOW).violations, []);
         assert_eq!(allocated_by(|| assert!(judge.judge(contract, &datum, NOW).passed())), 0, "{record}");
+        let drop = judge.last_decoded(contract, &datum);
+        assert_eq!(allocated_by(|| assert_ne!(contract.body_digest(drop), 0)), 0, "{record}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! The judge, the JSON form and the loader, through the crate's public interface.
 
 mod allocation;
+mod digest;
 mod edges;
 mod evolution;
 mod json_form;

@@ -15,7 +15,7 @@ use crate::strategies::{check, schemas};
 use crate::support::*;
 
 /// The value that apache-avro reads, provided that it uses every byte.
-fn oracle(schema: &apache_avro::Schema, mut datum: &[u8]) -> Option<Avro> {
+pub fn oracle(schema: &apache_avro::Schema, mut datum: &[u8]) -> Option<Avro> {
     let value = GenericDatumReader::builder(schema).build().unwrap().read_value(&mut datum).ok()?;
     datum.is_empty().then(|| comparable(value))
 }
