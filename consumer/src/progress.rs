@@ -50,7 +50,7 @@ mod tests {
     use super::*;
 
     fn record(offset: i64, drop_id: &str) -> RecordSummary {
-        RecordSummary { offset, size: 1, identity: Some(Identity::of("c", drop_id)) }
+        RecordSummary { offset, size: 1, identity: Some(Identity::of("c", drop_id, 0)) }
     }
 
     #[test]

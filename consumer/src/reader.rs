@@ -10,7 +10,7 @@ use crate::any_reader::AnyReader;
 use crate::error::ReadError;
 use crate::item::{Item, ItemDecoder};
 
-/// A reader of one contract's drops: every version as `T`, each `drop_id` once, in each partition's order.
+/// A reader of one contract's drops: every version as `T`, without retries, in each partition's order.
 ///
 /// The [crate's example](crate) shows its loop. A tokio program uses [`aio::Reader`](crate::aio::Reader).
 pub struct Reader<T: Body> {

@@ -1,4 +1,4 @@
-//! Recognising a producer's retry: a record whose contract and `drop_id` were seen shortly before.
+//! Recognising a producer's retry: a record whose contract, `drop_id` and body were seen shortly before.
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -11,18 +11,19 @@ const MAX_RECORDS: usize = 100_000;
 const MAX_BYTES: usize = 64 << 20;
 const MIN_RECORDS: usize = 16;
 
-/// A 128-bit hash of a contract's name and a `drop_id`.
+/// A 128-bit hash of a contract's name, a `drop_id` and the digest of a body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Identity([u64; 2]);
 
 impl Identity {
-    pub fn of(contract: &str, drop_id: &str) -> Self {
-        Self([0u8, 1].map(|half| BuildHasherDefault::<DefaultHasher>::new().hash_one((half, contract, drop_id))))
+    pub fn of(contract: &str, drop_id: &str, body_digest: u64) -> Self {
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        Self([0u8, 1].map(|half| hasher.hash_one((half, contract, drop_id, body_digest))))
     }
 
     /// `None` for a drop without a `drop_id`, which is never a retry.
     pub fn of_drop(contract: &Contract, drop: Decoded<'_>) -> Option<Self> {
-        contract.drop_id(drop).map(|drop_id| Self::of(&contract.name, &drop_id))
+        contract.drop_id(drop).map(|drop_id| Self::of(&contract.name, &drop_id, contract.body_digest(drop)))
     }
 }
 
@@ -84,7 +85,7 @@ mod tests {
     use super::*;
 
     fn identity(number: i64) -> Option<Identity> {
-        Some(Identity::of("c", &number.to_string()))
+        Some(Identity::of("c", &number.to_string(), 0))
     }
 
     #[test]
@@ -100,11 +101,13 @@ mod tests {
     }
 
     #[test]
-    fn only_the_same_id_in_the_same_contract_is_a_retry() {
+    fn only_the_same_id_and_body_in_the_same_contract_is_a_retry() {
         let mut recent = Recent::default();
-        let other_contract = Some(Identity::of("d", "1"));
-        let records = [identity(1), identity(1), identity(2), other_contract, None, None];
-        assert_eq!(records.map(|identity| recent.push(0, 1, identity)), [false, true, false, false, false, false]);
+        let other_contract = Some(Identity::of("d", "1", 0));
+        let other_body = Some(Identity::of("c", "1", 7));
+        let records = [identity(1), identity(1), identity(2), other_contract, other_body, None, None];
+        let are_retries = records.map(|identity| recent.push(0, 1, identity));
+        assert_eq!(are_retries, [false, true, false, false, false, false, false]);
     }
 
     #[test]

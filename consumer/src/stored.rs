@@ -12,7 +12,7 @@ use crate::recent::{Identity, Recent};
 use crate::selected::Selected;
 use crate::versions::Versions;
 
-/// All of a contract's drops that the sink holds now, each `drop_id` once. `None` if the sink has deleted some.
+/// All of a contract's drops that the sink holds now, without retries. `None` if the sink has deleted some.
 ///
 /// It is meant for tests, and keeps them all in memory.
 #[doc(hidden)]

@@ -47,7 +47,7 @@ impl Embedded {
         let sender = Sender::open(config, 100_000).unwrap();
         let (report, reports) = mpsc::channel();
         for value in values {
-            let record = ProducerRecord { topic: &config.routes[0].sink, key: None, value: Some(value), token: None };
+            let record = ProducerRecord { topic: &config.routes[0].sink, value: Some(value), ..Default::default() };
             let report = report.clone();
             assert!(sender.try_send(&record, move |delivery| report.send(delivery).unwrap()));
         }

@@ -11,7 +11,7 @@ use dropgate_schemas::{Contracts, Sensitive};
 
 use crate::context::RouteContext;
 use crate::dlq::{
-    Acceptance, Counted, Cursor, DeadLetters, Filter, Index, OnReplayEvent, Page, Purge, Replay, Replayed,
+    Acceptance, Counted, Cursor, DeadLetter, DeadLetters, Filter, Index, OnReplayEvent, Page, Purge, Replay, Replayed,
     SkippedLetter, Summary, acceptance, discard, filter_check, purge, replay, set_aside, summary,
 };
 use crate::{AdminError, Audit, Backtest, audit, backtest};
@@ -61,6 +61,11 @@ impl RouteAdmin {
         index.page(&self.context, filter, from, limit)
     }
 
+    /// The letters that a filter names by their ids, with no long search of the sink.
+    pub fn named_letters(&self, index: &Index, filter: &Filter) -> Result<Vec<DeadLetter>, AdminError> {
+        index.named(&self.context, filter)
+    }
+
     /// Brings an index's counts up to date. The first call reads every dead letter.
     pub fn refresh_index(&self, index: &Index) -> Result<(), AdminError> {
         index.refresh(&self.context)
@@ -88,7 +93,7 @@ impl RouteAdmin {
         replay::replay(&self.context, filter, options, on_event)
     }
 
-    /// Closes the matching open letters, and returns their number.
+    /// Closes the matching open or superseded letters, and returns their number.
     pub fn discard(&self, filter: &Filter, who: &str, why: &str) -> Result<u64, AdminError> {
         discard::discard(&self.context, filter, who, why)
     }

@@ -107,8 +107,9 @@ pub(crate) fn run(
     let mut letters = LetterReader::open(context, &filter)?;
     while let Some(letter) = letters.next()? {
         report.open_letters += 1;
-        // No contract changes what a broker refuses.
-        if let Some(first) = letter.violations().first().filter(|first| first.code != Code::Unforwardable)
+        // No contract changes what a broker refuses, which drop holds a key, or a budget.
+        if let Some(first) = letter.violations().first()
+            && !matches!(first.code, Code::Unforwardable | Code::KeyReused | Code::OverBudget)
             && let Ok(record) = letter.content()
             && predictor.verdict(record, letter.staged_at().timestamp_millis())?.passed()
         {

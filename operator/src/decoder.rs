@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::envelope::{Key, is_key_sensitive};
+use dropgate_consumer::recent::Identity;
 use dropgate_consumer::schemas::{Schemas, Written};
 
 /// A record's value. One that cannot be decoded is an item like any other.
@@ -32,6 +33,22 @@ pub(crate) struct RecordSource {
     pub contract: Option<Arc<Contract>>,
     pub agent: Option<String>,
     pub run_id: Option<String>,
+}
+
+/// What tells one drop from another. It is only for comparing, since its fields may be sensitive.
+#[derive(Clone)]
+pub(crate) struct Fingerprint {
+    pub contract: String,
+    pub drop_id: String,
+    pub agent: Option<String>,
+    pub body_digest: u64,
+}
+
+impl Fingerprint {
+    /// What a drop shares with its retries.
+    pub fn identity(&self) -> Identity {
+        Identity::of(&self.contract, &self.drop_id, self.body_digest)
+    }
 }
 
 pub(crate) struct Decoder {
@@ -87,7 +104,23 @@ impl Decoder {
         Key::of(record.key(), if is_masked { Sensitive::Mask } else { Sensitive::Reveal })
     }
 
-    pub fn drop_id(&mut self, contract: &Contract, record: &Record) -> Option<String> {
-        self.judge.drop_id(contract, record.unframe().ok()??.1)
+    /// Whether the record has a real schema that none of the contracts has.
+    pub fn is_foreign(&mut self, record: &impl RecordView) -> Result<bool, RegistryError> {
+        let Ok(Some((id, _))) = record.unframe() else { return Ok(false) };
+        Ok(matches!(self.schemas.get(id)?, Written::Foreign(_)))
+    }
+
+    /// `None` for a record that has no `drop_id`, or that no known contract decodes.
+    pub fn fingerprint(&mut self, record: &impl RecordView) -> Result<Option<Fingerprint>, RegistryError> {
+        let Ok(Some((id, datum))) = record.unframe() else { return Ok(None) };
+        let Written::Contract(contract) = self.schemas.get(id)? else { return Ok(None) };
+        let Ok(drop) = self.judge.decode_leniently(&contract.schema, datum) else { return Ok(None) };
+        let Some(drop_id) = contract.drop_id(drop) else { return Ok(None) };
+        Ok(Some(Fingerprint {
+            contract: contract.name.clone(),
+            drop_id: drop_id.into(),
+            agent: contract.stamp_text(drop, "agent", Sensitive::Reveal).map(Into::into),
+            body_digest: contract.body_digest(drop),
+        }))
     }
 }

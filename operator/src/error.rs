@@ -64,8 +64,8 @@ pub enum RequestError {
     )]
     ReplayIntoSink { staging: String, upstream: String },
     #[error(
-        "the fix gives {letter} the same drop_id as another letter, so readers would skip it; give each its own, with \
-         --exec or --from. Nothing of this batch was sent"
+        "the fix gives {letter} the same drop_id as another letter; give each its own, with --new-id, --exec or \
+         --from. Nothing of this batch was sent"
     )]
     DuplicateDropId { letter: Origin },
     #[error("{origin} {cause}")]

@@ -14,9 +14,9 @@ use serde::Serialize;
 use crate::Key;
 use crate::decoder::{Content, Decoded, Decoder};
 use dropgate_consumer::ReadError;
-use dropgate_consumer::recent::{Identity, Recent};
+use dropgate_consumer::recent::Recent;
 
-/// The treatment of a drop whose contract and `drop_id` were seen before.
+/// The treatment of a drop whose contract, `drop_id` and body were seen before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retries {
     Skip,
@@ -81,9 +81,7 @@ impl SinkReader {
         while let Some(record) = self.scan.next(wait)? {
             let Decoded { contract, content } = self.decoder.decode(&record, self.sensitive)?;
             if self.retries == Retries::Skip {
-                let identity = contract
-                    .as_ref()
-                    .and_then(|own| Some(Identity::of(&own.name, &self.decoder.drop_id(own, &record)?)));
+                let identity = self.decoder.fingerprint(&record)?.map(|drop| drop.identity());
                 let seen = self.seen.entry(record.partition()).or_default();
                 let is_retry = seen.push(record.offset(), record.size(), identity);
                 if is_retry {

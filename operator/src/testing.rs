@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use dropgate_records::{Action, LedgerAction, LedgerEntry, Origin, OwnedRecord, Refusal};
+use dropgate_records::{Action, LedgerAction, LedgerEntry, Origin, OwnedRecord, Refusal, header};
 use dropgate_schemas::{Code, Violation};
 
+use crate::decoder::Fingerprint;
 use crate::dlq::letter::Letter;
 
 pub const STAGING: &str = "drops.staging";
@@ -50,7 +51,25 @@ pub fn refusal(offset: i64) -> Refusal {
 /// An open letter. `offset` is its offset in staging and in the dead-letter topic, and its time in milliseconds.
 pub fn letter(offset: i64) -> Letter<OwnedRecord> {
     let record = OwnedRecord { offset, ..OwnedRecord::default() };
-    Letter { id: origin(offset), refusal: Some(refusal(offset)), closed_by: None, record, original: None }
+    Letter {
+        id: origin(offset),
+        refusal: Some(refusal(offset)),
+        closed_by: None,
+        superseded_by: None,
+        record,
+        original: None,
+    }
+}
+
+/// An open letter that has the header `dropgate.idempotent`.
+pub fn keyed_letter(offset: i64, code: Code) -> Letter<OwnedRecord> {
+    let letter = letter(offset);
+    let refusal = Refusal { violations: vec![Violation::new(code, "", "wrong")], ..refusal(offset) };
+    Letter { refusal: Some(refusal), record: letter.record.with_header(header::IDEMPOTENT, ""), ..letter }
+}
+
+pub fn fingerprint(drop_id: &str, agent: &str, body_digest: u64) -> Fingerprint {
+    Fingerprint { contract: "note".into(), drop_id: drop_id.into(), agent: Some(agent.into()), body_digest }
 }
 
 pub fn closed_letter(offset: i64, kind: Action) -> Letter<OwnedRecord> {

@@ -37,17 +37,21 @@ impl<'p> DatumWriter<'p> {
     }
 
     /// Queues a datum. Its result comes from [`Batch::results`], with `tag`.
+    ///
+    /// A datum that `may_be_resent` is remembered by the gate, so that it reaches the sink once.
     pub fn send<Tag: Clone + Send + Sync + 'static>(
         &mut self,
         batch: &Batch<Tag>,
         tag: Tag,
         contract: &Contract,
         datum: &[u8],
+        may_be_resent: bool,
     ) -> Result<(), RegistryError> {
         let topic = self.writer.topic.clone();
         let schema_id = self.schema_ids.of(&self.project.registry, contract, &topic)?;
         let drop_id = self.judge.drop_id(contract, datum);
-        let record = StagingRecord::framed(schema_id, datum, None, drop_id.as_deref());
+        let mut record = StagingRecord::framed(schema_id, datum, None, drop_id.as_deref());
+        record.is_idempotent = may_be_resent && drop_id.is_some();
 
         let results = batch.sender.clone();
         let report = move |result| {
@@ -107,7 +111,7 @@ mod tests {
         let batch = Batch::default();
         for tag in ["first", "second"] {
             let datum = Run::fresh("agent").seal(&body(tag)).unwrap();
-            writer.send(&batch, tag, DoorRefusal::contract(), &datum).unwrap();
+            writer.send(&batch, tag, DoorRefusal::contract(), &datum, false).unwrap();
         }
         assert_eq!(Vec::from_iter(batch.results()), [("second", Err(NotStaged::QueueFull)), ("first", Ok(()))]);
         assert_eq!(embedded.staged(), ["first"]);

@@ -92,7 +92,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// The message for options that would give different drops one `drop_id`. Readers would skip all but the first.
+/// The message for options that would give different drops one `drop_id`. The gate would forward only the first.
 fn shared_id_risk(run: &Run, idempotency_key: Option<&str>, has_own_stamp: bool) -> Option<&'static str> {
     if run.stamp.contains_key("drop_id") {
         return Some("needs to be each drop's own, so a run cannot set it");

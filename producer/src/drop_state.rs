@@ -69,7 +69,7 @@ mod tests {
     use super::*;
 
     fn accepted() -> Outcome {
-        Outcome::Accepted { origin: "staging/0/7".into(), warnings: Vec::new() }
+        Outcome::Accepted { origin: "staging/0/7".into(), warnings: Vec::new(), duplicate: false }
     }
 
     fn pending() -> Outcome {

@@ -21,10 +21,12 @@ pub(crate) const NO_ANSWER: &str = "the broker has not answered";
 pub enum Outcome {
     /// The drop is in the sink.
     Accepted {
-        /// Its place in staging, as `topic/partition/offset`.
+        /// Its place in staging, as `topic/partition/offset`. For a duplicate, that of the drop which came first.
         origin: String,
         /// The warn-mode rules that it broke.
         warnings: Vec<String>,
+        /// True if the gate had accepted this drop before, and has not forwarded it again.
+        duplicate: bool,
     },
     /// The drop is wrong.
     Refused {

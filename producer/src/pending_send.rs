@@ -36,6 +36,7 @@ pub struct PendingSend {
 impl PendingSend {
     pub(crate) fn new(door: &Arc<DoorState>, run: &Run, state: Arc<DropState>, mut record: StagingRecord) -> Self {
         record.verdict_token = Some(door.connection.verdicts.issue_token(&state));
+        record.is_idempotent = state.retry_safe;
         let oversized_from = (!door.connection.surely_fits(record.size())).then(|| Arc::new(run.clone()));
         Self { door: door.clone(), state, record: Some(record), oversized_from, began: Instant::now() }
     }

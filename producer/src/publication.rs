@@ -24,7 +24,9 @@ impl<'a, T: Body> Publication<'a, T> {
         Self { door, run, body, stamp: None, sending: Sending::default() }
     }
 
-    /// Drops of one contract, agent and run with the same key get the same `drop_id`, so readers see only the first.
+    /// Drops of one contract, agent and run with the same key get the same `drop_id`, and the gate forwards one.
+    ///
+    /// A repeat with the same body is accepted as a duplicate. One with another body is refused as `key_reused`.
     pub fn idempotency_key(mut self, key: &'a str) -> Self {
         self.sending.idempotency_key = Some(key);
         self
@@ -36,7 +38,7 @@ impl<'a, T: Body> Publication<'a, T> {
         self
     }
 
-    /// A whole stamp, in place of the one that the run would fill.
+    /// A whole stamp, in place of the one that the run would fill. Its `drop_id` acts as an idempotency key.
     pub fn stamp(self, stamp: &'a T::Stamp) -> Self {
         Self { stamp: Some(stamp), ..self }
     }

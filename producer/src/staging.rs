@@ -12,18 +12,25 @@ pub(crate) struct StagingRecord {
     value: Option<Vec<u8>>,
     /// The token under which the gate publishes its verdict. Without one, it publishes none.
     pub verdict_token: Option<String>,
+    /// Whether a retry would have the same `drop_id`, which the gate must then remember.
+    pub is_idempotent: bool,
 }
 
 impl StagingRecord {
     /// A datum in Confluent's wire format. Without a `key` its `drop_id` is the key, so a retry keeps its partition.
     pub fn framed(schema_id: u32, datum: &[u8], key: Option<&[u8]>, drop_id: Option<&str>) -> Self {
         let key = key.or(drop_id.map(str::as_bytes));
-        Self { key: key.map(Into::into), value: Some(frame(schema_id, datum)), verdict_token: None }
+        Self {
+            key: key.map(Into::into),
+            value: Some(frame(schema_id, datum)),
+            verdict_token: None,
+            is_idempotent: false,
+        }
     }
 
     /// A value as it is, with no key.
     pub fn raw(value: Option<&[u8]>) -> Self {
-        Self { key: None, value: value.map(Into::into), verdict_token: None }
+        Self { key: None, value: value.map(Into::into), verdict_token: None, is_idempotent: false }
     }
 
     /// The bytes of its key and value.
@@ -68,6 +75,7 @@ impl StagingWriter {
             key: record.key.as_deref(),
             value: record.value.as_deref(),
             token: record.verdict_token.as_deref(),
+            is_idempotent: record.is_idempotent,
         };
         if self.sender.try_send(&record, on_delivery) { Ok(()) } else { Err(QueueFull) }
     }

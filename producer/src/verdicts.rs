@@ -65,9 +65,9 @@ fn deliver(waiters: &Waiters<DropState>, record: &impl RecordView) {
     }
 }
 
-fn outcome_of(VerdictRecord { accepted, origin, violations, warnings, .. }: VerdictRecord) -> Outcome {
+fn outcome_of(VerdictRecord { accepted, origin, violations, warnings, duplicate, .. }: VerdictRecord) -> Outcome {
     if accepted {
-        Outcome::Accepted { origin, warnings }
+        Outcome::Accepted { origin, warnings, duplicate }
     } else {
         Outcome::Refused { by: RefusedBy::Gate, origin: Some(origin), violations }
     }
@@ -96,7 +96,7 @@ mod tests {
         for record in [verdict("other", true), OwnedRecord::default(), verdict("b", false), verdict("a", true)] {
             deliver(&waiters, &record);
         }
-        assert!(matches!(accepted.read(), Outcome::Accepted { .. }));
+        assert!(matches!(accepted.read(), Outcome::Accepted { duplicate: false, .. }));
         assert!(matches!(refused.read(), Outcome::Refused { by: RefusedBy::Gate, origin: Some(_), .. }));
         assert!(matches!(waiting.read(), Outcome::Unknown { .. }));
     }

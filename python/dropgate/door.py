@@ -136,9 +136,10 @@ class Door[B, S](Publisher):
     ) -> Receipt:
         """Stamps, judges and queues a drop. Raises `RefusedError` if the door refuses it.
 
-        Drops of one contract, agent and run with the same `idempotency_key` get the same `drop_id`, so readers see only
-        the first. `key` is the Kafka key, in place of the `drop_id`. `stamp` replaces the one that the run would fill,
-        `drop_id` included.
+        Drops of one contract, agent and run with the same `idempotency_key` get the same `drop_id`, and the gate
+        forwards one. A repeat with the same body is accepted as a `duplicate`; one with another body is refused as
+        `key_reused`. `key` is the Kafka key, in place of the `drop_id`. `stamp` replaces the one that the run would
+        fill, and its `drop_id` acts as an idempotency key.
         """
         return Receipt(self._publish(body, stamp, *checked_keys(key, idempotency_key)))
 

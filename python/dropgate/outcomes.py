@@ -25,6 +25,8 @@ class Accepted:
     """The warn-mode rules that it broke."""
     drop_id: str | None
     retry_safe: bool
+    duplicate: bool = False
+    """True if the gate had accepted this drop before, as `origin`, and has not forwarded it again."""
 
 
 @dataclass(frozen=True, slots=True)

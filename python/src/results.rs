@@ -44,8 +44,8 @@ pub(crate) use new;
 pub fn outcome<'py>(py: Python<'py>, outcome: Outcome, drop_id: Option<&str>) -> Object<'py> {
     let retry_safe = outcome.retry_safe();
     match outcome {
-        Outcome::Accepted { origin, warnings } => {
-            new!(py, "Accepted", origin, PyTuple::new(py, warnings)?, drop_id, retry_safe)
+        Outcome::Accepted { origin, warnings, duplicate } => {
+            new!(py, "Accepted", origin, PyTuple::new(py, warnings)?, drop_id, retry_safe, duplicate)
         }
         Outcome::Refused { by, origin, violations } => {
             let violation =

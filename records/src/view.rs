@@ -42,6 +42,12 @@ pub trait RecordView {
         value
     }
 
+    /// Whether it asks the gate to remember its `drop_id`. The header's value does not count, and may be null.
+    #[inline]
+    fn is_idempotent(&self) -> bool {
+        self.headers().any(|(name, _)| name == header::IDEMPOTENT.as_bytes())
+    }
+
     /// The headers that are not Dropgate's own.
     fn users_headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         self.headers().filter(|(name, _)| !name.starts_with(header::PREFIX.as_bytes()))

@@ -62,7 +62,9 @@ impl<'a> Connection<'a> {
                     continue;
                 }
             };
-            self.writer.send(&batch, index, event.contract, &datum)?;
+            // An event with a file is sent again if this process dies before it has deleted the file.
+            let may_be_resent = event.path().is_some();
+            self.writer.send(&batch, index, event.contract, &datum, may_be_resent)?;
         }
         let mut unsent: Vec<_> = events.drain(..).map(Some).collect();
         for (index, result) in batch.results() {

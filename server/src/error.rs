@@ -39,10 +39,10 @@ pub(crate) enum ApiError {
     UnknownReceipt,
     #[error("`wait` must be a duration of at most 5m, such as 30s")]
     InvalidWait,
-    #[error("Idempotency-Key must be UTF-8")]
-    IdempotencyKeyNotUtf8,
-    #[error("an idempotency key counts within one run, so it needs `run_id`")]
-    IdempotencyKeyWithoutRun,
+    #[error("Idempotency-Key must be printable ASCII between double quotes, or UTF-8 without them")]
+    InvalidIdempotencyKey,
+    #[error("a request may have only one Idempotency-Key")]
+    SeveralIdempotencyKeys,
     #[error("Content-Type must be application/json for one drop, or application/jsonl for one a line")]
     UnsupportedContentType,
     #[error("the body must be UTF-8, and not compressed")]
@@ -82,8 +82,8 @@ impl ApiError {
             | Self::InvalidParameter { .. }
             | Self::BodyCutShort
             | Self::InvalidWait
-            | Self::IdempotencyKeyNotUtf8
-            | Self::IdempotencyKeyWithoutRun
+            | Self::InvalidIdempotencyKey
+            | Self::SeveralIdempotencyKeys
             | Self::BodyNotUtf8
             | Self::NoDrops
             | Self::UnknownRoute(_)

@@ -73,11 +73,16 @@ impl AppState {
         &self.route_caches[route].index
     }
 
+    /// Has the route's index brought up to date in the background.
+    pub fn request_recount(&self, route: &str) {
+        // A full channel means that a count has been requested already.
+        let _ = self.route_caches[route].recount.try_send(());
+    }
+
     /// The last count of a route's letters. A call starts the next, so a gate that nobody watches spends nothing on it.
     pub fn open_letter_counts(&self, route: &str) -> Result<Option<Arc<OpenLetterCounts>>, Arc<AdminError>> {
+        self.request_recount(route);
         let cache = &self.route_caches[route];
-        // A full channel means that a count has been requested already.
-        let _ = cache.recount.try_send(());
         match cache.failure.lock().clone() {
             Some(failure) => Err(failure),
             None => Ok(cache.index.counts()),

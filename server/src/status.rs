@@ -24,7 +24,7 @@ async fn metrics(State(state): State<Arc<AppState>>) -> impl IntoResponse {
     let mut metrics = state.monitor.metrics();
     for route in state.monitor.project().config.routes.iter().filter(|route| !route.observes) {
         if let Ok(Some(counts)) = state.open_letter_counts(&route.name) {
-            let help = "Letters that are neither replayed nor discarded, as counted after the last scrape.";
+            let help = "Letters that are not replayed, discarded or superseded, as counted after the last scrape.";
             metrics.add(
                 "open_dead_letters",
                 help,

@@ -17,10 +17,12 @@ export function replay({ query, name, record }, done) {
   const example = isOne ? "The record in the JSON form" : '[{"op": "replace", "path": "/confidence", "value": 1}]';
   const fix = h("textarea", { value: record ?? "", rows: isOne ? 16 : 4, placeholder: example, spellcheck: false });
   const contract = h("input", { placeholder: "the one that it was written under", spellcheck: false });
+  const newId = h("input", { type: "checkbox" });
   const results = h("div", { className: "stack results", ariaLive: "polite" });
   const trial = button("Dry run", () => run(true));
   const send = button("Replay", () => run(false), "primary");
   const fields = [h("label", "", isOne ? "Record" : "JSON Patch for each record (optional)", fix), h("label", "", "Write anew as contract (optional)", contract)];
+  fields.push(h("label", "inline", newId, "Send as a new drop, with a new drop_id (--new-id)"));
   const dialog = openDialog(`Replay ${name}`, ...fields, results, h("div", "row", h("span", "spacer"), button("Cancel", () => dialog.close(), "quiet"), trial, send));
   fix.setSelectionRange(0, 0);
   fix.scrollTop = 0;
@@ -36,10 +38,10 @@ export function replay({ query, name, record }, done) {
   /** @param {boolean} dryRun */
   async function run(dryRun) {
     const mending = fix.value.trim() && fix.value !== record ? { [isOne ? "record" : "patch"]: fix.value } : {};
-    trial.disabled = send.disabled = fix.readOnly = contract.readOnly = true;
+    trial.disabled = send.disabled = fix.readOnly = contract.readOnly = newId.disabled = true;
     fill(results, loading(dryRun ? "Judging…" : "Replaying…"));
     try {
-      const body = { ...mending, as: contract.value.trim() || null, ...(dryRun ? { dry_run: true } : { counted }) };
+      const body = { ...mending, as: contract.value.trim() || null, new_id: newId.checked, ...(dryRun ? { dry_run: true } : { counted }) };
       const answer = await ask("replay", query, { body });
       const { replayed, left, events } = answer;
       counted = answer.counted;
@@ -51,7 +53,7 @@ export function replay({ query, name, record }, done) {
     } catch (error) {
       fill(results, notice(causeOf(error), "bad"));
     }
-    trial.disabled = fix.readOnly = contract.readOnly = false;
+    trial.disabled = fix.readOnly = contract.readOnly = newId.disabled = false;
     (send.disabled ? fix : send).focus();
   }
 }

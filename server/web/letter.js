@@ -7,7 +7,7 @@ import { count, describe, moment } from "./format.js";
 import { here, link, queryOf } from "./place.js";
 
 /** @type {Record<Letter["state"], Tone>} */
-export const STATE_TONES = { open: "warn", replayed: "good", discarded: "" };
+export const STATE_TONES = { open: "warn", superseded: "good", replayed: "good", discarded: "" };
 
 /** A page cannot lay out megabytes. Marked lines are always shown. */
 const MAX_LINES = 2000;
@@ -110,6 +110,7 @@ function factsOf(letter) {
     Staged: letter.staged_at && moment(letter.staged_at),
     Replays: letter.replays ? `${letter.replays}, first as ${letter.first_origin}` : null,
     "Mended by": letter.mended_by?.join(", then ") ?? null,
+    "Superseded by": letter.superseded_by ?? null,
     Closed: closed && h("span", "", moment(closed.at), ` by ${closed.who}`, closed.why && `: ${closed.why}`),
     Key: h("span", "mono", bytes(letter.key, letter.key_base64)),
     Headers: headers.length > 0 && h("div", "", ...headers),

@@ -15,7 +15,7 @@ const FIELDS = {
   run: {},
   since: { hint: "2h, or a date" },
   until: { hint: "now" },
-  state: { choices: ["open", "replayed", "discarded", "all"] },
+  state: { choices: ["open", "superseded", "replayed", "discarded", "all"] },
 };
 const FILTERS = Object.keys(FIELDS);
 const PAGE = 50;

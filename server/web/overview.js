@@ -66,7 +66,7 @@ function tilesOf({ samples, letters }, route) {
     h("div", "card tile good", ...parts(route?.observes ? "Would be accepted" : "Accepted", `${compact(accepted)}/s`, "over the last 10 s")),
     h("div", `card tile ${refused ? "bad" : ""}`, ...parts(route?.observes ? "Would be refused" : "Refused", `${compact(refused)}/s`, share)),
     h("div", "card tile accent", ...parts("Lag", whole(samples.at(-1)?.lag ?? 0), waiting)),
-    h("a", { className: `card tile ${letters?.open ? "warn" : ""}`, href: link("letters") }, ...parts("Open dead letters", open, "neither replayed nor discarded")),
+    h("a", { className: `card tile ${letters?.open ? "warn" : ""}`, href: link("letters") }, ...parts("Open dead letters", open, "not replayed, discarded or superseded")),
   ];
 }
 

@@ -52,7 +52,8 @@ interface Violation {
 
 interface Letter {
   origin: string;
-  state: "open" | "replayed" | "discarded";
+  state: "open" | "superseded" | "replayed" | "discarded";
+  superseded_by?: string;
   closed?: { who: string; at: string; why?: string };
   reason: string | null;
   partition: number;

@@ -118,6 +118,7 @@ pub struct Period {
 #[derive(Clone, Copy, ValueEnum)]
 enum StateArg {
     Open,
+    Superseded,
     Replayed,
     Discarded,
     All,
@@ -134,6 +135,7 @@ impl FilterArgs {
     pub fn for_change(&self, more_ids: impl IntoIterator<Item = Origin>) -> Filter {
         let states = self.state.iter().flat_map(|state| match state {
             StateArg::Open => &[State::Open][..],
+            StateArg::Superseded => &[State::Superseded],
             StateArg::Replayed => &[State::Replayed],
             StateArg::Discarded => &[State::Discarded],
             StateArg::All => &State::ALL,
@@ -202,6 +204,9 @@ pub struct ReplayArgs {
     /// Write each record anew under this contract
     #[arg(long = "as", value_name = "CONTRACT")]
     pub as_contract: Option<String>,
+    /// Give each record a new drop_id, to send one that was refused as key_reused as a new drop
+    #[arg(long)]
+    pub new_id: bool,
     /// At most this many letters a second
     #[arg(long, value_name = "N", value_parser = rate)]
     pub rate: Option<f64>,

@@ -53,6 +53,7 @@ pub fn totals(audit: &Audit, staging: &str, replays: &str) -> Vec<String> {
     ];
     for (count, label) in [
         (audit.truncated, "of them truncated, so their bytes are in staging alone"),
+        (audit.duplicates, "retries of a drop in the sink, not forwarded again"),
         (audit.purged, "purged"),
         (audit.compacted, "removed from the sink by compaction"),
         (audit.unjudged, "not judged yet"),

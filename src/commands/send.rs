@@ -106,8 +106,9 @@ fn report(waiting: Receiver<Sent>, timeout: Duration, out: &mut Output) -> Resul
 
 fn describe(outcome: &Outcome) -> (String, &[dropgate_schemas::Violation]) {
     match outcome {
-        Outcome::Accepted { origin, warnings } if warnings.is_empty() => (format!("accepted as {origin}"), &[]),
-        Outcome::Accepted { origin, warnings } => {
+        Outcome::Accepted { origin, duplicate: true, .. } => (format!("accepted earlier as {origin}"), &[]),
+        Outcome::Accepted { origin, warnings, .. } if warnings.is_empty() => (format!("accepted as {origin}"), &[]),
+        Outcome::Accepted { origin, warnings, .. } => {
             (format!("accepted as {origin}, with warnings: {}", warnings.join(", ")), &[])
         }
         Outcome::Refused { by: RefusedBy::Door, violations, .. } => ("refused at the door".into(), violations),

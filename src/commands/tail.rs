@@ -49,7 +49,10 @@ pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<S
     }
     out.flush()?;
     if reader.skipped > 0 {
-        note(&format!("skipped {} with a drop_id shown before; --retries shows all", count(reader.skipped, "record")));
+        note(&format!(
+            "skipped {} with a drop_id and a body shown before; --retries shows all",
+            count(reader.skipped, "record")
+        ));
     } else if shown == 0 && range == ScanRange::Stored {
         note(&format!("{} is empty; --follow waits for records", route.sink));
     }

@@ -76,7 +76,21 @@ impl Scan {
         extent_of(&Detached::new(Fetcher::new(&settings::consumer(config, settings::NO_GROUP, &[]), topic)?))
     }
 
-    /// The same, and the id of the topic that they belong to. The embedded broker gives none.
+    /// The same, leaving out most of what is older than `since`.
+    pub fn extent_since(config: &Config, topic: &str, since: Option<DateTime<Utc>>) -> Result<Extent, BusError> {
+        let fetcher = Detached::new(Fetcher::new(&settings::consumer(config, settings::NO_GROUP, &[]), topic)?);
+        let mut extent = extent_of(&fetcher)?;
+        // The embedded broker cannot look for a time.
+        if let Some(since) = since.filter(|_| config.backend.has_admin_api) {
+            for (partition, offsets) in &mut extent {
+                let first = fetcher.offset_at(*partition, since.timestamp_millis())?;
+                offsets.start = first.unwrap_or(offsets.end).min(offsets.end);
+            }
+        }
+        Ok(extent)
+    }
+
+    /// The [`extent`](Self::extent), and the id of the topic that they belong to. The embedded broker gives none.
     pub fn identified_extent(config: &Config, topic: &str) -> Result<(Option<TopicId>, Extent), BusError> {
         let fetcher = Detached::new(Fetcher::new(&settings::consumer(config, settings::NO_GROUP, &[]), topic)?);
         let extent = extent_of(&fetcher)?;

@@ -121,12 +121,15 @@ fn failed(error: &KafkaError, is_surely_not_stored: bool) -> Delivery {
 }
 
 /// A record for a [`Sender`].
+#[derive(Default)]
 pub struct ProducerRecord<'a> {
     pub topic: &'a str,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     /// The token for its verdict.
     pub token: Option<&'a str>,
+    /// Whether the gate is asked to remember the drop by its `drop_id`.
+    pub is_idempotent: bool,
 }
 
 pub struct Sender {
@@ -173,6 +176,10 @@ impl Sender {
         record.payload = outgoing.value;
         record.headers =
             outgoing.token.map(|token| OwnedHeaders::new().insert(Header { key: header::WAIT, value: Some(token) }));
+        if outgoing.is_idempotent {
+            let headers = record.headers.unwrap_or_default();
+            record.headers = Some(headers.insert(Header { key: header::IDEMPOTENT, value: Some("") }));
+        }
         let Err((error, unsent)) = producer.send(record) else { return true };
         drop(producer);
         match error.rdkafka_error_code() {
@@ -207,7 +214,8 @@ mod tests {
         let sender = Sender::open(&config, 1000).unwrap();
         let send = || {
             let (report, reported) = std::sync::mpsc::channel();
-            let outgoing = ProducerRecord { topic: "drops.staging", key: None, value: Some(b"v"), token: None };
+            let outgoing =
+                ProducerRecord { topic: "drops.staging", key: None, value: Some(b"v"), ..Default::default() };
             assert!(sender.try_send(&outgoing, move |delivery| report.send(delivery).unwrap()));
             reported.recv_timeout(Duration::from_secs(30)).unwrap()
         };

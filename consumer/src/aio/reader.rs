@@ -46,7 +46,7 @@ enum GivenBy {
     Stream,
 }
 
-/// A reader of one contract's drops: every version as `T`, each `drop_id` once, in each partition's order.
+/// A reader of one contract's drops: every version as `T`, without retries, in each partition's order.
 ///
 /// [`recv`](Self::recv) gives the same item until you [`finish`](Self::finish) it:
 ///

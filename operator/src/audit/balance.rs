@@ -59,6 +59,11 @@ impl Balances {
         }
     }
 
+    /// Takes back a staged record that needs no copy.
+    pub fn excuse(&mut self, staged: &Entry) {
+        self.add(&Entry { side: Side::Sink, ..*staged });
+    }
+
     /// The uneven ranges, those that retention explains last. `complete_from` is the snapshot's, by partition.
     pub fn uneven_ranges(&self, complete_from: impl Fn(i32) -> i64) -> Vec<UnevenRange> {
         let mut uneven = Vec::new();

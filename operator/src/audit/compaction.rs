@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
 
 use dropgate_bus::Extent;
 use dropgate_config::Route;
+use dropgate_consumer::recent::Identity;
 use dropgate_records::RecordView;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+use super::duplicates::{Explanation, Horizon};
 use super::snapshot::Position;
 use crate::AdminError;
 use crate::context::RouteContext;
@@ -83,6 +86,46 @@ impl<'a> Search<'a> {
     }
 }
 
+struct AbsentKeyed {
+    origin: Position,
+    identity: Identity,
+    staged_at: i64,
+}
+
+/// The search for duplicates of drops that compaction has removed, of which only staging still has the first.
+pub(super) struct CompactedRetries {
+    /// It must be given every staged record.
+    pub horizon: Horizon,
+    key_window: Duration,
+    absent: Vec<AbsentKeyed>,
+}
+
+impl CompactedRetries {
+    pub fn new(cut_partitions: impl Iterator<Item = i32>, key_window: Duration) -> Self {
+        Self { horizon: Horizon::new(cut_partitions), key_window, absent: Vec::new() }
+    }
+
+    pub fn add_absent(&mut self, origin: Position, identity: Identity, staged_at: i64) {
+        self.absent.push(AbsentKeyed { origin, identity, staged_at });
+    }
+
+    /// The absent keyed records that are neither `compacted` themselves nor lost.
+    pub fn explain(self, compacted: &BTreeSet<Position>) -> Vec<(Position, Explanation)> {
+        let (removed, others): (Vec<_>, Vec<_>) =
+            self.absent.into_iter().partition(|record| compacted.contains(&record.origin));
+        let removed: HashSet<Identity> = removed.into_iter().map(|record| record.identity).collect();
+        let mut explained = Vec::new();
+        for record in others {
+            if removed.contains(&record.identity) {
+                explained.push((record.origin, Explanation::Duplicate));
+            } else if self.horizon.may_hide_first(record.staged_at, self.key_window) {
+                explained.push((record.origin, Explanation::Unverifiable));
+            }
+        }
+        explained
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use dropgate_config::Config;
@@ -93,6 +136,20 @@ mod tests {
 
     fn record(offset: i64, key: &str) -> OwnedRecord {
         OwnedRecord { offset, key: Some(key.into()), value: Some(Vec::new()), ..OwnedRecord::default() }
+    }
+
+    #[test]
+    fn a_retry_of_a_compacted_drop_is_a_duplicate_and_another_absent_drop_stays_lost() {
+        let at = |offset| Position { partition: 0, offset };
+        let explain = |cut_partitions: &[i32]| {
+            let mut retries = CompactedRetries::new(cut_partitions.iter().copied(), Duration::from_secs(1));
+            for (offset, body) in [(0, 1), (2, 1), (3, 2)] {
+                retries.add_absent(at(offset), Identity::of("note", "id", body), 0);
+            }
+            retries.explain(&[at(0)].into())
+        };
+        assert_eq!(explain(&[]), [(at(2), Explanation::Duplicate)]);
+        assert_eq!(explain(&[0]), [(at(2), Explanation::Duplicate), (at(3), Explanation::Unverifiable)]);
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! Proves that every staged record is in the sink or among the dead letters exactly once, with the same bytes.
 //!
-//! One pass adds up a keyed hash of each record over ranges of offsets, staging's with the opposite sign, so memory does
-//! not grow with the topics. Only ranges that do not come to zero are read again, record by record.
+//! One pass adds up a keyed hash of each record over ranges of offsets, staging's with the opposite sign, so it keeps
+//! only a bit for each record. Only ranges that do not come to zero are read again, record by record.
 
 mod balance;
 mod compaction;
+mod duplicates;
+mod position_set;
 mod reader;
 mod report;
 mod snapshot;
@@ -12,14 +14,17 @@ mod snapshot;
 use std::collections::{BTreeMap, HashSet};
 
 use dropgate_config::Route;
-use dropgate_records::Origin;
+use dropgate_records::{Origin, RecordView};
 
 use crate::context::RouteContext;
 use crate::{AdminError, RequestError};
 use balance::{Balances, Detail, RangeId};
+use compaction::CompactedRetries;
+use duplicates::{DuplicateSearch, Explanation};
+use position_set::PositionSet;
 use reader::LaneReader;
 pub use report::{Audit, Discrepancy, Flaw};
-use snapshot::Position;
+use snapshot::{Entry, Position, Side};
 
 /// The most offsets that the second pass looks at.
 const MAX_DETAILED_OFFSETS: i64 = 500_000;
@@ -41,11 +46,51 @@ pub(crate) fn run(context: &RouteContext, starts: &[Origin]) -> Result<Audit, Ad
     Ok(audit)
 }
 
+/// The result of reading a lane once.
+struct FirstPass {
+    balances: Balances,
+    /// The keyed records that need no copy. They are not in the balances.
+    excused: PositionSet,
+}
+
+impl FirstPass {
+    fn read(
+        context: &RouteContext,
+        lane: &Route,
+        reader: &mut LaneReader<'_>,
+        audit: &mut Audit,
+    ) -> Result<Self, AdminError> {
+        let balances = Balances::for_offsets(reader.snapshot.staged_offsets());
+        let mut pass = Self { balances, excused: PositionSet::default() };
+        let mut copied = PositionSet::default();
+        let mut duplicates = DuplicateSearch::new(context, lane);
+        reader.read(audit, |entry, record, snapshot, audit| {
+            pass.balances.add(&entry);
+            if entry.side != Side::Staging {
+                copied.insert(entry.origin);
+            } else if record.is_idempotent()
+                && !copied.contains(entry.origin)
+                && entry.origin.offset >= snapshot.complete_from(entry.origin.partition)
+            {
+                duplicates.add(entry, record, |entry, explanation| pass.excuse(entry, explanation, audit))?;
+            }
+            Ok(())
+        })?;
+        duplicates.search_sink(|entry, explanation| pass.excuse(entry, explanation, audit))?;
+        Ok(pass)
+    }
+
+    fn excuse(&mut self, staged: Entry, explanation: Explanation, audit: &mut Audit) {
+        self.balances.excuse(&staged);
+        self.excused.insert(staged.origin);
+        audit.add_explained(staged.origin, explanation);
+    }
+}
+
 fn audit_lane(context: &RouteContext, lane: &Route, starts: &[Origin]) -> Result<Audit, AdminError> {
     let mut reader = LaneReader::open(context, lane, starts)?;
     let mut audit = Audit::default();
-    let mut balances = Balances::for_offsets(reader.snapshot.staged_offsets());
-    reader.read(&mut audit, |entry| balances.add(&entry))?;
+    let FirstPass { balances, excused } = FirstPass::read(context, lane, &mut reader, &mut audit)?;
 
     let snapshot = &reader.snapshot;
     let uneven = balances.uneven_ranges(|partition| snapshot.complete_from(partition));
@@ -70,17 +115,38 @@ fn audit_lane(context: &RouteContext, lane: &Route, starts: &[Origin]) -> Result
 
     let ranges: HashSet<RangeId> = detailed.iter().map(|range| range.id).collect();
     let mut details = BTreeMap::<Position, Detail>::new();
+    let mut retries = CompactedRetries::new(reader.snapshot.cut_partitions(), lane.key_window);
+    let mut decoder = context.decoder();
     // The first pass has made the counts already.
-    reader.read(&mut Audit::default(), |entry| {
-        if ranges.contains(&balances.range_of(entry.origin)) {
-            details.entry(entry.origin).or_default().add(entry);
+    reader.read(&mut Audit::default(), |entry, record, snapshot, _| {
+        let may_be_compacted = entry.side == Side::Staging && snapshot.is_sink_compacted;
+        if may_be_compacted {
+            retries.horizon.add(record);
         }
+        if !ranges.contains(&balances.range_of(entry.origin)) || excused.contains(entry.origin) {
+            return Ok(());
+        }
+        let detail = details.entry(entry.origin).or_default();
+        detail.add(entry);
+        if may_be_compacted
+            && detail.copies.is_empty()
+            && record.is_idempotent()
+            && let Some(drop) = decoder.fingerprint(record)?
+        {
+            retries.add_absent(entry.origin, drop.identity(), record.timestamp());
+        }
+        Ok(())
     })?;
     if reader.snapshot.is_sink_compacted {
         let absent = details.iter().filter(|(_, detail)| detail.copies.is_empty()).map(|(origin, _)| *origin).collect();
-        for origin in compaction::superseded(context, lane, &absent)? {
-            details.remove(&origin);
+        let compacted = compaction::superseded(context, lane, &absent)?;
+        for origin in &compacted {
+            details.remove(origin);
             audit.compacted += 1;
+        }
+        for (origin, explanation) in retries.explain(&compacted) {
+            details.remove(&origin);
+            audit.add_explained(origin, explanation);
         }
     }
     for (origin, detail) in details {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dropgate_bus::{Admin, GroupOffsets, await_transactions, last_settled};
+use dropgate_bus::{Admin, GroupOffsets, Record, await_transactions, last_settled};
 use dropgate_config::Route;
 use dropgate_records::{OffsetNote, Origin};
 
@@ -78,7 +78,13 @@ impl<'a> LaneReader<'a> {
     }
 
     /// Visits the same entries each time. `audit` gets the counts, and the flaws that need no comparison.
-    pub fn read(&mut self, audit: &mut Audit, mut visit: impl FnMut(Entry)) -> Result<(), AdminError> {
+    ///
+    /// All copies come before the first staged record.
+    pub fn read(
+        &mut self,
+        audit: &mut Audit,
+        mut visit: impl FnMut(Entry, &Record, &AuditSnapshot<'_>, &mut Audit) -> Result<(), AdminError>,
+    ) -> Result<(), AdminError> {
         let Topics { dead, sink, mut staging } = match self.unread.take() {
             Some(topics) => topics,
             None => Topics::open(self.context, self.lane)?,
@@ -86,13 +92,13 @@ impl<'a> LaneReader<'a> {
         for (side, mut copies) in [(Side::Dead, dead), (Side::Sink, sink)] {
             while let Some(record) = copies.next()? {
                 if let Some(entry) = self.snapshot.add_copy(side, &record, audit) {
-                    visit(entry);
+                    visit(entry, &record, &self.snapshot, audit)?;
                 }
             }
         }
         while let Some(record) = staging.next()? {
             if let Some(entry) = self.snapshot.add_staged(&record, audit) {
-                visit(entry);
+                visit(entry, &record, &self.snapshot, audit)?;
             }
         }
         self.snapshot.report_expired_staging(audit);

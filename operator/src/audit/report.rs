@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use super::duplicates::Explanation;
+use super::snapshot::Position;
+
 /// The most discrepancies of one flaw that are listed. More are only counted.
 const MAX_LISTED: u64 = 1000;
 
@@ -58,6 +61,8 @@ pub struct Audit {
     pub staged: u64,
     pub in_sink: u64,
     pub dead_letters: u64,
+    /// Retries of a drop in the sink, which the gate has not forwarded again.
+    pub duplicates: u64,
     pub purged: u64,
     /// Records that a compacted sink has removed, for a later one with their key.
     pub compacted: u64,
@@ -96,11 +101,20 @@ impl Audit {
         known.records += records;
     }
 
+    /// Counts a keyed record that need not have a copy.
+    pub(super) fn add_explained(&mut self, origin: Position, explanation: Explanation) {
+        match explanation {
+            Explanation::Duplicate => self.duplicates += 1,
+            Explanation::Unverifiable => self.add_unverifiable(origin.partition, origin.offset..origin.offset + 1, 1),
+        }
+    }
+
     /// Adds the audit of the route's replay lane.
     pub(super) fn add_replays(&mut self, replays: Self) {
         self.staged += replays.staged;
         self.in_sink += replays.in_sink;
         self.dead_letters += replays.dead_letters;
+        self.duplicates += replays.duplicates;
         self.purged += replays.purged;
         self.compacted += replays.compacted;
         self.truncated += replays.truncated;

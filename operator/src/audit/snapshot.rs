@@ -127,6 +127,12 @@ impl<'a> AuditSnapshot<'a> {
         self.partitions.values().map(|partition| partition.stored.end - partition.stored.start).sum()
     }
 
+    /// The partitions whose first records staging has deleted, or the audit leaves out.
+    pub fn cut_partitions(&self) -> impl Iterator<Item = i32> {
+        let cut = self.partitions.iter().filter(|(_, partition)| partition.stored.start > 0 || partition.start > 0);
+        cut.map(|(number, _)| *number)
+    }
+
     pub fn location(&self, side: Side, at: Position) -> String {
         at.in_topic(match side {
             Side::Staging => &self.lane.staging,

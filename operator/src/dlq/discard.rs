@@ -18,7 +18,7 @@ pub(crate) fn dry_run(
     let mut counted = Counted::default();
     let mut letters = LetterReader::open(context, filter)?.without_originals();
     while let Some(letter) = letters.next()? {
-        if letter.state() == State::Open {
+        if matches!(letter.state(), State::Open | State::Superseded) {
             counted.push(letter.record.partition(), letter.record.offset(), letter.staged_at());
             on_letter(&letter.id)?;
         }
@@ -41,7 +41,8 @@ pub(super) fn close_open_letters(
     let mut letters = letters.without_originals();
     let mut closed = 0;
     loop {
-        let batch = letters.next_batch(BatchLimit::LARGEST, |letter| letter.state() == State::Open)?;
+        let batch = letters
+            .next_batch(BatchLimit::LARGEST, |letter| matches!(letter.state(), State::Open | State::Superseded))?;
         if batch.is_empty() {
             letters.require_ids_known()?;
             return Ok(closed);

@@ -1,14 +1,12 @@
-//! The `drop_id`s that a fix has set. Readers skip an id that they have seen, so different drops must not get the same.
+//! The `drop_id`s that a fix has set. An id stands for one drop, so different drops must not get the same.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use dropgate_consumer::recent::Identity;
-
 #[derive(Default)]
 pub(super) struct NewDropIds {
-    /// For each new id: a hash of what identified its drop before.
-    owners: HashMap<Identity, u64>,
+    /// For a hash of each contract and new id: a hash of what identified its drop before.
+    owners: HashMap<u64, u64>,
     hasher: RandomState,
 }
 
@@ -16,7 +14,7 @@ impl NewDropIds {
     /// False if a different drop was given `new_id` already. `old_identity` is the drop's old id, or else its bytes.
     pub fn claim(&mut self, contract: &str, new_id: &str, old_identity: &[u8]) -> bool {
         let owner = self.hasher.hash_one(old_identity);
-        *self.owners.entry(Identity::of(contract, new_id)).or_insert(owner) == owner
+        *self.owners.entry(self.hasher.hash_one((contract, new_id))).or_insert(owner) == owner
     }
 }
 

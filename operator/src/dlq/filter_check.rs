@@ -46,7 +46,11 @@ pub(crate) fn check_filter(context: &RouteContext, filter: &Filter) -> Result<Ve
         return Ok(skipped);
     }
     let by_id = Filter { ids: filter.ids.clone(), ..Filter::default() };
-    let mut letters = LetterReader::open(context, &by_id)?.without_originals();
+    // A filter that takes both states needs no search of the sink to tell them apart.
+    let takes_both = filter.allows_state(State::Open) && filter.allows_state(State::Superseded);
+    let letters =
+        if takes_both { LetterReader::open_by_ledger(context, &by_id)? } else { LetterReader::open(context, &by_id)? };
+    let mut letters = letters.without_originals();
     while let Some(letter) = letters.next()? {
         let state = letter.state();
         if !filter.allows_state(state) {

@@ -1,4 +1,4 @@
-//! A cache of a route's ledger and letter counts, with which a long-lived process finds pages of letters quickly.
+//! A cache of a route's ledger, superseded letters and counts, with which a long-lived process finds pages of letters quickly.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,15 +8,20 @@ use dropgate_bus::Scan;
 use dropgate_records::RecordView;
 use parking_lot::Mutex;
 
+use super::background_search::BackgroundSearch;
 use super::ledger::Ledger;
 use super::letter_reader::LetterReader;
 use super::paging::{self, Cursor, PageSearch};
+use super::sink_search::{SinkSearch, find_superseded};
+use super::superseded::Superseded;
 use super::{DeadLetter, Filter, OpenLetterCounts, State, filter_check, ledger_topic, view};
 use crate::AdminError;
 use crate::context::RouteContext;
 
 /// A search that takes longer ends with what it has, and says where to go on.
 const SEARCH_TIMEOUT: Duration = Duration::from_millis(150);
+/// The time for which the sink is searched for the drops of the letters that are about to be shown.
+const SINK_TIMEOUT: Duration = Duration::from_millis(150);
 
 pub struct Page {
     pub letters: Vec<DeadLetter>,
@@ -31,6 +36,9 @@ pub struct Page {
 pub struct Index {
     ledger: Mutex<Arc<Ledger>>,
     counts: Mutex<Option<Arc<OpenLetterCounts>>>,
+    /// It is locked while it reads, so its last result is kept apart.
+    sink_search: Mutex<BackgroundSearch>,
+    superseded: Mutex<Arc<Superseded>>,
 }
 
 impl Index {
@@ -54,17 +62,40 @@ impl Index {
         Ok(current)
     }
 
+    /// True if the superseded letters have changed.
+    fn update_superseded(&self, context: &RouteContext) -> Result<bool, AdminError> {
+        let mut search = self.sink_search.lock();
+        let Some(found) = search.update(context, self.current_ledger(context)?)? else { return Ok(false) };
+        let mut known = self.superseded.lock();
+        let has_changed = **known != *found;
+        if has_changed {
+            *known = found.clone().into();
+        }
+        Ok(has_changed)
+    }
+
     pub(crate) fn refresh(&self, context: &RouteContext) -> Result<(), AdminError> {
+        self.recount(context)?;
+        if self.update_superseded(context)? {
+            self.recount(context)?;
+        }
+        Ok(())
+    }
+
+    fn recount(&self, context: &RouteContext) -> Result<(), AdminError> {
         let ledger = self.current_ledger(context)?;
+        let superseded = self.superseded.lock().clone();
         let stored = Scan::extent(context.config(), &context.route.dead)?;
-        let mut recount = self.valid_counts(context).recount(&stored, &ledger);
+        let mut recount = self.valid_counts(context).recount(&stored, &ledger, &superseded);
         for offsets in recount.scans() {
             let filter = Filter { within: Some(offsets), ..Filter::default() };
-            let mut letters = LetterReader::with_ledger(context, &filter, ledger.clone())?.without_originals();
+            let mut letters = LetterReader::with_ledger(context, &filter, ledger.clone())?
+                .with_superseded(superseded.clone())
+                .without_originals();
             while let Some(letter) = letters.next()? {
                 let source = match letter.state() {
                     State::Open => Some(letters.decoder.identify(&letter.record, context.sensitive)?),
-                    State::Replayed | State::Discarded => None,
+                    State::Superseded | State::Replayed | State::Discarded => None,
                 };
                 recount.add(&letter, source.as_ref());
             }
@@ -83,9 +114,14 @@ impl Index {
         if from.is_none() {
             filter_check::check_names(context, filter)?;
         }
-        let began = Instant::now();
         let counts = self.valid_counts(context);
         let ledger = self.current_ledger(context)?;
+        let superseded = if filter.states.contains(&State::Superseded) {
+            find_superseded(context, filter, ledger.clone())?.into()
+        } else {
+            self.superseded.lock().clone()
+        };
+        let began = Instant::now();
         let stored = Scan::extent(context.config(), &context.route.dead)?;
         let ends = paging::ends(&stored);
 
@@ -94,7 +130,9 @@ impl Index {
         search.skip(skip_back);
         while let Some(window) = search.next_window() {
             let filter = Filter { within: Some(window), ..filter.clone() };
-            let mut letters = LetterReader::with_ledger(context, &filter, ledger.clone())?.without_originals();
+            let mut letters = LetterReader::with_ledger(context, &filter, ledger.clone())?
+                .with_superseded(superseded.clone())
+                .without_originals();
             while let Some(letter) = letters.next()? {
                 search.add_match(letter.record.partition(), letter.record.offset(), letter.staged_at());
             }
@@ -107,13 +145,43 @@ impl Index {
 
         // They are fetched again, since a letter that is kept holds the whole fetch that it came in.
         let filter = Filter { within: Some(selection.within), ..filter.clone() };
-        let mut letters = LetterReader::with_ledger(context, &filter, ledger)?;
+        let mut letters = LetterReader::with_ledger(context, &filter, ledger)?.with_superseded(superseded);
         let mut by_position = HashMap::new();
-        while let Some(letter) = letters.next()? {
-            let letter = view::show(letter, &mut letters.decoder, context.sensitive)?;
-            by_position.insert((letter.partition, letter.offset), letter);
+        for letter in show_all(context, &mut letters)? {
+            if filter.allows_state(letter.state) {
+                by_position.insert((letter.partition, letter.offset), letter);
+            }
         }
         let letters = selection.letters.iter().filter_map(|position| by_position.remove(position)).collect();
         Ok(Page { letters, next: selection.next, ends })
     }
+
+    /// The letters that a filter names by their ids.
+    pub(crate) fn named(&self, context: &RouteContext, filter: &Filter) -> Result<Vec<DeadLetter>, AdminError> {
+        let superseded = self.superseded.lock().clone();
+        let mut letters = LetterReader::open_by_ledger(context, filter)?.with_superseded(superseded);
+        let shown = show_all(context, &mut letters)?;
+        letters.require_ids_known()?;
+        Ok(shown)
+    }
+}
+
+/// The letters as they are shown. The index may be behind, so the sink is searched briefly for those that seem open.
+fn show_all(context: &RouteContext, letters: &mut LetterReader<'_>) -> Result<Vec<DeadLetter>, AdminError> {
+    let mut search = SinkSearch::default();
+    let mut shown = Vec::new();
+    while let Some(letter) = letters.next()? {
+        if letter.state() == State::Open {
+            search.add(&letter, &mut letters.decoder)?;
+        }
+        shown.push(view::show(letter, &mut letters.decoder, context.sensitive)?);
+    }
+    search.read(context, Some(SINK_TIMEOUT), |_| {})?;
+    for letter in &mut shown {
+        if let Some(accepted) = search.matcher.superseded.by(letter.partition, letter.offset) {
+            letter.state = State::Superseded;
+            letter.superseded_by = Some(accepted.clone());
+        }
+    }
+    Ok(shown)
 }

@@ -6,19 +6,21 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use dropgate_bus::Record;
 use dropgate_records::{Action, LedgerAction, Origin, RecordView, Refusal};
-use dropgate_schemas::Violation;
+use dropgate_schemas::{Code, Violation};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Open,
+    /// Its drop has been accepted since. This comes from the sink, and not from the ledger.
+    Superseded,
     Replayed,
     Discarded,
 }
 
 impl State {
-    pub const ALL: [Self; 3] = [Self::Open, Self::Replayed, Self::Discarded];
+    pub const ALL: [Self; 4] = [Self::Open, Self::Superseded, Self::Replayed, Self::Discarded];
 }
 
 impl fmt::Display for State {
@@ -38,6 +40,8 @@ pub(crate) struct Letter<R = Record> {
     pub refusal: Option<Refusal>,
     /// The last action on it in the ledger.
     pub closed_by: Option<Arc<LedgerAction>>,
+    /// The origin of the same drop in the sink, if it was accepted later and the sink was searched.
+    pub superseded_by: Option<Origin>,
     /// The record in the dead-letter topic.
     pub record: R,
     /// For a truncated letter: the record in staging.
@@ -49,12 +53,17 @@ impl<R: RecordView> Letter<R> {
         match self.closed_by.as_ref().map(|closed_by| closed_by.action) {
             Some(Action::Replayed) => State::Replayed,
             Some(Action::Discarded) => State::Discarded,
+            _ if self.superseded_by.is_some() => State::Superseded,
             Some(Action::Purged | Action::SetAside | Action::AcceptedTopic) | None => State::Open,
         }
     }
 
     pub fn violations(&self) -> &[Violation] {
         self.refusal.as_ref().map_or(&[], |refusal| &refusal.violations)
+    }
+
+    pub fn was_refused_as(&self, code: Code) -> bool {
+        self.violations().first().is_some_and(|first| first.code == code)
     }
 
     pub fn staged_at(&self) -> DateTime<Utc> {

@@ -8,6 +8,8 @@ use dropgate_records::{Origin, RecordView};
 
 use super::ledger::Ledger;
 use super::letter::Letter;
+use super::sink_search::find_superseded;
+use super::superseded::Superseded;
 use super::{Filter, ledger_topic};
 use crate::context::{RouteContext, TopicReader};
 use crate::decoder::Decoder;
@@ -29,6 +31,7 @@ pub(crate) struct LetterReader<'a> {
     filter: &'a Filter,
     pub topic: TopicReader<'a>,
     ledger: Arc<Ledger>,
+    superseded: Arc<Superseded>,
     pub decoder: Decoder,
     /// The filter's ids that have not been read yet.
     pub unseen_ids: HashSet<Origin>,
@@ -37,8 +40,17 @@ pub(crate) struct LetterReader<'a> {
 }
 
 impl<'a> LetterReader<'a> {
-    /// The ledger is read once the topic's extent is fixed, so it has every entry about those letters.
+    /// A reader that knows every state. It first looks for the letters' drops in the sink.
     pub fn open(context: &'a RouteContext, filter: &'a Filter) -> Result<Self, AdminError> {
+        let letters = Self::open_by_ledger(context, filter)?;
+        let superseded = find_superseded(context, filter, letters.ledger.clone())?;
+        Ok(letters.with_superseded(superseded.into()))
+    }
+
+    /// A reader to which a superseded letter is open.
+    ///
+    /// The ledger is read once the topic's extent is fixed, so it has every entry about those letters.
+    pub fn open_by_ledger(context: &'a RouteContext, filter: &'a Filter) -> Result<Self, AdminError> {
         let mut letters = Self::with_ledger(context, filter, Arc::default())?;
         letters.ledger = ledger_topic::read(context)?.into();
         Ok(letters)
@@ -50,11 +62,16 @@ impl<'a> LetterReader<'a> {
             filter,
             topic: context.read_within(&context.route.dead, filter.within.as_ref())?,
             ledger,
+            superseded: Arc::default(),
             decoder: context.decoder(),
             unseen_ids: filter.ids.clone(),
             fetches_originals: true,
             bytes_read: 0,
         })
+    }
+
+    pub(super) fn with_superseded(self, superseded: Arc<Superseded>) -> Self {
+        Self { superseded, ..self }
     }
 
     /// Fetches a truncated letter's record from staging only where the filter needs it.
@@ -79,7 +96,8 @@ impl<'a> LetterReader<'a> {
                 continue;
             }
             let refusal = record.refusal().filter(|_| is_from_gate);
-            let mut letter = Letter { id, refusal, closed_by: None, record, original: None };
+            let superseded_by = self.superseded.by(record.partition(), record.offset()).cloned();
+            let mut letter = Letter { id, refusal, closed_by: None, superseded_by, record, original: None };
             letter.closed_by = self.ledger.last_action(&letter.id, letter.staged_at()).cloned();
             if !self.filter.allows_letter(&letter) {
                 continue;

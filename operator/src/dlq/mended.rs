@@ -14,6 +14,8 @@ pub(super) struct Mended {
     pub value: Option<Vec<u8>>,
     /// `None` if the key is unchanged.
     pub key: Option<Option<Vec<u8>>>,
+    /// Whether it is staged with the header `dropgate.idempotent`.
+    pub is_idempotent: bool,
     /// The violations for which it would be refused again.
     pub violations: Vec<Violation>,
     /// Filled only in a dry run.

@@ -6,12 +6,14 @@ use dropgate_bus::{Admin, Record, TopicSettings, now_millis};
 use dropgate_records::RecordView;
 use dropgate_schemas::{Code, Contract, Contracts, Sensitive};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::encoder::Encoder;
 use super::fix::{FixKind, edited_key};
 use super::letter::Letter;
 use super::masks::Document;
 use super::mended::Mended;
+use super::taken_ids::TakenIds;
 use super::unsendable::{Attempt, Unsendable};
 use super::{Difference, Replay, fix_command};
 use crate::context::RouteContext;
@@ -29,6 +31,7 @@ pub(super) struct Mender<'a> {
     encoder: Encoder<'a>,
     predictor: VerdictPredictor<'a>,
     sink: TopicSettings,
+    pub taken_ids: TakenIds,
 }
 
 /// A letter that is ready for its fix.
@@ -48,7 +51,16 @@ impl<'a> Mender<'a> {
         // An operator who may not describe the sink gets Kafka's defaults.
         let sink = Admin::connect(context.config())?.settings(&context.route.sink).unwrap_or_default();
         let encoder = Encoder::new(context, target.clone(), options.dry_run);
-        Ok(Self { context, options, target, decoder: context.decoder(), encoder, predictor, sink })
+        Ok(Self {
+            context,
+            options,
+            target,
+            decoder: context.decoder(),
+            encoder,
+            predictor,
+            sink,
+            taken_ids: TakenIds::default(),
+        })
     }
 
     /// One result for each letter.
@@ -88,7 +100,7 @@ impl<'a> Mender<'a> {
             Ok(record) => record,
             Err(why) => return Ok(Err(why)),
         };
-        if self.options.fix.is_none() && self.target.is_none() {
+        if self.options.fix.is_none() && self.target.is_none() && !self.options.new_id {
             return Ok(Ok(Prepared { record, document: None }));
         }
         let document = match Document::decode(record, &mut self.decoder)? {
@@ -109,6 +121,11 @@ impl<'a> Mender<'a> {
         if record.has_too_many_headers() {
             return Err(Unsendable::TooManyHeaders);
         }
+        if let Some(accepted) = &letter.superseded_by
+            && !self.options.new_id
+        {
+            return Err(Unsendable::Superseded { by: accepted.clone() });
+        }
         Ok(record)
     }
 
@@ -118,7 +135,9 @@ impl<'a> Mender<'a> {
         Prepared { record, document }: Prepared<'_>,
         command_output: Option<Value>,
     ) -> Result<Attempt<Mended>, AdminError> {
-        let mut mended = Mended::default();
+        // A new id cannot have been used, and the ledger sees to it that it is sent once.
+        let is_idempotent = record.is_idempotent() && !self.options.new_id;
+        let mut mended = Mended { is_idempotent, ..Mended::default() };
         if let Some(mut document) = document {
             let encoded = match self.apply_fix(letter, record, &mut document, command_output, &mut mended) {
                 Ok(Some(json)) => self.encoder.encode(&letter.id, record, &document, &json, &mut mended)?,
@@ -138,7 +157,30 @@ impl<'a> Mender<'a> {
         {
             violations.push(earlier.clone());
         }
+        if is_idempotent
+            && violations.is_empty()
+            && let Err(why) = self.claim_key(letter, &record)?
+        {
+            return Ok(Err(why));
+        }
         Ok(Ok(Mended { violations, ..mended }))
+    }
+
+    /// Fails for a valid keyed record whose `drop_id` stands for another drop.
+    fn claim_key(&mut self, letter: &Letter, mended: &impl RecordView) -> Result<Attempt<()>, AdminError> {
+        let Some(drop) = self.decoder.fingerprint(mended)? else { return Ok(Err(Unsendable::NoDropId)) };
+        // The sink may no longer have the drop that holds the key, but readers have had it.
+        if letter.was_refused_as(Code::KeyReused)
+            && let Some(refused) = self.decoder.fingerprint(letter.fullest_record())?
+            && refused.identity() == drop.identity()
+        {
+            return Ok(Err(Unsendable::KeyReused));
+        }
+        let claim = self.taken_ids.check(&drop);
+        if claim.is_ok() {
+            self.taken_ids.add_sent(&drop);
+        }
+        Ok(claim)
     }
 
     /// The record's JSON after the fix, or `None` if the value is to stay as it is. A new key goes into `mended`.
@@ -154,6 +196,7 @@ impl<'a> Mender<'a> {
         // With nothing to restore or to compare, the JSON is taken rather than copied.
         let can_take = !document.has_masks()
             && !self.options.dry_run
+            && !self.options.new_id
             && matches!(fix, None | Some(FixKind::Patch { has_mask: false, .. }));
         let mut revealed = || if can_take { document.revealed.take() } else { document.revealed.clone() };
         let mut json = match fix {
@@ -185,6 +228,9 @@ impl<'a> Mender<'a> {
             return Ok(Some(json));
         }
         document.restore(&mut json)?;
+        if self.options.new_id {
+            give_new_id(&mut json, record.key(), mended);
+        }
         let needs_encoding = json != document.revealed || self.target.is_some();
         Ok(needs_encoding.then_some(json))
     }
@@ -195,6 +241,16 @@ impl<'a> Mender<'a> {
         let show = |key| Some(json!(Key::of(key, sensitive)));
         Difference { path: "key".into(), before: show(before), after: show(after) }
     }
+}
+
+/// Replaces the `drop_id`, and a key that repeats it: in a compacted sink, that key would remove the other drop.
+fn give_new_id(json: &mut Value, key: Option<&[u8]>, mended: &mut Mended) {
+    let Some(drop_id) = json.pointer_mut("/stamp/drop_id") else { return };
+    let new_id = Uuid::new_v4().to_string();
+    if mended.key.is_none() && key.is_some() && key == drop_id.as_str().map(str::as_bytes) {
+        mended.key = Some(Some(new_id.clone().into()));
+    }
+    *drop_id = new_id.into();
 }
 
 fn live_contract(listed: &Contracts, name: &str, route: &str) -> Result<Arc<Contract>, RequestError> {

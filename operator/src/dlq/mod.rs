@@ -3,6 +3,7 @@
 //! The operations are the methods of [`RouteAdmin`](crate::RouteAdmin).
 
 pub(crate) mod acceptance;
+mod background_search;
 mod counted;
 mod difference;
 pub(crate) mod discard;
@@ -29,7 +30,10 @@ pub(crate) mod replay;
 mod replay_options;
 pub(crate) mod sensitive_paths;
 pub(crate) mod set_aside;
+mod sink_search;
 pub(crate) mod summary;
+mod superseded;
+mod taken_ids;
 mod tracking;
 mod unsendable;
 mod view;

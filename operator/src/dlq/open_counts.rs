@@ -17,6 +17,7 @@ use serde::Serialize;
 
 use super::ledger::Ledger;
 use super::letter::Letter;
+use super::superseded::Superseded;
 use super::{Filter, State};
 use crate::decoder::RecordSource;
 
@@ -79,6 +80,8 @@ struct Block {
     /// The offsets that were read.
     covered: Range<i64>,
     open: u64,
+    /// The number of its letters that were known to be superseded.
+    superseded: usize,
     /// The number of open letters with each name.
     counts: HashMap<NameId, u32>,
     /// The facets of which a name went uncounted.
@@ -147,7 +150,7 @@ impl OpenLetterCounts {
     }
 
     /// Starts an update to a topic that holds `stored`. It keeps the blocks that are still right.
-    pub(super) fn recount(&self, stored: &Extent, ledger: &Ledger) -> Recount {
+    pub(super) fn recount(&self, stored: &Extent, ledger: &Ledger, superseded: &Superseded) -> Recount {
         let counts = Self { blocks: BTreeMap::new(), ledger_entries: ledger.len(), ..self.clone() };
         let mut recount = Recount { counts, stale: BTreeMap::new() };
         let is_unaffected = |block: &Block| {
@@ -160,12 +163,15 @@ impl OpenLetterCounts {
                 let id = BlockId::containing(partition, start);
                 let covered = start..stored.end.min((id.number + 1) * OFFSETS_PER_BLOCK);
                 start = covered.end;
-                if let Some(block) =
-                    self.blocks.get(&id).filter(|block| block.covered == covered && is_unaffected(block))
+                let superseded = superseded.count_within(partition, &covered);
+                if let Some(block) = self.blocks.get(&id)
+                    && block.covered == covered
+                    && block.superseded == superseded
+                    && is_unaffected(block)
                 {
                     recount.counts.blocks.insert(id, block.clone());
                 } else {
-                    recount.stale.insert(id, Block { covered, ..Block::default() });
+                    recount.stale.insert(id, Block { covered, superseded, ..Block::default() });
                 }
             }
         }
@@ -242,7 +248,12 @@ impl OpenLetterCounts {
             return false;
         }
         let reasons: Vec<String> = filter.reasons.iter().map(ToString::to_string).collect();
-        let may_match_open = filter.allows_state(State::Open)
+        let wants_superseded = filter.allows_state(State::Superseded);
+        if wants_superseded && block.superseded > 0 {
+            return true;
+        }
+        // A letter that was counted as open may have been superseded since.
+        let may_match_open = (filter.allows_state(State::Open) || wants_superseded)
             && block.open > 0
             && self.may_have_name(block, Facet::Reason, &reasons)
             && self.may_have_name(block, Facet::Rule, &filter.rules)
@@ -321,7 +332,8 @@ mod tests {
 
     /// Three blocks, each with one open letter from one of these agents.
     fn counts(agents: [&str; 3]) -> OpenLetterCounts {
-        let mut recount = OpenLetterCounts::default().recount(&extent(0..3 * BLOCK), &Ledger::default());
+        let mut recount =
+            OpenLetterCounts::default().recount(&extent(0..3 * BLOCK), &Ledger::default(), &Superseded::default());
         assert_eq!(recount.scans(), [extent(0..3 * BLOCK)]);
         for (block, agent) in (0..).zip(agents) {
             let source = RecordSource { agent: Some(agent.into()), ..RecordSource::default() };
@@ -346,10 +358,10 @@ mod tests {
     fn an_update_reads_only_blocks_that_have_grown_or_shrunk_or_lost_a_letter() {
         let counts = counts(["a"; 3]);
         let mut ledger = Ledger::default();
-        assert!(counts.recount(&extent(0..3 * BLOCK), &ledger).scans().is_empty());
-        assert_eq!(counts.recount(&extent(5..3 * BLOCK), &ledger).scans(), [extent(5..BLOCK)]);
+        assert!(counts.recount(&extent(0..3 * BLOCK), &ledger, &Superseded::default()).scans().is_empty());
+        assert_eq!(counts.recount(&extent(5..3 * BLOCK), &ledger, &Superseded::default()).scans(), [extent(5..BLOCK)]);
         ledger.add(entry(Action::Discarded, &[BLOCK], BLOCK)).unwrap();
-        let scans = counts.recount(&extent(0..3 * BLOCK + 1), &ledger).scans();
+        let scans = counts.recount(&extent(0..3 * BLOCK + 1), &ledger, &Superseded::default()).scans();
         assert_eq!(scans, [extent(BLOCK..2 * BLOCK), extent(3 * BLOCK..3 * BLOCK + 1)]);
     }
 

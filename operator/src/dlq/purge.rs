@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::ledger_writer::LedgerWriter;
 use super::letter::Letter;
 use super::letter_reader::LetterReader;
-use super::{Filter, State};
+use super::{Filter, State, discard};
 use crate::context::RouteContext;
 use crate::{AdminError, RequestError};
 
@@ -29,7 +29,8 @@ pub struct Purge {
 }
 
 pub(crate) fn dry_run(context: &RouteContext, before: DateTime<Utc>) -> Result<Vec<Purge>, AdminError> {
-    Ok(PurgePlan::read(context, before)?.into_results())
+    let everything = Filter::default();
+    Ok(PurgePlan::read(LetterReader::open(context, &everything)?, before)?.into_results())
 }
 
 pub(crate) fn purge(context: &RouteContext, before: DateTime<Utc>, who: &str) -> Result<Vec<Purge>, AdminError> {
@@ -37,7 +38,14 @@ pub(crate) fn purge(context: &RouteContext, before: DateTime<Utc>, who: &str) ->
         return Err(RequestError::CannotDelete.into());
     }
     let writer = LedgerWriter::take_over(context)?;
-    let plan = PurgePlan::read(context, before)?;
+    // The audit accounts for a purged letter by its entry in the ledger, which a superseded one lacks.
+    let superseded = Filter { states: vec![State::Superseded], until: Some(before), ..Filter::default() };
+    let why = Some("it was superseded".into());
+    let action = LedgerAction { why, ..LedgerAction::new(Action::Discarded, who, Utc::now()) };
+    discard::close_open_letters(&writer, &action, LetterReader::open(context, &superseded)?)?;
+
+    let everything = Filter::default();
+    let plan = PurgePlan::read(LetterReader::open_by_ledger(context, &everything)?, before)?;
     if plan.cuts().next().is_some() {
         // The cut is in the ledger first, so that no crash leaves a gap that nothing explains.
         writer.write(&[plan.ledger_entry(LedgerAction::new(Action::Purged, who, Utc::now()))])?;
@@ -65,10 +73,9 @@ struct PurgePlan {
 }
 
 impl PurgePlan {
-    fn read(context: &RouteContext, before: DateTime<Utc>) -> Result<Self, AdminError> {
+    fn read(letters: LetterReader<'_>, before: DateTime<Utc>) -> Result<Self, AdminError> {
         let mut plan = Self { before, ..Self::default() };
-        let everything = Filter::default();
-        let mut letters = LetterReader::open(context, &everything)?.without_originals();
+        let mut letters = letters.without_originals();
         while let Some(letter) = letters.next()? {
             plan.add(&letter);
         }

@@ -1,6 +1,7 @@
 //! Sends letters back through staging, each exactly once.
 
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
@@ -16,6 +17,9 @@ use super::letter::Letter;
 use super::letter_reader::{BatchLimit, LetterReader};
 use super::mended::Mended;
 use super::mending::Mender;
+use super::sink_search::SinkSearch;
+use super::superseded::Superseded;
+use super::taken_ids::TakenIds;
 use super::unsendable::{Attempt, Unsendable};
 use super::{Counted, Difference, Filter, Replay, State};
 use crate::context::{RouteContext, TopicReader};
@@ -65,7 +69,8 @@ pub(crate) fn replay(
             RequestError::ReplayIntoSink { staging: route.staging.clone(), upstream: upstream.name.clone() }.into()
         );
     }
-    let mender = Mender::new(context, options)?;
+    let mut mender = Mender::new(context, options)?;
+    let superseded = search_sink(context, filter, &mut mender.taken_ids)?.into();
     let action = LedgerAction {
         fix: options.fix.as_ref().map(|fix| fix.hash.clone()),
         as_contract: mender.target.as_ref().map(ToString::to_string),
@@ -75,6 +80,7 @@ pub(crate) fn replay(
         context,
         options,
         mender,
+        superseded,
         action,
         on_event,
         totals: Replayed::default(),
@@ -84,6 +90,26 @@ pub(crate) fn replay(
     };
     while replayer.run_pass(filter)? == Writer::Unusable {}
     Ok(replayer.totals)
+}
+
+/// Finds the superseded letters, discarded ones included, and the drops that hold the keyed letters' ids.
+fn search_sink(context: &RouteContext, filter: &Filter, taken_ids: &mut TakenIds) -> Result<Superseded, AdminError> {
+    let mut not_replayed = Filter { states: vec![State::Open], ..filter.clone() };
+    if filter.allows_state(State::Discarded) {
+        not_replayed.states.push(State::Discarded);
+    }
+    let mut search = SinkSearch::default();
+    let mut letters = LetterReader::open_by_ledger(context, &not_replayed)?;
+    while let Some(letter) = letters.next()? {
+        if let Some(drop) = search.add(&letter, &mut letters.decoder)?
+            && letter.fullest_record().is_idempotent()
+        {
+            taken_ids.watch(&drop);
+            search.extend_back_to(letter.staged_at() - context.route.key_window);
+        }
+    }
+    search.read(context, None, |accepted| taken_ids.add_accepted(accepted))?;
+    Ok(search.matcher.superseded)
 }
 
 /// The state of a ledger writer after use.
@@ -123,6 +149,7 @@ struct Replayer<'a, 'e> {
     context: &'a RouteContext,
     options: &'a Replay,
     mender: Mender<'a>,
+    superseded: Arc<Superseded>,
     action: LedgerAction,
     on_event: &'a mut OnReplayEvent<'e>,
     totals: Replayed,
@@ -137,7 +164,7 @@ impl Replayer<'_, '_> {
     /// Replays with one ledger writer, to the end or until that writer is unusable.
     fn run_pass(&mut self, filter: &Filter) -> Result<Writer, AdminError> {
         let writer = if self.options.dry_run { None } else { Some(LedgerWriter::take_over(self.context)?) };
-        let mut letters = LetterReader::open(self.context, filter)?;
+        let mut letters = LetterReader::open_by_ledger(self.context, filter)?.with_superseded(self.superseded.clone());
         loop {
             let batch = self.next_batch(&mut letters)?;
             if batch.is_empty() {
@@ -260,6 +287,9 @@ fn record_to_stage<'a>(writer: &LedgerWriter, who: &str, sendable: &'a Sendable<
     let mut headers = original.copy_users_headers();
     if record.drops_schema_id_header() {
         headers.remove(SCHEMA_ID_HEADER);
+    }
+    if mended.is_idempotent {
+        headers.add(header::IDEMPOTENT, b"");
     }
     let lineage = Lineage::after(refusal, record.is_changed().then_some(who));
     let lineage = serde_json::to_vec(&lineage).expect("a lineage has only strings for keys");

@@ -10,6 +10,8 @@ pub struct Replay {
     pub fix: Option<Fix>,
     /// The contract to write each record anew under.
     pub as_contract: Option<String>,
+    /// Whether each record gets a new `drop_id`, and so counts as a new drop.
+    pub new_id: bool,
     /// Whether letters that would fail again are sent too.
     pub force: bool,
     pub dry_run: bool,

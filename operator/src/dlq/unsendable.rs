@@ -1,5 +1,6 @@
 //! The reasons why a replay cannot send a letter, even by force.
 
+use dropgate_records::Origin;
 use dropgate_schemas::Violation;
 use jsonptr::PointerBuf;
 
@@ -14,6 +15,12 @@ pub(super) enum Unsendable {
     NotFromGate,
     #[error("it has too many headers to be copied")]
     TooManyHeaders,
+    #[error("it is superseded: its drop has since been accepted as {by}")]
+    Superseded { by: Origin },
+    #[error("another drop has its drop_id (key_reused); to send it as a new drop, use --new-id")]
+    KeyReused,
+    #[error("it asks to be remembered by a drop_id, and has none; to send it as a new drop, use --new-id")]
+    NoDropId,
     #[error("it has no JSON form to mend: {cause}")]
     Undecoded { cause: String },
     #[error("it has no JSON form to mend: it is nested too deeply to be mended")]

@@ -18,7 +18,10 @@ pub struct DeadLetter {
     /// Its id, which is its position in staging.
     pub origin: Origin,
     pub state: State,
-    /// The ledger's action, for a letter that is not open.
+    /// For a superseded letter: the origin of its drop in the sink.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<Origin>,
+    /// The ledger's action, for a letter that was replayed or discarded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closed: Option<LedgerAction>,
     /// A record that no gate wrote has no reason or refusal.
@@ -104,6 +107,7 @@ pub(super) fn show(mut letter: Letter, decoder: &mut Decoder, sensitive: Sensiti
     }
     Ok(DeadLetter {
         state: letter.state(),
+        superseded_by: letter.superseded_by.clone().filter(|_| letter.state() == State::Superseded),
         closed: letter.closed_by.as_deref().cloned(),
         reason: letter.violations().first().map(|first| first.code),
         partition: letter.record.partition(),

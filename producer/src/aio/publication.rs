@@ -12,7 +12,9 @@ use crate::receipt::Receipt;
 pub struct Publication<'a, T: Body>(pub(super) publication::Publication<'a, T>);
 
 impl<'a, T: Body> Publication<'a, T> {
-    /// Drops of one contract, agent and run with the same key get the same `drop_id`, so readers see only the first.
+    /// Drops of one contract, agent and run with the same key get the same `drop_id`, and the gate forwards one.
+    ///
+    /// A repeat with the same body is accepted as a duplicate. One with another body is refused as `key_reused`.
     pub fn idempotency_key(self, key: &'a str) -> Self {
         Self(self.0.idempotency_key(key))
     }
@@ -22,7 +24,7 @@ impl<'a, T: Body> Publication<'a, T> {
         Self(self.0.key(key))
     }
 
-    /// A whole stamp, in place of the one that the run would fill.
+    /// A whole stamp, in place of the one that the run would fill. Its `drop_id` acts as an idempotency key.
     pub fn stamp(self, stamp: &'a T::Stamp) -> Self {
         Self(self.0.stamp(stamp))
     }

@@ -10,7 +10,7 @@ export interface Violation {
 
 /** What became of a drop. `retry_safe` says whether sending it again can help and cannot double it. */
 export type Outcome = { retry_safe: boolean; drop_id: string | null } & (
-  | { outcome: "accepted"; origin: string; warnings: string[] }
+  | { outcome: "accepted"; origin: string; warnings: string[]; duplicate: boolean }
   | { outcome: "refused"; by: "door" | "gate"; origin: string | null; violations: Violation[] }
   | { outcome: "pending"; origin: string; receipt: string }
   | { outcome: "unavailable"; cause: string }
@@ -40,7 +40,7 @@ export interface WaitOptions {
 }
 
 export interface PublishOptions<Stamp> extends WaitOptions {
-  /** Gives a retry the same `drop_id`. */
+  /** A repeat under this key is accepted as a `duplicate` if its body is equal, and else refused as `key_reused`. */
   idempotencyKey?: string;
   /** The Kafka key; the `drop_id` unless given. */
   key?: string;

@@ -21,6 +21,7 @@ pub(super) struct Change {
     patch: Option<String>,
     #[serde(rename = "as")]
     as_contract: Option<String>,
+    new_id: bool,
     dry_run: bool,
     why: String,
     /// The result of the dry run.
@@ -77,6 +78,7 @@ pub(super) fn replay(state: &AppState, query: &Query, mut change: Change) -> Res
         who: who(state),
         fix: change.fix(&filter)?,
         as_contract: change.as_contract,
+        new_id: change.new_id,
         dry_run: change.dry_run,
         ..Replay::default()
     };

@@ -16,6 +16,7 @@ pub(super) fn page(state: &AppState, query: &Query) -> Result<Value, ApiError> {
     if admin.route().observes {
         return Ok(json!({"letters": [], "next": null, "times": {}, "ends": []}));
     }
+    state.request_recount(&admin.route().name);
     let page = admin.page(state.index(&admin.route().name), &filter, query.cursor()?, LETTERS_PER_PAGE)?;
     let positions =
         |cursor: Cursor| Vec::from_iter(cursor.iter().map(|(partition, offset)| format!("{partition}:{offset}")));
@@ -34,7 +35,7 @@ pub(super) fn one(state: &AppState, query: &Query) -> Result<Value, ApiError> {
     if filter.ids.len() != 1 {
         return Err(ApiError::NeedsOneId);
     }
-    let letter = admin.letters(&filter)?.next_letter()?.ok_or(ApiError::LetterPurged)?;
+    let letter = admin.named_letters(state.index(&admin.route().name), &filter)?.pop().ok_or(ApiError::LetterPurged)?;
     let violations = letter.refusal.as_ref().map_or(&[][..], |refusal| &refusal.violations);
     let (field, content) = match &letter.content {
         Content::Undecoded(why) => ("undecoded", json!(why)),

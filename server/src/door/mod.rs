@@ -1,6 +1,7 @@
 //! The HTTP door, for agents with no Kafka client.
 
 mod answer;
+mod idempotency_key;
 mod openapi;
 mod receipts;
 mod request;

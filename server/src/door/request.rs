@@ -8,12 +8,16 @@ use axum::http::{HeaderMap, HeaderValue};
 use dropgate_producer::{DEFAULT_WAIT, Run};
 use dropgate_schemas::{JsonRecords, Limits};
 use serde::Deserialize;
+use uuid::Uuid;
 
 use super::answer::JSON_LINES;
+use super::idempotency_key;
 use crate::error::ApiError;
 
 const MAX_DROPS: usize = 10_000;
 const MAX_WAIT: Duration = Duration::from_secs(300);
+/// The UUID namespace of the run ids that come from a key. Changing it would duplicate the retries that span an upgrade.
+const KEYED_RUN_NAMESPACE: Uuid = uuid::uuid!("b3c7e0a4-52d9-4f16-9e8b-7a41d06c35f2");
 
 /// The query. An unknown name is an error, since a misspelt `idempotency_key` would silently make retries unsafe.
 #[derive(Default, Deserialize)]
@@ -31,19 +35,19 @@ pub(super) struct Parameters {
 impl Parameters {
     /// Takes the idempotency key from its header, unless the query has one.
     pub fn with_headers(mut self, headers: &HeaderMap) -> Result<Self, ApiError> {
-        if let Some(key) = headers.get("idempotency-key") {
-            let key = str::from_utf8(key.as_bytes()).map_err(|_| ApiError::IdempotencyKeyNotUtf8)?;
-            self.idempotency_key.get_or_insert_with(|| key.into());
-        }
-        if self.idempotency_key.is_some() && self.run_id.is_none() {
-            return Err(ApiError::IdempotencyKeyWithoutRun);
-        }
+        let in_header = idempotency_key::from_headers(headers)?;
+        self.idempotency_key = self.idempotency_key.or(in_header);
         Ok(self)
     }
 
+    /// Without a `run_id` the request is a run of its own, which its retries share if it has an idempotency key.
     pub fn run(&self) -> Run {
-        let fresh = Run { attempt: self.attempt, ..Run::fresh(self.agent.as_deref().unwrap_or("http")) };
-        Run { run_id: self.run_id.clone().unwrap_or(fresh.run_id), ..fresh }
+        let run = Run { attempt: self.attempt, ..Run::fresh(self.agent.as_deref().unwrap_or("http")) };
+        match (&self.run_id, &self.idempotency_key) {
+            (Some(run_id), _) => run.id(run_id),
+            (None, Some(key)) => run.id(&Uuid::new_v5(&KEYED_RUN_NAMESPACE, key.as_bytes()).to_string()),
+            (None, None) => run,
+        }
     }
 
     /// The idempotency key of each drop.
@@ -130,9 +134,12 @@ mod tests {
     }
 
     #[test]
-    fn an_idempotency_key_needs_a_run_and_the_querys_wins() {
+    fn an_idempotency_key_without_a_run_has_one_of_its_own_and_the_querys_wins() {
         let headers = HeaderMap::from_iter([("idempotency-key".parse().unwrap(), HeaderValue::from_static("header"))]);
-        assert_matches!(Parameters::default().with_headers(&headers).err(), Some(ApiError::IdempotencyKeyWithoutRun));
+        let run_id = |headers| Parameters::default().with_headers(headers).unwrap().run().run_id;
+        assert_eq!(run_id(&headers), "3dc17c77-c650-50d5-b1a4-5a3e9712eea4");
+        let no_headers = HeaderMap::new();
+        assert_ne!(run_id(&no_headers), run_id(&no_headers));
         let query =
             Parameters { run_id: Some("run".into()), idempotency_key: Some("query".into()), ..Parameters::default() };
         assert_eq!(query.with_headers(&headers).unwrap().idempotency_key.unwrap(), "query");

@@ -40,6 +40,7 @@ pub fn run(common: &Common, arguments: &ReplayArgs, out: &mut Output) -> Result<
         who: change.who.name(),
         fix,
         as_contract: arguments.as_contract.clone(),
+        new_id: arguments.new_id,
         force: arguments.force,
         dry_run: *dry_run,
         rate: arguments.rate,

@@ -26,6 +26,7 @@ pub fn check_filter(admin: &RouteAdmin, filter: &Filter) -> Result<()> {
         note(&match state {
             None => format!("{id} has been purged"),
             Some(State::Replayed) => format!("{id} has been replayed already"),
+            Some(State::Superseded) => format!("{id} is superseded: its drop has been accepted since"),
             Some(state) => format!("{id} is {state}; --state {state} takes it"),
         });
     }

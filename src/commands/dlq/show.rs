@@ -74,6 +74,9 @@ fn heading(letter: &DeadLetter) -> Vec<String> {
     if refusal.omitted > 0 {
         lines.push(format!("  and {} more", refusal.omitted));
     }
+    if let Some(accepted) = &letter.superseded_by {
+        lines.push(format!("  its drop has since been accepted as {accepted}"));
+    }
     lines
 }
 
