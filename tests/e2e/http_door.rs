@@ -77,8 +77,34 @@ fn json_lines_get_an_outcome_each_and_any_of_them_can_be_retried() {
     );
     let (status, again) = send(format!("{b}\n"));
     assert_eq!((status, &again[0]["drop_id"]), (200, &first[3]["drop_id"]));
-    site.until_drained();
-    assert_eq!(site.run(&["tail"]).lines(0).len(), 3);
+    assert_eq!(json!([first[3]["duplicate"], again[0]["duplicate"]]), json!([false, true]));
+    assert_eq!(labels_in_sink(&site), ["a", "a", "b"]);
+}
+
+#[test]
+fn an_idempotency_key_repeats_the_first_answer_and_refuses_another_body() {
+    let site = site();
+    let gate = site.gate();
+    let send = |key, label| {
+        let headers = [JSON, ("idempotency-key", key)];
+        let (status, mut lines) = call(&gate, "POST", "/v1/drops/step_drop", &headers, body(label, 0.5));
+        (status, lines.remove(0))
+    };
+    let (status, mut first) = send("\"k\"", "one");
+    assert_eq!((status, &first["duplicate"]), (200, &json!(false)));
+    first["duplicate"] = true.into();
+    assert_eq!(send("k", "one"), (200, first));
+    let (status, reused) = send("\"k\"", "two");
+    assert_eq!((status, &reused["violations"][0]["code"]), (422, &json!("key_reused")));
+
+    let stamp = stamp();
+    for (agent, expected) in [("first agent", 200), ("second agent", 422)] {
+        let mut drop = body(agent, 0.5);
+        drop["stamp"] = stamp.clone();
+        drop["stamp"]["agent"] = agent.into();
+        assert_eq!(post(&gate, "", drop).0, expected);
+    }
+    assert_eq!(labels_in_sink(&site), ["first agent", "one"]);
 }
 
 #[test]
@@ -93,7 +119,7 @@ fn a_wrong_request_is_told_why_and_sends_nothing() {
         ("door_return", &[JSON], &good, 404, "no contract `door_return`"),
         ("step_drop?route=nowhere", &[JSON], &good, 404, "no route `nowhere`"),
         ("step_drop?idempotencyKey=k", &[JSON], &good, 400, "unknown field `idempotencyKey`"),
-        ("step_drop?idempotency_key=k", &[JSON], &good, 400, "needs `run_id`"),
+        ("step_drop", &[JSON, ("idempotency-key", "\"open")], &good, 400, "between double quotes"),
         ("step_drop/more", &[JSON], &good, 404, "no such path"),
         ("step_drop?wait=1h", &[JSON], &good, 400, "at most 5m"),
         ("step_drop", &[("content-type", "text/plain")], &good, 415, "application/json"),

@@ -43,8 +43,8 @@ fn each_drop_gets_its_outcome_from_the_door_or_the_gate() {
         (letters.len(), &letters[0]["reason"], &letters[0]["record"]["payload"]["label"]),
         (1, &json!("rule_failed"), &json!("bad"))
     );
-    // The good drop was sent twice, as a retry would be.
-    assert_eq!([&["tail"][..], &["tail", "--retries"]].map(|command| site.run(command).lines(0).len()), [1, 2]);
+    // The good drop was sent twice, with its own stamp, so the gate has forwarded it once.
+    assert_eq!(site.read("sink").len(), 1);
 }
 
 #[test]

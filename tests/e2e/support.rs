@@ -3,7 +3,7 @@ use std::sync::LazyLock;
 
 use dropgate_devkit::reference::{Classify, ResearchRequest, StepDrop, StepDropPayload};
 use dropgate_producer::{Client, Overrides};
-use dropgate_schemas::{Contracts, Json, Judge};
+use dropgate_schemas::{Contracts, Json, Judge, Sensitive};
 use dropgate_testkit::{Kafka, Record, Site, check_exactly_once};
 use serde_json::{Value, json};
 
@@ -71,6 +71,33 @@ pub fn good() -> Record {
 
 pub fn bad() -> Record {
     drop_under(Site::STEP_DROP, "lease", 2.0)
+}
+
+/// A `classify` from a stock producer, with this agent and the `drop_id` that `number` stands for.
+pub fn drop_with_id(number: usize, agent: &str, label: &str, confidence: f64) -> Record {
+    let mut drop = classify(label, confidence);
+    drop["stamp"]["drop_id"] = dropgate_testkit::drops::drop_id(number).into();
+    drop["stamp"]["agent"] = agent.into();
+    Record::framed(Site::STEP_DROP, &datum("step_drop", &drop))
+}
+
+/// The record with the header that asks the gate to remember it.
+pub fn idempotent(record: Record) -> Record {
+    record.with_header("dropgate.idempotent", None)
+}
+
+/// The label of each `classify` that a stock consumer finds in the sink, sorted.
+pub fn labels_in_sink(site: &Site) -> Vec<String> {
+    site.until_drained();
+    let schema = &REFERENCE.find("step_drop").unwrap().schema;
+    let mut labels = Vec::new();
+    for record in site.read("sink") {
+        let text = Judge::default().to_json(schema, &record.value.unwrap()[5..], Sensitive::Reveal).unwrap();
+        let drop: Value = serde_json::from_str(&text).unwrap();
+        labels.push(drop["payload"]["label"].as_str().unwrap().to_owned());
+    }
+    labels.sort();
+    labels
 }
 
 /// Text that no codec can shrink by much.

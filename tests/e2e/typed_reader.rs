@@ -43,9 +43,13 @@ fn only_what_was_finished_is_committed_and_a_retry_is_skipped_after_a_restart() 
     assert_eq!(next(&mut reader).body.question, "2");
     reader.close().unwrap();
 
-    for question in ["1", "2", "4"] {
-        publish(question);
+    // Without their header, the gate forwards the retries.
+    let mut retries = site.read("staging");
+    for retry in &mut retries {
+        retry.headers.clear();
     }
+    site.stage(&retries);
+    publish("4");
     let mut reader = open();
     for question in ["2", "3", "4"] {
         assert_eq!(next(&mut reader).body.question, question);

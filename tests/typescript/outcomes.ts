@@ -17,7 +17,7 @@ if (first.outcome === "accepted") {
   const hasty = await door.publish("step_drop", segment(2), { idempotencyKey: "k", waitMs: 0 });
   const later = await door.wait(hasty);
   const retry = await door.publish("step_drop", segment(2), { idempotencyKey: "k" });
-  show("waited again", later.outcome, retry.drop_id === later.drop_id ? "same id" : "another id");
+  show("waited again", later.outcome, retry.drop_id === later.drop_id && retry.outcome === "accepted" && retry.duplicate ? "same id" : "another id");
 
   const cancelled = await door.publish("step_drop", segment(2), { signal: AbortSignal.abort() });
   show(cancelled.outcome, cancelled.retry_safe);
