@@ -42,7 +42,7 @@ pub trait RecordView {
         value
     }
 
-    /// Whether it asks the gate to remember its `drop_id`. The header's value does not count, and may be null.
+    /// Whether its producer asks the gate to remember it.
     #[inline]
     fn is_idempotent(&self) -> bool {
         self.headers().any(|(name, _)| name == header::IDEMPOTENT.as_bytes())
