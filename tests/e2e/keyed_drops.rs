@@ -59,8 +59,7 @@ fn a_retry_is_a_duplicate_and_another_body_is_refused_until_an_operator_gives_it
     assert_eq!(counts(&audit(&site, 0)), json!([6, 3, 2, 1]));
 
     assert_eq!(listed(&site, "--reason key_reused").len(), 2);
-    let backtest = site.run(&["backtest"]).lines(0).pop().unwrap();
-    assert_eq!(json!([backtest["open_letters"], backtest["now_passing"]]), json!([2, 0]), "{backtest}");
+    assert!(site.run(&["backtest"]).lines(0).is_empty(), "no contract would let them pass");
     let left = site.run(&["dlq", "replay", "--all", "--force"]).lines(1);
     assert_eq!(results(&left), ["left"; 2]);
     assert!(left[0]["why"].as_str().unwrap().contains("--new-id"));

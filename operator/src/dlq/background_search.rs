@@ -27,6 +27,8 @@ const MAX_AWAITED: usize = 200_000;
 pub(super) struct BackgroundSearch {
     search: SinkSearch,
     dead_topic: Option<TopicId>,
+    /// Other contracts may decode records that these did not.
+    contracts_hash: String,
     /// The offsets that the dead-letter topic held at the last update.
     dead_read: Extent,
     /// If letters have been left out: the number of entries that the ledger had then.
@@ -51,8 +53,9 @@ impl BackgroundSearch {
         let (dead_topic, stored) = Scan::identified_extent(context.config(), &context.route.dead)?;
         let entries = ledger.len();
         let may_have_room = self.full_at_entries.is_some_and(|earlier| earlier != entries);
-        if dead_topic != self.dead_topic || may_have_room {
-            *self = Self { dead_topic, ..Self::default() };
+        let contracts_hash = context.project.contracts.hash();
+        if dead_topic != self.dead_topic || contracts_hash != self.contracts_hash || may_have_room {
+            *self = Self { dead_topic, contracts_hash, ..Self::default() };
         }
         if stored == self.dead_read || self.full_at_entries.is_some() {
             return Ok(());
