@@ -11,7 +11,7 @@ use serde_json::value::to_raw_value;
 
 use crate::context::RouteContext;
 use crate::decoder::Decoder;
-use crate::dlq::letter_reader::LetterReader;
+use crate::dlq::sink_search::open_letters;
 use crate::dlq::summary::Grouping;
 use crate::dlq::{Cause, Filter, Group, sensitive_paths};
 use crate::predictor::VerdictPredictor;
@@ -104,7 +104,7 @@ pub(crate) fn run(
 
     let mut passing = ChangeCollector::new(context, proposed);
     let filter = Filter { since: period.since, until: period.until, ..Filter::open() };
-    let mut letters = LetterReader::open(context, &filter)?;
+    let mut letters = open_letters(context, &filter)?;
     while let Some(letter) = letters.next()? {
         report.open_letters += 1;
         // No contract changes what a broker refuses, which drop holds a key, or a budget.

@@ -79,6 +79,15 @@ fn readers_of_one_name_share_the_drops_and_handle_each_once() {
             }
         }
     };
+    // A stock producer sends no header, so the gate forwards its retries.
+    let stock_producer = site.kafka.writer(&site.topic("staging"), &[]);
+    let schema_id = client.project.registry.id_of(REFERENCE.find("research_request").unwrap(), "").unwrap();
+    let numbered = |number: usize| {
+        let mut drop =
+            json!({"stamp": stamp(), "question": number.to_string(), "allowed_sources": [], "as_of": "2026-01-31"});
+        drop["stamp"]["drop_id"] = dropgate_testkit::drops::drop_id(number).into();
+        Record::framed(schema_id, &datum("research_request", &drop)).on(number as i32 % 2)
+    };
     let mut published = 0usize;
     std::thread::scope(|scope| {
         let _stop = scopeguard(|| done.store(true, Ordering::Relaxed));
@@ -87,9 +96,7 @@ fn readers_of_one_name_share_the_drops_and_handle_each_once() {
             wait_until("the new reader gets a drop", || {
                 published += 1;
                 // Each with a late retry, which may reach the partition's next owner.
-                for number in [published, published.div_ceil(2)].map(|number| number.to_string()) {
-                    drop(door.prepare(&request(&number)).idempotency_key(&number).publish().unwrap());
-                }
+                stock_producer.write(&[published, published.div_ceil(2)].map(numbered));
                 handled.lock().iter().filter(|(by, _)| *by == who).count() >= 20
             });
         }

@@ -10,7 +10,8 @@ use dropgate_consumer::recent::Identity;
 use dropgate_records::RecordView;
 use foldhash::{HashMap, HashSet};
 
-use super::duplicates::{Explanation, Horizon};
+use super::duplicates::Horizon;
+use super::report::Explanation;
 use super::snapshot::Position;
 use crate::AdminError;
 use crate::context::RouteContext;

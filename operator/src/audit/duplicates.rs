@@ -12,6 +12,7 @@ use dropgate_consumer::recent::Identity;
 use dropgate_records::RecordView;
 use foldhash::HashSet;
 
+use super::report::Explanation;
 use super::snapshot::Entry;
 use crate::AdminError;
 use crate::context::RouteContext;
@@ -25,14 +26,6 @@ struct Candidate {
     entry: Entry,
     identity: Identity,
     staged_at: i64,
-}
-
-/// Why a keyed record need not have a copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Explanation {
-    Duplicate,
-    /// The drop that it may repeat may have been deleted, or its contract is unknown here.
-    Unverifiable,
 }
 
 /// The time of the first record that can be seen in each partition whose earlier records cannot.

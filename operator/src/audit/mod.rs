@@ -20,9 +20,10 @@ use crate::context::RouteContext;
 use crate::{AdminError, RequestError};
 use balance::{Balances, Detail, RangeId};
 use compaction::CompactedRetries;
-use duplicates::{DuplicateSearch, Explanation};
+use duplicates::DuplicateSearch;
 use position_set::PositionSet;
 use reader::LaneReader;
+use report::Explanation;
 pub use report::{Audit, Discrepancy, Flaw};
 use snapshot::{Entry, Position, Side};
 
@@ -83,7 +84,7 @@ impl FirstPass {
     fn excuse(&mut self, staged: Entry, explanation: Explanation, audit: &mut Audit) {
         self.balances.excuse(&staged);
         self.excused.insert(staged.origin);
-        audit.add_explained(staged.origin, explanation);
+        audit.add_explained(staged.origin.partition, staged.origin.offset, explanation);
     }
 }
 
@@ -146,7 +147,7 @@ fn audit_lane(context: &RouteContext, lane: &Route, starts: &[Origin]) -> Result
         }
         for (origin, explanation) in retries.explain(&compacted) {
             details.remove(&origin);
-            audit.add_explained(origin, explanation);
+            audit.add_explained(origin.partition, origin.offset, explanation);
         }
     }
     for (origin, detail) in details {

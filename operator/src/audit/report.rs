@@ -5,9 +5,6 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::duplicates::Explanation;
-use super::snapshot::Position;
-
 /// The most discrepancies of one flaw that are listed. More are only counted.
 const MAX_LISTED: u64 = 1000;
 
@@ -44,6 +41,14 @@ impl Discrepancy {
             at: Vec::new(),
         }
     }
+}
+
+/// Why a keyed record need not have a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Explanation {
+    Duplicate,
+    /// The drop that it may repeat may have been deleted, or its contract is unknown here.
+    Unverifiable,
 }
 
 /// Offsets of one staging partition among which records or their copies have expired.
@@ -102,10 +107,10 @@ impl Audit {
     }
 
     /// Counts a keyed record that need not have a copy.
-    pub(super) fn add_explained(&mut self, origin: Position, explanation: Explanation) {
+    pub(super) fn add_explained(&mut self, partition: i32, offset: i64, explanation: Explanation) {
         match explanation {
             Explanation::Duplicate => self.duplicates += 1,
-            Explanation::Unverifiable => self.add_unverifiable(origin.partition, origin.offset..origin.offset + 1, 1),
+            Explanation::Unverifiable => self.add_unverifiable(partition, offset..offset + 1, 1),
         }
     }
 

@@ -6,6 +6,7 @@ use dropgate_records::{Action, LedgerAction, Origin, RecordView};
 
 use super::ledger_writer::{LedgerWriter, action_with_reason};
 use super::letter_reader::{BatchLimit, LetterReader};
+use super::sink_search::open_letters;
 use super::{Counted, Filter, State};
 use crate::AdminError;
 use crate::context::RouteContext;
@@ -16,7 +17,7 @@ pub(crate) fn dry_run(
     mut on_letter: impl FnMut(&Origin) -> io::Result<()>,
 ) -> Result<Counted, AdminError> {
     let mut counted = Counted::default();
-    let mut letters = LetterReader::open(context, filter)?.without_originals();
+    let mut letters = open_letters(context, filter)?.without_originals();
     while let Some(letter) = letters.next()? {
         if matches!(letter.state(), State::Open | State::Superseded) {
             counted.push(letter.record.partition(), letter.record.offset(), letter.staged_at());
@@ -30,7 +31,7 @@ pub(crate) fn dry_run(
 pub(crate) fn discard(context: &RouteContext, filter: &Filter, who: &str, why: &str) -> Result<u64, AdminError> {
     let action = action_with_reason(Action::Discarded, who, why)?;
     let writer = LedgerWriter::take_over(context)?;
-    close_open_letters(&writer, &action, LetterReader::open(context, filter)?)
+    close_open_letters(&writer, &action, open_letters(context, filter)?)
 }
 
 pub(super) fn close_open_letters(

@@ -6,6 +6,7 @@ use dropgate_records::Origin;
 use dropgate_schemas::did_you_mean;
 
 use super::letter_reader::LetterReader;
+use super::sink_search::open_letters;
 use super::{Filter, State};
 use crate::context::RouteContext;
 use crate::{AdminError, RequestError};
@@ -49,7 +50,7 @@ pub(crate) fn check_filter(context: &RouteContext, filter: &Filter) -> Result<Ve
     // A filter that takes both states needs no search of the sink to tell them apart.
     let takes_both = filter.allows_state(State::Open) && filter.allows_state(State::Superseded);
     let letters =
-        if takes_both { LetterReader::open_by_ledger(context, &by_id)? } else { LetterReader::open(context, &by_id)? };
+        if takes_both { LetterReader::open_by_ledger(context, &by_id)? } else { open_letters(context, &by_id)? };
     let mut letters = letters.without_originals();
     while let Some(letter) = letters.next()? {
         let state = letter.state();

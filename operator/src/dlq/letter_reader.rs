@@ -8,7 +8,6 @@ use dropgate_records::{Origin, RecordView};
 
 use super::ledger::Ledger;
 use super::letter::Letter;
-use super::sink_search::find_superseded;
 use super::superseded::Superseded;
 use super::{Filter, ledger_topic};
 use crate::context::{RouteContext, TopicReader};
@@ -30,7 +29,7 @@ pub(crate) struct LetterReader<'a> {
     context: &'a RouteContext,
     filter: &'a Filter,
     pub topic: TopicReader<'a>,
-    ledger: Arc<Ledger>,
+    pub ledger: Arc<Ledger>,
     superseded: Arc<Superseded>,
     pub decoder: Decoder,
     /// The filter's ids that have not been read yet.
@@ -40,13 +39,6 @@ pub(crate) struct LetterReader<'a> {
 }
 
 impl<'a> LetterReader<'a> {
-    /// A reader that knows every state. It first looks for the letters' drops in the sink.
-    pub fn open(context: &'a RouteContext, filter: &'a Filter) -> Result<Self, AdminError> {
-        let letters = Self::open_by_ledger(context, filter)?;
-        let superseded = find_superseded(context, filter, letters.ledger.clone())?;
-        Ok(letters.with_superseded(superseded.into()))
-    }
-
     /// A reader to which a superseded letter is open.
     ///
     /// The ledger is read once the topic's extent is fixed, so it has every entry about those letters.

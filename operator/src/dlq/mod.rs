@@ -30,7 +30,7 @@ pub(crate) mod replay;
 mod replay_options;
 pub(crate) mod sensitive_paths;
 pub(crate) mod set_aside;
-mod sink_search;
+pub(crate) mod sink_search;
 pub(crate) mod summary;
 mod superseded;
 mod taken_ids;

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::ledger_writer::LedgerWriter;
 use super::letter::Letter;
 use super::letter_reader::LetterReader;
+use super::sink_search::open_letters;
 use super::{Filter, State, discard};
 use crate::context::RouteContext;
 use crate::{AdminError, RequestError};
@@ -30,7 +31,7 @@ pub struct Purge {
 
 pub(crate) fn dry_run(context: &RouteContext, before: DateTime<Utc>) -> Result<Vec<Purge>, AdminError> {
     let everything = Filter::default();
-    Ok(PurgePlan::read(LetterReader::open(context, &everything)?, before)?.into_results())
+    Ok(PurgePlan::read(open_letters(context, &everything)?, before)?.into_results())
 }
 
 pub(crate) fn purge(context: &RouteContext, before: DateTime<Utc>, who: &str) -> Result<Vec<Purge>, AdminError> {
@@ -42,7 +43,7 @@ pub(crate) fn purge(context: &RouteContext, before: DateTime<Utc>, who: &str) ->
     let superseded = Filter { states: vec![State::Superseded], until: Some(before), ..Filter::default() };
     let why = Some("it was superseded".into());
     let action = LedgerAction { why, ..LedgerAction::new(Action::Discarded, who, Utc::now()) };
-    discard::close_open_letters(&writer, &action, LetterReader::open(context, &superseded)?)?;
+    discard::close_open_letters(&writer, &action, open_letters(context, &superseded)?)?;
 
     let everything = Filter::default();
     let plan = PurgePlan::read(LetterReader::open_by_ledger(context, &everything)?, before)?;

@@ -105,6 +105,13 @@ impl SinkSearch {
     }
 }
 
+/// A reader that knows every state. It first looks for the letters' drops in the sink.
+pub(crate) fn open_letters<'a>(context: &'a RouteContext, filter: &'a Filter) -> Result<LetterReader<'a>, AdminError> {
+    let letters = LetterReader::open_by_ledger(context, filter)?;
+    let superseded = find_superseded(context, filter, letters.ledger.clone())?;
+    Ok(letters.with_superseded(superseded.into()))
+}
+
 /// The superseded ones among the letters that `filter` may take.
 pub(super) fn find_superseded(
     context: &RouteContext,

@@ -1,4 +1,4 @@
-//! LetterReader counted by what they have in common.
+//! Letters counted by what they have in common.
 
 use chrono::{DateTime, Utc};
 use dropgate_records::Origin;
@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::Filter;
-use super::letter_reader::LetterReader;
+use super::sink_search::open_letters;
 use crate::AdminError;
 use crate::context::RouteContext;
 use crate::decoder::RecordSource;
@@ -116,7 +116,7 @@ impl Summary {
 }
 
 pub(crate) fn summarize(context: &RouteContext, filter: &Filter) -> Result<Summary, AdminError> {
-    let mut letters = LetterReader::open(context, filter)?.without_originals();
+    let mut letters = open_letters(context, filter)?.without_originals();
     let mut grouping = Grouping::default();
     while let Some(letter) = letters.next()? {
         let source = letters.decoder.identify(letter.fullest_record(), context.sensitive)?;

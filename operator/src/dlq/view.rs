@@ -8,6 +8,7 @@ use serde_json::value::to_raw_value;
 use super::letter::Letter;
 use super::letter_reader::LetterReader;
 use super::masks::Document;
+use super::sink_search::open_letters;
 use super::{Filter, State, sensitive_paths};
 use crate::context::RouteContext;
 use crate::decoder::Decoder;
@@ -50,7 +51,7 @@ pub struct DeadLetters<'a> {
 
 impl<'a> DeadLetters<'a> {
     pub(crate) fn open(context: &'a RouteContext, filter: &'a Filter) -> Result<Self, AdminError> {
-        Ok(Self { letters: LetterReader::open(context, filter)?, sensitive: context.sensitive })
+        Ok(Self { letters: open_letters(context, filter)?, sensitive: context.sensitive })
     }
 
     /// Whether the topic has already deleted its first letters.
