@@ -2,6 +2,7 @@
 
 mod background;
 mod clients;
+mod file_versions;
 mod history;
 mod key_log;
 mod key_snapshot;
@@ -23,4 +24,4 @@ mod worker_thread;
 
 pub use monitor::Monitor;
 pub use service::Gate;
-pub use shared::GateOptions;
+pub use shared::{GateOptions, Reloads};
