@@ -8,6 +8,7 @@ use serde_json::value::to_raw_value;
 use super::letter::Letter;
 use super::letter_reader::LetterReader;
 use super::masks::Document;
+use super::sink_search::open_letters;
 use super::{Filter, State, sensitive_paths};
 use crate::context::RouteContext;
 use crate::decoder::Decoder;
@@ -18,7 +19,10 @@ pub struct DeadLetter {
     /// Its id, which is its position in staging.
     pub origin: Origin,
     pub state: State,
-    /// The ledger's action, for a letter that is not open.
+    /// For a superseded letter: the origin of its drop in the sink.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub superseded_by: Option<Origin>,
+    /// The ledger's action, for a letter that was replayed or discarded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closed: Option<LedgerAction>,
     /// A record that no gate wrote has no reason or refusal.
@@ -47,7 +51,7 @@ pub struct DeadLetters<'a> {
 
 impl<'a> DeadLetters<'a> {
     pub(crate) fn open(context: &'a RouteContext, filter: &'a Filter) -> Result<Self, AdminError> {
-        Ok(Self { letters: LetterReader::open(context, filter)?, sensitive: context.sensitive })
+        Ok(Self { letters: open_letters(context, filter)?, sensitive: context.sensitive })
     }
 
     /// Whether the topic has already deleted its first letters.
@@ -104,6 +108,7 @@ pub(super) fn show(mut letter: Letter, decoder: &mut Decoder, sensitive: Sensiti
     }
     Ok(DeadLetter {
         state: letter.state(),
+        superseded_by: letter.superseded_by.clone().filter(|_| letter.state() == State::Superseded),
         closed: letter.closed_by.as_deref().cloned(),
         reason: letter.violations().first().map(|first| first.code),
         partition: letter.record.partition(),
