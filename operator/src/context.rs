@@ -29,6 +29,11 @@ impl RouteContext {
         Decoder::new(self.project.clone(), &self.route)
     }
 
+    /// The same for the sink, which other routes may write too.
+    pub fn sink_decoder(&self) -> Decoder {
+        Decoder::for_sink(self.project.clone(), &self.route)
+    }
+
     /// A reader of what `topic` holds now. Records that come later are not read.
     pub fn read<'a>(&'a self, topic: &'a str) -> Result<TopicReader<'a>, AdminError> {
         self.read_within(topic, None)

@@ -52,5 +52,6 @@ def test_generated_code_and_the_brokers_suffice_and_a_loosened_rule_needs_no_res
     site.edit("step_drop.v1.avsc", "this.confidence <= 1.0", "this.confidence <= 2.0")
     assert agent.wait(PATIENCE) == 0
     assert agent.stdout.read().split() == ["Accepted", "2.0"]
-    groups = AdminClient({"bootstrap.servers": site.brokers}).list_consumer_groups().result().valid
+    cluster = AdminClient({"bootstrap.servers": site.brokers})
+    groups = cluster.list_consumer_groups(request_timeout=PATIENCE).result().valid
     assert f"p{site.name}.bare.step_drop" in [group.group_id for group in groups]

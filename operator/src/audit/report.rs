@@ -45,6 +45,14 @@ impl Discrepancy {
     }
 }
 
+/// Why a keyed record need not have a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Explanation {
+    Duplicate,
+    /// The drop that it may repeat may have been deleted, or its contract is unknown here.
+    Unverifiable,
+}
+
 /// Offsets of one staging partition among which records or their copies have expired.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct Unverifiable {
@@ -60,6 +68,8 @@ pub struct Audit {
     pub staged: u64,
     pub in_sink: u64,
     pub dead_letters: u64,
+    /// Retries of a drop in the sink, which the gate has not forwarded again.
+    pub duplicates: u64,
     pub purged: u64,
     /// Records that a compacted sink has removed, for a later one with their key.
     pub compacted: u64,
@@ -98,11 +108,20 @@ impl Audit {
         known.records += records;
     }
 
+    /// Counts a keyed record that need not have a copy.
+    pub(super) fn add_explained(&mut self, partition: i32, offset: i64, explanation: Explanation) {
+        match explanation {
+            Explanation::Duplicate => self.duplicates += 1,
+            Explanation::Unverifiable => self.add_unverifiable(partition, offset..offset + 1, 1),
+        }
+    }
+
     /// Adds the audit of the route's replay lane.
     pub(super) fn add_replays(&mut self, replays: Self) {
         self.staged += replays.staged;
         self.in_sink += replays.in_sink;
         self.dead_letters += replays.dead_letters;
+        self.duplicates += replays.duplicates;
         self.purged += replays.purged;
         self.compacted += replays.compacted;
         self.truncated += replays.truncated;

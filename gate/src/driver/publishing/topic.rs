@@ -100,7 +100,8 @@ impl ContractsTopic {
         let (report, reports) = mpsc::channel();
         let mut count = 0;
         for Write { key, value } in writes {
-            let record = ProducerRecord { topic, key: Some(key.as_bytes()), value: value.as_deref(), token: None };
+            let record =
+                ProducerRecord { topic, key: Some(key.as_bytes()), value: value.as_deref(), ..Default::default() };
             loop {
                 let report = report.clone();
                 // The send fails only if the wait below has ended.
