@@ -70,7 +70,7 @@ def test_an_item_whose_handler_failed_comes_again_and_a_retry_never_does(site, r
     assert seen == ["1", "2", "2", "?", "3"]
 
 
-def test_a_reader_whose_lock_is_behind_waits_and_logs_why(site, caplog):
+def test_a_reader_whose_lock_is_behind_waits_and_logs_why_unless_it_sees_the_contracts_topic(site, caplog):
     contracts, older = site.folder / "contracts", shutil.copytree("contracts", site.folder / "older")
     second = json.loads((contracts / "research_request.v1.avsc").read_text())
     second["fields"].append({"name": "added", "type": "int", "default": 0})
@@ -80,15 +80,18 @@ def test_a_reader_whose_lock_is_behind_waits_and_logs_why(site, caplog):
     site.gate()
     site.run("send", "--contract", "research_request.v2", "drop.json")
 
-    with Reader(ResearchRequest, site.name, client=Client(contracts=older)) as reader:
+    # This config does not see the route's contracts topic, as with gates from before it.
+    blind = site.folder / "blind.toml"
+    blind.write_text(f"{(site.folder / 'dropgate.toml').read_text()}contracts_topic = '{site.name}.absent'\n")
+    with Reader(ResearchRequest, site.name, client=Client(blind, contracts=older)) as reader:
 
         def has_said_why():
             assert list(reader.items(0.1)) == []
             return "registry.lock has no id " in caplog.text
 
         eventually("the reader says why", has_said_why)
-    with Reader(ResearchRequest, site.name) as redeployed:
-        assert redeployed.next(PATIENCE).body.question == "new"
+    with Reader(ResearchRequest, site.name, client=Client(contracts=older)) as seeing:
+        assert seeing.next(PATIENCE).body.question == "new"
 
 
 def test_a_reader_refuses_a_second_task_which_would_finish_the_first_ones_item(site):
