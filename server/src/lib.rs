@@ -3,13 +3,13 @@
 mod access;
 mod api;
 mod door;
-mod drafts;
 mod error;
 mod history;
 mod http;
 mod page;
 mod probe;
 mod registry;
+mod reload;
 mod server;
 mod state;
 mod status;

@@ -16,7 +16,7 @@ use crate::door::{self, HttpDoor};
 use crate::http::{self, with_body_limit};
 use crate::state::AppState;
 use crate::threads::STACK_BYTES;
-use crate::{api, drafts, page, registry, status};
+use crate::{api, page, registry, reload, status};
 
 /// The path under which the built-in registry answers.
 pub const REGISTRY_PATH: &str = "/registry";
@@ -81,7 +81,7 @@ fn routes(state: &Arc<AppState>, door: &Arc<HttpDoor>, is_on_loopback: bool) -> 
         for_producers = for_producers.nest(REGISTRY_PATH, registry);
     }
     let for_producers =
-        for_producers.layer(middleware::map_request_with_state(state.monitor.clone(), drafts::await_reload));
+        for_producers.layer(middleware::map_request_with_state(state.monitor.clone(), reload::await_reload));
     let api = with_body_limit(api::routes(state.clone()), MAX_CHANGE_BYTES, "the console's limit");
     let for_operators = page::routes().merge(api).fallback(async || StatusCode::NOT_FOUND);
 

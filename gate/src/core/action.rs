@@ -36,6 +36,8 @@ pub(crate) enum Action {
     },
     /// `LedgerRead`, at any later time.
     ReadLedger,
+    /// `ContractsRead`, at any later time.
+    ReadContracts,
     /// `KeysAwaited`, once the wait is over, the log cannot be read, or `timeout` has passed.
     AwaitKeys {
         wait: KeyWait,

@@ -8,6 +8,7 @@ use super::keys::{KeyCheck, KeyOutcome, KeyWait};
 use super::ledger::Ledger;
 use super::lineage::proven_lineage;
 use super::partitions::{Hold, Partition};
+use super::reads::{Coverage, ReadNumber};
 use super::resolver::{SchemaResolver, Unresolved};
 use super::state::WorkerState;
 use super::topology::Topology;
@@ -38,6 +39,8 @@ impl Decision {
 pub(super) enum Undecided {
     /// The registry has not been asked for this id. Its answer may come in time to spare a hold.
     NeedsLookup(SchemaId),
+    /// The contracts topic is about to be read, which may also end in time.
+    NeedsContracts,
     /// This wait too may end in time to spare a hold.
     AwaitsKeys(KeyWait),
     Hold(Hold),
@@ -59,6 +62,9 @@ pub(super) fn decide(
         known.map_or_else(|| admit_without_schema(id, record, resolver, ledger, topology), Ok)
     };
     let Judgment { contract, mut verdict } = snapshot.contracts.judge(judge, record, record.timestamp(), admit)?;
+    if contract.is_none() {
+        await_other_gates_contracts(record, &verdict, partition, state)?;
+    }
     let passed_contract = contract.filter(|_| verdict.passed());
     let mut key = KeyOutcome::None;
     if let Some(index) = contract
@@ -89,6 +95,29 @@ pub(super) fn decide(
         door_refusal = judge.to_json(&contract.schema, datum, Sensitive::Mask).ok();
     }
     Ok(Decision { contract, verdict, is_truncated: record.has_too_many_headers(), door_refusal, lineage, key, charges })
+}
+
+/// Another gate may have published the record's contract a moment ago, so its id is refused only after a fresh look.
+#[cold]
+fn await_other_gates_contracts(
+    record: &impl RecordView,
+    verdict: &Verdict,
+    partition: &mut Partition,
+    state: &mut WorkerState,
+) -> Result<(), Undecided> {
+    let code = verdict.violations.first().map(|violation| violation.code);
+    if !matches!(code, Some(Code::UnknownSchema | Code::SchemaNotAdmitted)) {
+        return Ok(());
+    }
+    match state.contracts_reads.cover(&mut partition.contracts_read, record.offset(), partition.end) {
+        Coverage::Requested(_) => Err(Undecided::NeedsContracts),
+        Coverage::UnderWay(read) => Err(Undecided::Hold(Hold::Contracts(read))),
+        // The new contracts are taken up after this transaction.
+        Coverage::Finished if state.next_project.is_some() => {
+            Err(Undecided::Hold(Hold::Contracts(ReadNumber::default())))
+        }
+        Coverage::Finished => Ok(()),
+    }
 }
 
 /// The judge must just have passed this record.

@@ -13,7 +13,7 @@ use super::action::NotedOffset;
 use super::start::OpenQuestions;
 use super::topology::Topology;
 
-/// The first five may come between any two actions. Each of the others answers an [`Action`](super::Action).
+/// The first six may come between any two actions. Each of the others answers an [`Action`](super::Action).
 pub(crate) enum Event<R> {
     StopRequested,
     TopologyChanged(Arc<Topology>),
@@ -26,6 +26,8 @@ pub(crate) enum Event<R> {
     },
     /// The entries that no earlier read has given.
     LedgerRead(Result<Vec<LedgerEntry>, BusError>),
+    /// The worker has been given all that the other gates had published when the read began.
+    ContractsRead(Result<(), BusError>),
 
     Assigned(Vec<i32>),
     /// All partitions are gone, with everything that was fetched from them.

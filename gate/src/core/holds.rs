@@ -11,6 +11,7 @@ use super::action::KafkaCall;
 use super::inbox::Inbox;
 use super::keys::KeyWait;
 use super::partitions::{Hold, Partition, Partitions};
+use super::reads::{ReadNumber, Reads};
 use super::resolver::Unresolved;
 use super::state::WorkerState;
 use super::status::WorkerStatus;
@@ -84,8 +85,8 @@ fn review(hold: Hold, partition: i32, state: &mut WorkerState) -> Review {
         Hold::Fetch => Review::Keep,
         Hold::Topics => Review::Resume,
         Hold::Schema { id, offset } => review_schema(id, partition, offset, state),
-        Hold::Ledger(read) if state.ledger.is_finished(read) => Review::Resume,
-        Hold::Ledger(_) => state.ledger.failure().map_or(Review::Keep, |cause| Review::Fault(cause.into())),
+        Hold::Ledger(read) => review_read(read, &state.ledger.reads),
+        Hold::Contracts(read) => review_read(read, &state.contracts_reads),
         Hold::Verdicts(needed) if state.topology.lacks_verdicts_leader(needed) => {
             Review::Fault(format!("{}/{needed} has no leader", state.settings.route.verdicts))
         }
@@ -96,6 +97,13 @@ fn review(hold: Hold, partition: i32, state: &mut WorkerState) -> Review {
         Hold::KeysLeader => Review::Resume,
         Hold::Keys { wait, since } => review_keys(wait, since, state),
     }
+}
+
+fn review_read(read: ReadNumber, reads: &Reads) -> Review {
+    if reads.is_finished(read) {
+        return Review::Resume;
+    }
+    reads.failure().map_or(Review::Keep, |cause| Review::Fault(cause.into()))
 }
 
 fn review_keys(wait: KeyWait, since: Instant, state: &WorkerState) -> Review {
@@ -129,7 +137,7 @@ fn review_schema(id: SchemaId, partition: i32, offset: i64, state: &mut WorkerSt
     if state.ledger.who_set_aside(state.topology.ids.staging, partition, offset, id).is_some() {
         return Review::Resume;
     }
-    state.ledger.poll(state.now.instant);
+    state.ledger.reads.poll(state.now.instant);
     let origin = Origin { topic: route.staging.clone(), partition, offset };
     let command = format!("dropgate dlq set-aside {origin} --route {} --why TEXT", route.name);
     Review::Fault(format!("{cause}. If the record is at fault and not the registry, run: {command}"))

@@ -2,7 +2,8 @@
 
 use dropgate_records::{Lineage, Proof, RecordView, header};
 
-use super::partitions::{Hold, LedgerRead, Partition};
+use super::partitions::{Hold, Partition};
+use super::reads::Coverage;
 use super::state::WorkerState;
 
 /// `None` for a record that no operator has replayed, whatever its headers say.
@@ -36,15 +37,9 @@ fn is_proven(
     if let Some(key) = state.ledger.key(&proof.key_id) {
         return Ok(key.has_signed([Some(claim), record.key(), record.value()], &proof));
     }
-    match partition.ledger_read.filter(|read| record.offset() < read.covers_until) {
-        Some(read) if state.ledger.is_finished(read.number) => Ok(false),
-        Some(read) => Err(Hold::Ledger(read.number)),
-        None => {
-            // A replay writes its entry before its records, so one read answers for all that is staged by now.
-            let covers_until = partition.end.unwrap_or(0).max(record.offset() + 1);
-            let number = state.ledger.request();
-            partition.ledger_read = Some(LedgerRead { number, covers_until });
-            Err(Hold::Ledger(number))
-        }
+    // A replay writes its entry before its records, so a later read of the ledger has its key.
+    match state.ledger.reads.cover(&mut partition.ledger_read, record.offset(), partition.end) {
+        Coverage::Finished => Ok(false),
+        Coverage::Requested(read) | Coverage::UnderWay(read) => Err(Hold::Ledger(read)),
     }
 }

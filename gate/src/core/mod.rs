@@ -20,6 +20,7 @@ mod lineage;
 mod notes;
 mod owners;
 mod partitions;
+mod reads;
 mod render;
 mod resolver;
 mod sampler;

@@ -60,7 +60,7 @@ impl ReplacedTopics {
     /// Keeps the ledger being read while there is a topic to accept.
     pub fn is_any_accepted(&self, ledger: &mut Ledger, now: Instant) -> bool {
         if !self.ids.is_empty() {
-            ledger.poll(now);
+            ledger.reads.poll(now);
         }
         self.ids.iter().any(|id| ledger.accepts(*id))
     }

@@ -9,7 +9,7 @@ use dropgate_schemas::SchemaId;
 
 use super::action::NotedOffset;
 use super::keys::KeyWait;
-use super::ledger::ReadNumber;
+use super::reads::{CoveringRead, ReadNumber};
 use super::resolver::Ends;
 
 /// The reason why a partition is paused.
@@ -19,6 +19,8 @@ pub(super) enum Hold {
     Schema { id: SchemaId, offset: i64 },
     /// The next record claims to be a replay, and the ledger is being read.
     Ledger(ReadNumber),
+    /// The next record is of no contract that this gate has, and the other gates' are being read.
+    Contracts(ReadNumber),
     /// The next record's verdict goes to this partition, which has no leader.
     Verdicts(i32),
     /// The next record is a keyed drop, and it is not yet known whether it is a retry.
@@ -45,14 +47,9 @@ pub(super) struct Partition {
     pub end: Option<i64>,
     pub has_reached_end: bool,
     /// The last read of the ledger that one of its records has asked for.
-    pub ledger_read: Option<LedgerRead>,
-}
-
-/// A read of the ledger, which has the key of every replayed record before `covers_until`.
-#[derive(Clone, Copy)]
-pub(super) struct LedgerRead {
-    pub number: ReadNumber,
-    pub covers_until: i64,
+    pub ledger_read: Option<CoveringRead>,
+    /// The same for the contracts topic.
+    pub contracts_read: Option<CoveringRead>,
 }
 
 impl Partition {
@@ -68,6 +65,7 @@ impl Partition {
             end: None,
             has_reached_end: false,
             ledger_read: None,
+            contracts_read: None,
         }
     }
 

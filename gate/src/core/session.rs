@@ -34,7 +34,7 @@ const FETCH_RETRY_DELAY: Duration = Duration::from_secs(3);
 
 /// A record that goes on as soon as the actions before it are done.
 enum Deferred<R> {
-    /// Its schema is being looked up.
+    /// Its schema is being looked up, in the registry or among the other gates' contracts.
     Lookup(R),
     /// It is a keyed drop, and the log of keys is being waited for.
     Keys(R, KeyWait),
@@ -228,6 +228,7 @@ impl<R: RecordView> Session<R> {
                 self.advance(record.partition(), offset + 1, state);
             }
             Ok(decision) => self.write(record, decision, state),
+            Err(Undecided::NeedsContracts) => self.deferred = Some(Deferred::Lookup(record).into()),
             Err(Undecided::AwaitsKeys(wait)) => {
                 state.push(Action::AwaitKeys { wait, timeout: KEYS_WAIT });
                 self.deferred = Some(Deferred::Keys(record, wait).into());

@@ -13,6 +13,7 @@ use super::budgets::Budgets;
 use super::contracts::ContractSnapshot;
 use super::keys::{KeyMemory, UncommittedKeys};
 use super::ledger::Ledger;
+use super::reads::Reads;
 use super::resolver::SchemaResolver;
 use super::sampler::NameSamples;
 use super::settings::WorkerSettings;
@@ -36,6 +37,7 @@ pub(super) struct WorkerState {
     pub judge: Judge,
     pub resolver: SchemaResolver,
     pub ledger: Ledger,
+    pub contracts_reads: Reads,
     pub keys: UncommittedKeys,
     pub budgets: Budgets,
     /// The agents and runs of the open transaction.
@@ -71,6 +73,7 @@ impl WorkerState {
             next_project: None,
             resolver: SchemaResolver::new(now.instant),
             ledger: Ledger::default(),
+            contracts_reads: Reads::default(),
             keys: UncommittedKeys::new(keys),
             bisection: Bisection::default(),
             fetch_errors: BTreeMap::new(),

@@ -84,6 +84,9 @@ impl<R: RecordView> Worker<R> {
                 state.resolver.answer(id, answer, &state.snapshot, now.instant, &mut state.actions);
             }
             (Event::LedgerRead(outcome), _) => state.ledger.finish_read(outcome),
+            (Event::ContractsRead(outcome), _) => {
+                state.contracts_reads.finish(outcome.err().map(|cause| cause.to_string()));
+            }
             (event, Phase::InSession(session)) => {
                 if let Err(end) = session.handle(event, state) {
                     self.end_session(end);
@@ -112,8 +115,11 @@ impl<R: RecordView> Worker<R> {
     #[inline]
     fn step(&mut self) {
         let state = &mut self.state;
-        if state.ledger.start_read(state.now.instant) {
+        if state.ledger.reads.start(state.now.instant) {
             return state.push(Action::ReadLedger);
+        }
+        if state.contracts_reads.start(state.now.instant) {
+            return state.push(Action::ReadContracts);
         }
         match &mut self.phase {
             Phase::InSession(session) => {

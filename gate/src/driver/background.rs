@@ -1,4 +1,4 @@
-//! The reads that a worker does not wait for: the registry's schemas and the ledger.
+//! The reads that a worker does not wait for: the registry's schemas, the ledger and the other gates' contracts.
 //!
 //! Each has a thread of its own, so that one which hangs holds up no other.
 
@@ -59,6 +59,19 @@ impl Background {
             }
             Ok(_) if delay.is_zero() => self.receiver.recv_timeout(BRIEF_WAIT).ok(),
             Ok(_) => None,
+        }
+    }
+
+    /// Gives an answer if one comes at once.
+    pub fn read_contracts(&self) -> Option<Event<Record>> {
+        let Some(topic) = self.lane.shared.publishing.topic_of(&self.lane.route) else {
+            return Some(Event::ContractsRead(Ok(())));
+        };
+        let sender = self.sender.clone();
+        // The worker may have ended.
+        match spawn("contracts read", move || _ = sender.send(Event::ContractsRead(topic.await_taken_up()))) {
+            Ok(_) => self.receiver.recv_timeout(BRIEF_WAIT).ok(),
+            Err(error) => Some(Event::ContractsRead(Err(BusError::failed("start a read", error)))),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use dropgate_bus::{Project, now_millis};
 use dropgate_config::ProjectName;
@@ -71,9 +72,10 @@ impl Monitor {
         Exposition::of(name, &self.health(), &counts, now_millis())
     }
 
-    /// True if the gate takes up drafts, and its contracts folder has changed since it was last loaded.
-    pub fn has_unread_drafts(&self) -> bool {
-        self.shared.options.reloads == Reloads::Drafts && !reload::is_loaded(&self.shared)
+    /// True while the other gates have not been told of a reload, or drafts have changed since they were last loaded.
+    pub fn is_reloading(&self) -> bool {
+        let has_unread_drafts = self.shared.options.reloads == Reloads::Drafts && !reload::is_loaded(&self.shared);
+        has_unread_drafts || !self.shared.publishing.await_published(Duration::ZERO)
     }
 
     /// Asks the gate to read the contracts folder now.

@@ -80,16 +80,19 @@ impl Publisher {
     pub fn run(mut self, admin: &Admin) {
         let mut due = Instant::now();
         let mut problem = None;
-        let mut revision = self.topic.log.revision();
+        // The start has taken up no more than the first read.
+        let mut revision = 0;
         while !self.shared.stop.is_requested() {
             self.topic.log.await_change(revision, POLL_INTERVAL);
             let has_changed = std::mem::replace(&mut revision, self.topic.log.revision()) != revision;
             let is_renewed = self.renew_offer();
             let has_news = (has_changed || is_renewed) && self.has_announced && self.take_up();
+            self.topic.note_progress(|progress| progress.revision = revision);
             if !has_news && !is_renewed && Instant::now() < due {
                 continue;
             }
             let outcome = self.beat(admin);
+            self.topic.note_progress(|progress| progress.folder = Arc::downgrade(&self.offer.project));
             due = Instant::now()
                 + match &outcome {
                     Ok(()) => HEARTBEAT_INTERVAL,

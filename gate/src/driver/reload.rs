@@ -21,6 +21,8 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// The same for drafts, whose author tries each change at once.
 const DRAFT_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
+const PUBLISH_TIMEOUT: Duration = Duration::from_secs(2);
+
 #[derive(Debug, thiserror::Error)]
 enum ReloadError {
     #[error(transparent)]
@@ -88,6 +90,8 @@ fn take_up(shared: &Shared, next: Result<Project, ReloadError>, was_requested: b
     let before = shared.contracts_health.load_full();
     let health = match next.and_then(|next| put_in_use(shared, next)) {
         Ok(InUse { hash, is_new }) => {
+            // Whoever sees the new hash may send a new version to any gate.
+            shared.publishing.await_published(PUBLISH_TIMEOUT);
             if is_new || was_requested || before.problem.is_some() {
                 tracing::info!(hash, "reloaded the contracts");
             }

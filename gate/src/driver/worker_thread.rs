@@ -85,6 +85,7 @@ impl Driver<'_> {
             Action::ReadSettledOffsets => return Some(Event::SettledOffsets(settled_offsets(self.lane).ok())),
             Action::LookUpSchema { id, delay } => return self.background.look_up_schema(id, delay),
             Action::ReadLedger => return self.background.read_ledger(),
+            Action::ReadContracts => return self.background.read_contracts(),
             Action::AwaitKeys { wait, timeout } => {
                 self.lane.keys.wait(wait, timeout);
                 return Some(Event::KeysAwaited);
@@ -113,6 +114,8 @@ impl Driver<'_> {
 
     fn deliver_news(&mut self) {
         let shared = &self.lane.shared;
+        // They are taken first and told last, because one may say that the contracts below are up to date.
+        let answers = Vec::from_iter(self.background.answers());
         let mut tell = |event| self.worker.handle(event, self.clock.now());
         if shared.stop.is_requested() {
             tell(Event::StopRequested);
@@ -129,6 +132,6 @@ impl Driver<'_> {
             self.topology = topology.clone();
             tell(Event::TopologyChanged(topology.clone()));
         }
-        self.background.answers().for_each(tell);
+        answers.into_iter().for_each(tell);
     }
 }

@@ -23,6 +23,8 @@ use crate::core::{
 use crate::{GateError, StartFrom};
 
 const SUPERVISOR_INTERVAL: Millis = 2000;
+/// The time after which a gate hears unasked of the contracts that another has published.
+const RELOAD_LAG: Millis = 3000;
 /// An idle fetch may take longer than it was told to, which spares the simulation most of its steps.
 const MAX_IDLE_FETCH: Millis = 900;
 
@@ -42,6 +44,7 @@ struct Thread {
     lookups: Vec<(Millis, SchemaId)>,
     ledger_read: Option<(Millis, Event<SimRecord>)>,
     ledger_position: usize,
+    contracts_read: Option<Millis>,
     project: Arc<Project>,
     topology: Arc<Topology>,
 }
@@ -123,6 +126,7 @@ impl Process {
             lookups: Vec::new(),
             ledger_read: None,
             ledger_position: 0,
+            contracts_read: None,
             project,
             topology,
         });
@@ -267,6 +271,10 @@ impl Process {
                 thread.lookups.push((cluster.now + millis(delay) + latency, id));
             }
             Action::ReadLedger => thread.read_ledger(cluster),
+            Action::ReadContracts => {
+                let latency = if cluster.rng.random() { 0 } else { cluster.rng.random_range(1..300) };
+                thread.contracts_read = Some(cluster.now + latency);
+            }
             Action::AwaitKeys { wait, .. } => {
                 cluster.coverage.lost_claims += u64::from(self.keys.memory.lock().has_lost(wait));
                 return Some(Event::KeysAwaited);
@@ -301,9 +309,15 @@ impl Process {
         if self.is_stopping {
             news.push(Event::StopRequested);
         }
-        if !Arc::ptr_eq(cluster.project(), &thread.project) {
+        let has_read_contracts = thread.contracts_read.take_if(|time| *time <= cluster.now).is_some();
+        let has_heard =
+            has_read_contracts || cluster.plan.reload_at.is_some_and(|time| time + RELOAD_LAG <= cluster.now);
+        if has_heard && !Arc::ptr_eq(cluster.project(), &thread.project) {
             thread.project = cluster.project().clone();
             news.push(Event::ContractsReloaded(thread.project.clone()));
+        }
+        if has_read_contracts {
+            news.push(Event::ContractsRead(Ok(())));
         }
         if !Arc::ptr_eq(&self.topology, &thread.topology) {
             thread.topology = self.topology.clone();

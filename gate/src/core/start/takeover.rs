@@ -122,7 +122,7 @@ impl Takeover {
             Phase::AwaitingAcceptance { until }
                 if state.now.instant < *until && !state.ledger.accepts(state.topology.ids.staging) =>
             {
-                state.ledger.poll(state.now.instant);
+                state.ledger.reads.poll(state.now.instant);
                 state.push(Action::Wait(ACCEPTANCE_POLL_INTERVAL));
             }
             Phase::AwaitingAcceptance { .. } => self.choose(state),

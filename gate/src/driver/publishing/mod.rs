@@ -6,6 +6,7 @@ mod topic;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use dropgate_bus::{ContractsLogs, Project, Registry};
@@ -33,8 +34,10 @@ pub(super) struct Publishing {
     logs: ContractsLogs,
     /// The project as the contracts folder has it. The workers' also has what was learned.
     folder: ArcSwap<Project>,
-    /// The topics of the routes that have started. The lock keeps a start and a reload apart.
-    joined: Mutex<Vec<Arc<ContractsTopic>>>,
+    /// The topics of the routes that have started.
+    joined: ArcSwap<Vec<Arc<ContractsTopic>>>,
+    /// It keeps a route's start and a reload apart.
+    claiming: Mutex<()>,
     /// By route. The lock is held while the workers' project is replaced.
     learned: Mutex<BTreeMap<String, Learned>>,
 }
@@ -44,7 +47,8 @@ impl Publishing {
         Self {
             logs: ContractsLogs::default(),
             folder: folder.into(),
-            joined: Mutex::default(),
+            joined: ArcSwap::default(),
+            claiming: Mutex::default(),
             learned: Mutex::default(),
         }
     }
@@ -70,15 +74,30 @@ impl Publishing {
         topic: &Arc<ContractsTopic>,
         claim: impl FnOnce() -> Result<T, PublishError>,
     ) -> Result<T, PublishError> {
-        let mut joined = self.joined.lock();
+        let _claiming = self.claiming.lock();
         let claimed = claim()?;
+        let mut joined = Vec::clone(&self.joined.load());
         joined.push(topic.clone());
+        self.joined.store(joined.into());
         Ok(claimed)
+    }
+
+    /// `None` for a route that publishes nothing.
+    pub fn topic_of(&self, route: &Route) -> Option<Arc<ContractsTopic>> {
+        self.joined.load().iter().find(|topic| topic.route.name == route.name).cloned()
+    }
+
+    /// Whether the other gates have been told of the folder that is in use. It waits at most `timeout` for that.
+    pub fn await_published(&self, timeout: Duration) -> bool {
+        let deadline = Instant::now() + timeout;
+        let folder = self.folder();
+        self.joined.load_full().iter().all(|topic| topic.await_published(&folder, deadline))
     }
 
     /// Gives the workers a folder that was loaded anew, once its ids are the routes' too.
     pub fn replace_folder(&self, in_use: &ArcSwap<Project>, next: Arc<Project>) -> Result<(), PublishError> {
-        let joined = self.joined.lock();
+        let _claiming = self.claiming.lock();
+        let joined = self.joined.load_full();
         let mut claims = Vec::new();
         for topic in joined.iter() {
             // A change of rules alone needs neither Kafka nor an external registry.

@@ -1,13 +1,15 @@
 //! A gate's writes to one contracts topic.
 
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Admin, BusError, ContractsLog, Delivery, Detached, ProducerRecord, Sender, TopicPlan};
+use dropgate_bus::{
+    Admin, BusError, ContractsLog, Delivery, Detached, ProducerRecord, Project, Sender, TopicPlan, allow_unreadable,
+};
 use dropgate_config::{Config, Route, TopicRole};
 use dropgate_records::TopicId;
 use dropgate_records::published::{Entry, IdConflict};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::offer::Offer;
 
@@ -41,11 +43,54 @@ pub(in crate::driver) struct ContractsTopic {
     /// `None` before the first write, and after a failed one.
     sender: Mutex<Option<Arc<Detached<Sender>>>>,
     last_id: Mutex<Option<TopicId>>,
+    progress: Mutex<Progress>,
+    progressed: Condvar,
+}
+
+/// How far the topic's publisher has come.
+#[derive(Default)]
+pub(in crate::driver) struct Progress {
+    /// The revision of the log whose contracts the workers have been given.
+    pub revision: u64,
+    /// The load of the folder that it has last tried to publish.
+    pub folder: Weak<Project>,
 }
 
 impl ContractsTopic {
     pub fn new(config: &Config, route: &Route, log: Arc<ContractsLog>) -> Self {
-        Self { config: config.clone(), route: route.clone(), log, sender: Mutex::default(), last_id: Mutex::default() }
+        Self {
+            config: config.clone(),
+            route: route.clone(),
+            log,
+            sender: Mutex::default(),
+            last_id: Mutex::default(),
+            progress: Mutex::default(),
+            progressed: Condvar::new(),
+        }
+    }
+
+    pub fn note_progress(&self, update: impl FnOnce(&mut Progress)) {
+        update(&mut self.progress.lock());
+        self.progressed.notify_all();
+    }
+
+    /// Waits until the workers have been given all that the topic holds now.
+    pub fn await_taken_up(&self) -> Result<(), BusError> {
+        allow_unreadable(self.log.catch_up())?;
+        let revision = self.log.revision();
+        let is_behind = |progress: &mut Progress| progress.revision < revision;
+        if self.progressed.wait_while_for(&mut self.progress.lock(), is_behind, WRITE_TIMEOUT).timed_out() {
+            return Err(BusError::failed(format!("follow {}", self.log.topic()), "a write to it does not end"));
+        }
+        Ok(())
+    }
+
+    /// Whether the publisher has tried to publish this load of the folder. It waits for that until `deadline`.
+    pub fn await_published(&self, folder: &Arc<Project>, deadline: Instant) -> bool {
+        let is_behind = |progress: &mut Progress| progress.folder.as_ptr() != Arc::as_ptr(folder);
+        let mut progress = self.progress.lock();
+        self.progressed.wait_while_until(&mut progress, is_behind, deadline);
+        !is_behind(&mut progress)
     }
 
     /// Creates the topic if it is gone, and has it read again if it is another one.
