@@ -69,9 +69,11 @@ fn take_over(Side { site, workload, .. }: &Side) -> Vec<Takeover> {
     let committed = site.kafka.progress(&entry.group, &staging);
     let until_drained = |ends: Vec<i64>| wait_until("staging is drained", || committed() == ends);
     until_drained(site.kafka.ends(&staging));
-    entry.process.stop();
-    let last_records = (0..USUAL.partitions).map(|run| workload.record(USUAL.records - 2 - 50 * run, USUAL.partitions));
+    let last_records = (0..USUAL.partitions).map(|run| workload.record(USUAL.records + 50 * run, USUAL.partitions));
     let retries = Vec::from_iter(last_records);
+    site.stage(&retries);
+    until_drained(site.kafka.ends(&staging));
+    entry.process.stop();
     let is_keyed = !retries[0].headers.is_empty();
 
     let mut takeovers = Vec::new();

@@ -35,9 +35,18 @@ pub trait RecordView {
     /// Whether it has more than [`MAX_HEADERS`]. It then shows none, so no copy of it is whole.
     fn has_too_many_headers(&self) -> bool;
 
+    /// False if it surely has no header of this name. It spares most searches of the headers.
+    #[inline]
+    fn may_have_header(&self, _name: &str) -> bool {
+        true
+    }
+
     /// The value of the last header of this name.
     #[inline]
     fn header(&self, name: &str) -> Option<&[u8]> {
+        if !self.may_have_header(name) {
+            return None;
+        }
         let (_, value) = self.headers().filter(|(found, _)| *found == name.as_bytes()).last()?;
         value
     }
@@ -45,7 +54,8 @@ pub trait RecordView {
     /// Whether its producer asks the gate to remember it.
     #[inline]
     fn is_idempotent(&self) -> bool {
-        self.headers().any(|(name, _)| name == header::IDEMPOTENT.as_bytes())
+        self.may_have_header(header::IDEMPOTENT)
+            && self.headers().any(|(name, _)| name == header::IDEMPOTENT.as_bytes())
     }
 
     /// The headers that are not Dropgate's own.
@@ -67,6 +77,9 @@ pub trait RecordView {
         if self.has_too_many_headers() {
             let message = format!("needs to have at most {MAX_HEADERS} headers");
             return Err(Violation::new(Code::LimitExceeded, "", message));
+        }
+        if !self.may_have_header(SCHEMA_ID_HEADER) {
+            return self.value().map(|value| unframe(value, std::iter::empty())).transpose();
         }
         let ids = self.headers().filter(|(name, _)| *name == SCHEMA_ID_HEADER.as_bytes());
         // A name with a NUL after ours is this header to C clients and another to Java. Such a frame is bad.

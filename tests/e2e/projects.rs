@@ -41,7 +41,10 @@ fn two_new_projects_on_one_cluster_share_no_drops_runs_or_transactional_ids() {
     gates.iter().for_each(Service::until_ready);
 
     for (name, folder) in names.iter().zip(&folders) {
-        run(folder, &format!("send --contract summary{}", " examples/good.json".repeat(10))).lines(0);
+        let good = fs::read_to_string(folder.join("examples/good.json")).unwrap().replace('\n', "");
+        let drops = (0..10).map(|number| good.replace("6f1c0b8e", &format!("{number:08}")) + "\n");
+        fs::write(folder.join("ten.jsonl"), String::from_iter(drops)).unwrap();
+        run(folder, "send --contract summary ten.jsonl").lines(0);
         run(folder, "send --contract summary examples/bad.json").lines(1);
         assert_eq!(run(folder, &format!("run --agent {name} -- true")).code, 0);
     }

@@ -68,7 +68,7 @@ fn an_id_that_does_not_exist_costs_a_handful_of_requests_and_works_once_it_does(
     let requests = registry.state.lock().requests;
     assert!(requests <= 20, "{requests} requests");
     registry.add(77, json!({"schema": step_drop_text()}));
-    site.stage([&early]);
+    site.stage([&drop_under(77, "later", 0.5)]);
     settle(&site, |record| (1..=10_000).contains(&record.offset));
     assert_eq!(results(&site.run(&["dlq", "replay", "--all"]).lines(0)), ["replayed"; 10_000]);
     assert_eq!(settle(&site, |record| (1..=10_000).contains(&record.offset)).0.len(), 10_002);

@@ -17,12 +17,20 @@ pub struct Record {
     /// Null if there are none, or too many.
     headers: *const c::rd_kafka_headers_t,
     too_many_headers: bool,
+    has_users_headers: bool,
+    /// The [`length_bit`]s of its headers' names.
+    name_lengths: u32,
     /// The message points into the client's buffers.
     _client: Arc<ConsumerClient>,
 }
 
 // SAFETY: a fetched message belongs to whoever holds it, and any thread may destroy it.
 unsafe impl Send for Record {}
+
+#[inline]
+fn length_bit(length: usize) -> u32 {
+    1 << length.min(31)
+}
 
 impl Record {
     /// # Safety
@@ -40,12 +48,15 @@ impl Record {
                 _ => false,
             }
         };
-        Self {
-            message,
-            headers: if too_many_headers { ptr::null() } else { headers },
-            too_many_headers,
-            _client: client,
+        let headers = if too_many_headers { ptr::null() } else { headers };
+        let mut has_users_headers = false;
+        let mut name_lengths = 0;
+        // SAFETY: the message holds its headers.
+        for (name, _) in unsafe { entries(headers) } {
+            has_users_headers |= !name.to_bytes().starts_with(header::PREFIX.as_bytes());
+            name_lengths |= length_bit(name.count_bytes());
         }
+        Self { message, headers, too_many_headers, has_users_headers, name_lengths, _client: client }
     }
 
     #[inline]
@@ -71,6 +82,9 @@ impl Record {
     /// A copy of the headers, without Dropgate's own.
     #[inline]
     pub fn copy_users_headers(&self) -> Headers {
+        if !self.has_users_headers {
+            return Headers::default();
+        }
         // SAFETY: the message holds its headers.
         unsafe { Headers::copy_without(self.headers, header::PREFIX) }
     }
@@ -114,6 +128,11 @@ impl RecordView for Record {
     fn headers(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         // SAFETY: the message holds its headers, and nothing changes them.
         unsafe { entries(self.headers) }.map(|(name, value)| (name.to_bytes(), value))
+    }
+
+    #[inline]
+    fn may_have_header(&self, name: &str) -> bool {
+        self.name_lengths & length_bit(name.len()) != 0
     }
 
     fn has_header_named_exactly(&self, name: &CStr) -> bool {

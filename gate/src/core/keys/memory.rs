@@ -40,7 +40,7 @@ pub(in crate::core) enum ClaimOutcome {
 /// A batch whose transaction may still be open.
 struct Unsettled {
     offset: i64,
-    ids: Vec<KeyId>,
+    keys: usize,
 }
 
 pub(crate) struct KeyMemory {
@@ -52,7 +52,10 @@ pub(crate) struct KeyMemory {
     /// Each batch before this offset is in the table, or was aborted.
     settled: i64,
     unsettled: VecDeque<Unsettled>,
-    /// By id: the offset of the last unsettled batch that has it.
+    unsettled_keys: usize,
+    /// The highest that their number has been since it was 0.
+    peak_unsettled: usize,
+    /// By id: the offset of the last batch that has claimed it. Those that have settled are removed only in bulk.
     unsettled_ids: HashMap<KeyId, i64>,
     /// By number: the claims of this gate's open transactions.
     claims: HashMap<u64, ClaimOutcome>,
@@ -73,6 +76,8 @@ impl KeyMemory {
             problem: None,
             settled: 0,
             unsettled: VecDeque::new(),
+            unsettled_keys: 0,
+            peak_unsettled: 0,
             unsettled_ids: HashMap::default(),
             claims: HashMap::default(),
             since_snapshot: 0,
@@ -110,9 +115,9 @@ impl KeyMemory {
         }
         let Some(oldest) = self.unsettled.front() else { return Ok(None) };
         match self.unsettled_ids.get(&id) {
-            Some(offset) => Err(KeyWait::Settled(*offset)),
-            None if self.unsettled_ids.len() > MAX_UNSETTLED_KEYS => Err(KeyWait::Settled(oldest.offset)),
-            None => Ok(None),
+            Some(offset) if *offset >= self.settled => Err(KeyWait::Settled(*offset)),
+            _ if self.unsettled_keys > MAX_UNSETTLED_KEYS => Err(KeyWait::Settled(oldest.offset)),
+            _ => Ok(None),
         }
     }
 
@@ -156,9 +161,12 @@ impl KeyMemory {
         if offset >= self.settled {
             self.unsettled_ids.reserve(batch.keys.len());
             for key in &batch.keys {
-                is_contested |= self.unsettled_ids.insert(key.id, offset).is_some();
+                is_contested |=
+                    self.unsettled_ids.insert(key.id, offset).is_some_and(|earlier| earlier >= self.settled);
             }
-            self.unsettled.push_back(Unsettled { offset, ids: batch.keys.iter().map(|key| key.id).collect() });
+            self.unsettled.push_back(Unsettled { offset, keys: batch.keys.len() });
+            self.unsettled_keys += batch.keys.len();
+            self.peak_unsettled = self.peak_unsettled.max(self.unsettled_keys);
         }
         if batch.label.writer != self.writer {
             return;
@@ -203,19 +211,18 @@ impl KeyMemory {
             return self.forget_unsettled();
         }
         while let Some(batch) = self.unsettled.pop_front_if(|oldest| oldest.offset < offset) {
-            for id in batch.ids {
-                if self.unsettled_ids.get(&id) == Some(&batch.offset) {
-                    self.unsettled_ids.remove(&id);
-                }
-            }
+            self.unsettled_keys -= batch.keys;
+        }
+        if self.unsettled_ids.len() > 4 * self.unsettled_keys {
+            self.unsettled_ids.retain(|_, claimed_at| *claimed_at >= offset);
         }
     }
 
     fn forget_unsettled(&mut self) {
-        let used = self.unsettled_ids.len();
         self.unsettled.clear();
+        self.unsettled_keys = 0;
         self.unsettled_ids.clear();
-        self.unsettled_ids.shrink_to(2 * used);
+        self.unsettled_ids.shrink_to(2 * std::mem::take(&mut self.peak_unsettled));
     }
 
     /// Notes that both readers have stopped. They will start again at the settled offset.

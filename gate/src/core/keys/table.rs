@@ -1,16 +1,19 @@
 //! The committed keys, within a bound on their number and their age.
 
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::hash::BuildHasher;
 
 use dropgate_config::Route;
 use dropgate_records::{AgentId, KeyBatch, KeyId, KeySource, StoredKey};
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use indexmap::IndexSet;
 
 const NO_SLOT: u32 = u32::MAX;
+/// The number of keys that are added or evicted together.
+const GROUP: usize = 64;
 /// The time between two searches for keys that are past their retention.
 const SWEEP_SECONDS: u32 = 60;
 
@@ -56,7 +59,7 @@ pub(super) struct KeyTable {
     /// The newest slot of each id. An id gets another when its drop is accepted again.
     index: HashTable<u32>,
     hasher: RandomState,
-    queues: BTreeMap<AgentId, Queue>,
+    queues: HashMap<AgentId, Queue>,
     sources: IndexSet<KeySource, RandomState>,
     swept_at: u32,
 }
@@ -72,7 +75,7 @@ impl KeyTable {
             len: 0,
             index: HashTable::new(),
             hasher: RandomState::default(),
-            queues: BTreeMap::new(),
+            queues: HashMap::default(),
             sources: IndexSet::default(),
             swept_at: 0,
         }
@@ -101,11 +104,18 @@ impl KeyTable {
     /// Gives the number of keys that were evicted for it within their window.
     pub fn add(&mut self, batch: &KeyBatch) -> usize {
         let sources = Vec::from_iter(batch.sources.iter().map(|source| self.sources.insert_full(*source).0 as u32));
-        for run in batch.keys.chunk_by(|a, b| a.agent == b.agent) {
+        // With each agent's keys side by side, they are later evicted and copied in the order of their slots.
+        let mut keys = batch.keys.clone();
+        keys.sort_by_key(|key| key.agent);
+        for run in keys.chunk_by(|a, b| a.agent == b.agent) {
             let empty = Queue { oldest: NO_SLOT, newest: NO_SLOT, len: 0 };
             let mut queue = self.queues.remove(&run[0].agent).unwrap_or(empty);
-            for key in run {
-                self.push(StoredKey { source: sources[key.source as usize], ..*key }, &mut queue);
+            for group in run.chunks(GROUP) {
+                let hashes = Vec::from_iter(group.iter().map(|key| self.hasher.hash_one(key.id)));
+                self.warm(&hashes);
+                for (key, hash) in group.iter().zip(hashes) {
+                    self.push(StoredKey { source: sources[key.source as usize], ..*key }, hash, &mut queue);
+                }
             }
             if queue.len > 0 {
                 self.queues.insert(run[0].agent, queue);
@@ -124,12 +134,20 @@ impl KeyTable {
         self.evict_down_to(self.max_keys - self.max_keys / 1000)
     }
 
+    /// Reads the index at these hashes in one tight loop, so that the cache misses overlap.
     #[inline]
-    fn push(&mut self, key: StoredKey, queue: &mut Queue) {
+    fn warm(&self, hashes: &[u64]) {
+        for hash in hashes {
+            std::hint::black_box(self.index.iter_hash(*hash).next().copied());
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, key: StoredKey, hash: u64, queue: &mut Queue) {
         let Self { slots, index, hasher, .. } = self;
         let StoredKey { id, source, body_digest, offset, staged_at, .. } = key;
         let is_same_id = |slot: &u32| slots[*slot as usize].id == id;
-        let entry = index.entry(hasher.hash_one(id), is_same_id, |slot| hasher.hash_one(slots[*slot as usize].id));
+        let entry = index.entry(hash, is_same_id, |slot| hasher.hash_one(slots[*slot as usize].id));
         // A part of the log may be read twice.
         if let Entry::Occupied(known) = &entry
             && let known = &slots[*known.get() as usize]
@@ -169,6 +187,23 @@ impl KeyTable {
         self.len -= 1;
     }
 
+    fn remove_many(&mut self, queue: &mut Queue, count: usize) {
+        let kept = queue.len - count;
+        let mut hashes = Vec::with_capacity(count.min(GROUP));
+        while queue.len > kept {
+            let mut number = queue.oldest;
+            for _ in 0..(queue.len - kept).min(GROUP) {
+                let slot = &self.slots[number as usize];
+                hashes.push(self.hasher.hash_one(slot.id));
+                number = slot.next;
+            }
+            self.warm(&hashes);
+            for _ in hashes.drain(..) {
+                self.remove_oldest(queue);
+            }
+        }
+    }
+
     fn remove_older_than(&mut self, time: u32) {
         let mut queues = std::mem::take(&mut self.queues);
         queues.retain(|_, queue| {
@@ -190,10 +225,9 @@ impl KeyTable {
         {
             let next_size = by_size.peek().map_or(0, |(size, _)| *size);
             // Agents of one size take turns at several keys each.
-            let share = (self.len - len) / (by_size.len() + 1);
-            for _ in 0..(size - next_size).max(share).max(1).min(size).min(self.len - len) {
-                self.remove_oldest(&mut queue);
-            }
+            let share = (excess / (by_size.len() + 1)).min(size / 100);
+            let count = (size - next_size).max(share).max(1).min(size).min(self.len - len);
+            self.remove_many(&mut queue, count);
             if queue.len > 0 {
                 by_size.push((queue.len, agent));
                 self.queues.insert(agent, queue);

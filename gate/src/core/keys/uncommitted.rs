@@ -1,9 +1,12 @@
 //! The keys that a worker's open transaction has accepted, and its claim to them.
 
+use std::borrow::Cow;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use dropgate_records::{KeyBatch, KeyId, KeySource, StoredKey};
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use parking_lot::Mutex;
 
 use super::memory::{ClaimOutcome, KeyMemory, KeyWait};
@@ -19,22 +22,29 @@ pub(in crate::core) struct NewKey {
 pub(in crate::core) struct UncommittedKeys {
     pub memory: Arc<Mutex<KeyMemory>>,
     accepted: KeyBatch,
-    /// By id: its index among the accepted keys.
-    indexes: HashMap<KeyId, u32>,
+    /// The index among the accepted keys of each id's last.
+    indexes: HashTable<u32>,
+    hasher: RandomState,
     claim: Option<u64>,
 }
 
 impl UncommittedKeys {
     pub fn new(memory: Arc<Mutex<KeyMemory>>) -> Self {
-        Self { memory, accepted: KeyBatch::default(), indexes: HashMap::default(), claim: None }
+        Self {
+            memory,
+            accepted: KeyBatch::default(),
+            indexes: HashTable::new(),
+            hasher: RandomState::default(),
+            claim: None,
+        }
     }
 
     /// The drop with this id that this transaction or a committed one has accepted.
     #[inline]
     pub(super) fn look_up(&self, id: KeyId, staged_at: u32) -> Result<Option<Accepted>, KeyWait> {
         let memory = self.memory.lock();
-        if let Some(index) = self.indexes.get(&id)
-            && let key = &self.accepted.keys[*index as usize]
+        if let Some(index) = self.index_of(id)
+            && let key = &self.accepted.keys[index]
             && memory.is_within_window(key.staged_at, staged_at)
         {
             let source = self.accepted.sources[key.source as usize];
@@ -44,8 +54,21 @@ impl UncommittedKeys {
     }
 
     #[inline]
+    fn index_of(&self, id: KeyId) -> Option<usize> {
+        let is_same_id = |index: &u32| self.accepted.keys[*index as usize].id == id;
+        self.indexes.find(self.hasher.hash_one(id), is_same_id).map(|index| *index as usize)
+    }
+
+    #[inline]
     pub fn add(&mut self, NewKey { key, source }: NewKey) {
-        self.indexes.insert(key.id, self.accepted.keys.len() as u32);
+        let Self { accepted, indexes, hasher, .. } = self;
+        let id_at = |index: &u32| accepted.keys[*index as usize].id;
+        let entry = indexes.entry(
+            hasher.hash_one(key.id),
+            |index| id_at(index) == key.id,
+            |index| hasher.hash_one(id_at(index)),
+        );
+        entry.insert(accepted.keys.len() as u32);
         self.accepted.push(key, source);
     }
 
@@ -57,14 +80,12 @@ impl UncommittedKeys {
         }
         let label = self.memory.lock().open_claim();
         self.claim = Some(label.number);
-        let KeyBatch { keys, sources, .. } = &mut self.accepted;
+        let KeyBatch { keys, sources, .. } = &self.accepted;
+        let mut keys = Cow::from(keys);
         if keys.len() > self.indexes.len() {
             // A drop has come again after its window. With both keys, the claim would lose to itself.
-            let mut index = 0;
-            keys.retain(|key| {
-                index += 1;
-                self.indexes[&key.id] == index - 1
-            });
+            let last_keys = keys.iter().enumerate().filter(|(index, key)| self.index_of(key.id) == Some(*index));
+            keys = last_keys.map(|(_, key)| *key).collect();
         }
         let mut chunks = keys.chunks(KeyBatch::capacity(max_bytes)).peekable();
         while let Some(chunk) = chunks.next() {
@@ -87,7 +108,7 @@ impl UncommittedKeys {
     pub fn finish(&mut self) -> Option<ClaimOutcome> {
         let used = self.indexes.len();
         self.indexes.clear();
-        self.indexes.shrink_to(2 * used);
+        self.indexes.shrink_to(2 * used, |_| unreachable!("the table is empty"));
         self.accepted.sources.clear();
         self.accepted.keys.clear();
         self.accepted.keys.shrink_to(2 * used);
