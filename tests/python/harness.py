@@ -173,7 +173,13 @@ class Site:
 
     def staged_golden(self):
         """Whether staging holds exactly the golden drops, under the id of step_drop.v1."""
-        return [value.hex() for value in self.staged()] == [f"0000000005{golden['hex']}" for golden in GOLDEN]
+        prefix = f"00{self.schema_id('step_drop'):08x}"
+        return [value.hex() for value in self.staged()] == [prefix + golden["hex"] for golden in GOLDEN]
+
+    def schema_id(self, contract):
+        """The id of the contract's first version."""
+        schemas = json.loads((self.folder / "contracts" / "registry.lock").read_text())["schemas"]
+        return next(locked["id"] for locked in schemas if (locked["contract"], locked["version"]) == (contract, 1))
 
     def __enter__(self):
         return self
