@@ -73,7 +73,8 @@ launch() {
   echo $! >"$state.pid"
   for _ in $(seq 1200); do
     listens "$port" && return
-    runs "$state" || break
+    # `runs` would be false too in the moment before the child has become Java.
+    kill -0 $! 2>/dev/null || break
     sleep 0.1
   done
   cat "$state.log" >&2
