@@ -48,7 +48,7 @@ pub(super) struct Transaction<R> {
     writes: Vec<Write<R>>,
     /// The decision on the record in `writes`, while that is being sent alone.
     alone: Option<Decision>,
-    /// The values for the log of keys, from the start of the commit until they are sent.
+    /// The values for the log of keys, which the next `Send` hands over too.
     key_batches: Vec<Vec<u8>>,
     tally: Tally,
     topic_ids_checked_at: Option<Instant>,
@@ -117,6 +117,11 @@ impl<R: RecordView> Transaction<R> {
         self.count(&record, decision, state);
         let Some((copy, verdict)) = plans else { return };
         self.writes.push(Write { staged: record, copy, verdict });
+        if state.keys.has_any()
+            && let Some(keys_topic) = state.topology.keys()
+        {
+            self.key_batches.extend(state.keys.take_full_batches(keys_topic.max_value_bytes));
+        }
         if self.size.bytes - self.window_start.bytes >= WINDOW_BYTES {
             self.send(state);
             state.push(KafkaCall::Flush { max_outstanding: self.size.records - self.window_start.records });
@@ -226,7 +231,7 @@ impl<R: RecordView> Transaction<R> {
             return state.push(KafkaCall::CommitOffsets(offsets));
         }
         if let Some(keys_topic) = state.topology.keys() {
-            self.key_batches = state.keys.open_claim(keys_topic.max_value_bytes);
+            self.key_batches.extend(state.keys.take_last_batches(keys_topic.max_value_bytes));
         }
         self.send(state);
         self.begin(state);

@@ -40,6 +40,7 @@ pub(in crate::core) enum ClaimOutcome {
 /// A batch whose transaction may still be open.
 struct Unsettled {
     offset: i64,
+    label: BatchLabel,
     keys: usize,
 }
 
@@ -159,12 +160,14 @@ impl KeyMemory {
     pub fn on_written(&mut self, offset: i64, batch: &KeyBatch) {
         let mut is_contested = false;
         if offset >= self.settled {
+            self.unsettled.push_back(Unsettled { offset, label: batch.label, keys: batch.keys.len() });
             self.unsettled_ids.reserve(batch.keys.len());
             for key in &batch.keys {
-                is_contested |=
-                    self.unsettled_ids.insert(key.id, offset).is_some_and(|earlier| earlier >= self.settled);
+                let Some(earlier) = self.unsettled_ids.insert(key.id, offset) else { continue };
+                // One transaction has a key twice if its drop has come again after its window.
+                let found = self.unsettled.binary_search_by_key(&earlier, |other| other.offset);
+                is_contested |= found.is_ok_and(|index| self.unsettled[index].label != batch.label);
             }
-            self.unsettled.push_back(Unsettled { offset, keys: batch.keys.len() });
             self.unsettled_keys += batch.keys.len();
             self.peak_unsettled = self.peak_unsettled.max(self.unsettled_keys);
         }

@@ -1,10 +1,9 @@
 //! The keys that a worker's open transaction has accepted, and its claim to them.
 
-use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use dropgate_records::{KeyBatch, KeyId, KeySource, StoredKey};
+use dropgate_records::{BatchLabel, KeyBatch, KeyId, KeySource, StoredKey};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use parking_lot::Mutex;
@@ -25,7 +24,9 @@ pub(in crate::core) struct UncommittedKeys {
     /// The index among the accepted keys of each id's last.
     indexes: HashTable<u32>,
     hasher: RandomState,
-    claim: Option<u64>,
+    /// The number of accepted keys that are on their way to the log.
+    claimed: usize,
+    claim: Option<BatchLabel>,
 }
 
 impl UncommittedKeys {
@@ -35,6 +36,7 @@ impl UncommittedKeys {
             accepted: KeyBatch::default(),
             indexes: HashTable::new(),
             hasher: RandomState::default(),
+            claimed: 0,
             claim: None,
         }
     }
@@ -72,36 +74,47 @@ impl UncommittedKeys {
         self.accepted.push(key, source);
     }
 
-    /// Starts the claim, and gives the values to append to the log. There are none if no key was accepted.
-    pub fn open_claim(&mut self, max_bytes: usize) -> Vec<Vec<u8>> {
+    /// The values for the log that are full. They go ahead of the commit, which then has less to wait for.
+    #[inline]
+    pub fn take_full_batches(&mut self, max_bytes: usize) -> Vec<Vec<u8>> {
+        let capacity = KeyBatch::capacity(max_bytes);
         let mut values = Vec::new();
-        if self.indexes.is_empty() {
-            return values;
-        }
-        let label = self.memory.lock().open_claim();
-        self.claim = Some(label.number);
-        let KeyBatch { keys, sources, .. } = &self.accepted;
-        let mut keys = Cow::from(keys);
-        if keys.len() > self.indexes.len() {
-            // A drop has come again after its window. With both keys, the claim would lose to itself.
-            let last_keys = keys.iter().enumerate().filter(|(index, key)| self.index_of(key.id) == Some(*index));
-            keys = last_keys.map(|(_, key)| *key).collect();
-        }
-        let mut chunks = keys.chunks(KeyBatch::capacity(max_bytes)).peekable();
-        while let Some(chunk) = chunks.next() {
-            let mut batch = KeyBatch { label, is_last: chunks.peek().is_none(), ..KeyBatch::default() };
-            batch.keys.reserve(chunk.len());
-            for key in chunk {
-                batch.push(*key, sources[key.source as usize]);
-            }
-            values.push(batch.to_bytes());
+        while self.accepted.keys.len() - self.claimed > capacity {
+            values.push(self.take_batch(capacity));
         }
         values
     }
 
-    /// What the transaction must wait for before it commits.
+    /// The remaining values for the log. There are none if no key was accepted.
+    pub fn take_last_batches(&mut self, max_bytes: usize) -> Vec<Vec<u8>> {
+        let mut values = self.take_full_batches(max_bytes);
+        if self.accepted.keys.len() > self.claimed {
+            values.push(self.take_batch(self.accepted.keys.len() - self.claimed));
+        }
+        values
+    }
+
+    fn take_batch(&mut self, count: usize) -> Vec<u8> {
+        let label = *self.claim.get_or_insert_with(|| self.memory.lock().open_claim());
+        let KeyBatch { keys, sources, .. } = &self.accepted;
+        let end = self.claimed + count;
+        let mut batch = KeyBatch { label, is_last: end == keys.len(), ..KeyBatch::default() };
+        batch.keys.reserve(count);
+        for key in &keys[self.claimed..end] {
+            batch.push(*key, sources[key.source as usize]);
+        }
+        self.claimed = end;
+        batch.to_bytes()
+    }
+
+    #[inline]
+    pub fn has_any(&self) -> bool {
+        !self.accepted.keys.is_empty()
+    }
+
+    /// What the transaction must wait for before it commits. `None` until its last batch has been taken.
     pub fn open_wait(&self) -> Option<KeyWait> {
-        self.claim.map(KeyWait::Claim)
+        self.claim.filter(|_| self.claimed == self.accepted.keys.len()).map(|label| KeyWait::Claim(label.number))
     }
 
     /// Forgets the transaction's keys, and gives the outcome of its claim if it has made one.
@@ -112,6 +125,7 @@ impl UncommittedKeys {
         self.accepted.sources.clear();
         self.accepted.keys.clear();
         self.accepted.keys.shrink_to(2 * used);
-        self.claim.take().map(|number| self.memory.lock().close_claim(number))
+        self.claimed = 0;
+        self.claim.take().map(|label| self.memory.lock().close_claim(label.number))
     }
 }
