@@ -197,7 +197,7 @@ impl KeySnapshot {
 mod tests {
     use super::*;
 
-    const STORED: &str = "@STORED@";
+    const STORED: &str = "44474b0100000000000000010000000000000002010000000101000000000000000700000008474fe575a99ee71f0c4e3c01000000000000000400000000000000000000000500000006516f";
 
     fn batch() -> KeyBatch {
         let mut batch = KeyBatch { label: BatchLabel { writer: 1, number: 2 }, is_last: true, ..KeyBatch::default() };

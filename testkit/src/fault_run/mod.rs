@@ -71,7 +71,11 @@ impl FaultRun {
             }
         });
         site.until_drained();
-        assert_eq!(traffic.replay().wait().code, 0);
+        // It exits with 1 for the letters with a reused key, which it must leave.
+        let last_replay = traffic.replay().wait().lines(1);
+        for left in last_replay.iter().filter(|line| line["result"] != "replayed") {
+            assert!(left["why"].as_str().unwrap().contains("--new-id"), "{left}");
+        }
         site.until_drained();
         let (totals, flaws) = check::check(&site, self.records, &told, "read_committed");
         let (_, flaws_without_transactions) = check::check(&site, self.records, &told, "read_uncommitted");
