@@ -284,7 +284,7 @@ def test_a_registry_is_reached_over_tls_with_a_password_or_a_token(site, pki, tm
     config.write_text(config.read_text().replace("[http]", f"[http]\nproducer_token = '{token}'"))
     built_in = f"{site.gate().url}/registry"
     stock = SchemaRegistryClient({"url": built_in, "basic.auth.user.info": f"agent:{token}"})
-    assert "StepDrop" in stock.get_schema(5).schema_str
+    assert "StepDrop" in stock.get_schema(site.schema_id("step_drop")).schema_str
     client = Site(tmp_path_factory.mktemp("client"), site.brokers)
     client.name = site.name
     trust, identity = f"ca_file = '{pki}/ca.pem'", f"cert_file = '{pki}/reader.pem'\nkey_file = '{pki}/reader.key'"
