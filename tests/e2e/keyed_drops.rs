@@ -60,6 +60,8 @@ fn a_retry_is_a_duplicate_and_another_body_is_refused_until_an_operator_gives_it
 
     assert_eq!(listed(&site, "--reason key_reused").len(), 2);
     assert!(site.run(&["backtest"]).lines(0).is_empty(), "no contract would let them pass");
+    site.write("fix.json", r#"[{"op": "replace", "path": "/payload/label", "value": "one"}]"#);
+    assert_eq!(results(&site.run(&["dlq", "replay", "--all", "--patch", "fix.json"]).lines(1)), ["left"; 2]);
     let left = site.run(&["dlq", "replay", "--all", "--force"]).lines(1);
     assert_eq!(results(&left), ["left"; 2]);
     assert!(left[0]["why"].as_str().unwrap().contains("--new-id"));

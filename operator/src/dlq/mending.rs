@@ -172,7 +172,8 @@ impl<'a> Mender<'a> {
         // The sink may no longer have the drop that holds the key, but readers have had it.
         if letter.was_refused_as(Code::KeyReused)
             && let Some(refused) = self.decoder.fingerprint(letter.fullest_record())?
-            && refused.identity() == drop.identity()
+            && refused.contract == drop.contract
+            && refused.drop_id == drop.drop_id
         {
             return Ok(Err(Unsendable::KeyReused));
         }
