@@ -70,6 +70,10 @@ pub(crate) fn replay(
         );
     }
     let mut mender = Mender::new(context, options)?;
+    if !options.dry_run {
+        // This aborts what a killed replay has left open, which holds up staging and would hold up the search.
+        LedgerWriter::take_over(context)?;
+    }
     let superseded = search_sink(context, filter, &mut mender.taken_ids)?.into();
     let action = LedgerAction {
         fix: options.fix.as_ref().map(|fix| fix.hash.clone()),
