@@ -52,7 +52,7 @@ impl BusError {
     }
 
     /// The error of a write to `topic`, from the cause in its delivery report.
-    pub fn of_write(topic: &str, cause: &str) -> Self {
+    pub(crate) fn of_write(topic: &str, cause: &str) -> Self {
         if is_denial(cause) {
             return Self::WriteDenied { topics: topic.into() };
         }

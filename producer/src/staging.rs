@@ -87,6 +87,7 @@ impl StagingWriter {
     ) -> Result<(), QueueFull> {
         let record = ProducerRecord {
             topic: &self.topic,
+            partition: None,
             key: record.key.as_deref(),
             value: record.value.as_deref(),
             token: record.verdict_token.as_deref(),

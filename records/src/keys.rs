@@ -1,5 +1,6 @@
 //! The records of a route's keys topic, in which the gates keep the keyed drops that they have accepted.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use bytes::{Buf, BufMut};
@@ -15,8 +16,18 @@ const SOURCE_BYTES: usize = 13;
 const KEY_BYTES: usize = 38;
 
 /// A 96-bit hash of what makes two keyed drops the same drop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeyId([u8; 12]);
+
+/// It is hashed as two numbers, which takes far fewer instructions than a slice does.
+impl Hash for KeyId {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let mut bytes = &self.0[..];
+        hasher.write_u64(bytes.get_u64_le());
+        hasher.write_u32(bytes.get_u32_le());
+    }
+}
 
 impl KeyId {
     /// The sink counts, because one that was created again holds none of the earlier drops.
@@ -113,6 +124,11 @@ impl KeyBatch {
             self.sources.len() - 1
         });
         self.keys.push(StoredKey { source: index as u32, ..key });
+    }
+
+    /// Puts each agent's keys side by side, in their order.
+    pub fn group_by_agent(&mut self) {
+        self.keys.sort_by_key(|key| key.agent);
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {

@@ -1,12 +1,19 @@
 //! Follows one partition, and tells how far it has been read.
 
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use dropgate_config::Config;
+use rdkafka::ClientConfig;
 
 use super::fetcher::{Fetched, Fetcher};
+use super::topic::layout_of;
 use super::{Detached, Record, settings};
 use crate::BusError;
+use crate::error::is_denial;
+
+/// The time that a topic which was just created may be without a leader.
+const ELECTION_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
@@ -20,14 +27,16 @@ pub enum Tailed {
     End(i64),
 }
 
+/// Its calls fail with a plain `MissingTopic` or `TopicDenied` if that is the cause. After an error, open another.
 pub struct PartitionTail {
     fetcher: Detached<Fetcher>,
-    /// The partition's end when it was opened. [`Tailed::End`] does not come while records keep coming.
-    pub end_at_start: i64,
+    /// The offsets that the partition held when it was opened. [`Tailed::End`] does not come while records keep coming.
+    pub stored: Range<i64>,
 }
 
 impl PartitionTail {
-    pub fn open(
+    /// Follows a busy partition from this offset.
+    pub fn open_at(
         config: &Config,
         topic: &str,
         partition: i32,
@@ -38,21 +47,55 @@ impl PartitionTail {
         if isolation == Isolation::ReadUncommitted {
             settings.set("isolation.level", "read_uncommitted");
         }
-        let mut fetcher = Detached::new(Fetcher::new(&settings, topic)?);
-        // This fails if there is no such topic, and spares the first fetch a wait for the leader.
-        fetcher.partition_count()?;
-        let (_, end_at_start) = fetcher.watermarks(partition, settings::REQUEST_TIMEOUT)?;
-        fetcher.assign(&[(partition, offset)])?;
-        Ok(Self { fetcher, end_at_start })
+        Self::open(&settings, topic, partition, Some(offset))
     }
 
-    /// `None` if nothing came within `wait`. After an error, open another.
+    /// Reads a topic of one partition from its beginning, and then follows it at little cost.
+    pub(crate) fn open_whole(config: &Config, topic: &str) -> Result<Self, BusError> {
+        // A broker answers as soon as a record comes, so a long wait only spares idle requests.
+        Self::open(&settings::consumer(config, settings::NO_GROUP, &[("fetch.wait.max.ms", "1000")]), topic, 0, None)
+    }
+
+    fn open(settings: &ClientConfig, topic: &str, partition: i32, offset: Option<i64>) -> Result<Self, BusError> {
+        let mut fetcher = Detached::new(Fetcher::new(settings, topic)?);
+        if layout_of(&fetcher.metadata()?, topic)?.is_none() {
+            return Err(BusError::MissingTopic { topic: topic.into() });
+        }
+        let began = Instant::now();
+        let (low, high) = loop {
+            match fetcher.watermarks(partition, settings::REQUEST_TIMEOUT) {
+                Err(_) if began.elapsed() < ELECTION_TIME => std::thread::sleep(Duration::from_millis(20)),
+                found => break found?,
+            }
+        };
+        fetcher.assign(&[(partition, offset.unwrap_or(low))])?;
+        Ok(Self { fetcher, stored: low..high })
+    }
+
+    /// `None` if nothing came within `wait`.
     pub fn next(&mut self, wait: Duration) -> Result<Option<Tailed>, BusError> {
         match self.fetcher.next(wait) {
-            Some(Fetched::Record(record)) => Ok(Some(Tailed::Record(record))),
-            Some(Fetched::End { offset, .. }) => Ok(Some(Tailed::End(offset))),
-            Some(Fetched::Gone { cause, .. } | Fetched::Error { cause, .. }) => Err(cause),
+            Some(fetched) => self.checked(fetched).map(Some),
             None => self.fetcher.serve_events().map(|()| None),
+        }
+    }
+
+    /// All that has been fetched. It waits at most `wait` for the first item.
+    pub(crate) fn next_batch(&mut self, wait: Duration) -> Result<Vec<Tailed>, BusError> {
+        let batch = self.fetcher.next_batch(wait);
+        self.fetcher.serve_events()?;
+        batch.into_iter().map(|fetched| self.checked(fetched)).collect()
+    }
+
+    fn checked(&self, fetched: Fetched) -> Result<Tailed, BusError> {
+        match fetched {
+            Fetched::Record(record) => Ok(Tailed::Record(record)),
+            Fetched::End { offset, .. } => Ok(Tailed::End(offset)),
+            // Write implies Describe, so a principal may get this far without Read.
+            Fetched::Error { cause, .. } if is_denial(&cause.to_string()) => {
+                Err(BusError::TopicDenied { action: "read", topic: self.fetcher.topic.clone() })
+            }
+            Fetched::Gone { cause, .. } | Fetched::Error { cause, .. } => Err(cause),
         }
     }
 }

@@ -3,7 +3,8 @@
 use parking_lot::RwLock;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use rdkafka::bindings::{self as c, rd_kafka_vtype_t::*};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
@@ -124,6 +125,8 @@ fn failed(error: &KafkaError, is_surely_not_stored: bool) -> Delivery {
 #[derive(Default)]
 pub struct ProducerRecord<'a> {
     pub topic: &'a str,
+    /// `None` leaves it to the key.
+    pub partition: Option<i32>,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     /// The token for its verdict.
@@ -172,6 +175,7 @@ impl Sender {
         let batch_bytes = producer.context().batch_bytes.load(Ordering::SeqCst);
         let mut record =
             BaseRecord::with_opaque_to(outgoing.topic, Box::new(Attempt { report: Box::new(report), batch_bytes }));
+        record.partition = outgoing.partition;
         record.key = outgoing.key;
         record.payload = outgoing.value;
         record.headers =
@@ -191,20 +195,30 @@ impl Sender {
         true
     }
 
-    /// Writes one value to a partition, waits for the broker, and gives its offset.
-    pub fn append(&self, topic: &str, partition: i32, value: &[u8]) -> Result<i64, BusError> {
-        let action = format!("write to {topic}/{partition}");
-        let (sender, receiver) = std::sync::mpsc::channel();
-        // The receiver waits below.
-        let report = Box::new(move |delivery| _ = sender.send(delivery));
-        let attempt = Box::new(Attempt { report, batch_bytes: 0 });
-        let record = BaseRecord::<[u8], _, _>::with_opaque_to(topic, attempt).partition(partition).payload(value);
-        self.producer.read().send(record).map_err(|(error, _)| error).context(&action)?;
-        match receiver.recv().context(&action)? {
-            Delivery::Stored(origin) => Ok(origin.offset),
-            Delivery::TooLarge => Err(BusError::failed(action, "the record is past max.message.bytes")),
-            Delivery::Failed(cause) | Delivery::Unknown(cause) => Err(BusError::failed(action, cause)),
+    /// Writes records of one topic, waits for the broker, and gives their offsets in the order of their delivery.
+    pub fn write_all(&self, records: &[ProducerRecord<'_>]) -> Result<Vec<i64>, BusError> {
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
+        let (report, reports) = mpsc::channel();
+        for record in records {
+            loop {
+                let report = report.clone();
+                // The report is lost only if the wait below has ended.
+                if self.try_send(record, move |delivery| _ = report.send(delivery)) || Instant::now() > deadline {
+                    break;
+                }
+                std::thread::sleep(Duration::from_millis(5));
+            }
         }
+        let await_offset = |record: &ProducerRecord<'_>| {
+            let cause = match reports.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(Delivery::Stored(origin)) => return Ok(origin.offset),
+                Ok(Delivery::TooLarge) => "a record is larger than its max.message.bytes".into(),
+                Ok(Delivery::Failed(cause) | Delivery::Unknown(cause)) => cause,
+                Err(_) => "the broker does not answer".into(),
+            };
+            Err(BusError::of_write(record.topic, &cause))
+        };
+        records.iter().map(await_offset).collect()
     }
 
     /// After a fatal error an idempotent producer takes nothing more, and a door may live for months.

@@ -11,8 +11,7 @@ use dropgate_records::published::{Fingerprint, Published};
 use dropgate_schemas::typed::follow_rules;
 use parking_lot::{Condvar, Mutex};
 
-use crate::kafka::LogReader;
-use crate::{BusError, Fetched};
+use crate::{BusError, PartitionTail, Tailed};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(200);
 /// The time without a record after which the first read has failed.
@@ -101,7 +100,7 @@ impl Follower {
 
     /// Returns when the topic is to be read again from its beginning.
     fn read_and_follow(&self) -> Result<(), BusError> {
-        let mut reader = LogReader::open(&self.config, &self.topic)?;
+        let mut reader = PartitionTail::open_whole(&self.config, &self.topic)?;
         let (published, read) = self.read_stored(&mut reader)?;
         let status = Status::Following { read };
         self.change(|view| {
@@ -112,7 +111,7 @@ impl Follower {
         loop {
             // The next read shows whether the fault lasts.
             let Ok(batch) = reader.next_batch(POLL_TIMEOUT) else { return Ok(()) };
-            let has_records = batch.iter().any(|item| matches!(item, Fetched::Record(_)));
+            let has_records = batch.iter().any(|item| matches!(item, Tailed::Record(_)));
             if !batch.is_empty() {
                 heard_at = Instant::now();
                 self.change(|view| {
@@ -129,7 +128,7 @@ impl Follower {
         }
     }
 
-    fn read_stored(&self, reader: &mut LogReader) -> Result<(Published, Range<i64>), BusError> {
+    fn read_stored(&self, reader: &mut PartitionTail) -> Result<(Published, Range<i64>), BusError> {
         let mut published = Published::default();
         let mut read = reader.stored.start..reader.stored.start;
         let mut heard_at = Instant::now();
@@ -154,15 +153,14 @@ impl Follower {
     }
 }
 
-fn apply(batch: &[Fetched], published: &mut Published, read: &mut Range<i64>) {
+fn apply(batch: &[Tailed], published: &mut Published, read: &mut Range<i64>) {
     for item in batch {
         match item {
-            Fetched::Record(record) => {
+            Tailed::Record(record) => {
                 published.apply(record);
                 read.end = record.offset() + 1;
             }
-            Fetched::End { offset, .. } => read.end = *offset,
-            Fetched::Gone { .. } | Fetched::Error { .. } => {}
+            Tailed::End(offset) => read.end = *offset,
         }
     }
 }

@@ -54,7 +54,7 @@ fn keys_topic(lane: &Lane) -> Option<KeysTopic> {
 
 fn open_tail(lane: &Lane, isolation: Isolation) -> Result<PartitionTail, BusError> {
     let offset = lane.keys.memory.lock().settled_offset();
-    PartitionTail::open(&lane.shared.config, &lane.route.keys, KeyBatch::LOG_PARTITION, offset, isolation)
+    PartitionTail::open_at(&lane.shared.config, &lane.route.keys, KeyBatch::LOG_PARTITION, offset, isolation)
 }
 
 /// Reads on from the settled offset, until the gate stops or the topic is replaced.
@@ -71,7 +71,7 @@ fn read(lane: &Lane, topic: &KeysTopic) -> Result<(), BusError> {
             return Ok(());
         }
         let settled = lane.keys.memory.lock().settled_offset();
-        end = if settled >= committed.end_at_start { Some(settled) } else { read_committed(lane, &mut committed)? };
+        end = if settled >= committed.stored.end { Some(settled) } else { read_committed(lane, &mut committed)? };
     }
     let mut written = open_tail(lane, Isolation::ReadUncommitted)?;
     let repeat = |step: &mut dyn FnMut() -> Result<(), BusError>| {
@@ -103,7 +103,8 @@ fn read_committed(lane: &Lane, tail: &mut PartitionTail) -> Result<Option<i64>, 
     match tail.next(POLL_INTERVAL)? {
         Some(Tailed::End(offset)) => return Ok(Some(offset)),
         Some(Tailed::Record(record)) => {
-            if let Some(batch) = parse_batch(lane, &record)? {
+            if let Some(mut batch) = parse_batch(lane, &record)? {
+                batch.group_by_agent();
                 lane.keys.update(|memory| memory.on_committed(record.offset(), &batch));
             }
         }

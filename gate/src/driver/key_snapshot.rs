@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use dropgate_bus::{BusError, Record, Scan, Sender};
+use dropgate_bus::{BusError, ProducerRecord, Record, Scan, Sender};
 use dropgate_records::{KeyBatch, KeyBatchError, KeySnapshot, RecordView};
 
 use super::lane::Lane;
@@ -65,18 +65,23 @@ fn write(lane: &Lane, topic: &KeysTopic, mut cursor: SnapshotCursor) -> Result<(
     let name = &lane.route.keys;
     let sender = Sender::open(&lane.shared.config, topic.max_value_bytes)?;
     sender.look_up(name)?;
+    let append = |partition, value: &[u8]| {
+        let record =
+            ProducerRecord { topic: name, partition: Some(partition), value: Some(value), ..Default::default() };
+        sender.write_all(&[record]).map(|offsets| offsets[0])
+    };
     let label = lane.keys.memory.lock().new_label();
     let log_offset = lane.keys.memory.lock().settled_offset();
     let mut first = None;
     loop {
         let batch = lane.keys.memory.lock().read_snapshot(&mut cursor, KeyBatch::capacity(topic.max_value_bytes));
         let batch = KeyBatch { label, ..batch };
-        let offset = sender.append(name, KeyBatch::SNAPSHOT_PARTITION, &batch.to_bytes())?;
+        let offset = append(KeyBatch::SNAPSHOT_PARTITION, &batch.to_bytes())?;
         let batches = *first.get_or_insert(offset)..offset + 1;
         if batch.is_last {
             let snapshot = KeySnapshot { v: KeySnapshot::FORMAT, label, batches, log_offset };
             let value = serde_json::to_vec(&snapshot).expect("a snapshot has only strings for keys");
-            return sender.append(name, KeySnapshot::PARTITION, &value).map(drop);
+            return append(KeySnapshot::PARTITION, &value).map(drop);
         }
     }
 }

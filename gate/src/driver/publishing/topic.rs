@@ -1,10 +1,10 @@
 //! A gate's writes to one contracts topic.
 
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use dropgate_bus::{
-    Admin, BusError, ContractsLog, Delivery, Detached, ProducerRecord, Project, Sender, TopicPlan, allow_unreadable,
+    Admin, BusError, ContractsLog, Detached, ProducerRecord, Project, Sender, TopicPlan, allow_unreadable,
 };
 use dropgate_config::{Config, Route, TopicRole};
 use dropgate_records::TopicId;
@@ -139,35 +139,14 @@ impl ContractsTopic {
     }
 
     fn send(&self, writes: impl Iterator<Item = Write>) -> Result<(), BusError> {
-        let topic = self.log.topic();
-        let deadline = Instant::now() + WRITE_TIMEOUT;
-        let sender = self.sender()?;
-        let (report, reports) = mpsc::channel();
-        let mut count = 0;
-        for Write { key, value } in writes {
-            let record =
-                ProducerRecord { topic, key: Some(key.as_bytes()), value: value.as_deref(), ..Default::default() };
-            loop {
-                let report = report.clone();
-                // The send fails only if the wait below has ended.
-                if sender.try_send(&record, move |delivery| _ = report.send(delivery)) || Instant::now() > deadline {
-                    break;
-                }
-                std::thread::sleep(Duration::from_millis(5));
-            }
-            count += 1;
-        }
-        for _ in 0..count {
-            let cause = match reports.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-                Ok(Delivery::Stored(_)) => continue,
-                Ok(Delivery::TooLarge) => "a contract is larger than its max.message.bytes".into(),
-                Ok(Delivery::Failed(cause) | Delivery::Unknown(cause)) => cause,
-                Err(_) => "the broker does not answer".into(),
-            };
-            self.sender.lock().take();
-            return Err(BusError::of_write(topic, &cause));
-        }
-        Ok(())
+        let writes = Vec::from_iter(writes);
+        let records = Vec::from_iter(writes.iter().map(|write| ProducerRecord {
+            topic: self.log.topic(),
+            key: Some(write.key.as_bytes()),
+            value: write.value.as_deref(),
+            ..Default::default()
+        }));
+        self.sender()?.write_all(&records).map(drop).inspect_err(|_| *self.sender.lock() = None)
     }
 
     fn sender(&self) -> Result<Arc<Detached<Sender>>, BusError> {
