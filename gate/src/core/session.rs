@@ -92,10 +92,7 @@ impl<R: RecordView> Session<R> {
     /// Aborts what is open, and prepares the search for a record that was refused.
     pub fn close(mut self, end: SessionEnd, state: &mut WorkerState) -> SessionEnd {
         state.cancel_kafka_calls();
-        self.transaction.abort(state);
-        state.keys.finish();
-        state.budgets.on_aborted();
-        state.names.take();
+        self.transaction.abandon(state);
         if !matches!(end, SessionEnd::Refused(_) | SessionEnd::KeyContested) {
             return end;
         }

@@ -117,11 +117,6 @@ impl<R: RecordView> Transaction<R> {
         self.count(&record, decision, state);
         let Some((copy, verdict)) = plans else { return };
         self.writes.push(Write { staged: record, copy, verdict });
-        if state.keys.has_any()
-            && let Some(keys_topic) = state.topology.keys()
-        {
-            self.key_batches.extend(state.keys.take_full_batches(keys_topic.max_value_bytes));
-        }
         if self.size.bytes - self.window_start.bytes >= WINDOW_BYTES {
             self.send(state);
             state.push(KafkaCall::Flush { max_outstanding: self.size.records - self.window_start.records });
@@ -171,6 +166,9 @@ impl<R: RecordView> Transaction<R> {
 
     /// Hands the producer what has been added since the last time.
     pub fn send(&mut self, state: &mut WorkerState) {
+        if let Some(keys_topic) = state.topology.keys() {
+            self.key_batches.extend(state.keys.take_full_batches(keys_topic.max_value_bytes));
+        }
         if !self.writes.is_empty() || !self.key_batches.is_empty() {
             self.begin(state);
             self.sent = self.size;
@@ -219,7 +217,15 @@ impl<R: RecordView> Transaction<R> {
         Some((self.writes.pop()?.staged, decision))
     }
 
-    pub fn abort(&mut self, state: &mut WorkerState) {
+    /// Aborts, and forgets what has been counted for the records.
+    pub fn abandon(&mut self, state: &mut WorkerState) {
+        self.abort(state);
+        state.keys.finish();
+        state.budgets.on_aborted();
+        state.names.take();
+    }
+
+    fn abort(&mut self, state: &mut WorkerState) {
         if std::mem::take(&mut self.is_begun) {
             state.push(KafkaCall::AbortTransaction);
         }

@@ -3,13 +3,12 @@
 //! The log is read twice. A `read_uncommitted` reader shows each claim as soon as it is written, and a `read_committed`
 //! one later shows whether it was committed. So a transaction that stays open holds up only the retries of its own drops.
 
-use std::collections::VecDeque;
-
 use dropgate_config::Route;
 use dropgate_records::{BatchLabel, KeyBatch, KeyId};
 use foldhash::HashMap;
 
 use super::table::{Accepted, KeyTable, SnapshotCursor};
+use super::unsettled::UnsettledBatches;
 
 /// Past this many keys in open transactions, keyed drops wait.
 const MAX_UNSETTLED_KEYS: usize = 1_000_000;
@@ -37,13 +36,6 @@ pub(in crate::core) enum ClaimOutcome {
     Lost,
 }
 
-/// A batch whose transaction may still be open.
-struct Unsettled {
-    offset: i64,
-    label: BatchLabel,
-    keys: usize,
-}
-
 pub(crate) struct KeyMemory {
     writer: u64,
     last_number: u64,
@@ -52,12 +44,7 @@ pub(crate) struct KeyMemory {
     problem: Option<String>,
     /// Each batch before this offset is in the table, or was aborted.
     settled: i64,
-    unsettled: VecDeque<Unsettled>,
-    unsettled_keys: usize,
-    /// The highest that their number has been since it was 0.
-    peak_unsettled: usize,
-    /// By id: the offset of the last batch that has claimed it. Those that have settled are removed only in bulk.
-    unsettled_ids: HashMap<KeyId, i64>,
+    unsettled: UnsettledBatches,
     /// By number: the claims of this gate's open transactions.
     claims: HashMap<u64, ClaimOutcome>,
     /// The cost of reading the log since the last snapshot, in keys.
@@ -76,10 +63,7 @@ impl KeyMemory {
             is_loaded: false,
             problem: None,
             settled: 0,
-            unsettled: VecDeque::new(),
-            unsettled_keys: 0,
-            peak_unsettled: 0,
-            unsettled_ids: HashMap::default(),
+            unsettled: UnsettledBatches::default(),
             claims: HashMap::default(),
             since_snapshot: 0,
             is_snapshot_due: false,
@@ -106,19 +90,25 @@ impl KeyMemory {
     }
 
     /// The committed drop with this id, or what has to happen before that is known.
+    ///
+    /// `own` is the label of the caller's transaction, which has looked among its own keys.
     #[inline]
-    pub(super) fn look_up(&self, id: KeyId, staged_at: u32) -> Result<Option<Accepted>, KeyWait> {
+    pub(super) fn look_up(
+        &self,
+        id: KeyId,
+        staged_at: u32,
+        own: Option<BatchLabel>,
+    ) -> Result<Option<Accepted>, KeyWait> {
         if !self.is_loaded {
             return Err(KeyWait::Loaded);
         }
         if let Some(accepted) = self.table.get(id, staged_at) {
             return Ok(Some(accepted));
         }
-        let Some(oldest) = self.unsettled.front() else { return Ok(None) };
-        match self.unsettled_ids.get(&id) {
-            Some(offset) if *offset >= self.settled => Err(KeyWait::Settled(*offset)),
-            _ if self.unsettled_keys > MAX_UNSETTLED_KEYS => Err(KeyWait::Settled(oldest.offset)),
-            _ => Ok(None),
+        let when_full = self.unsettled.oldest_offset().filter(|_| self.unsettled.keys() > MAX_UNSETTLED_KEYS);
+        match self.unsettled.claimed_at(id, own).or(when_full) {
+            Some(offset) => Err(KeyWait::Settled(offset)),
+            None => Ok(None),
         }
     }
 
@@ -130,7 +120,7 @@ impl KeyMemory {
         match wait {
             KeyWait::Loaded => self.is_loaded,
             // If the log has been replaced meanwhile, nothing is unsettled there.
-            KeyWait::Settled(offset) => self.unsettled.front().is_none_or(|oldest| oldest.offset > offset),
+            KeyWait::Settled(offset) => self.unsettled.oldest_offset().is_none_or(|oldest| oldest > offset),
             KeyWait::Claim(number) => self.claims.get(&number) != Some(&ClaimOutcome::Unread),
         }
     }
@@ -158,28 +148,12 @@ impl KeyMemory {
 
     /// Takes the next batch from the `read_uncommitted` reader.
     pub fn on_written(&mut self, offset: i64, batch: &KeyBatch) {
-        let mut is_contested = false;
-        if offset >= self.settled {
-            self.unsettled.push_back(Unsettled { offset, label: batch.label, keys: batch.keys.len() });
-            self.unsettled_ids.reserve(batch.keys.len());
-            for key in &batch.keys {
-                let Some(earlier) = self.unsettled_ids.insert(key.id, offset) else { continue };
-                // One transaction has a key twice if its drop has come again after its window.
-                let found = self.unsettled.binary_search_by_key(&earlier, |other| other.offset);
-                is_contested |= found.is_ok_and(|index| self.unsettled[index].label != batch.label);
-            }
-            self.unsettled_keys += batch.keys.len();
-            self.peak_unsettled = self.peak_unsettled.max(self.unsettled_keys);
-        }
+        let is_contested = offset >= self.settled && self.unsettled.add(offset, batch);
         if batch.label.writer != self.writer {
             return;
         }
         let Some(outcome @ ClaimOutcome::Unread) = self.claims.get_mut(&batch.label.number) else { return };
-        is_contested |= batch.keys.iter().any(|key| {
-            let first = self.table.get(key.id, key.staged_at);
-            first.is_some_and(|first| first.source != batch.sources[key.source as usize] || first.offset != key.offset)
-        });
-        if is_contested {
+        if is_contested || self.table.has_other_owner(batch) {
             *outcome = ClaimOutcome::Lost;
         } else if batch.is_last {
             *outcome = ClaimOutcome::Won;
@@ -210,27 +184,12 @@ impl KeyMemory {
 
     fn settle_before(&mut self, offset: i64) {
         self.settled = offset;
-        if self.unsettled.back().is_some_and(|newest| newest.offset < offset) {
-            return self.forget_unsettled();
-        }
-        while let Some(batch) = self.unsettled.pop_front_if(|oldest| oldest.offset < offset) {
-            self.unsettled_keys -= batch.keys;
-        }
-        if self.unsettled_ids.len() > 4 * self.unsettled_keys {
-            self.unsettled_ids.retain(|_, claimed_at| *claimed_at >= offset);
-        }
-    }
-
-    fn forget_unsettled(&mut self) {
-        self.unsettled.clear();
-        self.unsettled_keys = 0;
-        self.unsettled_ids.clear();
-        self.unsettled_ids.shrink_to(2 * std::mem::take(&mut self.peak_unsettled));
+        self.unsettled.remove_before(offset);
     }
 
     /// Notes that both readers have stopped. They will start again at the settled offset.
     pub fn on_interrupted(&mut self, problem: Option<String>) {
-        self.forget_unsettled();
+        self.unsettled.clear();
         self.is_loaded = false;
         self.problem = problem;
     }
@@ -299,13 +258,29 @@ mod tests {
     fn an_open_transaction_holds_up_only_its_own_keys_until_it_aborts() {
         let mut memory = loaded(1);
         memory.on_written(0, &batch(OTHER_GATE, 0, 0..2));
-        assert_eq!(memory.look_up(id(1), 1), Err(KeyWait::Settled(0)));
-        assert_eq!(memory.look_up(id(2), 1), Ok(None));
+        assert_eq!(memory.look_up(id(1), 1, None), Err(KeyWait::Settled(0)));
+        assert_eq!(memory.look_up(id(2), 1, None), Ok(None));
         assert_eq!(claim(&mut memory, 1, 1, 2..4), ClaimOutcome::Won);
         assert!(!memory.is_over(KeyWait::Settled(0)));
         memory.on_caught_up(1);
-        assert_eq!(memory.look_up(id(1), 1), Ok(None));
-        assert_eq!(memory.look_up(id(2), 1), Err(KeyWait::Settled(1)));
+        assert_eq!(memory.look_up(id(1), 1, None), Ok(None));
+        assert_eq!(memory.look_up(id(2), 1, None), Err(KeyWait::Settled(1)));
+    }
+
+    #[test]
+    fn a_transaction_waits_for_another_one_s_keys_wherever_they_lie_among_its_own() {
+        let mut memory = loaded(1);
+        let own = memory.open_claim();
+        memory.on_written(0, &batch(own, 0, 0..2));
+        memory.on_written(1, &batch(OTHER_GATE, 1, 2..4));
+        memory.on_written(2, &batch(own, 0, 4..6));
+        assert_eq!(memory.look_up(id(3), 1, Some(own)), Err(KeyWait::Settled(1)));
+        memory.on_caught_up(1);
+        assert_eq!(memory.look_up(id(3), 1, Some(own)), Err(KeyWait::Settled(1)));
+        memory.on_caught_up(2);
+        assert_eq!(memory.look_up(id(3), 1, Some(own)), Ok(None));
+        assert_eq!(memory.look_up(id(3), 1, None), Ok(None));
+        assert_eq!(memory.look_up(id(5), 1, None), Err(KeyWait::Settled(2)));
     }
 
     #[test]

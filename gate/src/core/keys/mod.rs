@@ -5,9 +5,11 @@
 //! read them back and has found no earlier claim to any of them. So the log's order decides between two gates.
 
 mod check;
+mod lookahead;
 mod memory;
 mod table;
 mod uncommitted;
+mod unsettled;
 
 pub(super) use check::{KeyCheck, KeyOutcome};
 pub(super) use memory::ClaimOutcome;

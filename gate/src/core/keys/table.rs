@@ -11,9 +11,11 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use indexmap::IndexSet;
 
+use super::lookahead::{GROUP, hash_ids, warm};
+
 const NO_SLOT: u32 = u32::MAX;
-/// The number of keys that are added or evicted together.
-const GROUP: usize = 64;
+/// The table grows by this factor. Each step copies it, and the allocator keeps the old copy for a while.
+const GROWTH: usize = 8;
 /// The time between two searches for keys that are past their retention.
 const SWEEP_SECONDS: u32 = 60;
 
@@ -101,18 +103,30 @@ impl KeyTable {
         self.is_within_window(slot.staged_at, staged_at).then_some(accepted)
     }
 
+    /// Whether any of the batch's ids belongs to another record than the batch says.
+    pub fn has_other_owner(&self, batch: &KeyBatch) -> bool {
+        batch.keys.chunks(GROUP).any(|group| {
+            warm(&self.index, &hash_ids(&self.hasher, group));
+            group.iter().any(|key| {
+                let source = batch.sources[key.source as usize];
+                self.get(key.id, key.staged_at)
+                    .is_some_and(|first| first.source != source || first.offset != key.offset)
+            })
+        })
+    }
+
     /// Gives the number of keys that were evicted for it within their window.
+    ///
+    /// It is fastest if the batch is grouped by agent, since slots are then evicted and copied in their order.
     pub fn add(&mut self, batch: &KeyBatch) -> usize {
         let sources = Vec::from_iter(batch.sources.iter().map(|source| self.sources.insert_full(*source).0 as u32));
-        // With each agent's keys side by side, they are later evicted and copied in the order of their slots.
-        let mut keys = batch.keys.clone();
-        keys.sort_by_key(|key| key.agent);
-        for run in keys.chunk_by(|a, b| a.agent == b.agent) {
+        self.reserve(batch.keys.len());
+        for run in batch.keys.chunk_by(|a, b| a.agent == b.agent) {
             let empty = Queue { oldest: NO_SLOT, newest: NO_SLOT, len: 0 };
             let mut queue = self.queues.remove(&run[0].agent).unwrap_or(empty);
             for group in run.chunks(GROUP) {
-                let hashes = Vec::from_iter(group.iter().map(|key| self.hasher.hash_one(key.id)));
-                self.warm(&hashes);
+                let hashes = hash_ids(&self.hasher, group);
+                warm(&self.index, &hashes);
                 for (key, hash) in group.iter().zip(hashes) {
                     self.push(StoredKey { source: sources[key.source as usize], ..*key }, hash, &mut queue);
                 }
@@ -134,12 +148,19 @@ impl KeyTable {
         self.evict_down_to(self.max_keys - self.max_keys / 1000)
     }
 
-    /// Reads the index at these hashes in one tight loop, so that the cache misses overlap.
-    #[inline]
-    fn warm(&self, hashes: &[u64]) {
-        for hash in hashes {
-            std::hint::black_box(self.index.iter_hash(*hash).next().copied());
+    /// Makes room for more keys. The last step leaves room for one batch past the bound.
+    fn reserve(&mut self, additional: usize) {
+        let needed = self.len + additional;
+        if needed <= self.slots.capacity() {
+            return;
         }
+        let mut capacity = needed.max(self.max_keys + self.max_keys / 32);
+        while capacity / GROWTH >= needed {
+            capacity /= GROWTH;
+        }
+        let Self { slots, index, hasher, .. } = self;
+        slots.reserve_exact(capacity - slots.len());
+        index.reserve(capacity - index.len(), |slot| hasher.hash_one(slots[*slot as usize].id));
     }
 
     #[inline]
@@ -197,7 +218,7 @@ impl KeyTable {
                 hashes.push(self.hasher.hash_one(slot.id));
                 number = slot.next;
             }
-            self.warm(&hashes);
+            warm(&self.index, &hashes);
             for _ in hashes.drain(..) {
                 self.remove_oldest(queue);
             }

@@ -52,7 +52,7 @@ impl UncommittedKeys {
             let source = self.accepted.sources[key.source as usize];
             return Ok(Some(Accepted { body_digest: key.body_digest, source, offset: key.offset }));
         }
-        memory.look_up(id, staged_at)
+        memory.look_up(id, staged_at, self.claim)
     }
 
     #[inline]
@@ -105,11 +105,6 @@ impl UncommittedKeys {
         }
         self.claimed = end;
         batch.to_bytes()
-    }
-
-    #[inline]
-    pub fn has_any(&self) -> bool {
-        !self.accepted.keys.is_empty()
     }
 
     /// What the transaction must wait for before it commits. `None` until its last batch has been taken.
