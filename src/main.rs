@@ -1,8 +1,8 @@
 //! The `dropgate` command: arguments and printing only.
 
+mod allocator;
 mod cli;
 mod commands;
-
 mod output;
 mod status;
 
@@ -12,9 +12,6 @@ use std::process::ExitCode;
 use tracing_subscriber::EnvFilter;
 
 use cli::{Cli, Format};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     dropgate_runner::serve_if_reaper();

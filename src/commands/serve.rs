@@ -10,6 +10,7 @@ use dropgate_server::{HttpServer, ask_health};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::allocator::keep_releasing_memory;
 use crate::cli::{Common, GateArgs};
 use crate::output::{Output, note};
 use crate::status::Status;
@@ -29,6 +30,7 @@ pub fn gate(common: &Common, arguments: GateArgs) -> Result<Status> {
     let gate = Gate::start(project, GateOptions { id, start_from: arguments.start_from, reloads: Reloads::Locked });
     let _server = HttpServer::serve(listener, gate.monitor.clone())?;
     handle_signals(signals, gate.monitor.clone());
+    keep_releasing_memory();
     gate.wait()?;
     Ok(Status::Success)
 }
@@ -66,6 +68,7 @@ pub fn dev(common: &Common, out: &mut Output) -> Result<Status> {
         "\n{EMBEDDED_NOTICE}\n`dropgate send`, `tail` and `dlq ls` in this folder now use it. It follows changes to the contracts. Ctrl-C stops it."
     ));
     handle_signals(signals, pipeline.monitor().clone());
+    keep_releasing_memory();
     pipeline.wait()?;
     Ok(Status::Success)
 }
