@@ -93,6 +93,11 @@ impl Contract {
         PointerBuf::from_tokens(tokens).to_string()
     }
 
+    /// Whether `wanted` is this version's `NAME.vN`, or the bare name of a live version.
+    pub fn is_named(&self, wanted: &str) -> bool {
+        wanted == self.name && !self.retired || wanted.starts_with(&self.name) && wanted == self.to_string()
+    }
+
     /// The `request_id` of one of this contract's drops.
     pub fn request_id<'d>(&self, drop: Decoded<'d>) -> Option<Cow<'d, str>> {
         let position = self.schema.plan.record(ROOT)?.position("request_id")?;
@@ -168,9 +173,7 @@ impl Contracts {
 
     /// The contract `NAME.vN`, or for a bare name its newest live version.
     pub fn find(&self, wanted: &str) -> Result<&Arc<Contract>, NoSuchContract> {
-        let is_wanted =
-            |contract: &Contract| (contract.name == wanted && !contract.retired) || contract.to_string() == wanted;
-        self.iter().rfind(|contract| is_wanted(contract)).ok_or_else(|| self.no_such_contract(wanted))
+        self.iter().rfind(|contract| contract.is_named(wanted)).ok_or_else(|| self.no_such_contract(wanted))
     }
 
     fn no_such_contract(&self, wanted: &str) -> NoSuchContract {

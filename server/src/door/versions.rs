@@ -10,17 +10,19 @@ use dropgate_schemas::{Contract, Contracts, NoSuchContract};
 ///
 /// So a caller gets the same version from each gate, and it changes only once a rollout is complete.
 pub(super) fn resolve(project: &Project, wanted: &str, route: Option<&str>) -> Result<Arc<Contract>, NoSuchContract> {
-    let own: Contracts = project.contracts.iter().filter(|contract| !contract.is_built_in()).cloned().collect();
-    let versions: Vec<_> = own.iter().filter(|contract| contract.name == wanted && !contract.retired).collect();
-    if versions.len() > 1
-        && let Some(common) = versions.into_iter().rfind(|contract| is_admitted_by_all(project, contract, route))
-    {
-        return Ok(common.clone());
+    let own = || project.contracts.iter().filter(|contract| !contract.is_built_in());
+    let versions = Vec::from_iter(own().filter(|contract| contract.name == wanted && !contract.retired));
+    if let [only] = versions[..] {
+        return Ok(only.clone());
     }
-    own.find(wanted).cloned().or_else(|missing| {
-        let mut borrowed = project.borrowed.values();
-        borrowed.find_map(|contracts| contracts.find(wanted).ok()).cloned().ok_or(missing)
-    })
+    let common = versions.iter().copied().rfind(|contract| is_admitted_by_all(project, contract, route));
+    if let Some(found) = common.or_else(|| own().rfind(|contract| contract.is_named(wanted))) {
+        return Ok(found.clone());
+    }
+    match project.borrowed.values().find_map(|contracts| contracts.find(wanted).ok()) {
+        Some(borrowed) => Ok(borrowed.clone()),
+        None => Contracts::from_iter(own().cloned()).find(wanted).cloned(),
+    }
 }
 
 fn is_admitted_by_all(project: &Project, contract: &Contract, route: Option<&str>) -> bool {
