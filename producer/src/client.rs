@@ -45,9 +45,14 @@ impl Client {
     /// The same with another config file, other brokers or another contracts folder.
     pub fn connect_with(overrides: &Overrides) -> Result<Self, OpenError> {
         let config = dropgate_bus::load_config(overrides, Scope::DevOrConfigured)?;
-        // Brokers that were never named are only a default, so the missing folder is then the likelier mistake.
-        let needs_folder = overrides.contracts.is_some() || !config.is_given || is_contracts_folder(&config.contracts);
-        let project = if needs_folder { Project::open(config)? } else { Project::without_folder(config) };
+        let project = if overrides.contracts.is_some() || is_contracts_folder(&config.contracts) {
+            Project::open(config)?
+        } else if config.is_given {
+            Project::without_folder(config)
+        } else {
+            // Brokers that were never named are only a default, so either may be what is missing.
+            Project::open(config).map_err(OpenError::NoFolder)?
+        };
         Ok(Self::new(Arc::new(project)))
     }
 

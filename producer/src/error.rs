@@ -15,6 +15,9 @@ pub enum OpenError {
     /// The contracts or their lock cannot be read, or no single route matches.
     #[error(transparent)]
     Project(#[from] ProjectError),
+    /// There is no contracts folder, and nothing names the brokers.
+    #[error("{0}; a program that has no folder needs DROPGATE_BROKERS instead")]
+    NoFolder(ProjectError),
     /// Kafka or the registry is away, or not ready for this contract.
     #[error(transparent)]
     Bus(#[from] BusError),

@@ -145,11 +145,11 @@ class Site:
         environment = {**os.environ, "PYTHONPATH": str(GENERATED)}
         return self.start(sys.executable, "-uc", code, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
-    def gate(self, *options):
+    def gate(self, *options, name="a"):
         """A gate that is ready, with its HTTP address as `url`."""
         log = self.folder / f"gate-{len(self.processes)}.log"
         with log.open("w") as stderr:
-            gate = self.start(BUILT / "dropgate", "--output", "json", "gate", "--id", "a", *options, stderr=stderr)
+            gate = self.start(BUILT / "dropgate", "--output", "json", "gate", "--id", name, *options, stderr=stderr)
         first = eventually("the gate starts", lambda: log.read_text().split("\n")[:-1])[0]
         gate.url, gate.log = f"http://{json.loads(first)['http']}".replace("0.0.0.0", "127.0.0.1"), log
         eventually("the gate is ready", lambda: get(f"{gate.url}/readyz"))

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import urllib.request
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,7 +13,7 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions
 from flavours import both, classified
-from harness import DIRECT, PATIENCE, Site, eventually
+from harness import DIRECT, PATIENCE, Site, eventually, get
 from reference.contracts import Stamp, StepDrop
 
 from dropgate import Accepted, Client, Door, Refused, Run
@@ -65,6 +66,11 @@ def test_a_key_stands_for_one_body(site, api):
     assert labels_in_sink(site) == ["first agent", "one"]
 
 
+def drops_counted(gate, agent):
+    found = re.search(rf'busiest_agent_drops.*agent="{agent}".* (\d+)\n', get(f"{gate.url}/metrics"))
+    return int(found[1]) if found else 0
+
+
 def through_a_door(gate, client, agent, drops):
     with Door(StepDrop, Run(agent, "run"), client=client) as door:
         receipts = [door.publish(classified(*drop), idempotency_key=key) for key, drop in drops.items()]
@@ -95,6 +101,8 @@ def test_a_retry_is_forwarded_once_after_a_flood_new_partitions_and_a_late_repla
     assert publish(gate, lenient, "quiet", drops) == ["accepted"] * 100
     flood = {str(number): ("flood", 0.5) for number in range(2000)}
     assert through_a_door(gate, lenient, "flood", flood) == ["accepted"] * 2000
+    eventually("the flood shows", lambda: drops_counted(gate, "flood") > 1900)
+    assert drops_counted(gate, "quiet") == 100
 
     staging = f"{site.name}.staging"
     cluster = AdminClient({"bootstrap.servers": site.brokers})

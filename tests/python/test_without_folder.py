@@ -9,6 +9,8 @@ import pytest
 from confluent_kafka.admin import AdminClient
 from harness import PATIENCE, Site
 
+from dropgate import Client, DropgateError
+
 AGENT = """
 import asyncio, time
 from contracts import StepDrop
@@ -55,3 +57,11 @@ def test_generated_code_and_the_brokers_suffice_and_a_loosened_rule_needs_no_res
     cluster = AdminClient({"bootstrap.servers": site.brokers})
     groups = cluster.list_consumer_groups(request_timeout=PATIENCE).result().valid
     assert f"p{site.name}.bare.step_drop" in [group.group_id for group in groups]
+
+
+def test_a_program_with_neither_a_folder_nor_brokers_is_told_of_both(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(DropgateError, match=r"cannot read the contracts folder.*DROPGATE_BROKERS"):
+        Client()
