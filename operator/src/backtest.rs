@@ -11,7 +11,7 @@ use serde_json::value::to_raw_value;
 
 use crate::context::RouteContext;
 use crate::decoder::Decoder;
-use crate::dlq::sink_search::open_letters;
+use crate::dlq::sink_search::fold_letters;
 use crate::dlq::summary::Grouping;
 use crate::dlq::{Cause, Filter, Group, sensitive_paths};
 use crate::predictor::VerdictPredictor;
@@ -102,11 +102,11 @@ pub(crate) fn run(
     }
     report.newly_refused = refused.finish();
 
-    let mut passing = ChangeCollector::new(context, proposed);
     let filter = Filter { since: period.since, until: period.until, ..Filter::open() };
-    let mut letters = open_letters(context, &filter)?;
-    while let Some(letter) = letters.next()? {
-        report.open_letters += 1;
+    let start = || (0, ChangeCollector::new(context, proposed));
+    let (open_letters, passing) = fold_letters(context, &filter, start, |(open_letters, passing), letter, letters| {
+        *open_letters += 1;
+        letters.fetch_original(letter)?;
         // No contract changes what a broker refuses, which drop holds a key, or a budget.
         if let Some(first) = letter.violations().first()
             && !matches!(first.code, Code::Unforwardable | Code::KeyReused | Code::OverBudget)
@@ -115,7 +115,9 @@ pub(crate) fn run(
         {
             passing.add(&letter.id, record, letter.staged_at(), first, &[])?;
         }
-    }
+        Ok(())
+    })?;
+    report.open_letters = open_letters;
     report.now_passing = passing.finish();
     Ok(report)
 }

@@ -119,14 +119,7 @@ fn a_backtest_tells_what_would_change_and_writes_nothing() {
     let before = ends();
     assert!(site.run(&["backtest"]).lines(0).is_empty());
 
-    assert!(
-        std::process::Command::new("cp")
-            .arg("-r")
-            .args([site.path("contracts"), site.path("new")])
-            .status()
-            .unwrap()
-            .success()
-    );
+    copy_contracts(&site, "new");
     std::fs::remove_file(site.path("new/registry.lock")).unwrap();
     let text = std::fs::read_to_string(site.path("new/step_drop.v1.avsc")).unwrap();
     site.write(

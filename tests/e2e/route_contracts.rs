@@ -1,7 +1,6 @@
 //! The route's contracts on the cluster: ids that conflict, versions that roll out, and programs without a folder.
 
 use std::fs;
-use std::process::Command;
 
 use dropgate_consumer::{AnyReader, Asker, Ending, Item, Reader, aio};
 use dropgate_devkit::reference::{ResearchRequest, ResearchReturn, ResearchStatus, StepDrop};
@@ -14,11 +13,6 @@ use crate::mock_registry::MockRegistry;
 use crate::support::*;
 
 const CARD: &str = "4111-1111";
-
-fn copy_contracts(site: &Site, folder: &str) {
-    let mut copy = Command::new("cp");
-    assert!(copy.args(["-r", "contracts/.", folder]).current_dir(site.path("")).status().unwrap().success());
-}
 
 /// Adds a contract of one string to a folder, and locks it as id 77. Either one's bytes decode as the other.
 fn lock_as_77(site: &Site, folder: &str, name: &str) {

@@ -23,6 +23,12 @@ fn a_letter_whose_agent_has_resent_its_drop_is_superseded_and_never_replayed() {
     let open = [1, 2, 3, 4].map(|offset| id(&site, offset));
     assert_eq!(listed(&site, "--state open"), open);
     assert_eq!(listed(&site, "--state superseded"), [id(&site, 0)]);
+    for (state, count) in [("open", 4), ("superseded", 1), ("all", 5)] {
+        assert_eq!(site.run(&["dlq", "summary", "--state", state]).lines(0)[0]["count"], count, "{state}");
+    }
+    copy_contracts(&site, "lenient");
+    site.edit("lenient/step_drop.v1.avsc", "this.confidence <= 1.0", "this.confidence <= 2.0");
+    assert_eq!(site.run(&["backtest", "--contracts", "lenient"]).lines(0)[0]["count"], open.len());
     let state = |letter: &Value| json!([letter["state"], letter["superseded_by"]]);
     let superseded = json!(["superseded", id(&site, 5)]);
     assert_eq!(state(&site.run(&["dlq", "show", &id(&site, 0)]).lines(0)[0]), superseded);

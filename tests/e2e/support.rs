@@ -32,6 +32,11 @@ pub fn edit(site: &Site, file: &str, from: &str, to: &str) {
     site.edit(&format!("contracts/{file}"), from, to);
 }
 
+pub fn copy_contracts(site: &Site, folder: &str) {
+    let mut copy = std::process::Command::new("cp");
+    assert!(copy.args(["-r", "contracts/.", folder]).current_dir(site.path("")).status().unwrap().success());
+}
+
 /// From here on, `bad()` passes.
 pub fn loosen(site: &Site) {
     edit(site, "step_drop.v1.avsc", "this.confidence <= 1.0", "this.confidence <= 2.0");

@@ -133,8 +133,9 @@ impl<'a> LetterReader<'a> {
         Ok(batch)
     }
 
-    fn fetch_original(&self, letter: &mut Letter) -> Result<(), AdminError> {
-        if letter.is_truncated() && self.context.route.reads(&letter.id.topic) {
+    /// Gives a truncated letter its record from staging, if that still has it.
+    pub fn fetch_original(&self, letter: &mut Letter) -> Result<(), AdminError> {
+        if letter.is_truncated() && letter.original.is_none() && self.context.route.reads(&letter.id.topic) {
             let original = Scan::fetch_one(self.context.config(), &letter.id)?;
             // A topic that was created again has other records at the same offsets.
             letter.original = original.filter(|original| original.timestamp() == letter.staged_at().timestamp_millis());

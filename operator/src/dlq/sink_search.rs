@@ -112,6 +112,43 @@ pub(crate) fn open_letters<'a>(context: &'a RouteContext, filter: &'a Filter) ->
     Ok(letters.with_superseded(superseded.into()))
 }
 
+/// Adds up the letters that match `filter`, with every state known. Their originals are not fetched.
+///
+/// The letters are gathered for the search as they are added up, so they are read again only if some are superseded.
+pub(crate) fn fold_letters<T>(
+    context: &RouteContext,
+    filter: &Filter,
+    start: impl Fn() -> T,
+    mut add: impl FnMut(&mut T, &mut Letter, &mut LetterReader<'_>) -> Result<(), AdminError>,
+) -> Result<T, AdminError> {
+    let mut fold = |letters: LetterReader<'_>, mut search: Option<&mut SinkSearch>| {
+        let mut letters = letters.without_originals();
+        let mut total = start();
+        while let Some(mut letter) = letters.next()? {
+            add(&mut total, &mut letter, &mut letters)?;
+            if let Some(search) = &mut search
+                && letter.state() == State::Open
+            {
+                letters.fetch_original(&mut letter)?;
+                search.add(&letter, &mut letters.decoder)?;
+            }
+        }
+        letters.require_ids_known()?;
+        Ok::<_, AdminError>(total)
+    };
+    if !filter.allows_state(State::Open) {
+        return fold(open_letters(context, filter)?, None);
+    }
+    let mut search = SinkSearch::default();
+    let total = fold(LetterReader::open_by_ledger(context, filter)?, Some(&mut search))?;
+    search.read(context, None, |_| {})?;
+    let superseded = search.matcher.superseded;
+    if superseded.is_empty() {
+        return Ok(total);
+    }
+    fold(LetterReader::open_by_ledger(context, filter)?.with_superseded(superseded.into()), None)
+}
+
 /// The superseded ones among the letters that `filter` may take.
 pub(super) fn find_superseded(
     context: &RouteContext,

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::Filter;
-use super::sink_search::open_letters;
+use super::sink_search::fold_letters;
 use crate::AdminError;
 use crate::context::RouteContext;
 use crate::decoder::RecordSource;
@@ -116,16 +116,14 @@ impl Summary {
 }
 
 pub(crate) fn summarize(context: &RouteContext, filter: &Filter) -> Result<Summary, AdminError> {
-    let mut letters = open_letters(context, filter)?.without_originals();
-    let mut grouping = Grouping::default();
-    while let Some(letter) = letters.next()? {
+    let grouping = fold_letters(context, filter, Grouping::default, |grouping, letter, letters| {
         let source = letters.decoder.identify(letter.fullest_record(), context.sensitive)?;
         let refusal = letter.refusal.as_ref();
         let contract =
             refusal.and_then(|refusal| Some(format!("{}.v{}", refusal.contract.as_ref()?, refusal.version?)));
         grouping.add(&letter.id, letter.staged_at(), source, contract, letter.violations().first());
-    }
-    letters.require_ids_known()?;
+        Ok(())
+    })?;
     Ok(grouping.finish())
 }
 

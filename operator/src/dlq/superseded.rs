@@ -42,6 +42,10 @@ impl Superseded {
         self.by_place.get(&Place { partition, offset })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.by_place.is_empty()
+    }
+
     pub fn count_within(&self, partition: i32, offsets: &Range<i64>) -> usize {
         self.by_place
             .range(Place { partition, offset: offsets.start }..Place { partition, offset: offsets.end })
@@ -63,6 +67,8 @@ struct Awaited {
 #[derive(Default)]
 pub(crate) struct Matcher {
     awaited: BTreeSet<Awaited>,
+    /// These join `awaited` all at once, which is several times faster than one by one.
+    added: Vec<Awaited>,
     hasher: RandomState,
     pub superseded: Superseded,
 }
@@ -70,7 +76,7 @@ pub(crate) struct Matcher {
 impl Matcher {
     /// The number of matches that are still looked for.
     pub fn awaited(&self) -> usize {
-        self.awaited.len()
+        self.awaited.len() + self.added.len()
     }
 
     pub fn add_letter(&mut self, letter: &Letter<impl RecordView>, drop: &Fingerprint) {
@@ -80,16 +86,17 @@ impl Matcher {
             staged_offset: letter.id.offset,
             place: Place { partition: letter.record.partition(), offset: letter.record.offset() },
         };
-        self.awaited.insert(awaited);
+        self.added.push(awaited);
         // A letter that was refused for its key is known to be another drop than the one that holds the key.
         let is_keyed = letter.fullest_record().is_idempotent() || is_made_from_a_key(&drop.drop_id);
         if is_keyed && !letter.was_refused_as(Code::KeyReused) {
-            self.awaited.insert(Awaited { hash: self.same_agent(drop), ..awaited });
+            self.added.push(Awaited { hash: self.same_agent(drop), ..awaited });
         }
     }
 
     /// Takes a sink record that was staged at `origin`.
     pub fn add_accepted(&mut self, drop: &Fingerprint, origin: &Origin, staged_at: i64) {
+        self.index_added();
         for hash in [self.same_body(drop), self.same_agent(drop)] {
             let first = Awaited { hash, staged_at: i64::MIN, staged_offset: i64::MIN, place: Place::FIRST };
             let own = Awaited { staged_at, staged_offset: origin.offset, ..first };
@@ -101,8 +108,15 @@ impl Matcher {
 
     /// Forgets the letters that the dead-letter topic has deleted.
     pub fn retain(&mut self, stored: &Extent) {
+        self.added.retain(|awaited| awaited.place.is_in(stored));
         self.awaited.retain(|awaited| awaited.place.is_in(stored));
         self.superseded.by_place.retain(|place, _| place.is_in(stored));
+    }
+
+    fn index_added(&mut self) {
+        if !self.added.is_empty() {
+            self.awaited.append(&mut BTreeSet::from_iter(std::mem::take(&mut self.added)));
+        }
     }
 
     fn same_body(&self, drop: &Fingerprint) -> u64 {
