@@ -87,6 +87,17 @@ impl ConsumerClient {
         self.consumer.context().0.lock()
     }
 
+    /// False until the client has joined its group, and from when it has asked to leave.
+    pub fn has_member_id(&self) -> bool {
+        // SAFETY: the client is live. The id is null, or a copy that is ours to free.
+        unsafe {
+            let id = c::rd_kafka_memberid(self.native_ptr());
+            let has_id = !id.is_null() && *id != 0;
+            c::rd_kafka_mem_free(self.native_ptr(), id.cast());
+            has_id
+        }
+    }
+
     /// Makes the records of these partitions, and of all earlier ones, come on [`records`](Self::records).
     pub fn forward(&self, topic: &CStr, partitions: impl Iterator<Item = i32>) -> Result<(), BusError> {
         let mut queues = self.partition_queues.lock();

@@ -16,6 +16,7 @@ use dropgate_config::{Config, Route};
 use dropgate_records::TopicId;
 
 const ID_CHECK_EVERY: Duration = Duration::from_secs(1);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A step of a rebalance.
 pub enum GroupEvent {
@@ -233,14 +234,17 @@ impl GroupConsumer {
         if !self.subscribed {
             return;
         }
-        self.fetcher.client.consumer.unsubscribe();
-        let consumer = &self.fetcher.client.consumer;
-        let deadline = Instant::now() + Duration::from_secs(1);
-        while self.generation.is_some() && !self.fetcher.client.events().revoked && Instant::now() < deadline {
-            consumer.poll(Duration::from_millis(5));
-        }
+        let client = &self.fetcher.client;
+        client.consumer.unsubscribe();
         // The request to leave follows the revocation, unless the client is closing by then.
-        consumer.poll(Duration::from_millis(50));
+        let deadline = Instant::now() + LEAVE_TIMEOUT;
+        while client.has_member_id() && Instant::now() < deadline {
+            client.consumer.poll(Duration::from_millis(5));
+            // librdkafka first ends a rebalance that is under way. If this fails, the session's timeout ends the membership.
+            if client.events().offered.take().is_some() {
+                let _ = client.consumer.assign(&TopicPartitionList::new());
+            }
+        }
     }
 
     /// Closes the client, waiting at most `timeout` for that.
