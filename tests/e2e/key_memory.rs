@@ -140,3 +140,22 @@ fn keys_outlive_their_topic_in_a_running_gate_but_not_their_sink() {
     stage(&site, "a", 0..3, 1);
     assert_eq!(sunk(&site), [0, 1, 2]);
 }
+
+#[test]
+fn a_gate_that_is_stopped_amid_keyed_drops_commits_what_it_has_begun() {
+    let site = site();
+    site.gate().stop();
+    stage(&site, "a", 0..200_000, 0);
+    let sink = site.topic("sink");
+    for id in ["a", "b"] {
+        let before = site.kafka.ends(&sink);
+        let gate = site.start_gate(id, &[]);
+        wait_until("a transaction is under way", || site.kafka.ends(&sink) != before);
+        gate.stop();
+    }
+    let mut written = 0;
+    site.kafka.visit(&sink, "read_uncommitted", |_| written += 1);
+    let judged = site.kafka.progress(&site.group(), &site.topic("staging"))();
+    assert_eq!(judged[0], written);
+    assert!(written < 200_000, "the gates were stopped before the backlog's end");
+}

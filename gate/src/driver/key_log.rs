@@ -15,9 +15,9 @@ use crate::core::KeysTopic;
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 
-/// Returns when the gate stops.
+/// Returns once the gate's workers have stopped.
 pub(super) fn follow(lane: &Lane) {
-    let stop = &lane.shared.stop;
+    let stop = &lane.keys.stop;
     // A route that has no keyed drops needs no readers. Kafka may be away, and the first keyed drop then starts them.
     let has_keys = keys_topic(lane).is_some() && key_snapshot::has_any_key(lane).unwrap_or(false);
     while !has_keys && !lane.keys.await_need(POLL_INTERVAL) {
@@ -62,7 +62,7 @@ fn read(lane: &Lane, topic: &KeysTopic) -> Result<(), BusError> {
     let is_ending = AtomicBool::new(false);
     let goes_on = || {
         let is_same_topic = keys_topic(lane).is_some_and(|now| now.id == topic.id);
-        is_same_topic && !is_ending.load(Ordering::Relaxed) && !lane.shared.stop.is_requested()
+        is_same_topic && !is_ending.load(Ordering::Relaxed) && !lane.keys.stop.is_requested()
     };
     let mut committed = open_tail(lane, Isolation::ReadCommitted)?;
     let mut end = None;

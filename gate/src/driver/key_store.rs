@@ -7,11 +7,14 @@ use std::time::Duration;
 use dropgate_config::Route;
 use parking_lot::{Condvar, Mutex};
 
+use super::stop::Stop;
 use crate::KeysHealth;
 use crate::core::{KeyMemory, KeyWait};
 
 pub(super) struct KeyStore {
     pub memory: Arc<Mutex<KeyMemory>>,
+    /// It ends the readers of the log. They outlast the workers, whose last commits need them.
+    pub stop: Stop,
     changed: Condvar,
     /// Whether a keyed drop has come.
     is_needed: AtomicBool,
@@ -20,7 +23,7 @@ pub(super) struct KeyStore {
 impl KeyStore {
     pub fn new(route: &Route) -> Self {
         let memory = Arc::new(Mutex::new(KeyMemory::new(route, rand::random())));
-        Self { memory, changed: Condvar::new(), is_needed: AtomicBool::new(false) }
+        Self { memory, stop: Stop::default(), changed: Condvar::new(), is_needed: AtomicBool::new(false) }
     }
 
     pub fn update<T>(&self, update: impl FnOnce(&mut KeyMemory) -> T) -> T {

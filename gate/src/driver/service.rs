@@ -103,6 +103,9 @@ fn run(Monitor { shared, routes, .. }: &Monitor) {
             }
         }
     });
+    for lane in routes.iter().flatten() {
+        lane.keys.stop.request(Ok(()));
+    }
     // Each tells the other gates that this one has gone, but may be in a call to a broker that is away.
     let deadline = Instant::now() + FAREWELL_TIMEOUT;
     while publishers.iter().any(|publisher| !publisher.is_finished()) && Instant::now() < deadline {

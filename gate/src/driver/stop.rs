@@ -1,4 +1,4 @@
-//! The signal that ends all threads of a gate.
+//! The signal that ends a gate's threads.
 
 use std::time::Duration;
 
