@@ -28,7 +28,7 @@ fn main() -> ExitCode {
 
 fn start_logging(cli: &Cli) {
     let level = match cli.command {
-        cli::Command::Gate(_) => "info",
+        cli::Command::Gate(_) | cli::Command::Stage(_) => "info",
         cli::Command::Dev => "warn,dropgate_gate::driver::reload=info",
         // A log line could follow the ending.
         cli::Command::Run(_) => "off",

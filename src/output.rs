@@ -48,7 +48,7 @@ impl Write for Stdout {
 /// Whether the command's only job is to print, perhaps for a long time.
 fn only_prints(command: &Command) -> bool {
     match command {
-        Command::Check(_) | Command::Tail(_) => true,
+        Command::Check(_) | Command::Tail(_) | Command::Trace(_) => true,
         Command::Dlq(command) => {
             matches!(**command, DlqCommand::Ls { .. } | DlqCommand::Show { .. } | DlqCommand::Export { .. })
         }

@@ -14,9 +14,9 @@ pub use clock::now_millis;
 pub use config::{load_config, require_listening};
 pub use error::BusError;
 pub use kafka::{
-    Acl, Admin, Backlog, Delivery, Describing, Detached, EmbeddedBroker, Extent, Fetched, GroupConsumer, GroupEvent,
-    GroupOffsets, Headers, Librdkafka, NewTopic, OffsetAndMetadata, ProducerRecord, Record, Refused, Scan, ScanRange,
-    SendError, Sender, TopicHandle, TopicLayout, TopicSettings, TransactionalProducer, TransactionalRecord,
+    Acl, Admin, Backlog, Delivery, Describing, Detached, EmbeddedBroker, Extent, Fetched, FirstRecord, GroupConsumer,
+    GroupEvent, GroupOffsets, Headers, Librdkafka, NewTopic, OffsetAndMetadata, ProducerRecord, Record, Refused, Scan,
+    ScanRange, SendError, Sender, TopicHandle, TopicLayout, TopicSettings, TransactionalProducer, TransactionalRecord,
     await_transactions, await_transactions_on, judged_until, last_settled,
 };
 pub use kafka::{Isolation, PartitionTail, Tailed};

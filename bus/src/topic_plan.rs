@@ -44,7 +44,9 @@ impl TopicPlan<'_> {
         match self.role {
             TopicRole::Verdicts => Some(VERDICT_RETENTION),
             TopicRole::Keys => Some(self.route.key_retention()),
-            TopicRole::Contracts => None,
+            TopicRole::Contracts | TopicRole::Stages => None,
+            // The ledger has these letters as replayed, so they must wait for a stage however long it is away.
+            TopicRole::Requeued => None,
             // A letter that outlived its entry would be open again.
             TopicRole::Ledger => None,
             _ => self.route.retention,
@@ -56,7 +58,9 @@ impl TopicPlan<'_> {
         match self.role {
             TopicRole::Staging => Some((datum + RECORD_MARGIN).max(TopicSettings::default().max_bytes)),
             // Staging's limit is on compressed bytes, perhaps by a better codec than ours. A broker takes requests of 100 MiB.
-            TopicRole::Sink | TopicRole::Dead | TopicRole::Replays => Some((4 * datum).clamp(64 << 20, 96 << 20)),
+            TopicRole::Sink | TopicRole::Dead | TopicRole::Replays | TopicRole::Failed | TopicRole::Requeued => {
+                Some((4 * datum).clamp(64 << 20, 96 << 20))
+            }
             TopicRole::Contracts => Some(16 << 20),
             _ => None,
         }
@@ -69,18 +73,18 @@ impl TopicPlan<'_> {
         let partitions = existing.map_or(route.partitions, |layout| layout.partitions() as i32);
         let replicas = admin.broker_count(&route.staging)?.clamp(1, 3) as i32;
         let values = [
-            if role == TopicRole::Contracts { "compact" } else { "delete" }.into(),
+            if role.has_heartbeats() { "compact" } else { "delete" }.into(),
             millis(self.retention()),
             "-1".into(),
             if replicas >= 3 { "2" } else { "1" }.into(),
             "false".into(),
-            if role.is_input() || role == TopicRole::Contracts { "LogAppendTime" } else { "CreateTime" }.into(),
+            if role.is_input() || role.has_heartbeats() { "LogAppendTime" } else { "CreateTime" }.into(),
         ];
         let mut settings = Vec::from_iter(STATED.into_iter().zip(values));
         if let Some(bytes) = self.max_bytes() {
             settings.push(("max.message.bytes", bytes.to_string()));
         }
-        if role == TopicRole::Contracts {
+        if role.has_heartbeats() {
             settings.push(("segment.ms", HEARTBEAT_SEGMENT.as_millis().to_string()));
         }
         if role == TopicRole::Sink && config.routes.iter().all(|other| other.staging != name) {

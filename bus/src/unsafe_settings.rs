@@ -13,9 +13,9 @@ pub fn unsafe_settings(role: TopicRole, topic: &str, layout: &TopicLayout, setti
     let mut add = |problem: &str| found.push(format!("the {role} topic {topic} {problem}"));
     let harm_of_compaction = match role {
         TopicRole::Staging | TopicRole::Replays => Some("so a record could vanish before it is judged"),
-        TopicRole::Dead => Some("so one dead letter would erase another"),
+        TopicRole::Dead | TopicRole::Failed | TopicRole::Requeued => Some("so one dead letter would erase another"),
         TopicRole::Ledger | TopicRole::Keys => Some("and its entries have no keys"),
-        TopicRole::Sink | TopicRole::Verdicts | TopicRole::Contracts => None,
+        TopicRole::Sink | TopicRole::Verdicts | TopicRole::Contracts | TopicRole::Stages => None,
     };
     if settings.compacted
         && let Some(harm) = harm_of_compaction

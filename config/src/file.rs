@@ -142,6 +142,15 @@ impl Config {
         }
     }
 
+    /// The name of the reader or stage of `contract` whose consumer group this is.
+    pub fn reader_name<'g>(&self, group: &'g str, contract: &str) -> Option<&'g str> {
+        let name = group.strip_suffix(contract)?.strip_suffix('.')?;
+        match &self.project {
+            Some(project) => name.strip_prefix(project.as_str())?.strip_prefix('.'),
+            None => Some(name),
+        }
+    }
+
     /// Points at the embedded broker. The settings for a real one, such as SASL, do not apply to it.
     pub fn use_embedded(&mut self, brokers: &str) {
         self.kafka = KafkaProperties::from([(BROKERS.into(), brokers.into())]);

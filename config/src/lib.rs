@@ -22,5 +22,5 @@ pub use kafka::{KafkaCheck, KafkaProperties};
 pub use project_name::{ProjectName, ProjectNameError};
 pub use registry::RegistrySettings;
 pub use role::TopicRole;
-pub use route::{BUILT_IN_ROUTE, Route, pattern_matches};
+pub use route::{BUILT_IN_ROUTE, Route, StageTopics, legal_name, pattern_matches};
 pub use scope::Scope;

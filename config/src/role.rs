@@ -12,6 +12,9 @@ pub enum TopicRole {
     Replays,
     Keys,
     Contracts,
+    Stages,
+    Failed,
+    Requeued,
 }
 
 impl TopicRole {
@@ -23,7 +26,7 @@ impl TopicRole {
     /// The number of partitions, if it does not follow that of staging.
     pub fn fixed_partitions(self) -> Option<i32> {
         match self {
-            Self::Ledger | Self::Contracts => Some(1),
+            Self::Ledger | Self::Contracts | Self::Stages | Self::Failed | Self::Requeued => Some(1),
             Self::Keys => Some(3),
             _ => None,
         }
@@ -31,7 +34,17 @@ impl TopicRole {
 
     /// Whether the route works without the topic, if the gate's ACLs do not cover it.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Keys | Self::Contracts)
+        matches!(self, Self::Keys | Self::Contracts) || self.is_for_stages()
+    }
+
+    /// Whether only stages, readers and operators write to the topic.
+    pub fn is_for_stages(self) -> bool {
+        matches!(self, Self::Stages | Self::Failed | Self::Requeued)
+    }
+
+    /// Whether each key's last record is the state of something, which is written again every few seconds.
+    pub fn has_heartbeats(self) -> bool {
+        matches!(self, Self::Contracts | Self::Stages)
     }
 }
 
@@ -47,6 +60,9 @@ impl fmt::Display for TopicRole {
             Self::Replays => "replays",
             Self::Keys => "keys",
             Self::Contracts => "contracts",
+            Self::Stages => "stages",
+            Self::Failed => "failed",
+            Self::Requeued => "requeued",
         })
     }
 }

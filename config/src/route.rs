@@ -31,6 +31,7 @@ pub struct Route {
     pub keys: String,
     /// Where the gates publish what they admit.
     pub contracts_topic: String,
+    pub stage_topics: StageTopics,
     pub group: String,
     /// Where replays are staged, if others read the staging topic and must not see a record twice.
     pub replays: Option<String>,
@@ -49,6 +50,30 @@ pub struct Route {
     /// The number of keyed drops that are remembered at once.
     pub max_keys: usize,
     pub budgets: Vec<Budget>,
+}
+
+/// The topics of the stages and readers on a route's sink.
+#[derive(Clone, Debug)]
+pub struct StageTopics {
+    /// The heartbeats of the stages' members.
+    pub stages: String,
+    /// Their dead letters.
+    pub failed: String,
+    /// The letters that operators have replayed.
+    pub requeued: String,
+}
+
+impl StageTopics {
+    /// They are named after the contracts topic, which is all that a program without the config knows.
+    pub fn beside(contracts_topic: &str) -> Self {
+        let prefix = contracts_topic.strip_suffix(Route::CONTRACTS_SUFFIX).unwrap_or(contracts_topic);
+        let topic = |role: TopicRole| format!("{prefix}.{role}");
+        Self {
+            stages: topic(TopicRole::Stages),
+            failed: topic(TopicRole::Failed),
+            requeued: topic(TopicRole::Requeued),
+        }
+    }
 }
 
 impl Route {
@@ -70,6 +95,7 @@ impl Route {
             ledger: topic("ledger"),
             keys: topic("keys"),
             contracts_topic: topic("contracts"),
+            stage_topics: StageTopics::beside(&topic("contracts")),
             group: format!("dropgate.{prefix}"),
             replays: None,
             observes: false,
@@ -125,6 +151,9 @@ impl Route {
             (TopicRole::Ledger, &self.ledger),
             (TopicRole::Keys, &self.keys),
             (TopicRole::Contracts, &self.contracts_topic),
+            (TopicRole::Stages, &self.stage_topics.stages),
+            (TopicRole::Failed, &self.stage_topics.failed),
+            (TopicRole::Requeued, &self.stage_topics.requeued),
         ];
         if let Some(replays) = &self.replays {
             topics.push((TopicRole::Replays, replays));
@@ -164,6 +193,15 @@ impl Route {
         format!("{}:ledger", self.group)
     }
 
+    /// The start of the transactional id of each stage that reads the sink. No configured name can have a colon.
+    pub fn stage_transactional_prefix(&self) -> String {
+        format!("{}:", self.stage_topics.stages)
+    }
+
+    pub fn stage_transactional_id(&self, group: &str, member: &str) -> String {
+        format!("{}{group}:{member}", self.stage_transactional_prefix())
+    }
+
     /// Whether this is the lane of the replay topic.
     pub fn is_replay_lane(&self) -> bool {
         self.replays.as_ref() == Some(&self.staging)
@@ -187,6 +225,7 @@ impl Route {
         ] {
             *name = section.take_parsed(key, NAME, legal).unwrap_or(name.clone());
         }
+        route.stage_topics = StageTopics::beside(&route.contracts_topic);
         route.replays = section.take_parsed("replays", NAME, legal);
         route.observes = section.take_choice("mode", ["enforce", "observe"]);
         route.contracts = section.take("contracts").unwrap_or(route.contracts);
@@ -213,7 +252,8 @@ impl Route {
     }
 }
 
-fn legal_name(name: &str) -> Option<String> {
+/// The name, if Kafka takes it for a topic or a group and it leaves room for a prefix and an ending.
+pub fn legal_name(name: &str) -> Option<String> {
     let is_legal = name.len() <= 200 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     (is_legal && !matches!(name, "" | "." | "..")).then(|| name.to_owned())
 }

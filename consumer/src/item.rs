@@ -1,9 +1,11 @@
 //! What a typed reader gives.
 
-use dropgate_schemas::typed::{Body, from_datum};
-use dropgate_schemas::{Judge, Limits};
+use dropgate_producer::{AsCause, Cause};
+use dropgate_records::Place;
+use dropgate_schemas::typed::{Body, from_datum, to_json};
+use dropgate_schemas::{Judge, Limits, Violation};
 
-use crate::selected::{Place, Selected};
+use crate::selected::Selected;
 
 /// A drop from the sink.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +16,12 @@ pub struct Received<T, S = <T as Body>::Stamp> {
     pub body: T,
     /// Its position in the sink.
     pub place: Place,
+}
+
+impl<T: Body> AsCause for Received<T> {
+    fn as_cause(&self) -> Result<Cause<'_>, Violation> {
+        Ok(Cause { contract: T::contract(), stamp: to_json(&self.stamp)?, place: &self.place })
+    }
 }
 
 /// One result of reading. Either kind must be finished before the next comes.

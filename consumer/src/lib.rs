@@ -1,4 +1,7 @@
-//! What an agent reads the sink with: a typed, `read_committed` reader, and request and reply.
+//! What an agent reads the sink with: stages, a typed `read_committed` reader, and request and reply.
+//!
+//! A [`Stage`] is an agent's main loop: it reads one contract, runs many handlers at once, and publishes their outputs
+//! exactly once.
 //!
 //! [`Reader`] and [`Asker`] block their thread. [`aio`] has the same for tokio programs.
 //!
@@ -30,6 +33,7 @@ mod ask;
 mod ending;
 mod error;
 mod item;
+mod letter;
 mod position;
 mod progress;
 mod question;
@@ -37,23 +41,28 @@ mod reader;
 #[doc(hidden)]
 pub mod recent;
 mod replies;
+mod requeued;
 mod returns;
 #[doc(hidden)]
 pub mod schemas;
 mod selected;
+#[doc(hidden)]
+pub mod stage;
 mod stored;
 #[cfg(test)]
 mod testing;
 mod versions;
 
 pub use ask::Asker;
+pub use dropgate_records::stage::StageCounts;
+pub use dropgate_records::{Ancestry, Place};
 pub use ending::Ending;
 pub use error::{MissingSchema, ReadError};
 pub use item::{Item, Received};
 pub use question::{Question, QuestionFuture};
 pub use reader::Reader;
 pub use returns::{Return, read_return};
-pub use selected::Place;
+pub use stage::{OutputPublication, Outputs, PublishError, RetryLater, Stage, StageError};
 
 // For the language bindings and Dropgate's other crates.
 #[doc(hidden)]

@@ -1,9 +1,8 @@
 //! A reader's progress in one partition: which records it hands out, and what it commits.
 
 use dropgate_bus::OffsetAndMetadata;
-use dropgate_records::TopicId;
+use dropgate_records::stage::{Checkpoint, LogProgress, RequeuedProgress};
 
-use crate::position::offset_to_commit;
 use crate::recent::{Identity, Recent};
 
 /// The facts about a record that its partition's progress depends on.
@@ -17,13 +16,39 @@ pub(crate) struct RecordSummary {
 pub(crate) struct PartitionProgress {
     /// The records before this offset were finished by an earlier reader, and are read only to fill `recent`.
     resume_at: i64,
-    sink_id: Option<TopicId>,
+    checkpoint: Checkpoint,
     recent: Recent,
 }
 
 impl PartitionProgress {
-    pub fn new(resume_at: i64, sink_id: Option<TopicId>) -> Self {
-        Self { resume_at, sink_id, recent: Recent::default() }
+    pub fn new(checkpoint: Checkpoint) -> Self {
+        Self { resume_at: checkpoint.offset, checkpoint, recent: Recent::default() }
+    }
+
+    /// `None` if nothing of this partition was ever set aside.
+    pub fn requeued(&self) -> Option<&RequeuedProgress> {
+        self.checkpoint.requeued.as_ref()
+    }
+
+    /// The first offset of the requeued topic that is not finished.
+    pub fn next_requeued(&self) -> Option<i64> {
+        self.requeued().map(|requeued| requeued.log.until)
+    }
+
+    /// From here on, replayed letters may come for this partition.
+    pub fn follow_requeued(&mut self, progress: RequeuedProgress) {
+        self.checkpoint.requeued = Some(progress);
+    }
+
+    /// Moves on in the requeued topic.
+    pub fn reach_in_requeued(&mut self, next: i64) {
+        if let Some(requeued) = &mut self.checkpoint.requeued {
+            requeued.log = LogProgress::at(next.max(requeued.log.until));
+        }
+    }
+
+    pub fn to_commit(&self) -> OffsetAndMetadata {
+        (&self.checkpoint).into()
     }
 
     pub fn is_unfinished(&self, offset: i64) -> bool {
@@ -40,8 +65,9 @@ impl PartitionProgress {
         if !self.is_unfinished(record.offset) {
             return None;
         }
-        let next_offset = record.offset + 1;
-        Some(offset_to_commit(next_offset, self.recent.first_offset().unwrap_or(next_offset), self.sink_id))
+        self.checkpoint.offset = record.offset + 1;
+        self.checkpoint.window_start = self.recent.first_offset().unwrap_or(self.checkpoint.offset);
+        Some(self.to_commit())
     }
 }
 
@@ -55,7 +81,7 @@ mod tests {
 
     #[test]
     fn the_window_is_refilled_without_handing_out_or_committing_anything() {
-        let mut progress = PartitionProgress::new(5, None);
+        let mut progress = PartitionProgress::new(Checkpoint::parse(5, ""));
         assert!(!progress.should_hand_out(record(4, "a")));
         assert!(progress.advance_past(record(4, "a")).is_none());
         assert!(!progress.should_hand_out(record(5, "a")), "it is a retry of what an earlier reader finished");
@@ -64,7 +90,7 @@ mod tests {
 
     #[test]
     fn a_commit_has_the_next_offset_and_the_start_of_the_window() {
-        let mut progress = PartitionProgress::new(5, None);
+        let mut progress = PartitionProgress::new(Checkpoint::parse(5, ""));
         progress.advance_past(record(3, "a"));
         let commit = progress.advance_past(record(5, "b")).unwrap();
         assert_eq!(commit.offset, 6);

@@ -38,6 +38,13 @@ impl<T: Body> Reader<T> {
         self.reader.finish()
     }
 
+    /// Makes a dead letter of the last item, and finishes it. A replay of the letter gives it to this reader again.
+    ///
+    /// `reason` is masked like a sensitive field. After an error the item is still unfinished.
+    pub fn reject(&mut self, reason: &str) -> Result<(), ReadError> {
+        self.reader.reject(reason)
+    }
+
     /// Commits what was finished, and leaves the group. Dropping the reader does the same, and only logs an error.
     pub fn close(mut self) -> Result<(), ReadError> {
         self.reader.close()

@@ -1,26 +1,9 @@
 //! A sink record that a reader has picked out, before it becomes a typed item.
 
-use dropgate_records::RecordView;
-use dropgate_schemas::Violation;
+use std::ops::Range;
 
-/// A record's position in the sink, and the metadata that came with it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Place {
-    /// Its partition in the sink.
-    pub partition: i32,
-    /// Its offset in that partition.
-    pub offset: i64,
-    /// Its position in staging. `None` if it did not come through the gate.
-    pub origin: Option<String>,
-    /// Its Kafka key.
-    pub key: Option<Vec<u8>>,
-    /// The version that it was written in, if the reader's folder or the route's contracts topic has that.
-    pub version: Option<u32>,
-    /// The warn-mode rules that it broke.
-    pub warnings: Vec<String>,
-    /// The operators who have changed it since its agent sent it, the latest last.
-    pub mended_by: Vec<String>,
-}
+use dropgate_records::{Place, RecordView};
+use dropgate_schemas::Violation;
 
 /// The reason why a record cannot be read in the reader's shape.
 #[doc(hidden)]
@@ -47,16 +30,13 @@ pub struct Selected {
 }
 
 impl Selected {
+    /// The item that stands for records that were deleted unread.
+    pub(crate) fn of_deleted(partition: i32, offsets: &Range<i64>) -> Self {
+        let place = Place { partition, offset: offsets.start, ..Place::default() };
+        Self { place, datum: Err(DecodeError::Deleted { first: offsets.start, last: offsets.end - 1 }) }
+    }
+
     pub(crate) fn new(record: &impl RecordView, version: Option<u32>, datum: Result<Vec<u8>, DecodeError>) -> Self {
-        let place = Place {
-            partition: record.partition(),
-            offset: record.offset(),
-            origin: record.origin().map(|origin| origin.to_string()),
-            key: record.key().map(Into::into),
-            version,
-            warnings: record.warnings(),
-            mended_by: record.mended_by(),
-        };
-        Self { place, datum }
+        Self { place: Place::of(record, version), datum }
     }
 }

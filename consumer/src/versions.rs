@@ -8,7 +8,7 @@ use dropgate_records::{RecordView, header};
 use dropgate_schemas::binding::Decoded;
 use dropgate_schemas::{Contract, Judge, Limits, Schema, Violation, convert};
 
-use crate::error::MissingSchema;
+use crate::error::{MissingSchema, ReadError};
 use crate::schemas::{Schemas, Written};
 use crate::selected::{DecodeError, Selected};
 
@@ -63,6 +63,21 @@ impl Versions {
             violation: violations.swap_remove(0),
         });
         Ok(Some(Selected::new(record, version, datum)))
+    }
+
+    /// The same for a record that must not be skipped: it fails while the record has to wait for its schema.
+    pub(crate) fn select_or_wait(
+        &mut self,
+        record: &impl RecordView,
+        inspect: impl FnOnce(&Contract, Decoded<'_>),
+    ) -> Result<Option<Selected>, ReadError> {
+        let item = self.select(record, inspect)?;
+        if item.as_ref().is_some_and(|item| item.datum.is_err())
+            && let Some(missing) = self.missing_schema(record)
+        {
+            return Err(missing.into());
+        }
+        Ok(item)
     }
 
     /// True if [`select`](Self::select) may have to ask the registry, and so block.

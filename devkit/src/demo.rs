@@ -7,16 +7,18 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use dropgate_bus::{Project, Scan, ScanRange, SchemaIds};
 use dropgate_config::Config;
+use dropgate_operator::dlq::Filter;
 use dropgate_operator::{Retries, RouteAdmin, SinkReader};
 use dropgate_producer::{AnyDoor, Client, Draft, Outcome, Receipt, RefusedBy, Run, Sending};
 use dropgate_schemas::{Code, Contracts, Judge, Lock, Sensitive, Violation, frame};
 use serde::Serialize;
 
 use crate::fleet::{AgentAction, Fleet, JsonDrop};
-use crate::{Pipeline, ReplayDemo, replay_demo};
+use crate::stage_demo::{OUTPUTS_PER_MEMBER, RunningStages};
+use crate::{Pipeline, ReplayDemo, StageDemo, replay_demo};
 
 const DROPS_A_SECOND: f64 = 200.0;
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct DemoSummary {
@@ -25,9 +27,14 @@ pub struct DemoSummary {
     pub accepted: usize,
     pub refused_at_door: BTreeMap<Code, usize>,
     pub refused_at_gate: BTreeMap<Code, usize>,
-    /// These two were read back. The sink is counted by contract.
+    /// These were read back. The sink is counted by contract.
     pub sink: BTreeMap<String, usize>,
     pub dead_letters: usize,
+    /// The sink's drops that the stages have made, and the number that the bundles should give.
+    pub from_stages: usize,
+    pub due_from_stages: usize,
+    /// The stages' dead letters.
+    pub set_aside: usize,
 }
 
 impl DemoSummary {
@@ -40,14 +47,18 @@ impl DemoSummary {
         let at_door: usize = self.refused_at_door.values().sum();
         let at_gate: usize = self.refused_at_gate.values().sum();
         self.sent == self.accepted + at_door + at_gate
-            && self.accepted == self.in_sink()
+            && self.accepted + self.from_stages == self.in_sink()
             && at_gate == self.dead_letters
+            // On real Kafka the stages also finish what earlier runs have left.
+            && self.from_stages >= self.due_from_stages
+            && self.set_aside > 0
     }
 }
 
 pub struct DemoResult {
     pub summary: DemoSummary,
-    /// Only on the embedded broker.
+    /// These two are only on the embedded broker.
+    pub stages: Option<StageDemo>,
     pub replay: Option<ReplayDemo>,
 }
 
@@ -66,6 +77,8 @@ pub struct Demo {
     schema_ids: SchemaIds,
     sink: SinkReader,
     dead: Scan,
+    failed: Scan,
+    stages: RunningStages,
     receipts: VecDeque<Receipt>,
     summary: DemoSummary,
 }
@@ -89,9 +102,18 @@ impl Demo {
             .map(|contract| Ok((contract.name.clone(), AnyDoor::open(&client, contract)?)));
         Ok(Self {
             doors: doors.collect::<Result<_>>()?,
-            sink: SinkReader::open(project.clone(), route, ScanRange::New, Sensitive::Mask, Retries::Keep)?,
+            sink: SinkReader::open(
+                project.clone(),
+                route,
+                ScanRange::New,
+                Sensitive::Mask,
+                Retries::Keep,
+                Filter::default(),
+            )?,
             dead: Scan::open(&project.config, &route.dead, ScanRange::New)?,
 
+            failed: Scan::open(&project.config, &route.stage_topics.failed, ScanRange::New)?,
+            stages: RunningStages::start(client.clone())?,
             receipts: VecDeque::new(),
             schema_ids: SchemaIds::default(),
             summary: DemoSummary::default(),
@@ -102,7 +124,7 @@ impl Demo {
 
     /// Sends drops until `time` is up or `interrupted` says so, and waits for the last of them.
     ///
-    /// On the embedded broker it then shows a replay.
+    /// On the embedded broker it then shows the stages' audits, and a replay.
     pub fn run(
         mut self,
         time: Option<Duration>,
@@ -115,7 +137,11 @@ impl Demo {
         let mut fleet = Fleet::new(seed);
         let mut mistakes = 0;
         let mut seconds = 0;
-        while !interrupted() && time.is_none_or(|time| (self.summary.sent as f64) < time.as_secs_f64() * DROPS_A_SECOND)
+        self.perform(AgentAction::Publish(fleet.poison()))?;
+        self.summary.due_from_stages = 1;
+        while !interrupted()
+            && !self.stages.has_ended()
+            && time.is_none_or(|time| (self.summary.sent as f64) < time.as_secs_f64() * DROPS_A_SECOND)
         {
             // Each kind of mistake comes three times in the first second; after that they are rare.
             let one_in = if mistakes < 3 * Fleet::KINDS_OF_MISTAKE { 4 } else { 50 };
@@ -123,7 +149,9 @@ impl Demo {
                 mistakes += 1;
                 fleet.mistake(mistakes - 1)
             } else {
-                AgentAction::Publish(fleet.good_drop(self.summary.sent))
+                let drop = fleet.good_drop(self.summary.sent);
+                self.summary.due_from_stages += OUTPUTS_PER_MEMBER * drop.members();
+                AgentAction::Publish(drop)
             };
             self.perform(action)?;
             self.read_back(&mut on_event)?;
@@ -139,14 +167,16 @@ impl Demo {
             self.perform(fleet.outdated_carve(replay_demo::AGENT, members))?;
         }
         let deadline = Instant::now() + SETTLE_TIMEOUT;
-        while !self.summary.balances() && Instant::now() < deadline {
+        while !self.summary.balances() && !self.stages.has_ended() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));
             self.read_back(&mut on_event)?;
         }
-        let Self { pipeline, doors, mut sink, dead, summary, .. } = self;
-        let Some(pipeline) = pipeline else { return Ok(DemoResult { summary, replay: None }) };
+        let Self { pipeline, doors, mut sink, dead, failed, stages, summary, .. } = self;
+        stages.stop()?;
+        let Some(pipeline) = pipeline else { return Ok(DemoResult { summary, stages: None, replay: None }) };
         let project = &pipeline.project;
         let admin = RouteAdmin::new(project.clone(), project.route(None, None)?, Sensitive::Mask);
+        let stages = StageDemo::look(&admin)?;
         let replay = ReplayDemo::run(&admin, || {
             pipeline.settle()?;
             let mut landed = 0;
@@ -156,10 +186,10 @@ impl Demo {
             Ok(landed)
         })?;
         // The clients close while their broker still runs.
-        drop((doors, sink, dead));
+        drop((doors, sink, dead, failed));
         pipeline.monitor().stop();
         pipeline.wait()?;
-        Ok(DemoResult { summary, replay: Some(replay) })
+        Ok(DemoResult { summary, stages: Some(stages), replay: Some(replay) })
     }
 
     fn perform(&mut self, action: AgentAction) -> Result<()> {
@@ -210,10 +240,14 @@ impl Demo {
             }
         }
         while let Some(record) = self.sink.next(Duration::ZERO)? {
+            self.summary.from_stages += usize::from(record.parent.is_some());
             *self.summary.sink.entry(record.contract.unwrap_or_default()).or_default() += 1;
         }
         while self.dead.next(Duration::ZERO)?.is_some() {
             self.summary.dead_letters += 1;
+        }
+        while self.failed.next(Duration::ZERO)?.is_some() {
+            self.summary.set_aside += 1;
         }
         Ok(())
     }

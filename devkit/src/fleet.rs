@@ -1,13 +1,14 @@
-//! Simulated agents: seeded drops of every reference contract, and the mistakes that real agents make.
+//! Simulated agents: seeded drops, and the mistakes that real agents make.
 
 use chrono::SubsecRound;
 use dropgate_schemas::Limits;
-use dropgate_schemas::typed::{Body, Bytes, Fixed, Utc, Uuid};
+use dropgate_schemas::typed::{Body, Utc, Uuid};
 use jsonptr::Pointer;
 use rand::prelude::*;
 use serde_json::{Value, json};
 
 use crate::reference::*;
+use crate::stage_demo::POISON_DOCUMENT;
 
 const WORDS: [&str; 12] =
     ["the", "tenant", "shall", "pay", "rent", "deed", "schedule", "annex", "notice", "término", "Straße", "契約"];
@@ -22,6 +23,11 @@ impl JsonDrop {
     fn with(mut self, path: &'static str, value: impl Into<Value>) -> Self {
         Pointer::from_static(path).assign(&mut self.json, value).expect("the path leads through objects");
         self
+    }
+
+    /// The number of members, if it is a bundle.
+    pub fn members(&self) -> usize {
+        self.json["payload"]["members"].as_array().map_or(0, Vec::len)
     }
 
     fn without_family(mut self) -> Self {
@@ -102,37 +108,25 @@ impl Fleet {
         self.stamped("planner", None, request)
     }
 
-    /// A valid drop. Seven in a row cover every contract and payload.
+    /// A bundle of one member, which the researcher's model cannot read.
+    pub fn poison(&mut self) -> JsonDrop {
+        self.bundle("registrar", 1).with("/document_id", POISON_DOCUMENT).with("/stamp/document_id", POISON_DOCUMENT)
+    }
+
+    /// A valid drop. Seven in a row cover every payload, and the stages make the other contracts of the bundles.
     pub fn good_drop(&mut self, turn: usize) -> JsonDrop {
         match turn % 7 {
             0 => self.carve(),
-            1 => self.card(),
-            2 => {
+            1 | 2 => self.card(),
+            3 | 4 => {
                 let confidence = self.rng.random();
                 let classify =
                     Classify { label: "lease".into(), confidence, scores: [("lease".into(), confidence)].into() };
                 self.step("classifier", StepDropPayload::Classify(classify))
             }
-            3 => {
+            _ => {
                 let segmentation = vec![Span { start: 0, end: 80, label: "body".into(), text: self.text(12) }];
                 self.step("segmenter", StepDropPayload::Segment(Segment { segmentation }))
-            }
-            4 => self.request(),
-            5 => {
-                let evidence = vec![Evidence { source: "archive".into(), quote: self.text(7) }];
-                let findings = vec![Finding { claim: self.text(5), evidence }];
-                let answer = ResearchReturn {
-                    request_id: self.uuid(),
-                    status: ResearchStatus::Complete,
-                    findings,
-                    unanswered: Vec::new(),
-                };
-                self.stamped("researcher", None, answer)
-            }
-            _ => {
-                let artifact = ResultArtifact::new("report.txt".into(), "text/plain".into(), Fixed(self.rng.random()));
-                let content = Some(Bytes(self.text(10).into()));
-                self.stamped("writer", None, ResultArtifact { content, ..artifact })
             }
         }
     }

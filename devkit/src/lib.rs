@@ -9,8 +9,10 @@ mod pipeline;
 pub mod reference;
 
 mod replay_demo;
+mod stage_demo;
 
 pub use demo::{Demo, DemoEvent, DemoResult, DemoSummary};
 pub use init::{init, project_name};
 pub use pipeline::{EMBEDDED_NOTICE, Pipeline};
 pub use replay_demo::ReplayDemo;
+pub use stage_demo::StageDemo;

@@ -1,5 +1,6 @@
 //! Every operation of an operator on one route.
 
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
@@ -10,10 +11,13 @@ use dropgate_records::Origin;
 use dropgate_schemas::{Contracts, Sensitive};
 
 use crate::context::RouteContext;
+use crate::dlq::letter_reader::LetterReader;
 use crate::dlq::{
     Acceptance, Counted, Cursor, DeadLetter, DeadLetters, Filter, Index, OnReplayEvent, Page, Purge, Replay, Replayed,
     SkippedLetter, Summary, acceptance, discard, filter_check, purge, replay, set_aside, summary,
 };
+use crate::stages::{Consumer, StageAudit, audit as stage_audit};
+use crate::trace::{self, Trace, TraceQuery};
 use crate::{AdminError, Audit, Backtest, audit, backtest};
 
 /// An operator's client for one route. The command line and the console both use it.
@@ -26,13 +30,14 @@ pub struct RouteAdmin {
 impl RouteAdmin {
     /// `sensitive` says whether results show sensitive fields or mask them.
     pub fn new(project: Arc<Project>, route: &Route, sensitive: Sensitive) -> Self {
-        Self { context: RouteContext { project, route: route.clone(), sensitive, on_progress: Box::new(|_, _| true) } }
+        let on_progress = Arc::new(|_: &str, _| true);
+        Self { context: RouteContext { project, route: route.clone(), sensitive, on_progress, is_for_stages: false } }
     }
 
     /// Sets a callback for long reads. It gets the topic and the progress from 0 to 1, and returns false to stop.
     #[must_use]
     pub fn on_progress(mut self, callback: impl Fn(&str, f64) -> bool + Send + Sync + 'static) -> Self {
-        self.context.on_progress = Box::new(callback);
+        self.context.on_progress = Arc::new(callback);
         self
     }
 
@@ -44,6 +49,35 @@ impl RouteAdmin {
         &self.context.route
     }
 
+    /// The topic whose letters its methods work on.
+    pub fn letters_topic(&self) -> &str {
+        self.context.letters_topic()
+    }
+
+    /// A client for the letters of the route's stages and readers, in place of its gates'.
+    #[must_use]
+    pub fn for_stages(&self) -> Self {
+        Self { context: self.context.for_stages() }
+    }
+
+    /// A client and a filter for each kind of letter that `filter` may match: the gates', and the stages'.
+    pub fn for_reading(&self, filter: &Filter) -> Result<Vec<(Self, Filter)>, AdminError> {
+        let [of_gates, mut of_stages] = filter.split(&self.route().stage_topics.failed);
+        if of_gates.is_some() && of_stages.is_some() && !self.context.has_stage_letters()? {
+            of_stages = None;
+        }
+        let of_gates = of_gates.map(|filter| (Self { context: self.context.clone() }, filter));
+        Ok(of_gates.into_iter().chain(of_stages.map(|filter| (self.for_stages(), filter))).collect())
+    }
+
+    /// The same for a replay or a discard, which takes a stage's letters only if the filter asks for them.
+    pub fn for_change(&self, filter: &Filter) -> Result<Vec<(Self, Filter)>, AdminError> {
+        if filter.asks_for_stages(&self.route().stage_topics.failed) {
+            return self.for_reading(filter);
+        }
+        Ok(vec![(Self { context: self.context.clone() }, filter.clone())])
+    }
+
     /// The matching dead letters, partition by partition, in the order in which they were refused.
     pub fn letters<'a>(&'a self, filter: &'a Filter) -> Result<DeadLetters<'a>, AdminError> {
         DeadLetters::open(&self.context, filter)
@@ -52,6 +86,22 @@ impl RouteAdmin {
     /// The matching dead letters, counted by cause.
     pub fn summary(&self, filter: &Filter) -> Result<Summary, AdminError> {
         summary::summarize(&self.context, filter)
+    }
+
+    /// The number of open letters of each stage and reader, by its consumer group.
+    pub(crate) fn open_letters_by_group(&self) -> Result<HashMap<String, u64>, AdminError> {
+        let mut counts = HashMap::new();
+        if self.context.has_stage_letters()? {
+            let context = self.context.for_stages();
+            let filter = Filter::open();
+            let mut letters = LetterReader::open_by_ledger(&context, &filter)?.without_originals();
+            while let Some(letter) = letters.next()? {
+                if let Some(failed_in) = letter.refusal.and_then(|refusal| refusal.stage) {
+                    *counts.entry(failed_in.group).or_default() += 1;
+                }
+            }
+        }
+        Ok(counts)
     }
 
     /// Up to `limit` matching dead letters, newest first.
@@ -139,6 +189,16 @@ impl RouteAdmin {
     /// An [`audit`](Self::audit) that leaves out what lies before these offsets.
     pub fn audit_from(&self, starts: &[Origin]) -> Result<Audit, AdminError> {
         audit::run(&self.context, starts)
+    }
+
+    /// Checks that each input of a stage is done, set aside or waiting, with the outputs of exactly one run.
+    pub fn audit_stage(&self, stage: &Consumer) -> Result<StageAudit, AdminError> {
+        stage_audit::run(&self.context, stage)
+    }
+
+    /// All that has come of the drops that match, and all that led to them, on every route of the project.
+    pub fn trace(&self, query: &TraceQuery) -> Result<Trace, AdminError> {
+        trace::run(&self.context, query)
     }
 
     /// Judges past traffic by the `proposed` contracts, each record as of the time when it was staged.

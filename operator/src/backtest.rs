@@ -154,7 +154,7 @@ impl<'a> ChangeCollector<'a> {
     ) -> Result<(), AdminError> {
         let source = self.decoder.identify(record, self.sensitive)?;
         let contract = source.contract.clone();
-        let group = self.grouping.add(origin, staged_at, source, None, Some(cause));
+        let group = self.grouping.add(origin, staged_at, source, None, None, Some(cause));
         let Some(group) = group.filter(|group| group.count <= SAMPLES_PER_GROUP) else { return Ok(()) };
 
         let mut sample = Sample { origin: origin.clone(), violations: new_violations.to_vec(), content: None };

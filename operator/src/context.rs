@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{Extent, Project, Record, Scan, ScanRange};
+use dropgate_bus::{Admin, BusError, Extent, Project, Record, Scan, ScanRange};
 use dropgate_config::{Config, Route};
 use dropgate_schemas::Sensitive;
 
@@ -13,11 +13,14 @@ const RECORDS_PER_PROGRESS_REPORT: usize = 256;
 
 type OnProgress = dyn Fn(&str, f64) -> bool + Send + Sync;
 
+#[derive(Clone)]
 pub(crate) struct RouteContext {
     pub project: Arc<Project>,
     pub route: Route,
     pub sensitive: Sensitive,
-    pub on_progress: Box<OnProgress>,
+    pub on_progress: Arc<OnProgress>,
+    /// Whether the letters are those of the route's stages and readers, in place of its gates'.
+    pub is_for_stages: bool,
 }
 
 impl RouteContext {
@@ -25,8 +28,33 @@ impl RouteContext {
         &self.project.config
     }
 
+    pub fn for_stages(&self) -> Self {
+        Self { is_for_stages: true, ..self.clone() }
+    }
+
+    pub fn letters_topic(&self) -> &str {
+        if self.is_for_stages { &self.route.stage_topics.failed } else { &self.route.dead }
+    }
+
+    /// The topic that replayed letters go to.
+    pub fn replay_target(&self) -> &str {
+        if self.is_for_stages { &self.route.stage_topics.requeued } else { self.route.replay_target() }
+    }
+
+    /// Whether the route's stages have a topic for letters that this operator can see.
+    pub fn has_stage_letters(&self) -> Result<bool, AdminError> {
+        match Admin::connect(self.config())?.layout(&self.route.stage_topics.failed) {
+            Err(cause @ BusError::TopicDenied { .. }) => {
+                tracing::warn!(%cause, "the letters of stages are left out; run the script of `dropgate doctor --acls`");
+                Ok(false)
+            }
+            layout => Ok(layout?.is_some()),
+        }
+    }
+
+    /// A decoder for staging and the letters. A stage's letter is a copy of a sink record.
     pub fn decoder(&self) -> Decoder {
-        Decoder::new(self.project.clone(), &self.route)
+        if self.is_for_stages { self.sink_decoder() } else { Decoder::new(self.project.clone(), &self.route) }
     }
 
     /// The same for the sink, which other routes may write too.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dropgate_bus::{Project, Record, RegistryError};
 use dropgate_config::Route;
 use dropgate_records::RecordView;
-use dropgate_schemas::{Contract, Judge, Sensitive};
+use dropgate_schemas::{Contract, Judge, Sensitive, binding};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -116,17 +116,27 @@ impl Decoder {
         Ok(matches!(self.schemas.of(record).get(id)?, Written::Foreign { .. }))
     }
 
-    /// `None` for a record that has no `drop_id`, or that no known contract decodes.
-    pub fn fingerprint(&mut self, record: &impl RecordView) -> Result<Option<Fingerprint>, RegistryError> {
+    /// What `look` makes of the record's drop. `None` for a record that no known contract decodes.
+    pub fn inspect<T>(
+        &mut self,
+        record: &impl RecordView,
+        look: impl FnOnce(&Contract, binding::Decoded<'_>) -> T,
+    ) -> Result<Option<T>, RegistryError> {
         let Ok(Some((id, datum))) = record.unframe() else { return Ok(None) };
         let Written::Contract(contract) = self.schemas.of(record).get(id)? else { return Ok(None) };
-        let Ok(drop) = self.judge.decode_leniently(&contract.schema, datum) else { return Ok(None) };
-        let Some(drop_id) = contract.drop_id(drop) else { return Ok(None) };
-        Ok(Some(Fingerprint {
-            contract: contract.name.clone(),
-            drop_id: drop_id.into(),
-            agent: contract.stamp_text(drop, "agent", Sensitive::Reveal).map(Into::into),
-            body_digest: contract.body_digest(drop),
-        }))
+        Ok(self.judge.decode_leniently(&contract.schema, datum).ok().map(|drop| look(contract, drop)))
+    }
+
+    /// `None` for a record that has no `drop_id`, or that no known contract decodes.
+    pub fn fingerprint(&mut self, record: &impl RecordView) -> Result<Option<Fingerprint>, RegistryError> {
+        let fingerprint = self.inspect(record, |contract, drop| {
+            Some(Fingerprint {
+                contract: contract.name.clone(),
+                drop_id: contract.drop_id(drop)?.into(),
+                agent: contract.stamp_text(drop, "agent", Sensitive::Reveal).map(Into::into),
+                body_digest: contract.body_digest(drop),
+            })
+        })?;
+        Ok(fingerprint.flatten())
     }
 }

@@ -28,7 +28,8 @@ pub(crate) fn is_key_sensitive(record: &impl RecordView, contract: Option<&Contr
         let drop = judge.decode_leniently(&contract.schema, datum).ok()?;
         Some(contract.stamp_text(drop, "drop_id", Sensitive::Mask)?.as_bytes() == key)
     };
-    has_sensitive_keys(contract) && is_drop_id() != Some(true)
+    record.parent().is_some_and(|parent| parent.is_key_sensitive)
+        || has_sensitive_keys(contract) && is_drop_id() != Some(true)
 }
 
 fn text_or_base64<T>(bytes: Option<&[u8]>, text: fn(Option<String>) -> T, binary: fn(String) -> T) -> T {

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitStatus;
 
-use dropgate_bus::{BusError, RegistryError};
+use dropgate_bus::{BusError, ProjectError, RegistryError};
 use dropgate_records::Origin;
 use dropgate_schemas::{JsonError, NoSuchContract};
 
@@ -19,6 +19,8 @@ pub enum AdminError {
     Bus(#[from] BusError),
     #[error(transparent)]
     Registry(#[from] RegistryError),
+    #[error(transparent)]
+    Project(#[from] ProjectError),
     /// The caller's callback has failed.
     #[error(transparent)]
     Output(#[from] io::Error),
@@ -44,6 +46,16 @@ pub enum RequestError {
     RetiredContract { contract: String },
     #[error("no contract has a rule `{name}`, and no dead letter names it{suggestion}")]
     UnknownRule { name: String, suggestion: String },
+    #[error("there is no stage or reader `{name}`{suggestion}")]
+    UnknownStage { name: String, suggestion: String },
+    #[error("several stages or readers are called `{name}`; choose one with --contract or --route: {found}")]
+    AmbiguousStage { name: String, found: String },
+    #[error("`{name}` still has a member; stop it first. One that was killed counts for 10 s more")]
+    StageIsRunning { name: String },
+    #[error("`{name}` is a plain reader, or has never committed as a stage, so it has left nothing to audit")]
+    NotAStage { name: String },
+    #[error("the embedded broker cannot look for a time; use `earliest` or `latest`")]
+    CannotSeekTime,
     #[error("{topic} holds no letter {id}{}", nor_more(*.more))]
     UnknownLetter { topic: String, id: Origin, more: usize },
     #[error("the route `{route}` has no topic {topic}; it has {}", .known.join(", "))]

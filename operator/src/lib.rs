@@ -1,4 +1,4 @@
-//! What an operator works with: dead letters, audit, backtest, doctor and tail.
+//! What an operator works with: dead letters, stages, audit, backtest, doctor, tail and trace.
 //!
 //! [`RouteAdmin`] has every operation on one route. [`doctor`] checks a whole deployment, and [`SinkReader`] is `tail`.
 
@@ -15,9 +15,11 @@ mod error;
 mod pointer;
 mod predictor;
 mod sink;
+pub mod stages;
 #[cfg(test)]
 mod testing;
 mod time;
+pub mod trace;
 
 pub use admin::RouteAdmin;
 pub use audit::{Audit, Discrepancy, Flaw};

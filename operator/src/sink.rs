@@ -8,11 +8,12 @@ use chrono::{DateTime, Utc};
 use dropgate_bus::{Project, Scan, ScanRange};
 use dropgate_config::Route;
 use dropgate_records::RecordView;
-use dropgate_schemas::Sensitive;
+use dropgate_schemas::{Contract, Sensitive, binding};
 use serde::Serialize;
 
 use crate::Key;
 use crate::decoder::{Content, Decoded, Decoder};
+use crate::dlq::Filter;
 use dropgate_consumer::ReadError;
 use dropgate_consumer::recent::Recent;
 
@@ -38,6 +39,11 @@ pub struct SinkRecord {
     pub warnings: Vec<String>,
     /// The operators who have changed it since its agent sent it.
     pub mended_by: Vec<String>,
+    /// The origin of the drop that it was made from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
     #[serde(flatten)]
     pub content: Content,
 }
@@ -47,6 +53,7 @@ pub struct SinkReader {
     decoder: Decoder,
     sensitive: Sensitive,
     retries: Retries,
+    filter: Filter,
     /// By partition, so that what is skipped does not depend on the order in which partitions are fetched.
     seen: HashMap<i32, Recent>,
     /// How many retries have been skipped.
@@ -60,13 +67,22 @@ impl SinkReader {
         range: ScanRange,
         sensitive: Sensitive,
         retries: Retries,
+        filter: Filter,
     ) -> Result<Self, ReadError> {
-        let scan = Scan::open(&project.config, &route.sink, range)?;
+        let scan = match range {
+            ScanRange::Stored if filter.since.is_some() => Scan::open_ranges(
+                &project.config,
+                &route.sink,
+                &Scan::extent_since(&project.config, &route.sink, filter.since)?,
+            )?,
+            _ => Scan::open(&project.config, &route.sink, range)?,
+        };
         Ok(Self {
             scan,
             decoder: Decoder::for_sink(project, route),
             sensitive,
             retries,
+            filter,
             seen: HashMap::new(),
             skipped: 0,
         })
@@ -76,10 +92,21 @@ impl SinkReader {
         &self.scan
     }
 
-    /// The next record. `None` if none came within `wait`, or if the scan is finished.
+    fn is_wanted(&mut self, record: &impl RecordView) -> Result<bool, ReadError> {
+        let Self { filter, decoder, sensitive, .. } = self;
+        if !filter.allows_sink_record(record) {
+            return Ok(false);
+        }
+        let allows = |contract: &Contract, drop: binding::Decoded<'_>| filter.allows_drop(contract, drop, *sensitive);
+        Ok(!filter.reads_drops() || decoder.inspect(record, allows)? == Some(true))
+    }
+
+    /// The next record that matches. `None` if none came within `wait`, or if the scan is finished.
     pub fn next(&mut self, wait: Duration) -> Result<Option<SinkRecord>, ReadError> {
         while let Some(record) = self.scan.next(wait)? {
-            let Decoded { contract, content } = self.decoder.decode(&record, self.sensitive)?;
+            if !self.is_wanted(&record)? {
+                continue;
+            }
             if self.retries == Retries::Skip {
                 let identity = self.decoder.fingerprint(&record)?.map(|drop| drop.identity());
                 let seen = self.seen.entry(record.partition()).or_default();
@@ -89,6 +116,7 @@ impl SinkReader {
                     continue;
                 }
             }
+            let Decoded { contract, content } = self.decoder.decode(&record, self.sensitive)?;
             return Ok(Some(SinkRecord {
                 origin: record.origin().map(|origin| origin.to_string()),
                 partition: record.partition(),
@@ -99,6 +127,8 @@ impl SinkReader {
                 contract: contract.map(|contract| contract.name.clone()),
                 warnings: record.warnings(),
                 mended_by: record.mended_by(),
+                parent: record.parent().map(|parent| parent.origin.into()),
+                traceparent: record.traceparent().map(Into::into),
                 content,
             }));
         }

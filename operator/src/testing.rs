@@ -45,6 +45,7 @@ pub fn refusal(offset: i64) -> Refusal {
         violations: vec![violation],
         omitted: 0,
         truncated: false,
+        stage: None,
     }
 }
 

@@ -2,21 +2,19 @@
 
 use std::sync::Arc;
 
-use dropgate_bus::{BusError, Project, Registry, allow_unreadable};
-use dropgate_config::Route;
 use dropgate_schemas::{Contract, Judge};
 
 use crate::client::Client;
 use crate::door_state::DoorState;
-use crate::draft::{Admitted, Draft, Sending};
+use crate::draft::{Draft, Sending};
 use crate::drop_state::DropState;
-use crate::error::{NotAdmitted, OpenError};
+use crate::error::OpenError;
 use crate::flush::{Flush, FlushGuard};
 use crate::outlet::Outlet;
 use crate::pending_send::PendingSend;
 use crate::run::Run;
 use crate::staging::StagingRecord;
-use crate::terms::{Clearance, Request, Terms, TermsWatch};
+use crate::terms::{Clearance, Terms, TermsWatch};
 
 /// An untyped door. Dropping it does not flush.
 #[doc(hidden)]
@@ -26,26 +24,10 @@ pub struct AnyDoor(Arc<DoorState>);
 impl AnyDoor {
     /// Checks, before any drop is sent, that the gate would take this contract of the client's folder.
     pub fn open(client: &Client, contract: &Arc<Contract>) -> Result<Self, OpenError> {
-        if contract.retired {
-            return Err(NotAdmitted::Retired { contract: contract.to_string() }.into());
-        }
-        let route = client.route_of(contract)?;
-        let project = &client.project;
-        let own_id = project.gives_id(route, contract).then(|| schema_id(project, route, contract)).transpose()?;
-        // The topic is read while the connection opens.
-        let log = project.log_of(route);
-        let connection = client.connection(route)?;
-        if let Some(log) = &log {
-            allow_unreadable(log.await_loaded())?;
-        }
-        let watch = TermsWatch::new(Request::new(&route.name, contract, own_id), log);
-        let terms = watch.terms();
-        match terms.clearance {
-            Clearance::Stop(conflict) => return Err(Arc::unwrap_or_clone(conflict).into()),
-            _ if terms.contract.retired => return Err(NotAdmitted::Retired { contract: contract.to_string() }.into()),
-            Clearance::Wait(cause) => tracing::warn!("{cause}"),
-            Clearance::Send(_) => {}
-        }
+        // The contracts topic is read while the connection opens.
+        let opening = TermsWatch::begin(client, contract)?;
+        let connection = client.connection(client.route_of(contract)?)?;
+        let watch = opening.finish_opening()?;
         Ok(Self(Arc::new(DoorState {
             contract: contract.clone(),
             outlet: Outlet::new(watch, connection.clone()),
@@ -73,9 +55,9 @@ impl AnyDoor {
         let schema_id = if let Clearance::Send(id) = clearance { id } else { StagingRecord::NO_ID };
         let admitted = draft.admit(&contract, &mut door.judge.lock(), run, sending);
         match admitted {
-            Ok(Admitted { datum, drop_id, retry_safe }) => {
-                let record = StagingRecord::framed(schema_id, &datum, sending.key, drop_id.as_deref());
-                PendingSend::new(door, run, DropState::new(drop_id, retry_safe), record)
+            Ok(admitted) => {
+                let record = admitted.to_record(schema_id);
+                PendingSend::new(door, run, DropState::new(admitted.drop_id, admitted.retry_safe), record)
             }
             Err(violations) => {
                 door.report_refusal(run, &violations);
@@ -97,20 +79,4 @@ impl AnyDoor {
     pub(crate) fn flush_guard(&self) -> FlushGuard {
         FlushGuard::new(&self.0)
     }
-}
-
-/// The contract's id in the registry. The error says what to do about a missing one.
-fn schema_id(project: &Project, route: &Route, contract: &Contract) -> Result<u32, BusError> {
-    project.registry.id_of(contract, &route.staging).map_err(|cause| {
-        let action = format!("open a door for {contract}");
-        if !project.config.backend.is_durable {
-            let cause = format!("the running `dropgate dev` does not know this shape of {contract}; its log says why");
-            BusError::failed(action, cause)
-        } else if matches!(project.registry, Registry::BuiltIn(_)) {
-            BusError::failed(action, cause)
-                .advise(" for real Kafka, or start `dropgate dev` in the project's folder to try it")
-        } else {
-            BusError::failed(action, cause)
-        }
-    })
 }

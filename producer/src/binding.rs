@@ -29,7 +29,7 @@ impl Client {
         }
     }
 
-    /// The same for a request's reply, which the route that was chosen for the request need not carry.
+    /// The same for a request's reply or a stage's output, which the route that was chosen need not carry.
     #[doc(hidden)]
     pub fn bind_reply(&self, generated: &Contract) -> Result<Binding, OpenError> {
         let Some(logs) = self.logs_for(generated) else { return self.bind(generated) };
@@ -42,7 +42,7 @@ impl Client {
     }
 
     /// `None` if the client's own project has the contract.
-    fn logs_for(&self, generated: &Contract) -> Option<&ContractsLogs> {
+    pub(crate) fn logs_for(&self, generated: &Contract) -> Option<&ContractsLogs> {
         self.project.logs.as_ref().filter(|_| !self.project.has_folder && !generated.is_built_in())
     }
 

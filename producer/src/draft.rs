@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 
 use dropgate_bus::now_millis;
+use dropgate_records::{Parent, is_traceparent};
 use dropgate_schemas::{Code, Contract, Json, Judge, Verdict, Violation};
 
+use crate::cause::Cause;
 use crate::run::Run;
+use crate::staging::StagingRecord;
 
 /// A drop in the form in which its writer has it.
 #[doc(hidden)]
@@ -39,6 +42,10 @@ pub struct Sending<'a> {
     pub key: Option<&'a [u8]>,
     pub idempotency_key: Option<&'a str>,
     pub checks: Checks,
+    /// The drop that this one was made from.
+    pub cause: Option<&'a Cause<'a>>,
+    /// The W3C trace context, in place of the cause's. One that is malformed counts as none.
+    pub traceparent: Option<&'a str>,
 }
 
 /// A drop that the door lets through.
@@ -47,6 +54,19 @@ pub(crate) struct Admitted<'a> {
     pub drop_id: Option<String>,
     /// True if a retry would have the same `drop_id`.
     pub retry_safe: bool,
+    key: Option<&'a [u8]>,
+    parent: Option<Parent<'a>>,
+    traceparent: Option<&'a str>,
+}
+
+impl Admitted<'_> {
+    pub fn to_record(&self, schema_id: u32) -> StagingRecord {
+        StagingRecord {
+            parent: self.parent.as_ref().map(Parent::to_header),
+            traceparent: self.traceparent.map(Into::into),
+            ..StagingRecord::framed(schema_id, &self.datum, self.key, self.drop_id.as_deref())
+        }
+    }
 }
 
 impl<'a> Draft<'a> {
@@ -63,10 +83,10 @@ impl<'a> Draft<'a> {
         contract: &'a Contract,
         judge: &mut Judge,
         run: &'a Run,
-        sending: Sending<'_>,
+        sending: Sending<'a>,
     ) -> Result<Admitted<'a>, Vec<Violation>> {
         let is_stamped_by_run = match &mut self {
-            Self::Json(drop) | Self::Typed(drop) => run.fill(contract, sending.idempotency_key, drop),
+            Self::Json(drop) | Self::Typed(drop) => run.fill(contract, sending, drop),
             Self::Datum(_) | Self::Unreadable(_) => false,
         };
         let datum = self.encode(contract, judge)?;
@@ -79,7 +99,17 @@ impl<'a> Draft<'a> {
             Checks::AtGate => judge.drop_id(contract, &datum),
         };
         let retry_safe = drop_id.is_some() && (!is_stamped_by_run || sending.idempotency_key.is_some());
-        Ok(Admitted { datum, drop_id, retry_safe })
+        let parent = sending.cause.map(|cause| cause.as_parent(sending.key.is_none()));
+        let causes_place = sending.cause.map(|cause| cause.place);
+        let traceparent = sending.traceparent.filter(|text| is_traceparent(text));
+        Ok(Admitted {
+            datum,
+            drop_id,
+            retry_safe,
+            key: sending.key.or_else(|| causes_place?.key.as_deref()),
+            parent: parent.transpose().map_err(|violation| vec![violation])?,
+            traceparent: traceparent.or_else(|| causes_place?.traceparent.as_deref()),
+        })
     }
 
     fn encode(self, contract: &Contract, judge: &Judge) -> Result<Cow<'a, [u8]>, Vec<Violation>> {
@@ -113,7 +143,7 @@ mod tests {
     use crate::built_in::DoorRefusal;
     use crate::testing::body;
 
-    fn admit<'a>(draft: Draft<'a>, run: &'a Run, sending: Sending<'_>) -> Result<Admitted<'a>, Vec<Violation>> {
+    fn admit<'a>(draft: Draft<'a>, run: &'a Run, sending: Sending<'a>) -> Result<Admitted<'a>, Vec<Violation>> {
         draft.admit(DoorRefusal::contract(), &mut Judge::default(), run, sending)
     }
 

@@ -29,6 +29,7 @@ mod binding;
 #[allow(missing_docs, reason = "generated code has only the docs that its contracts have")]
 #[path = "built_in/contracts.rs"]
 pub mod built_in;
+mod cause;
 mod client;
 mod connection;
 mod datum_writer;
@@ -44,6 +45,7 @@ mod in_flight;
 pub mod input;
 mod outcome;
 mod outlet;
+mod output_door;
 mod pending_send;
 mod publication;
 mod receipt;
@@ -59,6 +61,7 @@ pub mod waiters;
 #[doc(hidden)]
 pub mod waiting;
 
+pub use cause::AsCause;
 pub use client::Client;
 pub use door::Door;
 pub use dropgate_config::Overrides;
@@ -76,9 +79,12 @@ pub use waiting::DEFAULT_WAIT;
 pub use {
     any_door::AnyDoor,
     binding::Binding,
+    cause::Cause,
     datum_writer::{Batch, DatumWriter, NotStaged},
     draft::{Checks, Draft, Sending},
     flush::Flush,
+    output_door::{Destination, OutputDoor},
     pending_send::PendingSend,
     run::KeyScope,
+    staging::StagingRecord,
 };

@@ -4,6 +4,7 @@ use dropgate_schemas::typed::{Body, to_json};
 use dropgate_schemas::{Json, Refused, Violation};
 
 use crate::any_door::AnyDoor;
+use crate::cause::AsCause;
 use crate::draft::{Draft, Sending};
 use crate::pending_send::PendingSend;
 use crate::receipt::Receipt;
@@ -16,12 +17,13 @@ pub struct Publication<'a, T: Body> {
     run: &'a Run,
     body: &'a T,
     stamp: Option<&'a T::Stamp>,
+    cause: Option<&'a (dyn AsCause + Sync)>,
     sending: Sending<'a>,
 }
 
 impl<'a, T: Body> Publication<'a, T> {
     pub(crate) fn new(door: &'a AnyDoor, run: &'a Run, body: &'a T) -> Self {
-        Self { door, run, body, stamp: None, sending: Sending::default() }
+        Self { door, run, body, stamp: None, cause: None, sending: Sending::default() }
     }
 
     /// Drops of one contract, agent and run with the same key get the same `drop_id`, and the gate forwards one.
@@ -43,6 +45,18 @@ impl<'a, T: Body> Publication<'a, T> {
         Self { stamp: Some(stamp), ..self }
     }
 
+    /// Names the drop that this one was made from. It inherits that drop's Kafka key, run, trace context and the other
+    /// fields of its stamp, as a stage's output does.
+    pub fn caused_by(self, cause: &'a (impl AsCause + Sync)) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
+    /// The W3C trace context, which readers get with the drop.
+    pub fn traceparent(mut self, traceparent: &'a str) -> Self {
+        self.sending.traceparent = Some(traceparent);
+        self
+    }
+
     /// Publishes the drop as [`Door::publish`](crate::Door::publish) does.
     pub fn publish(self) -> Result<Receipt, Refused> {
         self.into_pending().finish().admitted()
@@ -52,7 +66,10 @@ impl<'a, T: Body> Publication<'a, T> {
     #[doc(hidden)]
     pub fn into_pending(self) -> PendingSend {
         let draft = self.to_json().map_or_else(Draft::Unreadable, Draft::Typed);
-        self.door.prepare(self.run, draft, self.sending)
+        match self.cause.map(AsCause::as_cause).transpose() {
+            Ok(cause) => self.door.prepare(self.run, draft, Sending { cause: cause.as_ref(), ..self.sending }),
+            Err(violation) => self.door.prepare(self.run, Draft::Unreadable(violation), self.sending),
+        }
     }
 
     fn to_json(&self) -> Result<Json<'a>, Violation> {

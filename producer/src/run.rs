@@ -9,6 +9,8 @@ use dropgate_schemas::{Contract, Json, Judge, Violation};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+use crate::draft::Sending;
+
 /// The UUID namespace of keyed drops' ids. Changing it would duplicate the retries that span an upgrade.
 const KEYED_DROP_NAMESPACE: Uuid = uuid::uuid!("6d1f0c52-9a3e-4b7d-8c14-2e5a7f90b3d6");
 
@@ -116,7 +118,7 @@ impl Run {
     #[doc(hidden)]
     pub fn seal<T: Body>(&self, body: &T) -> Result<Vec<u8>, Vec<Violation>> {
         let mut drop = to_json(body).map_err(|violation| vec![violation])?;
-        self.fill(T::contract(), None, &mut drop);
+        self.fill(T::contract(), Sending::default(), &mut drop);
         let mut judge = Judge::default();
         let datum = judge.encode_typed(T::contract(), &drop)?;
         let violations = judge.judge(T::contract(), &datum, now_millis()).violations;
@@ -125,23 +127,35 @@ impl Run {
 
     /// Adds a stamp, and is true if it did. A stamp that is there already, whole or not, stays as it is.
     #[doc(hidden)]
-    pub fn fill<'a>(&'a self, contract: &'a Contract, idempotency_key: Option<&str>, drop: &mut Json<'a>) -> bool {
+    pub fn fill<'a>(&'a self, contract: &'a Contract, sending: Sending<'a>, drop: &mut Json<'a>) -> bool {
         let Some((_, stamp)) = contract.stamp() else { return false };
         if drop.get("stamp").is_some() {
             return false;
         }
         let mut entries: Vec<(Cow<'a, str>, Json<'a>)> = Vec::with_capacity(stamp.fields.len());
-        for field in stamp.fields.iter().filter(|field| !self.stamp.contains_key(&field.name)) {
+        let inherited = |position| sending.cause?.inherited(contract, position);
+        let run_id = match stamp.position("run_id").and_then(inherited) {
+            Some(Json::String(run_id)) => run_id,
+            _ => self.run_id.as_str(),
+        };
+        for (position, field) in stamp.fields.iter().enumerate() {
+            if self.stamp.contains_key(&field.name) {
+                continue;
+            }
             let is_required = field.default.is_none();
             let value = match field.name.as_str() {
-                "drop_id" => Json::String(self.drop_id(&contract.name, idempotency_key).to_string().into()),
-                "run_id" => Json::String(self.run_id.as_str().into()),
+                "drop_id" => {
+                    Json::String(self.drop_id(&contract.name, run_id, sending.idempotency_key).to_string().into())
+                }
+                "run_id" => Json::String(run_id.into()),
                 "agent" => Json::String(self.agent.as_str().into()),
                 "attempt" if self.attempt.is_some() || is_required => Json::Int(self.attempt.unwrap_or(1).into()),
+                "attempt" => continue,
                 // As text it suits a timestamp of any unit.
                 "produced_at" => Json::String(Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true).into()),
                 // Only a name in `shared_with_body` can be in both.
                 name if is_required && let Some(shared) = drop.get(name) => shared.clone(),
+                name if let Some(value) = inherited(position) => drop.get(name).unwrap_or(value).clone(),
                 _ => continue,
             };
             entries.push((field.name.as_str().into(), value));
@@ -154,11 +168,11 @@ impl Run {
     }
 
     /// With a key, a later version of the contract or a later attempt gives the same id.
-    fn drop_id(&self, contract_name: &str, idempotency_key: Option<&str>) -> Uuid {
+    fn drop_id(&self, contract_name: &str, run_id: &str, idempotency_key: Option<&str>) -> Uuid {
         let Some(key) = idempotency_key else { return Uuid::new_v4() };
-        let mut parts = vec![contract_name, &self.agent, &self.run_id, key];
+        let mut parts = vec![contract_name, &self.agent, run_id, key];
         if let Some(scope) = &self.key_scope
-            && scope.run_id == self.run_id
+            && scope.run_id == run_id
         {
             parts.push(&scope.unique);
         }
@@ -176,7 +190,7 @@ mod tests {
     use crate::testing::body;
 
     fn keyed_id(run: &Run) -> Uuid {
-        run.drop_id("step_drop", Some("k"))
+        run.drop_id("step_drop", &run.run_id, Some("k"))
     }
 
     #[test]
@@ -185,7 +199,7 @@ mod tests {
         assert_eq!(keyed_id(&run).to_string(), "e58fe146-2484-556b-b310-ef54b6a952bf");
         assert_eq!(keyed_id(&run.clone().attempt(2)), keyed_id(&run));
         assert_ne!(keyed_id(&Run::fresh("ab").id("c")), keyed_id(&run), "the parts do not run together");
-        assert_ne!(run.drop_id("step_drop", None), run.drop_id("step_drop", None));
+        assert_ne!(run.drop_id("step_drop", &run.run_id, None), run.drop_id("step_drop", &run.run_id, None));
     }
 
     #[test]
@@ -212,7 +226,7 @@ mod tests {
     fn a_partial_stamp_is_left_as_it_is() {
         let mut drop = Json::Object(vec![("stamp".into(), Json::Object(Vec::new()))]);
         let run = Run::fresh("a");
-        assert!(!run.fill(DoorRefusal::contract(), None, &mut drop));
+        assert!(!run.fill(DoorRefusal::contract(), Sending::default(), &mut drop));
         assert!(drop.get("stamp").unwrap().get("drop_id").is_none());
     }
 }

@@ -5,13 +5,18 @@ use std::sync::Arc;
 
 use dropgate_bus::{BusError, Delivery, Detached, ProducerRecord, Sender, TopicSettings};
 use dropgate_config::Config;
+use dropgate_records::header;
 use dropgate_schemas::{SchemaId, frame, unframe};
 
 /// A record on its way to staging.
-#[derive(Clone)]
-pub(crate) struct StagingRecord {
-    key: Option<Vec<u8>>,
-    value: Option<Vec<u8>>,
+#[doc(hidden)]
+#[derive(Clone, Debug, Default)]
+pub struct StagingRecord {
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
+    /// The values of the headers `dropgate-parent` and `traceparent`.
+    pub parent: Option<String>,
+    pub traceparent: Option<String>,
     /// The token under which the gate publishes its verdict. Without one, it publishes none.
     pub verdict_token: Option<String>,
     /// Whether a retry would have the same `drop_id`, which the gate must then remember.
@@ -25,17 +30,12 @@ impl StagingRecord {
     /// A datum in Confluent's wire format. Without a `key` its `drop_id` is the key, so a retry keeps its partition.
     pub fn framed(schema_id: u32, datum: &[u8], key: Option<&[u8]>, drop_id: Option<&str>) -> Self {
         let key = key.or(drop_id.map(str::as_bytes));
-        Self {
-            key: key.map(Into::into),
-            value: Some(frame(schema_id, datum)),
-            verdict_token: None,
-            is_idempotent: false,
-        }
+        Self { key: key.map(Into::into), value: Some(frame(schema_id, datum)), ..Self::default() }
     }
 
     /// A value as it is, with no key.
     pub fn raw(value: Option<&[u8]>) -> Self {
-        Self { key: None, value: value.map(Into::into), verdict_token: None, is_idempotent: false }
+        Self { value: value.map(Into::into), ..Self::default() }
     }
 
     /// The record with this id in its frame. A door without a folder may learn the id only after it has framed a drop.
@@ -48,9 +48,10 @@ impl StagingRecord {
         }
     }
 
-    /// The bytes of its key and value.
+    /// The bytes of its key and value, and of its lineage.
     pub fn size(&self) -> usize {
-        self.key.as_ref().map_or(0, Vec::len) + self.value.as_ref().map_or(0, Vec::len)
+        let lineage: usize = [&self.parent, &self.traceparent].into_iter().flatten().map(String::len).sum();
+        self.key.as_ref().map_or(0, Vec::len) + self.value.as_ref().map_or(0, Vec::len) + lineage
     }
 }
 
@@ -85,7 +86,14 @@ impl StagingWriter {
         record: &StagingRecord,
         on_delivery: impl FnOnce(Delivery) + Send + Sync + 'static,
     ) -> Result<(), QueueFull> {
+        let mut headers = Vec::new();
+        for (name, value) in [(header::PARENT, &record.parent), (header::TRACEPARENT, &record.traceparent)] {
+            if let Some(value) = value {
+                headers.push((name, Some(value.as_bytes())));
+            }
+        }
         let record = ProducerRecord {
+            headers: &headers,
             topic: &self.topic,
             partition: None,
             key: record.key.as_deref(),

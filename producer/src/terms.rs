@@ -3,10 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dropgate_bus::ContractsLog;
+use dropgate_bus::{BusError, ContractsLog, Project, Registry, allow_unreadable};
+use dropgate_config::Route;
 use dropgate_records::published::{ClaimedId, DoorAdmission, Fingerprint, IdConflict, Published};
 use dropgate_schemas::Contract;
 use parking_lot::Mutex;
+
+use crate::client::Client;
+use crate::error::{NotAdmitted, OpenError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Clearance {
@@ -92,7 +96,49 @@ pub(crate) struct TermsWatch {
     cached: Mutex<Cached>,
 }
 
+/// The contract's id in the registry. The error says what to do about a missing one.
+fn schema_id(project: &Project, route: &Route, contract: &Contract) -> Result<u32, BusError> {
+    project.registry.id_of(contract, &route.staging).map_err(|cause| {
+        let action = format!("open a door for {contract}");
+        if !project.config.backend.is_durable {
+            let cause = format!("the running `dropgate dev` does not know this shape of {contract}; its log says why");
+            BusError::failed(action, cause)
+        } else if matches!(project.registry, Registry::BuiltIn(_)) {
+            BusError::failed(action, cause)
+                .advise(" for real Kafka, or start `dropgate dev` in the project's folder to try it")
+        } else {
+            BusError::failed(action, cause)
+        }
+    })
+}
+
 impl TermsWatch {
+    /// Starts to read the route's contracts topic. [`finish_opening`](Self::finish_opening) waits for that.
+    pub fn begin(client: &Client, contract: &Arc<Contract>) -> Result<Self, OpenError> {
+        if contract.retired {
+            return Err(NotAdmitted::Retired { contract: contract.to_string() }.into());
+        }
+        let route = client.route_of(contract)?;
+        let project = &client.project;
+        let own_id = project.gives_id(route, contract).then(|| schema_id(project, route, contract)).transpose()?;
+        Ok(Self::new(Request::new(&route.name, contract, own_id), project.log_of(route)))
+    }
+
+    /// Fails if the gates will never take the contract.
+    pub fn finish_opening(self) -> Result<Self, OpenError> {
+        if let Some(log) = &self.log {
+            allow_unreadable(log.await_loaded())?;
+        }
+        let Terms { contract, clearance } = self.terms();
+        match clearance {
+            Clearance::Stop(conflict) => return Err(Arc::unwrap_or_clone(conflict).into()),
+            _ if contract.retired => return Err(NotAdmitted::Retired { contract: contract.to_string() }.into()),
+            Clearance::Wait(cause) => tracing::warn!("{cause}"),
+            Clearance::Send(_) => {}
+        }
+        Ok(self)
+    }
+
     pub fn new(request: Request, log: Option<Arc<ContractsLog>>) -> Self {
         let cached = Cached { terms: request.first_terms(), revision: None };
         Self { request, log, cached: cached.into() }

@@ -62,6 +62,11 @@ def _on_sigterm(number: int, _frame: FrameType | None) -> None:
         os._exit(128 + number)
 
 
+def is_default_sigterm() -> bool:
+    """Whether the program has no handler of its own for SIGTERM."""
+    return signal.getsignal(signal.SIGTERM) in (signal.SIG_DFL, _on_sigterm)
+
+
 def _catch_sigterm() -> None:
     """Installs the handler, unless the program has its own. Such a program exits normally, which closes everything."""
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:

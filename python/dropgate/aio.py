@@ -13,7 +13,7 @@ from . import _native, door, reader
 from ._waiting import DEFAULT_WAIT, SLICE, slices
 from .client import Client, Run
 from .model import Generated, Request
-from .outcomes import Answered, Cancelled, Drop, DropgateError, Outcome, Refused, TimedOut, Undecodable
+from .outcomes import Accepted, Answered, Cancelled, Drop, DropgateError, Outcome, Refused, TimedOut, Undecodable
 
 
 class _Dispatcher:
@@ -31,7 +31,7 @@ class _Dispatcher:
             if waiter is not None and not waiter.done():
                 waiter.set_result(None)
 
-    async def wait_until_ended(self, handle: _native.Handle) -> None:
+    async def wait_until_ended(self, handle: _native.Handle | _native.Stage) -> None:
         waiter_id = next(self._waiter_ids)
         try:
             while not handle.poll(self._socket, waiter_id):
@@ -44,14 +44,19 @@ class _Dispatcher:
 _dispatchers: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Dispatcher] = weakref.WeakKeyDictionary()
 
 
+async def wait_until_ended(handle: _native.Handle | _native.Stage) -> None:
+    """Waits for a handle's result, or for a stage's next events."""
+    loop = asyncio.get_running_loop()
+    if loop not in _dispatchers:
+        _dispatchers[loop] = _Dispatcher(loop)
+    await _dispatchers[loop].wait_until_ended(handle)
+
+
 async def _result(handle: _native.Handle, timeout: float | None) -> Any:
     if not handle.wait(0.0):
-        loop = asyncio.get_running_loop()
-        if loop not in _dispatchers:
-            _dispatchers[loop] = _Dispatcher(loop)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                await _dispatchers[loop].wait_until_ended(handle)
+                await wait_until_ended(handle)
     return handle.result()
 
 
@@ -62,6 +67,10 @@ class Receipt(door.Handle):
         """If the task is cancelled, the receipt can still be waited on."""
         outcome: Outcome = await _result(self._handle, timeout)
         return outcome
+
+    async def confirm(self, timeout: float | None = DEFAULT_WAIT) -> Accepted:
+        """See `dropgate.Receipt.confirm`."""
+        return self._require_accepted(await self.wait(timeout))
 
 
 class Question[R, RS](door.Handle):
@@ -96,8 +105,7 @@ class _AsyncWrapper[Blocking: door.Publisher | reader.Reader[Any, Any]]:
 
 
 class _Publisher(_AsyncWrapper[door.Publisher]):
-    async def _publish(self, body: object, stamp: object, key: bytes | None, idempotency: str | None) -> _native.Handle:
-        handle = self._blocking._native.publish(body, stamp, key, idempotency)
+    async def _await_queued(self, handle: _native.Handle) -> _native.Handle:
         while not (handle.was_queued_at_once or handle.advance(0.0)):
             await asyncio.sleep(SLICE / 10)
         return handle
@@ -115,9 +123,15 @@ class Door[B, S](_Publisher):
         super().__init__(functools.partial(door.Door, contract, run, client=client, route=route))
 
     async def publish(
-        self, body: B, *, idempotency_key: str | None = None, key: str | bytes | None = None, stamp: S | None = None
+        self,
+        body: B,
+        *,
+        idempotency_key: str | None = None,
+        key: str | bytes | None = None,
+        stamp: S | None = None,
+        caused_by: Drop[Any, Any] | None = None,
     ) -> Receipt:
-        return Receipt(await self._publish(body, stamp, *door.checked_keys(key, idempotency_key)))
+        return Receipt(await self._await_queued(self._blocking._send(body, stamp, key, idempotency_key, caused_by)))
 
 
 class Asker[B, R, RS](_Publisher):
@@ -129,7 +143,7 @@ class Asker[B, R, RS](_Publisher):
         super().__init__(functools.partial(door.Asker, contract, run, client=client, route=route))
 
     async def ask(self, request: B) -> Question[R, RS]:
-        return Question(await self._publish(request, None, None, None))
+        return Question(await self._await_queued(self._blocking._send(request)))
 
 
 class Reader[B, S](_AsyncWrapper[reader.Reader[B, S]]):
@@ -157,6 +171,9 @@ class Reader[B, S](_AsyncWrapper[reader.Reader[B, S]]):
 
     def finish(self) -> None:
         self._blocking.finish()
+
+    async def reject(self, reason: str) -> None:
+        await asyncio.to_thread(self._blocking.reject, reason)
 
     async def items(self, idle: float | None = None) -> AsyncIterator[Drop[B, S] | Undecodable]:
         while (item := await self.next(idle)) is not None:

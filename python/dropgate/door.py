@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from . import _native
 from ._closing import Closer, log
+from ._tracing import current_traceparent
 from ._waiting import DEFAULT_WAIT, until
 from .client import Client, Run, or_default, require_text
-from .model import Generated, Request, shape_of
-from .outcomes import Answered, Cancelled, DropgateError, Outcome, Refused, TimedOut
+from .model import Generated, Request, shape_of, shape_of_body
+from .outcomes import Accepted, Answered, Cancelled, Drop, DropgateError, NotConfirmedError, Outcome, Refused, TimedOut
 
 
 class Handle:
@@ -29,6 +30,15 @@ class Handle:
         """Ends every wait for it, on any thread, as `Cancelled`. The drop may still arrive."""
         self._handle.cancel()
 
+    def _require_accepted(self, outcome: Outcome) -> Accepted:
+        match outcome:
+            case Accepted():
+                return outcome
+            case Refused():
+                raise self._handle.refusal()
+            case _:
+                raise NotConfirmedError(outcome)
+
 
 class Receipt(Handle):
     """A handle on the outcome of one drop. It outlives its door."""
@@ -40,6 +50,13 @@ class Receipt(Handle):
         until(self._handle.wait, timeout)
         outcome: Outcome = self._handle.result()
         return outcome
+
+    def confirm(self, timeout: float | None = DEFAULT_WAIT) -> Accepted:
+        """The same, but raises unless the drop is accepted.
+
+        The gate's refusal is a `RefusedError`, as the door's is. Any other outcome is a `NotConfirmedError`.
+        """
+        return self._require_accepted(self.wait(timeout))
 
 
 class Question[R, RS](Handle):
@@ -64,14 +81,18 @@ def _close(door: _native.Door) -> None:
     _flush(door)
 
 
-def checked_keys(key: str | bytes | None, idempotency_key: str | None) -> tuple[bytes | None, str | None]:
-    """The Kafka key as bytes, and the idempotency key. Raises `TypeError` for a key of another type."""
-    if idempotency_key is not None:
-        require_text(idempotency_key=idempotency_key)
+def key_bytes(key: str | bytes | None) -> bytes | None:
+    """The Kafka key as bytes. Raises `TypeError` for a key of another type."""
     if key is None or isinstance(key, bytes):
-        return key, idempotency_key
+        return key
     require_text(key=key)
-    return key.encode(), idempotency_key
+    return key.encode()
+
+
+def _await_queued(handle: _native.Handle) -> _native.Handle:
+    if not handle.was_queued_at_once:
+        until(handle.advance, None)
+    return handle
 
 
 class Publisher:
@@ -87,11 +108,22 @@ class Publisher:
         self._native = _native.Door(routed, shape, reply_shape, run, json.dumps(dict(run.stamp)))
         self._closer = Closer(self, functools.partial(_close, self._native), functools.partial(_flush, self._native))
 
-    def _publish(self, body: object, stamp: object, key: bytes | None, idempotency_key: str | None) -> _native.Handle:
-        handle = self._native.publish(body, stamp, key, idempotency_key)
-        if not handle.was_queued_at_once:
-            until(handle.advance, None)
-        return handle
+    def _send(
+        self,
+        body: object,
+        stamp: object = None,
+        key: str | bytes | None = None,
+        idempotency_key: str | None = None,
+        caused_by: Drop[Any, Any] | None = None,
+    ) -> _native.Handle:
+        if idempotency_key is not None:
+            require_text(idempotency_key=idempotency_key)
+        cause = None
+        if caused_by is not None:
+            if not isinstance(caused_by, Drop):
+                raise TypeError(f"caused_by needs a Drop that was read, not a {type(caused_by).__name__}")
+            cause = (shape_of_body(caused_by.body), caused_by.stamp, caused_by.place)
+        return self._native.publish(body, stamp, key_bytes(key), idempotency_key, cause, current_traceparent())
 
     def flush(self, timeout: float | None = DEFAULT_WAIT) -> None:
         """Waits until every drop so far is staged. Raises for those that may not be, unless they were waited on."""
@@ -132,16 +164,23 @@ class Door[B, S](Publisher):
         super().__init__(contract, None, run, client, route)
 
     def publish(
-        self, body: B, *, idempotency_key: str | None = None, key: str | bytes | None = None, stamp: S | None = None
+        self,
+        body: B,
+        *,
+        idempotency_key: str | None = None,
+        key: str | bytes | None = None,
+        stamp: S | None = None,
+        caused_by: Drop[Any, Any] | None = None,
     ) -> Receipt:
         """Stamps, judges and queues a drop. Raises `RefusedError` if the door refuses it.
 
         Drops of one contract, agent and run with the same `idempotency_key` get the same `drop_id`, and the gate
         forwards one. A repeat with the same body is accepted as a `duplicate`; one with another body is refused as
         `key_reused`. `key` is the Kafka key, in place of the `drop_id`. `stamp` replaces the one that the run would
-        fill, and its `drop_id` acts as an idempotency key.
+        fill, and its `drop_id` acts as an idempotency key. A drop that is `caused_by` another names it as its parent,
+        and inherits its Kafka key, run and other stamp fields.
         """
-        return Receipt(self._publish(body, stamp, *checked_keys(key, idempotency_key)))
+        return Receipt(_await_queued(self._send(body, stamp, key, idempotency_key, caused_by)))
 
 
 class Asker[B, R, RS](Publisher):
@@ -157,4 +196,4 @@ class Asker[B, R, RS](Publisher):
 
     def ask(self, request: B) -> Question[R, RS]:
         """Publishes a request. It does not wait for the reply, so many questions can be open together."""
-        return Question(self._publish(request, None, None, None))
+        return Question(_await_queued(self._send(request)))

@@ -95,6 +95,13 @@ def shape_of(contract: object) -> _native.Shape:
     return _compile(contract)
 
 
+def shape_of_body(body: object) -> _native.Shape:
+    kind: Any = type(body)
+    if not hasattr(kind, "_source"):
+        raise TypeError(f"needs an instance of a class from `dropgate schemas gen python`, not a {kind.__name__}")
+    return _compile(kind)
+
+
 @functools.cache
 def _compile(contract: Generated[Any, Any]) -> _native.Shape:
     source = contract._source()

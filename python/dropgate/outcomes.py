@@ -15,6 +15,11 @@ class Violation:
     message: str
     rule: str | None
 
+    def __str__(self) -> str:
+        rule = f" ({self.rule})" if self.rule else ""
+        path = f" at {self.path}" if self.path else ""
+        return f"{self.code}{rule}{path}: {self.message}"
+
 
 @dataclass(frozen=True, slots=True)
 class Accepted:
@@ -79,6 +84,20 @@ Outcome = Accepted | Refused | Pending | Unavailable | Unknown | Cancelled
 
 
 @dataclass(frozen=True, slots=True)
+class Ancestry:
+    """The chain of drops that led to one."""
+
+    parent: str | None = None
+    """The origin of the drop that it was made from."""
+    root: str | None = None
+    """The origin at which the chain began. `None` if that is the drop's own."""
+    depth: int = 0
+    """The number of its ancestors."""
+    is_key_sensitive: bool = False
+    """Whether its Kafka key comes from an ancestor whose key is masked."""
+
+
+@dataclass(frozen=True, slots=True)
 class Place:
     """A record's position in the sink, and the metadata that came with it."""
 
@@ -91,6 +110,9 @@ class Place:
     warnings: tuple[str, ...]
     mended_by: tuple[str, ...] = ()
     """The operators who have changed it since its agent sent it, the latest last."""
+    traceparent: str | None = None
+    """The W3C trace context that its producer was in."""
+    ancestry: Ancestry = Ancestry()
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,8 +142,34 @@ class TimedOut:
     request: Outcome
 
 
+@dataclass(frozen=True, slots=True)
+class StageCounts:
+    """What one run of a stage has done."""
+
+    done: int
+    failures: int
+    """The number of attempts that have failed."""
+    set_aside: int
+
+
+class RetryLater(Exception):
+    """A handler's request to run again after so many seconds. It uses no attempt."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(seconds)
+        self.seconds = float(seconds)
+
+
 class DropgateError(Exception):
     """A fault of the setup or the system. It never counts against a drop."""
+
+
+class NotConfirmedError(DropgateError):
+    """A drop is neither accepted nor refused so far. `outcome.retry_safe` tells whether to publish it again."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome)
+        self.outcome = outcome
 
 
 class RefusedError(ValueError):

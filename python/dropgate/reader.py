@@ -9,7 +9,7 @@ from typing import Any, Self
 from . import _native
 from ._closing import Closer, log
 from ._waiting import slices
-from .client import Client, or_default
+from .client import Client, or_default, require_text
 from .model import Generated, shape_of
 from .outcomes import Drop, DropgateError, Undecodable
 
@@ -91,6 +91,18 @@ class Reader[B, S]:
     def finish(self) -> None:
         """Marks the last item as handled. Only what is finished is ever committed."""
         self._finish(self._handed_out)
+
+    def reject(self, reason: str) -> None:
+        """Makes a dead letter of the last item, and finishes it. A replay of the letter gives it to this reader again.
+
+        `reason` is masked like a sensitive field. If this raises, the item is still unfinished.
+        """
+        require_text(reason=reason)
+        if self._handed_out is not None:
+            try:
+                self._native.reject(reason)
+            finally:
+                self._hand_out(None)
 
     def items(self, idle: float | None = None) -> Iterator[Drop[B, S] | Undecodable]:
         """Ends after `idle` seconds without an item.

@@ -1,5 +1,6 @@
 """A pytest plugin. The fixture `dropgate_pipeline` runs the real gate in this process, on the embedded broker."""
 
+import asyncio
 import json
 from collections.abc import Iterator
 from typing import Any, Self
@@ -9,17 +10,43 @@ import pytest
 from . import _native, client
 from ._closing import flush_all
 from .model import Generated, shape_of
-from .outcomes import Drop, DropgateError, Undecodable
+from .outcomes import Drop, DropgateError, StageCounts, Undecodable
+from .stage import Stage
 
 
 class Pipeline:
-    """While it is entered, every door, asker and reader that opens, here or in a child process, uses it."""
+    """While it is entered, every door, asker, reader and stage that opens, here or in a child process, uses it."""
 
     def __init__(self, config: client.Path | None = None, *, contracts: client.Path | None = None) -> None:
         self._native = _native.Pipeline(config, contracts)
         self._environment = pytest.MonkeyPatch()
         self.url = self._native.url
         """Its HTTP address, for the HTTP door."""
+
+    def run(self, *stages: Stage[Any, Any], timeout: float = 60.0) -> None:
+        """Runs stages until they have handled all that was published, and all that they have published in turn."""
+        asyncio.run(self.serve(*stages, timeout=timeout))
+
+    async def serve(self, *stages: Stage[Any, Any], timeout: float = 60.0) -> None:
+        """The same in the running event loop."""
+        serving: asyncio.Task[StageCounts] | None = None
+        try:
+            async with asyncio.timeout(timeout):
+                has_handled_any = True
+                while has_handled_any:
+                    has_handled_any = False
+                    for stage in stages:
+                        flush_all()
+                        await asyncio.to_thread(self._native.settle)
+                        serving = asyncio.create_task(stage.serve(until_drained=True))
+                        counts = await asyncio.shield(serving)
+                        has_handled_any |= counts.done + counts.set_aside > 0
+        except TimeoutError:
+            if serving is not None and not serving.done():
+                stage.stop()
+                stage.stop()
+                await serving
+            raise DropgateError(f"the stage {stage.name} has not finished within {timeout} s; see its log") from None
 
     def sink[B, S](self, contract: Generated[B, S], *, route: str | None = None) -> list[Drop[B, S]]:
         """The contract's drops that passed, once all that was published has been judged."""
@@ -31,7 +58,7 @@ class Pipeline:
         return items
 
     def dead_letters(self, *, route: str | None = None) -> list[dict[str, Any]]:
-        """What the gate refused, as `dropgate dlq export --reveal --state all` shows it."""
+        """What the gate refused and stages set aside, as `dropgate dlq export --reveal --state all` shows it."""
         flush_all()
         return [json.loads(letter) for letter in self._native.dead_letters(route)]
 

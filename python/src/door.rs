@@ -4,15 +4,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use dropgate_consumer::Replies;
-use dropgate_producer::{AnyDoor, Draft, KeyScope, Run, Sending};
+use dropgate_producer::{AnyDoor, Cause, Draft, KeyScope, Run, Sending};
 use pyo3::prelude::*;
 
 use crate::client::Client;
 use crate::fork::OwnProcess;
 use crate::handle::{Handle, Question};
 use crate::opening::interruptibly;
+use crate::place;
 use crate::results::{duration, error};
 use crate::shape::Shape;
+
+/// The shape, the stamp and the place of a drop that was read.
+type PythonCause<'py> = (Py<Shape>, Bound<'py, PyAny>, Bound<'py, PyAny>);
 
 #[derive(FromPyObject)]
 struct PythonRun {
@@ -71,22 +75,37 @@ impl Door {
         stamp: Option<&Bound<'_, PyAny>>,
         key: Option<&[u8]>,
         idempotency_key: Option<&str>,
+        cause: Option<PythonCause<'_>>,
+        traceparent: Option<&str>,
     ) -> PyResult<Handle> {
         let py = body.py();
         let Clients { door, replies } = self.clients.get()?;
         let draft = self.shape.get().json_of(body, stamp)?.map_or_else(Draft::Unreadable, Draft::Typed);
+        let cause = cause
+            .map(|(shape, stamp, place)| place::from_python(&place).map(|place| (shape, stamp, place)))
+            .transpose()?;
+        let cause = match &cause {
+            Some((shape, stamp, place)) => {
+                Some(Cause { contract: &shape.get().contract, stamp: shape.get().stamp_json(stamp)?, place })
+            }
+            None => None,
+        };
         // No Python code runs from here on, so another thread cannot close the door before the drop is queued.
         if self.is_closed.load(Ordering::Relaxed) {
             return Err(error("the door is closed"));
         }
-        let pending = door.prepare(&self.run, draft, Sending { key, idempotency_key, ..Sending::default() });
+        let pending = door.prepare(
+            &self.run,
+            draft,
+            Sending { key, idempotency_key, cause: cause.as_ref(), traceparent, ..Sending::default() },
+        );
         let question = match (replies, &self.reply_shape) {
             (Some(replies), Some(shape)) => {
                 Some(Question { question: replies.expect(&pending), reply_shape: shape.clone_ref(py) })
             }
             _ => None,
         };
-        Handle::send(py, pending, question)
+        Handle::send(py, pending, self.shape.clone_ref(py), question)
     }
 
     /// Makes every later publish fail. It does not flush.

@@ -28,14 +28,10 @@ impl Shape {
         let convert = || {
             let mut drop = self.record(&self.body, root, body, 0)?;
             if let Some(stamp) = stamp
-                && let Some((position, _)) = self.contract.stamp()
+                && self.contract.stamp().is_some()
                 && let Json::Object(fields) = &mut drop
             {
-                let node = root.fields[position].node;
-                if let Some(model) = self.model(node) {
-                    self.require(model, stamp)?;
-                }
-                fields.insert(0, ("stamp".into(), self.json(node, stamp, 0)?));
+                fields.insert(0, ("stamp".into(), self.stamp_json(stamp)?));
             }
             PyResult::Ok(drop)
         };
@@ -47,6 +43,16 @@ impl Shape {
             ))),
             converted => converted.map(Ok),
         }
+    }
+
+    /// The tree of a stamp. It is null for a contract without one.
+    pub fn stamp_json(&self, stamp: Value<'_, '_>) -> PyResult<Json<'_>> {
+        let Some((position, _)) = self.contract.stamp() else { return Ok(Json::Null) };
+        let node = self.contract.schema.plan().record(ROOT).expect("a contract is a record").fields[position].node;
+        if let Some(model) = self.model(node) {
+            self.require(model, stamp)?;
+        }
+        self.json(node, stamp, 0)
     }
 
     fn record<'s>(

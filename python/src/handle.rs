@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use dropgate_consumer::{AnyQuestion, Ending};
 use dropgate_producer::waiting::block_until;
-use dropgate_producer::{Outcome, PendingSend, Receipt};
+use dropgate_producer::{Outcome, PendingSend, Receipt, Refused};
 use dropgate_schemas::{Judge, Limits};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::fork::OwnProcess;
-use crate::results::{Object, duration, new, outcome, refusal};
+use crate::results::{Object, duration, error, new, outcome, refusal};
 use crate::shape::Shape;
 use crate::wakeup_socket::WakeupSocket;
 
@@ -23,6 +23,7 @@ pub struct Question {
 
 struct State {
     receipt: Receipt,
+    shape: Py<Shape>,
     /// Only for a request.
     question: Option<Question>,
     /// Only for a drop that was not queued at once.
@@ -49,9 +50,14 @@ pub struct Handle {
 
 impl Handle {
     /// Tries to queue the drop, without blocking. A refusal at the door is raised, unless it is a question's ending.
-    pub fn send(py: Python<'_>, mut pending: PendingSend, question: Option<Question>) -> PyResult<Self> {
+    pub fn send(
+        py: Python<'_>,
+        mut pending: PendingSend,
+        shape: Py<Shape>,
+        question: Option<Question>,
+    ) -> PyResult<Self> {
         let was_queued_at_once = pending.advance(Duration::ZERO);
-        let mut state = State { receipt: pending.receipt(), question, pending: None };
+        let mut state = State { receipt: pending.receipt(), shape, question, pending: None };
         if !was_queued_at_once {
             state.pending = Some(Box::new(pending.into()));
         } else if state.question.is_none()
@@ -112,6 +118,15 @@ impl Handle {
             Ending::TimedOut { request } => new!(py, "TimedOut", outcome(request)?),
             Ending::Cancelled => outcome(Outcome::Cancelled { retry_safe: false }),
         }
+    }
+
+    /// The `RefusedError` of a drop that was refused.
+    fn refusal<'py>(&self, py: Python<'py>) -> Object<'py> {
+        let State { receipt, shape, .. } = self.state.get()?;
+        let known = receipt.outcome();
+        let Outcome::Refused { violations, .. } = known.clone() else { return Err(error("the drop was not refused")) };
+        let refused = Refused { contract: shape.get().contract.to_string(), violations };
+        new!(py, "RefusedError", refused.to_string(), outcome(py, known, receipt.drop_id())?)
     }
 
     fn cancel(&self) -> PyResult<()> {

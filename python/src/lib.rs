@@ -1,4 +1,4 @@
-//! `dropgate._native`: the door, the judge and the reader, for the Python package.
+//! `dropgate._native`: the door, the judge, the reader and the stage, for the Python package.
 //!
 //! No call here waits for long with the GIL, and the long waits take a time limit. The package loops over them, which
 //! lets Python handle its signals in between.
@@ -10,9 +10,11 @@ mod from_python;
 mod handle;
 mod opening;
 mod pipeline;
+mod place;
 mod reader;
 mod results;
 mod shape;
+mod stage;
 mod to_python;
 mod wakeup_socket;
 
@@ -27,6 +29,7 @@ mod _native {
         pipeline::Pipeline,
         reader::Reader,
         shape::Shape,
+        stage::{Stage, Task},
         wakeup_socket::WakeupSocket,
     };
 }

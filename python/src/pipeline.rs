@@ -65,6 +65,10 @@ impl Pipeline {
         })
     }
 
+    fn settle(&self, py: Python<'_>) -> PyResult<()> {
+        self.settled(py).map(drop)
+    }
+
     fn sink<'py>(&self, py: Python<'py>, shape: &Shape, route: Option<&str>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let client = self.settled(py)?.on_route(route);
         let contract = client.contract_like(&shape.contract).map_err(error)?;
@@ -81,14 +85,15 @@ impl Pipeline {
         py.detach(|| {
             let route = project.route(route, None).map_err(error)?;
             let admin = RouteAdmin::new(project.clone(), route, Sensitive::Reveal);
-            let filter = Filter::default();
-            let mut letters = admin.letters(&filter).map_err(error)?;
-            if letters.is_trimmed() {
-                return Err(error(TRIMMED));
-            }
             let mut all = Vec::new();
-            while let Some(letter) = letters.next_letter().map_err(error)? {
-                all.push(serde_json::to_string(&letter).map_err(error)?);
+            for (admin, filter) in admin.for_reading(&Filter::default()).map_err(error)? {
+                let mut letters = admin.letters(&filter).map_err(error)?;
+                if letters.is_trimmed() {
+                    return Err(error(TRIMMED));
+                }
+                while let Some(letter) = letters.next_letter().map_err(error)? {
+                    all.push(serde_json::to_string(&letter).map_err(error)?);
+                }
             }
             Ok(all)
         })

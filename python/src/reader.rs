@@ -69,6 +69,12 @@ impl Reader {
         .map_err(error)
     }
 
+    fn reject(&self, py: Python<'_>, reason: &str) -> PyResult<()> {
+        let reader = self.reader.get()?;
+        let rejected = py.detach(|| reader.lock().as_mut().map(|reader| reader.reject(reason)));
+        rejected.ok_or_else(|| error("the reader is closed"))?.map_err(error)
+    }
+
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         let reader = self.reader.get()?;
         py.detach(|| reader.lock().take().map_or(Ok(()), |mut reader| reader.close())).map_err(error)

@@ -41,6 +41,12 @@ macro_rules! new {
 }
 pub(crate) use new;
 
+pub fn violations(py: Python<'_>, all: Vec<Violation>) -> PyResult<Bound<'_, PyTuple>> {
+    let violation =
+        |found: Violation| new!(py, "Violation", found.code.to_string(), found.path, found.message, found.rule);
+    PyTuple::new(py, all.into_iter().map(violation).collect::<PyResult<Vec<_>>>()?)
+}
+
 pub fn outcome<'py>(py: Python<'py>, outcome: Outcome, drop_id: Option<&str>) -> Object<'py> {
     let retry_safe = outcome.retry_safe();
     match outcome {
@@ -48,9 +54,7 @@ pub fn outcome<'py>(py: Python<'py>, outcome: Outcome, drop_id: Option<&str>) ->
             new!(py, "Accepted", origin, PyTuple::new(py, warnings)?, drop_id, retry_safe, duplicate)
         }
         Outcome::Refused { by, origin, violations } => {
-            let violation =
-                |found: Violation| new!(py, "Violation", found.code.to_string(), found.path, found.message, found.rule);
-            let violations = PyTuple::new(py, violations.into_iter().map(violation).collect::<PyResult<Vec<_>>>()?)?;
+            let violations = self::violations(py, violations)?;
             let by = match by {
                 RefusedBy::Door => "door",
                 RefusedBy::Gate => "gate",

@@ -9,8 +9,9 @@ use dropgate_schemas::typed::parse_body;
 use dropgate_schemas::{Code, Contract, Judge, Limits, Refused, Violation};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString, PyTuple, PyType};
+use pyo3::types::{PyString, PyType};
 
+use crate::place;
 use crate::results::{Object, error, new, refusal};
 
 /// A field of a pydantic class.
@@ -79,21 +80,29 @@ impl Shape {
     }
 
     /// A `Drop`, or an `Undecodable`.
-    pub fn item<'py>(&self, py: Python<'py>, Selected { place, datum }: Selected, judge: &mut Judge) -> Object<'py> {
-        let read = |datum: Vec<u8>| {
-            let drop = judge.decode(&self.contract.schema, &datum).map_err(|violations| violations[0].to_string())?;
+    pub fn item<'py>(&self, py: Python<'py>, selected: Selected, judge: &mut Judge) -> Object<'py> {
+        match self.drop_of(py, &selected, judge)? {
+            Ok(drop) => Ok(drop),
+            Err(reason) => new!(py, "Undecodable", reason, place::to_python(py, &selected.place)?),
+        }
+    }
+
+    /// A `Drop`. The inner error is the reason why the record cannot be one.
+    pub fn drop_of<'py>(
+        &self,
+        py: Python<'py>,
+        selected: &Selected,
+        judge: &mut Judge,
+    ) -> PyResult<Result<Bound<'py, PyAny>, String>> {
+        let read = |datum: &Vec<u8>| {
+            let drop = judge.decode(&self.contract.schema, datum).map_err(|violations| violations[0].to_string())?;
             // The class's own complaint would quote the record.
             let unfit = |_| "it does not fit the generated class; generate that again".to_owned();
             Ok((self.body_of(py, drop).map_err(unfit)?, self.stamp_of(py, drop).map_err(unfit)?))
         };
-        let key = place.key.map(|key| PyBytes::new(py, &key));
-        let warnings = PyTuple::new(py, place.warnings)?;
-        let mended_by = PyTuple::new(py, place.mended_by)?;
-        let place =
-            new!(py, "Place", place.partition, place.offset, place.origin, key, place.version, warnings, mended_by)?;
-        match datum.map_err(|cause| cause.to_string()).and_then(read) {
-            Ok((body, stamp)) => new!(py, "Drop", body, stamp, place),
-            Err(reason) => new!(py, "Undecodable", reason, place),
+        match selected.datum.as_ref().map_err(ToString::to_string).and_then(read) {
+            Ok((body, stamp)) => new!(py, "Drop", body, stamp, place::to_python(py, &selected.place)?).map(Ok),
+            Err(reason) => Ok(Err(reason)),
         }
     }
 }

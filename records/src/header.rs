@@ -18,3 +18,12 @@ pub const IDEMPOTENT: &str = "dropgate.idempotent";
 pub const REPLAY: &str = "dropgate.replay";
 /// A [`Proof`](crate::Proof), without which the gate does not believe a lineage.
 pub const PROOF: &str = "dropgate.proof";
+/// The text of a handler's error, on a stage's dead letters. It may quote the record.
+pub const ERROR: &str = "dropgate.error";
+/// A [`Requeue`](crate::stage::Requeue), on a stage's dead letter that an operator has replayed.
+pub const REQUEUE: &str = "dropgate.requeue";
+
+/// A [`Parent`](crate::Parent). It lacks the [`PREFIX`], so every gate and replay passes it on as a user's header.
+pub const PARENT: &str = "dropgate-parent";
+/// The W3C trace context.
+pub const TRACEPARENT: &str = "traceparent";

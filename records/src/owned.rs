@@ -1,4 +1,4 @@
-//! A record that needs no Kafka client, for tests and simulations.
+//! A record that needs no Kafka client, for tests, simulations and the drops that a stage holds.
 
 use std::ffi::CStr;
 
@@ -17,6 +17,21 @@ pub struct OwnedRecord {
 }
 
 impl OwnedRecord {
+    /// A copy that does not keep the fetch that the record came in. Header names become text.
+    pub fn copy_of(record: &impl RecordView) -> Self {
+        let header =
+            |(name, value): (&[u8], Option<&[u8]>)| (String::from_utf8_lossy(name).into(), value.map(Into::into));
+        Self {
+            partition: record.partition(),
+            offset: record.offset(),
+            timestamp: record.timestamp(),
+            is_log_append_time: record.broker_timestamp().is_some(),
+            key: record.key().map(Into::into),
+            value: record.value().map(Into::into),
+            headers: record.headers().map(header).collect(),
+        }
+    }
+
     #[must_use]
     pub fn with_header(mut self, name: &str, value: impl Into<Vec<u8>>) -> Self {
         self.headers.push((name.into(), Some(value.into())));

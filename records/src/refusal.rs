@@ -2,6 +2,8 @@ use chrono::{DateTime, Utc};
 use dropgate_schemas::Violation;
 use serde::{Deserialize, Serialize};
 
+use crate::stage::FailedIn;
+
 /// The value of a dead letter's `dropgate.refusal` header: why it was refused, and by which gate.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
@@ -23,6 +25,9 @@ pub struct Refusal {
     /// The record did not fit the dead-letter topic. It is still in staging, at the letter's origin.
     #[serde(default, skip_serializing_if = "is_default")]
     pub truncated: bool,
+    /// Only on the letter of a stage or a reader. `gate` is then the id of its member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<FailedIn>,
 }
 
 /// A record's history of replays. It is for people, and never reaches the judge.

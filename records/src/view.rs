@@ -5,7 +5,7 @@ use std::ffi::CStr;
 
 use dropgate_schemas::{Code, SCHEMA_ID_HEADER, SchemaId, Violation, unframe};
 
-use crate::{Lineage, Origin, Refusal, header};
+use crate::{Lineage, Origin, Parent, Refusal, header, is_traceparent};
 
 /// librdkafka reads up to 100,000 headers, and its readers must still see the gate's own.
 pub const MAX_HEADERS: usize = 99_990;
@@ -101,6 +101,16 @@ pub trait RecordView {
     /// The operators whose replays have changed a sink record.
     fn mended_by(&self) -> Vec<String> {
         self.lineage().map(|lineage| lineage.mended_by).unwrap_or_default()
+    }
+
+    /// The drop that this one was made from.
+    fn parent(&self) -> Option<Parent<'_>> {
+        Parent::parse(str::from_utf8(self.header(header::PARENT)?).ok()?)
+    }
+
+    /// Its W3C trace context. One that is malformed counts as none, as the standard asks.
+    fn traceparent(&self) -> Option<&str> {
+        str::from_utf8(self.header(header::TRACEPARENT)?).ok().filter(|text| is_traceparent(text))
     }
 
     /// The reasons why a dead letter was refused.

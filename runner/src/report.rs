@@ -113,7 +113,7 @@ fn hash_unless_blank(mut file: impl BufRead) -> Result<String, ReportError> {
 fn judge_record(contract: &Contract, run: &Run, draft: Draft<'_>, judge: &mut Judge) -> Vec<Violation> {
     let Draft::Json(written) = draft else { return draft.judge(contract, judge).violations };
     let mut stamped = written.clone();
-    let is_stamped_here = run.fill(contract, None, &mut stamped);
+    let is_stamped_here = run.fill(contract, dropgate_producer::Sending::default(), &mut stamped);
     let violations = Draft::Json(stamped).judge(contract, judge).violations;
     let is_in_stamp =
         |violation: &Violation| Pointer::parse(&violation.path).is_ok_and(|path| path.first() == STAMP.first());

@@ -12,7 +12,5 @@ pub fn body_to_json(contract: &Contract, typed: &Json<'_>) -> Result<String, Vec
     let datum = json::encode_body(&contract.schema.plan, contract.stamp.is_some(), typed, Dialect::Typed, &limits)?;
     let mut judge = Judge::new(limits);
     let drop = judge.decode(&contract.schema, &datum)?;
-    let mut text = Vec::new();
-    json::write_root_fields(drop, contract.body_fields(), &mut text);
-    Ok(String::from_utf8(text).unwrap_or_default())
+    Ok(String::from_utf8(contract.body_json(drop)).unwrap_or_default())
 }

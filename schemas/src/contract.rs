@@ -9,10 +9,11 @@ use std::sync::Arc;
 use jsonptr::{Pointer, PointerBuf, Token};
 use sha2::{Digest, Sha256};
 
-use crate::avro::plan::{Field, ROOT, Record};
+use crate::avro::plan::{Field, Node, ROOT, Record};
 use crate::avro::shape::first_difference;
 use crate::avro::tape::Decoded;
 use crate::digest::Digester;
+use crate::json::{write_root_fields, write_value};
 use crate::rules::{Rules, Stated};
 use crate::stamp::Stamp;
 use crate::suggest::{listed, nearest};
@@ -74,13 +75,50 @@ impl Contract {
     pub fn stamp_text<'d>(&self, drop: Decoded<'d>, field: &str, sensitive: Sensitive) -> Option<Cow<'d, str>> {
         let (stamp_position, stamp) = self.stamp()?;
         let field_position = stamp.position(field)?;
-        let root = self.schema.plan.record(ROOT)?;
-        let is_sensitive = root.fields[stamp_position].sensitive || stamp.fields[field_position].sensitive;
-        if is_sensitive && sensitive == Sensitive::Mask {
+        if sensitive == Sensitive::Mask && self.is_stamp_field_sensitive(field_position) {
             return None;
         }
         let stamp_cell = drop.field(0, stamp_position);
         drop.spelling(drop.field(stamp_cell, field_position))
+    }
+
+    /// Whether a field of a drop's stamp, or a key in one of the stamp's maps, has this text. A masked one has none.
+    pub fn stamp_has(&self, drop: Decoded<'_>, name: &str, text: &str, sensitive: Sensitive) -> bool {
+        let Some((stamp_position, stamp)) = self.stamp() else { return false };
+        if stamp.position(name).is_some() {
+            return self.stamp_text(drop, name, sensitive).is_some_and(|found| found == text);
+        }
+        let stamp_cell = drop.field(0, stamp_position);
+        let shown = (0..stamp.fields.len())
+            .filter(|position| sensitive == Sensitive::Reveal || !self.is_stamp_field_sensitive(*position));
+        let maps = shown
+            .map(|position| drop.field(stamp_cell, position))
+            .filter(|cell| matches!(drop.node(*cell), Node::Map(_)));
+        maps.flat_map(|map| drop.items(map))
+            .any(|key| drop.bytes(key) == name.as_bytes() && drop.spelling(key + 1).is_some_and(|found| found == text))
+    }
+
+    /// Whether the stamp's field at this position is masked, by its own mark or by the whole stamp's.
+    pub fn is_stamp_field_sensitive(&self, position: usize) -> bool {
+        let Some(((stamp_position, stamp), root)) = self.stamp().zip(self.schema.plan.record(ROOT)) else {
+            return false;
+        };
+        root.fields[stamp_position].sensitive || stamp.fields[position].sensitive
+    }
+
+    /// A drop's stamp in the JSON form, with nothing masked. It is empty for a contract without one.
+    pub fn stamp_json(&self, drop: Decoded<'_>) -> Vec<u8> {
+        let Some(stamp) = &self.stamp else { return Vec::new() };
+        let mut text = Vec::with_capacity(256);
+        write_value(drop, stamp.node, drop.field(0, stamp.position), Sensitive::Reveal, &mut text);
+        text
+    }
+
+    /// The same for its other fields.
+    pub fn body_json(&self, drop: Decoded<'_>) -> Vec<u8> {
+        let mut text = Vec::new();
+        write_root_fields(drop, self.body_fields(), &mut text);
+        text
     }
 
     /// A violation's path with `*` for each index, map key or unknown name, since those are a drop's data.

@@ -29,6 +29,21 @@ pub enum Code {
     Unforwardable,
     KeyReused,
     OverBudget,
+    HandlerFailed,
+    HandlerTimedOut,
+    HandlerCrashed,
+    Unreadable,
+    Rejected,
+}
+
+impl Code {
+    /// Whether a stage or a reader gives this reason. The others are those of doors and gates.
+    pub fn is_from_stage(self) -> bool {
+        matches!(
+            self,
+            Self::HandlerFailed | Self::HandlerTimedOut | Self::HandlerCrashed | Self::Unreadable | Self::Rejected
+        )
+    }
 }
 
 impl fmt::Display for Code {

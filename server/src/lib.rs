@@ -1,4 +1,5 @@
-//! All HTTP: metrics, health, the built-in registry, the HTTP door, and the console with its API.
+//! All HTTP: metrics, health, the built-in registry, the HTTP door, the console with its API, and the
+//! stage that posts to a handler.
 
 mod access;
 mod api;
@@ -7,13 +8,16 @@ mod error;
 mod history;
 mod http;
 mod page;
+mod post_stage;
 mod probe;
 mod registry;
 mod reload;
 mod server;
+mod stage_metrics;
 mod state;
 mod status;
 mod threads;
 
+pub use post_stage::{HandlerUrl, run_post_stage};
 pub use probe::{ProbeError, ask_health};
 pub use server::{HttpServer, REGISTRY_PATH};

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 
 use crate::error::ApiError;
 use crate::history::History;
+use crate::stage_metrics::StageMetrics;
 use crate::threads::STACK_BYTES;
 
 /// The least time between two counts of one route's letters.
@@ -21,6 +22,7 @@ const RECOUNT_PAUSE: Duration = Duration::from_millis(500);
 pub(crate) struct AppState {
     pub monitor: Monitor,
     pub history: History,
+    pub stage_metrics: StageMetrics,
     /// Held during a replay or a discard, since a second one would fence the first.
     pub change_lock: Mutex<()>,
     route_caches: HashMap<String, RouteCache>,
@@ -46,6 +48,7 @@ impl AppState {
             recount_requests.insert(route.name.clone(), requests);
         }
         let state = Arc::new(Self {
+            stage_metrics: StageMetrics::start(monitor.clone())?,
             monitor,
             history: History::default(),
             change_lock: Mutex::default(),

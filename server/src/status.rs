@@ -33,6 +33,7 @@ async fn metrics(State(state): State<Arc<AppState>>) -> impl IntoResponse {
             );
         }
     }
+    state.stage_metrics.add_to(&mut metrics);
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.text())
 }
 

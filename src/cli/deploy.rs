@@ -10,12 +10,15 @@ pub struct DoctorArgs {
     /// The gate's principal [default: whoever alone may write to the sink; in printed commands, User:dropgate]
     #[arg(long, value_name = "PRINCIPAL", value_parser = principal)]
     pub gate: Option<String>,
-    /// An agent that publishes. This and the next two can be repeated
+    /// An agent that publishes. This and the next three can be repeated
     #[arg(long, value_name = "PRINCIPAL", value_parser = principal, default_value = "User:dropgate-producer")]
     pub producer: Vec<String>,
     /// An agent that reads the sink
     #[arg(long, value_name = "PRINCIPAL", value_parser = principal, default_value = "User:dropgate-reader")]
     pub reader: Vec<String>,
+    /// An agent that runs a stage
+    #[arg(long, value_name = "PRINCIPAL", value_parser = principal, default_value = "User:dropgate-stage")]
+    pub stage: Vec<String>,
     /// Whoever works on dead letters, backtests and audits
     #[arg(long, value_name = "PRINCIPAL", value_parser = principal, default_value = "User:dropgate-operator")]
     pub operator: Vec<String>,

@@ -31,7 +31,7 @@ pub enum DlqCommand {
         #[command(flatten)]
         selection: Selection,
     },
-    /// Send letters back through staging, each exactly once. Those that would fail again stay where they are
+    /// Send letters back through staging, or to their stage, each exactly once. Those that would fail again stay where they are
     Replay(ReplayArgs),
     /// Close letters without replaying them
     Discard {
@@ -83,6 +83,19 @@ pub struct FilterArgs {
     /// The code of any of its violations, such as rule_failed
     #[arg(long, value_name = "CODE")]
     reason: Vec<Code>,
+    /// The stage or reader that has set it aside. Without this, replay and discard take only the gate's letters
+    #[arg(long, value_name = "NAME")]
+    stage: Vec<String>,
+    #[command(flatten)]
+    drops: DropFilterArgs,
+    /// [default: open; when looking at letters by id, all]
+    #[arg(long, value_enum)]
+    state: Vec<StateArg>,
+}
+
+// The filters that `tail` has too.
+#[derive(Args)]
+pub struct DropFilterArgs {
     /// A rule that it broke
     #[arg(long, value_name = "NAME")]
     rule: Vec<String>,
@@ -100,9 +113,6 @@ pub struct FilterArgs {
     /// Its origin, TOPIC/PARTITION/OFFSET
     #[arg(long, value_name = "ID")]
     id: Vec<Origin>,
-    /// [default: open; when looking at letters by id, all]
-    #[arg(long, value_enum)]
-    state: Vec<StateArg>,
 }
 
 #[derive(Args)]
@@ -130,6 +140,19 @@ impl Period {
     }
 }
 
+impl DropFilterArgs {
+    pub fn filter(&self) -> Filter {
+        Filter {
+            rules: self.rule.clone(),
+            contracts: self.contract.clone(),
+            agents: self.agent.clone(),
+            runs: self.run.clone(),
+            ids: self.id.iter().cloned().collect(),
+            ..self.period.filter()
+        }
+    }
+}
+
 impl FilterArgs {
     /// The filter for a replay or a discard. It takes open letters unless a state is given.
     pub fn for_change(&self, more_ids: impl IntoIterator<Item = Origin>) -> Filter {
@@ -142,13 +165,10 @@ impl FilterArgs {
         });
         Filter {
             reasons: self.reason.clone(),
-            rules: self.rule.clone(),
-            contracts: self.contract.clone(),
-            agents: self.agent.clone(),
-            runs: self.run.clone(),
-            ids: self.id.iter().cloned().chain(more_ids).collect(),
+            stages: self.stage.clone(),
+            ids: self.drops.id.iter().cloned().chain(more_ids).collect(),
             states: if self.state.is_empty() { vec![State::Open] } else { states.copied().collect() },
-            ..self.period.filter()
+            ..self.drops.filter()
         }
     }
 

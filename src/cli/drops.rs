@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::common::RouteArgs;
+use super::dlq::DropFilterArgs;
 
 #[derive(Args)]
 pub struct Input {
@@ -57,4 +58,6 @@ pub struct TailArgs {
     /// Also show a drop whose drop_id was shown before
     #[arg(long)]
     pub retries: bool,
+    #[command(flatten, next_help_heading = "Filters (repeat one to mean any of its values)")]
+    pub filter: DropFilterArgs,
 }

@@ -18,6 +18,14 @@ dropgate send --contract summary examples/good.json
 dropgate send --contract summary --unchecked examples/bad.json
 dropgate tail --follow
 dropgate tail --route dropgate --output json
+dropgate tail --contract summary --run run-7 --since 2h
+dropgate trace --stamp document_id=doc-7
+dropgate trace --run run-7 --since 2h
+dropgate stage classifier --contract summary --post http://127.0.0.1:8080 --concurrency 256
+dropgate stages
+dropgate stages reset classifier --to 2h --dry-run
+dropgate stages reset indexer --contract summary --to latest
+dropgate stages forget classifier
 dropgate schemas lint
 dropgate schemas compat summary --mode full
 dropgate schemas gen python --out agents
@@ -31,15 +39,17 @@ dropgate dlq ls --reason rule_failed --agent reader --limit 10
 dropgate dlq show drops.staging/3/17
 dropgate dlq replay --rule cites_a_source --dry-run
 dropgate dlq replay --all --exec 'jq -c ".confidence /= 100"'
+dropgate dlq replay --stage classifier
 dropgate dlq discard --agent old-reader --why "its documents were read again"
 dropgate dlq export --contract summary
 dropgate dlq purge --before 30d --dry-run
 dropgate dlq set-aside drops.staging/3/17 --why "no registry has its id"
 dropgate backtest --contracts proposed --since 7d
 dropgate audit
+dropgate audit --stage classifier
 dropgate accept-topic drops.sink --why "deleted by mistake"
 dropgate doctor
-dropgate doctor --acls --gate User:gate --producer User:agents --reader User:search --operator User:oncall
+dropgate doctor --acls --gate User:gate --producer User:agents --reader User:search --stage User:agents --operator User:oncall
 dropgate run --timeout 10m --report summary.json --contract summary -- python agent.py
 dropgate run --harvest notes --exit 75=infra_failed -- ./crawl.sh
 dropgate runs --ending lost,killed --since 2h

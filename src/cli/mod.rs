@@ -7,6 +7,7 @@ mod drops;
 mod examples;
 mod run;
 mod schemas;
+mod stages;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ pub use dlq::{BacktestArgs, Change, Decision, DlqCommand, PurgeArgs, ReplayArgs}
 pub use drops::{Input, SendArgs, TailArgs};
 pub use run::{RunArgs, RunsArgs, RunsCommand};
 pub use schemas::{CompatArgs, CompatMode, GenArgs, SchemasCommand};
+pub use stages::{StageArgs, StageName, StagesArgs, StagesCommand, TraceArgs};
 
 /// A contract gate for Kafka: what passes reaches the sink, and the rest becomes a dead letter with a typed reason.
 #[derive(Parser)]
@@ -80,7 +82,13 @@ pub enum Command {
     /// Publish through the door, and wait for the verdicts
     Send(SendArgs),
     /// Read the sink
-    Tail(TailArgs),
+    Tail(Box<TailArgs>),
+    /// Show all that has come of some drops, and what led to them: drops, refusals, replays, stage failures and runs
+    Trace(TraceArgs),
+    /// Run a stage whose handler is an HTTP server: post each drop to it, and publish its outputs exactly once
+    Stage(Box<StageArgs>),
+    /// List every stage and reader, with its members, lag and failures
+    Stages(StagesArgs),
     /// Work on contracts
     #[command(subcommand)]
     Schemas(SchemasCommand),
@@ -97,6 +105,12 @@ pub enum Command {
         /// Leave out what lies before these offsets, such as those at which the gate was told to start
         #[arg(long, value_name = "TOPIC/PARTITION/OFFSET", value_delimiter = ',')]
         from: Vec<Origin>,
+        /// In place of the gate: prove that each input of this stage is done, set aside or waiting
+        #[arg(long, value_name = "NAME", conflicts_with = "from")]
+        stage: Option<String>,
+        /// Needed only if several stages have that name
+        #[arg(long, value_name = "NAME", requires = "stage")]
+        contract: Option<String>,
     },
     /// Let a route go on with a topic that was deleted or replaced, without what it held. It is created if it is missing
     AcceptTopic {

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use dropgate_config::Scope;
-use dropgate_devkit::{Demo, DemoEvent, DemoResult, DemoSummary, EMBEDDED_NOTICE, ReplayDemo};
+use dropgate_devkit::{Demo, DemoEvent, DemoResult, DemoSummary, EMBEDDED_NOTICE, ReplayDemo, StageDemo};
+use dropgate_operator::stages::StageAudit;
 use dropgate_producer::RefusedBy;
 
 use super::serve::catch_signals;
@@ -22,9 +23,11 @@ pub fn run(kafka: Option<&Common>, seconds: Option<u32>, out: &mut Output) -> Re
     if let Some(pipeline) = &demo.pipeline {
         note(&format!("{EMBEDDED_NOTICE}\n\nWatch it in the console: http://{}", pipeline.http));
     }
-    note(&format!("A simulated fleet publishes drops, some of them wrong. {duration_note}.\n"));
+    note(&format!(
+        "A simulated fleet publishes drops, some of them wrong, and three stages work on them. {duration_note}.\n"
+    ));
     let time = seconds.map(|seconds| Duration::from_secs(seconds.into()));
-    let DemoResult { summary, replay } = demo.run(
+    let DemoResult { summary, stages, replay } = demo.run(
         time,
         || signals.pending().next().is_some(),
         |event| match event {
@@ -39,10 +42,15 @@ pub fn run(kafka: Option<&Common>, seconds: Option<u32>, out: &mut Output) -> Re
         },
     )?;
     out.result(&summary, || lines(&summary))?;
+    if let Some(stages) = &stages {
+        out.result(stages, || stage_lines(stages))?;
+    }
     if let Some(replay) = &replay {
         out.result(replay, || replay_lines(replay))?;
     }
-    Ok(Status::success_if(summary.balances() && replay.is_none_or(|replay| replay.holds())))
+    Ok(Status::success_if(
+        summary.balances() && stages.is_none_or(|stages| stages.holds()) && replay.is_none_or(|replay| replay.holds()),
+    ))
 }
 
 fn lines(summary: &DemoSummary) -> Vec<String> {
@@ -52,13 +60,29 @@ fn lines(summary: &DemoSummary) -> Vec<String> {
         "Some drops are not where their producers were told."
     };
     [
-        vec![String::new(), format!("{:>7}  sent", summary.sent)],
+        vec![
+            String::new(),
+            format!("{:>7}  sent", summary.sent),
+            format!("{:>7}  made by the stages", summary.from_stages),
+        ],
         section("in the sink", &summary.sink),
         section("dead letters", &summary.refused_at_gate),
         section("refused at the door, never staged", &summary.refused_at_door),
         vec![String::new(), conclusion.into()],
     ]
     .concat()
+}
+
+fn stage_lines(StageDemo { audits, poison_trace }: &StageDemo) -> Vec<String> {
+    let mut lines = vec![String::new(), "The three stages, as `audit --stage` finds them:".into()];
+    for (name, audit) in audits {
+        let StageAudit { inputs, done, set_aside, waiting, .. } = audit;
+        let flaws = if audit.balances() { "" } else { ", and discrepancies" };
+        lines.push(format!("  {name}: {inputs} inputs, {done} done, {set_aside} set aside, {waiting} waiting{flaws}"));
+    }
+    lines.push("One document cannot be read, and has held up no other. `trace` shows its way:".into());
+    lines.extend(poison_trace.iter().map(|node| format!("  {}", super::trace::line(node))));
+    lines
 }
 
 fn replay_lines(ReplayDemo { refused, replayed: [first, second], landed, audit }: &ReplayDemo) -> Vec<String> {

@@ -10,12 +10,12 @@ use crate::status::Status;
 
 pub fn run(
     common: &Common,
-    DoctorArgs { gate, producer, reader, operator, acls }: DoctorArgs,
+    DoctorArgs { gate, producer, reader, stage, operator, acls }: DoctorArgs,
     out: &mut Output,
 ) -> Result<Status> {
     let config = common.config(Scope::Configured)?;
 
-    let principals = Principals { gate, producers: producer, readers: reader, operators: operator };
+    let principals = Principals { gate, producers: producer, readers: reader, stages: stage, operators: operator };
     let checks = if acls { Vec::new() } else { examine(&*common.project(Scope::Configured)?, &principals) };
     for check in &checks {
         out.result(check, || lines(check))?;
@@ -23,7 +23,9 @@ pub fn run(
     let is_sink_unprotected = checks.iter().any(|check| check.check == SINK_WRITERS && check.grade == Grade::Failed);
     if is_sink_unprotected {
         out.flush()?;
-        note("\nThese give each role what it needs. --gate, --producer, --reader and --operator name the principals.");
+        note(
+            "\nThese give each role what it needs. --gate, --producer, --reader, --stage and --operator name the principals.",
+        );
     }
     if acls || is_sink_unprotected {
         for role in acl_commands(&config, &principals) {

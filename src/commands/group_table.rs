@@ -2,13 +2,13 @@
 
 use dropgate_operator::dlq::Group;
 
+use super::table::aligned;
 use crate::output::TIME_FORMAT;
 
-const HEADINGS: [&str; 9] =
-    ["count", "contract", "reason", "rule", "path", "agent", "first seen", "last seen", "example"];
+const HEADINGS: [&str; 10] =
+    ["count", "stage", "contract", "reason", "rule", "path", "agent", "first seen", "last seen", "example"];
+const STAGE_COLUMN: usize = 1;
 const MAX_CELL_CHARS: usize = 60;
-
-type Row = [String; HEADINGS.len()];
 
 pub struct GroupTable {
     pub heading: String,
@@ -18,28 +18,26 @@ pub struct GroupTable {
 
 impl GroupTable {
     pub fn new<'g>(groups: impl Iterator<Item = &'g Group>) -> Self {
-        let heading = HEADINGS.map(String::from);
-        let rows: Vec<Row> = groups.map(cells).collect();
-        let mut widths = HEADINGS.map(str::len);
-        for row in &rows {
-            for (width, cell) in widths.iter_mut().zip(row) {
-                *width = cell.chars().count().max(*width);
+        let groups = Vec::from_iter(groups);
+        let mut rows = vec![Vec::from(HEADINGS.map(String::from))];
+        rows.extend(groups.iter().map(|group| cells(group)));
+        if groups.iter().all(|group| group.cause.stage.is_none()) {
+            for row in &mut rows {
+                row.remove(STAGE_COLUMN);
             }
         }
-        let line = |row: &Row| {
-            let rest: String = row.iter().zip(widths).skip(1).map(|(cell, width)| format!("  {cell:width$}")).collect();
-            format!("{:>width$}{}", row[0], rest.trim_end(), width = widths[0])
-        };
-        Self { heading: line(&heading), rows: rows.iter().map(line).collect() }
+        let mut rows = aligned(&rows, &[0]);
+        Self { heading: rows.remove(0), rows }
     }
 }
 
-fn cells(group: &Group) -> Row {
+fn cells(group: &Group) -> Vec<String> {
     let cell =
         |text: Option<&str>| text.filter(|text| !text.is_empty()).unwrap_or("-").chars().take(MAX_CELL_CHARS).collect();
     let cause = &group.cause;
-    [
+    vec![
         group.count.to_string(),
+        cell(cause.stage.as_deref()),
         cell(cause.contract.as_deref()),
         cell(cause.reason.map(|code| code.to_string()).as_deref()),
         cell(cause.rule.as_deref()),

@@ -17,11 +17,14 @@ mod runs;
 mod schemas;
 mod send;
 mod serve;
+mod stages;
+mod table;
 mod tail;
+mod trace;
 
 use anyhow::Result;
 
-use crate::cli::{Cli, Command, SchemasCommand};
+use crate::cli::{Cli, Command, SchemasCommand, StageName};
 use crate::output::Output;
 use crate::status::Status;
 
@@ -36,6 +39,9 @@ pub fn run(Cli { command, common }: Cli) -> Result<Status> {
         Command::Check(input) => check::run(&common, &input, out),
         Command::Send(arguments) => send::run(&common, &arguments, out),
         Command::Tail(arguments) => tail::tail(&common, &arguments, out),
+        Command::Trace(arguments) => trace::run(&common, arguments, out),
+        Command::Stage(arguments) => stages::serve(&common, *arguments, out),
+        Command::Stages(arguments) => stages::run(&common, arguments, out),
         Command::Schemas(SchemasCommand::Lint) => schemas::lint(&common, out),
         Command::Schemas(SchemasCommand::Compat(arguments)) => compat::run(&common, &arguments, out),
         Command::Schemas(SchemasCommand::Gen(arguments)) => generate::run(&common, &arguments, out),
@@ -51,7 +57,10 @@ pub fn run(Cli { command, common }: Cli) -> Result<Status> {
         }
         Command::Dlq(command) => dlq::run(&common, *command, out),
         Command::Backtest(arguments) => backtest::run(&common, &arguments, out),
-        Command::Audit { route, from } => audit::run(&common, route, &from, out),
+        Command::Audit { route, stage: Some(name), contract, .. } => {
+            stages::audit(&common, &StageName { name, contract, route }, out)
+        }
+        Command::Audit { route, from, .. } => audit::run(&common, route, &from, out),
         Command::AcceptTopic { topic, decision } => recovery::accept_topic(&common, &topic, &decision, out),
         Command::Run(arguments) => Ok(runs::run(&common, *arguments)),
         Command::Runs(arguments) => runs::list_or_flush(&common, arguments, out),

@@ -44,7 +44,7 @@ pub fn run(common: &Common, arguments: &SendArgs, out: &mut Output) -> Result<St
     let mut run = Run::new(&arguments.agent);
     run.run_id = arguments.run_id.clone().unwrap_or(run.run_id);
     let checks = if arguments.unchecked { Checks::AtGate } else { Checks::AtDoor };
-    let sending = Sending { key: arguments.key.as_deref().map(str::as_bytes), idempotency_key: None, checks };
+    let sending = Sending { key: arguments.key.as_deref().map(str::as_bytes), checks, ..Sending::default() };
 
     let (sent, waiting) = mpsc::sync_channel(MAX_IN_FLIGHT);
     let (published, totals) = std::thread::scope(|scope| {

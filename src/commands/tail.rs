@@ -28,9 +28,12 @@ pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<S
     };
     let route = project.route(reading.route.as_deref(), None)?;
     let retries = if arguments.retries { Retries::Keep } else { Retries::Skip };
-    let mut reader = SinkReader::open(project.clone(), route, range, reading.sensitive(), retries)?;
+    let filter = arguments.filter.filter();
+    let is_narrowed = filter.is_narrowed();
+    project.contracts.require_known(&filter.contracts)?;
+    let mut reader = SinkReader::open(project.clone(), route, range, reading.sensitive(), retries, filter)?;
     let mut shown = 0;
-    warn_if_trimmed(&project, reader.scan().is_trimmed());
+    warn_if_trimmed(&project, !is_narrowed && reader.scan().is_trimmed());
     while !reader.scan().is_finished() && Some(shown) != arguments.limit {
         let Some(record) = reader.next(FLUSH_INTERVAL)? else {
             out.flush()?;
@@ -53,6 +56,8 @@ pub fn tail(common: &Common, arguments: &TailArgs, out: &mut Output) -> Result<S
             "skipped {} with a drop_id and a body shown before; --retries shows all",
             count(reader.skipped, "record")
         ));
+    } else if shown == 0 && is_narrowed {
+        note(&format!("no record of {} matches", route.sink));
     } else if shown == 0 && range == ScanRange::Stored {
         note(&format!("{} is empty; --follow waits for records", route.sink));
     }

@@ -21,6 +21,19 @@ pub fn drop_id(number: usize) -> String {
     format!("00000000-0000-4000-8000-{number:012}")
 }
 
+fn stamp(number: usize, agent: &str) -> Vec<u8> {
+    let attempt = long(1);
+    let no_document = long(0);
+    let produced_at = long(1_790_000_000_000);
+    let no_baggage = long(0);
+    [text(&drop_id(number)), text("run"), text(agent), attempt, no_document, produced_at, no_baggage].concat()
+}
+
+/// A drop of a contract that has one string after its stamp.
+pub fn with_text(schema_id: u32, number: usize, body: &str) -> Record {
+    Record::framed(schema_id, &[stamp(number, "stock"), text(body)].concat())
+}
+
 /// A `classify` under this schema id.
 pub fn numbered(schema_id: u32, number: usize, agent: &str, confidence: f64) -> Record {
     with_optional_fields(0, schema_id, number, agent, confidence)
@@ -28,17 +41,12 @@ pub fn numbered(schema_id: u32, number: usize, agent: &str, confidence: f64) -> 
 
 /// The same in a later version, which has this many optional fields after the stamp. They are all null.
 pub fn with_optional_fields(fields: usize, schema_id: u32, number: usize, agent: &str, confidence: f64) -> Record {
-    let attempt = long(1);
-    let no_document = long(0);
-    let produced_at = long(1_790_000_000_000);
-    let no_baggage = long(0);
-    let stamp = [text(&drop_id(number)), text("run"), text(agent), attempt, no_document, produced_at, no_baggage];
     let branch = long(1);
     let kind = long(0);
     let no_scores = long(0);
     let label = text(&"término 契約 ".repeat(1 + number % 13));
     let body = [text(&format!("doc-{number}")), branch, kind, label, confidence.to_le_bytes().into(), no_scores];
-    Record::framed(schema_id, &[stamp.concat(), long(0).repeat(fields), body.concat()].concat())
+    Record::framed(schema_id, &[stamp(number, agent), long(0).repeat(fields), body.concat()].concat())
 }
 
 /// The number and the confidence of a `classify` that has no scores.

@@ -185,6 +185,19 @@ impl Kafka {
         }
     }
 
+    /// Replaces a stopped group's offset and metadata in a topic's first partition with what `change` makes of them.
+    pub fn rewrite_commit(&self, group: &str, topic: &str, change: impl FnOnce(i64, &str) -> (i64, String)) {
+        let consumer = self.consumer(group, "read_committed");
+        let mut list = TopicPartitionList::new();
+        list.add_partition(topic, 0);
+        let list = consumer.committed_offsets(list, REQUEST).unwrap();
+        let mut element = list.find_partition(topic, 0).unwrap();
+        let (offset, metadata) = change(element.offset().to_raw().unwrap(), element.metadata());
+        element.set_offset(Offset::Offset(offset)).unwrap();
+        element.set_metadata(metadata);
+        consumer.commit(&list, rdkafka::consumer::CommitMode::Sync).unwrap();
+    }
+
     /// Visits each record, as a reader of this isolation level sees the topic now.
     pub fn visit(&self, topic: &str, isolation: &str, mut visit: impl FnMut(Record)) {
         let consumer = self.consumer("dropgate-test", isolation);

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use checker::{Checker, Flaws, check_exactly_once};
 pub use cluster::Cluster;
-pub use fault_run::{Fault, FaultRun, Findings, KeyedTotals, Totals};
+pub use fault_run::{Fault, FaultRun, Findings, KeyedTotals, PipelineTotals, Totals};
 pub use kafka::{Kafka, Writer};
 pub use process::{Ran, Service, http, http_with};
 pub use record::Record;

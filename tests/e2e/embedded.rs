@@ -9,7 +9,12 @@ use crate::support::*;
 fn the_demo_sends_every_contract_and_a_few_of_each_mistake_and_replays_five() {
     let lines =
         Ran::of(&mut dropgate(std::env::temp_dir(), &["demo", "--seconds", "1", "--output", "json"]), b"").lines(0);
-    let [summary, story] = &lines[..] else { panic!("{lines:?}") };
+    let [summary, stages, story] = &lines[..] else { panic!("{lines:?}") };
+    assert_eq!(summary["from_stages"], summary["due_from_stages"]);
+    let set_aside = ["planner", "researcher", "writer"].map(|name| &stages["audits"][name]["set_aside"]);
+    assert_eq!(json!(set_aside), json!([0, 1, 0]));
+    let way = stages["poison_trace"].as_array().unwrap().iter().map(|node| &node["kind"]);
+    assert_eq!(Vec::from_iter(way), ["drop", "drop", "set_aside"]);
     assert_eq!(
         json!([story["refused"][4]["path"], story["replayed"], story["landed"], story["audit"]["flaws"]]),
         json!(["/payload/family", [5, 0], 5, {}])

@@ -21,7 +21,7 @@ def succeed(*command, **more):
 
 
 def assert_runs_the_demo(command, folder):
-    summary, story = json_lines(succeed(command, "--output", "json", "demo", "--seconds", "1", cwd=folder))
+    summary, _, story = json_lines(succeed(command, "--output", "json", "demo", "--seconds", "1", cwd=folder))
     assert summary["accepted"] > 100 and story["landed"] > 0
 
 

@@ -1,6 +1,6 @@
-//! Looking at topics, and creating them.
+//! Looking at topics and groups, and creating topics.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -188,6 +188,24 @@ impl Admin {
             std::thread::sleep(Duration::from_millis(20));
         }
         Ok(())
+    }
+
+    /// The consumer groups that the ACLs let this client see, each with its number of members.
+    pub fn groups(&self) -> Result<BTreeMap<String, usize>, BusError> {
+        if !self.backend.has_admin_api {
+            return Ok(BTreeMap::new());
+        }
+        let list = self.client.inner().fetch_group_list(None, REQUEST_TIMEOUT).context("list the consumer groups")?;
+        Ok(list.groups().iter().map(|group| (group.name().into(), group.members().len())).collect())
+    }
+
+    /// Deletes a group that has no members, with its offsets. One that does not exist counts as deleted.
+    pub fn delete_group(&self, group: &str) -> Result<(), BusError> {
+        let action = format!("delete the group {group}");
+        match block_on(self.client.delete_groups(&[group], &options())).context(&action)?.pop() {
+            Some(Err((_, code))) if code != RDKafkaErrorCode::GroupIdNotFound => Err(code).context(&action),
+            _ => Ok(()),
+        }
     }
 
     /// Deletes each partition's records before its offset.

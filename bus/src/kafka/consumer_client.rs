@@ -19,6 +19,8 @@ pub(super) struct Events {
     /// Partitions that the group has offered, and that are not yet assigned.
     pub offered: Option<Vec<i32>>,
     pub revoked: bool,
+    /// Whether a revocation is only reported, and the rebalance waits until the partitions are unassigned.
+    pub holds_revocation: bool,
     pub last_error: Option<String>,
     is_closing: bool,
 }
@@ -44,6 +46,9 @@ impl ConsumerContext for Callbacks {
         }
         events.offered = None;
         events.revoked = true;
+        if events.holds_revocation && !events.is_closing {
+            return;
+        }
         drop(events);
         // It fails only in a client that is finished, which the next poll reports.
         let _ = consumer.unassign();
@@ -96,6 +101,12 @@ impl ConsumerClient {
             c::rd_kafka_mem_free(self.native_ptr(), id.cast());
             has_id
         }
+    }
+
+    /// Ends the wait for a record that is under way, or else the next.
+    pub fn interrupt_fetch(&self) {
+        // SAFETY: the queue is ours.
+        unsafe { c::rd_kafka_queue_yield(self.records.as_ptr()) }
     }
 
     /// Makes the records of these partitions, and of all earlier ones, come on [`records`](Self::records).

@@ -1,12 +1,14 @@
-//! A member of a consumer group: a gate's on staging, or a reader's on the sink.
+//! A member of a consumer group: a gate's on staging, or a reader's or a stage's on the sink.
 
-use std::sync::mpsc;
+use std::sync::{Arc, Weak, mpsc};
+use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{CommitMode, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
+use super::consumer_client::ConsumerClient;
 use super::describe::Describing;
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
@@ -14,6 +16,7 @@ use crate::BusError;
 use crate::error::Context;
 use dropgate_config::{Config, Route};
 use dropgate_records::TopicId;
+use dropgate_records::stage::Checkpoint;
 
 const ID_CHECK_EVERY: Duration = Duration::from_secs(1);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -31,6 +34,28 @@ pub enum GroupEvent {
 pub struct OffsetAndMetadata {
     pub offset: i64,
     pub metadata: String,
+}
+
+impl From<&Checkpoint> for OffsetAndMetadata {
+    fn from(checkpoint: &Checkpoint) -> Self {
+        Self { offset: checkpoint.offset, metadata: checkpoint.metadata() }
+    }
+}
+
+impl From<OffsetAndMetadata> for Checkpoint {
+    fn from(committed: OffsetAndMetadata) -> Self {
+        Self::parse(committed.offset, &committed.metadata)
+    }
+}
+
+struct FetchWaker(Weak<ConsumerClient>);
+
+impl Wake for FetchWaker {
+    fn wake(self: Arc<Self>) {
+        if let Some(client) = self.0.upgrade() {
+            client.interrupt_fetch();
+        }
+    }
 }
 
 pub struct GroupConsumer {
@@ -55,6 +80,30 @@ impl GroupConsumer {
         // An agent may work on one drop for a long time.
         let defaults = &[("max.poll.interval.ms", "3600000"), ("auto.commit.interval.ms", "100")];
         Self::open(config, settings::consumer(config, group, defaults).set("enable.auto.commit", "true"), topic)
+    }
+
+    /// Joins as a stage's static member. After [`GroupEvent::Revoked`] it may still commit, and must then
+    /// [`release`](Self::release) its partitions.
+    pub fn join_as_stage(config: &Config, topic: &str, group: &str, id: &str) -> Result<Self, BusError> {
+        let member = Self::open(config, settings::consumer(config, group, &[]).set("group.instance.id", id), topic)?;
+        member.fetcher.client.events().holds_revocation = true;
+        Ok(member)
+    }
+
+    /// Lets the rebalance go on that a stage was told of.
+    pub fn release(&mut self) -> Result<(), BusError> {
+        self.generation = None;
+        self.fetcher.discard_buffered(None);
+        self.fetcher.client.consumer.unassign().context("give up the partitions")
+    }
+
+    /// A waker that ends a wait in [`fetch`](Self::fetch).
+    pub fn fetch_waker(&self) -> Waker {
+        Arc::new(FetchWaker(Arc::downgrade(&self.fetcher.client))).into()
+    }
+
+    pub fn partition_count(&self) -> Result<usize, BusError> {
+        self.fetcher.partition_count()
     }
 
     /// Fails unless Kafka answers, and has the topic.
@@ -92,7 +141,9 @@ impl GroupConsumer {
         let mut events = client.events();
         if std::mem::take(&mut events.revoked) {
             self.fetcher.discard_buffered(None);
-            self.generation = None;
+            if !events.holds_revocation {
+                self.generation = None;
+            }
             return Ok(Some(GroupEvent::Revoked));
         }
         let offered = events.offered.take();
@@ -188,14 +239,15 @@ impl GroupConsumer {
         self.fetcher.client.consumer.store_offsets(&self.list(&[(partition, next.clone())])?).context("note an offset")
     }
 
+    /// The same for a mark whose metadata alone has changed, which the commits in the background would leave out.
+    pub fn mark_metadata(&self, partition: i32, next: &OffsetAndMetadata) -> Result<(), BusError> {
+        self.mark(partition, next)?;
+        let list = self.list(&[(partition, next.clone())])?;
+        self.fetcher.client.consumer.commit(&list, CommitMode::Async).context("note an offset")
+    }
+
     pub(super) fn list(&self, offsets: &[(i32, OffsetAndMetadata)]) -> Result<TopicPartitionList, BusError> {
-        let list = self.fetcher.list(offsets.iter().map(|(partition, next)| (*partition, next.offset)))?;
-        for (mut element, (_, next)) in list.elements().into_iter().zip(offsets) {
-            if !next.metadata.is_empty() {
-                element.set_metadata(&next.metadata);
-            }
-        }
-        Ok(list)
+        offset_list(&self.fetcher, offsets)
     }
 
     /// Commits a reader's marks, and closes the client. Fails unless the broker confirms them within `timeout`.
@@ -216,11 +268,7 @@ impl GroupConsumer {
 
     /// Commits offsets outside any transaction.
     pub fn commit(&self, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
-        self.fetcher
-            .client
-            .consumer
-            .commit(&self.list(offsets)?, CommitMode::Sync)
-            .map_err(|error| BusError::of_commit("commit offsets", &error))
+        commit_offsets(&self.fetcher, offsets)
     }
 
     /// Makes the group share out its partitions anew.
@@ -235,6 +283,7 @@ impl GroupConsumer {
             return;
         }
         let client = &self.fetcher.client;
+        client.events().holds_revocation = false;
         client.consumer.unsubscribe();
         // The request to leave follows the revocation, unless the client is closing by then.
         let deadline = Instant::now() + LEAVE_TIMEOUT;
@@ -251,6 +300,21 @@ impl GroupConsumer {
     pub fn close(self, timeout: Duration) {
         super::detached::close_within(self, timeout);
     }
+}
+
+fn offset_list(fetcher: &Fetcher, offsets: &[(i32, OffsetAndMetadata)]) -> Result<TopicPartitionList, BusError> {
+    let list = fetcher.list(offsets.iter().map(|(partition, next)| (*partition, next.offset)))?;
+    for (mut element, (_, next)) in list.elements().into_iter().zip(offsets) {
+        if !next.metadata.is_empty() {
+            element.set_metadata(&next.metadata);
+        }
+    }
+    Ok(list)
+}
+
+pub(super) fn commit_offsets(fetcher: &Fetcher, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
+    let committed = fetcher.client.consumer.commit(&offset_list(fetcher, offsets)?, CommitMode::Sync);
+    committed.map_err(|error| BusError::of_commit("commit offsets", &error))
 }
 
 /// The group's offsets. This waits for a transaction that a former owner has left open.

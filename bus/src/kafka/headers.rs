@@ -78,7 +78,7 @@ impl Headers {
     }
 
     #[inline]
-    fn add_raw(&mut self, name: &[u8], value: Option<&[u8]>) {
+    pub fn add_raw(&mut self, name: &[u8], value: Option<&[u8]>) {
         let (start, length) = value.map_or((ptr::null(), 0), |value| (value.as_ptr(), value.len()));
         // SAFETY: the list is ours, and both slices are copied. Only a read-only list refuses.
         unsafe {

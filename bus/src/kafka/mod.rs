@@ -33,7 +33,9 @@ pub use embedded::EmbeddedBroker;
 pub use fetcher::Fetched;
 pub use group_consumer::{GroupConsumer, GroupEvent, OffsetAndMetadata};
 pub use headers::Headers;
-pub use offsets::{Backlog, GroupOffsets, await_transactions, await_transactions_on, judged_until, last_settled};
+pub use offsets::{
+    Backlog, FirstRecord, GroupOffsets, await_transactions, await_transactions_on, judged_until, last_settled,
+};
 pub use partition_tail::{Isolation, PartitionTail, Tailed};
 pub use record::Record;
 pub use scan::{Extent, Scan, ScanRange};

@@ -1,4 +1,4 @@
-//! How far a gate has got, seen from outside its group.
+//! How far a gate, a stage or a reader has got, seen from outside its group.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::fetch_size::ONE_BATCH;
 use super::fetcher::Fetcher;
-use super::group_consumer::committed_offsets;
+use super::group_consumer::{commit_offsets, committed_offsets};
 use super::settings::{self, REQUEST_TIMEOUT};
-use super::{Detached, OffsetAndMetadata, Scan};
+use super::{Detached, OffsetAndMetadata, Record, Scan};
 use crate::BusError;
 use dropgate_config::{Config, Route};
 use dropgate_records::RecordView;
@@ -16,18 +16,39 @@ use dropgate_records::RecordView;
 /// Longer than Kafka takes to abort the transaction of a gate that has died.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A client that reads a lane's committed offsets without joining its group.
+/// A client that reads a group's committed offsets without joining it.
 pub struct GroupOffsets(Detached<Fetcher>);
 
-/// By staging partition: the offsets that wait to be judged.
+/// By partition: the offsets that wait for a group.
 pub struct Backlog(pub BTreeMap<i32, Range<i64>>);
+
+pub struct FirstRecord {
+    pub offset: i64,
+    pub timestamp: i64,
+}
 
 impl GroupOffsets {
     pub fn open(config: &Config, lane: &Route) -> Result<Self, BusError> {
-        Ok(Self(Detached::new(Fetcher::new(&settings::consumer(config, &lane.group, &[]), &lane.staging)?)))
+        Self::of_group(config, &lane.group, &lane.staging)
     }
 
-    fn committed(&self) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
+    pub fn of_group(config: &Config, group: &str, topic: &str) -> Result<Self, BusError> {
+        Ok(Self(Detached::new(Fetcher::new(&settings::consumer(config, group, &[]), topic)?)))
+    }
+
+    /// The same, for offsets as they were last committed. It does not wait for a transaction that holds newer ones.
+    pub fn settled(config: &Config, group: &str, topic: &str) -> Result<Self, BusError> {
+        let mut settings = settings::consumer(config, group, &[]);
+        Ok(Self(Detached::new(Fetcher::new(settings.set("isolation.level", "read_uncommitted"), topic)?)))
+    }
+
+    /// Moves the offsets of a group. It fails as [`BusError::Rebalanced`] if the group has a member.
+    pub fn commit(&self, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
+        commit_offsets(&self.0, offsets)
+    }
+
+    /// By partition.
+    pub fn committed(&self) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
         let found = committed_offsets(&self.0, &Vec::from_iter(0..self.0.partition_count()? as i32), REQUEST_TIMEOUT)?;
         self.0.serve_events()?;
         Ok(found)
@@ -56,20 +77,33 @@ impl GroupOffsets {
 impl Backlog {
     /// The time of the oldest record that waits. Each partition's first is fetched.
     pub fn oldest(&self, config: &Config, topic: &str) -> Result<Option<i64>, BusError> {
+        Ok(self.first_records(config, topic, |_| true)?.into_values().map(|first| first.timestamp).min())
+    }
+
+    /// By partition: the first record that is wanted.
+    pub fn first_records(
+        &self,
+        config: &Config,
+        topic: &str,
+        mut is_wanted: impl FnMut(&Record) -> bool,
+    ) -> Result<BTreeMap<i32, FirstRecord>, BusError> {
+        let mut found = BTreeMap::new();
         if self.0.values().all(Range::is_empty) {
-            return Ok(None);
+            return Ok(found);
         }
         // One batch at a time: this runs beside a gate that holds a whole fetch of the same records.
         let mut config = config.clone();
         config.kafka.insert("fetch.max.bytes".into(), ONE_BATCH.to_string());
         config.kafka.insert("queued.min.messages".into(), "1".into());
         let mut scan = Scan::open_ranges(&config, topic, &self.0)?;
-        let mut oldest = None::<i64>;
         while let Some(record) = scan.next_stored()? {
-            oldest = Some(record.timestamp().min(oldest.unwrap_or(i64::MAX)));
-            scan.skip_rest(record.partition())?;
+            if is_wanted(&record) {
+                found
+                    .insert(record.partition(), FirstRecord { offset: record.offset(), timestamp: record.timestamp() });
+                scan.skip_rest(record.partition())?;
+            }
         }
-        Ok(oldest)
+        Ok(found)
     }
 }
 
@@ -81,9 +115,7 @@ pub fn judged_until(config: &Config, lane: &Route) -> Result<Vec<Option<i64>>, B
 /// The same with their metadata, and without waiting for the transactions that hold newer ones. It is empty if staging does
 /// not exist, since Kafka deletes a group's offsets with their topic.
 pub fn last_settled(config: &Config, lane: &Route) -> Result<Vec<Option<OffsetAndMetadata>>, BusError> {
-    let mut settings = settings::consumer(config, &lane.group, &[]);
-    let fetcher = Fetcher::new(settings.set("isolation.level", "read_uncommitted"), &lane.staging)?;
-    let offsets = GroupOffsets(Detached::new(fetcher));
+    let offsets = GroupOffsets::settled(config, &lane.group, &lane.staging)?;
     offsets.committed().or_else(|cause| if offsets.0.topic_id()?.is_none() { Ok(Vec::new()) } else { Err(cause) })
 }
 

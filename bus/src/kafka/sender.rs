@@ -133,6 +133,8 @@ pub struct ProducerRecord<'a> {
     pub token: Option<&'a str>,
     /// Whether the gate is asked to remember the drop by its `drop_id`.
     pub is_idempotent: bool,
+    /// Its other headers.
+    pub headers: &'a [(&'a str, Option<&'a [u8]>)],
 }
 
 pub struct Sender {
@@ -183,6 +185,9 @@ impl Sender {
         if outgoing.is_idempotent {
             let headers = record.headers.unwrap_or_default();
             record.headers = Some(headers.insert(Header { key: header::IDEMPOTENT, value: Some("") }));
+        }
+        for &(key, value) in outgoing.headers {
+            record.headers = Some(record.headers.unwrap_or_default().insert(Header { key, value }));
         }
         let Err((error, unsent)) = producer.send(record) else { return true };
         drop(producer);

@@ -46,6 +46,8 @@ const CONSUMER_DEFAULTS: Properties = &[
 
 const PRODUCER_DEFAULTS: Properties = &[
     ("compression.type", "lz4"),
+    // The partitioner is Java's, so that a key has one partition whoever produces it.
+    ("partitioner", "murmur2_random"),
     ("batch.num.messages", "100000"),
     // The broker's limit is on compressed bytes, so only the broker can judge a size.
     ("message.max.bytes", "1000000000"),
@@ -84,8 +86,6 @@ const TRANSACTIONAL_DEFAULTS: Properties = &[
 ];
 
 const DOOR_DEFAULTS: Properties = &[
-    // The partitioner is Java's, so that a key has one partition whoever produces it.
-    ("partitioner", "murmur2_random"),
     ("linger.ms", "2"),
     // Shorter than a caller's usual wait, which then ends with a clear word.
     ("message.timeout.ms", "20000"),

@@ -1,4 +1,4 @@
-//! A transactional producer: the gate's, with the staging offsets, and an operator's, with the ledger.
+//! A transactional producer: the gate's and a stage's, with their offsets, and an operator's, with the ledger.
 
 use parking_lot::Mutex;
 use std::ffi::{CString, c_void};
@@ -65,12 +65,17 @@ pub struct TopicHandle(usize);
 
 pub struct TransactionalRecord<'a> {
     pub topic: TopicHandle,
+    /// [`Self::BY_KEY`] leaves it to the key.
     pub partition: i32,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     /// `None` means now. 0 is written as 1, because librdkafka would put the time of sending in its place.
     pub timestamp: Option<i64>,
     pub headers: Headers,
+}
+
+impl TransactionalRecord<'_> {
+    pub const BY_KEY: i32 = -1;
 }
 
 #[derive(Clone)]
@@ -281,7 +286,7 @@ impl TransactionalProducer {
         }
     }
 
-    /// Adds the next staging offset of each partition to the transaction.
+    /// Adds the next offset of each partition to the transaction.
     pub fn send_offsets(&self, consumer: &GroupConsumer, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
         if !self.transactional {
             return consumer.commit(offsets);
@@ -290,7 +295,7 @@ impl TransactionalProducer {
         let generation = consumer.generation.as_ref();
         let generation = generation.ok_or(BusError::Rebalanced)?;
         retrying(|| self.producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
-            .map_err(|error| BusError::of_commit("commit the staging offsets", &error))
+            .map_err(|error| BusError::of_commit("commit the offsets", &error))
     }
 
     /// Writes an abort marker of `id`, and no record, to this many partitions of each topic and where the group keeps

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dropgate_config::{Config, Route};
+use dropgate_config::{Config, Route, StageTopics};
 use dropgate_records::published::{ContractSet, Fingerprint};
 use dropgate_schemas::Contract;
 
@@ -49,6 +49,7 @@ impl FoundRoute {
             sink,
             verdicts,
             contracts_topic: self.topic.clone(),
+            stage_topics: StageTopics::beside(&self.topic),
             ..Route::named(&route, project.as_deref())
         }
     }

@@ -129,6 +129,21 @@ impl<T: Body> Reader<T> {
         }
     }
 
+    /// Makes a dead letter of the last item, and finishes it. A replay of the letter gives it to this reader again.
+    ///
+    /// `reason` is masked like a sensitive field. After an error the item comes again.
+    ///
+    /// # Cancellation
+    ///
+    /// The item is rejected in the background.
+    pub async fn reject(&mut self, reason: &str) -> Result<(), ReadError> {
+        if self.given_by.take().is_some() {
+            let reason = reason.to_owned();
+            self.begin_blocking(move |reader| reader.reject(&reason).err());
+        }
+        poll_fn(|task| self.poll_idle(task)).await
+    }
+
     /// The reason why the reader waits at a record, if its schema is unavailable. The reader logs it too.
     pub fn blocked_by(&self) -> Option<&ReadError> {
         self.blocked_by.as_ref()
@@ -164,17 +179,17 @@ impl<T: Body> Reader<T> {
                 return Poll::Ready(Ok(self.decoder.decode(selected)));
             }
             if !has_advanced {
-                self.begin_wait();
+                self.begin_blocking(|reader| reader.next(WAIT_TIMEOUT).err());
             }
         }
     }
 
-    fn begin_wait(&mut self) {
+    fn begin_blocking(&mut self, work: impl FnOnce(&mut AnyReader) -> Option<ReadError> + Send + 'static) {
         self.state = match std::mem::replace(&mut self.state, State::Moving) {
             State::Idle(reader) => {
                 let mut reader = reader.into_inner();
                 State::Waiting(BlockingTask::spawn(move || {
-                    let error = reader.next(WAIT_TIMEOUT).err();
+                    let error = work(&mut reader);
                     Waited { reader: OwnedReader::new(reader), error }
                 }))
             }
@@ -257,7 +272,7 @@ mod tests {
         let mut reader = open(&embedded).await;
         // The first item needs a wait. This completes waits until one brings it, as a cancelled call may.
         while !matches!(&reader.state, State::Idle(inner) if inner.current().is_some()) {
-            reader.begin_wait();
+            reader.begin_blocking(|reader| reader.next(WAIT_TIMEOUT).err());
             poll_fn(|task| reader.poll_idle(task)).await.unwrap();
         }
         reader.finish().unwrap();

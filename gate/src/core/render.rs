@@ -200,6 +200,7 @@ fn refusal(record: &impl RecordView, decision: &Decision, state: &WorkerState) -
         violations: decision.verdict.violations.clone(),
         omitted: 0,
         truncated: decision.is_truncated,
+        stage: None,
     }
 }
 

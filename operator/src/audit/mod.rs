@@ -22,11 +22,12 @@ use crate::{AdminError, RequestError};
 use balance::{Balances, Detail, RangeId};
 use compaction::CompactedRetries;
 use duplicates::DuplicateSearch;
-use position_set::PositionSet;
+pub(crate) use position_set::PositionSet;
 use reader::LaneReader;
 use report::Explanation;
 pub use report::{Audit, Discrepancy, Flaw};
-use snapshot::{Entry, Position, Side};
+pub(crate) use snapshot::Position;
+use snapshot::{Entry, Side};
 
 /// The most offsets that the second pass looks at.
 const MAX_DETAILED_OFFSETS: i64 = 500_000;

@@ -1,4 +1,4 @@
-//! A set of staged records, in one bit for each offset.
+//! A set of one topic's records, in one bit for each offset.
 
 use foldhash::HashMap;
 
@@ -8,7 +8,7 @@ const WORDS_PER_BLOCK: usize = 64;
 const OFFSETS_PER_BLOCK: i64 = WORDS_PER_BLOCK as i64 * 64;
 
 #[derive(Default)]
-pub(super) struct PositionSet {
+pub(crate) struct PositionSet {
     /// By the position of each block's first offset.
     blocks: HashMap<Position, Box<[u64; WORDS_PER_BLOCK]>>,
 }

@@ -19,7 +19,7 @@ pub(super) enum Side {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Position {
+pub(crate) struct Position {
     pub partition: i32,
     pub offset: i64,
 }

@@ -1,5 +1,7 @@
 //! Lets a route go on with a topic that lacks what the route has written to it.
 
+use std::sync::Arc;
+
 use dropgate_bus::{Admin, BusError, Scan, TopicPlan};
 use dropgate_config::TopicRole;
 use dropgate_records::{AcceptedTopic, Action, LedgerAction, LedgerEntry};
@@ -72,5 +74,10 @@ fn discard_letters_of_lost_ledger(
     let why = format!("it may have been replayed before the ledger was lost: {reason}");
     let action = LedgerAction { action: Action::Discarded, why: Some(why), ..acceptance.clone() };
     let everything = Filter::default();
-    discard::close_open_letters(writer, &action, LetterReader::with_ledger(context, &everything, ledger.into())?)
+    let ledger = Arc::new(ledger);
+    let close = |context| {
+        discard::close_open_letters(writer, &action, LetterReader::with_ledger(context, &everything, ledger.clone())?)
+    };
+    let for_stages = context.for_stages();
+    Ok(close(context)? + if context.has_stage_letters()? { close(&for_stages)? } else { 0 })
 }

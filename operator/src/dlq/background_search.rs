@@ -50,7 +50,7 @@ impl BackgroundSearch {
     }
 
     fn add_new_letters(&mut self, context: &RouteContext, ledger: Arc<Ledger>) -> Result<(), AdminError> {
-        let (dead_topic, stored) = Scan::identified_extent(context.config(), &context.route.dead)?;
+        let (dead_topic, stored) = Scan::identified_extent(context.config(), context.letters_topic())?;
         let entries = ledger.len();
         let may_have_room = self.full_at_entries.is_some_and(|earlier| earlier != entries);
         let contracts_hash = context.project.contracts.hash();

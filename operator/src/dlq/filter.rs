@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use chrono::{DateTime, Utc};
 use dropgate_bus::Extent;
 use dropgate_records::{Origin, RecordView};
-use dropgate_schemas::{Code, Contract};
+use dropgate_schemas::binding::Decoded;
+use dropgate_schemas::{Code, Contract, Sensitive};
 
 use super::letter::Letter;
 use super::{Counted, State};
@@ -24,6 +25,8 @@ pub struct Filter {
     pub contracts: Vec<String>,
     pub agents: Vec<String>,
     pub runs: Vec<String>,
+    /// The names of stages or readers. No letter of a gate matches any.
+    pub stages: Vec<String>,
     /// The bounds of the time at which a letter was staged.
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
@@ -47,13 +50,49 @@ impl Filter {
 
     /// Whether anything but the state narrows it.
     pub fn is_narrowed(&self) -> bool {
-        let Self { reasons, rules, contracts, agents, runs, since, until, ids, states: _, within: _, counted: _ } =
-            self;
+        let Self {
+            reasons,
+            rules,
+            contracts,
+            agents,
+            runs,
+            stages,
+            since,
+            until,
+            ids,
+            states: _,
+            within: _,
+            counted: _,
+        } = self;
         since.is_some()
             || until.is_some()
             || !reasons.is_empty()
             || !ids.is_empty()
-            || [rules, contracts, agents, runs].iter().any(|names| !names.is_empty())
+            || [rules, contracts, agents, runs, stages].iter().any(|names| !names.is_empty())
+    }
+
+    /// Whether it names a stage, a stage's reason, or a letter in the stages' topic `failed`.
+    pub(crate) fn asks_for_stages(&self, failed: &str) -> bool {
+        !self.stages.is_empty()
+            || self.reasons.iter().any(|code| code.is_from_stage())
+            || self.ids.iter().any(|id| id.topic == failed)
+    }
+
+    /// The filter for the gates' letters, and that for the stages'. `None` for a kind of which it can match none.
+    pub(crate) fn split(&self, failed: &str) -> [Option<Self>; 2] {
+        let part = |is_for_stages: bool| {
+            let ids: HashSet<Origin> =
+                self.ids.iter().filter(|id| (id.topic == failed) == is_for_stages).cloned().collect();
+            let may_match = (self.ids.is_empty() || !ids.is_empty())
+                && (is_for_stages || self.stages.is_empty())
+                && allows(&self.reasons, |code| code.is_from_stage() == is_for_stages);
+            may_match.then(|| Self { ids, ..self.clone() })
+        };
+        match [part(false), part(true)] {
+            // Its names and ids are still checked.
+            [None, None] => [Some(self.clone()), None],
+            parts => parts,
+        }
     }
 
     /// Whether the time lies in the filter's period.
@@ -74,6 +113,7 @@ impl Filter {
         self.allows_state(letter.state())
             && self.counted.as_ref().is_none_or(is_counted)
             && self.covers(letter.staged_at())
+            && allows(&self.stages, |name| letter.failed_in().is_some_and(|failed_in| failed_in.name == *name))
             && allows(&self.reasons, |code| violations.iter().any(|violation| violation.code == *code))
             && allows(&self.rules, |rule| violations.iter().any(|violation| violation.rule.as_ref() == Some(rule)))
             && contract.is_none_or(|(name, version)| self.allows_contract(name, version))
@@ -91,6 +131,24 @@ impl Filter {
     /// A refusal names only a contract of its route, but the record may be of another.
     fn needs_contract(&self, letter: &Letter<impl RecordView>) -> bool {
         !self.contracts.is_empty() && letter.refusal.as_ref().is_none_or(|refusal| refusal.contract.is_none())
+    }
+
+    /// Checks a sink record's time, origin and warnings.
+    pub(crate) fn allows_sink_record(&self, record: &impl RecordView) -> bool {
+        DateTime::from_timestamp_millis(record.timestamp()).is_some_and(|time| self.covers(time))
+            && (self.ids.is_empty() || record.origin().is_some_and(|origin| self.ids.contains(&origin)))
+            && allows(&self.rules, |rule| record.warnings().contains(rule))
+    }
+
+    /// Whether it looks at a drop's contract or stamp.
+    pub(crate) fn reads_drops(&self) -> bool {
+        !self.contracts.is_empty() || !self.agents.is_empty() || !self.runs.is_empty()
+    }
+
+    pub(crate) fn allows_drop(&self, contract: &Contract, drop: Decoded<'_>, sensitive: Sensitive) -> bool {
+        self.allows_contract(&contract.name, contract.version)
+            && allows(&self.agents, |agent| contract.stamp_has(drop, "agent", agent, sensitive))
+            && allows(&self.runs, |run| contract.stamp_has(drop, "run_id", run, sensitive))
     }
 
     pub(super) fn allows_source(&self, letter: &Letter<impl RecordView>, source: &RecordSource) -> bool {

@@ -9,6 +9,7 @@ use super::letter_reader::LetterReader;
 use super::sink_search::open_letters;
 use super::{Filter, State};
 use crate::context::RouteContext;
+use crate::stages::{self, require_name};
 use crate::{AdminError, RequestError};
 
 /// A letter that a filter names by its id, but does not take.
@@ -24,19 +25,25 @@ pub(crate) fn check_names(context: &RouteContext, filter: &Filter) -> Result<(),
     contracts.require_known(&filter.contracts).map_err(RequestError::UnknownContract)?;
     let rules = || contracts.iter().flat_map(|contract| contract.stated_rules()).map(|(_, rule)| rule.name.as_str());
     for name in &filter.rules {
-        if !rules().any(|rule| rule == name) && !has_letter_for_rule(context, name)? {
+        if !rules().any(|rule| rule == name)
+            && !has_letter(context, &Filter { rules: vec![name.clone()], ..Filter::default() })?
+        {
             return Err(
                 RequestError::UnknownRule { name: name.clone(), suggestion: did_you_mean(name, rules()) }.into()
             );
         }
     }
+    for name in &filter.stages {
+        if !has_letter(&context.for_stages(), &Filter { stages: vec![name.clone()], ..Filter::default() })? {
+            require_name(&stages::list(&context.project, Some(&context.route))?, name)?;
+        }
+    }
     Ok(())
 }
 
-/// Letters outlive a rule that is renamed or removed.
-fn has_letter_for_rule(context: &RouteContext, rule: &str) -> Result<bool, AdminError> {
-    let filter = Filter { rules: vec![rule.into()], ..Filter::default() };
-    let mut letters = LetterReader::with_ledger(context, &filter, Arc::default())?.without_originals();
+/// Letters outlive a rule or a stage that is renamed or removed.
+fn has_letter(context: &RouteContext, filter: &Filter) -> Result<bool, AdminError> {
+    let mut letters = LetterReader::with_ledger(context, filter, Arc::default())?.without_originals();
     Ok(letters.next()?.is_some())
 }
 

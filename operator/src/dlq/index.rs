@@ -85,7 +85,7 @@ impl Index {
     fn recount(&self, context: &RouteContext) -> Result<(), AdminError> {
         let ledger = self.current_ledger(context)?;
         let superseded = self.superseded.lock().clone();
-        let stored = Scan::extent(context.config(), &context.route.dead)?;
+        let stored = Scan::extent(context.config(), context.letters_topic())?;
         let mut recount = self.valid_counts(context).recount(&stored, &ledger, &superseded);
         for offsets in recount.scans() {
             let filter = Filter { within: Some(offsets), ..Filter::default() };
@@ -122,7 +122,7 @@ impl Index {
             self.superseded.lock().clone()
         };
         let began = Instant::now();
-        let stored = Scan::extent(context.config(), &context.route.dead)?;
+        let stored = Scan::extent(context.config(), context.letters_topic())?;
         let ends = paging::ends(&stored);
 
         let skip_back = |partition, end| counts.skip_back(partition, end, filter, &ledger);

@@ -47,12 +47,12 @@ impl LedgerWriter {
         admin.layout(&route.ledger)?.ok_or_else(|| ledger_topic::missing(route))?;
         // An operator who may not describe a topic gets Kafka's defaults, and the broker still has the last word.
         let settings_of = |topic| admin.settings(topic).unwrap_or_default();
-        let staging_settings = settings_of(route.replay_target());
+        let staging_settings = settings_of(context.replay_target());
         let ledger_settings = settings_of(&route.ledger);
         let batch_bytes = staging_settings.batch_bytes().min(ledger_settings.batch_bytes());
         let mut producer = TransactionalProducer::open(context.config(), &route.ledger_writer(), batch_bytes)?;
         Ok(Self {
-            staging: producer.topic(route.replay_target())?,
+            staging: producer.topic(context.replay_target())?,
             ledger: producer.topic(&route.ledger)?,
             producer,
             staging_settings,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::Record;
+use dropgate_records::stage::FailedIn;
 use dropgate_records::{Action, LedgerAction, Origin, RecordView, Refusal};
 use dropgate_schemas::{Code, Violation};
 use serde::{Deserialize, Serialize};
@@ -34,7 +35,7 @@ impl fmt::Display for State {
 pub(crate) struct RecordGone;
 
 pub(crate) struct Letter<R = Record> {
-    /// Its position in staging. A record that no gate wrote has its own position, so that it can be discarded too.
+    /// Its position in staging. A stage's letter has its own position, as has a record that no gate wrote.
     pub id: Origin,
     /// `None` for a record that no gate wrote.
     pub refusal: Option<Refusal>,
@@ -60,6 +61,11 @@ impl<R: RecordView> Letter<R> {
 
     pub fn violations(&self) -> &[Violation] {
         self.refusal.as_ref().map_or(&[], |refusal| &refusal.violations)
+    }
+
+    /// `None` for a gate's letter.
+    pub fn failed_in(&self) -> Option<&FailedIn> {
+        self.refusal.as_ref()?.stage.as_ref()
     }
 
     pub fn was_refused_as(&self, code: Code) -> bool {

@@ -52,7 +52,7 @@ impl<'a> LetterReader<'a> {
         Ok(Self {
             context,
             filter,
-            topic: context.read_within(&context.route.dead, filter.within.as_ref())?,
+            topic: context.read_within(context.letters_topic(), filter.within.as_ref())?,
             ledger,
             superseded: Arc::default(),
             decoder: context.decoder(),
@@ -77,17 +77,20 @@ impl<'a> LetterReader<'a> {
             && let Some(record) = self.topic.next()?
         {
             self.bytes_read += record.size();
-            let origin = record.origin();
+            // Several stages may have a letter of one drop, so theirs go by their own positions.
+            let is_for_stages = self.context.is_for_stages;
+            let origin = record.origin().filter(|_| !is_for_stages);
             let is_from_gate = origin.is_some();
             let id = origin.unwrap_or_else(|| Origin {
-                topic: self.context.route.dead.clone(),
+                topic: self.context.letters_topic().into(),
                 partition: record.partition(),
                 offset: record.offset(),
             });
             if wants_ids && !self.unseen_ids.remove(&id) {
                 continue;
             }
-            let refusal = record.refusal().filter(|_| is_from_gate);
+            let refusal =
+                record.refusal().filter(|refusal| if is_for_stages { refusal.stage.is_some() } else { is_from_gate });
             let superseded_by = self.superseded.by(record.partition(), record.offset()).cloned();
             let mut letter = Letter { id, refusal, closed_by: None, superseded_by, record, original: None };
             letter.closed_by = self.ledger.last_action(&letter.id, letter.staged_at()).cloned();
@@ -133,9 +136,16 @@ impl<'a> LetterReader<'a> {
         Ok(batch)
     }
 
-    /// Gives a truncated letter its record from staging, if that still has it.
+    /// Gives a truncated letter its record from staging or the sink, if that still has it.
     pub fn fetch_original(&self, letter: &mut Letter) -> Result<(), AdminError> {
-        if letter.is_truncated() && letter.original.is_none() && self.context.route.reads(&letter.id.topic) {
+        if !letter.is_truncated() || letter.original.is_some() {
+            return Ok(());
+        }
+        if let Some(failed_in) = letter.failed_in().filter(|failed_in| failed_in.input.topic == self.context.route.sink)
+        {
+            let original = Scan::fetch_one(self.context.config(), &failed_in.input)?;
+            letter.original = original.filter(|original| original.origin() == letter.record.origin());
+        } else if self.context.route.reads(&letter.id.topic) {
             let original = Scan::fetch_one(self.context.config(), &letter.id)?;
             // A topic that was created again has other records at the same offsets.
             letter.original = original.filter(|original| original.timestamp() == letter.staged_at().timestamp_millis());
@@ -147,7 +157,7 @@ impl<'a> LetterReader<'a> {
     pub fn require_ids_known(&self) -> Result<(), RequestError> {
         let unknown: Vec<&Origin> = self.unseen_ids.iter().filter(|id| !self.ledger.mentions(id)).collect();
         let Some(&first) = unknown.iter().min_by_key(|id| (id.partition, id.offset)) else { return Ok(()) };
-        let topic = self.context.route.dead.clone();
+        let topic = self.context.letters_topic().into();
         Err(RequestError::UnknownLetter { topic, id: first.clone(), more: unknown.len() - 1 })
     }
 }

@@ -115,7 +115,9 @@ impl<'a> Mender<'a> {
 
     fn copyable_record<'l>(&self, letter: &'l Letter) -> Attempt<&'l Record> {
         let record = letter.content()?;
-        if letter.refusal.is_none() || !self.context.route.reads(&letter.id.topic) {
+        let route = &self.context.route;
+        let is_from_gate = letter.refusal.is_some() && route.reads(&letter.id.topic);
+        if !is_from_gate && letter.failed_in().is_none_or(|failed_in| failed_in.input.topic != route.sink) {
             return Err(Unsendable::NotFromGate);
         }
         if record.has_too_many_headers() {
@@ -149,6 +151,15 @@ impl<'a> Mender<'a> {
             }
         }
 
+        if letter.failed_in().is_some() {
+            // The gate has passed this value already.
+            if mended.value.is_none() {
+                return Ok(Ok(mended));
+            }
+            if record.origin().is_some_and(|origin| !self.context.route.reads(&origin.topic)) {
+                return Ok(Err(Unsendable::OfAnotherRoute));
+            }
+        }
         let record = mended.applied_to(record);
         let mut violations = self.predictor.verdict(&record, now_millis())?.violations;
         if let Some(earlier) = letter.violations().first()

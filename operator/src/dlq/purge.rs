@@ -49,8 +49,13 @@ pub(crate) fn purge(context: &RouteContext, before: DateTime<Utc>, who: &str) ->
     let plan = PurgePlan::read(LetterReader::open_by_ledger(context, &everything)?, before)?;
     if plan.cuts().next().is_some() {
         // The cut is in the ledger first, so that no crash leaves a gap that nothing explains.
-        writer.write(&[plan.ledger_entry(LedgerAction::new(Action::Purged, who, Utc::now()))])?;
-        Admin::connect(context.config())?.delete_before(&context.route.dead, plan.cuts())?;
+        let mut entry = plan.ledger_entry(LedgerAction::new(Action::Purged, who, Utc::now()));
+        if context.is_for_stages {
+            // `cut` is read as offsets of the gates' topic. The ids of these letters are their offsets.
+            entry.cut.clear();
+        }
+        writer.write(&[entry])?;
+        Admin::connect(context.config())?.delete_before(context.letters_topic(), plan.cuts())?;
     }
     Ok(plan.into_results())
 }

@@ -1,4 +1,4 @@
-//! Sends letters back through staging, each exactly once.
+//! Sends letters back through staging, or to their stage, each exactly once.
 
 use std::io;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use dropgate_bus::{Extent, TopicSettings, TransactionalRecord};
+use dropgate_records::stage::Requeue;
 use dropgate_records::{Action, LedgerAction, Lineage, Origin, RecordView, header};
 use dropgate_schemas::{SCHEMA_ID_HEADER, Violation};
 use foldhash::HashSet;
@@ -64,7 +65,7 @@ pub(crate) fn replay(
     on_event: &mut OnReplayEvent<'_>,
 ) -> Result<Replayed, AdminError> {
     let route = &context.route;
-    if let Some(upstream) = context.config().routes.iter().find(|other| other.sink == route.replay_target()) {
+    if let Some(upstream) = context.config().routes.iter().find(|other| other.sink == context.replay_target()) {
         return Err(
             RequestError::ReplayIntoSink { staging: route.staging.clone(), upstream: upstream.name.clone() }.into()
         );
@@ -214,6 +215,10 @@ impl Replayer<'_, '_> {
                     let violations = if let Unsendable::Unencodable(violations) = &why { &violations[..] } else { &[] };
                     self.leave(letter, &why.to_string(), &[], violations)?;
                 }
+                // No gate stands between a replay and a stage.
+                Ok(mended) if !mended.violations.is_empty() && letter.failed_in().is_some() => {
+                    self.leave(letter, "the fix breaks its contract", &mended.differences, &mended.violations)?;
+                }
                 Ok(mended) if !mended.violations.is_empty() && !self.options.force => {
                     self.leave(letter, "it would fail again", &mended.differences, &mended.violations)?;
                 }
@@ -298,8 +303,17 @@ fn record_to_stage<'a>(writer: &LedgerWriter, who: &str, sendable: &'a Sendable<
     let lineage = Lineage::after(refusal, record.is_changed().then_some(who));
     let lineage = serde_json::to_vec(&lineage).expect("a lineage has only strings for keys");
     headers.add(header::REPLAY, &lineage);
-    headers.add(header::PROOF, writer.replay_key.sign([Some(&lineage), key, value]).as_bytes());
-    TransactionalRecord { topic: writer.staging, partition: letter.id.partition, key, value, timestamp: None, headers }
+    let mut partition = letter.id.partition;
+    if let Some(failed_in) = letter.failed_in() {
+        partition = 0;
+        headers.add(header::REQUEUE, &Requeue::for_letter(failed_in).to_header());
+        if let Some(origin) = original.header(header::ORIGIN) {
+            headers.add(header::ORIGIN, origin);
+        }
+    } else {
+        headers.add(header::PROOF, writer.replay_key.sign([Some(&lineage), key, value]).as_bytes());
+    }
+    TransactionalRecord { topic: writer.staging, partition, key, value, timestamp: None, headers }
 }
 
 /// The rate limit. It goes by the last batch alone, so that no burst makes up for a time in which nothing was sent.

@@ -31,6 +31,10 @@ pub(super) struct SinkSearch {
 impl SinkSearch {
     /// Adds a letter, and returns its drop if it has a `drop_id`.
     pub fn add(&mut self, letter: &Letter, decoder: &mut Decoder) -> Result<Option<Fingerprint>, AdminError> {
+        // The drop of a stage's letter is in the sink in any case.
+        if letter.failed_in().is_some() {
+            return Ok(None);
+        }
         // Without a contract the gate could not read it. Its schema id may be one for which the registry fails.
         let has_contract = letter.refusal.as_ref().is_some_and(|refusal| refusal.contract.is_some());
         let drop = match decoder.fingerprint(letter.fullest_record()) {

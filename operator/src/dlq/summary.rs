@@ -19,6 +19,9 @@ const MAX_AGENT_BYTES: usize = 1000;
 /// The properties that the records of a group share. Reason, rule and path are those of the first violation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Cause {
+    /// The stage or reader that has set them aside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<String>,
     /// `NAME.vN`.
     pub contract: Option<String>,
     pub reason: Option<Code>,
@@ -62,10 +65,12 @@ impl Grouping {
         staged_at: DateTime<Utc>,
         source: RecordSource,
         contract: Option<String>,
+        stage: Option<String>,
         first: Option<&Violation>,
     ) -> Option<&Group> {
         let path = first.map_or("", |first| &first.path);
         let cause = Cause {
+            stage,
             reason: first.map(|first| first.code),
             rule: first.and_then(|first| first.rule.clone()),
             // The path of a schema's first difference has names from the other schema, and no data.
@@ -103,13 +108,20 @@ impl Grouping {
     }
 
     pub fn finish(self) -> Summary {
-        let mut groups: Vec<Group> = self.groups.into_values().collect();
-        groups.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.cause.cmp(&b.cause)));
-        Summary { groups, ungrouped: self.ungrouped }
+        let mut summary = Summary::default();
+        summary.add(Summary { groups: self.groups.into_values().collect(), ungrouped: self.ungrouped });
+        summary
     }
 }
 
 impl Summary {
+    /// Adds the groups of other letters.
+    pub fn add(&mut self, other: Self) {
+        self.ungrouped += other.ungrouped;
+        self.groups.extend(other.groups);
+        self.groups.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.cause.cmp(&b.cause)));
+    }
+
     pub fn total(&self) -> u64 {
         self.groups.iter().map(|group| group.count).sum::<u64>() + self.ungrouped
     }
@@ -121,7 +133,8 @@ pub(crate) fn summarize(context: &RouteContext, filter: &Filter) -> Result<Summa
         let refusal = letter.refusal.as_ref();
         let contract =
             refusal.and_then(|refusal| Some(format!("{}.v{}", refusal.contract.as_ref()?, refusal.version?)));
-        grouping.add(&letter.id, letter.staged_at(), source, contract, letter.violations().first());
+        let stage = letter.failed_in().map(|failed_in| failed_in.name.clone());
+        grouping.add(&letter.id, letter.staged_at(), source, contract, stage, letter.violations().first());
         Ok(())
     })?;
     Ok(grouping.finish())
@@ -134,7 +147,7 @@ mod tests {
 
     fn add(grouping: &mut Grouping, offset: i64, agent: &str) {
         let source = RecordSource { agent: Some(agent.into()), ..RecordSource::default() };
-        grouping.add(&origin(offset), time(offset), source, None, None);
+        grouping.add(&origin(offset), time(offset), source, None, None, None);
     }
 
     #[test]

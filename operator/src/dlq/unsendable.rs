@@ -13,6 +13,8 @@ pub(super) enum Unsendable {
     RecordGone(#[from] RecordGone),
     #[error("no gate of this route wrote it")]
     NotFromGate,
+    #[error("it came through another route of this sink, so it can be replayed only unchanged")]
+    OfAnotherRoute,
     #[error("it has too many headers to be copied")]
     TooManyHeaders,
     #[error("it is superseded: its drop has since been accepted as {by}")]

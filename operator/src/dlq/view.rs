@@ -1,6 +1,6 @@
 //! A letter as it may be shown or exported.
 
-use dropgate_records::{LedgerAction, Origin, RecordView, Refusal};
+use dropgate_records::{LedgerAction, Origin, RecordView, Refusal, header};
 use dropgate_schemas::{Code, Sensitive};
 use serde::Serialize;
 use serde_json::value::to_raw_value;
@@ -16,7 +16,7 @@ use crate::{AdminError, Content, Header, Key};
 
 #[derive(Debug, Serialize)]
 pub struct DeadLetter {
-    /// Its id, which is its position in staging.
+    /// Its id: its position in staging, or for a stage's letter its own.
     pub origin: Origin,
     pub state: State,
     /// For a superseded letter: the origin of its drop in the sink.
@@ -31,6 +31,9 @@ pub struct DeadLetter {
     pub offset: i64,
     #[serde(flatten)]
     pub refusal: Option<Refusal>,
+    /// For a stage's letter: its handler's error, which is masked like a sensitive field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
     pub agent: Option<String>,
     pub run_id: Option<String>,
     #[serde(flatten)]
@@ -113,6 +116,10 @@ pub(super) fn show(mut letter: Letter, decoder: &mut Decoder, sensitive: Sensiti
         reason: letter.violations().first().map(|first| first.code),
         partition: letter.record.partition(),
         offset: letter.record.offset(),
+        error: letter
+            .record
+            .header(header::ERROR)
+            .map(|text| if is_masking { Sensitive::MASK.into() } else { String::from_utf8_lossy(text).into() }),
         agent: source.agent,
         run_id: source.run_id,
         origin: letter.id,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dropgate_config::{Config, Route, TopicRole};
+use dropgate_config::{Config, Route, StageTopics, TopicRole};
 use serde::Serialize;
 
 /// The principals of each role as Kafka names them, such as `User:gate`.
@@ -12,6 +12,7 @@ pub struct Principals {
     pub gate: Option<String>,
     pub producers: Vec<String>,
     pub readers: Vec<String>,
+    pub stages: Vec<String>,
     pub operators: Vec<String>,
 }
 
@@ -102,9 +103,10 @@ struct Roles {
     gate: Grants,
     producer: Grants,
     reader: Grants,
+    stage: Grants,
     operator: Grants,
-    /// For readers, unless they have the gate's principal.
-    reader_denials: Grants,
+    /// For all who may join groups, unless they have the gate's principal.
+    group_denials: Grants,
 }
 
 impl Roles {
@@ -114,7 +116,7 @@ impl Roles {
             self.gate.allow(GROUP, &lane.group, &["Read"]);
             self.operator.allow(GROUP, &lane.group, &["Describe"]);
             // A member of the gate's group would take partitions from it.
-            self.reader_denials.add(Rule::Deny, GROUP, &lane.group, &["Read"]);
+            self.group_denials.add(Rule::Deny, GROUP, &lane.group, &["Read"]);
         }
         for (role, topic) in topics_in_use(route) {
             self.gate.allow(TOPIC, topic, &["Read", "DescribeConfigs"]);
@@ -127,7 +129,7 @@ impl Roles {
                 // To add partitions.
                 TopicRole::Sink | TopicRole::Replays => self.gate.allow(TOPIC, topic, &["Alter"]),
                 // To purge.
-                TopicRole::Dead => self.operator.allow(TOPIC, topic, &["Delete"]),
+                TopicRole::Dead | TopicRole::Failed => self.operator.allow(TOPIC, topic, &["Delete"]),
                 _ => {}
             }
         }
@@ -140,7 +142,8 @@ impl Roles {
         self.gate.allow(TRANSACTION, &route.ledger_writer(), &["Write"]);
         self.operator.allow(TRANSACTION, &route.ledger_writer(), &["Write"]);
         let is_sink = |topic: &str| config.routes.iter().any(|other| other.sink == topic);
-        for topic in [route.replay_target(), &route.ledger] {
+        let StageTopics { stages, failed, requeued } = &route.stage_topics;
+        for topic in [route.replay_target(), &route.ledger, requeued, stages] {
             if !is_sink(topic) {
                 self.operator.allow(TOPIC, topic, &["Write"]);
             }
@@ -148,11 +151,19 @@ impl Roles {
         if !is_sink(&route.staging) {
             self.producer.allow(TOPIC, &route.staging, &["Write", "DescribeConfigs"]);
             self.producer.allow(TOPIC, &route.verdicts, &["Read"]);
+            self.stage.allow(TOPIC, &route.staging, &["Write", "DescribeConfigs"]);
         }
-        self.reader.allow(TOPIC, &route.sink, &["Read"]);
+        for reading in [&mut self.reader, &mut self.stage] {
+            reading.allow(TOPIC, &route.sink, &["Read"]);
+            reading.allow(TOPIC, failed, &["Write", "DescribeConfigs"]);
+            reading.allow(TOPIC, requeued, &["Read"]);
+        }
+        self.stage.allow(TOPIC, stages, &["Read", "Write"]);
+        self.stage.add(Rule::AllowPrefix, TRANSACTION, &route.stage_transactional_prefix(), &["Write"]);
         if !route.is_built_in() {
-            self.producer.allow(TOPIC, &route.contracts_topic, &["Read"]);
-            self.reader.allow(TOPIC, &route.contracts_topic, &["Read"]);
+            for agent in [&mut self.producer, &mut self.reader, &mut self.stage] {
+                agent.allow(TOPIC, &route.contracts_topic, &["Read"]);
+            }
         }
     }
 }
@@ -164,19 +175,29 @@ pub fn acl_commands(config: &Config, principals: &Principals) -> Vec<RoleCommand
     }
     // A reader's group is named by the reader.
     roles.reader.allow(GROUP, "*", &["Read"]);
+    roles.stage.allow(GROUP, "*", &["Read"]);
+    // For their lag, and for `stages reset` and `stages forget`.
+    roles.gate.allow(GROUP, "*", &["Describe"]);
+    roles.operator.allow(GROUP, "*", &["Describe"]);
+    match &config.project {
+        Some(project) => roles.operator.add(Rule::AllowPrefix, GROUP, &format!("{project}."), &["Read", "Delete"]),
+        None => roles.operator.allow(GROUP, "*", &["Read"]),
+    }
     // For `doctor`, which reads the ACLs.
     roles.gate.allow(CLUSTER, "", &["Describe"]);
     roles.operator.allow(CLUSTER, "", &["Describe"]);
 
     let gate = principals.gate.clone().unwrap_or("User:dropgate".into());
-    let other_readers: Vec<String> = principals.readers.iter().filter(|reader| **reader != gate).cloned().collect();
-    let mut reader_commands = roles.reader.commands(config, &principals.readers);
-    reader_commands.extend(roles.reader_denials.commands(config, &other_readers));
+    let with_denials = |grants: &Grants, principals: &[String]| {
+        let others: Vec<String> = principals.iter().filter(|principal| **principal != gate).cloned().collect();
+        [grants.commands(config, principals), roles.group_denials.commands(config, &others)].concat()
+    };
     vec![
-        RoleCommands { role: "gate", commands: roles.gate.commands(config, &[gate]) },
+        RoleCommands { role: "gate", commands: roles.gate.commands(config, std::slice::from_ref(&gate)) },
         RoleCommands { role: "producers", commands: roles.producer.commands(config, &principals.producers) },
-        RoleCommands { role: "readers", commands: reader_commands },
-        RoleCommands { role: "operators", commands: roles.operator.commands(config, &principals.operators) },
+        RoleCommands { role: "readers", commands: with_denials(&roles.reader, &principals.readers) },
+        RoleCommands { role: "stages", commands: with_denials(&roles.stage, &principals.stages) },
+        RoleCommands { role: "operators", commands: with_denials(&roles.operator, &principals.operators) },
     ]
 }
 
@@ -187,7 +208,13 @@ mod tests {
     #[test]
     fn only_the_gate_may_write_to_the_sink() {
         let named = |name: &str| vec![format!("User:{name}")];
-        let principals = Principals { gate: None, producers: named("p"), readers: named("r"), operators: named("o") };
+        let principals = Principals {
+            gate: None,
+            producers: named("p"),
+            readers: named("r"),
+            stages: named("s"),
+            operators: named("o"),
+        };
         let writes_sink = |command: &String| command.contains("--operation Write") && command.contains("drops.sink");
         let mut roles = acl_commands(&Config::default(), &principals);
         roles.retain(|role| role.commands.iter().any(writes_sink));
@@ -197,13 +224,19 @@ mod tests {
     #[test]
     fn everyone_reads_the_contracts_and_only_operators_the_keys_and_the_gate_alone_writes_both() {
         let named = |name: &str| vec![format!("User:{name}")];
-        let principals = Principals { gate: None, producers: named("p"), readers: named("r"), operators: named("o") };
+        let principals = Principals {
+            gate: None,
+            producers: named("p"),
+            readers: named("r"),
+            stages: named("s"),
+            operators: named("o"),
+        };
         let allowed = |operation: &str, topic: &str| {
             let grants = |command: &String| command.contains(operation) && command.contains(topic);
             let roles = acl_commands(&Config::default(), &principals).into_iter();
             Vec::from_iter(roles.filter(|role| role.commands.iter().any(grants)).map(|role| role.role))
         };
-        assert_eq!(allowed("Read", "drops.contracts"), ["gate", "producers", "readers", "operators"]);
+        assert_eq!(allowed("Read", "drops.contracts"), ["gate", "producers", "readers", "stages", "operators"]);
         assert_eq!(allowed("Read", "drops.keys"), ["gate", "operators"]);
         assert_eq!(allowed("Write", "drops.contracts"), ["gate"]);
         assert_eq!(allowed("Write", "drops.keys"), ["gate"]);

@@ -105,6 +105,9 @@ fn check_route(cluster: &Cluster, project: &Project, route: &Route, principals: 
         checks.extend(contracts::check(project, route, &topic.settings));
         checks.extend(writers::check_contracts(config, route, principals, cluster.admin.acls(topic.name)));
     }
+    if let Some(topic) = found.iter().find(|topic| topic.role == TopicRole::Requeued) {
+        checks.extend(writers::check_requeued(config, route, principals, cluster.admin.acls(topic.name)));
+    }
     checks.extend(writers::check(config, route, principals, cluster.admin.acls(&route.sink)));
     checks
 }

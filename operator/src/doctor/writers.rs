@@ -28,6 +28,38 @@ pub(super) fn check_contracts(config: &Config, route: &Route, principals: &Princ
     check_topic("contracts_writers", &route.contracts_topic, config, route, principals, acls)
 }
 
+/// Whoever may write there can give a stage any record. An operator may, and the doctor cannot tell who else is one.
+pub(super) fn check_requeued(config: &Config, route: &Route, principals: &Principals, acls: Acls) -> Vec<Check> {
+    let Ok(Some(rules)) = acls else { return Vec::new() };
+    let topic = &route.stage_topics.requeued;
+    let agents = || principals.producers.iter().chain(&principals.readers).chain(&principals.stages);
+    let is_agent = |principal: &String| {
+        let has_other_role = principals.operators.contains(principal) || principals.gate.as_ref() == Some(principal);
+        principal == ANYONE || agents().any(|agent| agent == principal) && !has_other_role
+    };
+    let mut findings = Findings::new("requeued_writers", Some(route));
+    for rule in allowed_writes(&rules).into_iter().filter(|rule| is_agent(&rule.principal)) {
+        let message =
+            format!("{} may write to {topic}, and so give a stage a record that no gate has judged", rule.principal);
+        findings.add_with_commands(Grade::Failed, message, vec![revoke_command(config, rule, topic)]);
+    }
+    findings.found
+}
+
+fn is_write(rule: &&Acl) -> bool {
+    matches!(rule.operation, "Write" | "All")
+}
+
+fn is_denied(rules: &[Acl], principal: &str, host: &str) -> bool {
+    rules.iter().filter(is_write).any(|rule| {
+        !rule.allows && [principal, ANYONE].contains(&&*rule.principal) && ["*", host].contains(&&*rule.host)
+    })
+}
+
+fn allowed_writes(rules: &[Acl]) -> Vec<&Acl> {
+    rules.iter().filter(is_write).filter(|rule| rule.allows && !is_denied(rules, &rule.principal, &rule.host)).collect()
+}
+
 fn check_topic(
     name: &'static str,
     topic: &str,
@@ -41,7 +73,7 @@ fn check_topic(
         findings.add(Grade::Failed, message);
         findings.found
     };
-    let mut rules = match acls {
+    let rules = match acls {
         Ok(Some(rules)) => rules,
         Ok(None) => {
             return failed(format!(
@@ -50,14 +82,7 @@ fn check_topic(
         }
         Err(cause) => return failed(cause.to_string()),
     };
-    rules.retain(|rule| matches!(rule.operation, "Write" | "All"));
-    let is_denied = |principal: &str, host: &str| {
-        rules.iter().any(|rule| {
-            !rule.allows && [principal, ANYONE].contains(&&*rule.principal) && ["*", host].contains(&&*rule.host)
-        })
-    };
-    let allowed: Vec<&Acl> =
-        rules.iter().filter(|rule| rule.allows && !is_denied(&rule.principal, &rule.host)).collect();
+    let allowed = allowed_writes(&rules);
 
     let gate = match &principals.gate {
         Some(gate) => gate.as_str(),
@@ -76,7 +101,7 @@ fn check_topic(
             format!("{principal} may write to {topic} around the gate ({gate}), by a rule for {pattern}{wildcard}");
         findings.add_with_commands(Grade::Failed, message, vec![revoke_command(config, rule, topic)]);
     }
-    if !allowed.iter().any(|rule| [gate, ANYONE].contains(&&*rule.principal)) || is_denied(gate, "*") {
+    if !allowed.iter().any(|rule| [gate, ANYONE].contains(&&*rule.principal)) || is_denied(&rules, gate, "*") {
         findings.add(Grade::Failed, format_args!("no rule lets the gate ({gate}) write to {topic}"));
     }
     findings.or_ok(format_args!("only {gate} may write to {topic}, super users aside"))
@@ -86,7 +111,9 @@ fn check_topic(
 fn possible_gates<'a>(allowed: &[&'a Acl], principals: &Principals) -> Vec<&'a str> {
     let mut writers: BTreeSet<&str> = allowed.iter().map(|rule| rule.principal.as_str()).collect();
     writers.remove(ANYONE);
-    for other in principals.producers.iter().chain(&principals.readers).chain(&principals.operators) {
+    for other in
+        principals.producers.iter().chain(&principals.readers).chain(&principals.stages).chain(&principals.operators)
+    {
         writers.remove(other.as_str());
     }
     writers.into_iter().collect()

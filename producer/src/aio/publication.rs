@@ -3,6 +3,7 @@
 use dropgate_schemas::Refused;
 use dropgate_schemas::typed::Body;
 
+use crate::cause::AsCause;
 use crate::pending_send::PendingSend;
 use crate::publication;
 use crate::receipt::Receipt;
@@ -27,6 +28,17 @@ impl<'a, T: Body> Publication<'a, T> {
     /// A whole stamp, in place of the one that the run would fill. Its `drop_id` acts as an idempotency key.
     pub fn stamp(self, stamp: &'a T::Stamp) -> Self {
         Self(self.0.stamp(stamp))
+    }
+
+    /// Names the drop that this one was made from. It inherits that drop's Kafka key, run, trace context and the other
+    /// fields of its stamp, as a stage's output does.
+    pub fn caused_by(self, cause: &'a (impl AsCause + Sync)) -> Self {
+        Self(self.0.caused_by(cause))
+    }
+
+    /// The W3C trace context, which readers get with the drop.
+    pub fn traceparent(self, traceparent: &'a str) -> Self {
+        Self(self.0.traceparent(traceparent))
     }
 
     /// Publishes the drop as [`Door::publish`](super::Door::publish) does.

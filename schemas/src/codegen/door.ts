@@ -48,6 +48,8 @@ export interface PublishOptions<Stamp> extends WaitOptions {
   route?: string;
   /** A whole stamp, in place of the one that the door would make. */
   stamp?: Stamp;
+  /** The W3C trace context, which readers get with the drop. */
+  traceparent?: string;
 }
 
 /** The request itself was wrong, such as by a bad token or a contract that the gate does not admit. */
@@ -106,7 +108,7 @@ export class Door {
     path: string,
     query: { [name: string]: string | number | undefined },
     body: string | null,
-    { waitMs = 30_000, signal }: WaitOptions,
+    { waitMs = 30_000, signal, traceparent }: WaitOptions & { traceparent?: string },
     retry_safe: boolean,
   ): Promise<Outcome> {
     const { token } = this.#options;
@@ -115,6 +117,7 @@ export class Door {
       if (value !== undefined) url.searchParams.set(name, String(value));
     }
     const headers = new Headers({ "content-type": "application/json" });
+    if (traceparent !== undefined) headers.set("traceparent", traceparent);
     if (token !== undefined) headers.set("authorization", `Bearer ${token}`);
     // The gate answers when the wait is over, so a longer silence is a fault.
     const patience = AbortSignal.timeout(Math.ceil(waitMs) + 30_000);
@@ -150,7 +153,7 @@ function decode(text: string): Outcome | { error?: string } {
 }
 
 /** `JSON.stringify` would refuse a bigint, write null for NaN, and drop the sign of zero. */
-function encode(value: unknown): string {
+export function encode(value: unknown): string {
   if (typeof value === "bigint") return value.toString();
   if (Object.is(value, -0)) return "-0.0";
   if (typeof value === "number" && !Number.isFinite(value)) return `"${value}"`;

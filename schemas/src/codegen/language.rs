@@ -9,7 +9,8 @@ pub enum Language {
     Rust,
     /// Pydantic models, in `contracts.py`.
     Python,
-    /// Types of the JSON form in `contracts.ts`, and a client for the HTTP door in `door.ts`.
+    /// Types of the JSON form in `contracts.ts`, a client for the HTTP door in `door.ts`, and a stage's handler in
+    /// `stage.ts`.
     TypeScript,
     /// A JSON Schema for each contract's body.
     JsonSchema,

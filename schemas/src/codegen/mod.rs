@@ -46,6 +46,7 @@ pub fn generate(contracts: &Contracts, language: Language) -> Vec<(String, Strin
         Language::TypeScript => vec![
             ("contracts.ts".into(), typescript::generate(&Catalog::new(contracts))),
             ("door.ts".into(), format!("// {NOTICE}\n\n{}", include_str!("door.ts"))),
+            ("stage.ts".into(), format!("// {NOTICE}\n\n{}", include_str!("stage.ts"))),
         ],
         Language::JsonSchema => live.map(|contract| file(contract, json_schema(contract, "#", false))).collect(),
         Language::Avsc => live.map(|contract| file(contract, contract.schema.plain_avro())).collect(),

@@ -74,6 +74,7 @@ impl Query {
             contracts: self.all("contract")?,
             agents: self.all("agent")?,
             runs: self.all("run")?,
+            stages: Vec::new(),
             since: self.time("since")?,
             until: self.time("until")?,
             ids: self.all("id")?.into_iter().collect(),

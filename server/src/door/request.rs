@@ -30,13 +30,16 @@ pub(super) struct Parameters {
     pub key: Option<String>,
     pub route: Option<String>,
     pub wait: Option<String>,
+    #[serde(skip)]
+    pub traceparent: Option<String>,
 }
 
 impl Parameters {
-    /// Takes the idempotency key from its header, unless the query has one.
+    /// Takes the trace context from its header, and the idempotency key too unless the query has one.
     pub fn with_headers(mut self, headers: &HeaderMap) -> Result<Self, ApiError> {
         let in_header = idempotency_key::from_headers(headers)?;
         self.idempotency_key = self.idempotency_key.or(in_header);
+        self.traceparent = headers.get("traceparent").and_then(|value| Some(value.to_str().ok()?.into()));
         Ok(self)
     }
 

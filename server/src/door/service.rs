@@ -72,6 +72,7 @@ impl HttpDoor {
             let sending = Sending {
                 key: parameters.key.as_deref().map(str::as_bytes),
                 idempotency_key: idempotency_key.as_deref(),
+                traceparent: parameters.traceparent.as_deref(),
                 ..Sending::default()
             };
             let draft = Json::parse_from_line(&drop.text, drop.line, limits)

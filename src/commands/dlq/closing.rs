@@ -1,10 +1,11 @@
 //! `discard` and `purge`.
 
 use anyhow::Result;
-use dropgate_operator::dlq::Purge;
+use dropgate_operator::dlq::{Filter, Purge};
+use serde::Serialize;
 use serde_json::json;
 
-use super::selection::{MAX_NAMED, check_filter, require_filter_or_all};
+use super::selection::{MAX_NAMED, checked, require_filter_or_all};
 use crate::cli::{Change, Common, PurgeArgs, RouteArgs};
 use crate::commands::admin::{open, open_stoppable};
 use crate::output::{Output, count, note};
@@ -14,8 +15,10 @@ pub fn discard(common: &Common, change: &Change, why: &str, out: &mut Output) ->
     let filter = change.selection.filter.for_change([]);
     require_filter_or_all(&filter, change)?;
     let admin = open_stoppable(common, &change.selection.route)?;
-    check_filter(&admin, &filter)?;
-    let discarded = admin.discard(&filter, &change.who.name(), why)?;
+    let mut discarded = 0;
+    for (admin, filter) in checked(admin.for_change(&filter)?)? {
+        discarded += admin.discard(&filter, &change.who.name(), why)?;
+    }
     out.result(&json!({"discarded": discarded}), || [format!("{} discarded", count(discarded, "letter"))])?;
     Ok(Status::Success)
 }
@@ -23,13 +26,14 @@ pub fn discard(common: &Common, change: &Change, why: &str, out: &mut Output) ->
 pub fn discard_dry_run(common: &Common, change: &Change, out: &mut Output) -> Result<Status> {
     let filter = change.selection.filter.for_change([]);
     let admin = open(common, &change.selection.route)?;
-    check_filter(&admin, &filter)?;
     let mut total = 0;
-    admin.would_discard(&filter, |origin| {
-        total += 1;
-        let line = || (total <= MAX_NAMED).then(|| format!("{origin}: would be discarded"));
-        out.result(&json!({"result": "would_discard", "origin": origin}), line)
-    })?;
+    for (admin, filter) in checked(admin.for_change(&filter)?)? {
+        admin.would_discard(&filter, |origin| {
+            total += 1;
+            let line = || (total <= MAX_NAMED).then(|| format!("{origin}: would be discarded"));
+            out.result(&json!({"result": "would_discard", "origin": origin}), line)
+        })?;
+    }
     if total > MAX_NAMED && !out.is_json() {
         out.flush()?;
         note(&format!("(the first {MAX_NAMED}; --output json shows all)"));
@@ -40,18 +44,31 @@ pub fn discard_dry_run(common: &Common, change: &Change, out: &mut Output) -> Re
 
 pub fn purge(common: &Common, arguments: &PurgeArgs, out: &mut Output) -> Result<Status> {
     let admin = open_stoppable(common, &RouteArgs::masked(arguments.route.clone()))?;
-    let mut partitions = admin.would_purge(arguments.before)?;
-    // With nothing to delete, there is no cause to fence another operator.
-    if !arguments.dry_run && partitions.iter().any(|purge| purge.purged > 0) {
-        partitions = admin.purge(arguments.before, &arguments.who.name())?;
-    }
     let verb = if arguments.dry_run { "would be purged" } else { "purged" };
-    for purge in partitions.iter().filter(|purge| purge.purged + purge.open > 0) {
-        out.result(purge, || purge_lines(&admin.route().dead, purge, verb))?;
+    let (mut purged, mut open) = (0, 0);
+    for (admin, _) in admin.for_reading(&Filter::default())? {
+        let mut partitions = admin.would_purge(arguments.before)?;
+        // With nothing to delete, there is no cause to fence another operator.
+        if !arguments.dry_run && partitions.iter().any(|purge| purge.purged > 0) {
+            partitions = admin.purge(arguments.before, &arguments.who.name())?;
+        }
+        let topic = admin.letters_topic();
+        for purge in partitions.iter().filter(|purge| purge.purged + purge.open > 0) {
+            out.result(&PurgeOfTopic { topic, purge }, || purge_lines(topic, purge, verb))?;
+            purged += purge.purged;
+            open += purge.open;
+        }
     }
     out.flush()?;
-    note(&format!("{} {verb}", count(partitions.iter().map(|purge| purge.purged).sum(), "letter")));
-    Ok(Status::success_if(partitions.iter().all(|purge| purge.open == 0)))
+    note(&format!("{} {verb}", count(purged, "letter")));
+    Ok(Status::success_if(open == 0))
+}
+
+#[derive(Serialize)]
+struct PurgeOfTopic<'a> {
+    topic: &'a str,
+    #[serde(flatten)]
+    purge: &'a Purge,
 }
 
 fn purge_lines(topic: &str, purge: &Purge, verb: &str) -> Vec<String> {

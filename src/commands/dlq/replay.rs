@@ -7,7 +7,7 @@ use dropgate_operator::FixError;
 use dropgate_operator::dlq::{Difference, Fix, Replay, ReplayEvent};
 use dropgate_schemas::Violation;
 
-use super::selection::{MAX_NAMED, check_filter, require_filter_or_all};
+use super::selection::{MAX_NAMED, checked, require_filter_or_all};
 use crate::cli::{Common, ReplayArgs};
 use crate::commands::admin::open_stoppable;
 use crate::output::{Output, count, note, with_violations};
@@ -48,12 +48,13 @@ pub fn run(common: &Common, arguments: &ReplayArgs, out: &mut Output) -> Result<
     let mut replayed = 0;
     let mut left = 0;
     let admin = open_stoppable(common, &change.selection.route)?;
-    check_filter(&admin, &filter)?;
-    let result = admin.replay(&filter, &replay, &mut |event| {
+    let mut on_event = |event: ReplayEvent<'_>| {
         let of_its_kind = if matches!(event, ReplayEvent::Left { .. }) { &mut left } else { &mut replayed };
         *of_its_kind += 1;
         out.result(&event, || if *of_its_kind <= MAX_NAMED { lines(&event) } else { Vec::new() })
-    });
+    };
+    let parts = checked(admin.for_change(&filter)?)?;
+    let result = parts.iter().try_for_each(|(admin, filter)| admin.replay(filter, &replay, &mut on_event).map(drop));
     out.flush()?;
     if replayed.max(left) > MAX_NAMED && !out.is_json() {
         note(&format!("(the first {MAX_NAMED} of each kind; --output json shows all)"));
@@ -62,7 +63,8 @@ pub fn run(common: &Common, arguments: &ReplayArgs, out: &mut Output) -> Result<
     if result.is_ok() || replayed > 0 {
         note(&format!("{} {would}replayed, {left} {would}left", count(replayed, "letter")));
     }
-    Ok(Status::success_if(result?.left == 0))
+    result?;
+    Ok(Status::success_if(left == 0))
 }
 
 fn lines(event: &ReplayEvent<'_>) -> Vec<String> {

@@ -19,8 +19,16 @@ pub fn require_filter_or_all(filter: &Filter, change: &Change) -> Result<()> {
     Ok(())
 }
 
+/// A client and a filter for each kind of letter.
+pub type Parts = Vec<(RouteAdmin, Filter)>;
+
 /// Fails for a mistyped filter, and says which named letters it does not take.
-pub fn check_filter(admin: &RouteAdmin, filter: &Filter) -> Result<()> {
+pub fn checked(parts: Parts) -> Result<Parts> {
+    parts.iter().try_for_each(|(admin, filter)| check_filter(admin, filter))?;
+    Ok(parts)
+}
+
+fn check_filter(admin: &RouteAdmin, filter: &Filter) -> Result<()> {
     let skipped = admin.check_filter(filter)?;
     for SkippedLetter { id, state } in skipped.iter().take(MAX_SKIPPED_NAMED) {
         note(&match state {

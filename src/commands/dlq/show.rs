@@ -1,20 +1,22 @@
 //! `summary`, `ls`, `show` and `export`.
 
 use anyhow::Result;
-use dropgate_operator::dlq::{DeadLetter, Filter, State, mark_compactly, mark_lines};
+use dropgate_operator::dlq::{DeadLetter, Filter, State, Summary, mark_compactly, mark_lines};
 use dropgate_operator::{Content, RouteAdmin};
-use dropgate_schemas::Violation;
+use dropgate_schemas::{Sensitive, Violation};
 use serde_json::{Value, json};
 
-use super::selection::check_filter;
+use super::selection::checked;
 use crate::commands::group_table::GroupTable;
 use crate::commands::tail::warn_if_trimmed;
 use crate::output::{Output, TIME_FORMAT, contract_label, count, mended_by_line, note, with_violations};
 use crate::status::Status;
 
 pub fn summary(admin: &RouteAdmin, filter: &Filter, out: &mut Output) -> Result<Status> {
-    check_filter(admin, filter)?;
-    let summary = admin.summary(filter)?;
+    let mut summary = Summary::default();
+    for (admin, filter) in checked(admin.for_reading(filter)?)? {
+        summary.add(admin.summary(&filter)?);
+    }
     let table = GroupTable::new(summary.groups.iter());
     for (index, (group, row)) in summary.groups.iter().zip(table.rows).enumerate() {
         out.result(group, || if index == 0 { vec![table.heading.clone(), row] } else { vec![row] })?;
@@ -34,15 +36,16 @@ pub fn list(
     lines: fn(&DeadLetter) -> Vec<String>,
     out: &mut Output,
 ) -> Result<Status> {
-    check_filter(admin, filter)?;
-    let mut letters = admin.letters(filter)?;
     let mut shown = 0;
-    warn_if_trimmed(admin.project(), letters.is_trimmed());
-    while Some(shown) != limit
-        && let Some(letter) = letters.next_letter()?
-    {
-        shown += 1;
-        out.result(&letter, || lines(&letter))?;
+    for (admin, filter) in checked(admin.for_reading(filter)?)? {
+        let mut letters = admin.letters(&filter)?;
+        warn_if_trimmed(admin.project(), letters.is_trimmed());
+        while Some(shown) != limit
+            && let Some(letter) = letters.next_letter()?
+        {
+            shown += 1;
+            out.result(&letter, || lines(&letter))?;
+        }
     }
     finish(shown, filter, out)
 }
@@ -59,7 +62,8 @@ fn finish(letters: u64, filter: &Filter, out: &mut Output) -> Result<Status> {
 }
 
 fn violations(letter: &DeadLetter) -> &[Violation] {
-    letter.refusal.as_ref().map_or(&[], |refusal| &refusal.violations)
+    // A stage's reason is about no field of the record.
+    letter.refusal.as_ref().filter(|refusal| refusal.stage.is_none()).map_or(&[], |refusal| &refusal.violations)
 }
 
 fn heading(letter: &DeadLetter) -> Vec<String> {
@@ -69,7 +73,10 @@ fn heading(letter: &DeadLetter) -> Vec<String> {
     let contract = contract_label(refusal.contract.as_deref(), refusal.version);
     let agent = letter.agent.as_deref().unwrap_or("-");
     let time = refusal.staged_at.format(TIME_FORMAT);
-    let heading = format!("{}  {}  {contract}  {agent}  {time}", letter.origin, letter.state);
+    let mut heading = format!("{}  {}  {contract}  {agent}  {time}", letter.origin, letter.state);
+    if let Some(failed_in) = &refusal.stage {
+        heading += &format!("  set aside by {}", failed_in.name);
+    }
     let mut lines: Vec<String> = with_violations(heading, &refusal.violations).collect();
     if refusal.omitted > 0 {
         lines.push(format!("  and {} more", refusal.omitted));
@@ -116,6 +123,14 @@ pub fn in_full(letter: &DeadLetter) -> Vec<String> {
         let replays = count(refusal.replays.into(), "replay");
         lines.push(format!("  after {replays}; first staged as {}", refusal.first_origin));
         lines.extend(mended_by_line(&refusal.mended_by));
+    }
+    if let Some(failed_in) = letter.refusal.as_ref().and_then(|refusal| refusal.stage.as_ref()) {
+        lines.push(format!("  read at {}; {} failed", failed_in.input, count(failed_in.attempts.into(), "attempt")));
+    }
+    match letter.error.as_deref() {
+        Some(Sensitive::MASK) => lines.push("  error: <masked>; --reveal shows it".into()),
+        Some(error) => lines.extend(error.lines().map(|line| format!("  | {line}"))),
+        None => {}
     }
     if let Some(action) = &letter.closed {
         let mut line = format!("  {} by {} at {}", letter.state, action.who, action.at.format(TIME_FORMAT));

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use rand::prelude::*;
 
 use super::gates::Gates;
+use super::pipeline::{MEMBERS, Pipeline};
 use super::traffic::Traffic;
 use crate::{Cluster, Relay, Site, drops, wait_until};
 
@@ -24,28 +25,34 @@ pub enum Fault {
     ContractsReloaded,
     VersionRolledOut,
     ReplayKilled,
+    StageKilled,
+    StageLeavesAndReturns,
+    ModelDown,
 }
 
 /// How many of each there are among a hundred.
 const SHARES: [(Fault, usize); Fault::KINDS] = [
-    (Fault::GateKilled, 24),
+    (Fault::GateKilled, 16),
     (Fault::GateKilledForGood, 3),
-    (Fault::GateFrozenBriefly, 9),
+    (Fault::GateFrozenBriefly, 7),
     (Fault::GateFrozenUntilReplaced, 3),
-    (Fault::GateLeavesAndAnotherJoins, 11),
+    (Fault::GateLeavesAndAnotherJoins, 8),
     (Fault::PartitionLeaderLost, 3),
     (Fault::TransactionCoordinatorLost, 4),
     (Fault::GroupCoordinatorLost, 2),
-    (Fault::ConnectionsCut, 17),
+    (Fault::ConnectionsCut, 14),
     (Fault::RegistryDown, 5),
     (Fault::PartitionAdded, 2),
-    (Fault::ContractsReloaded, 8),
+    (Fault::ContractsReloaded, 6),
     (Fault::VersionRolledOut, 4),
     (Fault::ReplayKilled, 5),
+    (Fault::StageKilled, 12),
+    (Fault::StageLeavesAndReturns, 3),
+    (Fault::ModelDown, 3),
 ];
 
 impl Fault {
-    pub const KINDS: usize = 14;
+    pub const KINDS: usize = 17;
 
     pub(super) fn schedule(rng: &mut StdRng, count: usize) -> Vec<Self> {
         let mut first = SHARES.map(|(fault, _)| fault);
@@ -61,6 +68,7 @@ pub(super) struct Saboteur<'a, 'g> {
     pub cluster: &'a Cluster,
     pub registry: &'a Relay,
     pub traffic: &'a Traffic<'a>,
+    pub pipeline: &'a Pipeline<'a>,
     pub gates: &'a mut Gates<'g>,
     pub rng: StdRng,
 }
@@ -122,6 +130,9 @@ impl Saboteur<'_, '_> {
                 self.traffic.kill_replay();
                 self.until_flowing()
             }
+            Fault::StageKilled => self.pipeline.signal(self.rng.random_range(0..MEMBERS.len()), "KILL"),
+            Fault::StageLeavesAndReturns => self.pipeline.signal(self.rng.random_range(0..MEMBERS.len()), "TERM"),
+            Fault::ModelDown => self.pipeline.take_model_down(),
         };
         self.gates.until_settled();
         recovery
@@ -142,12 +153,13 @@ impl Saboteur<'_, '_> {
         began.elapsed()
     }
 
-    /// The broker stays away until all flows without it. Half of the time, a gate is killed too.
+    /// The broker stays away until all flows without it. Half of the time, a gate and a stage are killed too.
     fn lose_leader_of(&mut self, topic: &str, victim: usize) -> Duration {
         let node = &self.cluster.nodes[self.site.kafka.leader(topic)];
         node.command(if self.rng.random_bool(0.75) { "kill" } else { "stop" });
         if self.rng.random_bool(0.5) {
             self.gates.kill_and_restart(victim);
+            self.pipeline.kill(self.rng.random_range(0..MEMBERS.len()));
         }
         let recovery = self.until_flowing();
         node.command("start");

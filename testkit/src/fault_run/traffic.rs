@@ -1,4 +1,5 @@
-//! What goes on during the faults: a stock producer with keyed drops among its records, producers that wait for verdicts, and replays.
+//! What goes on during the faults: a stock producer with keyed drops and documents among its records, producers that
+//! wait for verdicts, and replays.
 
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::FaultRun;
 use super::keyed::{KeyedDrops, Version};
+use super::pipeline::Pipeline;
 use crate::drops::{self, BAD, GOOD};
 use crate::{Ran, Server, Service, Site, TIMEOUT, Writer, http, wait_until};
 
@@ -29,6 +31,7 @@ pub(super) fn confidence(number: usize) -> f64 {
 
 pub(super) struct Traffic<'a> {
     site: &'a Site,
+    pipeline: &'a Pipeline<'a>,
     plan: &'a FaultRun,
     registry: String,
     writer: Writer,
@@ -42,11 +45,12 @@ pub(super) struct Traffic<'a> {
 }
 
 impl<'a> Traffic<'a> {
-    pub fn new(site: &'a Site, apicurio: &Server, plan: &'a FaultRun) -> Self {
+    pub fn new(site: &'a Site, apicurio: &Server, pipeline: &'a Pipeline<'a>, plan: &'a FaultRun) -> Self {
         site.write("fix.json", json!([{"op": "replace", "path": "/payload/confidence", "value": GOOD}]).to_string());
         site.run(&["schemas", "gen", "avsc"]).lines(0);
         let traffic = Self {
             site,
+            pipeline,
             plan,
             registry: format!("http://{}/apis/ccompat/v6", apicurio.address()),
             writer: site.kafka.writer(&site.topic("staging"), &[("max.in.flight", "1")]),
@@ -108,7 +112,15 @@ impl<'a> Traffic<'a> {
 
     /// It mends every open letter.
     pub fn replay(&self) -> Service {
-        Service::start(&mut self.site.command(&["dlq", "replay", "--all", "--patch", "fix.json"]))
+        Service::start(&mut self.site.command(&[
+            "dlq",
+            "replay",
+            "--route",
+            &self.site.name,
+            "--all",
+            "--patch",
+            "fix.json",
+        ]))
     }
 
     /// Starts a replay, which fences any that runs, and kills it once it writes to staging or the ledger.
@@ -130,6 +142,7 @@ impl<'a> Traffic<'a> {
         std::thread::scope(|scope| {
             scope.spawn(|| self.produce());
             scope.spawn(|| self.replay_again_and_again());
+            scope.spawn(|| self.supervise_stages());
             let waiting = scope.spawn(|| self.send_and_wait());
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(faults));
             self.is_over.store(true, SeqCst);
@@ -160,6 +173,8 @@ impl<'a> Traffic<'a> {
                 let record = drops::numbered(self.schema_id.load(SeqCst), number, "stock", confidence(number));
                 let record = record.keyed(number.to_string()).with_header("trace", Some(&number.to_be_bytes()));
                 self.writer.send(&record.on(number as i32 % self.partitions.load(SeqCst)));
+                let documents_by = |records: usize| records * self.plan.documents / self.plan.records;
+                (documents_by(number)..documents_by(number + 1)).for_each(|one| self.pipeline.send_document(one));
                 if number.is_multiple_of(RECORDS_A_KEYED_DROP) {
                     self.writer.send(&keyed.next(*self.version.lock(), self.partitions.load(SeqCst)));
                 }
@@ -167,6 +182,13 @@ impl<'a> Traffic<'a> {
             due = due.fract();
         }
         self.writer.write([]);
+    }
+
+    fn supervise_stages(&self) {
+        while !self.is_over.load(SeqCst) {
+            std::thread::sleep(TICK);
+            self.pipeline.supervise();
+        }
     }
 
     /// These drops are numbered after the stock producer's.

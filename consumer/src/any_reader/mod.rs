@@ -1,20 +1,26 @@
 //! The reader for a contract that is known only at run time. The blocking, async and Python readers are built on it.
 
+mod rejecting;
+mod rejection_writer;
+
 use std::collections::{HashMap, VecDeque};
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dropgate_bus::{ASK_AGAIN_AFTER, BusError, Fetched, GroupConsumer, GroupEvent, Project, Record};
+use dropgate_config::Route;
 use dropgate_producer::{Client, OpenError};
-use dropgate_records::{RecordView, TopicId};
+use dropgate_records::stage::Checkpoint;
+use dropgate_records::{OwnedRecord, RecordView, TopicId};
 use dropgate_schemas::Contract;
+use dropgate_schemas::binding::Decoded;
 
+use self::rejecting::Rejecting;
 use crate::error::ReadError;
 use crate::position::StartPosition;
 use crate::progress::{PartitionProgress, RecordSummary};
 use crate::recent::Identity;
-use crate::selected::{DecodeError, Place, Selected};
+use crate::selected::Selected;
 use crate::versions::Versions;
 
 /// The longest that a reader goes on fetching without serving its group's events.
@@ -26,7 +32,22 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 /// An item that waits to be finished.
 struct Unfinished {
     item: Selected,
-    record: RecordSummary,
+    source: ItemSource,
+}
+
+enum ItemSource {
+    Sink {
+        summary: RecordSummary,
+        record: Record,
+    },
+    /// Records that were deleted unread. Finishing the item moves past the last of them.
+    Deleted {
+        last: i64,
+    },
+    Requeued {
+        next: i64,
+        record: OwnedRecord,
+    },
 }
 
 /// The last failure to get the next record's schema.
@@ -47,7 +68,8 @@ enum Blocking {
 #[doc(hidden)]
 pub struct AnyReader {
     project: Arc<Project>,
-    sink: String,
+    route: Route,
+    name: String,
     /// The id that the sink had when the partitions were assigned.
     sink_id: Option<TopicId>,
     group: String,
@@ -61,6 +83,7 @@ pub struct AnyReader {
     schema_failure: Option<SchemaFailure>,
     unfinished: VecDeque<Unfinished>,
     client_warning: Option<String>,
+    rejecting: Rejecting,
 }
 
 impl AnyReader {
@@ -72,7 +95,9 @@ impl AnyReader {
         Ok(Self {
             consumer: Some(GroupConsumer::join_as_reader(&project.config, &route.sink, &group)?.require_topic()?),
             versions: Versions::new(&project, route, contract.clone()),
-            sink: route.sink.clone(),
+            route: route.clone(),
+            name: name.into(),
+            rejecting: Rejecting::default(),
             sink_id: None,
             group_polled_at: Instant::now(),
             partitions: HashMap::new(),
@@ -131,8 +156,15 @@ impl AnyReader {
 
     /// Marks the item that [`next`](Self::next) gave as handled. It is committed within about 100 ms.
     pub fn finish(&mut self) -> Result<(), ReadError> {
-        let Some(Unfinished { item, record }) = self.unfinished.pop_front() else { return Ok(()) };
-        Ok(self.advance_past(item.place.partition, record)?)
+        let Some(Unfinished { item, source }) = self.unfinished.pop_front() else { return Ok(()) };
+        let partition = item.place.partition;
+        Ok(match source {
+            ItemSource::Sink { summary, .. } => self.advance_past(partition, summary),
+            ItemSource::Deleted { last } => {
+                self.advance_past(partition, RecordSummary { offset: last, size: 0, identity: None })
+            }
+            ItemSource::Requeued { next, .. } => self.finish_requeued(partition, next),
+        }?)
     }
 
     /// Commits what was finished, and leaves the group.
@@ -179,6 +211,7 @@ impl AnyReader {
         self.unfinished.clear();
         self.awaiting_schema = None;
         self.schema_failure = None;
+        self.rejecting.stop_following();
     }
 
     fn is_group_poll_due(&self) -> bool {
@@ -192,13 +225,16 @@ impl AnyReader {
         }
         // A client keeps its position in a topic that was deleted and created again.
         if TopicId::differ(self.sink_id, self.consumer.as_mut().and_then(GroupConsumer::poll_topic_id)) {
-            tracing::warn!(topic = self.sink, "the sink was deleted and created again; reading it from its beginning");
+            tracing::warn!(
+                topic = self.route.sink,
+                "the sink was deleted and created again; reading it from its beginning"
+            );
             self.abandon_consumer();
             self.sink_id = None;
         }
         let mut consumer = match self.consumer.take() {
             Some(consumer) => consumer,
-            None => GroupConsumer::join_as_reader(&self.project.config, &self.sink, &self.group)?,
+            None => GroupConsumer::join_as_reader(&self.project.config, &self.route.sink, &self.group)?,
         };
         let served = self.serve_group_events(&mut consumer);
         if let Some(cause) = consumer.take_error() {
@@ -224,14 +260,25 @@ impl AnyReader {
         self.sink_id = consumer.topic_id()?;
         let mut first_offsets = Vec::new();
         for (&partition, committed) in partitions.iter().zip(consumer.committed(partitions)?) {
+            let committed = committed.map(Checkpoint::from);
             let (low, high) = consumer.watermarks(partition)?;
-            let start = StartPosition::new(committed, low..high, self.sink_id);
+            let start = StartPosition::new(committed.as_ref(), low..high, self.sink_id);
             if !start.deleted.is_empty() {
-                self.unfinished.push_back(notice_of_deletion(partition, start.deleted));
+                let item = Selected::of_deleted(partition, &start.deleted);
+                self.unfinished
+                    .push_back(Unfinished { item, source: ItemSource::Deleted { last: start.deleted.end - 1 } });
             }
+            let checkpoint = Checkpoint {
+                offset: start.resume_at,
+                window_start: start.fetch_from.min(start.resume_at),
+                sink_id: self.sink_id,
+                stage: None,
+                requeued: committed.and_then(|committed| committed.requeued),
+            };
             first_offsets.push((partition, start.fetch_from));
-            self.partitions.insert(partition, PartitionProgress::new(start.resume_at, self.sink_id));
+            self.partitions.insert(partition, PartitionProgress::new(checkpoint));
         }
+        self.resume_requeued()?;
         consumer.start(&first_offsets)
     }
 
@@ -243,10 +290,13 @@ impl AnyReader {
             }
             return Ok(false);
         }
-        let Some(consumer) = &mut self.consumer else { return Ok(false) };
         if !self.unfinished.is_empty() {
             return Ok(false);
         }
+        if let Some(has_advanced) = self.step_in_requeued(blocking)? {
+            return Ok(has_advanced);
+        }
+        let Some(consumer) = &mut self.consumer else { return Ok(false) };
         let fetched = match (self.awaiting_schema.take(), blocking) {
             (Some(record), _) => Some(Fetched::Record(record)),
             (None, Blocking::Never) => consumer.fetch_without_waiting(),
@@ -278,7 +328,7 @@ impl AnyReader {
         let Some(progress) = self.partitions.get(&record.partition()) else { return Ok(true) };
         match item {
             Some(item) if progress.should_hand_out(summary) => {
-                self.unfinished.push_back(Unfinished { item, record: summary });
+                self.unfinished.push_back(Unfinished { item, source: ItemSource::Sink { summary, record } });
             }
             _ => self.advance_past(record.partition(), summary)?,
         }
@@ -288,14 +338,14 @@ impl AnyReader {
     /// The item, unless the record is of another contract. It fails if the record has to wait for its schema.
     fn select(&mut self, record: &Record) -> Result<(Option<Selected>, RecordSummary), ReadError> {
         let mut identity = None;
-        let item = self.versions.select(record, |own, drop| identity = Identity::of_drop(own, drop))?;
+        let identify = |own: &Contract, drop: Decoded<'_>| identity = Identity::of_drop(own, drop);
+        let progress = self.partitions.get(&record.partition());
         // A record that only refills the retry window is not worth waiting for.
-        if item.as_ref().is_some_and(|item| item.datum.is_err())
-            && self.partitions.get(&record.partition()).is_some_and(|progress| progress.is_unfinished(record.offset()))
-            && let Some(missing) = self.versions.missing_schema(record)
-        {
-            return Err(missing.into());
-        }
+        let item = if progress.is_some_and(|progress| progress.is_unfinished(record.offset())) {
+            self.versions.select_or_wait(record, identify)?
+        } else {
+            self.versions.select(record, identify)?
+        };
         Ok((item, RecordSummary { offset: record.offset(), size: record.size(), identity }))
     }
 
@@ -314,17 +364,6 @@ impl AnyReader {
             consumer.mark(partition, &offset)?;
         }
         Ok(())
-    }
-}
-
-/// The item that stands for records that were deleted unread. Finishing it moves past all of them.
-fn notice_of_deletion(partition: i32, offsets: Range<i64>) -> Unfinished {
-    let first = offsets.start;
-    let last = offsets.end - 1;
-    let place = Place { partition, offset: first, ..Place::default() };
-    Unfinished {
-        item: Selected { place, datum: Err(DecodeError::Deleted { first, last }) },
-        record: RecordSummary { offset: last, size: 0, identity: None },
     }
 }
 

@@ -1,0 +1,47 @@
+//! Reading what Kafka holds for the partitions that a member is offered.
+
+use dropgate_bus::{GroupConsumer, Scan, now_millis};
+use dropgate_records::TopicId;
+use dropgate_records::stage::Checkpoint;
+
+use super::Fault;
+use crate::stage::core::{AssignedPartition, Assignment, Topics};
+use crate::stage::error::StageError;
+use crate::stage::heartbeats::read_heartbeats;
+use crate::stage::shared::Shared;
+
+pub(super) fn read(shared: &Shared, consumer: &GroupConsumer, offered: &[i32]) -> Result<Assignment, Fault> {
+    let sink_id = consumer.topic_id()?;
+    let mut committed = consumer.committed(offered)?;
+    if committed.contains(&None) {
+        let heartbeats = read_heartbeats(shared.config(), &shared.route)?;
+        // Another member may have committed since, if this one has lost its place.
+        committed = consumer.committed(offered)?;
+        let own = heartbeats.iter().map(|stored| &stored.heartbeat).filter(|heartbeat| {
+            heartbeat.group == shared.identity.group && !TopicId::differ(heartbeat.sink_id, sink_id)
+        });
+        let mut without_offset = offered.iter().zip(&committed).filter(|(_, committed)| committed.is_none());
+        if let Some((&partition, _)) =
+            without_offset.find(|(partition, _)| own.clone().any(|own| own.partitions.contains(partition)))
+        {
+            return Err(Fault::Fatal(StageError::OffsetsLost { stage: shared.identity.name.clone(), partition }));
+        }
+    }
+    let mut partitions = Vec::new();
+    for (&partition, committed) in offered.iter().zip(committed) {
+        let (low, high) = consumer.watermarks(partition)?;
+        partitions.push(AssignedPartition { partition, committed: committed.map(Checkpoint::from), stored: low..high });
+    }
+    let (requeued_id, extent) = Scan::identified_extent(shared.config(), &shared.route.stage_topics.requeued)?;
+    let topics = Topics { sink_id, requeued_id, requeued: extent.get(&0).cloned().unwrap_or_default() };
+    Ok(Assignment { partitions, topics, epoch: now_millis() })
+}
+
+/// Whether the sink may have gained partitions that no member has. A static member that returns within its session gets
+/// its old assignment, and nothing else would start a rebalance.
+pub(super) fn may_lack_owner(consumer: &GroupConsumer, assignment: &Assignment) -> Result<bool, Fault> {
+    let last = consumer.partition_count()? as i32 - 1;
+    let has_run = assignment.partitions.iter().any(|assigned| assigned.committed.is_some());
+    let owns_last = assignment.partitions.iter().any(|assigned| assigned.partition == last);
+    Ok(has_run && !owns_last && consumer.committed(&[last])?.contains(&None))
+}

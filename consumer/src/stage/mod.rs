@@ -1,0 +1,24 @@
+//! Stages: read one contract, run many handlers at once, and commit their outputs with the inputs' offsets.
+//!
+//! [`core`] decides, and [`driver`] talks to Kafka on threads of its own. [`AnyStage`] is what each language's face uses.
+
+mod any_stage;
+mod core;
+mod driver;
+mod error;
+mod heartbeats;
+mod outputs;
+mod shared;
+#[cfg(test)]
+mod simulator;
+mod tokio_face;
+mod typed;
+
+pub use self::core::{Failure, Settings, TaskId};
+pub(crate) use self::driver::settings_for_writing;
+pub use any_stage::{AnyStage, Event, StageOptions};
+pub use error::{PublishError, RetryLater, StageError};
+pub use heartbeats::{StoredHeartbeat, erase_heartbeats, read_heartbeats};
+pub use outputs::{AnyTask, OutputOptions, TaskEnding};
+pub use tokio_face::until_signal;
+pub use typed::{OutputPublication, Outputs, Stage};

@@ -1,0 +1,96 @@
+//! Running a stage's handlers as tokio tasks.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use dropgate_records::stage::StageCounts;
+use foldhash::HashMap;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::{AbortHandle, JoinError, JoinSet};
+
+use super::any_stage::{AnyStage, Event};
+use super::core::{Failure, TaskId};
+use super::error::StageError;
+use super::outputs::{AnyTask, TaskEnding};
+
+/// Catches SIGTERM and SIGINT from now on. The future ends with the first of them.
+pub fn until_signal() -> impl Future<Output = ()> {
+    let mut signals = [SignalKind::terminate(), SignalKind::interrupt()]
+        .map(|kind| signal(kind).expect("a process may catch these signals"));
+    poll_fn(move |task| {
+        let has_come = signals.iter_mut().any(|signal| signal.poll_recv(task).is_ready());
+        if has_come { Poll::Ready(()) } else { Poll::Pending }
+    })
+}
+
+#[derive(Default)]
+struct Handlers {
+    tasks: JoinSet<TaskId>,
+    running: HashMap<TaskId, (AbortHandle, Arc<AnyTask>)>,
+}
+
+impl Handlers {
+    fn reap(&mut self, joined: Result<TaskId, JoinError>) {
+        let error = match joined {
+            Ok(id) => return drop(self.running.remove(&id)),
+            Err(error) => error,
+        };
+        // One that was cancelled is no longer there.
+        for (_, (_, task)) in self.running.extract_if(|_, (handle, _)| handle.id() == error.id()) {
+            tracing::warn!(origin = task.selected().place.origin, %error, "a handler has panicked");
+            task.finish(TaskEnding::Failed(Failure::of_error("the handler panicked", error.to_string())));
+        }
+    }
+}
+
+impl AnyStage {
+    /// Spawns `handle` for each task until the stage ends. `shutdown` stops it.
+    pub async fn run_on_tokio<Handling>(
+        self,
+        mut handle: impl FnMut(Arc<AnyTask>) -> Handling,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<StageCounts, StageError>
+    where
+        Handling: Future<Output = TaskEnding> + Send + 'static,
+    {
+        let mut shutdown = pin!(shutdown);
+        let mut is_stopping = false;
+        let mut handlers = Handlers::default();
+        let mut events = Vec::new();
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut shutdown, if !is_stopping => {
+                    is_stopping = true;
+                    self.stop();
+                }
+                Some(joined) = handlers.tasks.join_next() => handlers.reap(joined),
+                () = poll_fn(|task| self.poll_events(task.waker(), &mut events)) => {}
+            }
+            while let Some(joined) = handlers.tasks.try_join_next() {
+                handlers.reap(joined);
+            }
+            for event in events.drain(..) {
+                match event {
+                    Event::Start(task) => {
+                        let task = Arc::new(task);
+                        let (own, handling) = (task.clone(), handle(task.clone()));
+                        let abort = handlers.tasks.spawn(async move {
+                            own.finish(handling.await);
+                            own.id()
+                        });
+                        handlers.running.insert(task.id(), (abort, task));
+                    }
+                    Event::Cancel(id) => {
+                        if let Some((abort, _)) = handlers.running.remove(&id) {
+                            abort.abort();
+                        }
+                    }
+                    Event::Ended(result) => return result,
+                }
+            }
+        }
+    }
+}

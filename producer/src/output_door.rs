@@ -1,0 +1,124 @@
+//! The door for a stage's outputs. It stamps and judges them, and the stage writes them in its own transaction.
+
+use std::sync::{Arc, OnceLock};
+
+use dropgate_bus::TopicSettings;
+use dropgate_schemas::{Code, Contract, Judge, Refused, Violation};
+use parking_lot::Mutex;
+
+use crate::client::Client;
+use crate::draft::{Draft, Sending};
+use crate::error::OpenError;
+use crate::run::Run;
+use crate::staging::StagingRecord;
+use crate::terms::{Clearance, TermsWatch};
+
+/// A handler calls [`seal`](Self::seal), which never waits. All that needs Kafka is left to the stage's own thread.
+#[doc(hidden)]
+pub struct OutputDoor {
+    client: Client,
+    is_route_named: bool,
+    /// The folder's contract, or else the generated one.
+    contract: Arc<Contract>,
+    judge: Mutex<Judge>,
+    opened: OnceLock<Opened>,
+    /// Those of the staging topic, once they have been read.
+    staging_settings: Mutex<Option<TopicSettings>>,
+}
+
+struct Opened {
+    staging: String,
+    watch: TermsWatch,
+}
+
+/// Whether a door's drops may be written now.
+#[doc(hidden)]
+pub enum Destination<'a> {
+    Open {
+        staging: &'a str,
+        schema_id: u32,
+    },
+    /// The reason why they must wait.
+    Held(Arc<str>),
+}
+
+impl OutputDoor {
+    /// Fails if the client's folder has no route for the contract. Without a `route` it prefers the client's.
+    pub fn new(client: &Client, generated: &Contract, route: Option<&str>) -> Result<Self, OpenError> {
+        let mut client = if route.is_some() { client.on_route(route) } else { client.clone() };
+        let contract = match client.logs_for(generated) {
+            Some(_) => generated.to_shared(),
+            None => {
+                let contract = client.contract_like(generated)?.clone();
+                if route.is_none() && client.route_of(&contract).is_err() {
+                    client = client.on_route(None);
+                }
+                client.route_of(&contract)?;
+                contract
+            }
+        };
+        Ok(Self {
+            judge: Judge::new(client.project.config.limits).into(),
+            client,
+            is_route_named: route.is_some(),
+            contract,
+            opened: OnceLock::new(),
+            staging_settings: Mutex::default(),
+        })
+    }
+
+    /// Stamps and judges a drop. Its frame may lack the schema id: see [`StagingRecord::under_id`].
+    pub fn seal(&self, run: &Run, draft: Draft<'_>, sending: Sending<'_>) -> Result<StagingRecord, Refused> {
+        let terms = self.opened.get().map(|opened| opened.watch.terms());
+        let contract = terms.as_ref().map_or(&self.contract, |terms| &terms.contract);
+        let schema_id = match terms.as_ref().map(|terms| &terms.clearance) {
+            Some(Clearance::Send(id)) => *id,
+            _ => StagingRecord::NO_ID,
+        };
+        let refused = |violations| Refused { contract: contract.to_string(), violations };
+        let record = draft.admit(contract, &mut self.judge.lock(), run, sending).map_err(refused)?.to_record(schema_id);
+        self.check_size(&record).map_err(|violation| refused(vec![violation]))?;
+        Ok(record)
+    }
+
+    /// Fails for a record that staging may not take. A broker would fail the whole transaction for it.
+    pub fn check_size(&self, record: &StagingRecord) -> Result<(), Violation> {
+        let size = record.size();
+        match &*self.staging_settings.lock() {
+            Some(settings) if !settings.surely_fits(size) => {
+                let limit = settings.max_bytes;
+                let message =
+                    format!("needs to fit the staging topic's max.message.bytes, {limit}; it has {size} bytes");
+                Err(Violation::new(Code::LimitExceeded, "", message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn set_staging_settings(&self, settings: &TopicSettings) {
+        *self.staging_settings.lock() = Some(settings.clone());
+    }
+
+    /// The first call waits for Kafka.
+    pub fn destination(&self) -> Result<Destination<'_>, OpenError> {
+        let opened = match self.opened.get() {
+            Some(opened) => opened,
+            None => {
+                let opened = self.open()?;
+                self.opened.get_or_init(|| opened)
+            }
+        };
+        match opened.watch.clearance() {
+            Clearance::Send(schema_id) => Ok(Destination::Open { staging: &opened.staging, schema_id }),
+            Clearance::Wait(cause) => Ok(Destination::Held(cause)),
+            Clearance::Stop(conflict) => Err(Arc::unwrap_or_clone(conflict).into()),
+        }
+    }
+
+    fn open(&self) -> Result<Opened, OpenError> {
+        let bind = if self.is_route_named { Client::bind } else { Client::bind_reply };
+        let binding = bind(&self.client, &self.contract)?;
+        let watch = TermsWatch::begin(&binding.client, &binding.contract)?.finish_opening()?;
+        Ok(Opened { staging: binding.client.route_of(&binding.contract)?.staging.clone(), watch })
+    }
+}
