@@ -112,3 +112,72 @@ groups:
         annotations:
           summary: "{{ $labels.route }} has had more than 1,000 open dead letters all day."
           runbook: ops/runbook.md#dropgatedeadletterswaiting
+      # Every gate of a route exports the same series for its stages and readers, so these take the max over gates.
+      - alert: DropgateConsumerGone
+        expr: |
+          max by (route, name, contract) (dropgate_consumer_lag_seconds) > 60
+          and max by (route, name, contract) (dropgate_consumer_members) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.name }} has no members, and drops of {{ $labels.contract }} wait for it on {{ $labels.route }}."
+          runbook: ops/runbook.md#dropgateconsumergone
+      - alert: DropgateConsumerStuck
+        # A sample's time less the age is when the oldest waiting drop was staged. That hardly changes while a burst is
+        # worked off, so the lag must not have fallen either. One that keeps crashing has members only now and then.
+        expr: |
+          abs(
+            max by (route, name, contract) (timestamp(dropgate_consumer_lag_seconds) - dropgate_consumer_lag_seconds)
+            - max by (route, name, contract) (
+              timestamp(dropgate_consumer_lag_seconds offset 15m) - dropgate_consumer_lag_seconds offset 15m
+            )
+          ) < 5
+          and max by (route, name, contract) (dropgate_consumer_lag)
+            >= max by (route, name, contract) (dropgate_consumer_lag offset 15m)
+          and max by (route, name, contract) (max_over_time(dropgate_consumer_members[10m])) > 0
+          unless max by (route, name, contract) (increase(dropgate_stage_drops_total[15m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.name }} has made no progress on {{ $labels.contract }} of {{ $labels.route }} for 20 minutes."
+          runbook: ops/runbook.md#dropgateconsumerstuck
+      - alert: DropgateStageFailing
+        expr: max by (route, name, contract) (dropgate_stage_failing) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The handler of {{ $labels.name }} fails for nearly all drops of {{ $labels.contract }} on {{ $labels.route }}."
+          runbook: ops/runbook.md#dropgatestagefailing
+      - alert: DropgateStageHeld
+        expr: max by (route, name, contract) (dropgate_stage_held) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} on {{ $labels.route }} waits for a broker, a topic, a permission or a schema."
+          runbook: ops/runbook.md#dropgatestageheld
+      - alert: DropgateConsumerLagging
+        # The age counts from staging, so it includes the gates' own lag.
+        expr: |
+          max by (route, name, contract) (dropgate_consumer_lag_seconds) > 900
+          and max by (route, name, contract) (max_over_time(dropgate_consumer_members[10m])) > 0
+          unless on (route) dropgate_lag_seconds > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Drops of {{ $labels.contract }} on {{ $labels.route }} have waited for {{ $labels.name }} for more than 15 minutes."
+          runbook: ops/runbook.md#dropgateconsumerlagging
+      - alert: DropgateConsumerLettersWaiting
+        expr: |
+          max by (route, name, contract) (dropgate_consumer_open_letters) > 0
+          and max by (route, name, contract) (dropgate_consumer_open_letters offset 30m) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} has open dead letters of {{ $labels.contract }} on {{ $labels.route }}, and had some 30 minutes ago."
+          runbook: ops/runbook.md#dropgateconsumerletterswaiting
+      - alert: DropgateConsumerSurveyFailing
+        expr: min(dropgate_consumers_survey_successful) == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "A gate cannot read the state of the stages and readers, so it has no metrics for them."
+          runbook: ops/runbook.md#dropgateconsumersurveyfailing
