@@ -64,7 +64,7 @@ fn timed(name: &str, count: usize, work: impl FnOnce()) -> (String, f64) {
     (name.into(), began.elapsed().as_secs_f64() * 1e6 / count as f64)
 }
 
-fn client(site: &Site) -> Client {
+pub fn client(site: &Site) -> Client {
     Client::connect_with(&Overrides { file: Some(site.path("dropgate.toml")), ..Overrides::default() }).unwrap()
 }
 

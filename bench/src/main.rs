@@ -12,6 +12,7 @@ mod latency;
 mod letters;
 mod runs;
 mod soak;
+mod stages;
 mod workload;
 
 use std::fmt::Debug;
@@ -25,12 +26,13 @@ use dropgate_testkit::{Service, Site};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 10] = [
+const BENCHMARKS: [(&str, fn()); 11] = [
     ("judge", judge::run),
     ("gates", gates::run),
     ("keys", keys::run),
     ("latency", latency::run),
     ("doors", doors::run),
+    ("stages", stages::run),
     ("letters", letters::run),
     ("commands", commands::run),
     ("runs", runs::run),

@@ -98,6 +98,12 @@ class Stage[B, S]:
                 try:
                     await wait_until_ended(native)
                     started, cancelled, counts = native.take_events()
+                    if cancelled:
+                        log.warning(
+                            "%s: cancelled %d handlers after their timeout, the grace or a rebalance",
+                            self.name,
+                            len(cancelled),
+                        )
                     for task_id in cancelled:
                         handlers.cancel(task_id)
                     for task in started:

@@ -67,7 +67,7 @@ impl Stage {
         for event in events {
             match event {
                 Event::Start(task) => {
-                    started.push(Task { task: OwnProcess::new(task), shape: self.shape.clone_ref(py) })
+                    started.push(Task { task: OwnProcess::new(task), shape: self.shape.clone_ref(py) });
                 }
                 Event::Cancel(id) => cancelled.push(id),
                 Event::Ended(result) => {

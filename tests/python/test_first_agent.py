@@ -1,4 +1,4 @@
-"""docs/first-agent.md, command by command, and the fixture that its reader would use next."""
+"""The two tutorials, command by command, and the fixture that their reader would use next."""
 
 import os
 import re
@@ -9,10 +9,10 @@ import time
 from harness import BUILT, ROOT, code_blocks, run
 
 
-def test_the_page_leads_from_init_to_a_mended_and_accepted_drop(tmp_path):
-    blocks = code_blocks("docs/first-agent.md")
+def follow(page, start, project):
+    """Gives the outputs that the page shows, and the results of its commands in the second terminal."""
+    blocks = code_blocks(page)
     commands = [text for kind, text in blocks if kind == "sh"]
-    [shown] = [text for kind, text in blocks if not kind]
     split = commands.index("dropgate dev\n") + 1
     environment = {
         **os.environ,
@@ -20,26 +20,36 @@ def test_the_page_leads_from_init_to_a_mended_and_accepted_drop(tmp_path):
         "PATH": f"{BUILT}:{os.environ['PATH']}",
         "MATURIN_PEP517_ARGS": "--profile dev",
     }
-    log = tmp_path / "first terminal"
+    log = start / "first terminal"
     with log.open("w") as output:
         script = "".join(commands[: split - 1]) + f"exec {commands[split - 1]}"
-        first = subprocess.Popen(["bash", "-ec", script], cwd=tmp_path, env=environment, stdout=output, stderr=output)
+        first = subprocess.Popen(["bash", "-ec", script], cwd=start, env=environment, stdout=output, stderr=output)
     try:
         # Installing compiles, which may take longer than one wait.
         for _ in range(900):
             if "Ctrl-C stops it" in log.read_text() or first.poll() is not None:
                 break
             time.sleep(1)
-        agent, tail = (
-            run("bash", "-ec", text, cwd=tmp_path / "my-fleet", env=environment) for text in commands[split:]
-        )
+        results = [run("bash", "-ec", text, cwd=project, env=environment) for text in commands[split:]]
     finally:
-        first.kill()
+        first.terminate()
         first.wait()
-    assert (agent.stdout, agent.stderr) == (shown, ""), log.read_text()
+    assert not any(ran.returncode for ran in results), (results, log.read_text())
+    return [text for kind, text in blocks if not kind], results
+
+
+def test_the_pages_lead_from_init_to_a_mended_drop_and_on_to_a_replayed_letter_of_a_stage(tmp_path):
+    project = tmp_path / "my-fleet"
+    [shown], [agent, tail] = follow("docs/first-agent.md", tmp_path, project)
+    assert (agent.stdout, agent.stderr) == (shown, "")
     assert re.fullmatch(
         r'my-fleet.staging/\d/0  summary.v1  \{"stamp":.*"agent":"reader".*"confidence":0.9,.*\n', tail.stdout
     )
+
+    shown, [first_run, listing, second_run, proof] = follow("docs/first-pipeline.md", project, project)
+    assert first_run.stdout == shown[0] and second_run.stdout.endswith(shown[1])
+    assert re.search(r"summariser .*stopped.*handler_failed", listing.stdout, re.DOTALL), listing
+    assert re.search(r"document.v1.*handler_failed.*summary.v1.*balances", proof.stdout, re.DOTALL), proof
 
 
 USERS_TESTS = """

@@ -24,10 +24,10 @@ from confluent_kafka.admin import (
 from confluent_kafka.admin import UserScramCredentialUpsertion as Upsertion
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from flavours import request
-from harness import BUILT, DIRECT, PATIENCE, Server, Site, eventually, free_port, json_lines, run, with_kafka_tools
+from harness import BUILT, DIRECT, PATIENCE, Server, Site, eventually, free_port, get, json_lines, run, with_kafka_tools
 from reference.contracts import ResearchRequest
 
-from dropgate import Accepted, Client, Door, DropgateError, Reader, Run
+from dropgate import Accepted, Client, Door, DropgateError, Reader, Run, Stage
 
 GOOD = json.dumps({"document_id": "d", "payload": {"kind": "classify", "label": "lease", "confidence": 0.5}})
 BAD = GOOD.replace("0.5", "2")
@@ -38,6 +38,8 @@ PRINCIPALS = [
     "User:agent",
     "--reader",
     "User:CN=the reader",
+    "--stage",
+    "User:worker",
     "--operator",
     "User:oncall",
 ]
@@ -76,7 +78,7 @@ def roles(pki, tmp_path_factory):
     broker, tls, mutual = Server("kafka", tmp_path_factory.mktemp("secure")), free_port(), free_port()
     plain = (
         'org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" password="admin-secret" '
-        'user_admin="admin-secret" user_agent="agent-secret";'
+        'user_admin="admin-secret" user_agent="agent-secret" user_worker="worker-secret";'
     )
     scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
     broker.properties.write_text(f"""
@@ -110,6 +112,7 @@ super.users=User:admin
         "admin": {**sasl("admin", "PLAIN"), "bootstrap.servers": broker.address, "security.protocol": "SASL_PLAINTEXT"},
         "gate": sasl("gate", "SCRAM-SHA-512"),
         "agent": sasl("agent", "PLAIN"),
+        "worker": sasl("worker", "PLAIN"),
         "oncall": sasl("oncall", "SCRAM-SHA-256"),
         "reader": {
             "bootstrap.servers": f"127.0.0.1:{mutual}",
@@ -143,7 +146,7 @@ def doctor(site, *arguments):
 
 
 def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_writes_the_sink(site, roles):
-    admin, gate, agent, oncall, reader = (configure(site, role, settings) for role, settings in roles.items())
+    admin, gate, agent, worker, oncall, reader = (configure(site, role, settings) for role, settings in roles.items())
     (site.folder / "admin.properties").write_text(
         "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config="
         'org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" password="admin-secret";\n'
@@ -207,6 +210,30 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
     assert site.run("audit", *oncall)[-1]["balances"]
     eventually("the console counts", lambda: json.load(DIRECT.open(f"{running.url}/api/overview"))["letters"])
     assert len(site.run("tail", "--route", "dropgate", *reader)) == 3
+
+    def follow_up(drop, out):
+        if drop.body.question == "q":
+            out.publish(request("" if is_broken else "and then?"))
+
+    for is_broken in [True, False]:
+        Stage(ResearchRequest, "follower", follow_up, attempts=1, client=Client(worker[1])).run(until_drained=True)
+        if is_broken:
+            assert len(site.run("dlq", "replay", "--stage", "follower", "--all", *oncall)) == 1
+    eventually("the output lands", lambda: len(site.run("tail", "--agent", "follower", *reader)) == 1)
+    assert site.run("audit", "--stage", "follower", *oncall)[-1]["balances"]
+    assert len(site.run("trace", "--stamp", "agent=follower", *oncall)) == 3
+    site.run("stages", "reset", "follower", "--to", "latest", *oncall)
+    with Reader(ResearchRequest, "picky", client=Client(reader[1])) as drops:
+        drops.next(PATIENCE)
+        drops.reject("not for this reader")
+    assert {line["name"]: line["open_letters"] for line in site.run("stages", *oncall)} == {
+        "follower": 0,
+        "picky": 1,
+        "search": 0,
+    }
+    eventually("the gate exports the stage's lag", lambda: 'name="follower"' in get(f"{running.url}/metrics"))
+    site.run("stages", "forget", "follower", *oncall)
+
     cluster.create_partitions([NewPartitions("drops.staging", 2)])["drops.staging"].result()
     eventually("the gate adds a partition", lambda: len(cluster.list_topics().topics["drops.sink"].partitions) == 2)
     assert "authorization" not in running.log.read_text().lower() and "secret" not in running.log.read_text()
@@ -217,7 +244,9 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
         producer.flush(PATIENCE)
         return errors[0] and errors[0].code()
 
-    assert {write_to_sink(role) for role in ["agent", "reader", "oncall"]} == {KafkaError.TOPIC_AUTHORIZATION_FAILED}
+    assert {write_to_sink(role) for role in ["agent", "worker", "reader", "oncall"]} == {
+        KafkaError.TOPIC_AUTHORIZATION_FAILED
+    }
 
     grant = f"kafka-acls.sh --bootstrap-server {roles['admin']['bootstrap.servers']} --command-config admin.properties --add"
     shell(f"{grant} --allow-principal User:agent --operation All --topic drops. --resource-pattern-type prefixed")

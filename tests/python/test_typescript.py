@@ -3,9 +3,13 @@
 import json
 import re
 import shutil
+import subprocess
 
-from harness import CACHE, GOLDEN, REFERENCE, ROOT, SAMPLES, TRIAL, dropgate, json_lines, run
+from flavours import request
+from harness import CACHE, GOLDEN, REFERENCE, ROOT, SAMPLES, TRIAL, dropgate, eventually, json_lines, run
+from reference.contracts import ResearchRequest
 
+from dropgate import Door, Run
 from dropgate.testing import Pipeline
 
 PROGRAMS = ROOT / "tests" / "typescript"
@@ -104,3 +108,25 @@ def test_every_value_and_branch_survives_the_client(tmp_path):
         for name in ["scalars.v1", "unions.v1", "awkward-names.v1"]:
             wanted = [CLASSES[name].parse(sample["body"]).to_json() for sample in SAMPLES if sample["contract"] == name]
             assert [drop.body.to_json() for drop in pipeline.sink(CLASSES[name])][: len(wanted)] == wanted
+
+
+def test_a_stage_posts_to_a_typed_handler_which_sees_its_violations(site):
+    site.gate()
+    with Door(ResearchRequest, Run("asker")) as door:
+        for question in ["mended", "later", "throws"]:
+            door.publish(request(question), key="one").confirm()
+    folder = site.folder / "ts"
+    assert compile_with(REFERENCE, folder, "handler.ts", (PROGRAMS / "handler.ts").read_text()) == ""
+    serve = """
+import { createServer } from 'node:http';
+import { listener } from './ts/handler.js';
+const server = createServer(listener).listen(0, '127.0.0.1', () => console.log(server.address().port));
+"""
+    port = site.start("node", "--input-type=module", "-e", serve, stdout=subprocess.PIPE).stdout.readline().strip()
+    options = ["--contract", "research_request", "--backoff", "10ms", "--until-drained"]
+    site.run("stage", site.name, "--post", f"http://127.0.0.1:{port}/", *options)
+    eventually("the outputs land", lambda: len(site.run("tail", "--contract", "step_drop")) == 2)
+    labels = [line["record"]["payload"]["label"] for line in site.run("tail", "--contract", "step_drop")]
+    assert labels == ["mended by asker, attempt 2", "later by asker, attempt 1"]
+    [letter] = site.run("dlq", "export", "--stage", site.name, "--reveal")
+    assert letter["record"]["question"] == "throws" and "Error: no answer" in json.dumps(letter)

@@ -43,6 +43,16 @@ def forgets_killed(text: str) -> None:
         case "timed_out" | "infra_failed" | "cancelled" | "refused": pass
         case _: assert_never(word)  # has incompatible type "Literal['killed']"
 
+async def handler(drop: Drop[StepDrop, Stamp], out: Outputs) -> None:
+    out.publish(request)
+    out.publish({"question": "q"})  # has incompatible type "dict[str, str]"
+
+def returns_its_output(drop: Drop[StepDrop, Stamp], out: Outputs) -> ResearchRequest: return request
+
+Stage(StepDrop, "s", handler)
+Stage(ResearchRequest, "s", handler)  # Cannot infer value of type parameter "B" of "Stage"
+Stage(StepDrop, "s", returns_its_output)  # Argument 3 to "Stage" has incompatible type
+
 async def in_asyncio() -> None:
     async with aio.Door(StepDrop, Run("a")) as door:
         await door.publish(request)  # has incompatible type "ResearchRequest"; expected "StepDrop"

@@ -84,7 +84,9 @@ impl AnyStage {
                         handlers.running.insert(task.id(), (abort, task));
                     }
                     Event::Cancel(id) => {
-                        if let Some((abort, _)) = handlers.running.remove(&id) {
+                        if let Some((abort, task)) = handlers.running.remove(&id) {
+                            let origin = &task.selected().place.origin;
+                            tracing::warn!(origin, "cancelled a handler after its timeout, the grace or a rebalance");
                             abort.abort();
                         }
                     }

@@ -98,6 +98,12 @@ impl<I, O> Engine<I, O> {
         self.after_commit();
     }
 
+    /// For drops of the last commit that were planned as done, and were written as letters.
+    pub fn recount_as_set_aside(&mut self, drops: u64) {
+        self.counts.done -= drops;
+        self.counts.set_aside += drops;
+    }
+
     /// Gives the plan up before anything was written. No handler starts until a commit succeeds.
     pub fn postpone(&mut self, now: Time) {
         for partition in self.partitions.values_mut() {

@@ -106,8 +106,8 @@ impl<'a> Session<'a> {
                 POLL_INTERVAL
             } else if is_closing || due_in.is_zero() {
                 match self.commit()? {
-                    Written::Committed if is_closing => return Ok(()),
-                    Written::Committed => Duration::ZERO,
+                    Written::Committed { .. } if is_closing => return Ok(()),
+                    Written::Committed { .. } => Duration::ZERO,
                     Written::Held(_) => POLL_INTERVAL,
                 }
             } else {
@@ -193,7 +193,7 @@ impl<'a> Session<'a> {
         let planned = shared.state.lock().engine.plan_commit(shared.now());
         let written = match &planned {
             Some(commit) => self.writer.write(&self.consumer, commit)?,
-            None => Written::Committed,
+            None => Written::Committed { oversized: 0 },
         };
         let mut state = shared.state.lock();
         let now = shared.now();
@@ -202,9 +202,10 @@ impl<'a> Session<'a> {
                 state.engine.postpone(now);
                 state.set_problem(&shared.identity.name, Some(cause.to_string()));
             }
-            Written::Committed => {
+            Written::Committed { oversized } => {
                 if planned.is_some() {
                     state.engine.committed(now);
+                    state.engine.recount_as_set_aside(*oversized);
                 }
                 if self.schema_failed_at.is_none() && (planned.is_some() || !self.has_client_warned) {
                     state.set_problem(&shared.identity.name, None);

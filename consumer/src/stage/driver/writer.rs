@@ -45,7 +45,8 @@ struct OpenDoor<'c> {
 }
 
 pub(super) enum Written {
-    Committed,
+    /// With the number of drops whose handlers had returned, and which became letters since an output was too large.
+    Committed { oversized: u64 },
     /// Nothing was written, for this reason.
     Held(Arc<str>),
 }
@@ -69,8 +70,8 @@ impl<'a> Writer<'a> {
             }
         }
         self.open_topics(&doors)?;
-        self.transact(consumer, commit, &doors).inspect_err(|_| self.producer.abort(ABORT_TIMEOUT))?;
-        Ok(Written::Committed)
+        let oversized = self.transact(consumer, commit, &doors).inspect_err(|_| self.producer.abort(ABORT_TIMEOUT))?;
+        Ok(Written::Committed { oversized })
     }
 
     /// All that waits for anything but a broker's answer comes before the transaction.
@@ -105,8 +106,9 @@ impl<'a> Writer<'a> {
         consumer: &GroupConsumer,
         commit: &Commit<Input, Output>,
         doors: &[OpenDoor<'_>],
-    ) -> Result<(), SendError> {
+    ) -> Result<u64, SendError> {
         self.producer.begin()?;
+        let mut oversized = 0;
         let handles = Vec::from_iter(doors.iter().map(|open| self.handles[open.staging]));
         let mut parent = String::new();
         for finished in &commit.finished {
@@ -120,6 +122,7 @@ impl<'a> Writer<'a> {
             // The handler may have run before the topic's limit was known, or lowered.
             if let Err(violation) = outputs.iter().try_for_each(|output| output.door.check_size(&output.record)) {
                 self.send_letter(&finished.input, &Failure::of_refusal(vec![violation], String::new()), 1)?;
+                oversized += 1;
                 continue;
             }
             for (index, Output { door, record }) in (0..).zip(outputs) {
@@ -156,7 +159,8 @@ impl<'a> Writer<'a> {
         let offsets =
             Vec::from_iter(commit.checkpoints.iter().map(|(partition, checkpoint)| (*partition, checkpoint.into())));
         self.producer.send_offsets(consumer, &offsets)?;
-        Ok(self.producer.commit()?)
+        self.producer.commit()?;
+        Ok(oversized)
     }
 
     fn send_letter(&self, input: &Input, failure: &Failure, attempts: u32) -> Result<(), SendError> {
