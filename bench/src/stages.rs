@@ -105,7 +105,7 @@ fn race(site: &Site, workload: &Workload, contender: Contender, round: usize) ->
     };
     match contender {
         Contender::Python { concurrency, wait } => {
-            run_process(python_stage(site, &name, "StepDrop", concurrency, wait))
+            run_process(python_stage(site, &name, "StepDrop", concurrency, wait));
         }
         Contender::Quix => {
             let mut python = Command::new(crate::cache().join("quix-venv/bin/python"));

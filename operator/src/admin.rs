@@ -16,7 +16,7 @@ use crate::dlq::{
     Acceptance, Counted, Cursor, DeadLetter, DeadLetters, Filter, Index, OnReplayEvent, Page, Purge, Replay, Replayed,
     SkippedLetter, Summary, acceptance, discard, filter_check, purge, replay, set_aside, summary,
 };
-use crate::stages::{Consumer, StageAudit, audit as stage_audit};
+use crate::stages::{Consumer, StageAudit, audit as stage_audit, replays};
 use crate::trace::{self, Trace, TraceQuery};
 use crate::{AdminError, Audit, Backtest, audit, backtest};
 
@@ -160,6 +160,14 @@ impl RouteAdmin {
     /// Deletes each partition's letters up to the first that is open, or that was not staged `before`.
     pub fn purge(&self, before: DateTime<Utc>, who: &str) -> Result<Vec<Purge>, AdminError> {
         purge::purge(&self.context, before, who)
+    }
+
+    /// Deletes the replays to stages and readers that were made before a time, up to the first that still waits.
+    pub fn purge_finished_replays(&self, before: DateTime<Utc>) -> Result<(), AdminError> {
+        if self.context.config().backend.has_admin_api && self.context.has_stage_letters()? {
+            replays::purge(self.context.config(), self.route(), before)?;
+        }
+        Ok(())
     }
 
     /// The dry run of [`purge`](Self::purge).

@@ -68,8 +68,8 @@ pub enum RequestError {
     NothingToAudit { route: String },
     #[error("only a route that enforces on real Kafka keeps track of its topics")]
     TopicsNotTracked,
-    #[error("the embedded broker cannot delete records")]
-    CannotDelete,
+    #[error("the embedded broker cannot delete {0}")]
+    CannotDelete(&'static str),
     #[error(
         "{staging} is the sink of the route `{upstream}`, and a replay into it would go around that gate; give this \
          route a topic for `replays`"

@@ -83,7 +83,7 @@ pub struct FilterArgs {
     /// The code of any of its violations, such as rule_failed
     #[arg(long, value_name = "CODE")]
     reason: Vec<Code>,
-    /// The stage or reader that has set it aside. Without this, replay and discard take only the gate's letters
+    /// The stage or reader that has set it aside. Replay and discard take such letters only by stage, reason or id
     #[arg(long, value_name = "NAME")]
     stage: Vec<String>,
     #[command(flatten)]

@@ -80,6 +80,7 @@ fn a_replay_gives_a_letter_to_its_stage_alone_and_once() {
     assert_eq!(results(&site.run(&["dlq", "replay", "--stage", "one", "--who", "ann"]).lines(0)), ["replayed"; 2]);
     assert_eq!(site.run(&["dlq", "replay", "--stage", "one"]).lines(0), [] as [Value; 0]);
     assert_eq!(audit_stage(&site, "one", 0)["waiting"], 2);
+    status_when(&site, "one", |status| status["lag"] == 2);
     assert_eq!([drain(&site, "other"), drain(&site, "one"), drain(&site, "one")], [0, 2, 0]);
     assert_eq!(labels(&site), ["fine", "fine", "panics", "throws"]);
     assert_eq!(audit_stage(&site, "one", 0)["done"], 3);
@@ -93,6 +94,22 @@ fn a_replay_gives_a_letter_to_its_stage_alone_and_once() {
     assert_eq!(site.run(&["dlq", "purge", "--before", "0s"]).lines(0)[0]["purged"], 4);
     assert_eq!(audit_stage(&site, "other", 0)["unverifiable"], 2);
     crate::support::audit(&site, 0);
+}
+
+#[test]
+fn a_purge_deletes_a_replay_only_once_its_stage_has_finished_it() {
+    let site = one_partition();
+    let _gate = site.gate();
+    ask(&site, &["throws", "fine"]);
+    assert_eq!([drain_picky(&site, "one"), drain(&site, "other")], [1, 2]);
+    site.run(&["dlq", "replay", "--stage", "one"]).lines(0);
+    let left_by_purge = || {
+        site.run(&["dlq", "purge", "--before", "0s"]).lines(0);
+        site.read("requeued").len()
+    };
+    assert_eq!([left_by_purge(), drain(&site, "one") as usize, left_by_purge()], [1, 1, 0]);
+    ask(&site, &["later"]);
+    assert_eq!([drain(&site, "one"), drain(&site, "other")], [1, 1]);
 }
 
 #[test]

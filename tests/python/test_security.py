@@ -232,7 +232,7 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
         "search": 0,
     }
     eventually("the gate exports the stage's lag", lambda: 'name="follower"' in get(f"{running.url}/metrics"))
-    site.run("stages", "forget", "follower", *oncall)
+    site.run("dlq", "purge", "--before", "0s", *oncall)
 
     cluster.create_partitions([NewPartitions("drops.staging", 2)])["drops.staging"].result()
     eventually("the gate adds a partition", lambda: len(cluster.list_topics().topics["drops.sink"].partitions) == 2)

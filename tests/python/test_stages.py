@@ -17,7 +17,7 @@ from dropgate.testing import Pipeline
 
 
 def ask(*questions, key=None):
-    with Door(ResearchRequest, Run("asker", id="run-7")) as door:
+    with Door(ResearchRequest, Run("asker", run_id="run-7")) as door:
         receipts = [door.publish(request(question), key=key) for question in questions]
         return [receipt.confirm(PATIENCE).origin for receipt in receipts]
 
@@ -194,7 +194,7 @@ def test_a_reader_rejects_a_drop_and_gets_it_again_by_a_replay(site, api):
 @both
 def test_confirm_raises_the_gates_refusal_as_the_doors_is_raised(site, api):
     gate = site.gate()
-    with api.Door(StepDrop, Run("a", id="r")) as door:
+    with api.Door(StepDrop, Run("a", run_id="r")) as door:
         door.publish(classified("first"), idempotency_key="k").confirm(PATIENCE)
         with pytest.raises(RefusedError, match="key_reused") as refusal:
             door.publish(classified("second"), idempotency_key="k").confirm(PATIENCE)

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 from flavours import request
-from harness import CACHE, GOLDEN, REFERENCE, ROOT, SAMPLES, TRIAL, dropgate, eventually, json_lines, run
+from harness import BUILT, CACHE, GOLDEN, REFERENCE, ROOT, SAMPLES, TRIAL, dropgate, eventually, json_lines, run
 from reference.contracts import ResearchRequest
 
 from dropgate import Door, Run
@@ -124,7 +124,8 @@ const server = createServer(listener).listen(0, '127.0.0.1', () => console.log(s
 """
     port = site.start("node", "--input-type=module", "-e", serve, stdout=subprocess.PIPE).stdout.readline().strip()
     options = ["--contract", "research_request", "--backoff", "10ms", "--until-drained"]
-    site.run("stage", site.name, "--post", f"http://127.0.0.1:{port}/", *options)
+    ran = run(BUILT / "dropgate", "stage", site.name, "--post", f"http://127.0.0.1:{port}/", *options)
+    assert ran.returncode == 1, "it has set a drop aside"
     eventually("the outputs land", lambda: len(site.run("tail", "--contract", "step_drop")) == 2)
     labels = [line["record"]["payload"]["label"] for line in site.run("tail", "--contract", "step_drop")]
     assert labels == ["mended by asker, attempt 2", "later by asker, attempt 1"]

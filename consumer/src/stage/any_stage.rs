@@ -17,6 +17,7 @@ use super::outputs::AnyTask;
 use super::shared::{Shared, State};
 use crate::letter::LetterSource;
 
+const ID_VARIABLE: &str = "DROPGATE_STAGE_ID";
 const MAX_NAME_LENGTH: usize = 100;
 
 #[derive(Clone, Debug, Default)]
@@ -43,7 +44,13 @@ pub struct AnyStage(Arc<Shared>);
 
 impl AnyStage {
     /// Checks the contract and the topics, and starts the stage's threads. It waits for Kafka.
-    pub fn start(client: &Client, generated: &Contract, name: &str, options: StageOptions) -> Result<Self, StageError> {
+    pub fn start(
+        client: &Client,
+        generated: &Contract,
+        name: &str,
+        mut options: StageOptions,
+    ) -> Result<Self, StageError> {
+        options.id = options.id.or_else(|| std::env::var(ID_VARIABLE).ok().filter(|id| !id.is_empty()));
         check_options(name, &options)?;
         let Binding { client: bound, contract } = client.bind(generated)?;
         let route = bound.route_of(&contract)?.clone();

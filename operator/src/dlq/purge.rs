@@ -36,7 +36,7 @@ pub(crate) fn dry_run(context: &RouteContext, before: DateTime<Utc>) -> Result<V
 
 pub(crate) fn purge(context: &RouteContext, before: DateTime<Utc>, who: &str) -> Result<Vec<Purge>, AdminError> {
     if !context.config().backend.has_admin_api {
-        return Err(RequestError::CannotDelete.into());
+        return Err(RequestError::CannotDelete("records").into());
     }
     let writer = LedgerWriter::take_over(context)?;
     // The audit accounts for a purged letter by its entry in the ledger, which a superseded one lacks.

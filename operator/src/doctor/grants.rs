@@ -129,7 +129,9 @@ impl Roles {
                 // To add partitions.
                 TopicRole::Sink | TopicRole::Replays => self.gate.allow(TOPIC, topic, &["Alter"]),
                 // To purge.
-                TopicRole::Dead | TopicRole::Failed => self.operator.allow(TOPIC, topic, &["Delete"]),
+                TopicRole::Dead | TopicRole::Failed | TopicRole::Requeued => {
+                    self.operator.allow(TOPIC, topic, &["Delete"])
+                }
                 _ => {}
             }
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod audit;
 mod moving;
+pub(crate) mod replays;
 mod status;
 mod tally;
 
@@ -9,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dropgate_bus::{Admin, BusError, GroupOffsets, Project};
-use dropgate_config::Route;
+use dropgate_config::{Config, Route};
 use dropgate_consumer::stage::{StoredHeartbeat, read_heartbeats};
 use dropgate_records::stage::Checkpoint;
 use dropgate_schemas::{Contract, did_you_mean};
@@ -48,9 +49,13 @@ impl Consumer {
 
     /// By partition, without waiting for an open transaction.
     fn checkpoints(&self, project: &Project) -> Result<Vec<Option<Checkpoint>>, BusError> {
-        let committed = GroupOffsets::settled(&project.config, &self.group, &self.route.sink)?.committed()?;
-        Ok(committed.into_iter().map(|committed| committed.map(Checkpoint::from)).collect())
+        checkpoints(&project.config, &self.group, &self.route.sink)
     }
+}
+
+fn checkpoints(config: &Config, group: &str, sink: &str) -> Result<Vec<Option<Checkpoint>>, BusError> {
+    let committed = GroupOffsets::settled(config, group, sink)?.committed()?;
+    Ok(committed.into_iter().map(|committed| committed.map(Checkpoint::from)).collect())
 }
 
 /// Those of one route, or of all, ordered by name.

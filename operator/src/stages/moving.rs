@@ -94,7 +94,7 @@ pub fn reset(
 pub fn forget(project: &Project, consumer: &Consumer) -> Result<(), AdminError> {
     require_stopped(consumer)?;
     if !project.config.backend.has_admin_api {
-        return Err(RequestError::CannotDelete.into());
+        return Err(RequestError::CannotDelete("groups").into());
     }
     Admin::connect(&project.config)?.delete_group(&consumer.group)?;
     Ok(erase_heartbeats(&project.config, &consumer.route, consumer.heartbeats.iter())?)

@@ -8,12 +8,12 @@ use chrono::{DateTime, Utc};
 use dropgate_bus::{Backlog, Project, Scan, now_millis};
 use dropgate_consumer::Versions;
 use dropgate_consumer::stage::StoredHeartbeat;
-use dropgate_records::stage::{Checkpoint, Heartbeat, LogProgress, Requeue};
-use dropgate_records::{RecordView, TopicId};
+use dropgate_records::RecordView;
+use dropgate_records::stage::{Heartbeat, LogProgress};
 use dropgate_schemas::Sensitive;
 use serde::Serialize;
 
-use super::Consumer;
+use super::{Consumer, replays};
 use crate::{AdminError, RouteAdmin};
 
 /// Three heartbeats.
@@ -135,7 +135,7 @@ pub fn statuses(project: &Arc<Project>, consumers: &[Consumer]) -> Result<Vec<Co
 fn lag_of(project: &Arc<Project>, consumer: &Consumer) -> Result<(i64, Option<DateTime<Utc>>), AdminError> {
     let sink = &consumer.route.sink;
     let checkpoints = consumer.checkpoints(project)?;
-    let replays = waiting_replays(project, consumer, &checkpoints)?;
+    let replays = replays::waiting(project, consumer, &checkpoints)?;
     let (sink_id, extent) = Scan::identified_extent(&project.config, sink)?;
     let mut progress = BTreeMap::new();
     let mut unfinished = extent.clone();
@@ -162,46 +162,6 @@ fn lag_of(project: &Arc<Project>, consumer: &Consumer) -> Result<(i64, Option<Da
     });
     let oldest = firsts.values().map(|first| first.timestamp).chain(replays.oldest).min();
     Ok((lag.sum::<i64>() + replays.count, oldest.and_then(DateTime::from_timestamp_millis)))
-}
-
-#[derive(Default)]
-struct WaitingReplays {
-    count: i64,
-    /// The time of the first replay, in milliseconds.
-    oldest: Option<i64>,
-}
-
-fn waiting_replays(
-    project: &Project,
-    consumer: &Consumer,
-    checkpoints: &[Option<Checkpoint>],
-) -> Result<WaitingReplays, AdminError> {
-    let mut waiting = WaitingReplays::default();
-    let progress = Vec::from_iter(checkpoints.iter().map(|checkpoint| checkpoint.as_ref()?.requeued.as_ref()));
-    if progress.iter().all(Option::is_none) {
-        return Ok(waiting);
-    }
-    let topic = &consumer.route.stage_topics.requeued;
-    let (topic_id, _) = Scan::identified_extent(&project.config, topic)?;
-    let from_start = LogProgress::default();
-    let logs = Vec::from_iter(progress.iter().map(|progress| {
-        progress.map(|progress| if TopicId::differ(progress.topic_id, topic_id) { &from_start } else { &progress.log })
-    }));
-    let first = logs.iter().flatten().map(|log| log.first_unfinished()).min().unwrap_or(0);
-    let mut scan = Scan::open_ranges(&project.config, topic, &BTreeMap::from([(0, first..i64::MAX)]))?;
-    while let Some(record) = scan.next_stored()? {
-        if let Some(Requeue { input, .. }) = Requeue::of(&record).filter(|requeue| requeue.group == consumer.group)
-            && logs
-                .get(input.partition as usize)
-                .copied()
-                .flatten()
-                .is_some_and(|log| log.is_unfinished(record.offset()))
-        {
-            waiting.count += 1;
-            waiting.oldest.get_or_insert(record.timestamp());
-        }
-    }
-    Ok(waiting)
 }
 
 #[cfg(test)]

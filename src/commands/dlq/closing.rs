@@ -59,6 +59,9 @@ pub fn purge(common: &Common, arguments: &PurgeArgs, out: &mut Output) -> Result
             open += purge.open;
         }
     }
+    if !arguments.dry_run {
+        admin.purge_finished_replays(arguments.before)?;
+    }
     out.flush()?;
     note(&format!("{} {verb}", count(purged, "letter")));
     Ok(Status::success_if(open == 0))

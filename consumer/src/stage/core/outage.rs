@@ -41,7 +41,16 @@ pub(super) struct OutageDetector {
 struct Probing {
     next_at: Time,
     interval: Duration,
-    probes: u64,
+    probes: usize,
+}
+
+/// The drop that a probe takes. They take turns, so that neither a long row of bad drops nor a handler that needs a
+/// second attempt passes for an outage.
+#[derive(Clone, Copy)]
+pub(super) enum Probe {
+    Oldest,
+    Newest,
+    Retry,
 }
 
 impl OutageDetector {
@@ -53,9 +62,10 @@ impl OutageDetector {
         self.probing.as_ref().is_none_or(|probing| now >= probing.next_at)
     }
 
-    /// Every other probe takes the newest drop, so that a long row of bad drops does not pass for an outage.
-    pub fn probes_newest(&self) -> bool {
-        self.probing.as_ref().is_some_and(|probing| probing.probes % 2 == 1)
+    /// `None` if there is no outage.
+    pub fn next_probe(&self) -> Option<Probe> {
+        let turns = [Probe::Oldest, Probe::Newest, Probe::Retry];
+        self.probing.as_ref().map(|probing| turns[probing.probes % turns.len()])
     }
 
     pub fn started(&mut self, now: Time) {

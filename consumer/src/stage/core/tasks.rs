@@ -8,6 +8,7 @@ use super::Time;
 use super::crashes::LONE_CRASHES;
 use super::engine::{Engine, entry_at, history_of, log_at};
 use super::entry::{Failure, HandlerEnding, Outcome, Position};
+use super::outage::Probe;
 
 /// The number of times that a handler's own process may die with a drop before that drop runs alone.
 const SHARED_CRASHES: u32 = 2;
@@ -92,12 +93,10 @@ impl<I, O> Engine<I, O> {
     fn next_ordinary(&mut self) -> Option<Position> {
         loop {
             let queues = &mut self.queues;
-            let position = if self.outage.probes_newest() {
-                queues.fresh.pop_back().or_else(|| queues.retries.pop_front())?
-            } else if self.outage.is_in_outage() {
-                queues.fresh.pop_front().or_else(|| queues.retries.pop_front())?
-            } else {
-                queues.retries.pop_front().or_else(|| queues.fresh.pop_front())?
+            let position = match self.outage.next_probe() {
+                Some(Probe::Oldest) => queues.fresh.pop_front().or_else(|| queues.retries.pop_front())?,
+                Some(Probe::Newest) => queues.fresh.pop_back().or_else(|| queues.retries.pop_front())?,
+                Some(Probe::Retry) | None => queues.retries.pop_front().or_else(|| queues.fresh.pop_front())?,
             };
             let log = log_at(&mut self.partitions, position);
             if log.permits(position.offset, false) {
@@ -144,7 +143,11 @@ impl<I, O> Engine<I, O> {
         // A handler that has timed out was already stuck long before.
         let is_timeout = failure.code == Code::HandlerTimedOut;
         let failed_at = if is_timeout { task.began + self.settings.timeout / 2 } else { now };
-        self.outage.failed(&mut history.record, failed_at, now);
+        // A model that gives a wrong answer is up, and the violations may help it at the next attempt.
+        let is_first_refusal = history.failures == 0 && !failure.violations.is_empty() && self.settings.attempts > 1;
+        if !is_first_refusal {
+            self.outage.failed(&mut history.record, failed_at, now);
+        }
         history.last_failure = Some(failure.clone());
         history.failures += 1;
         history.is_deferred = false;

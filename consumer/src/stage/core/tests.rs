@@ -218,6 +218,19 @@ fn a_long_row_of_bad_drops_does_not_hold_up_the_good_ones_behind_it() {
 }
 
 #[test]
+fn a_handler_that_always_needs_a_second_attempt_gets_on() {
+    let violation = dropgate_schemas::Violation::new(Code::InvalidValue, "", "");
+    for (violations, seconds) in [(vec![violation], 3), (Vec::new(), 120)] {
+        let mut rig = Rig::new(64);
+        rig.arrive(0..1000, |offset| offset);
+        let mut failed = std::collections::HashSet::new();
+        let failure = || HandlerEnding::Failed(Failure::of_refusal(violations.clone(), String::new()));
+        rig.run(seconds, |task| failed.insert(*task.input).then(failure));
+        assert_eq!((rig.letters.len(), rig.done.len()), (0, 1000));
+    }
+}
+
+#[test]
 fn asking_for_a_later_run_uses_no_attempt() {
     let mut rig = Rig::new(8);
     rig.arrive([0], |offset| offset);

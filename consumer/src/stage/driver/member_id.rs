@@ -9,7 +9,6 @@ use std::path::Path;
 
 use uuid::Uuid;
 
-const ID_VARIABLE: &str = "DROPGATE_STAGE_ID";
 const MAX_SLOTS: usize = 1024;
 const MAX_HOST_LENGTH: usize = 64;
 
@@ -20,10 +19,9 @@ pub(in crate::stage) struct MemberId {
 }
 
 impl MemberId {
-    /// The given id, or the environment's, or else the first on this host that no running member of the group has.
+    /// The given id, or else the first on this host that no running member of the group has.
     pub fn claim(given: Option<&str>, brokers: &str, group: &str) -> Self {
-        let from_environment = || std::env::var(ID_VARIABLE).ok().and_then(|id| dropgate_config::legal_name(&id));
-        match given.map(Into::into).or_else(from_environment) {
+        match given.map(Into::into) {
             Some(id) => Self { id, _lock: None },
             None => Self::claim_in(&std::env::temp_dir(), &format!("{brokers} {group}")),
         }
