@@ -159,7 +159,8 @@ fn latency(site: &Site) {
     reader.assign(&partitions).unwrap();
     let door = Door::open(&client(site), Run::new("bench")).unwrap();
     let request = ResearchRequest::parse(r#"{"question": "q", "allowed_sources": [], "as_of": "2026-01-31"}"#).unwrap();
-    let arrival = || reader.poll(TIMEOUT).unwrap().map(|_| Instant::now()).unwrap();
+    // A poll also ends on an event that is no record.
+    let arrival = || (0..10).find_map(|_| reader.poll(TIMEOUT)).unwrap().map(|_| Instant::now()).unwrap();
     let timed = (0..300).map(|_| {
         std::thread::sleep(Duration::from_millis(60));
         let sent = Instant::now();

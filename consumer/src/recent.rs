@@ -1,10 +1,11 @@
 //! Recognising a producer's retry: a record whose contract, `drop_id` and body were seen shortly before.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use dropgate_schemas::Contract;
 use dropgate_schemas::binding::Decoded;
+use foldhash::HashSet;
 
 const MAX_RECORDS: usize = 100_000;
 /// A reader fetches the window again when it takes a partition over, which is why bytes count too.

@@ -20,6 +20,15 @@ pub trait AsCause {
 }
 
 impl<'a> Cause<'a> {
+    /// Whether this field of a cause's stamp can matter to the drop that it causes.
+    pub fn needs_field(contract: &Contract, name: &str) -> bool {
+        match name {
+            "agent" | "attempt" | "produced_at" => false,
+            "drop_id" => contract.schema.plan().has_sensitive_fields(),
+            _ => true,
+        }
+    }
+
     /// The value that the stamp's field at `position` of `heir` takes over. A masked value never moves to a field that
     /// is shown.
     pub(crate) fn inherited(&self, heir: &Contract, position: usize) -> Option<&Json<'a>> {

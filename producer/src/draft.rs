@@ -41,6 +41,8 @@ pub struct Sending<'a> {
     /// The Kafka key, in place of the `drop_id`.
     pub key: Option<&'a [u8]>,
     pub idempotency_key: Option<&'a str>,
+    /// The `drop_id` of a drop without an idempotency key, in place of one from the operating system.
+    pub random_id: Option<uuid::Uuid>,
     pub checks: Checks,
     /// The drop that this one was made from.
     pub cause: Option<&'a Cause<'a>>,

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use dropgate_bus::TopicSettings;
 use dropgate_schemas::{Code, Contract, Judge, Refused, Violation};
 use parking_lot::Mutex;
+use rand::prelude::*;
 
 use crate::client::Client;
 use crate::draft::{Draft, Sending};
@@ -21,6 +22,8 @@ pub struct OutputDoor {
     /// The folder's contract, or else the generated one.
     contract: Arc<Contract>,
     judge: Mutex<Judge>,
+    /// For `drop_id`s, without a system call for each. A stage is never used after a fork, which would repeat them.
+    random: Mutex<StdRng>,
     opened: OnceLock<Opened>,
     /// Those of the staging topic, once they have been read.
     staging_settings: Mutex<Option<TopicSettings>>,
@@ -59,6 +62,7 @@ impl OutputDoor {
         };
         Ok(Self {
             judge: Judge::new(client.project.config.limits).into(),
+            random: rand::make_rng::<StdRng>().into(),
             client,
             is_route_named: route.is_some(),
             contract,
@@ -76,6 +80,8 @@ impl OutputDoor {
             _ => StagingRecord::NO_ID,
         };
         let refused = |violations| Refused { contract: contract.to_string(), violations };
+        let random_id = Some(uuid::Builder::from_random_bytes(self.random.lock().random()).into_uuid());
+        let sending = Sending { random_id, ..sending };
         let record = draft.admit(contract, &mut self.judge.lock(), run, sending).map_err(refused)?.to_record(schema_id);
         self.check_size(&record).map_err(|violation| refused(vec![violation]))?;
         Ok(record)

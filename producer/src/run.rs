@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use chrono::{SecondsFormat, Utc};
 use dropgate_bus::now_millis;
+use dropgate_schemas::binding::{Node, Temporal};
 use dropgate_schemas::typed::{Body, to_json};
 use dropgate_schemas::{Contract, Json, Judge, Violation};
 use serde_json::{Map, Value};
@@ -145,14 +146,17 @@ impl Run {
             let is_required = field.default.is_none();
             let value = match field.name.as_str() {
                 "drop_id" => {
-                    Json::String(self.drop_id(&contract.name, run_id, sending.idempotency_key).to_string().into())
+                    let drop_id = match sending.idempotency_key {
+                        Some(key) => self.keyed_drop_id(&contract.name, run_id, key),
+                        None => sending.random_id.unwrap_or_else(Uuid::new_v4),
+                    };
+                    Json::String(String::from(&*drop_id.hyphenated().encode_lower(&mut Uuid::encode_buffer())).into())
                 }
                 "run_id" => Json::String(run_id.into()),
                 "agent" => Json::String(self.agent.as_str().into()),
                 "attempt" if self.attempt.is_some() || is_required => Json::Int(self.attempt.unwrap_or(1).into()),
                 "attempt" => continue,
-                // As text it suits a timestamp of any unit.
-                "produced_at" => Json::String(Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true).into()),
+                "produced_at" => now_as(contract.schema.plan().node(field.node)),
                 // Only a name in `shared_with_body` can be in both.
                 name if is_required && let Some(shared) = drop.get(name) => shared.clone(),
                 name if let Some(value) = inherited(position) => drop.get(name).unwrap_or(value).clone(),
@@ -167,9 +171,8 @@ impl Run {
         true
     }
 
-    /// With a key, a later version of the contract or a later attempt gives the same id.
-    fn drop_id(&self, contract_name: &str, run_id: &str, idempotency_key: Option<&str>) -> Uuid {
-        let Some(key) = idempotency_key else { return Uuid::new_v4() };
+    /// A later version of the contract or a later attempt gives the same id.
+    fn keyed_drop_id(&self, contract_name: &str, run_id: &str, key: &str) -> Uuid {
         let mut parts = vec![contract_name, &self.agent, run_id, key];
         if let Some(scope) = &self.key_scope
             && scope.run_id == run_id
@@ -178,6 +181,17 @@ impl Run {
         }
         let name: String = parts.iter().map(|part| format!("{}:{part}", part.len())).collect();
         Uuid::new_v5(&KEYED_DROP_NAMESPACE, name.as_bytes())
+    }
+}
+
+/// This millisecond, for a field of this type. A number spares formatting a text and parsing it again.
+fn now_as(node: &Node) -> Json<'static> {
+    const NANOS_PER_MILLI: i128 = 1_000_000;
+    match node {
+        Node::Temporal(time @ Temporal::Timestamp { local: false, .. }) => {
+            Json::Int(now_millis() * (NANOS_PER_MILLI / time.tick()) as i64)
+        }
+        _ => Json::String(Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true).into()),
     }
 }
 
@@ -190,7 +204,7 @@ mod tests {
     use crate::testing::body;
 
     fn keyed_id(run: &Run) -> Uuid {
-        run.drop_id("step_drop", &run.run_id, Some("k"))
+        run.keyed_drop_id("step_drop", &run.run_id, "k")
     }
 
     #[test]
@@ -199,7 +213,17 @@ mod tests {
         assert_eq!(keyed_id(&run).to_string(), "e58fe146-2484-556b-b310-ef54b6a952bf");
         assert_eq!(keyed_id(&run.clone().attempt(2)), keyed_id(&run));
         assert_ne!(keyed_id(&Run::fresh("ab").id("c")), keyed_id(&run), "the parts do not run together");
-        assert_ne!(run.drop_id("step_drop", &run.run_id, None), run.drop_id("step_drop", &run.run_id, None));
+    }
+
+    #[test]
+    fn each_drop_without_a_key_gets_an_id_of_its_own() {
+        let run = Run::fresh("a");
+        let [first, second] = [(); 2].map(|()| {
+            let mut drop = Json::Object(Vec::new());
+            run.fill(DoorRefusal::contract(), Sending::default(), &mut drop);
+            drop.get("stamp").unwrap().get("drop_id").unwrap().clone()
+        });
+        assert_ne!(first, second);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use crate::avro::plan::{Field, Node, ROOT, Record};
 use crate::avro::shape::first_difference;
 use crate::avro::tape::Decoded;
 use crate::digest::Digester;
-use crate::json::{write_root_fields, write_value};
+use crate::json::{write_fields, write_value};
 use crate::rules::{Rules, Stated};
 use crate::stamp::Stamp;
 use crate::suggest::{listed, nearest};
@@ -114,10 +114,19 @@ impl Contract {
         text
     }
 
-    /// The same for its other fields.
+    /// The same with only the fields whose names `is_wanted` takes.
+    pub fn stamp_fields_json(&self, drop: Decoded<'_>, is_wanted: impl Fn(&str) -> bool) -> Vec<u8> {
+        let Some((position, stamp)) = self.stamp() else { return Vec::new() };
+        let mut text = Vec::with_capacity(128);
+        let fields = stamp.fields.iter().enumerate().filter(|(_, field)| is_wanted(&field.name));
+        write_fields(drop, drop.field(0, position), fields, &mut text);
+        text
+    }
+
+    /// The same for the drop's other fields.
     pub fn body_json(&self, drop: Decoded<'_>) -> Vec<u8> {
         let mut text = Vec::new();
-        write_root_fields(drop, self.body_fields(), &mut text);
+        write_fields(drop, 0, self.body_fields(), &mut text);
         text
     }
 

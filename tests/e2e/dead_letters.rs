@@ -99,7 +99,9 @@ fn purge_stops_at_the_first_open_letter_and_the_audit_says_purged_not_lost() {
     assert_eq!(listed(&site, "--state open"), [id(&site, 3)]);
 
     assert!(site.run(&["dlq", "purge", "--before", "1h"]).lines(0).is_empty());
-    let wanted = [json!({"partition": 0, "purged": 2, "held_back": 1, "open": 1, "open_ids": [id(&site, 3)]})];
+    let wanted = [
+        json!({"topic": site.topic("dead"), "partition": 0, "purged": 2, "held_back": 1, "open": 1, "open_ids": [id(&site, 3)]}),
+    ];
     assert_eq!(
         (site.run(&["dlq", "purge", "--before", "0s", "--dry-run"]).lines(1), site.read("dead").len()),
         (wanted.to_vec(), 4)

@@ -25,7 +25,7 @@ fn doctor_names_what_is_wrong_with_the_connection_topics_retention_sizes_and_reg
         complaints(&site, &["--brokers", &format!("127.0.0.1:{}", free_port())]),
         &[("failed connection", "refused")],
     );
-    assert_found(complaints(&site, &[]), &[&[("failed topics", "does not exist"); 7][..], &[open_sink]].concat());
+    assert_found(complaints(&site, &[]), &[&[("failed topics", "does not exist"); 10][..], &[open_sink]].concat());
     site.gate().stop();
     assert_found(complaints(&site, &[]), &[open_sink]);
 

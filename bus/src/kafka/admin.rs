@@ -195,7 +195,19 @@ impl Admin {
         if !self.backend.has_admin_api {
             return Ok(BTreeMap::new());
         }
-        let list = self.client.inner().fetch_group_list(None, REQUEST_TIMEOUT).context("list the consumer groups")?;
+        let began = std::time::Instant::now();
+        let list = loop {
+            match self.client.inner().fetch_group_list(None, REQUEST_TIMEOUT) {
+                // A broker that has just started, or taken groups over, is still reading their offsets.
+                Err(error)
+                    if error.rdkafka_error_code() == Some(RDKafkaErrorCode::CoordinatorLoadInProgress)
+                        && began.elapsed() < REQUEST_TIMEOUT =>
+                {
+                    std::thread::sleep(std::time::Duration::from_millis(100));
+                }
+                list => break list.context("list the consumer groups")?,
+            }
+        };
         Ok(list.groups().iter().map(|group| (group.name().into(), group.members().len())).collect())
     }
 

@@ -21,7 +21,7 @@ use crate::selected::Selected;
 /// A drop that a stage holds.
 pub struct Input {
     pub selected: Selected,
-    /// Its stamp in the JSON form, for its outputs to inherit.
+    /// The part of its stamp that its outputs inherit, in the JSON form.
     pub stamp_json: Vec<u8>,
     /// The record as it was written, for a dead letter.
     pub record: OwnedRecord,

@@ -1,5 +1,6 @@
 //! The typed stage for tokio programs.
 
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,11 @@ use super::error::{PublishError, RetryLater, StageError};
 use super::outputs::{AnyTask, OutputOptions, TaskEnding};
 use super::tokio_face::until_signal;
 use crate::item::{Item, ItemDecoder, Received};
+
+thread_local! {
+    /// Each drop is decoded in its own task, so that all of the runtime's threads share that work.
+    static DECODER: RefCell<ItemDecoder> = ItemDecoder::new().into();
+}
 
 /// An agent's main loop: it reads the drops of `T`, runs a handler for each, and publishes the outputs exactly once.
 ///
@@ -126,12 +132,10 @@ where
         let Self { client, name, options, .. } = self;
         let stage = BlockingTask::spawn(move || AnyStage::start(&client, T::contract(), &name, options)).await?;
         let handler = Arc::new(handler);
-        let mut decoder = ItemDecoder::new();
         let handle = move |task: Arc<AnyTask>| {
-            let item = decoder.decode::<T>(task.selected());
             let handler = handler.clone();
             async move {
-                match item {
+                match DECODER.with_borrow_mut(|decoder| decoder.decode::<T>(task.selected())) {
                     Item::Drop(drop) => ending_of(handler(drop, Outputs(task.clone())).await, &task),
                     Item::Undecodable { reason, .. } => TaskEnding::Failed(Failure::new(Code::Unreadable, reason)),
                 }

@@ -25,9 +25,7 @@ pub(crate) fn check_names(context: &RouteContext, filter: &Filter) -> Result<(),
     contracts.require_known(&filter.contracts).map_err(RequestError::UnknownContract)?;
     let rules = || contracts.iter().flat_map(|contract| contract.stated_rules()).map(|(_, rule)| rule.name.as_str());
     for name in &filter.rules {
-        if !rules().any(|rule| rule == name)
-            && !has_letter(context, &Filter { rules: vec![name.clone()], ..Filter::default() })?
-        {
+        if !rules().any(|rule| rule == name) && !has_letter_of_rule(context, name)? {
             return Err(
                 RequestError::UnknownRule { name: name.clone(), suggestion: did_you_mean(name, rules()) }.into()
             );
@@ -39,6 +37,13 @@ pub(crate) fn check_names(context: &RouteContext, filter: &Filter) -> Result<(),
         }
     }
     Ok(())
+}
+
+/// A gate's letter or a stage's, whichever kind `context` is for.
+fn has_letter_of_rule(context: &RouteContext, rule: &str) -> Result<bool, AdminError> {
+    let filter = Filter { rules: vec![rule.into()], ..Filter::default() };
+    Ok(has_letter(&RouteContext { is_for_stages: false, ..context.clone() }, &filter)?
+        || context.has_stage_letters()? && has_letter(&context.for_stages(), &filter)?)
 }
 
 /// Letters outlive a rule or a stage that is renamed or removed.

@@ -130,7 +130,7 @@ impl Roles {
                 TopicRole::Sink | TopicRole::Replays => self.gate.allow(TOPIC, topic, &["Alter"]),
                 // To purge.
                 TopicRole::Dead | TopicRole::Failed | TopicRole::Requeued => {
-                    self.operator.allow(TOPIC, topic, &["Delete"])
+                    self.operator.allow(TOPIC, topic, &["Delete"]);
                 }
                 _ => {}
             }

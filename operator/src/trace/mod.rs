@@ -96,7 +96,7 @@ pub(crate) fn run(context: &RouteContext, query: &TraceQuery) -> Result<Trace, A
         }
         !is_cut
     };
-    visit_all(context, query.since, |route, found, decoder| {
+    let sources = visit_all(Source::all(context)?, query.since, |route, found, decoder| {
         if decoder.inspect(found.record(), |contract, drop| query.matches(contract, drop, sensitive))? != Some(true) {
             return Ok(true);
         }
@@ -107,7 +107,7 @@ pub(crate) fn run(context: &RouteContext, query: &TraceQuery) -> Result<Trace, A
     let runs = HashSet::from_iter(nodes.iter().filter_map(|node| node.run_id.clone()));
     let known = HashSet::from_iter(nodes.iter().map(|node| node.position.clone()));
     if nodes.len() < query.limit && !nodes.is_empty() {
-        visit_all(context, query.since, |route, found, decoder| {
+        visit_all(sources, query.since, |route, found, decoder| {
             let is_of_run = |contract: &Contract, drop: Decoded<'_>| {
                 contract.name != dropgate_bus::Project::REFUSAL_REPORT
                     && contract.stamp_text(drop, "run_id", sensitive).is_some_and(|run| runs.contains(&*run))
@@ -123,35 +123,59 @@ pub(crate) fn run(context: &RouteContext, query: &TraceQuery) -> Result<Trace, A
     Ok(Trace { nodes: tree::arrange(nodes), is_cut })
 }
 
-/// Visits each route's sink and letters, until `visit` returns false.
+/// A topic to read.
+enum Source {
+    Sink(RouteContext),
+    Letters(RouteContext),
+}
+
+impl Source {
+    /// Each route's sink and letters.
+    fn all(context: &RouteContext) -> Result<Vec<Self>, AdminError> {
+        let mut sources = Vec::new();
+        let mut sinks = BTreeSet::new();
+        for route in context.config().routes.iter().filter(|route| !route.observes) {
+            let of_gates = RouteContext { route: route.clone(), ..context.clone() };
+            let of_stages = of_gates.has_stage_letters()?.then(|| of_gates.for_stages());
+            sources.extend(sinks.insert(&route.sink).then(|| Self::Sink(of_gates.clone())));
+            sources.extend(std::iter::once(of_gates).chain(of_stages).map(Self::Letters));
+        }
+        Ok(sources)
+    }
+}
+
+/// Visits the sources' records until `visit` returns false, and gives the sources that had any.
 fn visit_all(
-    context: &RouteContext,
+    sources: Vec<Source>,
     since: Option<DateTime<Utc>>,
     mut visit: impl FnMut(&Route, Found<'_>, &mut Decoder) -> Result<bool, AdminError>,
-) -> Result<(), AdminError> {
+) -> Result<Vec<Source>, AdminError> {
     let filter = Filter { since, ..Filter::default() };
-    let mut sinks = BTreeSet::new();
-    for route in context.config().routes.iter().filter(|route| !route.observes) {
-        let of_gates = RouteContext { route: route.clone(), ..context.clone() };
-        if sinks.insert(&route.sink) {
-            let within = since.map(|_| Scan::extent_since(context.config(), &route.sink, since)).transpose()?;
-            let mut sink = of_gates.read_within(&route.sink, within.as_ref())?;
-            let mut decoder = of_gates.sink_decoder();
-            while let Some(record) = sink.next()? {
-                if !visit(route, Found::InSink(&record), &mut decoder)? {
-                    return Ok(());
+    let mut with_records = Vec::new();
+    let mut goes_on = true;
+    for source in sources {
+        let mut has_records = false;
+        match &source {
+            _ if !goes_on => break,
+            Source::Sink(context) => {
+                let topic = &context.route.sink;
+                let within = since.map(|_| Scan::extent_since(context.config(), topic, since)).transpose()?;
+                let mut sink = context.read_within(topic, within.as_ref())?;
+                let mut decoder = context.sink_decoder();
+                while goes_on && let Some(record) = sink.next()? {
+                    has_records = true;
+                    goes_on = visit(&context.route, Found::InSink(&record), &mut decoder)?;
+                }
+            }
+            Source::Letters(context) => {
+                let mut letters = LetterReader::open_by_ledger(context, &filter)?.without_originals();
+                while goes_on && let Some(letter) = letters.next()? {
+                    has_records = true;
+                    goes_on = visit(&context.route, Found::Letter(&letter), &mut letters.decoder)?;
                 }
             }
         }
-        let of_stages = of_gates.has_stage_letters()?.then(|| of_gates.for_stages());
-        for context in std::iter::once(&of_gates).chain(&of_stages) {
-            let mut letters = LetterReader::open_by_ledger(context, &filter)?.without_originals();
-            while let Some(letter) = letters.next()? {
-                if !visit(route, Found::Letter(&letter), &mut letters.decoder)? {
-                    return Ok(());
-                }
-            }
-        }
+        with_records.extend(has_records.then_some(source));
     }
-    Ok(())
+    Ok(with_records)
 }

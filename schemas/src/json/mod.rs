@@ -16,4 +16,4 @@ pub(crate) use tree::near_miss;
 pub use tree::{Json, JsonError};
 pub(crate) use wrapping::needs_wrapper;
 pub use write::Sensitive;
-pub(crate) use write::{write_root_fields, write_value};
+pub(crate) use write::{write_fields, write_value};

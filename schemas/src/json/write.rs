@@ -36,13 +36,14 @@ pub(crate) fn write_value(drop: Decoded<'_>, declared: NodeId, cell: CellId, sen
     Writer { drop, sensitive, out }.value(declared, cell);
 }
 
-/// Appends an object with only these fields of the root, each given with its position. Nothing is masked.
-pub(crate) fn write_root_fields<'f>(
+/// Appends an object with only these fields of a record, each given with its position. Nothing is masked.
+pub(crate) fn write_fields<'f>(
     drop: Decoded<'_>,
+    record: CellId,
     fields: impl Iterator<Item = (usize, &'f Field)>,
     out: &mut Vec<u8>,
 ) {
-    Writer { drop, sensitive: Sensitive::Reveal, out }.record(fields, 0);
+    Writer { drop, sensitive: Sensitive::Reveal, out }.record(fields, record);
 }
 
 impl<'a> Decoded<'a> {

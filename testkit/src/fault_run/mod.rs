@@ -53,10 +53,10 @@ impl FaultRun {
         let routes = format!("partitions = 6\ncontracts = ['step_drop', 'res*']\n{}", Pipeline::prepare(&site));
         site.configure(&format!("{routes}[registry]\nurl = 'http://{}/apis/ccompat/v6'", registry.address));
         site.edit("dropgate.toml", &cluster.direct(), &cluster.relayed());
-        site.run(&["schemas", "register"]).lines(0);
+        let registered = site.run(&["schemas", "register"]).lines(0);
         wait_until("the brokers know of each other", || site.kafka.metadata().brokers().len() == 3);
         let mut gates = Gates::start(&site);
-        let pipeline = Pipeline::start(&site, self.documents);
+        let pipeline = Pipeline::start(&site, &registered, self.documents);
         let traffic = Traffic::new(&site, &apicurio, &pipeline, self);
         let mut rng = StdRng::seed_from_u64(self.seed);
         let schedule = Fault::schedule(&mut rng, self.faults);

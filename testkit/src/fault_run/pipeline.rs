@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::trails::{self, PipelineTotals};
-use crate::{Flaws, Record, Service, Site, Writer, drops, repository, wait_until};
+use crate::{Flaws, Record, Service, Site, TIMEOUT, Writer, drops, repository, wait_until};
 
 /// Each stage, and the contract that it reads.
 const STAGES: [(&str, &str); 3] = [("split", "document"), ("examine", "section"), ("annotate", "finding")];
@@ -45,15 +45,15 @@ impl<'a> Pipeline<'a> {
         format!("[[route]]\nname = '{}'\npartitions = {PARTITIONS}\ncontracts = {contracts:?}\n", route(site))
     }
 
-    pub fn start(site: &'a Site, documents: usize) -> Self {
+    /// `registered` is the output of `schemas register`.
+    pub fn start(site: &'a Site, registered: &[Value], documents: usize) -> Self {
         site.run(&["schemas", "gen", "python"]).lines(0);
-        let lock: Value =
-            serde_json::from_slice(&std::fs::read(site.path("contracts/registry.lock")).unwrap()).unwrap();
         let schema_ids = ["document", "section", "finding", "note"].map(|contract| {
-            let locked = lock["schemas"].as_array().unwrap().iter().find(|locked| locked["contract"] == contract);
-            locked.unwrap()["id"].as_u64().unwrap() as u32
+            registered.iter().find(|line| line["contract"] == contract).unwrap()["id"].as_u64().unwrap() as u32
         });
-        let writer = site.kafka.writer(&format!("{}.staging", route(site)), &[("max.in.flight", "1")]);
+        // A steady trickle would make each stage and gate commit for every few drops, and starve brokers on the same cores.
+        let in_bursts = [("max.in.flight", "1"), ("linger.ms", "2000")];
+        let writer = site.kafka.writer(&format!("{}.staging", route(site)), &in_bursts);
         let pipeline = Self { site, documents, schema_ids, writer, members: Mutex::default() };
         pipeline.members.lock().extend((0..MEMBERS.len()).map(|at| pipeline.start_member(at)));
         pipeline
@@ -131,10 +131,20 @@ impl<'a> Pipeline<'a> {
     fn until_drained(&self) {
         for (stage, _) in STAGES {
             self.until_judged();
-            wait_until("the stage has finished all", || {
-                self.supervise();
-                self.site.run(&["stages"]).lines(0).iter().any(|line| line["name"] == stage && line["lag"] == 0)
-            });
+            // A backlog may take long, so the time limit is on each step forward.
+            let mut least_lag = u64::MAX;
+            while least_lag > 0 {
+                let deadline = Instant::now() + TIMEOUT;
+                least_lag = loop {
+                    self.supervise();
+                    let status = self.site.run(&["stages"]).lines(0).into_iter().find(|line| line["name"] == stage);
+                    match status.as_ref().and_then(|status| status["lag"].as_u64()) {
+                        Some(lag) if lag < least_lag => break lag,
+                        _ => assert!(Instant::now() < deadline, "the stage does not get on: {status:?}"),
+                    }
+                    std::thread::sleep(Duration::from_millis(500));
+                };
+            }
         }
         self.until_judged();
     }
@@ -158,7 +168,8 @@ impl<'a> Pipeline<'a> {
         assert_eq!(self.check_trails("read_committed").1.count("without outputs"), letters.len());
 
         self.site.write("mended", "");
-        assert_eq!(self.run(&["dlq", "replay", "--all"], 0).len(), letters.len());
+        let of_each_stage = STAGES.map(|(stage, _)| ["--stage", stage]);
+        assert_eq!(self.run(&[&["dlq", "replay"], of_each_stage.as_flattened()].concat(), 0).len(), letters.len());
         self.until_drained();
         for (stage, _) in STAGES {
             let audit = self.run(&["audit", "--stage", stage], 0).pop().unwrap();

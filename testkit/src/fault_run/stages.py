@@ -48,4 +48,4 @@ async def handle(drop: Drop[Any, Any], out: Outputs) -> None:
 
 
 logging.getLogger("dropgate").addFilter(lambda record: not record.exc_info)
-Stage(source, name, handle, concurrency=256, timeout=5, backoff=0.2, id=member).run()
+Stage(source, name, handle, timeout=8, backoff=0.2, id=member).run()

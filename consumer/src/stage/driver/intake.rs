@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
+use dropgate_producer::Cause;
 use dropgate_records::{OwnedRecord, RecordView};
 use dropgate_schemas::Code;
 use foldhash::quality::RandomState;
@@ -32,7 +33,7 @@ impl Intake {
         let mut stamp_json = Vec::new();
         let selected = self.versions.select_or_wait(record, |own, drop| {
             identity = Identity::of_drop(own, drop);
-            stamp_json = own.stamp_json(drop);
+            stamp_json = own.stamp_fields_json(drop, |name| Cause::needs_field(own, name));
         })?;
         let content = match selected {
             Some(selected) => {
