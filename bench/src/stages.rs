@@ -117,7 +117,7 @@ fn race(site: &Site, workload: &Workload, contender: Contender, round: usize) ->
             let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
             let stage = Stage::new(&client(site), &name).concurrency(256);
             let copy = async |drop: Received<StepDrop>, out: Outputs| Ok(out.publish(&drop.body)?);
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            let runtime = tokio::runtime::Runtime::new().unwrap();
             std::thread::scope(|scope| {
                 scope.spawn(|| runtime.block_on(stage.run_until(copy, async { drop(stopped.await) })).unwrap());
                 let_run();

@@ -21,7 +21,8 @@ pub struct OutputDoor {
     is_route_named: bool,
     /// The folder's contract, or else the generated one.
     contract: Arc<Contract>,
-    judge: Mutex<Judge>,
+    /// Those that no handler is using. Handlers on several threads judge at once.
+    idle_judges: Mutex<Vec<Judge>>,
     /// For `drop_id`s, without a system call for each. A stage is never used after a fork, which would repeat them.
     random: Mutex<StdRng>,
     opened: OnceLock<Opened>,
@@ -61,7 +62,7 @@ impl OutputDoor {
             }
         };
         Ok(Self {
-            judge: Judge::new(client.project.config.limits).into(),
+            idle_judges: Mutex::default(),
             random: rand::make_rng::<StdRng>().into(),
             client,
             is_route_named: route.is_some(),
@@ -82,7 +83,11 @@ impl OutputDoor {
         let refused = |violations| Refused { contract: contract.to_string(), violations };
         let random_id = Some(uuid::Builder::from_random_bytes(self.random.lock().random()).into_uuid());
         let sending = Sending { random_id, ..sending };
-        let record = draft.admit(contract, &mut self.judge.lock(), run, sending).map_err(refused)?.to_record(schema_id);
+        let idle = self.idle_judges.lock().pop();
+        let mut judge = idle.unwrap_or_else(|| Judge::new(self.client.project.config.limits));
+        let admitted = draft.admit(contract, &mut judge, run, sending);
+        self.idle_judges.lock().push(judge);
+        let record = admitted.map_err(refused)?.to_record(schema_id);
         self.check_size(&record).map_err(|violation| refused(vec![violation]))?;
         Ok(record)
     }

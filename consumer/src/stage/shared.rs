@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::task::Waker;
+use std::thread::ThreadId;
 use std::time::Instant;
 
 use dropgate_bus::Project;
@@ -61,6 +62,9 @@ pub(super) struct State {
     pub engine: Engine<Input, Output>,
     pub face: Option<Waker>,
     pub driver: Option<SleepingDriver>,
+    /// The one thread that may drive the engine, and the last time that it did.
+    pub driver_thread: Option<ThreadId>,
+    pub driver_seen_at: Time,
     /// The fault that the driver is waiting out.
     pub problem: Option<String>,
     pub output_topics: BTreeSet<String>,
@@ -104,6 +108,8 @@ impl State {
             engine,
             face: None,
             driver: None,
+            driver_thread: None,
+            driver_seen_at: Time::ZERO,
             problem: None,
             output_topics: BTreeSet::new(),
             driver_result: None,

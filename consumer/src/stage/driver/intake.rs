@@ -23,8 +23,8 @@ pub(super) struct Intake {
 }
 
 impl Intake {
-    pub fn new(versions: Versions) -> Self {
-        Self { versions, key_hasher: RandomState::default() }
+    pub fn new(versions: Versions, key_hasher: RandomState) -> Self {
+        Self { versions, key_hasher }
     }
 
     /// It fails while the record has to wait for its schema.

@@ -1,4 +1,7 @@
 //! A stage's two threads. The driver's talks to Kafka and may block; the timer's never waits for a broker.
+//!
+//! A call to librdkafka can hang for good when a coordinator is lost. The timer then starts another driver, whose clients
+//! fence the old ones.
 
 mod intake;
 mod member_id;
@@ -13,6 +16,8 @@ use std::time::Duration;
 
 use dropgate_bus::{BusError, DiscoveryError, SendError};
 use dropgate_producer::OpenError;
+use foldhash::quality::RandomState;
+use parking_lot::MutexGuard;
 
 use self::intake::Intake;
 pub(super) use self::member_id::MemberId;
@@ -20,7 +25,7 @@ use self::session::Session;
 pub(super) use self::timer::OUTAGE_NOTICE;
 pub(crate) use self::writer::settings_for_writing;
 use super::error::StageError;
-use super::shared::Shared;
+use super::shared::{Shared, State};
 use crate::versions::Versions;
 
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(250);
@@ -31,6 +36,8 @@ enum Fault {
     Rejoin,
     Transient(BusError),
     Fatal(StageError),
+    /// This thread was taken for hung, and another drives the stage.
+    Replaced,
 }
 
 impl From<BusError> for Fault {
@@ -59,31 +66,49 @@ impl From<OpenError> for Fault {
 }
 
 pub(super) fn spawn(shared: &Arc<Shared>, member: MemberId) {
-    let own = shared.clone();
-    std::thread::spawn(move || timer::run(&own));
-    let own = shared.clone();
-    std::thread::spawn(move || {
-        let result = catch_unwind(AssertUnwindSafe(|| run_sessions(&own)))
-            .unwrap_or_else(|_| Err(StageError::Uncommitted { cause: "its thread has panicked".into() }));
-        drop(member);
-        own.state.lock().driver_result = Some(result);
-        own.driver_ended.notify_all();
-    });
+    let shared = shared.clone();
+    let key_hasher = RandomState::default();
+    std::thread::spawn(move || timer::run(&shared, member, |state| start_driver(&shared, state, key_hasher.clone())));
 }
 
-fn run_sessions(shared: &Shared) -> Result<(), StageError> {
+/// Starts a thread that replaces any earlier driver.
+fn start_driver(shared: &Arc<Shared>, state: &mut State, key_hasher: RandomState) {
+    let own = shared.clone();
+    let thread = std::thread::spawn(move || {
+        let result = catch_unwind(AssertUnwindSafe(|| run_sessions(&own, key_hasher)))
+            .unwrap_or_else(|_| Err(StageError::Uncommitted { cause: "its thread has panicked".into() }));
+        if let Ok(mut state) = lock(&own) {
+            state.driver_result = Some(result);
+            own.driver_ended.notify_all();
+        }
+    });
+    state.driver_thread = Some(thread.thread().id());
+    state.driver_seen_at = shared.now();
+}
+
+/// The state, for a driver. Taking it shows the timer that the driver does not hang.
+fn lock(shared: &Shared) -> Result<MutexGuard<'_, State>, Fault> {
+    let mut state = shared.state.lock();
+    if state.driver_thread != Some(std::thread::current().id()) {
+        return Err(Fault::Replaced);
+    }
+    state.driver_seen_at = shared.now();
+    Ok(state)
+}
+
+fn run_sessions(shared: &Shared, key_hasher: RandomState) -> Result<(), StageError> {
     let mut is_first = true;
-    let mut intake = Intake::new(Versions::new(&shared.project, &shared.route, shared.contract.clone()));
+    let mut intake = Intake::new(Versions::new(&shared.project, &shared.route, shared.contract.clone()), key_hasher);
     loop {
         let Err(fault) = Session::open(shared, &mut intake).and_then(|session| session.run(&mut is_first)) else {
             return Ok(());
         };
-        let mut state = shared.state.lock();
+        let Ok(mut state) = lock(shared) else { return Ok(()) };
         state.engine.suspend();
         match fault {
             Fault::Fatal(error) => return Err(error),
             _ if state.has_ended || state.engine.is_closing() && !state.engine.has_outcomes() => return Ok(()),
-            Fault::Rejoin => {}
+            Fault::Rejoin | Fault::Replaced => {}
             Fault::Transient(cause) => {
                 let cause = cause.advise(shared.config().backend.absence_hint);
                 state.set_problem(&shared.identity.name, Some(cause.to_string()));

@@ -10,7 +10,7 @@ use dropgate_records::{RecordView, TopicId};
 
 use super::intake::{self, Intake};
 use super::writer::{Writer, Written};
-use super::{Fault, takeover};
+use super::{Fault, lock, takeover};
 use crate::error::ReadError;
 use crate::requeued::{Requeued, RequeuedTail};
 use crate::stage::core::{Flow, Position, Source};
@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
                 self.polled_at = Instant::now();
             }
             let now = self.shared.now();
-            let mut state = self.shared.state.lock();
+            let mut state = lock(self.shared)?;
             if self.shared.options.until_drained && state.engine.is_drained() && !state.engine.is_closing() {
                 state.engine.stop(now);
             }
@@ -143,13 +143,15 @@ impl<'a> Session<'a> {
     }
 
     fn set_problem(&self, problem: Option<String>) {
-        self.shared.state.lock().set_problem(&self.shared.identity.name, problem);
+        if let Ok(mut state) = lock(self.shared) {
+            state.set_problem(&self.shared.identity.name, problem);
+        }
     }
 
     fn release(&mut self) -> Result<(), Fault> {
-        self.shared.state.lock().engine.begin_release();
+        lock(self.shared)?.engine.begin_release();
         self.commit()?;
-        self.shared.state.lock().engine.suspend();
+        lock(self.shared)?.engine.suspend();
         self.held_from_sink.clear();
         self.held_from_requeued = None;
         self.requeued = None;
@@ -172,7 +174,7 @@ impl<'a> Session<'a> {
             return Err(Fault::Rejoin);
         }
         self.sink_id = assignment.topics.sink_id;
-        let mut state = shared.state.lock();
+        let mut state = lock(shared)?;
         let starts = state.engine.assign(assignment);
         for (partition, start) in starts.iter().filter(|(_, start)| !start.deleted.is_empty()) {
             state.engine.arrive(intake::deleted(*partition, &start.deleted));
@@ -190,12 +192,12 @@ impl<'a> Session<'a> {
 
     fn commit(&mut self) -> Result<Written, Fault> {
         let shared = self.shared;
-        let planned = shared.state.lock().engine.plan_commit(shared.now());
+        let planned = lock(shared)?.engine.plan_commit(shared.now());
         let written = match &planned {
             Some(commit) => self.writer.write(&self.consumer, commit)?,
             None => Written::Committed { oversized: 0 },
         };
-        let mut state = shared.state.lock();
+        let mut state = lock(shared)?;
         let now = shared.now();
         match &written {
             Written::Held(cause) => {
@@ -232,7 +234,7 @@ impl<'a> Session<'a> {
     /// Takes in one batch, if the engine has room. It waits at most `wait` for that, or for the end of a handler.
     fn read_sink(&mut self, wait: Duration) -> Result<(), Fault> {
         let shared = self.shared;
-        let mut state = shared.state.lock();
+        let mut state = lock(shared)?;
         let has_outcomes = state.engine.has_outcomes();
         let is_fetching = state.engine.wants_records();
         // A handler may have ended since `wait` was chosen.
@@ -291,7 +293,7 @@ impl<'a> Session<'a> {
         if self.held_from_sink.is_empty() && self.held_from_requeued.is_none() {
             self.note_schema(None);
         }
-        let mut state = self.shared.state.lock();
+        let mut state = lock(self.shared)?;
         state.driver = None;
         for arrival in arrivals {
             state.engine.arrive(arrival);
@@ -307,7 +309,7 @@ impl<'a> Session<'a> {
     fn read_requeued(&mut self) -> Result<(), Fault> {
         let shared = self.shared;
         while !self.is_waiting_for_schema()
-            && shared.state.lock().engine.wants_requeued()
+            && lock(shared)?.engine.wants_requeued()
             && let Some(tail) = &mut self.requeued
         {
             let step = match self.held_from_requeued.take() {
@@ -322,7 +324,7 @@ impl<'a> Session<'a> {
             });
             match arrival.transpose() {
                 Ok(arrival) => {
-                    let mut state = shared.state.lock();
+                    let mut state = lock(shared)?;
                     if let Some(arrival) = arrival {
                         state.engine.arrive(arrival);
                     }

@@ -1,4 +1,4 @@
-//! The thread that keeps a stage's time: its timeouts, its heartbeats, and its end.
+//! The thread that keeps a stage's time: its timeouts, its heartbeats, a driver that hangs, and its end.
 
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use dropgate_bus::{Delivery, Detached, ProducerRecord, Sender, TopicSettings, now_millis};
 use dropgate_records::stage::Heartbeat;
 
+use super::MemberId;
 use crate::stage::error::StageError;
 use crate::stage::heartbeats::{erase_heartbeats, read_heartbeats};
 use crate::stage::shared::{Shared, State};
@@ -20,13 +21,16 @@ const NEWS_INTERVAL: Duration = Duration::from_secs(1);
 /// The time that the driver has for its last commit, after the last handler.
 const LAST_COMMIT_TIMEOUT: Duration = Duration::from_secs(7);
 const LAST_HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(1);
+/// Longer than a transaction may last, and than any call that has a time limit.
+const HANG_TIMEOUT: Duration = Duration::from_secs(30);
 /// The age at which the heartbeat of another member is erased.
 const GONE_AFTER: Duration = Duration::from_hours(1);
 
-pub(super) fn run(shared: &Arc<Shared>) {
+pub(super) fn run(shared: &Arc<Shared>, member: MemberId, start_driver: impl Fn(&mut State)) {
     let mut heartbeats = HeartbeatWriter::new(shared);
     let mut closing_since = None;
     let mut state = shared.state.lock();
+    start_driver(&mut state);
     let result = loop {
         if let Some(result) = state.driver_result.take() {
             break result;
@@ -36,6 +40,14 @@ pub(super) fn run(shared: &Arc<Shared>) {
             break if state.engine.has_outcomes() { Err(StageError::Uncommitted { cause }) } else { Ok(()) };
         }
         let now = shared.now();
+        if now.saturating_sub(state.driver_seen_at) > HANG_TIMEOUT {
+            state.engine.suspend();
+            state.set_problem(
+                &shared.identity.name,
+                Some("a call to Kafka hangs; starting again with new clients".into()),
+            );
+            start_driver(&mut state);
+        }
         state.engine.tick(now);
         state.wake_face_if_due(now);
         if heartbeats.update(&state) {
@@ -46,6 +58,7 @@ pub(super) fn run(shared: &Arc<Shared>) {
     heartbeats.update(&state);
     drop(state);
     heartbeats.send_last();
+    drop(member);
 
     let mut state = shared.state.lock();
     state.end = Some(result);
