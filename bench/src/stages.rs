@@ -85,7 +85,7 @@ fn new_site(broker: &Server) -> Site {
 
 fn python_stage(site: &Site, name: &str, input: &str, concurrency: usize, wait: f64) -> Service {
     let mut python = Command::new(crate::cache().join("venv/bin/python"));
-    python.arg(repository().join("bench/stages.py")).args([name, input, &concurrency.to_string(), &wait.to_string()]);
+    python.arg(repository().join("bench/stage.py")).args([name, input, &concurrency.to_string(), &wait.to_string()]);
     Service::start(python.current_dir(site.path("")).env("PYTHONPATH", site.path("")))
 }
 

@@ -6,13 +6,14 @@ use dropgate_schemas::{Contract, Judge};
 
 use crate::client::Client;
 use crate::door_state::DoorState;
-use crate::draft::{Draft, Sending};
+use crate::draft::Draft;
 use crate::drop_state::DropState;
 use crate::error::OpenError;
 use crate::flush::{Flush, FlushGuard};
 use crate::outlet::Outlet;
 use crate::pending_send::PendingSend;
 use crate::run::Run;
+use crate::sending::Sending;
 use crate::staging::StagingRecord;
 use crate::terms::{Clearance, Terms, TermsWatch};
 

@@ -51,6 +51,7 @@ mod publication;
 mod receipt;
 mod refusals;
 mod run;
+mod sending;
 mod staging;
 mod terms;
 #[cfg(test)]
@@ -81,10 +82,11 @@ pub use {
     binding::Binding,
     cause::Cause,
     datum_writer::{Batch, DatumWriter, NotStaged},
-    draft::{Checks, Draft, Sending},
+    draft::Draft,
     flush::Flush,
     output_door::{Destination, OutputDoor},
     pending_send::PendingSend,
     run::KeyScope,
+    sending::{Checks, Sending},
     staging::StagingRecord,
 };

@@ -8,9 +8,10 @@ use parking_lot::Mutex;
 use rand::prelude::*;
 
 use crate::client::Client;
-use crate::draft::{Draft, Sending};
+use crate::draft::Draft;
 use crate::error::OpenError;
 use crate::run::Run;
+use crate::sending::Sending;
 use crate::staging::StagingRecord;
 use crate::terms::{Clearance, TermsWatch};
 

@@ -5,10 +5,11 @@ use dropgate_schemas::{Json, Refused, Violation};
 
 use crate::any_door::AnyDoor;
 use crate::cause::AsCause;
-use crate::draft::{Draft, Sending};
+use crate::draft::Draft;
 use crate::pending_send::PendingSend;
 use crate::receipt::Receipt;
 use crate::run::Run;
+use crate::sending::Sending;
 
 /// A drop that takes options before it is published. It comes from [`Door::prepare`](crate::Door::prepare).
 #[must_use = "nothing is sent until `publish` is called"]

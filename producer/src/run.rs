@@ -10,7 +10,7 @@ use dropgate_schemas::{Contract, Json, Judge, Violation};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::draft::Sending;
+use crate::sending::Sending;
 
 /// The UUID namespace of keyed drops' ids. Changing it would duplicate the retries that span an upgrade.
 const KEYED_DROP_NAMESPACE: Uuid = uuid::uuid!("6d1f0c52-9a3e-4b7d-8c14-2e5a7f90b3d6");

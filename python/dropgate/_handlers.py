@@ -165,7 +165,7 @@ class ThreadHandlers(_Handlers):
                 if result is not None and inspect.isawaitable(result):
                     result = asyncio.run_coroutine_threadsafe(_awaited(result), self._loop).result()
                 _require_none(result)
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001 - whatever a handler raises fails its attempt
             self._fail(task, drop, error)
         else:
             task.succeed()

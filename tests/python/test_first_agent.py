@@ -49,7 +49,9 @@ def test_the_pages_lead_from_init_to_a_mended_drop_and_on_to_a_replayed_letter_o
     shown, [first_run, listing, second_run, proof] = follow("docs/first-pipeline.md", project, project)
     assert first_run.stdout == shown[0] and second_run.stdout.endswith(shown[1])
     assert re.search(r"summariser .*stopped.*handler_failed", listing.stdout, re.DOTALL), listing
-    assert re.search(r"document.v1.*handler_failed.*summary.v1.*Every input is accounted for", proof.stdout, re.DOTALL), proof
+    assert re.search(
+        r"document.v1.*handler_failed.*summary.v1.*Every input is accounted for", proof.stdout, re.DOTALL
+    ), proof
 
 
 USERS_TESTS = """

@@ -1,6 +1,7 @@
 //! The reader for a contract that is known only at run time. The blocking, async and Python readers are built on it.
 
 mod rejecting;
+mod rejection_state;
 mod rejection_writer;
 
 use std::collections::{HashMap, VecDeque};
@@ -15,7 +16,7 @@ use dropgate_records::{OwnedRecord, RecordView, TopicId};
 use dropgate_schemas::Contract;
 use dropgate_schemas::binding::Decoded;
 
-use self::rejecting::Rejecting;
+use self::rejection_state::Rejecting;
 use crate::error::ReadError;
 use crate::position::StartPosition;
 use crate::progress::{PartitionProgress, RecordSummary};

@@ -15,21 +15,6 @@ use crate::position::requeued_start;
 use crate::progress::PartitionProgress;
 use crate::requeued::{Requeued, RequeuedTail};
 
-#[derive(Default)]
-pub(super) struct Rejecting {
-    writer: Option<RejectionWriter>,
-    tail: Option<RequeuedTail>,
-    /// A fetched step that waits for its record's schema.
-    awaiting_schema: Option<Requeued>,
-}
-
-impl Rejecting {
-    pub fn stop_following(&mut self) {
-        self.tail = None;
-        self.awaiting_schema = None;
-    }
-}
-
 impl AnyReader {
     /// Makes a dead letter of the item that [`next`](Self::next) gave, waits for the broker, and finishes the item.
     pub fn reject(&mut self, reason: &str) -> Result<(), ReadError> {

@@ -1,11 +1,13 @@
 //! The stored formats of stages and readers: their offsets' metadata, their heartbeats, and their dead letters.
 
 mod checkpoint;
+mod failed_in;
 mod heartbeat;
-mod letter;
 mod pending;
+mod requeue;
 
 pub use checkpoint::{Checkpoint, LogProgress, LoneCrashes, RequeuedProgress, Running, StageProgress, Suspicion};
+pub use failed_in::FailedIn;
 pub use heartbeat::{Heartbeat, StageCounts};
-pub use letter::{FailedIn, Requeue};
 pub use pending::PendingOffsets;
+pub use requeue::Requeue;

@@ -17,7 +17,7 @@ use crate::{Ran, Server, Service, Site, TIMEOUT, Writer, http, wait_until};
 
 const TICK: Duration = Duration::from_millis(20);
 /// Until the faults have shown their own pace.
-const GUESSED_SECONDS_A_FAULT: f64 = 8.0;
+const GUESSED_SECONDS_A_FAULT: f64 = 20.0;
 const RECORDS_A_KEYED_DROP: usize = 10;
 const WAITING_DROPS_A_COMMAND: usize = 300;
 

@@ -3,6 +3,7 @@
 //! A call to librdkafka can hang for good when a coordinator is lost. The timer then starts another driver, whose clients
 //! fence the old ones.
 
+mod fault;
 mod intake;
 mod member_id;
 mod session;
@@ -14,11 +15,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use dropgate_bus::{BusError, DiscoveryError, SendError};
-use dropgate_producer::OpenError;
 use foldhash::quality::RandomState;
-use parking_lot::MutexGuard;
 
+use self::fault::{Fault, lock};
 use self::intake::Intake;
 pub(super) use self::member_id::MemberId;
 use self::session::Session;
@@ -29,41 +28,6 @@ use super::shared::{Shared, State};
 use crate::versions::Versions;
 
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(250);
-
-/// The end of a session. After any of them the clients are closed, and only what Kafka holds counts.
-enum Fault {
-    /// An ordinary outcome: the member has to join its group again.
-    Rejoin,
-    Transient(BusError),
-    Fatal(StageError),
-    /// This thread was taken for hung, and another drives the stage.
-    Replaced,
-}
-
-impl From<BusError> for Fault {
-    fn from(cause: BusError) -> Self {
-        if cause == BusError::Rebalanced { Self::Rejoin } else { Self::Transient(cause) }
-    }
-}
-
-impl From<SendError> for Fault {
-    fn from(error: SendError) -> Self {
-        match error {
-            // The next session reads the topic's limits again.
-            SendError::Refused(refused) => Self::Transient(refused.into()),
-            SendError::Broken(cause) => cause.into(),
-        }
-    }
-}
-
-impl From<OpenError> for Fault {
-    fn from(error: OpenError) -> Self {
-        match error {
-            OpenError::Bus(cause) | OpenError::Discovery(DiscoveryError::Bus(cause)) => cause.into(),
-            error => Self::Fatal(error.into()),
-        }
-    }
-}
 
 pub(super) fn spawn(shared: &Arc<Shared>, member: MemberId) {
     let shared = shared.clone();
@@ -84,16 +48,6 @@ fn start_driver(shared: &Arc<Shared>, state: &mut State, key_hasher: RandomState
     });
     state.driver_thread = Some(thread.thread().id());
     state.driver_seen_at = shared.now();
-}
-
-/// The state, for a driver. Taking it shows the timer that the driver does not hang.
-fn lock(shared: &Shared) -> Result<MutexGuard<'_, State>, Fault> {
-    let mut state = shared.state.lock();
-    if state.driver_thread != Some(std::thread::current().id()) {
-        return Err(Fault::Replaced);
-    }
-    state.driver_seen_at = shared.now();
-    Ok(state)
 }
 
 fn run_sessions(shared: &Shared, key_hasher: RandomState) -> Result<(), StageError> {

@@ -8,9 +8,10 @@ use dropgate_bus::{ASK_AGAIN_AFTER, Fetched, GroupConsumer, GroupEvent};
 use dropgate_producer::waiting::block_until;
 use dropgate_records::{RecordView, TopicId};
 
+use super::fault::{Fault, lock};
 use super::intake::{self, Intake};
+use super::takeover;
 use super::writer::{Writer, Written};
-use super::{Fault, lock, takeover};
 use crate::error::ReadError;
 use crate::requeued::{Requeued, RequeuedTail};
 use crate::stage::core::{Flow, Position, Source};

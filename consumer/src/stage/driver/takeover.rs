@@ -4,7 +4,7 @@ use dropgate_bus::{GroupConsumer, Scan, now_millis};
 use dropgate_records::TopicId;
 use dropgate_records::stage::Checkpoint;
 
-use super::Fault;
+use super::fault::Fault;
 use crate::stage::core::{AssignedPartition, Assignment, Topics};
 use crate::stage::error::StageError;
 use crate::stage::heartbeats::read_heartbeats;

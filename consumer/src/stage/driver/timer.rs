@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use dropgate_bus::{Delivery, Detached, ProducerRecord, Sender, TopicSettings, now_millis};
 use dropgate_records::stage::Heartbeat;
 
-use super::MemberId;
+use super::member_id::MemberId;
 use crate::stage::error::StageError;
 use crate::stage::heartbeats::{erase_heartbeats, read_heartbeats};
 use crate::stage::shared::{Shared, State};

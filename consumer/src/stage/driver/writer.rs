@@ -13,7 +13,7 @@ use dropgate_config::Config;
 use dropgate_producer::{Destination, OutputDoor};
 use dropgate_records::{StageOutput, header};
 
-use super::Fault;
+use super::fault::Fault;
 use crate::letter::FailedDrop;
 use crate::stage::core::{Commit, Failure, Finished, Outcome};
 use crate::stage::shared::{Input, Output, Shared};

@@ -8,7 +8,7 @@ use dropgate_schemas::Code;
 use rand::prelude::*;
 
 use super::cluster::{Cluster, Nature, SimDrop, SimOutput};
-use super::world::Coverage;
+use super::coverage::Coverage;
 use crate::recent::Identity;
 use crate::stage::core::{
     Arrival, Bounds, Commit, Content, Engine, Failure, Flow, HandlerEnding, Position, Settings, Source, TaskId, Time,

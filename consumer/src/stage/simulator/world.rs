@@ -7,6 +7,7 @@ use rand::prelude::*;
 
 use super::checks;
 use super::cluster::{Cluster, Nature, SimDrop};
+use super::coverage::Coverage;
 use super::member::Member;
 use crate::stage::core::{Bounds, Settings, Time};
 
@@ -14,18 +15,6 @@ const STEP: Duration = Duration::from_millis(5);
 const FAULTY_TIME: Duration = Duration::from_secs(3);
 const QUIET_TIME: Duration = Duration::from_secs(300);
 const OUTAGE_TIME: Duration = Duration::from_secs(4);
-
-/// How often the runs have met each case that they are there for.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Coverage {
-    pub kills: usize,
-    pub crash_letters: usize,
-    pub fenced_commits: usize,
-    pub commits_in_doubt: usize,
-    pub pauses: usize,
-    pub outages: usize,
-    pub replays: usize,
-}
 
 pub struct World {
     rng: StdRng,

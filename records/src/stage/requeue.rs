@@ -1,20 +1,9 @@
-//! What a stage's dead letter has beside a gate's, and what its replay adds.
+//! What the replay of a stage's dead letter adds to it.
 
 use serde::{Deserialize, Serialize};
 
+use super::FailedIn;
 use crate::{Origin, RecordView, header};
-
-/// The stage or reader that has set a drop aside.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FailedIn {
-    pub name: String,
-    /// Its consumer group.
-    pub group: String,
-    /// The drop's position in the sink.
-    pub input: Origin,
-    /// The number of attempts that have failed.
-    pub attempts: u32,
-}
 
 /// The value of `dropgate.requeue`: the group that a replayed letter is for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

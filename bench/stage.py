@@ -1,6 +1,6 @@
 """The Python stage of `bench/run stages`. It runs in a project folder, and publishes one `step_drop` for each input.
 
-usage: stages.py NAME CLASS_OF_INPUT CONCURRENCY SECONDS_A_DROP
+usage: stage.py NAME CLASS_OF_INPUT CONCURRENCY SECONDS_A_DROP
 """
 
 import asyncio
