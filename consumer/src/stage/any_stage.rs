@@ -10,24 +10,16 @@ use dropgate_producer::{Binding, Client, Run};
 use dropgate_records::stage::StageCounts;
 use dropgate_schemas::Contract;
 
-use super::core::{Bounds, Engine, Settings, TaskId};
+use super::core::{Bounds, Engine, TaskId};
 use super::driver::{self, MemberId};
 use super::error::StageError;
+use super::options::StageOptions;
 use super::outputs::AnyTask;
 use super::shared::{Shared, State};
 use crate::letter::LetterSource;
 
 const ID_VARIABLE: &str = "DROPGATE_STAGE_ID";
 const MAX_NAME_LENGTH: usize = 100;
-
-#[derive(Clone, Debug, Default)]
-pub struct StageOptions {
-    pub settings: Settings,
-    /// Unique among the stage's running members, and the same after a restart.
-    pub id: Option<String>,
-    /// Whether it stops by itself once it has finished all that the sink held at its start.
-    pub until_drained: bool,
-}
 
 /// Something for a face to do.
 pub enum Event {

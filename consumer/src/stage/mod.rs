@@ -7,6 +7,7 @@ mod core;
 mod driver;
 mod error;
 mod heartbeats;
+mod options;
 mod outputs;
 mod shared;
 #[cfg(test)]
@@ -16,9 +17,10 @@ mod typed;
 
 pub use self::core::{Failure, Settings, TaskId};
 pub(crate) use self::driver::settings_for_writing;
-pub use any_stage::{AnyStage, Event, StageOptions};
+pub use any_stage::{AnyStage, Event};
 pub use error::{PublishError, RetryLater, StageError};
 pub use heartbeats::{StoredHeartbeat, erase_heartbeats, read_heartbeats};
+pub use options::StageOptions;
 pub use outputs::{AnyTask, OutputOptions, TaskEnding};
 pub use tokio_face::until_signal;
 pub use typed::{OutputPublication, Outputs, Stage};

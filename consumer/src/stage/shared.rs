@@ -13,9 +13,9 @@ use dropgate_records::OwnedRecord;
 use dropgate_schemas::Contract;
 use parking_lot::{Condvar, Mutex};
 
-use super::any_stage::StageOptions;
 use super::core::{Engine, Time};
 use super::error::StageError;
+use super::options::StageOptions;
 use crate::letter::LetterSource;
 use crate::selected::Selected;
 

@@ -11,9 +11,10 @@ use dropgate_records::stage::StageCounts;
 use dropgate_schemas::Code;
 use dropgate_schemas::typed::{Body, to_json};
 
-use super::any_stage::{AnyStage, StageOptions};
+use super::any_stage::AnyStage;
 use super::core::Failure;
 use super::error::{PublishError, RetryLater, StageError};
+use super::options::StageOptions;
 use super::outputs::{AnyTask, OutputOptions, TaskEnding};
 use super::tokio_face::until_signal;
 use crate::item::{Item, ItemDecoder, Received};

@@ -1,13 +1,12 @@
 //! When to commit, and what.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use dropgate_records::stage::{Checkpoint, Running};
 
 use super::Time;
 use super::engine::{Engine, Membership};
-use super::entry::{Outcome, Position, Source};
+use super::entry::{Finished, Position, Source};
 use super::log::Log;
 
 /// The time between commits when nothing else is left to do, when more outcomes are coming, and when there are none.
@@ -19,13 +18,6 @@ const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Commit<I, O> {
     pub finished: Vec<Finished<I, O>>,
     pub checkpoints: Vec<(i32, Checkpoint)>,
-}
-
-pub struct Finished<I, O> {
-    pub input: Arc<I>,
-    pub outcome: Arc<Outcome<O>>,
-    /// That of its partition.
-    pub epoch: i64,
 }
 
 impl<I, O> Engine<I, O> {

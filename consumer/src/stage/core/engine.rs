@@ -14,7 +14,7 @@ use super::outage::OutageDetector;
 use super::partition::{AssignedPartition, Partition, Topics};
 use super::queues::Queues;
 use super::settings::{Bounds, Settings};
-use super::tasks::{RunningTask, TaskId};
+use super::task::{RunningTask, TaskId};
 use crate::position::StartPosition;
 
 /// The most replayed letters that are held for one partition.

@@ -85,6 +85,14 @@ pub enum Outcome<O> {
     SetAside { failure: Arc<Failure>, attempts: u32 },
 }
 
+/// A drop in a commit.
+pub struct Finished<I, O> {
+    pub input: Arc<I>,
+    pub outcome: Arc<Outcome<O>>,
+    /// That of its partition.
+    pub epoch: i64,
+}
+
 pub(super) struct Entry<I, O> {
     pub input: Arc<I>,
     /// `None` also for one that never runs.

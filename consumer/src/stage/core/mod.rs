@@ -12,17 +12,18 @@ mod log;
 mod outage;
 mod partition;
 mod queues;
+mod scheduling;
 mod settings;
-mod tasks;
+mod task;
 #[cfg(test)]
 mod tests;
 
-pub use commits::{Commit, Finished};
+pub use commits::Commit;
 pub use engine::{Assignment, Engine, Flow};
-pub use entry::{Arrival, Content, Failure, HandlerEnding, Outcome, Position, Source};
+pub use entry::{Arrival, Content, Failure, Finished, HandlerEnding, Outcome, Position, Source};
 pub use partition::{AssignedPartition, Topics};
 pub use settings::{Bounds, Settings};
-pub use tasks::{Task, TaskId};
+pub use task::{Task, TaskId};
 
 /// The time since the stage began.
 pub type Time = std::time::Duration;

@@ -5,8 +5,7 @@ use std::ops::Range;
 use dropgate_records::TopicId;
 use dropgate_records::stage::{Checkpoint, LogProgress, RequeuedProgress, Running, StageCounts, StageProgress};
 
-use super::commits::Finished;
-use super::entry::{Entry, Outcome, Source};
+use super::entry::{Entry, Finished, Outcome, Source};
 use super::log::Log;
 use crate::position::{StartPosition, requeued_start};
 use crate::recent::Recent;

@@ -9,27 +9,10 @@ use super::crashes::LONE_CRASHES;
 use super::engine::{Engine, entry_at, history_of, log_at};
 use super::entry::{Failure, HandlerEnding, Outcome, Position};
 use super::outage::Probe;
+use super::task::{RunningTask, Task, TaskId};
 
 /// The number of times that a handler's own process may die with a drop before that drop runs alone.
 const SHARED_CRASHES: u32 = 2;
-
-pub type TaskId = u64;
-
-/// One run of a handler.
-pub struct Task<I> {
-    pub id: TaskId,
-    pub input: Arc<I>,
-    /// From 1.
-    pub attempt: u32,
-    pub last_failure: Option<Arc<Failure>>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct RunningTask {
-    pub position: Position,
-    began: Time,
-    is_alone: bool,
-}
 
 impl<I, O> Engine<I, O> {
     /// The next handler to run, if one may start now.
