@@ -15,6 +15,8 @@ const STAGES: [(&str, &str); 3] = [("split", "document"), ("examine", "section")
 pub(super) const MEMBERS: [&str; 4] = ["split", "split", "examine", "annotate"];
 const PARTITIONS: usize = 4;
 const KEYS: usize = 1000;
+/// It keeps the documents' `drop_id`s apart from those on the other route.
+const FIRST_DROP_NUMBER: usize = 777_000_000_000;
 /// Many times what three attempts at a drop take.
 const OUTAGE: Duration = Duration::from_secs(5);
 
@@ -84,7 +86,7 @@ impl<'a> Pipeline<'a> {
 
     pub fn send_document(&self, number: usize) {
         let key = number % KEYS;
-        let record = drops::with_text(self.schema_ids[0], number, &format!("#{number}"));
+        let record = drops::with_text(self.schema_ids[0], FIRST_DROP_NUMBER + number, &format!("#{number}"));
         self.writer.send(&record.keyed(key.to_string()).on((key % PARTITIONS) as i32));
     }
 
@@ -188,7 +190,7 @@ impl<'a> Pipeline<'a> {
                 in_sink.push(record.header("dropgate.origin").unwrap().to_owned());
             }
         });
-        let nodes = self.site.run(&["trace", "--drop", &drops::drop_id(document)]).lines(0);
+        let nodes = self.site.run(&["trace", "--drop", &drops::drop_id(FIRST_DROP_NUMBER + document)]).lines(0);
         let of_kind = |kind: &'static str| nodes.iter().filter(move |node| node["kind"] == kind);
         let mut shown = Vec::from_iter(of_kind("drop").map(|node| node["id"].as_str().unwrap()));
         shown.sort();
