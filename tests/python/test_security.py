@@ -221,7 +221,7 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
             assert len(site.run("dlq", "replay", "--stage", "follower", "--all", *oncall)) == 1
     eventually("the output lands", lambda: len(site.run("tail", "--agent", "follower", *reader)) == 1)
     assert site.run("audit", "--stage", "follower", *oncall)[-1]["balances"]
-    assert len(site.run("trace", "--stamp", "agent=follower", *oncall)) == 3
+    assert [node["kind"] for node in site.run("trace", "--stamp", "agent=a", *oncall)] == ["drop", "set_aside", "drop"]
     site.run("stages", "reset", "follower", "--to", "latest", *oncall)
     with Reader(ResearchRequest, "picky", client=Client(reader[1])) as drops:
         drops.next(PATIENCE)

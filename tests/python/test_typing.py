@@ -50,7 +50,7 @@ async def handler(drop: Drop[StepDrop, Stamp], out: Outputs) -> None:
 def returns_its_output(drop: Drop[StepDrop, Stamp], out: Outputs) -> ResearchRequest: return request
 
 Stage(StepDrop, "s", handler)
-Stage(ResearchRequest, "s", handler)  # Cannot infer value of type parameter "B" of "Stage"
+Stage(ResearchRequest, "s", handler)  # expected "Callable[[Drop[ResearchRequest, Stamp], Outputs]
 Stage(StepDrop, "s", returns_its_output)  # Argument 3 to "Stage" has incompatible type
 
 async def in_asyncio() -> None:
