@@ -229,7 +229,6 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
     assert {line["name"]: line["open_letters"] for line in site.run("stages", *oncall)} == {
         "follower": 0,
         "picky": 1,
-        "search": 0,
     }
     eventually("the gate exports the stage's lag", lambda: 'name="follower"' in get(f"{running.url}/metrics"))
     site.run("dlq", "purge", "--before", "0s", *oncall)
