@@ -231,7 +231,8 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
         "picky": 1,
     }
     eventually("the gate exports the stage's lag", lambda: 'name="follower"' in get(f"{running.url}/metrics"))
-    site.run("dlq", "purge", "--before", "0s", *oncall)
+    site.run("dlq", "discard", "--stage", "picky", "--why", "old", *oncall)
+    assert site.run("dlq", "purge", "--before", "0s", *oncall)[0]["purged"] == 2
 
     cluster.create_partitions([NewPartitions("drops.staging", 2)])["drops.staging"].result()
     eventually("the gate adds a partition", lambda: len(cluster.list_topics().topics["drops.sink"].partitions) == 2)
