@@ -251,7 +251,9 @@ def test_every_feature_works_with_exactly_the_printed_acls_and_only_the_gate_wri
     grant = f"kafka-acls.sh --bootstrap-server {roles['admin']['bootstrap.servers']} --command-config admin.properties --add"
     shell(f"{grant} --allow-principal User:agent --operation All --topic drops. --resource-pattern-type prefixed")
     shell(f"{grant} --allow-principal 'User:*' --operation Write --topic drops.sink")
-    eventually("the sink is open", lambda: len(doctor(site, *admin, *PRINCIPALS)) == 3 and not write_to_sink("agent"))
+    opened = ["contracts_writers", "requeued_writers", "sink_writers", "sink_writers"]
+    eventually("doctor sees it", lambda: sorted(one["check"] for one in doctor(site, *admin, *PRINCIPALS)) == opened)
+    eventually("the sink is open", lambda: not write_to_sink("agent"))
     shell("\n".join(command for found in doctor(site, *admin, *PRINCIPALS) for command in found["commands"]))
     eventually("it is shut again", lambda: not doctor(site, *admin, *PRINCIPALS) and write_to_sink("agent"))
 
