@@ -41,7 +41,13 @@ class _Handlers:
         if isinstance(error, RetryLater):
             task.retry_later(error.seconds)
             return
-        log.warning("%s: attempt %d at %s has failed", self._stage, task.attempt, drop.place.origin, exc_info=error)
+        failure = f"{self._stage}: attempt {task.attempt} at {drop.place.origin} has failed"
+        if task.is_sensitive:
+            # The error's text may quote a sensitive field. Its frames have only source code.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            log.warning("%s\n%s%s: <masked>", failure, frames, type(error).__name__)
+        else:
+            log.warning("%s", failure, exc_info=error)
         violations = error.violations if isinstance(error, RefusedError) else ()
         text = "".join(traceback.format_exception(error)).encode(errors="replace")
         task.fail(type(error).__name__, text, violations, _is_transient(error))

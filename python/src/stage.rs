@@ -116,6 +116,11 @@ impl Task {
     }
 
     #[getter]
+    fn is_sensitive(&self) -> PyResult<bool> {
+        self.task.get().map(AnyTask::is_sensitive)
+    }
+
+    #[getter]
     fn violations<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         violations(py, self.task.get()?.violations().to_vec())
     }

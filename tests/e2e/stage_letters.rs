@@ -113,6 +113,44 @@ fn a_purge_deletes_a_replay_only_once_its_stage_has_finished_it() {
 }
 
 #[test]
+fn a_replay_outlives_its_stages_offsets() {
+    let site = one_partition();
+    let _gate = site.gate();
+    ask(&site, &["throws", "fine"]);
+    assert_eq!([drain_picky(&site, "expired"), drain_picky(&site, "moved")], [1, 1]);
+    for name in ["expired", "moved"] {
+        site.run(&["dlq", "replay", "--stage", name]).lines(0);
+    }
+    site.kafka.delete_group("expired.research_request");
+    // Kafka's own tools write an offset without its metadata.
+    site.kafka.rewrite_commit("moved.research_request", &site.topic("sink"), |offset, _| (offset, String::new()));
+    site.run(&["dlq", "purge", "--before", "0s"]).lines(0);
+    status_when(&site, "moved", |status| status["lag"] == 1);
+    site.run(&["stages", "reset", "expired", "--to", "latest"]).lines(0);
+    assert_eq!([drain(&site, "expired"), drain(&site, "moved")], [1, 1]);
+}
+
+#[test]
+fn letters_in_topics_that_were_created_again_are_not_taken_for_the_old_ones() {
+    let site = one_partition();
+    let gate = site.gate();
+    ask(&site, &["throws", "fine"]);
+    assert_eq!(drain_picky(&site, "picky"), 1);
+    site.run(&["dlq", "replay", "--stage", "picky"]).lines(0);
+    assert_eq!(drain_picky(&site, "picky"), 1);
+    gate.stop();
+    site.kafka.delete(&[&site.topic("failed"), &site.topic("requeued")]);
+    let _gate = site.gate();
+    assert_eq!(audit_stage(&site, "picky", 1)["flaws"], json!({"lost": 1}));
+
+    ask(&site, &["panics", "fine"]);
+    assert_eq!(drain_picky(&site, "picky"), 1);
+    assert_eq!(results(&site.run(&["dlq", "replay", "--stage", "picky"]).lines(0)), ["replayed"]);
+    assert_eq!(drain(&site, "picky"), 1);
+    assert_eq!(labels(&site), ["fine", "fine", "panics"]);
+}
+
+#[test]
 fn a_fix_reaches_a_running_stage_only_if_it_keeps_the_contract() {
     let site = site();
     let _gate = site.gate();

@@ -1,6 +1,7 @@
 //! A stage's promises: once and whole, concurrent, in each key's order, and with lineage.
 
 use std::collections::HashMap;
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use dropgate_consumer::{Item, Outputs, Reader};
 use dropgate_devkit::reference::{ResearchRequest, StepDrop};
 use dropgate_producer::{Door, Outcome, Run};
-use dropgate_testkit::{Kafka, Server, Site, TIMEOUT, http_with, wait_until};
+use dropgate_testkit::{Kafka, Server, Service, Site, TIMEOUT, http_with, wait_until};
 use serde_json::{Value, json};
 use tokio::sync::{Barrier, Semaphore};
 
@@ -130,6 +131,24 @@ fn a_stop_lets_running_handlers_finish_and_starts_no_more() {
     assert_eq!(running.stop().done, 2);
     assert_eq!(labels(&site), ["a", "b"]);
     assert_eq!(status_when(&site, "slow", |_| true)["state"], "stopped");
+}
+
+#[test]
+fn a_second_signal_ends_the_grace() {
+    let site = one_partition();
+    let _gate = site.gate();
+    ask(&site, &["a"]);
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", silent.local_addr().unwrap());
+    let options = ["--contract", "research_request", "--post", &url, "--grace", "1h"];
+    let mut stage = Service::start(site.command(&["stage", "waiting"]).args(options));
+    status_when(&site, "waiting", |status| status["heartbeats"][0]["running"] == 1);
+    stage.signal("TERM");
+    std::thread::sleep(Duration::from_millis(500));
+    assert!(!stage.has_ended());
+    stage.signal("INT");
+    stage.wait().lines(0);
+    assert_eq!(drain(&site, "waiting"), 1);
 }
 
 #[test]

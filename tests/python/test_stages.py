@@ -3,13 +3,14 @@
 import asyncio
 import json
 import signal
+import sys
 import threading
 import time
 from collections import Counter
 
 import pytest
 from flavours import both, classified, request
-from harness import PATIENCE, REFERENCE, eventually, json_lines
+from harness import PATIENCE, REFERENCE, dropgate, eventually, json_lines, run
 from reference.contracts import ResearchRequest, StepDrop
 
 from dropgate import Door, DropgateError, NotConfirmedError, Reader, RefusedError, RetryLater, Run, Stage, StageCounts
@@ -94,6 +95,28 @@ def test_drops_that_throw_or_hang_become_letters_and_their_key_goes_on(site, is_
     assert [letter["reason"] for letter in letters] == ["handler_failed", "handler_timed_out", *["handler_failed"] * 2]
     assert "secret" not in json.dumps(site.run("dlq", "export", "--stage", site.name))
     assert "a secret of the document" in json.dumps(site.run("dlq", "export", "--stage", site.name, "--reveal"))
+
+
+def test_an_error_that_may_quote_a_sensitive_field_stays_out_of_the_log(tmp_path):
+    fields = [{"name": "name", "type": "string", "sensitive": True}]
+    (tmp_path / "contracts").mkdir()
+    (tmp_path / "contracts/patient.v1.avsc").write_text(
+        json.dumps({"type": "record", "name": "Patient", "stamped": False, "fields": fields})
+    )
+    dropgate("schemas", "gen", "python", "--contracts", tmp_path / "contracts", "--out", tmp_path / "generated")
+    program = """
+from dropgate import Door, Run, Stage
+from dropgate.testing import Pipeline
+from generated.contracts import Patient
+def handler(drop, out):
+    raise KeyError(drop.body.name)
+with Pipeline(contracts="contracts") as pipeline:
+    with Door(Patient, Run("a")) as door:
+        door.publish(Patient(name="a secret"))
+    pipeline.run(Stage(Patient, "s", handler, attempts=1, backoff=0))
+"""
+    log = run(sys.executable, "-c", program, cwd=tmp_path, check=True).stderr
+    assert "in handler" in log and "KeyError: <masked>" in log and "secret" not in log
 
 
 def test_an_outage_makes_no_letter_even_of_a_single_drop(site):

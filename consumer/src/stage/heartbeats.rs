@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dropgate_bus::{BusError, Detached, ProducerRecord, Scan, ScanRange, Sender, TopicSettings};
 use dropgate_config::{Config, Route};
 use dropgate_records::RecordView;
-use dropgate_records::stage::Heartbeat;
+use dropgate_records::stage::{Heartbeat, LogProgress, RequeuedProgress};
 
 #[derive(Clone, Debug)]
 pub struct StoredHeartbeat {
@@ -29,6 +29,15 @@ pub fn read_heartbeats(config: &Config, route: &Route) -> Result<Vec<StoredHeart
     Ok(latest.into_values().filter_map(parse).collect())
 }
 
+/// A stage's progress through the replays for one partition of the sink, as the last of its members reported it.
+///
+/// It stands in for a checkpoint that has expired, or that another tool has replaced with a bare offset.
+pub fn reported_requeued(own: &[StoredHeartbeat], partition: i32) -> Option<RequeuedProgress> {
+    let owners = own.iter().filter(|stored| stored.heartbeat.partitions.contains(&partition));
+    let offset = owners.max_by_key(|stored| stored.at)?.heartbeat.requeued?;
+    Some(RequeuedProgress { topic_id: None, log: LogProgress::at(offset) })
+}
+
 pub fn erase_heartbeats<'h>(
     config: &Config,
     route: &Route,
@@ -45,4 +54,21 @@ pub fn erase_heartbeats<'h>(
         ..ProducerRecord::default()
     }));
     Detached::new(Sender::open(config, TopicSettings::default().batch_bytes())?).write_all(&tombstones).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_progress_through_replays_is_that_of_the_partitions_last_owner() {
+        let stored = |at, partition, requeued| {
+            let heartbeat =
+                Heartbeat { partitions: [partition].into(), requeued: Some(requeued), ..Heartbeat::default() };
+            StoredHeartbeat { heartbeat, at }
+        };
+        let own = [stored(1, 0, 2), stored(2, 0, 4), stored(3, 1, 9)];
+        let found = [0, 1, 2].map(|partition| reported_requeued(&own, partition).map(|progress| progress.log.until));
+        assert_eq!(found, [Some(4), Some(9), None]);
+    }
 }

@@ -17,10 +17,11 @@ mod typed;
 
 pub use self::core::{Failure, Settings, TaskId};
 pub(crate) use self::driver::settings_for_writing;
+pub use crate::position::requeued_start;
 pub use any_stage::{AnyStage, Event};
 pub use error::{PublishError, RetryLater, StageError};
-pub use heartbeats::{StoredHeartbeat, erase_heartbeats, read_heartbeats};
+pub use heartbeats::{StoredHeartbeat, erase_heartbeats, read_heartbeats, reported_requeued};
 pub use options::StageOptions;
 pub use outputs::{AnyTask, OutputOptions, TaskEnding};
-pub use tokio_face::until_signal;
+pub use tokio_face::{StopRequests, signals};
 pub use typed::{OutputPublication, Outputs, Stage};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dropgate_producer::{Cause, Draft, Refused, Sending};
-use dropgate_schemas::{Code, Contract, Json, Limits, Violation};
+use dropgate_schemas::{Code, Contract, Json, Limits, Sensitive, Violation};
 use parking_lot::Mutex;
 
 use super::core::{Failure, HandlerEnding, Task, TaskId};
@@ -39,8 +39,9 @@ impl Failure {
     }
 
     /// The failure of a handler whose output was refused. A path may have a map's keys, so only `error` has it.
+    /// The letter names the rule.
     pub fn of_refusal(violations: Vec<Violation>, error: String) -> Self {
-        let first = violations.first().map(|first| Violation { path: String::new(), ..first.clone() });
+        let first = violations.first().map(|first| Violation::new(first.code, "", &first.message));
         let message =
             format!("an output was refused{}", first.map(|first| format!(", with {first}")).unwrap_or_default());
         Self { violations, ..Self::of_error(message, error) }
@@ -72,6 +73,16 @@ impl AnyTask {
     /// The drop, which has a datum.
     pub fn selected(&self) -> &Selected {
         &self.task.input.selected
+    }
+
+    /// Whether the drop's contract has a sensitive field. A handler's error may quote it, and must then stay out of logs.
+    pub fn is_sensitive(&self) -> bool {
+        self.shared.contract.schema.plan().has_sensitive_fields()
+    }
+
+    /// A handler's error as a log may have it.
+    pub fn loggable<'e>(&self, error: &'e str) -> &'e str {
+        if self.is_sensitive() { Sensitive::MASK } else { error }
     }
 
     /// From 1.
@@ -114,6 +125,8 @@ impl AnyTask {
             return Err(refused(Violation::new(Code::LimitExceeded, "", message)).into());
         }
         published.bytes = bytes;
+        // Most handlers have one output, and a first push would make room for four.
+        published.outputs.reserve_exact(usize::from(published.outputs.is_empty()));
         published.outputs.push(Output { door, record });
         Ok(())
     }

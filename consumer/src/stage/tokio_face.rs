@@ -1,9 +1,8 @@
 //! Running a stage's handlers as tokio tasks.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use dropgate_records::stage::StageCounts;
 use foldhash::HashMap;
@@ -15,14 +14,28 @@ use super::core::{Failure, TaskId};
 use super::error::StageError;
 use super::outputs::{AnyTask, TaskEnding};
 
-/// Catches SIGTERM and SIGINT from now on. The future ends with the first of them.
-pub fn until_signal() -> impl Future<Output = ()> {
+/// A source of requests to stop a stage. It is ready once for each.
+pub trait StopRequests: FnMut(&mut Context<'_>) -> Poll<()> {}
+
+impl<F: FnMut(&mut Context<'_>) -> Poll<()>> StopRequests for F {}
+
+/// Catches SIGTERM and SIGINT from now on.
+pub fn signals() -> impl StopRequests {
     let mut signals = [SignalKind::terminate(), SignalKind::interrupt()]
         .map(|kind| signal(kind).expect("a process may catch these signals"));
-    poll_fn(move |task| {
+    move |task: &mut Context<'_>| {
         let has_come = signals.iter_mut().any(|signal| signal.poll_recv(task).is_ready());
         if has_come { Poll::Ready(()) } else { Poll::Pending }
-    })
+    }
+}
+
+/// One request, when `shutdown` ends.
+pub(super) fn once(shutdown: impl Future<Output = ()>) -> impl StopRequests {
+    let mut shutdown = Some(Box::pin(shutdown));
+    move |task: &mut Context<'_>| {
+        let has_ended = shutdown.take_if(|shutdown| shutdown.as_mut().poll(task).is_ready()).is_some();
+        if has_ended { Poll::Ready(()) } else { Poll::Pending }
+    }
 }
 
 #[derive(Default)]
@@ -39,33 +52,33 @@ impl Handlers {
         };
         // One that was cancelled is no longer there.
         for (_, (_, task)) in self.running.extract_if(|_, (handle, _)| handle.id() == error.id()) {
-            tracing::warn!(origin = task.selected().place.origin, %error, "a handler has panicked");
-            task.finish(TaskEnding::Failed(Failure::of_error("the handler panicked", error.to_string())));
+            let text = error.to_string();
+            tracing::warn!(
+                origin = task.selected().place.origin,
+                error = task.loggable(&text),
+                "a handler has panicked"
+            );
+            task.finish(TaskEnding::Failed(Failure::of_error("the handler panicked", text)));
         }
     }
 }
 
 impl AnyStage {
-    /// Spawns `handle` for each task until the stage ends. `shutdown` stops it.
+    /// Spawns `handle` for each task until the stage ends. The first request stops it, and the second ends the grace.
     pub async fn run_on_tokio<Handling>(
         self,
         mut handle: impl FnMut(Arc<AnyTask>) -> Handling,
-        shutdown: impl Future<Output = ()>,
+        mut stop_requests: impl StopRequests,
     ) -> Result<StageCounts, StageError>
     where
         Handling: Future<Output = TaskEnding> + Send + 'static,
     {
-        let mut shutdown = pin!(shutdown);
-        let mut is_stopping = false;
         let mut handlers = Handlers::default();
         let mut events = Vec::new();
         loop {
             tokio::select! {
                 biased;
-                () = &mut shutdown, if !is_stopping => {
-                    is_stopping = true;
-                    self.stop();
-                }
+                () = poll_fn(&mut stop_requests) => self.stop(),
                 Some(joined) = handlers.tasks.join_next() => handlers.reap(joined),
                 () = poll_fn(|task| self.poll_events(task.waker(), &mut events)) => {}
             }

@@ -16,7 +16,7 @@ use super::core::Failure;
 use super::error::{PublishError, RetryLater, StageError};
 use super::options::StageOptions;
 use super::outputs::{AnyTask, OutputOptions, TaskEnding};
-use super::tokio_face::until_signal;
+use super::tokio_face::{StopRequests, once, signals};
 use crate::item::{Item, ItemDecoder, Received};
 
 thread_local! {
@@ -104,7 +104,7 @@ where
         self
     }
 
-    /// Runs until SIGTERM or SIGINT. The runtime needs its I/O driver, as `#[tokio::main]` gives it.
+    /// Runs until SIGTERM or SIGINT. A second signal ends the grace. The runtime needs its I/O driver, as `#[tokio::main]` gives it.
     ///
     /// An error or a panic fails the attempt, except for a [`RetryLater`].
     pub async fn run<Handling>(
@@ -114,7 +114,7 @@ where
     where
         Handling: Future<Output = anyhow::Result<()>> + Send + 'static,
     {
-        self.run_until(handler, until_signal()).await
+        self.run_with(handler, signals()).await
     }
 
     /// The same until `shutdown` ends. It catches no signal.
@@ -130,19 +130,34 @@ where
     where
         Handling: Future<Output = anyhow::Result<()>> + Send + 'static,
     {
+        self.run_with(handler, once(shutdown)).await
+    }
+
+    async fn run_with<Handling>(
+        self,
+        handler: impl Fn(Received<T>, Outputs) -> Handling + Send + Sync + 'static,
+        stop_requests: impl StopRequests,
+    ) -> Result<StageCounts, StageError>
+    where
+        Handling: Future<Output = anyhow::Result<()>> + Send + 'static,
+    {
         let Self { client, name, options, .. } = self;
         let stage = BlockingTask::spawn(move || AnyStage::start(&client, T::contract(), &name, options)).await?;
         let handler = Arc::new(handler);
         let handle = move |task: Arc<AnyTask>| {
             let handler = handler.clone();
             async move {
-                match DECODER.with_borrow_mut(|decoder| decoder.decode::<T>(task.selected())) {
-                    Item::Drop(drop) => ending_of(handler(drop, Outputs(task.clone())).await, &task),
-                    Item::Undecodable { reason, .. } => TaskEnding::Failed(Failure::new(Code::Unreadable, reason)),
-                }
+                // The box keeps the drop out of this future, which tokio copies several times.
+                let handling = match DECODER.with_borrow_mut(|decoder| decoder.decode::<T>(task.selected())) {
+                    Item::Drop(drop) => Box::pin(handler(drop, Outputs(task.clone()))),
+                    Item::Undecodable { reason, .. } => {
+                        return TaskEnding::Failed(Failure::new(Code::Unreadable, reason));
+                    }
+                };
+                ending_of(handling.await, &task)
             }
         };
-        stage.run_on_tokio(handle, shutdown).await
+        stage.run_on_tokio(handle, stop_requests).await
     }
 }
 
@@ -155,7 +170,7 @@ fn ending_of(result: anyhow::Result<()>, task: &AnyTask) -> TaskEnding {
     tracing::warn!(
         origin = task.selected().place.origin,
         attempt = task.attempt(),
-        error = text,
+        error = task.loggable(&text),
         "a handler has failed"
     );
     TaskEnding::Failed(match (error.downcast_ref::<Refused>(), error.downcast_ref()) {

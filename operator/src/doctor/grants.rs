@@ -207,16 +207,14 @@ pub fn acl_commands(config: &Config, principals: &Principals) -> Vec<RoleCommand
 mod tests {
     use super::*;
 
+    fn one_of_each_role() -> Principals {
+        let named = |name: &str| vec![format!("User:{name}")];
+        Principals { gate: None, producers: named("p"), readers: named("r"), stages: named("s"), operators: named("o") }
+    }
+
     #[test]
     fn only_the_gate_may_write_to_the_sink() {
-        let named = |name: &str| vec![format!("User:{name}")];
-        let principals = Principals {
-            gate: None,
-            producers: named("p"),
-            readers: named("r"),
-            stages: named("s"),
-            operators: named("o"),
-        };
+        let principals = one_of_each_role();
         let writes_sink = |command: &String| command.contains("--operation Write") && command.contains("drops.sink");
         let mut roles = acl_commands(&Config::default(), &principals);
         roles.retain(|role| role.commands.iter().any(writes_sink));
@@ -225,14 +223,7 @@ mod tests {
 
     #[test]
     fn everyone_reads_the_contracts_and_only_operators_the_keys_and_the_gate_alone_writes_both() {
-        let named = |name: &str| vec![format!("User:{name}")];
-        let principals = Principals {
-            gate: None,
-            producers: named("p"),
-            readers: named("r"),
-            stages: named("s"),
-            operators: named("o"),
-        };
+        let principals = one_of_each_role();
         let allowed = |operation: &str, topic: &str| {
             let grants = |command: &String| command.contains(operation) && command.contains(topic);
             let roles = acl_commands(&Config::default(), &principals).into_iter();

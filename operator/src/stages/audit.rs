@@ -9,6 +9,7 @@ use dropgate_records::{Origin, RecordView, header};
 use foldhash::HashMap;
 
 use super::Consumer;
+use super::replays::{ReplayProgress, RequeuedTopic};
 use super::tally::{StageAudit, Tally};
 use crate::audit::Position;
 use crate::context::RouteContext;
@@ -18,18 +19,15 @@ pub(crate) fn run(context: &RouteContext, stage: &Consumer) -> Result<StageAudit
     let config = context.config();
     let route = &stage.route;
     let offsets = GroupOffsets::of_group(config, &stage.group, &route.sink)?;
-    let read_checkpoints = || {
-        let committed = (0..).zip(offsets.committed()?);
-        Ok::<_, AdminError>(HashMap::from_iter(
-            committed.filter_map(|(partition, own)| Some((partition, Checkpoint::from(own?)))),
-        ))
-    };
+    let read_checkpoints =
+        || offsets.committed().map(|all| Vec::from_iter(all.into_iter().map(|own| own.map(Checkpoint::from))));
     let checkpoints = read_checkpoints()?;
     let progress = progress_of(&checkpoints);
     if progress.is_empty() {
         return Err(RequestError::NotAStage { name: stage.name.clone() }.into());
     }
     let mut tally = Tally::new(progress);
+    let replays = ReplayProgress::new(&checkpoints, &stage.heartbeats, &RequeuedTopic::read(config, route)?);
 
     for topic in output_topics(context, stage) {
         read_results(context, topic, &mut tally, |tally, record| {
@@ -51,10 +49,9 @@ pub(crate) fn run(context: &RouteContext, stage: &Consumer) -> Result<StageAudit
     })?;
     // Read last, so that each replay whose result has been seen is there.
     read_results(context, &route.stage_topics.requeued, &mut tally, |tally, record| {
-        if let Some(Requeue { input, .. }) = Requeue::of(record).filter(|requeue| requeue.group == stage.group) {
-            let requeued = checkpoints.get(&input.partition).and_then(|checkpoint| checkpoint.requeued.as_ref());
-            let is_waiting = requeued.is_none_or(|requeued| requeued.log.is_unfinished(record.offset()));
-            tally.add_replay(position_of(&input), record.timestamp(), is_waiting);
+        if let Some(replay) = Requeue::of(record).filter(|replay| replay.group == stage.group) {
+            let is_waiting = replays.is_waiting(&replay, record.offset());
+            tally.add_replay(position_of(&replay.input), record.timestamp(), is_waiting);
         }
     })?;
     tally.after = progress_of(&read_checkpoints()?);
@@ -73,8 +70,8 @@ fn position_of(input: &Origin) -> Position {
     Position { partition: input.partition, offset: input.offset }
 }
 
-fn progress_of(checkpoints: &HashMap<i32, Checkpoint>) -> HashMap<i32, StageProgress> {
-    checkpoints.iter().filter_map(|(partition, checkpoint)| Some((*partition, checkpoint.stage.clone()?))).collect()
+fn progress_of(checkpoints: &[Option<Checkpoint>]) -> HashMap<i32, StageProgress> {
+    (0..).zip(checkpoints).filter_map(|(partition, own)| Some((partition, own.as_ref()?.stage.clone()?))).collect()
 }
 
 /// A topic that is another route's sink would have copies of the same outputs.

@@ -66,11 +66,9 @@ pub fn list(project: &Project, only: Option<&Route>) -> Result<Vec<Consumer>, Ad
     let mut found = BTreeMap::<String, Consumer>::new();
     for route in config.routes.iter().filter(|route| !route.observes && only.is_none_or(|only| only.name == route.name))
     {
-        let heartbeats = match admin.layout(&route.stage_topics.stages) {
-            Ok(Some(_)) => read_heartbeats(config, route)?,
-            Ok(None) | Err(BusError::TopicDenied { .. }) => Vec::new(),
-            Err(cause) => return Err(cause.into()),
-        };
+        // A gate of an earlier release has not created the topic.
+        let has_topic = admin.layout(&route.stage_topics.stages)?.is_some();
+        let heartbeats = if has_topic { read_heartbeats(config, route)? } else { Vec::new() };
         let contracts = project.judged_on(route);
         let newest = BTreeMap::from_iter(contracts.iter().map(|contract| (&contract.name, contract)));
         let names = heartbeats.iter().map(|stored| &stored.heartbeat.group).chain(groups.keys());

@@ -4,8 +4,8 @@ use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::{Admin, BusError, GroupOffsets, Project, Scan, now_millis};
-use dropgate_consumer::stage::erase_heartbeats;
-use dropgate_records::stage::{Checkpoint, LogProgress, RequeuedProgress};
+use dropgate_consumer::stage::{erase_heartbeats, reported_requeued};
+use dropgate_records::stage::Checkpoint;
 use serde::Serialize;
 
 use super::Consumer;
@@ -63,10 +63,6 @@ pub fn reset(
         extent = Scan::extent_since(config, sink, Some(time))?;
     }
     let offsets = GroupOffsets::of_group(config, &consumer.group, sink)?;
-    // The group's offsets may have expired.
-    let last_reported =
-        consumer.heartbeats.iter().max_by_key(|stored| stored.at).and_then(|last| last.heartbeat.requeued);
-    let last_reported = last_reported.map(|offset| RequeuedProgress { topic_id: None, log: LogProgress::at(offset) });
 
     let mut moves = Vec::new();
     let mut checkpoints = Vec::new();
@@ -74,7 +70,8 @@ pub fn reset(
         let before = before.map(Checkpoint::from);
         let offset = if target == Target::Latest { stored.end } else { stored.start };
         moves.push(Move { partition, from: before.as_ref().map(|before| before.offset), to: offset });
-        let requeued = before.and_then(|before| before.requeued).or(last_reported.clone());
+        let requeued =
+            before.and_then(|before| before.requeued).or_else(|| reported_requeued(&consumer.heartbeats, partition));
         checkpoints
             .push((partition, (&Checkpoint { offset, window_start: offset, sink_id, stage: None, requeued }).into()));
     }

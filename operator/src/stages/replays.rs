@@ -1,14 +1,49 @@
 //! The replayed letters in a route's requeued topic: which still wait, and deleting those that are finished.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 use chrono::{DateTime, Utc};
-use dropgate_bus::{Admin, BusError, Project, Scan, ScanRange};
+use dropgate_bus::{Admin, BusError, Scan, ScanRange};
 use dropgate_config::{Config, Route};
-use dropgate_records::stage::{Checkpoint, Requeue};
+use dropgate_consumer::stage::{StoredHeartbeat, read_heartbeats, reported_requeued, requeued_start};
+use dropgate_records::stage::{Checkpoint, LogProgress, Requeue};
 use dropgate_records::{RecordView, TopicId};
 
 use super::{Consumer, checkpoints};
+
+/// A route's requeued topic as it is now.
+pub(super) struct RequeuedTopic {
+    id: Option<TopicId>,
+    stored: Range<i64>,
+}
+
+impl RequeuedTopic {
+    pub fn read(config: &Config, route: &Route) -> Result<Self, BusError> {
+        let (id, mut extent) = Scan::identified_extent(config, &route.stage_topics.requeued)?;
+        Ok(Self { id, stored: extent.remove(&0).unwrap_or_default() })
+    }
+}
+
+/// The place where a group would go on in the requeued topic, for each partition of the sink that has one.
+pub(super) struct ReplayProgress(HashMap<i32, LogProgress>);
+
+impl ReplayProgress {
+    /// `checkpoints` are by partition. They must be read before `topic`, or they may lie beyond its end.
+    pub fn new(checkpoints: &[Option<Checkpoint>], heartbeats: &[StoredHeartbeat], topic: &RequeuedTopic) -> Self {
+        let known = (0..).zip(checkpoints).filter_map(|(partition, checkpoint)| {
+            let committed = checkpoint.as_ref().and_then(|checkpoint| checkpoint.requeued.clone());
+            let progress = committed.or_else(|| reported_requeued(heartbeats, partition))?;
+            Some((partition, requeued_start(Some(&progress), topic.id, &topic.stored)))
+        });
+        Self(known.collect())
+    }
+
+    /// Whether the group has yet to finish the replay at `offset`.
+    pub fn is_waiting(&self, replay: &Requeue, offset: i64) -> bool {
+        self.0.get(&replay.input.partition).is_some_and(|progress| progress.is_unfinished(offset))
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Waiting {
@@ -17,33 +52,25 @@ pub(super) struct Waiting {
     pub oldest: Option<i64>,
 }
 
-/// Whether a group has yet to finish the replay at `offset`, whose input was in this partition of the sink.
-fn is_waiting(checkpoints: &[Option<Checkpoint>], topic_id: Option<TopicId>, partition: i32, offset: i64) -> bool {
-    let checkpoint = checkpoints.get(partition as usize).and_then(Option::as_ref);
-    let progress = checkpoint.and_then(|checkpoint| checkpoint.requeued.as_ref());
-    progress.is_some_and(|progress| TopicId::differ(progress.topic_id, topic_id) || progress.log.is_unfinished(offset))
-}
-
 pub(super) fn waiting(
-    project: &Project,
+    config: &Config,
     consumer: &Consumer,
     checkpoints: &[Option<Checkpoint>],
 ) -> Result<Waiting, BusError> {
     let mut waiting = Waiting::default();
-    let progress = Vec::from_iter(checkpoints.iter().flatten().filter_map(|checkpoint| checkpoint.requeued.as_ref()));
-    if progress.is_empty() {
+    // Such a group has never had a letter, and its route may lack the topic.
+    if consumer.heartbeats.is_empty() && checkpoints.iter().flatten().all(|checkpoint| checkpoint.requeued.is_none()) {
         return Ok(waiting);
     }
-    let topic = &consumer.route.stage_topics.requeued;
-    let (topic_id, _) = Scan::identified_extent(&project.config, topic)?;
-    let firsts = progress
-        .iter()
-        .map(|progress| if TopicId::differ(progress.topic_id, topic_id) { 0 } else { progress.log.first_unfinished() });
-    let unfinished = BTreeMap::from([(0, firsts.min().unwrap_or(0)..i64::MAX)]);
-    let mut scan = Scan::open_ranges(&project.config, topic, &unfinished)?;
+    let topic = RequeuedTopic::read(config, &consumer.route)?;
+    let progress = ReplayProgress::new(checkpoints, &consumer.heartbeats, &topic);
+    let first = progress.0.values().map(LogProgress::first_unfinished).min();
+    let Some(first) = first.filter(|first| *first < topic.stored.end) else { return Ok(waiting) };
+    let unfinished = BTreeMap::from([(0, first..topic.stored.end)]);
+    let mut scan = Scan::open_ranges(config, &consumer.route.stage_topics.requeued, &unfinished)?;
     while let Some(record) = scan.next_stored()? {
-        if let Some(Requeue { input, .. }) = Requeue::of(&record).filter(|requeue| requeue.group == consumer.group)
-            && is_waiting(checkpoints, topic_id, input.partition, record.offset())
+        if let Some(replay) = Requeue::of(&record).filter(|replay| replay.group == consumer.group)
+            && progress.is_waiting(&replay, record.offset())
         {
             waiting.count += 1;
             waiting.oldest.get_or_insert(record.timestamp());
@@ -55,16 +82,21 @@ pub(super) fn waiting(
 /// Deletes the replays that were made before a time, up to the first that still waits.
 pub(crate) fn purge(config: &Config, route: &Route, before: DateTime<Utc>) -> Result<(), BusError> {
     let topic = &route.stage_topics.requeued;
-    let (topic_id, _) = Scan::identified_extent(config, topic)?;
+    let progress_of = |group: &str| {
+        let mut heartbeats = read_heartbeats(config, route)?;
+        heartbeats.retain(|stored| stored.heartbeat.group == group);
+        let checkpoints = checkpoints(config, group, &route.sink)?;
+        Ok::<_, BusError>(ReplayProgress::new(&checkpoints, &heartbeats, &RequeuedTopic::read(config, route)?))
+    };
     let mut by_group = HashMap::new();
     let mut first_kept = None;
     let mut scan = Scan::open(config, topic, ScanRange::Stored)?;
     while let Some(record) = scan.next_stored()?.filter(|record| record.timestamp() < before.timestamp_millis()) {
-        if let Some(Requeue { group, input, .. }) = Requeue::of(&record) {
-            if !by_group.contains_key(&group) {
-                by_group.insert(group.clone(), checkpoints(config, &group, &route.sink)?);
+        if let Some(replay) = Requeue::of(&record) {
+            if !by_group.contains_key(&replay.group) {
+                by_group.insert(replay.group.clone(), progress_of(&replay.group)?);
             }
-            if is_waiting(&by_group[&group], topic_id, input.partition, record.offset()) {
+            if by_group[&replay.group].is_waiting(&replay, record.offset()) {
                 break;
             }
         }

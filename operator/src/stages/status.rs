@@ -135,7 +135,7 @@ pub fn statuses(project: &Arc<Project>, consumers: &[Consumer]) -> Result<Vec<Co
 fn lag_of(project: &Arc<Project>, consumer: &Consumer) -> Result<(i64, Option<DateTime<Utc>>), AdminError> {
     let sink = &consumer.route.sink;
     let checkpoints = consumer.checkpoints(project)?;
-    let replays = replays::waiting(project, consumer, &checkpoints)?;
+    let replays = replays::waiting(&project.config, consumer, &checkpoints)?;
     let (sink_id, extent) = Scan::identified_extent(&project.config, sink)?;
     let mut progress = BTreeMap::new();
     let mut unfinished = extent.clone();

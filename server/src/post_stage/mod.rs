@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use dropgate_consumer::stage::{AnyStage, AnyTask, Failure, OutputOptions, StageOptions, TaskEnding, until_signal};
+use dropgate_consumer::stage::{AnyStage, AnyTask, Failure, OutputOptions, StageOptions, TaskEnding, signals};
 use dropgate_consumer::{PublishError, StageCounts, StageError};
 use dropgate_producer::{Client, Draft};
 use dropgate_schemas::{Code, Contract, Json, Judge, Limits};
@@ -59,7 +59,7 @@ pub fn run_post_stage(
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a process can make a runtime");
     runtime.block_on(async {
-        let shutdown = until_signal();
+        let stop_requests = signals();
         let stage = AnyStage::start(client, contract, name, options)?;
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
@@ -76,7 +76,7 @@ pub fn run_post_stage(
             contract: contract.clone(),
             judge,
         });
-        stage.run_on_tokio(|task| poster.clone().handle(task), shutdown).await
+        stage.run_on_tokio(|task| poster.clone().handle(task), stop_requests).await
     })
 }
 

@@ -7,30 +7,33 @@ use dropgate_records::stage::Checkpoint;
 use super::fault::Fault;
 use crate::stage::core::{AssignedPartition, Assignment, Topics};
 use crate::stage::error::StageError;
-use crate::stage::heartbeats::read_heartbeats;
+use crate::stage::heartbeats::{read_heartbeats, reported_requeued};
 use crate::stage::shared::Shared;
 
 pub(super) fn read(shared: &Shared, consumer: &GroupConsumer, offered: &[i32]) -> Result<Assignment, Fault> {
     let sink_id = consumer.topic_id()?;
-    let mut committed = consumer.committed(offered)?;
-    if committed.contains(&None) {
-        let heartbeats = read_heartbeats(shared.config(), &shared.route)?;
-        // Another member may have committed since, if this one has lost its place.
-        committed = consumer.committed(offered)?;
-        let own = heartbeats.iter().map(|stored| &stored.heartbeat).filter(|heartbeat| {
-            heartbeat.group == shared.identity.group && !TopicId::differ(heartbeat.sink_id, sink_id)
+    let read_checkpoints = || {
+        Ok::<_, Fault>(Vec::from_iter(consumer.committed(offered)?.into_iter().map(|own| own.map(Checkpoint::from))))
+    };
+    let mut checkpoints = read_checkpoints()?;
+    let mut heartbeats = Vec::new();
+    if checkpoints.iter().any(|checkpoint| checkpoint.as_ref().is_none_or(|own| own.requeued.is_none())) {
+        heartbeats = read_heartbeats(shared.config(), &shared.route)?;
+        heartbeats.retain(|stored| {
+            stored.heartbeat.group == shared.identity.group && !TopicId::differ(stored.heartbeat.sink_id, sink_id)
         });
-        let mut without_offset = offered.iter().zip(&committed).filter(|(_, committed)| committed.is_none());
-        if let Some((&partition, _)) =
-            without_offset.find(|(partition, _)| own.clone().any(|own| own.partitions.contains(partition)))
-        {
-            return Err(Fault::Fatal(StageError::OffsetsLost { stage: shared.identity.name.clone(), partition }));
-        }
+        // Another member may have committed since, if this one has lost its place.
+        checkpoints = read_checkpoints()?;
     }
     let mut partitions = Vec::new();
-    for (&partition, committed) in offered.iter().zip(committed) {
+    for (&partition, mut committed) in offered.iter().zip(checkpoints) {
+        if let Some(checkpoint) = &mut committed {
+            checkpoint.requeued = checkpoint.requeued.take().or_else(|| reported_requeued(&heartbeats, partition));
+        } else if heartbeats.iter().any(|stored| stored.heartbeat.partitions.contains(&partition)) {
+            return Err(Fault::Fatal(StageError::OffsetsLost { stage: shared.identity.name.clone(), partition }));
+        }
         let (low, high) = consumer.watermarks(partition)?;
-        partitions.push(AssignedPartition { partition, committed: committed.map(Checkpoint::from), stored: low..high });
+        partitions.push(AssignedPartition { partition, committed, stored: low..high });
     }
     let (requeued_id, extent) = Scan::identified_extent(shared.config(), &shared.route.stage_topics.requeued)?;
     let topics = Topics { sink_id, requeued_id, requeued: extent.get(&0).cloned().unwrap_or_default() };
