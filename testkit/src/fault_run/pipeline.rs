@@ -112,7 +112,11 @@ impl<'a> Pipeline<'a> {
         let (_, contract) = STAGES.iter().find(|(name, _)| *name == stage).unwrap();
         let ends = self.site.kafka.ends(&self.topic("sink"));
         let committed = self.site.kafka.progress(&format!("{stage}.{contract}"), &self.topic("sink"));
-        wait_until("the stage moves on", || committed().iter().zip(&ends).all(|(next, end)| next >= end));
+        let lag = || committed().iter().zip(&ends).map(|(next, end)| (end - next).max(0)).sum::<i64>();
+        // A backlog may take long, so the time limit is on each step forward.
+        while let before @ 1.. = lag() {
+            wait_until("the stage moves on", || lag() < before);
+        }
         began.elapsed()
     }
 
