@@ -1,11 +1,11 @@
 //! Recognising a producer's retry: a record whose contract, `drop_id` and body were seen shortly before.
 
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use dropgate_schemas::Contract;
 use dropgate_schemas::binding::Decoded;
 use foldhash::HashSet;
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 const MAX_RECORDS: usize = 100_000;
 /// A reader fetches the window again when it takes a partition over, which is why bytes count too.
@@ -18,8 +18,8 @@ pub struct Identity([u64; 2]);
 
 impl Identity {
     pub fn of(contract: &str, drop_id: &str, body_digest: u64) -> Self {
-        let hasher = BuildHasherDefault::<DefaultHasher>::new();
-        Self([0u8, 1].map(|half| hasher.hash_one((half, contract, drop_id, body_digest))))
+        let hash = xxh3_128_with_seed(drop_id.as_bytes(), xxh3_64_with_seed(contract.as_bytes(), body_digest));
+        Self([hash as u64, (hash >> 64) as u64])
     }
 
     /// `None` for a drop without a `drop_id`, which is never a retry.

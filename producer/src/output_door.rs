@@ -1,5 +1,6 @@
 //! The door for a stage's outputs. It stamps and judges them, and the stage writes them in its own transaction.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use dropgate_bus::TopicSettings;
@@ -22,13 +23,18 @@ pub struct OutputDoor {
     is_route_named: bool,
     /// The folder's contract, or else the generated one.
     contract: Arc<Contract>,
-    /// Those that no handler is using. Handlers on several threads judge at once.
-    idle_judges: Mutex<Vec<Judge>>,
-    /// For `drop_id`s, without a system call for each. A stage is never used after a fork, which would repeat them.
-    random: Mutex<StdRng>,
+    /// Those that no handler is using. Handlers on several threads seal at once.
+    #[expect(clippy::vec_box, reason = "a sealer is large, and is moved for each drop")]
+    idle_sealers: Mutex<Vec<Box<Sealer>>>,
     opened: OnceLock<Opened>,
-    /// Those of the staging topic, once they have been read.
-    staging_settings: Mutex<Option<TopicSettings>>,
+    /// The staging topic's `max.message.bytes`, once that has been read.
+    max_bytes: AtomicUsize,
+}
+
+struct Sealer {
+    judge: Judge,
+    /// For `drop_id`s, without a system call for each. A stage is never used after a fork, which would repeat them.
+    random: StdRng,
 }
 
 struct Opened {
@@ -63,13 +69,12 @@ impl OutputDoor {
             }
         };
         Ok(Self {
-            idle_judges: Mutex::default(),
-            random: rand::make_rng::<StdRng>().into(),
+            idle_sealers: Mutex::default(),
             client,
             is_route_named: route.is_some(),
             contract,
             opened: OnceLock::new(),
-            staging_settings: Mutex::default(),
+            max_bytes: usize::MAX.into(),
         })
     }
 
@@ -82,12 +87,13 @@ impl OutputDoor {
             _ => StagingRecord::NO_ID,
         };
         let refused = |violations| Refused { contract: contract.to_string(), violations };
-        let random_id = Some(uuid::Builder::from_random_bytes(self.random.lock().random()).into_uuid());
-        let sending = Sending { random_id, ..sending };
-        let idle = self.idle_judges.lock().pop();
-        let mut judge = idle.unwrap_or_else(|| Judge::new(self.client.project.config.limits));
-        let admitted = draft.admit(contract, &mut judge, run, sending);
-        self.idle_judges.lock().push(judge);
+        let idle = self.idle_sealers.lock().pop();
+        let mut sealer = idle.unwrap_or_else(|| {
+            Box::new(Sealer { judge: Judge::new(self.client.project.config.limits), random: rand::make_rng() })
+        });
+        let random_id = Some(uuid::Builder::from_random_bytes(sealer.random.random()).into_uuid());
+        let admitted = draft.admit(contract, &mut sealer.judge, run, Sending { random_id, ..sending });
+        self.idle_sealers.lock().push(sealer);
         let record = admitted.map_err(refused)?.to_record(schema_id);
         self.check_size(&record).map_err(|violation| refused(vec![violation]))?;
         Ok(record)
@@ -96,19 +102,16 @@ impl OutputDoor {
     /// Fails for a record that staging may not take. A broker would fail the whole transaction for it.
     pub fn check_size(&self, record: &StagingRecord) -> Result<(), Violation> {
         let size = record.size();
-        match &*self.staging_settings.lock() {
-            Some(settings) if !settings.surely_fits(size) => {
-                let limit = settings.max_bytes;
-                let message =
-                    format!("needs to fit the staging topic's max.message.bytes, {limit}; it has {size} bytes");
-                Err(Violation::new(Code::LimitExceeded, "", message))
-            }
-            _ => Ok(()),
+        let max_bytes = self.max_bytes.load(Ordering::Relaxed);
+        if (TopicSettings { max_bytes, ..TopicSettings::default() }).surely_fits(size) {
+            return Ok(());
         }
+        let message = format!("needs to fit the staging topic's max.message.bytes, {max_bytes}; it has {size} bytes");
+        Err(Violation::new(Code::LimitExceeded, "", message))
     }
 
     pub fn set_staging_settings(&self, settings: &TopicSettings) {
-        *self.staging_settings.lock() = Some(settings.clone());
+        self.max_bytes.store(settings.max_bytes, Ordering::Relaxed);
     }
 
     /// The first call waits for Kafka.

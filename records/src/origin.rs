@@ -15,6 +15,14 @@ impl Origin {
         format!("{}/{}", self.topic, self.partition)
     }
 
+    /// The topic, partition and offset of an origin's text.
+    pub(crate) fn parts(text: &str) -> Option<(&str, i32, i64)> {
+        let (topic, rest) = text.split_once('/')?;
+        let (partition, offset) = rest.split_once('/')?;
+        let (partition, offset) = (partition.parse().ok()?, offset.parse().ok()?);
+        (topic.len() <= 249 && partition >= 0 && offset >= 0).then_some((topic, partition, offset))
+    }
+
     /// Replaces `text` with an origin, without the cost of formatting machinery: this runs for every record.
     #[inline]
     pub fn write(text: &mut String, topic: &str, partition: i32, offset: i64) {
@@ -39,14 +47,8 @@ impl FromStr for Origin {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = || {
-            let (topic, rest) = text.split_once('/')?;
-            let (partition, offset) = rest.split_once('/')?;
-            Some(Self { topic: topic.into(), partition: partition.parse().ok()?, offset: offset.parse().ok()? })
-        };
-        parse()
-            .filter(|origin| origin.topic.len() <= 249 && origin.partition >= 0 && origin.offset >= 0)
-            .ok_or("an origin is TOPIC/PARTITION/OFFSET")
+        let (topic, partition, offset) = Self::parts(text).ok_or("an origin is TOPIC/PARTITION/OFFSET")?;
+        Ok(Self { topic: topic.into(), partition, offset })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The metadata that a reader gives with each record.
 
-use crate::{RecordView, header};
+use crate::{Origin, RecordView, header};
 
 /// A record's position in the sink, and the metadata that came with it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,6 +41,7 @@ pub struct Ancestry {
 impl Place {
     /// The place of a sink record that was written in `version`.
     pub fn of(record: &impl RecordView, version: Option<u32>) -> Self {
+        let origin = record.header(header::ORIGIN).and_then(|text| str::from_utf8(text).ok());
         let lineage = record.lineage();
         let ancestry = match record.parent() {
             Some(parent) => Ancestry {
@@ -56,7 +57,7 @@ impl Place {
         Self {
             partition: record.partition(),
             offset: record.offset(),
-            origin: record.origin().and(record.header(header::ORIGIN)).map(|text| String::from_utf8_lossy(text).into()),
+            origin: origin.filter(|text| Origin::parts(text).is_some()).map(Into::into),
             key: record.key().map(Into::into),
             version,
             warnings: record.warnings(),

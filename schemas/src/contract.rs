@@ -13,7 +13,7 @@ use crate::avro::plan::{Field, Node, ROOT, Record};
 use crate::avro::shape::first_difference;
 use crate::avro::tape::Decoded;
 use crate::digest::Digester;
-use crate::json::{write_fields, write_value};
+use crate::json::write_fields;
 use crate::rules::{Rules, Stated};
 use crate::stamp::Stamp;
 use crate::suggest::{listed, nearest};
@@ -108,10 +108,7 @@ impl Contract {
 
     /// A drop's stamp in the JSON form, with nothing masked. It is empty for a contract without one.
     pub fn stamp_json(&self, drop: Decoded<'_>) -> Vec<u8> {
-        let Some(stamp) = &self.stamp else { return Vec::new() };
-        let mut text = Vec::with_capacity(256);
-        write_value(drop, stamp.node, drop.field(0, stamp.position), Sensitive::Reveal, &mut text);
-        text
+        self.stamp_fields_json(drop, |_| true)
     }
 
     /// The same with only the fields whose names `is_wanted` takes.

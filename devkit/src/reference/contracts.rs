@@ -183,16 +183,11 @@ mod generated {
         pub segmentation: Vec<Span>,
     }
 
-    #[derive(Clone, Debug, PartialEq, serde::Deserialize)]
-    #[serde(crate = "self::serde", tag = "kind")]
+    #[derive(Clone, Debug, PartialEq)]
     pub enum StepDropPayload {
-        #[serde(rename = "carve")]
         Carve(Carve),
-        #[serde(rename = "classify")]
         Classify(Classify),
-        #[serde(rename = "card")]
         Card(Card),
-        #[serde(rename = "segment")]
         Segment(Segment),
     }
 
@@ -203,6 +198,24 @@ mod generated {
                 Self::Classify(record) => serde::Serialize::serialize(record, serializer),
                 Self::Card(record) => serde::Serialize::serialize(record, serializer),
                 Self::Segment(record) => serde::Serialize::serialize(record, serializer),
+            }
+        }
+    }
+
+    impl<'de> serde::Deserialize<'de> for StepDropPayload {
+        fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+            typed::deserialize_tagged(deserializer)
+        }
+    }
+
+    impl typed::Tagged for StepDropPayload {
+        fn from_fields<'de, D: serde::Deserializer<'de>>(tag: &str, fields: D) -> std::result::Result<Self, D::Error> {
+            match tag {
+                "carve" => serde::Deserialize::deserialize(fields).map(Self::Carve),
+                "classify" => serde::Deserialize::deserialize(fields).map(Self::Classify),
+                "card" => serde::Deserialize::deserialize(fields).map(Self::Card),
+                "segment" => serde::Deserialize::deserialize(fields).map(Self::Segment),
+                _ => std::result::Result::Err(serde::de::Error::unknown_variant(tag, &["carve", "classify", "card", "segment"])),
             }
         }
     }

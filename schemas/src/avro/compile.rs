@@ -16,7 +16,7 @@ impl Plan {
     pub(crate) fn compile(schema: &Avro) -> Result<Self, SchemaError> {
         let mut compiler = Compiler::default();
         compiler.add(schema)?;
-        Ok(Self { nodes: compiler.nodes })
+        Ok(Self::new(compiler.nodes))
     }
 }
 

@@ -177,9 +177,21 @@ impl Node {
 #[derive(Debug)]
 pub struct Plan {
     pub nodes: Vec<Node>,
+    /// These two are asked for each drop. See their methods.
+    has_sensitive_fields: bool,
+    is_wrapped: Vec<bool>,
 }
 
 impl Plan {
+    pub(super) fn new(nodes: Vec<Node>) -> Self {
+        let plan = Self { nodes, has_sensitive_fields: false, is_wrapped: Vec::new() };
+        let has_sensitive_fields = plan.records().any(|(_, record)| record.fields.iter().any(|field| field.sensitive));
+        let is_wrapped = Vec::from_iter(plan.nodes.iter().map(|node| {
+            matches!(node, Node::Union(branches) if plan.not_null(branches).count() > 1 && !plan.is_tagged(branches))
+        }));
+        Self { has_sensitive_fields, is_wrapped, ..plan }
+    }
+
     #[inline]
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id as usize]
@@ -219,7 +231,12 @@ impl Plan {
     }
 
     pub fn has_sensitive_fields(&self) -> bool {
-        self.records().any(|(_, record)| record.fields.iter().any(|field| field.sensitive))
+        self.has_sensitive_fields
+    }
+
+    /// Whether this is a union whose values generated Rust types put under their branch's name.
+    pub(crate) fn is_wrapped(&self, id: NodeId) -> bool {
+        self.is_wrapped[id as usize]
     }
 
     /// Whether `branch` has a tag that shares no symbol with another of `branches`.

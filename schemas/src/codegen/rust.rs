@@ -179,13 +179,23 @@ pub enum {name} {{
         let name = self.scope.name(id);
         let is_tagged = plan.is_tagged(plan.branches(&id));
         let mut variants = String::new();
-        let mut arms = String::new();
+        let mut writing = String::new();
+        let mut reading = String::new();
+        let mut tags = Vec::new();
         for (branch, variant) in variant_names(self.scope, id) {
-            let json_name = if is_tagged { &plan.tags(branch)[0] } else { plan.node(branch).branch_name() };
-            let rust_type = self.syntax.type_of(branch, Some(id));
-            variants += &format!("    #[serde(rename = \"{json_name}\")]\n    {variant}({rust_type}),\n");
-            arms +=
-                &format!("            Self::{variant}(record) => serde::Serialize::serialize(record, serializer),\n");
+            if is_tagged {
+                let tag = &plan.tags(branch)[0];
+                writing += &format!(
+                    "            Self::{variant}(record) => serde::Serialize::serialize(record, serializer),\n"
+                );
+                reading += &format!(
+                    "            \"{tag}\" => serde::Deserialize::deserialize(fields).map(Self::{variant}),\n"
+                );
+                tags.push(tag);
+            } else {
+                variants += &format!("    #[serde(rename = \"{}\")]\n", plan.node(branch).branch_name());
+            }
+            variants += &format!("    {variant}({}),\n", self.syntax.type_of(branch, Some(id)));
         }
         if !is_tagged {
             return format!(
@@ -199,15 +209,28 @@ pub enum {name} {{
         }
         // `Serialize` is not derived, because each record writes its own tag.
         format!(
-            r#"#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
-{SERDE}, tag = "{TAG}")]
+            r#"#[derive(Clone, Debug, PartialEq)]
 pub enum {name} {{
 {variants}}}
 
 impl serde::Serialize for {name} {{
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {{
         match self {{
-{arms}        }}
+{writing}        }}
+    }}
+}}
+
+impl<'de> serde::Deserialize<'de> for {name} {{
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {{
+        typed::deserialize_tagged(deserializer)
+    }}
+}}
+
+impl typed::Tagged for {name} {{
+    fn from_fields<'de, D: serde::Deserializer<'de>>(tag: &str, fields: D) -> std::result::Result<Self, D::Error> {{
+        match tag {{
+{reading}            _ => std::result::Result::Err(serde::de::Error::unknown_variant(tag, &{tags:?})),
+        }}
     }}
 }}
 "#

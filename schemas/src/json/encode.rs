@@ -51,6 +51,9 @@ pub(crate) fn default_of(plan: &Plan, field: &Field) -> Option<Result<Vec<u8>, S
     Some(encode_default(plan, field.node, field.default.as_ref()?, DEFAULT_DEPTH))
 }
 
+/// The room that a datum starts with, so that a small one never has to grow.
+const FIRST_CAPACITY: usize = 256;
+
 /// The limit on nesting in a default, which may use other defaults, or even itself.
 const DEFAULT_DEPTH: usize = 32;
 
@@ -110,6 +113,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn root(&mut self, json: &'a Json<'a>) {
+        self.out.reserve(FIRST_CAPACITY);
         self.value(ROOT, json);
         // The values before the first hint were not checked for a second meaning, so encode again.
         if self.may_be_avro_json && self.plan.nodes.iter().any(|node| matches!(node, Node::Binary(_))) {

@@ -55,13 +55,13 @@ impl<'a> Decoded<'a> {
             Node::Enum(symbols) => symbols.symbols[word as usize].as_str().into(),
             Node::Int | Node::Long => (word as i64).to_string().into(),
             Node::Temporal(temporal) => {
-                let text = date_time(temporal.nanos(word as i64)).to_rfc3339_opts(SecondsFormat::AutoSi, true);
-                let part = match temporal {
-                    Temporal::Date => &text[..10],
-                    Temporal::Time(_) => &text[11..text.len() - 1],
-                    Temporal::Timestamp { local, .. } => &text[..text.len() - usize::from(*local)],
-                };
-                part.to_owned().into()
+                let mut text = date_time(temporal.nanos(word as i64)).to_rfc3339_opts(SecondsFormat::AutoSi, true);
+                match temporal {
+                    Temporal::Date => text.truncate(10),
+                    Temporal::Time(_) => text = text[11..text.len() - 1].into(),
+                    Temporal::Timestamp { local, .. } => text.truncate(text.len() - usize::from(*local)),
+                }
+                text.into()
             }
             Node::Binary(binary) => Cow::Owned(match &binary.meaning {
                 // An invalid decimal with no digits, or with so many that printing them would take minutes.

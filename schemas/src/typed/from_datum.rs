@@ -4,7 +4,7 @@ use serde::de::value::{Error, MapAccessDeserializer, MapDeserializer, SeqDeseria
 use serde::de::{DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
 
-use crate::avro::plan::{Node, NodeId, ROOT};
+use crate::avro::plan::{Node, NodeId, ROOT, TAG};
 use crate::avro::tape::{CellId, Decoded};
 
 /// Deserializes the root's field at position `stamp`, and separately the rest of the root.
@@ -41,11 +41,8 @@ impl<'a> Value<'a> {
 
     /// The value under its branch's name, if its union is of the kind that generated types wrap.
     fn wrapped(self) -> Option<MapDeserializer<'a, std::iter::Once<(&'a str, Self)>, Error>> {
-        let plan = self.drop.plan;
         let taken = self.drop.node(self.cell);
-        let branches = plan.branches(&self.declared);
-        let is_wrapped =
-            !matches!(taken, Node::Null) && plan.not_null(branches).count() > 1 && !plan.is_tagged(branches);
+        let is_wrapped = !matches!(taken, Node::Null) && self.drop.plan.is_wrapped(self.declared);
         is_wrapped.then(|| MapDeserializer::new(std::iter::once((taken.branch_name(), self.branch()))))
     }
 }
@@ -78,9 +75,14 @@ impl<'a> Deserializer<'a> for Value<'a> {
                 visitor.visit_map(MapDeserializer::new(entries))
             }
             Node::Record(record) => {
-                let fields = record.fields.iter().enumerate().filter(|(position, _)| Some(*position) != self.left_out);
-                let entries = fields
-                    .map(|(position, field)| (field.name.as_str(), self.at(field.node, drop.field(cell, position))));
+                // A tag goes first, or the fields before it would pass through JSON, which has no NaN.
+                let tag = record.position(TAG);
+                let others =
+                    (0..record.fields.len()).filter(|position| ![tag, self.left_out].contains(&Some(*position)));
+                let entries = tag.into_iter().chain(others).map(|position| {
+                    let field = &record.fields[position];
+                    (field.name.as_str(), self.at(field.node, drop.field(cell, position)))
+                });
                 visitor.visit_map(MapDeserializer::new(entries))
             }
             Node::Union(_) => match self.wrapped() {

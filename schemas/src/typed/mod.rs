@@ -16,6 +16,7 @@
 
 mod followed;
 mod from_datum;
+mod tagged;
 mod to_json;
 mod values;
 
@@ -26,6 +27,7 @@ pub use followed::follow_rules;
 pub use serde;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use tagged::{Tagged, deserialize_tagged};
 pub use to_json::to_json;
 pub use uuid::Uuid;
 pub use values::{Bytes, Decimal, Fixed};

@@ -38,14 +38,15 @@ pub(super) fn spawn(shared: &Arc<Shared>, member: MemberId) {
 /// Starts a thread that replaces any earlier driver.
 fn start_driver(shared: &Arc<Shared>, state: &mut State, key_hasher: RandomState) {
     let own = shared.clone();
-    let thread = std::thread::spawn(move || {
+    let drive = move || {
         let result = catch_unwind(AssertUnwindSafe(|| run_sessions(&own, key_hasher)))
             .unwrap_or_else(|_| Err(StageError::Uncommitted { cause: "its thread has panicked".into() }));
         if let Ok(mut state) = lock(&own) {
             state.driver_result = Some(result);
             own.driver_ended.notify_all();
         }
-    });
+    };
+    let thread = std::thread::Builder::new().name("stage-driver".into()).spawn(drive).expect("a thread can be started");
     state.driver_thread = Some(thread.thread().id());
     state.driver_seen_at = shared.now();
 }
