@@ -14,6 +14,7 @@
 
 #![warn(missing_docs)]
 
+mod answer;
 mod followed;
 mod from_datum;
 mod tagged;
@@ -52,7 +53,7 @@ pub trait Body: Serialize + DeserializeOwned {
     /// The contract as it was when the type was generated.
     fn contract() -> &'static Contract;
 
-    /// Parses a model's text: the JSON form, alone or in one Markdown fence amid prose.
+    /// Parses a model's text: the JSON form, alone, amid prose, in a Markdown fence or after a reasoning block.
     ///
     /// Rules that need the stamp or the record's time are left to the door. The error's text can go straight back to
     /// the model.
@@ -115,14 +116,13 @@ impl Default for Embedded {
     }
 }
 
-/// Judges a body in a model's text: JSON, or one fenced block of it amid prose. See [`Judge::judge_body`].
+/// Judges a body in a model's text: JSON, alone or amid prose and reasoning. See [`Judge::judge_body`].
 pub fn parse_body(contract: &Contract, text: &str, judge: &mut Judge) -> Result<Vec<u8>, Vec<Violation>> {
     let followed = followed::followed(contract);
     let contract = followed.as_deref().unwrap_or(contract);
-    let mut parse =
-        |text: &str| Json::parse(text.as_bytes(), &Limits::default()).map(|body| judge.judge_body(contract, &body));
-    let parsed = parse(text).or_else(|error| fenced(text).map_or(Err(error), &mut parse));
-    parsed.map_err(|error| vec![error.into()])?
+    let parse = |text| Json::parse(str::as_bytes(text), &Limits::default()).map_err(Violation::from);
+    let body = parse(text).or_else(|error| answer::find_answer(text)?.map_or(Err(error), parse));
+    judge.judge_body(contract, &body.map_err(|violation| vec![violation])?)
 }
 
 /// Judges a whole drop in the JSON form, stamp included, and gives its datum.
@@ -133,24 +133,6 @@ pub fn parse_drop(contract: &Contract, text: &str, judge: &mut Judge) -> Result<
     let datum = judge.encode(contract, &drop)?;
     let violations = judge.judge(contract, &datum, 0).violations;
     if violations.is_empty() { Ok(datum) } else { Err(violations) }
-}
-
-/// The content of the only Markdown code block. Fences are found by line, since no line of JSON can start with one.
-fn fenced(text: &str) -> Option<&str> {
-    let mut fences = Vec::new();
-    let mut start = 0;
-    for line in text.split_inclusive('\n') {
-        let end = start + line.len();
-        if line.trim_start().starts_with("```") {
-            fences.push(start..end);
-        }
-        if fences.len() > 2 {
-            return None;
-        }
-        start = end;
-    }
-    let [open, close] = &fences[..] else { return None };
-    Some(&text[open.end..close.start])
 }
 
 /// The stamp and the body in a datum of `T`'s own shape.

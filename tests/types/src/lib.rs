@@ -71,7 +71,7 @@ fn parse_takes_a_models_text_and_names_all_that_is_wrong() {
         violations.into_iter().map(|found| (found.code, found.path)).collect::<Vec<_>>()
     };
     assert_eq!(faults(r#"{"date": 2026}"#), [(Code::InvalidValue, "/date".into())]);
-    assert!(Scalars::parse("Here you go: {}").unwrap_err().to_string().contains("text before the object"));
+    assert_eq!(Scalars::parse(r#"<think>{"text": "a"}?</think> So: {"text": "b"}."#).unwrap().text, "b");
     assert_eq!(faults(r#"{"small": 7}"#), [(Code::RuleFailed, "".into())]);
     assert_eq!(faults("```\n{}\n```\n```\n{}\n```"), [(Code::Malformed, "".into())], "two blocks are ambiguous");
     assert_eq!(
