@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::avro::plan::{Field, Node, ROOT, Record};
 use crate::avro::shape::first_difference;
 use crate::avro::tape::Decoded;
+use crate::constraints::Constraints;
 use crate::digest::Digester;
 use crate::json::write_fields;
 use crate::rules::{Rules, Stated};
@@ -33,6 +34,7 @@ pub struct Contract {
     pub files: Vec<PathBuf>,
     pub(crate) stamp: Option<Stamp>,
     pub(crate) rules: Rules,
+    pub(crate) constraints: Constraints,
     pub(crate) digester: Digester,
 }
 

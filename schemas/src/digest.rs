@@ -6,10 +6,9 @@
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::avro::logical::LogicalChecks;
 use crate::avro::plan::{Field, Node, NodeId, Plan, ROOT, short_name};
-use crate::avro::tape::{CellId, Decoded, Tape};
-use crate::{Limits, json};
+use crate::avro::tape::{CellId, Decoded};
+use crate::json;
 
 /// The bits that stand for every NaN, since machines differ in the bits that they produce.
 const NAN_BITS: u64 = 0x7ff8 << 48;
@@ -62,10 +61,7 @@ impl Digester {
     }
 
     fn default_digest(&self, plan: &Plan, field: &Field) -> Option<u64> {
-        let datum = json::default_of(plan, field)?.ok()?;
-        let mut tape = Tape::default();
-        plan.walk(field.node, &datum, &Limits::default(), LogicalChecks::None, &mut tape).ok()?;
-        Some(self.value(&Decoded { plan, cells: &tape.cells, datum: &datum }, 0))
+        json::with_decoded_default(plan, field, |default| self.value(&default, 0))
     }
 
     /// The root's name is left out, because the versions of a contract need not share it.
@@ -74,7 +70,7 @@ impl Digester {
     }
 
     #[inline(always)]
-    fn value(&self, drop: &Decoded<'_>, id: CellId) -> u64 {
+    pub fn value(&self, drop: &Decoded<'_>, id: CellId) -> u64 {
         let cell = drop.cell(id);
         let hashes = &self.types[cell.node as usize];
         match drop.plan.node(cell.node) {

@@ -5,6 +5,7 @@ use jsonptr::Pointer;
 use crate::avro::logical::LogicalChecks;
 use crate::avro::plan::{ROOT, STAMP};
 use crate::avro::tape::{CellId, Decoded, Tape};
+use crate::constraints::Checker;
 use crate::json::{self, Dialect, Json, Sensitive};
 use crate::{Code, Contract, Limits, Schema, Verdict, Violation};
 
@@ -17,6 +18,7 @@ pub struct Judge {
     limits: Limits,
     tape: Tape,
     stamp_keys: Vec<CellId>,
+    item_digests: Vec<u64>,
 }
 
 impl Judge {
@@ -39,7 +41,11 @@ impl Judge {
         if let Some(stamp) = &contract.stamp {
             stamp.check(drop, &mut self.stamp_keys, &mut verdict.violations);
         }
-        contract.rules.check(drop, &self.tape.records_with_rules, staged_at, self.limits.max_rule_steps, &mut verdict);
+        let records = &self.tape.records_with_rules;
+        let violations = &mut verdict.violations;
+        Checker { drop, digester: &contract.digester, digests: &mut self.item_digests, violations }
+            .check_records(&contract.constraints, records);
+        contract.rules.check(drop, records, staged_at, self.limits.max_rule_steps, &mut verdict);
         verdict
     }
 

@@ -24,6 +24,7 @@ mod avro;
 pub mod binding;
 pub mod codegen;
 mod conflict;
+mod constraints;
 mod contract;
 mod digest;
 mod evolution;

@@ -24,6 +24,8 @@ enum Pulled {
 struct Reported<'a> {
     subject: &'a str,
     version: i64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    without: &'a Vec<String>,
     #[serde(flatten)]
     pulled: &'a Pulled,
 }
@@ -43,9 +45,13 @@ pub fn run(common: &Common, mut subjects: Vec<String>, out: &mut Output) -> Resu
     let mut has_left_out = false;
     for (subject, history) in subjects.iter().zip(histories) {
         for (version, lookup) in history {
+            let mut without = Vec::new();
             let pulled = match lookup {
                 Lookup::Avro(schema) => match adopter.adopt(&schema) {
-                    Ok(Adopted::Written(path)) => Pulled::Written(path.display().to_string()),
+                    Ok(Adopted::Written { path, left_out }) => {
+                        without = left_out;
+                        Pulled::Written(path.display().to_string())
+                    }
                     Ok(Adopted::Present(contract)) => Pulled::Present(contract),
                     Err(why) => Pulled::LeftOut(why.to_string()),
                 },
@@ -53,13 +59,14 @@ pub fn run(common: &Common, mut subjects: Vec<String>, out: &mut Output) -> Resu
                 Lookup::Unknown => continue,
             };
             has_left_out |= matches!(pulled, Pulled::LeftOut(_));
-            out.result(&Reported { subject, version, pulled: &pulled }, || {
+            out.result(&Reported { subject, version, without: &without, pulled: &pulled }, || {
                 let text = match &pulled {
                     Pulled::Written(path) => format!("written to {path}"),
                     Pulled::Present(contract) => format!("there already, as {contract}"),
                     Pulled::LeftOut(why) => format!("left out: {why}"),
                 };
-                [format!("{subject}, version {version}: {text}")]
+                let notes = without.iter().map(|attribute| format!("  without {attribute}"));
+                [format!("{subject}, version {version}: {text}")].into_iter().chain(notes)
             })?;
         }
     }

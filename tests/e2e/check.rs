@@ -34,7 +34,7 @@ fn each_line_gets_its_verdict_whatever_its_neighbours() {
 fn avro_containers_are_judged_in_every_common_codec() {
     let schema = Schema::parse_str(&step_drop_text()).unwrap();
     let reader = GenericDatumReader::builder(&schema).build().unwrap();
-    for codec in ["null", "deflate", "snappy", "zstandard"] {
+    for codec in ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"] {
         let mut writer = Writer::with_codec(&schema, Vec::new(), Codec::from_str(codec).unwrap()).unwrap();
         for confidence in [0.5, 2.0, 1.0] {
             writer

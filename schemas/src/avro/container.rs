@@ -19,7 +19,7 @@ pub enum ContainerError {
     Damaged(Malformed),
     #[error("the Avro container's schema is {0}")]
     Schema(#[from] SchemaError),
-    #[error("the Avro container's codec is not supported; use null, deflate, snappy or zstandard")]
+    #[error("the Avro container's codec is not supported; use null, deflate, snappy, zstandard, bzip2 or xz")]
     Codec,
     #[error("a block of the Avro container does not decompress: {0}")]
     Compression(String),

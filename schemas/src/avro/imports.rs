@@ -92,7 +92,8 @@ pub(crate) fn children(schema: &mut Value) -> Vec<&mut Value> {
     found
 }
 
-fn defined_name(schema: &Value, enclosing: &str) -> Option<String> {
+/// The full name of the type that `schema` defines, if it is a record, an enum or a fixed.
+pub(crate) fn defined_name(schema: &Value, enclosing: &str) -> Option<String> {
     if !matches!(schema["type"].as_str()?, "record" | "enum" | "fixed") {
         return None;
     }

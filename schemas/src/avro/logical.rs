@@ -1,5 +1,6 @@
 //! Avro's logical types: the values that they allow, and their meaning.
 
+use std::cmp::Ordering;
 use std::f64::consts::LOG10_2;
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
@@ -177,13 +178,9 @@ impl Decimal {
             let largest = BigInt::from(10).pow(self.precision as u32) - 1u8;
             [-&largest, largest].map(|bound| bound.to_signed_bytes_be())
         });
-        let unscaled = shortest(unscaled);
-        match unscaled.first() {
-            None => false,
-            Some(0..0x80) => (unscaled.len(), unscaled) <= (largest.len(), largest),
-            // Among negative numbers, the longer one is the smaller.
-            Some(_) => (smallest.len(), unscaled) >= (unscaled.len(), smallest),
-        }
+        !unscaled.is_empty()
+            && compare_unscaled(unscaled, smallest).is_ge()
+            && compare_unscaled(unscaled, largest).is_le()
     }
 
     /// The message for a value with too many digits.
@@ -233,6 +230,17 @@ impl Decimal {
         }
         self.format(unscaled).parse().unwrap_or(f64::NAN)
     }
+}
+
+/// The order of two numbers in two's complement.
+pub(crate) fn compare_unscaled(left: &[u8], right: &[u8]) -> Ordering {
+    let key = |bytes| {
+        let bytes = shortest(bytes);
+        // Among negative numbers, the longer one is the smaller.
+        let sign = if bytes.first() >= Some(&0x80) { -1 } else { 1 };
+        (sign * bytes.len() as isize, bytes)
+    };
+    key(left).cmp(&key(right))
 }
 
 /// A two's complement number without its redundant sign bytes.

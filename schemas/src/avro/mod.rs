@@ -17,3 +17,4 @@ pub(crate) mod wire;
 pub use container::{Container, ContainerError};
 pub use error::SchemaError;
 pub use schema::Schema;
+pub(crate) use schema::edit;

@@ -88,7 +88,7 @@ pub struct Record {
     pub doc: Option<String>,
     pub fields: Vec<Field>,
     pub attributes: BTreeMap<String, Value>,
-    /// Whether it has rules, so that the walk must list its instances.
+    /// Whether it has rules or constraints, so that the walk must list its instances.
     pub ruled: bool,
 }
 

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::plan::{HIDDEN_DEFAULT, Plan, ROOT, short_name};
 use super::{SchemaError, imports, shape};
+use crate::constraints::is_keyword;
 
 /// Dropgate's own attributes at the top of a file.
 const FILE_ATTRIBUTES: [&str; 4] = ["imports", "reply", "stamped", "retired"];
@@ -15,7 +16,7 @@ const TYPE_ATTRIBUTES: [&str; 3] = ["rules", "shared_with_body", "sensitive"];
 /// A parsed Avro schema that defines all the types that it uses.
 #[derive(Debug)]
 pub struct Schema {
-    json: Value,
+    pub(crate) json: Value,
     pub(crate) plan: Plan,
     shape: String,
 }
@@ -63,21 +64,21 @@ impl Schema {
 
     /// The schema for a registry: self-contained, and without Dropgate's attributes, which may change within a version.
     pub fn plain_avro(&self) -> Value {
-        self.without(&[&FILE_ATTRIBUTES[..], &TYPE_ATTRIBUTES].concat())
+        self.without(|key| FILE_ATTRIBUTES.contains(&key) || TYPE_ATTRIBUTES.contains(&key) || is_keyword(key))
     }
 
     /// The schema with its rules, as one file that imports nothing.
     pub(crate) fn self_contained(&self) -> Value {
-        let mut json = self.without(&FILE_ATTRIBUTES);
+        let mut json = self.without(|key| FILE_ATTRIBUTES.contains(&key));
         if self.json["stamped"] == false {
             json["stamped"] = false.into();
         }
         json
     }
 
-    fn without(&self, attributes: &[&str]) -> Value {
+    fn without(&self, is_left_out: impl Fn(&str) -> bool) -> Value {
         let mut json = self.json.clone();
-        edit(&mut json, &mut |object, _| object.retain(|key, _| !attributes.contains(&key.as_str())));
+        edit(&mut json, &mut |object, _| object.retain(|key, _| !is_left_out(key)));
         json
     }
 
@@ -97,15 +98,20 @@ fn hide_defaults(mut schema: Value) -> Value {
     schema
 }
 
-/// Calls `change` for each type that is written as an object, and for each field. The flag is true for a field.
-fn edit(schema: &mut Value, change: &mut impl FnMut(&mut Map<String, Value>, bool)) {
+/// Calls `change` for each type that is written as an object, and for each field, in the order of the text. The flag is
+/// true for a field.
+pub(crate) fn edit(schema: &mut Value, change: &mut impl FnMut(&mut Map<String, Value>, bool)) {
     if let Some(object) = schema.as_object_mut() {
         change(object, false);
     }
     if let Some(Value::Array(fields)) = schema.get_mut("fields") {
         for field in fields.iter_mut().filter_map(Value::as_object_mut) {
             change(field, true);
+            if let Some(field_type) = field.get_mut("type") {
+                edit(field_type, change);
+            }
         }
+        return;
     }
     for child in imports::children(schema) {
         edit(child, change);

@@ -59,7 +59,7 @@ pub(crate) struct InvalidValue {
 #[derive(Default)]
 pub(crate) struct Tape {
     pub cells: Vec<Cell>,
-    /// The records that have rules, innermost first.
+    /// The records that have rules or constraints, innermost first.
     pub records_with_rules: Vec<CellId>,
     pub invalid: Vec<InvalidValue>,
     /// The hash table that finds a repeated map key.

@@ -65,6 +65,12 @@ impl Writer<'_> {
                 Some(default) => schema["default"] = default,
                 None => required.push(&field.name),
             }
+            // OpenAI refuses a reference that has siblings.
+            if let Some(keys) = schema.as_object_mut().filter(|keys| keys.len() > 1)
+                && let Some(reference) = keys.shift_remove("$ref")
+            {
+                keys.insert("anyOf".into(), json!([{"$ref": reference}]));
+            }
             properties.insert(field.name.clone(), schema);
         }
         let mut schema = json!({"type": "object"});
@@ -77,6 +83,17 @@ impl Writer<'_> {
     }
 
     fn schema(&mut self, id: NodeId) -> Value {
+        let mut schema = self.unconstrained(id);
+        // A decimal is a string here, so only its record's description has its range.
+        if !matches!(self.plan.node(id), Node::Binary(_)) {
+            for constraint in self.contract.constraints.all().filter(|constraint| constraint.node == id) {
+                schema[constraint.name] = constraint.stated.clone();
+            }
+        }
+        schema
+    }
+
+    fn unconstrained(&mut self, id: NodeId) -> Value {
         let node = self.plan.node(id);
         let hint = || format!("This {}.", needs(node, Dialect::Form));
         match node {
@@ -106,7 +123,7 @@ impl Writer<'_> {
             Node::Array(item) => json!({"type": "array", "items": self.schema(*item)}),
             Node::Map(value) => json!({"type": "object", "additionalProperties": self.schema(*value)}),
             Node::Union(branches) => {
-                json!({"anyOf": branches.iter().map(|branch| self.branch(branches, *branch)).collect::<Vec<_>>()})
+                json!({"anyOf": branches.iter().flat_map(|branch| self.branch(branches, *branch)).collect::<Vec<_>>()})
             }
             // Not every model takes references, so only a record that is used again gets one.
             Node::Record(record) if self.uses[&id] == 1 => self.record(id, record.fields.iter()),
@@ -120,12 +137,15 @@ impl Writer<'_> {
         }
     }
 
-    fn branch(&mut self, branches: &[NodeId], branch: NodeId) -> Value {
+    /// The forms that a value of this branch may have.
+    fn branch(&mut self, branches: &[NodeId], branch: NodeId) -> Vec<Value> {
         let name = self.plan.node(branch).branch_name();
         let schema = self.schema(branch);
         if !needs_wrapper(self.plan, branches, branch) {
-            return schema;
+            return vec![schema];
         }
-        json!({"type": "object", "properties": {name: schema}, "required": [name], "additionalProperties": false})
+        let wrapped =
+            json!({"type": "object", "properties": {name: schema}, "required": [name], "additionalProperties": false});
+        if self.plan.not_null(branches).count() == 1 { vec![schema, wrapped] } else { vec![wrapped] }
     }
 }

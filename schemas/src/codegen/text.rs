@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use heck::ToUpperCamelCase;
 
 use crate::avro::plan::{Node, NodeId};
+use crate::constraints::Constraint;
 use crate::{Contract, Mode};
 
 /// The first line of each generated source file.
@@ -44,7 +45,7 @@ pub(super) fn lines(prose: &str) -> Vec<String> {
     prose.trim().lines().map(|line| line.replace(is_unsafe, " ").trim().to_owned()).collect()
 }
 
-/// A named type's doc, and after it the messages of its rules.
+/// A named type's doc, and after it the messages of its constraints and rules.
 pub(super) fn description(contract: &Contract, id: NodeId) -> String {
     let doc = match contract.schema.plan.node(id) {
         Node::Record(record) => record.doc.clone(),
@@ -52,6 +53,19 @@ pub(super) fn description(contract: &Contract, id: NodeId) -> String {
         _ => None,
     };
     let mut rules = String::new();
+    if let Some(record) = contract.schema.plan.record(id) {
+        for field in contract.constraints.of_record(id) {
+            let name = &record.fields[field.position].name;
+            let line = |constraint: &Constraint| {
+                let each = if constraint.depth > 0 { "each value in " } else { "" };
+                format!("\n- {each}`{name}` {}", constraint.needs)
+            };
+            let mut lines = Vec::from_iter(field.constraints.iter().map(line));
+            // Each branch of a union has its own.
+            lines.dedup();
+            rules.extend(lines);
+        }
+    }
     for rule in contract.rules.stated(id) {
         let suffix = if rule.mode == Mode::Warn { " (a warning)" } else { "" };
         rules += &format!("\n- {}{suffix}", rule.message);

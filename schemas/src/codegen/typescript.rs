@@ -97,11 +97,11 @@ fn union(scope: &Scope<'_>, id: NodeId) -> String {
     let branches = scope.plan.branches(&id);
     either(branches.iter().map(|&branch| {
         let plain = type_of(scope, branch);
-        if needs_wrapper(scope.plan, branches, branch) {
-            format!("{{ {}: {plain} }}", quoted(scope.plan.node(branch).branch_name()))
-        } else {
-            plain
+        if !needs_wrapper(scope.plan, branches, branch) {
+            return plain;
         }
+        let wrapped = format!("{{ {}: {plain} }}", quoted(scope.plan.node(branch).branch_name()));
+        if scope.plan.not_null(branches).count() == 1 { format!("{plain} | {wrapped}") } else { wrapped }
     }))
 }
 

@@ -7,8 +7,10 @@ use super::avro_json::{TWO_MEANINGS, has_two_meanings, hints_at_avro_json};
 use super::scalar::{self, Dialect};
 use super::tree::{Json, first_repeated_key};
 use super::union::{Branch, Choice, UnionValue};
+use crate::avro::logical::LogicalChecks;
 use crate::avro::placeholder::placeholder;
 use crate::avro::plan::{Field, Node, NodeId, Plan, ROOT, Record, STAMP};
+use crate::avro::tape::{Decoded, Tape};
 use crate::avro::wire::{put_long, put_sized};
 use crate::path::{Step, pointer};
 use crate::{Code, Limits, MAX_VIOLATIONS, Violation, did_you_mean};
@@ -49,6 +51,14 @@ pub(crate) fn encode_body(
 /// A field's default in Avro, if it has one. An invalid default fails with the violation's message.
 pub(crate) fn default_of(plan: &Plan, field: &Field) -> Option<Result<Vec<u8>, String>> {
     Some(encode_default(plan, field.node, field.default.as_ref()?, DEFAULT_DEPTH))
+}
+
+/// What `inspect` makes of a field's default, which is its cell 0. `None` without a valid default.
+pub(crate) fn with_decoded_default<T>(plan: &Plan, field: &Field, inspect: impl FnOnce(Decoded<'_>) -> T) -> Option<T> {
+    let datum = default_of(plan, field)?.ok()?;
+    let mut tape = Tape::default();
+    plan.walk(field.node, &datum, &Limits::default(), LogicalChecks::None, &mut tape).ok()?;
+    Some(inspect(Decoded { plan, cells: &tape.cells, datum: &datum }))
 }
 
 /// The room that a datum starts with, so that a small one never has to grow.

@@ -9,7 +9,7 @@ mod union;
 mod wrapping;
 mod write;
 
-pub(crate) use encode::{default_of, encode, encode_body};
+pub(crate) use encode::{default_of, encode, encode_body, with_decoded_default};
 pub use records::JsonRecords;
 pub(crate) use scalar::{Dialect, needs};
 pub(crate) use tree::near_miss;

@@ -134,6 +134,10 @@ fn looks_like_a_number(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit() || b".-".contains(&byte)) && text.parse::<f64>().is_ok()
 }
 
+fn is_padded_base64(text: &str) -> bool {
+    text.ends_with('=') && BASE64.decode(text).is_ok()
+}
+
 fn whole_number(json: &Json<'_>) -> Option<i64> {
     // A float of this size or more may already have lost digits.
     const EXACT_LIMIT: f64 = (1u64 << 53) as f64;
@@ -188,8 +192,10 @@ pub(super) fn code_points(text: &str) -> Option<Vec<u8>> {
 
 pub(super) fn binary_bytes(binary: &Binary, json: &Json<'_>, dialect: Dialect) -> Option<Vec<u8>> {
     let bytes = match (&binary.meaning, json) {
-        // Avro would read the characters of "0.00" as the bytes of 8083333.60.
-        (Meaning::Decimal(_), Json::String(text)) if dialect == Dialect::Default && looks_like_a_number(text) => {
+        // Avro would read the characters of "0.00" as the bytes of 8083333.60. Older Kafka Connect writes "AA==" for 0.
+        (Meaning::Decimal(_), Json::String(text))
+            if dialect == Dialect::Default && (looks_like_a_number(text) || is_padded_base64(text)) =>
+        {
             return None;
         }
         (_, Json::String(text)) if dialect == Dialect::Default => code_points(text)?,

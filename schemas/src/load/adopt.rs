@@ -8,14 +8,18 @@ use std::sync::Arc;
 use heck::ToSnakeCase;
 
 use super::LoadErrors;
+use super::cleanup::clean_up;
 use super::contracts::contract_files;
 use crate::avro::plan::short_name;
 use crate::{Contract, Contracts, Lock, Schema};
 
+/// Debezium gives the records of every table these names, and ends their namespace with the table's.
+const GENERIC_RECORDS: [&str; 2] = ["Envelope", "Value"];
+
 /// The outcome of adopting a schema.
 pub enum Adopted {
-    /// The new contract's file.
-    Written(PathBuf),
+    /// The new contract's file, and the attributes that it lacks.
+    Written { path: PathBuf, left_out: Vec<String> },
     /// The name of the contract that has this shape already.
     Present(String),
 }
@@ -46,7 +50,7 @@ impl Adopter {
         }
         let name = self.name_for(schema);
         let file_name = format!("{name}.v{}.avsc", self.next_version(&name));
-        let mut json = schema.self_contained();
+        let (mut json, left_out) = clean_up(schema);
         let load = |json: &_| Contract::from_text(&file_name, &format!("{json:#}"));
         let contract = load(&json).or_else(|_| {
             json["stamped"] = false.into();
@@ -59,7 +63,7 @@ impl Adopter {
         };
         write().map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         self.contracts.push(contract.into());
-        Ok(Adopted::Written(path))
+        Ok(Adopted::Written { path, left_out })
     }
 
     fn next_version(&self, name: &str) -> u32 {
@@ -75,7 +79,11 @@ impl Adopter {
         if let Some(other_version) = other_version {
             return other_version.name.clone();
         }
-        let short = short_name(schema.name()).to_snake_case();
+        let short = match schema.name().rsplit_once('.') {
+            Some((table, record)) if GENERIC_RECORDS.contains(&record) => short_name(table),
+            _ => short_name(schema.name()),
+        };
+        let short = short.to_snake_case();
         let full = schema.name().to_snake_case();
         let numbered = (2..).map(|number| format!("{full}_{number}"));
         let mut names = [short, full.clone()].into_iter().chain(numbered);

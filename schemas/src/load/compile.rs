@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::outline::error_at;
 use super::source::{Folder, Source};
 use super::{LoadError, attributes};
-use crate::avro::plan::{Plan, ROOT, short_name};
+use crate::avro::plan::{Field, Node, Plan, ROOT, Record, short_name};
+use crate::constraints::{Checker, Constraints};
 use crate::digest::Digester;
 use crate::rules::Rules;
 use crate::stamp::Stamp;
@@ -20,7 +21,7 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
     };
     let sources = folder.with_imports(file_name).map_err(|error| vec![error])?;
     let file = &sources[0];
-    let schema = parse_schema(&sources)?;
+    let mut schema = parse_schema(folder, &sources)?;
     let plan = &schema.plan;
     let root = plan.record(ROOT).ok_or_else(|| vec![file.error("type", "a contract must be a record".into())])?;
 
@@ -33,8 +34,28 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
     let mut errors = invalid_defaults(plan, &sources);
     let mut report = |needles: &[&str], message| errors.push(error_at_first_of(&sources, needles, message));
     let rules = Rules::compile(plan, stamp.as_ref(), &mut report);
+    let mut faults = Vec::new();
+    let constraints = Constraints::compile(plan, &schema.json, &mut faults);
+    for fault in faults {
+        errors.push(error_at(
+            &sources,
+            fault.record,
+            Some(fault.field),
+            format!("`{}`: {}", fault.field, fault.message),
+        ));
+    }
     if !errors.is_empty() {
         return Err(errors);
+    }
+    let digester = Digester::compile(plan, stamp.as_ref().map(|stamp| stamp.position));
+    let errors = refused_defaults(plan, &constraints, &digester, &sources);
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    for (id, node) in (0..).zip(&mut schema.plan.nodes) {
+        if let Node::Record(record) = node {
+            record.ruled |= !constraints.of_record(id).is_empty();
+        }
     }
     Ok(Contract {
         name: name.into(),
@@ -42,7 +63,8 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
         retired: file.json["retired"] == true,
         reply: file.json["reply"].as_str().map(Into::into),
         files: sources.iter().map(|source| source.path.clone()).collect(),
-        digester: Digester::compile(plan, stamp.as_ref().map(|stamp| stamp.position)),
+        digester,
+        constraints,
         schema,
         stamp,
         rules,
@@ -50,7 +72,7 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
 }
 
 /// The schema in the first of `sources`, with the types that it imports from the others.
-fn parse_schema(sources: &[Rc<Source>]) -> Result<Schema, Vec<LoadError>> {
+fn parse_schema(folder: &Folder<'_>, sources: &[Rc<Source>]) -> Result<Schema, Vec<LoadError>> {
     let mut errors = Vec::new();
     for (index, source) in sources.iter().enumerate() {
         attributes::check(source, index == 0, &mut errors);
@@ -64,7 +86,13 @@ fn parse_schema(sources: &[Rc<Source>]) -> Result<Schema, Vec<LoadError>> {
                 SchemaError::Undefined(name) | SchemaError::Redefined(name) => name.as_str(),
                 _ => "name",
             };
-            errors.push(error_at_first_of(sources, &[name, short_name(name)], error.to_string()));
+            let mut message = error.to_string();
+            if matches!(error, SchemaError::Undefined(_))
+                && let Some(file) = folder.file_that_defines(name)
+            {
+                message = format!(r#"the type `{name}` is defined in another file; add "{file}" to `imports`"#);
+            }
+            errors.push(error_at_first_of(sources, &[name, short_name(name)], message));
             Err(errors)
         }
     }
@@ -75,12 +103,43 @@ fn invalid_defaults(plan: &Plan, sources: &[Rc<Source>]) -> Vec<LoadError> {
     for (_, record) in plan.records() {
         for field in &record.fields {
             if let Some(Err(needs)) = json::default_of(plan, field) {
-                let message = format!("the default of `{}` {needs}; change the default, or remove it", field.name);
-                errors.push(error_at(sources, &record.name, Some(&field.name), message));
+                errors.push(default_error(sources, record, field, &needs));
             }
         }
     }
     errors
+}
+
+/// The defaults that their own fields' constraints refuse.
+fn refused_defaults(
+    plan: &Plan,
+    constraints: &Constraints,
+    digester: &Digester,
+    sources: &[Rc<Source>],
+) -> Vec<LoadError> {
+    let mut errors = Vec::new();
+    for (id, record) in plan.records() {
+        for constrained in constraints.of_record(id) {
+            let field = &record.fields[constrained.position];
+            let mut violations = Vec::new();
+            json::with_decoded_default(plan, field, |drop| {
+                Checker { drop, digester, digests: &mut Vec::new(), violations: &mut violations }.check_value(
+                    constrained,
+                    0,
+                    0,
+                );
+            });
+            if let Some(first) = violations.first() {
+                errors.push(default_error(sources, record, field, &first.message));
+            }
+        }
+    }
+    errors
+}
+
+fn default_error(sources: &[Rc<Source>], record: &Record, field: &Field, needs: &str) -> LoadError {
+    let message = format!("the default of `{}` {needs}; change the default, or remove it", field.name);
+    error_at(sources, &record.name, Some(&field.name), message)
 }
 
 /// An error at the first of `needles` that any of the files has, since the fault may lie in an imported type.

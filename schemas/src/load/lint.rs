@@ -1,35 +1,18 @@
 //! Lints for schemas that are valid Avro but are unlikely to do what their author meant. None can be silenced.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
 use jsonptr::Pointer;
-use serde_json::Value;
 
 use super::contracts::{Origin, contract_files, load_all};
-use super::outline::{Outline, error_at, fields, text};
+use super::ignored::{self, Ignored};
+use super::outline::{Outline, error_at, fields};
 use super::source::{Folder, Source};
 use super::{LoadError, LoadErrors, compile};
-use crate::avro::plan::{Field, Meaning, Node, Plan, ROOT, STAMP, TAG};
-use crate::suggest::nearest;
-use crate::{Contract, Json, Lock, LockError, Schema};
-
-/// Each logical type, with the types that it applies to.
-const LOGICAL_TYPES: [(&str, &str); 13] = [
-    ("decimal", "`bytes` or a large enough `fixed`, with a `precision` no less than its `scale`"),
-    ("big-decimal", "`bytes`"),
-    ("uuid", "`string`, or a `fixed` of 16"),
-    ("date", "`int`"),
-    ("time-millis", "`int`"),
-    ("time-micros", "`long`"),
-    ("timestamp-millis", "`long`"),
-    ("timestamp-micros", "`long`"),
-    ("timestamp-nanos", "`long`"),
-    ("local-timestamp-millis", "`long`"),
-    ("local-timestamp-micros", "`long`"),
-    ("local-timestamp-nanos", "`long`"),
-    ("duration", "a `fixed` of 12"),
-];
+use crate::avro::plan::{Field, Node, Plan, ROOT, STAMP, TAG};
+use crate::{Contract, Lock, LockError};
 
 /// Every fault of a contracts folder, those that stop it loading included. Fails if there is no such folder.
 pub fn lint(path: &Path, lock: &Lock) -> Result<Vec<LoadError>, LoadErrors> {
@@ -51,6 +34,7 @@ pub fn lint(path: &Path, lock: &Lock) -> Result<Vec<LoadError>, LoadErrors> {
             if !contract.retired {
                 tags_with_defaults(&contract.schema.plan, &mut report);
                 misleading_stamp(&contract, &mut report);
+                shared_rule_names(&contract, &mut report);
             }
             faults.extend(changed_shape(&contract, &sources, lock));
         }
@@ -62,66 +46,11 @@ pub fn lint(path: &Path, lock: &Lock) -> Result<Vec<LoadError>, LoadErrors> {
 
 fn ignored_attributes(outline: &Outline<'_>, faults: &mut Vec<LoadError>) {
     for schema in outline.types() {
-        if schema.get("default").is_some() && text(schema, "type") != Some("enum") {
-            let message = "this `default` is on a type, so neither readers nor generated code see it; move it to the field, beside its `name`";
-            faults.push(outline.error(schema, "default", message.into()));
-        }
-        if let Some(message) = ineffective_logical_type(schema) {
-            faults.push(outline.error(schema, "logicalType", message));
-        }
-        for field in fields(schema) {
-            ignored_field_attributes(outline, field, faults);
+        let of_fields = fields(schema).iter().map(|field| (field, ignored::on_field(field)));
+        for (object, found) in [(schema, ignored::on_type(schema))].into_iter().chain(of_fields) {
+            faults.extend(found.into_iter().map(|Ignored { key, message }| outline.error(object, &key, message)));
         }
     }
-}
-
-fn ignored_field_attributes(outline: &Outline<'_>, field: &Json<'_>, faults: &mut Vec<LoadError>) {
-    let Json::Object(entries) = field else { return };
-    if let Some(logical) = text(field, "logicalType") {
-        let base = text(field, "type").unwrap_or("…");
-        let corrected = format!(r#""type": {{"type": "{base}", "logicalType": "{logical}"}}"#);
-        let message = format!("`logicalType` does nothing on a field; put it in the type: {corrected}");
-        faults.push(outline.error(field, "logicalType", message));
-    }
-    for (key, _) in entries {
-        if key != "default" && nearest(key, ["default"]).is_some() {
-            let message = format!("`{key}` is no default to readers or generated code; write `default`");
-            faults.push(outline.error(field, key, message));
-        }
-    }
-}
-
-/// The message for a logical type that Avro would ignore, because it is misspelt or does not suit its base type.
-fn ineffective_logical_type(schema: &Json<'_>) -> Option<String> {
-    let written = text(schema, "logicalType")?;
-    let meant = nearest(written, LOGICAL_TYPES.map(|(name, _)| name))?;
-    if written != meant {
-        // Other tools have logical types of their own, such as `timestamp-seconds`.
-        let is_typo = strsim::osa_distance(&written.to_lowercase(), meant) <= 2;
-        return is_typo.then(|| format!("the logical type `{written}` would be ignored; did you mean `{meant}`?"));
-    }
-    if takes_effect(schema) {
-        return None;
-    }
-    let (_, base_types) = LOGICAL_TYPES.iter().find(|(name, _)| *name == meant)?;
-    Some(format!("the logical type `{meant}` would be ignored here; put it on {base_types}"))
-}
-
-/// Whether the type still has its logical type when it is parsed by itself.
-fn takes_effect(schema: &Json<'_>) -> bool {
-    let mut alone = serde_json::Map::new();
-    for key in ["type", "name", "size", "logicalType", "precision", "scale"] {
-        let value = match schema.get(key) {
-            Some(Json::String(text)) => Value::from(&**text),
-            Some(Json::Int(number)) => Value::from(*number),
-            _ => continue,
-        };
-        alone.insert(key.into(), value);
-    }
-    Schema::from_json(&alone.into(), &[]).is_ok_and(|parsed| match parsed.plan.node(ROOT) {
-        Node::Binary(binary) => !matches!(binary.meaning, Meaning::Raw),
-        node => matches!(node, Node::Uuid | Node::Temporal(_)),
-    })
 }
 
 /// `report` takes a record's name, its field and the message.
@@ -164,6 +93,20 @@ fn misleading_stamp(contract: &Contract, report: &mut impl FnMut(&str, Option<&s
                 "the body's field `{name}` is named like the stamp's `{similar}`; rename it, or read the stamp's"
             );
             report(&owner.name, Some(name), message);
+        }
+    }
+}
+
+/// Letters, counts and filters know a rule by its contract and its name alone.
+fn shared_rule_names(contract: &Contract, report: &mut impl FnMut(&str, Option<&str>, String)) {
+    let mut first_records = HashMap::new();
+    for (record, rule) in contract.stated_rules() {
+        if let Some(other) = first_records.insert(&rule.name, record) {
+            let message = format!(
+                "{record} and {other} each have a rule named `{}`, so their counts would be mixed; rename one",
+                rule.name
+            );
+            report(record, None, message);
         }
     }
 }

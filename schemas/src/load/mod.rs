@@ -2,10 +2,12 @@
 
 mod adopt;
 mod attributes;
+mod cleanup;
 mod compat;
 mod compile;
 mod contracts;
 mod error;
+mod ignored;
 mod lint;
 mod outline;
 mod source;

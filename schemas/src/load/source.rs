@@ -1,7 +1,7 @@
 //! Reading contract files. Their text is kept, so that an error can name its line.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
@@ -9,6 +9,8 @@ use std::{fs, io};
 use serde_json::Value;
 
 use super::LoadError;
+use crate::avro::imports::defined_name;
+use crate::avro::plan::short_name;
 use crate::json::near_miss;
 use crate::{Json, Limits};
 
@@ -47,16 +49,35 @@ type Read<'a> = dyn Fn(&str) -> io::Result<String> + 'a;
 pub(super) struct Folder<'a> {
     path: &'a Path,
     read: Box<Read<'a>>,
+    is_on_disk: bool,
     sources: RefCell<HashMap<String, Rc<Source>>>,
 }
 
 impl<'a> Folder<'a> {
     pub fn new(path: &'a Path, read: impl Fn(&str) -> io::Result<String> + 'a) -> Self {
-        Self { path, read: Box::new(read), sources: RefCell::default() }
+        Self { path, read: Box::new(read), is_on_disk: false, sources: RefCell::default() }
     }
 
     pub fn on_disk(path: &'a Path) -> Self {
-        Self::new(path, move |name| fs::read_to_string(path.join(name)))
+        Self { is_on_disk: true, ..Self::new(path, move |name| fs::read_to_string(path.join(name))) }
+    }
+
+    /// A file whose top type has this name, as an import would name it. Shared types come first, and later versions.
+    pub fn file_that_defines(&self, name: &str) -> Option<String> {
+        if !self.is_on_disk {
+            return None;
+        }
+        let files_in = |prefix: &str| {
+            let entries = fs::read_dir(self.path.join(prefix)).into_iter().flatten().flatten();
+            BTreeSet::from_iter(entries.map(|entry| format!("{prefix}{}", entry.file_name().display())))
+        };
+        let defines = |file: &String| {
+            let source = self.source(file, |_| self.error_in(file, "", String::new()));
+            let defined = source.ok().and_then(|source| defined_name(&source.json, ""));
+            defined.is_some_and(|defined| defined == name || short_name(&defined) == name)
+        };
+        let files = ["types/", ""].into_iter().flat_map(|prefix| files_in(prefix).into_iter().rev());
+        files.filter(|file| file.ends_with(".avsc")).find(defines)
     }
 
     pub fn error_in(&self, name: &str, needle: &str, message: String) -> LoadError {
@@ -93,7 +114,9 @@ impl<'a> Folder<'a> {
             return Ok(source.clone());
         }
         let path = self.path.join(name);
-        let text = (self.read)(name).map_err(unreadable)?.trim_start_matches('\u{feff}').to_owned();
+        let written = (self.read)(name).map_err(unreadable)?;
+        let text = without_comments(written.trim_start_matches('\u{feff}'))
+            .map_err(|_| self.error_in(name, "", "not JSON: a `/` outside a string starts no comment".into()))?;
         let json = serde_json::from_str(&text).map_err(|error| LoadError {
             file: path.clone(),
             line: Some(error.line()),
@@ -112,4 +135,14 @@ impl<'a> Folder<'a> {
         self.sources.borrow_mut().insert(name.into(), source.clone());
         Ok(source)
     }
+}
+
+/// The text with spaces for its comments, which Java's parser takes. Its lines keep their numbers.
+fn without_comments(text: &str) -> io::Result<String> {
+    let mut stripped = text.to_owned();
+    json_strip_comments::strip(&mut stripped)?;
+    for (at, line_end) in text.match_indices('\n') {
+        stripped.replace_range(at..=at, line_end);
+    }
+    Ok(stripped)
 }

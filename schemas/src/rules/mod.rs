@@ -25,8 +25,9 @@ use crate::avro::tape::{CellId, Decoded};
 use crate::stamp::Stamp;
 use crate::{Code, MAX_VIOLATIONS, Verdict, Violation};
 use interpreter::Interpreted;
+pub(crate) use re2::compile as compile_pattern;
 use subject::{Failure, Subject};
-pub(crate) use value::exactly_equal;
+pub(crate) use value::{as_written, exactly_equal};
 
 /// A rule as it is written in a contract's file.
 #[derive(Debug, Serialize, Deserialize)]

@@ -64,7 +64,7 @@ pub(crate) fn exactly_equal(drop: Decoded<'_>, left: CellId, right: CellId) -> O
 }
 
 /// The double that a float's shortest text stands for. A float 0.1 that was simply widened would fail `<= 0.1`.
-fn as_written(float: f32) -> f64 {
+pub(crate) fn as_written(float: f32) -> f64 {
     let reparse = || {
         let mut buffer = std::io::Cursor::new([0; 24]);
         write!(buffer, "{float:e}").ok()?;

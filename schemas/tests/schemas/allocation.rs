@@ -77,6 +77,17 @@ fn a_passing_record_of_any_reference_contract_allocates_nothing() {
 }
 
 #[test]
+fn constraints_that_hold_allocate_nothing() {
+    let price = json!({"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2, "minimum": 0});
+    let item = json!([price, {"type": "string", "pattern": "^a+$", "maxLength": 3}, {"type": "float", "maximum": 1}]);
+    let contract = with_x(json!({"type": "array", "items": item, "uniqueItems": true}), &[]);
+    let datum = encode(&contract, r#"{"x": [{"bytes": "1.50"}, "aa", 0.5]}"#).unwrap();
+    let mut judge = Judge::default();
+    assert_eq!(judge.judge(&contract, &datum, NOW).violations, []);
+    assert_eq!(allocated_by(|| assert!(judge.judge(&contract, &datum, NOW).passed())), 0);
+}
+
+#[test]
 fn no_allocation_is_sized_by_a_length_or_a_count_in_the_datum() {
     let huge_length = avro_long(400_000_000);
     for kind in [json!("string"), json!({"type": "array", "items": "long"}), json!({"type": "map", "values": "null"})] {

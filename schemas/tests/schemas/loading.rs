@@ -1,6 +1,6 @@
 //! Loading contract files, and the errors that it reports.
 
-use dropgate_schemas::Contracts;
+use dropgate_schemas::{Contracts, Lock};
 use serde_json::json;
 
 use crate::support::*;
@@ -33,7 +33,6 @@ fn a_mistake_that_would_silently_disable_a_check_does_not_load() {
             r#""rule": [{"name": "question_present""#,
             "did you mean `rules`?",
         ),
-        (r#""sensitive": true"#, r#""sensitive": true /* why */"#, "not JSON: a comment"),
         (r#""sensitive": true"#, "“sensitive”: true", "not JSON: curly quotes"),
         (r#""sensitive": true"#, "\"sensitive\":\u{a0}true", "not JSON: a no-break space"),
         (r#""sensitive": true"#, r#""sensitve": true"#, "did you mean `sensitive`?"),
@@ -53,6 +52,44 @@ fn a_mistake_that_would_silently_disable_a_check_does_not_load() {
         let found = errors_after(from, to);
         assert!(found.iter().all(|error| error.contains(cause)), "{to}: {found:?}");
     }
+}
+
+#[test]
+fn comments_are_skipped_and_lines_keep_their_numbers() {
+    let text = |rule_name: &str| {
+        let schema = schema(json!([{"name": "x", "type": "int", "doc": "a // b /* c"}]), &[]);
+        format!("/* A licence,\r\n in \"two\" lines é. */\n// more\n{}", schema.to_string().replace("rules", rule_name))
+    };
+    let contracts = Contracts::from_files(&[("a.v1.avsc", &text("rules"))]).unwrap();
+    assert_eq!(contracts.find("a").unwrap().schema.plain_avro()["fields"][0]["doc"], "a // b /* c");
+    assert!(errors(&[("a.v1.avsc", &text("rule"))])[0].starts_with("a.v1.avsc:4: "));
+    for stray in ["/* {}", "{} / ", "{/\"type\": \"int\"}"] {
+        assert!(errors(&[("a.v1.avsc", stray)])[0].contains("not JSON"), "{stray}");
+    }
+}
+
+#[test]
+fn a_type_that_is_not_imported_is_looked_for_in_the_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("types")).unwrap();
+    for (path, text) in Contracts::REFERENCE_FILES {
+        let text = text.replace(r#""imports": ["types/stamp.v1.avsc"],"#, "");
+        std::fs::write(folder.path().join(path), text).unwrap();
+    }
+    let error = Contracts::load(folder.path()).unwrap_err().to_string();
+    assert!(error.contains(r#"add "types/stamp.v1.avsc" to `imports`"#), "{error}");
+}
+
+#[test]
+fn lint_finds_one_rule_name_on_two_records() {
+    let mut inner = schema(json!([]), &["true"]);
+    inner["name"] = "Inner".into();
+    inner.as_object_mut().unwrap().remove("stamped");
+    let folder = tempfile::tempdir().unwrap();
+    let outer = schema(json!([{"name": "x", "type": inner}]), &["true"]);
+    std::fs::write(folder.path().join("a.v1.avsc"), outer.to_string()).unwrap();
+    let faults = dropgate_schemas::lint(folder.path(), &Lock::read(folder.path()).unwrap()).unwrap();
+    assert!(matches!(&faults[..], [only] if only.message.contains("each have a rule named `r0`")), "{faults:?}");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The judge, the JSON form and the loader, through the crate's public interface.
 
+mod adopting;
 mod allocation;
+mod constraints;
 mod digest;
 mod edges;
 mod evolution;

@@ -39,6 +39,6 @@ impl Translated {
     }
 }
 
-pub(super) fn compile(pattern: &str) -> Result<Regex, PatternError> {
+pub(crate) fn compile(pattern: &str) -> Result<Regex, PatternError> {
     Translated::new(pattern)?.compile()
 }
