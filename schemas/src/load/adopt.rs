@@ -56,6 +56,9 @@ impl Adopter {
             json["stamped"] = false.into();
             load(&json).map_err(|errors| errors.0[0].message.clone())
         })?;
+        if contract.schema.shape() != schema.shape() {
+            return Err("it cannot be written as a contract of the same shape".into());
+        }
         let path = self.folder.join(&file_name);
         let write = || {
             fs::create_dir_all(&self.folder)?;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::outline::text;
 use crate::avro::plan::{Meaning, Node, ROOT};
 use crate::suggest::nearest;
-use crate::{Json, Schema};
+use crate::{Json, Schema, SchemaError};
 
 /// Each logical type, with the types that it applies to.
 const LOGICAL_TYPES: [(&str, &str); 13] = [
@@ -78,19 +78,26 @@ fn ineffective_logical_type(schema: &Json<'_>) -> Option<String> {
     Some(format!("the logical type `{meant}` would be ignored here; put it on {base_types}"))
 }
 
-/// Whether the type still has its logical type when it is parsed by itself.
+/// Whether the type may still have its logical type when it is parsed by itself.
 fn takes_effect(schema: &Json<'_>) -> bool {
+    let mut base = schema;
+    while let Some(inner @ Json::Object(_)) = base.get("type") {
+        base = inner;
+    }
     let mut alone = serde_json::Map::new();
     for key in ["type", "name", "size", "logicalType", "precision", "scale"] {
-        let value = match schema.get(key) {
+        let owner = if matches!(key, "type" | "name" | "size") { base } else { schema };
+        let value = match owner.get(key) {
             Some(Json::String(text)) => Value::from(&**text),
             Some(Json::Int(number)) => Value::from(*number),
             _ => continue,
         };
         alone.insert(key.into(), value);
     }
-    Schema::from_json(&alone.into(), &[]).is_ok_and(|parsed| match parsed.plan.node(ROOT) {
-        Node::Binary(binary) => !matches!(binary.meaning, Meaning::Raw),
-        node => matches!(node, Node::Uuid | Node::Temporal(_)),
-    })
+    match Schema::from_json(&alone.into(), &[]).as_ref().map(|parsed| parsed.plan.node(ROOT)) {
+        Ok(Node::Binary(binary)) => !matches!(binary.meaning, Meaning::Raw),
+        Ok(node) => matches!(node, Node::Uuid | Node::Temporal(_)),
+        // It only names its base type, which may be a `fixed` that suits it.
+        Err(error) => matches!(error, SchemaError::Undefined(_)),
+    }
 }

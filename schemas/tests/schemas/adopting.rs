@@ -54,6 +54,17 @@ fn what_a_registry_takes_and_a_contract_may_not_have_is_left_out_and_named() {
 }
 
 #[test]
+fn a_logical_type_on_a_nested_or_named_type_is_part_of_the_shape_and_stays() {
+    let decimal = |base: Value| json!({"type": base, "logicalType": "decimal", "precision": 9, "scale": 2});
+    let fields = json!([
+        {"name": "at", "type": {"type": {"type": "long"}, "logicalType": "timestamp-millis"}},
+        {"name": "nested", "type": decimal(json!({"type": "fixed", "name": "Money", "size": 8}))},
+        {"name": "named", "type": decimal(json!("Money"))}]);
+    let (_, left_out) = adopt(&record("Order", fields));
+    assert_eq!(left_out, [] as [&str; 0]);
+}
+
+#[test]
 fn a_change_event_is_named_for_its_table() {
     for (name, contract) in
         [("db.shop.orders.Envelope", "orders"), ("shop.OrderLine", "order_line"), ("Value", "value")]
