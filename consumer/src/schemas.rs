@@ -12,7 +12,9 @@ use dropgate_bus::{
 use dropgate_config::Route;
 use dropgate_records::published::PublishedSchema;
 use dropgate_records::{Lookup, RecordView, header};
-use dropgate_schemas::{Code, Contract, Contracts, LOCK_FILE, Lock, Locked, Schema, SchemaId, Violation};
+use dropgate_schemas::{
+    Code, Contract, Contracts, LOCK_FILE, Lock, Locked, Schema, SchemaId, Violation, no_such_branch, split_branch,
+};
 
 /// The most routes whose records one sink may hold. An origin is only a header, so their number is capped.
 const MAX_ROUTES: usize = 32;
@@ -41,6 +43,13 @@ impl Written {
     }
 }
 
+/// What an id stands for.
+struct Resolved {
+    /// For a union, this counts for a datum that names no branch.
+    whole: Written,
+    branches: Vec<Written>,
+}
+
 /// All that is known about an id.
 struct Answer {
     lookup: Lookup,
@@ -61,15 +70,22 @@ impl Answer {
         Self { published: found.contract().cloned(), ..Self::of_locked(found.locked().as_ref()) }
     }
 
-    fn written(&self, id: SchemaId, contracts: &Contracts) -> Written {
-        match &self.lookup {
-            Lookup::Avro(schema) => match contracts.matching(schema).or(self.published.as_ref()) {
-                Some(contract) => Written::Contract(contract.clone()),
-                None => Written::Foreign { schema: schema.clone(), released_as: self.released_as.clone() },
-            },
+    fn resolved(&self, id: SchemaId, contracts: &Contracts) -> Resolved {
+        let written = |schema: &Arc<Schema>| match contracts.matching(schema).or(self.published.as_ref()) {
+            Some(contract) => Written::Contract(contract.clone()),
+            None => Written::Foreign { schema: schema.clone(), released_as: self.released_as.clone() },
+        };
+        let mut branches = Vec::new();
+        let whole = match &self.lookup {
+            Lookup::Avro(schema) if let Some(schemas) = schema.branches() => {
+                branches.extend(schemas.iter().map(written));
+                Written::Unusable(no_such_branch())
+            }
+            Lookup::Avro(schema) => written(schema),
             Lookup::Unusable(why) => Written::Unusable(Violation::new(Code::SchemaNotAdmitted, "", why)),
             Lookup::Unknown => Written::Unusable(id.unknown()),
-        }
+        };
+        Resolved { whole, branches }
     }
 }
 
@@ -97,7 +113,7 @@ pub struct RouteSchemas {
     route: Route,
     log: Option<Arc<ContractsLog>>,
     caught_up_at: Option<Instant>,
-    cache: SchemaCache<Written>,
+    cache: SchemaCache<Resolved>,
     latest_lock: LatestLock,
 }
 
@@ -113,14 +129,17 @@ impl RouteSchemas {
         }
     }
 
+    /// The schema of a datum, and the datum itself. For a union, both are those of the branch that it names.
+    ///
     /// May block for seconds, unless the id is resolved already.
-    pub fn get(&mut self, id: SchemaId) -> Result<&Written, RegistryError> {
+    pub fn get<'d>(&mut self, id: SchemaId, datum: &'d [u8]) -> Result<(&Written, &'d [u8]), RegistryError> {
         if !self.cache.has(id) {
             let answer = self.ask(id)?;
-            let value = answer.written(id, &self.project.contracts);
+            let value = answer.resolved(id, &self.project.contracts);
             self.cache.insert(id, CachedSchema { lookup: answer.lookup, value, answered_at: Instant::now() });
         }
-        Ok(&self.cache.get(id).expect("the id is cached").value)
+        let Resolved { whole, branches } = &self.cache.get(id).expect("the id is cached").value;
+        Ok(split_branch(branches, datum).unwrap_or((whole, datum)))
     }
 
     /// The same, as a registry would answer.

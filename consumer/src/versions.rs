@@ -46,7 +46,8 @@ impl Versions {
             Err(violation) => return undecodable(DecodeError::NoSchema(violation)),
         };
         let own = &self.contract;
-        let (version, written) = match self.schemas.of(record).get(id)? {
+        let (written, datum) = self.schemas.of(record).get(id, datum)?;
+        let (version, written) = match written {
             Written::Contract(contract) if contract.name == own.name => (Some(contract.version), &contract.schema),
             // A version whose file is gone, or has not come yet.
             Written::Foreign { schema, released_as }

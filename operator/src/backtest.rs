@@ -58,8 +58,8 @@ pub struct Sample {
 impl Sample {
     /// Masks what either folder marks. The record was decoded under `current`, and judged under `proposed`.
     fn mask(&mut self, current: &Contract, proposed: &Contracts) {
-        for violation in &mut self.violations {
-            sensitive_paths::cut_path(current.schema.plan(), &mut violation.path);
+        for pointer in self.violations.iter_mut().flat_map(Violation::pointers_mut) {
+            sensitive_paths::cut_path(current.schema.plan(), pointer);
         }
         if let Some(Content::Record(text)) = &self.content
             && let Some(plan) = proposed.matching(&current.schema).map(|contract| contract.schema.plan())

@@ -26,6 +26,8 @@ pub enum Content {
 pub(crate) struct Decoded {
     pub contract: Option<Arc<Contract>>,
     pub content: Content,
+    /// The length of the index that starts the datum, if its schema is a union.
+    pub branch_bytes: usize,
 }
 
 /// A record's contract, agent and run, as far as they can be read and may be shown.
@@ -68,13 +70,14 @@ impl Decoder {
     }
 
     pub fn decode(&mut self, record: &Record, sensitive: Sensitive) -> Result<Decoded, RegistryError> {
-        let without_contract = |content| Ok(Decoded { contract: None, content });
-        let (id, datum) = match record.unframe() {
+        let without_contract = |content| Ok(Decoded { contract: None, content, branch_bytes: 0 });
+        let (id, whole) = match record.unframe() {
             Ok(Some(unframed)) => unframed,
             Ok(None) => return without_contract(Content::Record(RawValue::NULL.to_owned())),
             Err(violation) => return without_contract(Content::Undecoded(violation.to_string())),
         };
-        let (contract, schema) = match self.schemas.of(record).get(id)? {
+        let (written, datum) = self.schemas.of(record).get(id, whole)?;
+        let (contract, schema) = match written {
             Written::Contract(contract) => (Some(contract.clone()), &contract.schema),
             // Without a contract, nothing says which fields are sensitive.
             Written::Foreign { .. } if sensitive == Sensitive::Mask => {
@@ -88,13 +91,16 @@ impl Decoder {
         };
         let json = self.judge.to_json(schema, datum, sensitive).map_err(|violations| violations[0].to_string());
         let json = json.and_then(|json| RawValue::from_string(json).map_err(|error| error.to_string()));
-        Ok(Decoded { contract, content: json.map_or_else(Content::Undecoded, Content::Record) })
+        let content = json.map_or_else(Content::Undecoded, Content::Record);
+        Ok(Decoded { contract, content, branch_bytes: whole.len() - datum.len() })
     }
 
     /// The record's source. This is much cheaper than [`decode`](Self::decode).
     pub fn identify(&mut self, record: &Record, sensitive: Sensitive) -> Result<RecordSource, RegistryError> {
         let Ok(Some((id, datum))) = record.unframe() else { return Ok(RecordSource::default()) };
-        let Written::Contract(contract) = self.schemas.of(record).get(id)? else { return Ok(RecordSource::default()) };
+        let (Written::Contract(contract), datum) = self.schemas.of(record).get(id, datum)? else {
+            return Ok(RecordSource::default());
+        };
         let drop = self.judge.decode_leniently(&contract.schema, datum).ok();
         let stamp_field = |name| Some(contract.stamp_text(drop?, name, sensitive)?.into());
         Ok(RecordSource {
@@ -112,8 +118,8 @@ impl Decoder {
 
     /// Whether the record has a real schema that none of the contracts has.
     pub fn is_foreign(&mut self, record: &impl RecordView) -> Result<bool, RegistryError> {
-        let Ok(Some((id, _))) = record.unframe() else { return Ok(false) };
-        Ok(matches!(self.schemas.of(record).get(id)?, Written::Foreign { .. }))
+        let Ok(Some((id, datum))) = record.unframe() else { return Ok(false) };
+        Ok(matches!(self.schemas.of(record).get(id, datum)?, (Written::Foreign { .. }, _)))
     }
 
     /// What `look` makes of the record's drop. `None` for a record that no known contract decodes.
@@ -123,7 +129,7 @@ impl Decoder {
         look: impl FnOnce(&Contract, binding::Decoded<'_>) -> T,
     ) -> Result<Option<T>, RegistryError> {
         let Ok(Some((id, datum))) = record.unframe() else { return Ok(None) };
-        let Written::Contract(contract) = self.schemas.of(record).get(id)? else { return Ok(None) };
+        let (Written::Contract(contract), datum) = self.schemas.of(record).get(id, datum)? else { return Ok(None) };
         Ok(self.judge.decode_leniently(&contract.schema, datum).ok().map(|drop| look(contract, drop)))
     }
 

@@ -116,7 +116,7 @@ impl SinkReader {
                     continue;
                 }
             }
-            let Decoded { contract, content } = self.decoder.decode(&record, self.sensitive)?;
+            let Decoded { contract, content, .. } = self.decoder.decode(&record, self.sensitive)?;
             return Ok(Some(SinkRecord {
                 origin: record.origin().map(|origin| origin.to_string()),
                 partition: record.partition(),

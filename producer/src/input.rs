@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use dropgate_schemas::{Container, Contract, Contracts, Json, JsonRecords, Limits};
+use dropgate_schemas::{Container, Contract, Contracts, Json, JsonRecords, Limits, Schema, split_branch};
 
 use crate::draft::Draft;
 
@@ -25,21 +25,24 @@ pub fn contract_named(name: &str, folder: &Path) -> Result<Arc<Contract>> {
 }
 
 /// Fails before any record is visited if a file cannot be opened, so that a mistyped name sends nothing.
-pub fn for_each(files: &[PathBuf], contract: &Arc<Contract>, limits: &Limits, visit: &mut Visit<'_>) -> Result<()> {
+///
+/// Of a container whose schema is a union, it visits the contract's branch. It gives the number of the other records.
+pub fn for_each(files: &[PathBuf], contract: &Arc<Contract>, limits: &Limits, visit: &mut Visit<'_>) -> Result<u64> {
     for path in files.iter().filter(|path| *path != Path::new(STANDARD_INPUT)) {
         if path.metadata().with_context(|| format!("cannot read {}", path.display()))?.is_dir() {
             bail!("{} is a folder; name the files in it", path.display());
         }
     }
     let standard_input = [PathBuf::from(STANDARD_INPUT)];
+    let mut left_out = 0;
     for path in if files.is_empty() { &standard_input[..] } else { files } {
         let name = if path == Path::new(STANDARD_INPUT) { "stdin".into() } else { path.display().to_string() };
-        read_file(path, &name, contract, limits, visit).with_context(|| format!("cannot read {name}"))?;
+        left_out += read_file(path, &name, contract, limits, visit).with_context(|| format!("cannot read {name}"))?;
     }
-    Ok(())
+    Ok(left_out)
 }
 
-fn read_file(path: &Path, name: &str, contract: &Arc<Contract>, limits: &Limits, visit: &mut Visit<'_>) -> Result<()> {
+fn read_file(path: &Path, name: &str, contract: &Arc<Contract>, limits: &Limits, visit: &mut Visit<'_>) -> Result<u64> {
     let source: Box<dyn Read> =
         if path == Path::new(STANDARD_INPUT) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut input = BufReader::with_capacity(1 << 16, source);
@@ -47,7 +50,7 @@ fn read_file(path: &Path, name: &str, contract: &Arc<Contract>, limits: &Limits,
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bin")) {
         // One byte past the limit is enough for the judge to refuse it.
         input.take(limits.max_bytes as u64 + 1).read_to_end(&mut bytes)?;
-        return visit(name.into(), Draft::Datum(&bytes));
+        return visit(name.into(), Draft::Datum(&bytes)).map(|()| 0);
     }
     match input.fill_buf()? {
         start if start.starts_with(Container::MAGIC) => {
@@ -55,7 +58,7 @@ fn read_file(path: &Path, name: &str, contract: &Arc<Contract>, limits: &Limits,
             read_container(&Container::open(&bytes)?, name, contract, limits, visit)
         }
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => bail!("it is UTF-16, and JSON is UTF-8; save it as UTF-8"),
-        _ => read_json(JsonRecords::new(input, limits), name, limits, visit),
+        _ => read_json(JsonRecords::new(input, limits), name, limits, visit).map(|()| 0),
     }
 }
 
@@ -78,15 +81,27 @@ fn read_container(
     contract: &Arc<Contract>,
     limits: &Limits,
     visit: &mut Visit<'_>,
-) -> Result<()> {
+) -> Result<u64> {
+    let is_wanted = |branch: &Arc<Schema>| branch.shape() == contract.schema.shape();
+    let branches = container.schema.branches().filter(|branches| branches.iter().any(is_wanted));
     let mismatch = Contracts::from_iter([contract.clone()]).admit(&container.schema).err();
     let mut number = 0;
+    let mut left_out = 0;
     container.for_each(limits, |datum| {
         number += 1;
-        let draft = match &mismatch {
-            Some(violation) => Draft::Unreadable(violation.clone()),
-            None => datum.map_or_else(Draft::Unreadable, Draft::Datum),
+        let draft = match (datum, branches, &mismatch) {
+            (_, None, Some(violation)) => Draft::Unreadable(violation.clone()),
+            (Err(violation), ..) => Draft::Unreadable(violation),
+            (Ok(datum), None, None) => Draft::Datum(datum),
+            (Ok(datum), Some(branches), _) => match split_branch(branches, datum) {
+                Some((branch, own)) if is_wanted(branch) => Draft::Datum(own),
+                _ => {
+                    left_out += 1;
+                    return Ok(());
+                }
+            },
         };
         visit(format!("{name}#{number}"), draft)
-    })
+    })?;
+    Ok(left_out)
 }

@@ -13,7 +13,7 @@ use crate::staging::{StagingRecord, StagingWriter};
 use crate::waiting::Watched;
 
 impl From<&Violation> for built_in::Violation {
-    fn from(Violation { code, path, rule, message }: &Violation) -> Self {
+    fn from(Violation { code, path, rule, message, .. }: &Violation) -> Self {
         Self { code: code.to_string(), path: path.clone(), rule: rule.clone(), message: message.clone() }
     }
 }

@@ -93,7 +93,9 @@ impl Shape {
             Node::Boolean => Json::Bool(value.is_truthy()?),
             Node::Int | Node::Long => Json::Int(value.extract()?),
             Node::Float | Node::Double => Json::Float(value.extract()?),
-            Node::String | Node::Enum(_) => Json::String(value.cast::<PyString>()?.to_str()?.to_owned().into()),
+            Node::String | Node::Json | Node::Enum(_) => {
+                Json::String(value.cast::<PyString>()?.to_str()?.to_owned().into())
+            }
             Node::Uuid => text(value)?,
             Node::Temporal(_) => text(&value.call_method0(intern!(py, "isoformat"))?)?,
             Node::Binary(binary) => match binary.meaning {

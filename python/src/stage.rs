@@ -169,6 +169,7 @@ impl Task {
             code: code.parse().unwrap_or(Code::InvalidValue),
             path,
             rule,
+            fields: Vec::new(),
             message,
         };
         let failure = if violations.is_empty() {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use dropgate_schemas::{Code, Contract, Contracts, Judge, Schema, SchemaId, Verdict, Violation};
+use dropgate_schemas::{
+    Code, Contract, Contracts, Judge, Schema, SchemaId, Verdict, Violation, no_such_branch, split_branch,
+};
 
 use crate::RecordView;
 
@@ -22,19 +24,34 @@ pub enum Admission {
     Admitted(usize),
     /// They are all refused. There is a contract if the schema is a retired one's.
     Refused { contract: Option<usize>, violation: Box<Violation> },
+    /// The schema is a union, and each of its branches has an admission of its own.
+    ByBranch(Arc<[Admission]>),
 }
 
 impl Admission {
     pub fn refused(violation: Violation) -> Self {
         Self::Refused { contract: None, violation: violation.into() }
     }
+
+    /// For a union, the admission and the datum of the branch that `datum` names. Anything else stays as it is.
+    #[inline]
+    fn of_datum(self, datum: &[u8]) -> (Self, &[u8]) {
+        match &self {
+            Self::ByBranch(branches) if let Some((branch, own)) = split_branch(branches, datum) => {
+                (branch.clone(), own)
+            }
+            _ => (self, datum),
+        }
+    }
 }
 
 #[derive(Debug)]
-pub struct Judgment {
+pub struct Judgment<'r> {
     /// The index of the record's contract in [`RouteContracts`].
     pub contract: Option<usize>,
     pub verdict: Verdict,
+    /// The datum that the contract has judged. It is empty if there was none to judge.
+    pub datum: &'r [u8],
 }
 
 /// The contracts that a route lists, retired ones included.
@@ -60,11 +77,17 @@ impl RouteContracts {
 
     /// The admission of `id`, given the registry's answer for it.
     pub fn admit(&self, id: SchemaId, lookup: &Lookup) -> Admission {
-        let schema = match lookup {
-            Lookup::Avro(schema) => schema,
-            Lookup::Unusable(why) => return Admission::refused(Violation::new(Code::SchemaNotAdmitted, "", why)),
-            Lookup::Unknown => return Admission::refused(id.unknown()),
-        };
+        match lookup {
+            Lookup::Avro(schema) if let Some(branches) = schema.branches() => {
+                Admission::ByBranch(branches.iter().map(|branch| self.admit_schema(branch)).collect())
+            }
+            Lookup::Avro(schema) => self.admit_schema(schema),
+            Lookup::Unusable(why) => Admission::refused(Violation::new(Code::SchemaNotAdmitted, "", why)),
+            Lookup::Unknown => Admission::refused(id.unknown()),
+        }
+    }
+
+    fn admit_schema(&self, schema: &Schema) -> Admission {
         match self.listed.admit(schema) {
             Ok(contract) => Admission::Admitted(self.index_of(contract)),
             Err(violation) => Admission::Refused {
@@ -80,26 +103,30 @@ impl RouteContracts {
 
     /// Judges a record as of `staged_at`. `admit` gives the admission of its schema id, or why there is none yet.
     #[inline]
-    pub fn judge<E>(
+    pub fn judge<'r, E>(
         &self,
         judge: &mut Judge,
-        record: &impl RecordView,
+        record: &'r impl RecordView,
         staged_at: i64,
         admit: impl FnOnce(SchemaId) -> Result<Admission, E>,
-    ) -> Result<Judgment, E> {
-        let refused = |contract, violation| Judgment { contract, verdict: Verdict::refused(vec![violation]) };
+    ) -> Result<Judgment<'r>, E> {
+        let refused =
+            |contract, violation| Judgment { contract, verdict: Verdict::refused(vec![violation]), datum: &[] };
         Ok(match record.unframe() {
             Err(violation) => refused(None, violation),
-            Ok(None) if self.forward_tombstones => Judgment { contract: None, verdict: Verdict::default() },
+            Ok(None) if self.forward_tombstones => Judgment { contract: None, verdict: Verdict::default(), datum: &[] },
             Ok(None) => {
                 let message = "needs a value; this route does not forward tombstones";
                 refused(None, Violation::new(Code::Tombstone, "", message))
             }
-            Ok(Some((id, datum))) => match admit(id)? {
-                Admission::Admitted(index) => {
-                    Judgment { contract: Some(index), verdict: judge.judge(self.get(index), datum, staged_at) }
+            Ok(Some((id, datum))) => match admit(id)?.of_datum(datum) {
+                (Admission::Admitted(index), datum) => {
+                    Judgment { contract: Some(index), verdict: judge.judge(self.get(index), datum, staged_at), datum }
                 }
-                Admission::Refused { contract, violation } => refused(contract, *violation),
+                (Admission::Refused { contract, violation }, datum) => {
+                    Judgment { datum, ..refused(contract, *violation) }
+                }
+                (Admission::ByBranch(_), _) => refused(None, no_such_branch()),
             },
         })
     }
@@ -122,7 +149,7 @@ mod tests {
         let contracts = RouteContracts::new(listed, forward_tombstones);
         let record = OwnedRecord { value, ..OwnedRecord::default() };
         let admit = |id| Ok::<_, ()>(contracts.admit(id, lookup));
-        let Judgment { contract, verdict } = contracts.judge(&mut Judge::default(), &record, 0, admit).unwrap();
+        let Judgment { contract, verdict, .. } = contracts.judge(&mut Judge::default(), &record, 0, admit).unwrap();
         (contract.map(|index| contracts.get(index).version), verdict.violations.first().map(|first| first.code))
     }
 
@@ -141,6 +168,23 @@ mod tests {
             (Lookup::Unknown, &[2], (None, Some(Code::UnknownSchema))),
         ] {
             assert_eq!(judged(Some(frame(7, datum)), &lookup, false), expected, "{lookup:?}");
+        }
+    }
+
+    #[test]
+    fn each_branch_of_a_union_is_judged_by_its_own_contract() {
+        let other = r#"{"type": "record", "name": "Other", "fields": []}"#;
+        let union = avro(&format!(r#"[{other}, {NEW}, "null"]"#));
+        for (datum, expected) in [
+            (&[2, 8][..], (Some(2), None)),
+            (&[2, 8, 0], (Some(2), Some(Code::Malformed))),
+            (&[0], (None, Some(Code::SchemaNotAdmitted))),
+            (&[4], (None, Some(Code::SchemaNotAdmitted))),
+            (&[6], (None, Some(Code::Malformed))),
+            (&[1], (None, Some(Code::Malformed))),
+            (&[], (None, Some(Code::Malformed))),
+        ] {
+            assert_eq!(judged(Some(frame(7, datum)), &union, false), expected, "{datum:?}");
         }
     }
 

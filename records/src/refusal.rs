@@ -84,7 +84,10 @@ impl Refusal {
             if was_cut {
                 continue;
             }
-            if self.violations.len() > 1 {
+            // A violation is worth more than another's fields.
+            if let Some(last) = self.violations.iter_mut().rfind(|violation| !violation.fields.is_empty()) {
+                last.fields.clear();
+            } else if self.violations.len() > 1 {
                 self.violations.pop();
                 self.omitted += 1;
             } else {

@@ -84,8 +84,12 @@ impl ExpectedReport {
             }
             Ok(())
         });
-        if let Err(error) = read {
-            violations.push(Violation::new(Code::Malformed, "", format!("{error:#}")));
+        match read {
+            Ok(0) => {}
+            Ok(_) => {
+                violations.push(Violation::new(Code::SchemaNotAdmitted, "", "needs records of this contract alone"))
+            }
+            Err(error) => violations.push(Violation::new(Code::Malformed, "", format!("{error:#}"))),
         }
         violations.truncate(MAX_VIOLATIONS);
         let source = first_source.unwrap_or(self.path.display().to_string());

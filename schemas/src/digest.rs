@@ -77,7 +77,7 @@ impl Digester {
             Node::Null | Node::Boolean | Node::Int | Node::Long | Node::Temporal(_) => pair(hashes.seed, cell.word),
             Node::Float | Node::Double if f64::from_bits(cell.word).is_nan() => pair(hashes.seed, NAN_BITS),
             Node::Float | Node::Double => pair(hashes.seed, cell.word),
-            Node::String | Node::Uuid | Node::Binary(_) => xxh3_64_with_seed(drop.bytes(id), hashes.seed),
+            Node::String | Node::Uuid | Node::Json | Node::Binary(_) => xxh3_64_with_seed(drop.bytes(id), hashes.seed),
             Node::Enum(_) => hashes.symbols[cell.word as usize],
             Node::Array(_) => self.array(drop, id, hashes.seed),
             Node::Map(_) => pair(hashes.seed, self.entries(drop, id)),

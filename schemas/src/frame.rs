@@ -4,6 +4,7 @@ use std::fmt;
 
 use uuid::Uuid;
 
+use crate::avro::wire::Cursor;
 use crate::{Code, Violation};
 
 /// The header that newer serializers write in place of the five-byte prefix.
@@ -35,6 +36,18 @@ impl fmt::Display for SchemaId {
 /// A record's value: the five-byte prefix, followed by `datum`.
 pub fn frame(id: u32, datum: &[u8]) -> Vec<u8> {
     [&[0][..], &id.to_be_bytes(), datum].concat()
+}
+
+/// Splits the datum of a union into the one of `branches` that it names, and that branch's own datum.
+pub fn split_branch<'b, 'd, T>(branches: &'b [T], datum: &'d [u8]) -> Option<(&'b T, &'d [u8])> {
+    let mut input = Cursor { bytes: datum, at: 0 };
+    let index = usize::try_from(input.int().ok()?).ok()?;
+    Some((branches.get(index)?, &datum[input.at..]))
+}
+
+/// The violation for a datum that [`split_branch`] cannot split.
+pub fn no_such_branch() -> Violation {
+    Violation::new(Code::Malformed, "", "needs the index of one of the union's branches")
 }
 
 /// Splits a record's value into schema id and datum, given the values of its [`SCHEMA_ID_HEADER`]s.

@@ -42,9 +42,11 @@ impl Judge {
             stamp.check(drop, &mut self.stamp_keys, &mut verdict.violations);
         }
         let records = &self.tape.records_with_rules;
-        let violations = &mut verdict.violations;
-        Checker { drop, digester: &contract.digester, digests: &mut self.item_digests, violations }
-            .check_records(&contract.constraints, records);
+        if !contract.constraints.is_empty() {
+            let violations = &mut verdict.violations;
+            Checker { drop, digester: &contract.digester, digests: &mut self.item_digests, violations }
+                .check_records(&contract.constraints, records);
+        }
         contract.rules.check(drop, records, staged_at, self.limits.max_rule_steps, &mut verdict);
         verdict
     }

@@ -46,7 +46,7 @@ mod violation;
 pub use avro::{Container, ContainerError, Schema, SchemaError};
 pub use contract::{Contract, Contracts, NoSuchContract};
 pub use evolution::{Break, Direction, convert};
-pub use frame::{SCHEMA_ID_HEADER, SchemaId, frame, unframe};
+pub use frame::{SCHEMA_ID_HEADER, SchemaId, frame, no_such_branch, split_branch, unframe};
 pub use json::{Json, JsonError, JsonRecords, Sensitive};
 pub use judge::Judge;
 pub use limits::Limits;

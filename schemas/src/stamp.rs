@@ -150,7 +150,8 @@ impl Check<'_> {
             }
             match self.drop.node(value) {
                 Node::Record(inner) => self.body_fields(inner, value, None),
-                Node::Map(_) => {
+                // A map of JSON values is a free-form object, so its keys are data.
+                Node::Map(values) if !matches!(self.drop.plan.node(*values), Node::Json) => {
                     for key in self.drop.items(value) {
                         let text = self.drop.bytes(key);
                         if key_bit(text) & self.bits != 0 {

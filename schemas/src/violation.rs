@@ -68,13 +68,26 @@ pub struct Violation {
     pub path: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
+    /// The JSON Pointers of the fields that the rule read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<String>,
     /// What the record needs in order to pass. It never quotes a value.
     pub message: String,
 }
 
 impl Violation {
     pub fn new(code: Code, path: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { code, path: path.into(), rule: None, message: message.into() }
+        Self { code, path: path.into(), rule: None, fields: Vec::new(), message: message.into() }
+    }
+
+    /// The places to point a reader at: the fields that its rule read, or else its path.
+    pub fn places(&self) -> &[String] {
+        if self.fields.is_empty() { std::slice::from_ref(&self.path) } else { &self.fields }
+    }
+
+    /// Its path and its fields, which may all hold a map's keys.
+    pub fn pointers_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        std::iter::once(&mut self.path).chain(&mut self.fields)
     }
 }
 
@@ -84,8 +97,8 @@ impl fmt::Display for Violation {
         if let Some(rule) = &self.rule {
             write!(f, " ({rule})")?;
         }
-        if !self.path.is_empty() {
-            write!(f, " at {}", self.path)?;
+        if self.places() != [""] {
+            write!(f, " at {}", self.places().join(", "))?;
         }
         write!(f, ": {}", self.message)
     }

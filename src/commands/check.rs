@@ -26,7 +26,7 @@ pub fn run(common: &Common, input: &Input, out: &mut Output) -> Result<Status> {
     let mut judge = Judge::new(config.limits);
     let mut records = 0;
     let mut refused = 0;
-    input::for_each(&input.files, &contract, &config.limits, &mut |source, item| {
+    let left_out = input::for_each(&input.files, &contract, &config.limits, &mut |source, item| {
         let verdict = item.judge(&contract, &mut judge);
         records += 1;
         refused += u64::from(!verdict.passed());
@@ -46,5 +46,15 @@ pub fn run(common: &Common, input: &Input, out: &mut Output) -> Result<Status> {
         out.flush()?;
         note(&format!("{} checked against {contract}, {refused} refused", count(records, "record")));
     }
+    note_other_branches(left_out, out)?;
     Ok(Status::success_if(refused == 0))
+}
+
+/// Says how many records of a container's union were of another contract.
+pub(super) fn note_other_branches(left_out: u64, out: &mut Output) -> Result<()> {
+    if left_out > 0 {
+        out.flush()?;
+        note(&format!("left out {} of the union's other branches", count(left_out, "record")));
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@ use dropgate_config::Scope;
 use dropgate_producer::{AnyDoor, Checks, Client, Outcome, Receipt, RefusedBy, Report, Run, Sending, input};
 use serde::Serialize;
 
+use super::check::note_other_branches;
 use crate::cli::{Common, SendArgs};
 use crate::status::Status;
 
@@ -63,7 +64,7 @@ pub fn run(common: &Common, arguments: &SendArgs, out: &mut Output) -> Result<St
     if accepted + refused + undecided > 1 {
         note(&format!("{accepted} accepted, {refused} refused"));
     }
-    published?;
+    note_other_branches(published?, out)?;
     if undecided > 0 {
         bail!(
             "{} got no verdict. A pending one is staged, and will be judged once a gate runs",

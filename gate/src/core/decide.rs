@@ -61,7 +61,8 @@ pub(super) fn decide(
         let known = resolver.cached(id, record).or_else(|| resolver.resolve_in_lock(id, snapshot, now.instant));
         known.map_or_else(|| admit_without_schema(id, record, resolver, ledger, topology), Ok)
     };
-    let Judgment { contract, mut verdict } = snapshot.contracts.judge(judge, record, record.timestamp(), admit)?;
+    let Judgment { contract, mut verdict, datum } =
+        snapshot.contracts.judge(judge, record, record.timestamp(), admit)?;
     if contract.is_none() {
         await_other_gates_contracts(record, &verdict, partition, state)?;
     }
@@ -70,19 +71,19 @@ pub(super) fn decide(
     if let Some(index) = contract
         && record.is_idempotent()
     {
-        key = check_key(record, index, &mut verdict, state)?;
+        key = check_key(record, datum, index, &mut verdict, state)?;
     }
     let mut charges = None;
     if let Some(index) = passed_contract {
         if let Some(weight) = state.names.sampler.next_weight() {
-            count_names(record, index, weight, state);
+            count_names(datum, index, weight, state);
         }
         if !state.budgets.is_empty()
             && verdict.passed()
             && lineage.is_none()
             && !matches!(key, KeyOutcome::Duplicate(_))
         {
-            charges = check_budgets(record, index, &mut verdict, state);
+            charges = check_budgets(record, datum, index, &mut verdict, state);
         }
     }
     let WorkerState { snapshot, judge, .. } = state;
@@ -90,7 +91,6 @@ pub(super) fn decide(
     if let Some(contract) = contract.map(|index| snapshot.contracts.get(index))
         && contract.name == "door_refusal"
         && verdict.passed()
-        && let Ok(Some((_, datum))) = record.unframe()
     {
         door_refusal = judge.to_json(&contract.schema, datum, Sensitive::Mask).ok();
     }
@@ -122,24 +122,22 @@ fn await_other_gates_contracts(
 
 /// The judge must just have passed this record.
 #[inline(never)]
-fn count_names(record: &impl RecordView, contract: usize, weight: u64, state: &mut WorkerState) {
+fn count_names(datum: &[u8], contract: usize, weight: u64, state: &mut WorkerState) {
     let WorkerState { snapshot, judge, names, .. } = state;
-    if let Ok(Some((_, datum))) = record.unframe() {
-        let drop = judge.last_decoded(snapshot.contracts.get(contract), datum);
-        names.add(drop, &snapshot.stamp_fields[contract].names, weight);
-    }
+    let drop = judge.last_decoded(snapshot.contracts.get(contract), datum);
+    names.add(drop, &snapshot.stamp_fields[contract].names, weight);
 }
 
 /// Refuses the record if it is over a budget. The judge must just have passed it.
 #[inline(never)]
 fn check_budgets(
     record: &impl RecordView,
+    datum: &[u8],
     contract: usize,
     verdict: &mut Verdict,
     state: &mut WorkerState,
 ) -> Option<Box<Charges>> {
     let WorkerState { snapshot, judge, budgets, .. } = state;
-    let Ok(Some((_, datum))) = record.unframe() else { return None };
     let drop = judge.last_decoded(snapshot.contracts.get(contract), datum);
     let values = snapshot.stamp_fields[contract].budgets.iter().map(|field| field.as_ref()?.read(drop));
     match budgets.check(record, values) {
@@ -154,13 +152,14 @@ fn check_budgets(
 /// The judge must just have given `verdict` for this record.
 fn check_key(
     record: &impl RecordView,
+    datum: &[u8],
     contract: usize,
     verdict: &mut Verdict,
     state: &mut WorkerState,
 ) -> Result<KeyOutcome, Undecided> {
     let WorkerState { snapshot, judge, keys, topology, now, .. } = state;
     let contract = snapshot.contracts.get(contract);
-    let (Some(keys_topic), Ok(Some((_, datum)))) = (topology.keys(), record.unframe()) else {
+    let Some(keys_topic) = topology.keys() else {
         return Ok(KeyOutcome::None);
     };
     if !keys_topic.has_leader {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dropgate_bus::{Record, SchemaIds};
 use dropgate_records::{Origin, RecordView};
-use dropgate_schemas::{Contract, Json, Judge, Sensitive, Violation, frame};
+use dropgate_schemas::{Contract, Json, Judge, SchemaId, Sensitive, Violation, frame};
 use serde_json::Value;
 
 use super::difference::{Difference, Forms};
@@ -58,19 +58,27 @@ impl<'a> Encoder<'a> {
         if mended.key.is_none() && self.would_show_key(record, written, &contract) {
             return Ok(Err(Unsendable::ExposesKey { contract: contract.to_string() }));
         }
-        if !self.claim_drop_id(record, written, &contract, &datum) {
+        let (old_id, old_value) = record.unframe().ok().flatten().unzip();
+        let (branch, old_datum) = old_value.unwrap_or_default().split_at(document.branch_bytes);
+        if !self.claim_drop_id(record, written, old_datum, &contract, &datum) {
             return Err(RequestError::DuplicateDropId { letter: id.clone() }.into());
         }
         if self.reports_differences {
             mended.differences.extend(self.differences(document, &contract, &datum));
         }
-        let is_unchanged = document.contract.as_ref().is_some_and(|written| Arc::ptr_eq(written, &contract))
-            && matches!(record.unframe(), Ok(Some((_, old))) if old == datum);
-        if !is_unchanged {
-            let schema_id = self.schema_ids.of(&self.context.project.registry, &contract, &route.staging)?;
-            self.context.project.require_agreement(route, &contract, schema_id)?;
-            mended.value = Some(frame(schema_id, &datum));
-        }
+        let keeps_contract = document.contract.as_ref().is_some_and(|written| Arc::ptr_eq(written, &contract));
+        mended.value = Some(match old_id {
+            Some(_) if keeps_contract && old_datum == datum => return Ok(Ok(())),
+            // The topic's consumers expect the union, and its subject may have nothing else.
+            Some(SchemaId::Id(union)) if keeps_contract && !branch.is_empty() => {
+                frame(union, &[branch, &datum].concat())
+            }
+            _ => {
+                let schema_id = self.schema_ids.of(&self.context.project.registry, &contract, &route.staging)?;
+                self.context.project.require_agreement(route, &contract, schema_id)?;
+                frame(schema_id, &datum)
+            }
+        });
         Ok(Ok(()))
     }
 
@@ -108,14 +116,12 @@ impl<'a> Encoder<'a> {
         &mut self,
         record: &Record,
         written: Option<&Contract>,
+        old_datum: &[u8],
         contract: &Contract,
         datum: &[u8],
     ) -> bool {
         let Some(new_id) = self.judge.drop_id(contract, datum) else { return true };
-        let old_id = match (written, record.unframe()) {
-            (Some(written), Ok(Some((_, old_datum)))) => self.judge.drop_id(written, old_datum),
-            _ => None,
-        };
+        let old_id = written.and_then(|written| self.judge.drop_id(written, old_datum));
         if old_id.as_ref() == Some(&new_id) {
             return true;
         }

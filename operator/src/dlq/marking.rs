@@ -26,26 +26,26 @@ pub fn mark_compactly(record: &Value, violations: &[Violation]) -> String {
 }
 
 struct Marks<'j, 'v> {
-    violations: &'v [Violation],
-    /// The value that each violation points at.
-    targets: Vec<&'j Value>,
+    /// Each violation, with the values that it points at.
+    targets: Vec<(&'v Violation, Vec<&'j Value>)>,
 }
 
 impl<'j, 'v> Marks<'j, 'v> {
     fn new(record: &'j Value, violations: &'v [Violation]) -> Self {
-        Self { violations, targets: violations.iter().map(|violation| target(record, violation)).collect() }
+        let values = |violation: &Violation| violation.places().iter().map(|place| target(record, place)).collect();
+        Self { targets: violations.iter().map(|violation| (violation, values(violation))).collect() }
     }
 
     fn on(&self, value: &Value) -> Vec<&'v Violation> {
-        let marks = self.violations.iter().zip(&self.targets);
-        marks.filter(|(_, target)| std::ptr::eq(**target, value)).map(|(violation, _)| violation).collect()
+        let marks = self.targets.iter().filter(|(_, values)| values.iter().any(|own| std::ptr::eq(*own, value)));
+        marks.map(|(violation, _)| *violation).collect()
     }
 }
 
-/// The value at a violation's path or, for a field that is missing, the nearest one around it.
-fn target<'j>(record: &'j Value, violation: &Violation) -> &'j Value {
+/// The value at a path or, for a field that is missing, the nearest one around it.
+fn target<'j>(record: &'j Value, path: &str) -> &'j Value {
     let mut value = record;
-    for token in valid_prefix(&violation.path).tokens() {
+    for token in valid_prefix(path).tokens() {
         let key = token.decoded();
         let inside = |value: &'j Value| value.get(&*key).or_else(|| value.get(key.parse::<usize>().ok()?));
         // A path leaves out the wrappers of unions.
@@ -142,6 +142,13 @@ mod tests {
         ] {
             assert_eq!(mark_compactly(&record, &at(path)), expected);
         }
+    }
+
+    #[test]
+    fn a_rule_marks_the_fields_that_it_read() {
+        let violation = Violation { fields: vec!["/from".into(), "/to".into()], ..at("")[0].clone() };
+        let marked = mark_compactly(&json!({"from": 2, "by": 1, "to": 1}), &[violation]);
+        assert_eq!(marked, r#"{"from": »2«, "by": 1, "to": »1«}"#);
     }
 
     #[test]

@@ -25,6 +25,8 @@ const FIRST_INEXACT_INTEGER: u64 = 1 << 53;
 pub(super) struct Document {
     /// The contract that it was written under.
     pub contract: Option<Arc<Contract>>,
+    /// The length of the index that starts its datum, if its schema is a union.
+    pub branch_bytes: usize,
     pub revealed: Value,
     /// `None` where nothing is masked. A mask inside a field names its path, so that what holds it may be moved.
     masked: Option<Value>,
@@ -36,7 +38,7 @@ pub(super) struct Document {
 
 impl Document {
     pub fn decode(record: &Record, decoder: &mut Decoder) -> Result<Attempt<Self>, RegistryError> {
-        let Decoded { contract, content } = decoder.decode(record, Sensitive::Reveal)?;
+        let Decoded { contract, content, branch_bytes } = decoder.decode(record, Sensitive::Reveal)?;
         let revealed = match content {
             Content::Record(json) => serde_json::from_str(json.get()).map_err(|_| Unsendable::TooDeep),
             // A producer may have sent plain JSON.
@@ -52,7 +54,7 @@ impl Document {
                 _ => Sensitive::MASK.into(),
             });
         }
-        Ok(revealed.map(|revealed| Self::new(contract, revealed, masked)))
+        Ok(revealed.map(|revealed| Self { branch_bytes, ..Self::new(contract, revealed, masked) }))
     }
 
     fn new(contract: Option<Arc<Contract>>, revealed: Value, mut masked: Option<Value>) -> Self {
@@ -60,7 +62,7 @@ impl Document {
         if let Some(masked) = &mut masked {
             label_masks(masked, &revealed, Pointer::root(), &mut hidden);
         }
-        Self { contract, revealed, masked, hidden, moved_to: Vec::new() }
+        Self { contract, revealed, masked, hidden, ..Self::default() }
     }
 
     /// The document of a record that has no JSON form, and is written anew.

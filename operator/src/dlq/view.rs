@@ -104,8 +104,8 @@ pub(super) fn show(mut letter: Letter, decoder: &mut Decoder, sensitive: Sensiti
         }
         // A field may have been marked as sensitive since the gate wrote these paths.
         if is_masking {
-            for violation in &mut refusal.violations {
-                sensitive_paths::cut_path(contract.schema.plan(), &mut violation.path);
+            for pointer in refusal.violations.iter_mut().flat_map(|violation| violation.pointers_mut()) {
+                sensitive_paths::cut_path(contract.schema.plan(), pointer);
             }
         }
     }

@@ -112,8 +112,11 @@ impl Node {
                 node.at = letter.staged_at();
                 node.replays = letter.refusal.as_ref().map_or(0, |refusal| refusal.replays);
                 // A path may have a sensitive map's keys, and `dlq show` knows which to hide.
-                node.violation =
-                    letter.violations().first().map(|first| Violation { path: String::new(), ..first.clone() });
+                node.violation = letter.violations().first().map(|first| Violation {
+                    path: String::new(),
+                    fields: Vec::new(),
+                    ..first.clone()
+                });
                 node.closed = letter.closed_by.as_deref().cloned();
             }
             Found::InSink(_) if route.is_built_in() => {

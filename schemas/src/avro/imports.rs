@@ -79,7 +79,7 @@ pub(crate) fn children(schema: &mut Value) -> Vec<&mut Value> {
                     }
                     ("items" | "values", inner) => found.push(inner),
                     ("type", inner)
-                        if !matches!(inner.as_str(), Some("record" | "enum" | "fixed" | "array" | "map")) =>
+                        if !matches!(inner.as_str(), Some("record" | "error" | "enum" | "fixed" | "array" | "map")) =>
                     {
                         found.push(inner);
                     }
@@ -94,16 +94,16 @@ pub(crate) fn children(schema: &mut Value) -> Vec<&mut Value> {
 
 /// The full name of the type that `schema` defines, if it is a record, an enum or a fixed.
 pub(crate) fn defined_name(schema: &Value, enclosing: &str) -> Option<String> {
-    if !matches!(schema["type"].as_str()?, "record" | "enum" | "fixed") {
+    if !matches!(schema["type"].as_str()?, "record" | "error" | "enum" | "fixed") {
         return None;
     }
     Some(full_name(schema["name"].as_str()?, schema["namespace"].as_str().unwrap_or(enclosing)))
 }
 
-fn full_name(name: &str, namespace: &str) -> String {
+pub(crate) fn full_name(name: &str, namespace: &str) -> String {
     if name.contains('.') || namespace.is_empty() { name.into() } else { format!("{namespace}.{name}") }
 }
 
-fn namespace_of(full_name: &str) -> &str {
+pub(crate) fn namespace_of(full_name: &str) -> &str {
     full_name.rsplit_once('.').map_or("", |(namespace, _)| namespace)
 }

@@ -9,6 +9,7 @@ use chrono::DateTime;
 use num_bigint::BigInt;
 
 use super::wire::Cursor;
+use crate::json::value::JSON_NEEDS;
 
 pub(crate) const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
@@ -44,6 +45,7 @@ pub(crate) enum LogicalChecks {
 #[derive(Clone, Copy)]
 pub(crate) enum LogicalFault<'a> {
     Uuid,
+    Json,
     Temporal(Temporal),
     Decimal(&'a Decimal),
     BigDecimal,
@@ -61,6 +63,7 @@ impl LogicalFault<'_> {
     pub fn message(self) -> String {
         match self {
             Self::Uuid => UUID_NEEDS.into(),
+            Self::Json => JSON_NEEDS.into(),
             Self::Temporal(temporal) => temporal.needs(),
             Self::Decimal(decimal) => decimal.needs(),
             Self::BigDecimal => BIG_DECIMAL_NEEDS.into(),

@@ -10,6 +10,7 @@ pub(crate) fn placeholder(plan: &Plan, id: NodeId, depth: usize, out: &mut Vec<u
         Node::Float => out.extend([0; 4]),
         Node::Double => out.extend([0; 8]),
         Node::String | Node::Uuid => put_sized(out, uuid::Uuid::nil().to_string().as_bytes()),
+        Node::Json => put_sized(out, b"{}"),
         Node::Binary(binary) => match &binary.fixed {
             Some(fixed) => out.resize(out.len() + fixed.size, 0),
             None if matches!(binary.meaning, Meaning::BigDecimal) => put_sized(out, &[2, 0, 0]),

@@ -16,12 +16,8 @@ pub const ROOT: NodeId = 0;
 /// The name of the root's field that holds the stamp.
 pub(crate) const STAMP: &str = "stamp";
 
-/// The field whose enum tells the records of a union apart.
-pub(crate) const TAG: &str = "kind";
-
-/// The attribute to which a field's default is moved while apache-avro parses the schema. Its own check of defaults
-/// does not say which field is wrong.
-pub(super) const HIDDEN_DEFAULT: &str = "dropgate.default";
+/// The field whose enum tells the records of a union apart, unless a record's `discriminator` names another.
+pub(crate) const DEFAULT_TAG: &str = "kind";
 
 /// One type in a plan.
 #[derive(Debug)]
@@ -36,6 +32,8 @@ pub enum Node {
     String,
     /// A string with the `uuid` logical type.
     Uuid,
+    /// A string that holds the text of any JSON value. It has the shape of a plain string.
+    Json,
     Temporal(Temporal),
     /// `bytes`, or a `fixed`.
     Binary(Box<Binary>),
@@ -77,6 +75,8 @@ pub struct Enum {
     pub aliases: Vec<String>,
     pub doc: Option<String>,
     pub symbols: Vec<String>,
+    /// Each symbol as the JSON form, generated types and rules spell it.
+    pub labels: Vec<String>,
     /// The symbol that a reader uses in place of one that it does not have.
     pub default: Option<String>,
 }
@@ -87,6 +87,8 @@ pub struct Record {
     pub aliases: Vec<String>,
     pub doc: Option<String>,
     pub fields: Vec<Field>,
+    /// The position of the enum field that tells it from the other records of a union.
+    pub tag: Option<usize>,
     pub attributes: BTreeMap<String, Value>,
     /// Whether it has rules or constraints, so that the walk must list its instances.
     pub ruled: bool,
@@ -113,6 +115,14 @@ impl Binary {
             Meaning::Raw | Meaning::Uuid | Meaning::Opaque(_) => true,
         };
         suits_meaning && self.fixed.as_ref().is_none_or(|fixed| fixed.size == bytes.len())
+    }
+}
+
+impl Enum {
+    /// The index of a label. A symbol counts too, so that producers go on working when it gets a label.
+    pub(crate) fn index_of(&self, text: &str) -> Option<usize> {
+        let position_in = |names: &[String]| names.iter().position(|name| name == text);
+        position_in(&self.labels).or_else(|| position_in(&self.symbols))
     }
 }
 
@@ -160,7 +170,7 @@ impl Node {
             Self::Long => "long",
             Self::Float => "float",
             Self::Double => "double",
-            Self::String | Self::Uuid => "string",
+            Self::String | Self::Uuid | Self::Json => "string",
             Self::Temporal(temporal) if temporal.is_int() => "int",
             Self::Temporal(_) => "long",
             Self::Binary(binary) => binary.fixed.as_ref().map_or("bytes", |fixed| &fixed.name),
@@ -221,11 +231,22 @@ impl Plan {
         branches.iter().copied().filter(|branch| !matches!(self.node(*branch), Node::Null))
     }
 
-    /// The symbols of a record's tag; none for any other type.
+    /// A record's tag field. `None` for any other type.
+    pub fn tag(&self, id: NodeId) -> Option<&Field> {
+        let record = self.record(id)?;
+        Some(&record.fields[record.tag?])
+    }
+
+    /// The name of the tag, if every record among `branches` that has one calls it the same.
+    pub fn tag_name(&self, branches: &[NodeId]) -> Option<&str> {
+        let mut names = branches.iter().filter_map(|branch| Some(self.tag(*branch)?.name.as_str()));
+        names.next().filter(|first| names.all(|name| name == *first))
+    }
+
+    /// The labels of a record's tag; none for any other type.
     pub(crate) fn tags(&self, id: NodeId) -> &[String] {
-        let tag = self.record(id).and_then(|record| record.fields.iter().find(|field| field.name == TAG));
-        match tag.map(|tag| self.node(tag.node)) {
-            Some(Node::Enum(tag)) => &tag.symbols,
+        match self.tag(id).map(|tag| self.node(tag.node)) {
+            Some(Node::Enum(tag)) => &tag.labels,
             _ => &[],
         }
     }
@@ -243,7 +264,7 @@ impl Plan {
     pub(crate) fn has_own_tags(&self, branch: NodeId, branches: &[NodeId]) -> bool {
         let own = self.tags(branch);
         let shares = |other: &NodeId| *other != branch && self.tags(*other).iter().any(|tag| own.contains(tag));
-        !own.is_empty() && !branches.iter().any(shares)
+        !own.is_empty() && self.tag_name(branches).is_some() && !branches.iter().any(shares)
     }
 
     /// Whether a union holds several records, each with a tag of exactly one symbol that no other has.

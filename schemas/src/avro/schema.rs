@@ -1,10 +1,12 @@
 //! A parsed, self-contained schema: a contract's, or the one that a record was written with.
 
 use std::panic::catch_unwind;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Map, Value};
 
-use super::plan::{HIDDEN_DEFAULT, Plan, ROOT, short_name};
+use super::bare::{bare, unescape};
+use super::plan::{Plan, ROOT, short_name};
 use super::{SchemaError, imports, shape};
 use crate::constraints::is_keyword;
 
@@ -12,6 +14,8 @@ use crate::constraints::is_keyword;
 const FILE_ATTRIBUTES: [&str; 4] = ["imports", "reply", "stamped", "retired"];
 /// Dropgate's own attributes on records and fields.
 const TYPE_ATTRIBUTES: [&str; 3] = ["rules", "shared_with_body", "sensitive"];
+/// Dropgate's own attributes on one kind of type, each after that kind. Other tools use their names elsewhere.
+const FORM_ATTRIBUTES: [(&str, &str); 3] = [("string", "json"), ("enum", "labels"), ("record", "discriminator")];
 
 /// A parsed Avro schema that defines all the types that it uses.
 #[derive(Debug)]
@@ -19,6 +23,7 @@ pub struct Schema {
     pub(crate) json: Value,
     pub(crate) plan: Plan,
     shape: String,
+    branches: OnceLock<Vec<Arc<Self>>>,
 }
 
 impl Schema {
@@ -31,16 +36,26 @@ impl Schema {
 
     pub(crate) fn from_json(json: &Value, imports: &[Value]) -> Result<Self, SchemaError> {
         let json = imports::inline(json, imports)?;
-        let with_hidden_defaults = hide_defaults(json.clone());
+        let types = bare(&json);
         // The parser panics on some odd attributes, and a registered schema is untrusted input.
-        let parsed = catch_unwind(|| apache_avro::Schema::parse(with_hidden_defaults))
+        let parsed = catch_unwind(|| apache_avro::Schema::parse(types))
             .map_err(|_| SchemaError::Avro("the parser gave up on it".into()))?
             .map_err(|error| match error.into_details() {
-                apache_avro::error::Details::ParsePrimitive(name) => SchemaError::Undefined(name),
-                details => SchemaError::Avro(details.to_string()),
+                apache_avro::error::Details::ParsePrimitive(name) => SchemaError::Undefined(unescape(&name)),
+                details => SchemaError::Avro(unescape(&details.to_string())),
             })?;
-        let plan = Plan::compile(&parsed)?;
-        Ok(Self { shape: shape::canonical(&plan, ROOT), plan, json })
+        let plan = Plan::compile(&parsed, &json)?;
+        Ok(Self { shape: shape::canonical(&plan, ROOT), plan, json, branches: OnceLock::new() })
+    }
+
+    /// The schema of each branch, if the root is a union, as it is for a topic with several types of event.
+    ///
+    /// Such a datum is the branch's index and then a datum of that branch; see [`split_branch`](crate::split_branch).
+    pub fn branches(&self) -> Option<&[Arc<Self>]> {
+        let written = self.json.as_array()?;
+        let parse = |branch| Self::from_json(branch, std::slice::from_ref(&self.json)).map(Arc::new);
+        // A branch that names an earlier one's types may be too deep once it defines them. No branch is then known.
+        Some(self.branches.get_or_init(|| written.iter().map(parse).collect::<Result<_, _>>().unwrap_or_default()))
     }
 
     /// The full name of the root type.
@@ -64,7 +79,16 @@ impl Schema {
 
     /// The schema for a registry: self-contained, and without Dropgate's attributes, which may change within a version.
     pub fn plain_avro(&self) -> Value {
-        self.without(|key| FILE_ATTRIBUTES.contains(&key) || TYPE_ATTRIBUTES.contains(&key) || is_keyword(key))
+        let mut json =
+            self.without(|key| FILE_ATTRIBUTES.contains(&key) || TYPE_ATTRIBUTES.contains(&key) || is_keyword(key));
+        edit(&mut json, &mut |object, is_field| {
+            for (kind, attribute) in FORM_ATTRIBUTES {
+                if !is_field && object.get("type").is_some_and(|own| own == kind) {
+                    object.shift_remove(attribute);
+                }
+            }
+        });
+        json
     }
 
     /// The schema with its rules, as one file that imports nothing.
@@ -85,17 +109,6 @@ impl Schema {
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
-}
-
-/// Moves each field's default to [`HIDDEN_DEFAULT`].
-fn hide_defaults(mut schema: Value) -> Value {
-    edit(&mut schema, &mut |object, is_field| {
-        object.shift_remove(HIDDEN_DEFAULT);
-        if is_field && let Some(default) = object.shift_remove("default") {
-            object.insert(HIDDEN_DEFAULT.into(), default);
-        }
-    });
-    schema
 }
 
 /// Calls `change` for each type that is written as an object, and for each field, in the order of the text. The flag is

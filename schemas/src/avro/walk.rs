@@ -9,6 +9,7 @@ use super::plan::{Binary, Meaning, Node, NodeId, Plan, ROOT, Record};
 use super::tape::{Cell, CellId, Decoded, InvalidValue, Tape, key_bit, linked, span};
 use super::utf8::starts_with_utf8;
 use super::wire::{Cursor, Malformed, TRUNCATED};
+use crate::json::value::is_json_value;
 use crate::path::{Step, pointer};
 use crate::{Code, Limits, MAX_VIOLATIONS, Violation};
 
@@ -143,6 +144,7 @@ impl<'a> Walk<'a, '_> {
                     self.just_read(text)
                 }
                 Node::Uuid => self.uuid(cell)?,
+                Node::Json => self.json(cell)?,
                 Node::Temporal(temporal) => {
                     let value = if temporal.is_int() { self.input.int()? } else { self.input.long()? };
                     if !temporal.allows(value) {
@@ -198,6 +200,15 @@ impl<'a> Walk<'a, '_> {
             self.invalid(cell, LogicalFault::Uuid);
         }
         Ok(self.just_read(bytes))
+    }
+
+    #[inline(never)]
+    fn json(&mut self, cell: usize) -> WalkResult<'a, u64> {
+        let text = self.string()?;
+        if self.checks != LogicalChecks::None && !is_json_value(text) {
+            self.invalid(cell, LogicalFault::Json);
+        }
+        Ok(self.just_read(text))
     }
 
     fn binary(&mut self, binary: &Binary, cell: usize) -> WalkResult<'a, u64> {

@@ -212,8 +212,14 @@ fn inner_first(plan: &Plan) -> impl Iterator<Item = NodeId> {
 
 /// A text that is equal for two types exactly when one definition serves for both.
 fn identity(plan: &Plan, id: NodeId) -> String {
-    let records = held_by(plan, id, |_| true).into_iter().chain([id]).filter_map(|id| plan.record(id));
+    let held = Vec::from_iter(held_by(plan, id, |_| true).into_iter().chain([id]));
+    let records = held.iter().filter_map(|id| plan.record(*id));
     let fields: Vec<_> =
         records.flat_map(|record| &record.fields).map(|field| (&field.default, field.sensitive)).collect();
-    format!("{} {fields:?}", shape::canonical(plan, id))
+    let spellings = held.iter().map(|id| match plan.node(*id) {
+        Node::Enum(symbols) => format!("{:?}", symbols.labels),
+        Node::Record(record) => format!("{:?}", record.tag),
+        node => matches!(node, Node::Json).to_string(),
+    });
+    format!("{} {fields:?} {:?}", shape::canonical(plan, id), Vec::from_iter(spellings))
 }

@@ -99,6 +99,7 @@ impl Writer<'_> {
         match node {
             Node::Null | Node::Boolean | Node::String => json!({"type": node.branch_name()}),
             Node::Int => json!({"type": "integer", "minimum": i32::MIN, "maximum": i32::MAX}),
+            Node::Json => json!({}),
             Node::Long => json!({"type": "integer"}),
             Node::Float | Node::Double => json!({"type": "number"}),
             Node::Uuid => json!({"type": "string", "format": "uuid"}),

@@ -6,7 +6,7 @@ use super::catalog::{Catalog, Scope};
 use super::defaults::with_default;
 use super::rust_values::{Member, Syntax, symbol_names, variant_names};
 use super::text::{NOTICE, description, joined, lines};
-use crate::avro::plan::{Field, Node, NodeId, ROOT, TAG};
+use crate::avro::plan::{Field, Node, NodeId, ROOT};
 
 /// The start of each item's serde attribute. The user's crate need not depend on serde itself.
 const SERDE: &str = "#[serde(crate = \"self::serde\"";
@@ -96,7 +96,7 @@ impl typed::Body for {name} {{
         let mut parameters = Vec::new();
         let mut values = Vec::new();
         let mut defaults = String::new();
-        for Member { position, field, name: member } in self.syntax.members(name, &fields) {
+        for Member { position, field, name: member } in self.syntax.members(name, id, &fields) {
             let rust_type = self.syntax.type_of(field.node, Some(id));
             members += &comment(field.doc.as_deref().unwrap_or_default(), "    ");
             if member.trim_start_matches("r#") != field.name {
@@ -147,8 +147,8 @@ impl {name} {{
     fn serde_options(&self, name: &str, id: NodeId) -> String {
         let is_tagged = self.syntax.tagged.contains(name);
         let mut options = String::new();
-        if is_tagged && let Some(tag) = self.scope.plan.tags(id).first() {
-            options += &format!(", tag = \"{TAG}\", rename = \"{tag}\"");
+        if is_tagged && let Some((tag, label)) = self.scope.plan.tag(id).zip(self.scope.plan.tags(id).first()) {
+            options += &format!(", tag = {:?}, rename = {label:?}", tag.name);
         }
         // Outside its union, a tagged record is given its own tag, which serde counts as an unknown field.
         if !(is_tagged && self.untagged.contains(name)) {
@@ -161,8 +161,8 @@ impl {name} {{
         let doc = self.doc(id);
         let name = self.scope.name(id);
         let mut variants = String::new();
-        for (symbol, variant) in symbol_names(self.scope.plan.node(id)) {
-            variants += &format!("    #[serde(rename = \"{symbol}\")]\n    {variant},\n");
+        for (label, variant) in symbol_names(self.scope.plan.node(id)) {
+            variants += &format!("    #[serde(rename = {label:?})]\n    {variant},\n");
         }
         format!(
             "\
@@ -188,9 +188,8 @@ pub enum {name} {{
                 writing += &format!(
                     "            Self::{variant}(record) => serde::Serialize::serialize(record, serializer),\n"
                 );
-                reading += &format!(
-                    "            \"{tag}\" => serde::Deserialize::deserialize(fields).map(Self::{variant}),\n"
-                );
+                reading +=
+                    &format!("            {tag:?} => serde::Deserialize::deserialize(fields).map(Self::{variant}),\n");
                 tags.push(tag);
             } else {
                 variants += &format!("    #[serde(rename = \"{}\")]\n", plan.node(branch).branch_name());
@@ -207,6 +206,7 @@ pub enum {name} {{
 "
             );
         }
+        let tag_name = plan.tag_name(plan.branches(&id)).unwrap_or_default();
         // `Serialize` is not derived, because each record writes its own tag.
         format!(
             r#"#[derive(Clone, Debug, PartialEq)]
@@ -227,6 +227,8 @@ impl<'de> serde::Deserialize<'de> for {name} {{
 }}
 
 impl typed::Tagged for {name} {{
+    const TAG: &str = {tag_name:?};
+
     fn from_fields<'de, D: serde::Deserializer<'de>>(tag: &str, fields: D) -> std::result::Result<Self, D::Error> {{
         match tag {{
 {reading}            _ => std::result::Result::Err(serde::de::Error::unknown_variant(tag, &{tags:?})),

@@ -7,7 +7,7 @@ use heck::ToSnakeCase;
 use super::catalog::{Scope, held_by};
 use super::text::{distinct, joined, pascal};
 use crate::avro::logical::Temporal;
-use crate::avro::plan::{Field, Meaning, Node, NodeId, TAG, short_name};
+use crate::avro::plan::{Field, Meaning, Node, NodeId, short_name};
 use crate::avro::tape::{CellId, Decoded};
 
 const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum extern false final fn for \
@@ -19,11 +19,11 @@ fn variant(name: &str) -> String {
     if name == "Self" { "Self_".into() } else { name }
 }
 
-/// An enum's symbols, each with its variant's name.
+/// An enum's labels, each with its variant's name.
 pub(super) fn symbol_names(node: &Node) -> Vec<(&str, String)> {
-    let symbols = if let Node::Enum(symbols) = node { &symbols.symbols[..] } else { &[] };
-    let symbols = symbols.iter().map(String::as_str);
-    symbols.clone().zip(distinct(symbols, variant)).collect()
+    let Node::Enum(symbols) = node else { return Vec::new() };
+    let variants = distinct(symbols.symbols.iter().map(String::as_str), variant);
+    symbols.labels.iter().map(String::as_str).zip(variants).collect()
 }
 
 /// A union's branches other than null, each with its variant's name.
@@ -57,8 +57,8 @@ pub(super) struct Syntax<'a> {
 }
 
 impl Syntax<'_> {
-    /// The members of the struct called `owner`.
-    pub fn members<'f>(&self, owner: &str, fields: &[&'f Field]) -> Vec<Member<'f>> {
+    /// The members of the struct called `owner`, which stands for the record `id`.
+    pub fn members<'f>(&self, owner: &str, id: NodeId, fields: &[&'f Field]) -> Vec<Member<'f>> {
         let names = distinct(fields.iter().map(|field| field.name.as_str()), |name| match name.to_snake_case() {
             name if ["self", "super", "crate"].contains(&name.as_str()) => format!("{name}_"),
             name if !name.starts_with(|first: char| first.is_ascii_alphabetic()) => format!("field_{name}"),
@@ -66,7 +66,7 @@ impl Syntax<'_> {
         });
         let mut members = Vec::new();
         for (position, (&field, name)) in fields.iter().zip(names).enumerate() {
-            if field.name == TAG && self.tagged.contains(owner) {
+            if self.tagged.contains(owner) && self.scope.plan.tag(id).is_some_and(|tag| tag.name == field.name) {
                 continue;
             }
             let is_keyword = KEYWORDS.split(' ').any(|word| word == name);
@@ -94,6 +94,7 @@ impl Syntax<'_> {
             Node::Double => "f64".into(),
             Node::String => "String".into(),
             Node::Uuid => "typed::Uuid".into(),
+            Node::Json => "typed::JsonValue".into(),
             Node::Temporal(Temporal::Date) => "typed::Date".into(),
             Node::Temporal(Temporal::Time(_)) => "typed::Time".into(),
             Node::Temporal(Temporal::Timestamp { local: false, .. }) => "typed::Timestamp".into(),
@@ -139,7 +140,7 @@ impl Syntax<'_> {
                 }
             }
             Node::String => format!("{}.into()", string_literal()),
-            Node::Uuid | Node::Temporal(_) => parsed(),
+            Node::Uuid | Node::Json | Node::Temporal(_) => parsed(),
             Node::Binary(binary) => match (&binary.meaning, &binary.fixed) {
                 (Meaning::Uuid, _) => parsed(),
                 (Meaning::Decimal(_), _) => format!("typed::Decimal({}.into())", string_literal()),
@@ -160,7 +161,7 @@ impl Syntax<'_> {
             }
             Node::Record(record) => {
                 let name = self.scope.name(declared);
-                let members = self.members(name, &Vec::from_iter(&record.fields)).into_iter().map(|member| {
+                let members = self.members(name, declared, &Vec::from_iter(&record.fields)).into_iter().map(|member| {
                     let field_cell = value.field(cell, member.position);
                     format!("{}: {}", member.name, self.literal(value, member.field.node, field_cell, Some(declared)))
                 });

@@ -81,6 +81,7 @@ fn type_of(scope: &Scope<'_>, id: NodeId) -> String {
         Node::Null => "null".into(),
         Node::Boolean => "boolean".into(),
         Node::Int | Node::Float | Node::Double => "number".into(),
+        Node::Json => "unknown".into(),
         Node::Long => "number | bigint".into(),
         Node::String | Node::Uuid | Node::Temporal(_) | Node::Binary(_) => "string".into(),
         Node::Array(item) => match type_of(scope, *item) {

@@ -19,7 +19,8 @@ impl Constraints {
         let by_record = plan.nodes.iter().map(|_| Vec::new()).collect();
         let mut compiler = Compiler { plan, by_record, faults };
         compiler.add_type(json, ROOT, 0, &mut Found::default());
-        Self { by_record: compiler.by_record }
+        let has_any = compiler.by_record.iter().any(|fields| !fields.is_empty());
+        Self { by_record: if has_any { compiler.by_record } else { Vec::new() } }
     }
 }
 

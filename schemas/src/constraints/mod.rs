@@ -15,6 +15,7 @@ use crate::{Code, MAX_VIOLATIONS, Violation};
 /// A contract's constraints, by the record type whose fields have them.
 #[derive(Debug)]
 pub(crate) struct Constraints {
+    /// Empty if there are no constraints.
     by_record: Vec<Vec<FieldConstraints>>,
 }
 
@@ -40,7 +41,11 @@ pub(crate) struct Constraint {
 
 impl Constraints {
     pub fn of_record(&self, record: NodeId) -> &[FieldConstraints] {
-        &self.by_record[record as usize]
+        self.by_record.get(record as usize).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_record.is_empty()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Constraint> {

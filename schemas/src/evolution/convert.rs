@@ -66,7 +66,7 @@ impl Converter<'_> {
             (_, Node::Float) => self.out.extend((number() as f32).to_le_bytes()),
             (_, Node::Double) => self.out.extend(number().to_le_bytes()),
             (_, Node::Binary(binary)) if binary.fixed.is_some() => self.out.extend(drop.bytes(cell)),
-            (_, Node::String | Node::Uuid | Node::Binary(_)) => put_sized(&mut self.out, drop.bytes(cell)),
+            (_, Node::String | Node::Uuid | Node::Json | Node::Binary(_)) => put_sized(&mut self.out, drop.bytes(cell)),
             (_, Node::Record(_) | Node::Enum(_) | Node::Union(_)) => {
                 return Err(Violation::new(Code::InvalidValue, "", "needs to be a record"));
             }

@@ -28,8 +28,10 @@ fn is_readable(written: &Node, wanted: &Node) -> bool {
         (Node::Int, Node::Long)
         | (Node::Int | Node::Long, Node::Float | Node::Double)
         | (Node::Float, Node::Double)
-        | (Node::Uuid, Node::String) => true,
-        (Node::String, Node::Binary(binary)) | (Node::Binary(binary), Node::String) => is_raw(binary),
+        | (Node::Uuid | Node::String | Node::Json, Node::String | Node::Json) => true,
+        (Node::String | Node::Json, Node::Binary(binary)) | (Node::Binary(binary), Node::String | Node::Json) => {
+            is_raw(binary)
+        }
         (Node::Temporal(written), Node::Temporal(wanted)) => written == wanted,
         (Node::Binary(written), Node::Binary(wanted)) => is_binary_readable(written, wanted),
         (Node::Enum(written), Node::Enum(wanted)) => names_match(&written.name, &wanted.name, &wanted.aliases),

@@ -292,7 +292,7 @@ impl<'a> Encoder<'a> {
             }
             Err(reason) => {
                 let plan = self.plan;
-                self.report(reason.code(), reason.step(), || reason.message(plan, branches));
+                self.report(reason.code(), reason.step(plan, branches), || reason.message(plan, branches));
             }
         }
     }

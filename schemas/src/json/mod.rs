@@ -6,6 +6,7 @@ mod records;
 mod scalar;
 mod tree;
 mod union;
+pub(crate) mod value;
 mod wrapping;
 mod write;
 

@@ -1,10 +1,13 @@
 //! Encoding scalar JSON values as Avro.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 
 use super::Json;
+use super::value::{JSON_NEEDS, is_json_value};
 use crate::avro::logical::{BIG_DECIMAL_NEEDS, NANOS_PER_SECOND, Temporal, UUID_NEEDS, nanos_of, parse_uuid};
 use crate::avro::plan::{Binary, Meaning, Node};
 use crate::avro::shape::describe;
@@ -20,7 +23,8 @@ pub(crate) enum Dialect {
     /// or Unix seconds rather than Avro's count.
     Model,
     /// A value of a generated type. A union is wrapped exactly when it has several types that no tag tells apart.
-    /// A time usually comes from a clock, so digits finer than its unit are dropped.
+    /// A time usually comes from a clock, so digits finer than its unit are dropped. A JSON value is given as its text,
+    /// so that a type that was generated before or after its string became a JSON value writes the same bytes.
     Typed,
     /// A default in a schema: bytes are code points, and a union takes the first branch that fits.
     Default,
@@ -47,9 +51,13 @@ pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut V
         }
         (Node::String, Json::String(text)) => put_sized(out, text.as_bytes()),
         (Node::Uuid, Json::String(text)) if parse_uuid(text.as_bytes()).is_some() => put_sized(out, text.as_bytes()),
-        (Node::Enum(symbols), Json::String(text)) => {
+        (Node::Json, _) => {
+            put_sized(out, json_text(json, dialect).filter(|text| is_json_value(text.as_bytes()))?.as_bytes())
+        }
+        (Node::Enum(symbols), Json::String(text)) if dialect == Dialect::Default => {
             put_long(out, symbols.symbols.iter().position(|symbol| symbol == text)? as i64);
         }
+        (Node::Enum(symbols), Json::String(text)) => put_long(out, symbols.index_of(text)? as i64),
         (Node::Temporal(temporal), _) => {
             let value = if let Json::String(text) = json {
                 parse_temporal(*temporal, text, dialect)
@@ -71,11 +79,19 @@ pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut V
     Some(())
 }
 
+fn json_text<'j>(json: &'j Json<'_>, dialect: Dialect) -> Option<Cow<'j, str>> {
+    match (dialect, json) {
+        (Dialect::Typed | Dialect::Default, Json::String(text)) => Some(Cow::Borrowed(text)),
+        (Dialect::Default, _) => None,
+        _ => serde_json::to_string(json).ok().map(Cow::Owned),
+    }
+}
+
 /// Whether `json` has the JSON type that Dropgate writes for `node`, rather than another that it also reads.
 pub(super) fn is_usual(node: &Node, json: &Json<'_>) -> bool {
     match node {
         Node::Int | Node::Long => matches!(json, Json::Int(_)),
-        Node::Float | Node::Double => matches!(json, Json::Float(_)),
+        Node::Float | Node::Double => matches!(json, Json::Float(_) | Json::Unsigned(_)),
         Node::Temporal(_) | Node::Binary(_) => matches!(json, Json::String(_)),
         _ => true,
     }
@@ -97,6 +113,11 @@ pub(crate) fn needs(node: &Node, dialect: Dialect) -> String {
         Node::Binary(_) if dialect == Dialect::Default => {
             format!("needs {}, as a string with one code point a byte", describe(node))
         }
+        Node::Json if dialect == Dialect::Default => "needs the text of a JSON value, such as \"{}\"".into(),
+        Node::Enum(symbols) if dialect == Dialect::Default => {
+            format!("needs one of: {}", listed(symbols.symbols.iter().map(String::as_str)))
+        }
+        Node::Json => JSON_NEEDS.into(),
         Node::Null => "needs null".into(),
         Node::Boolean => "needs true or false".into(),
         Node::Int => "needs a whole number that fits 32 bits".into(),
@@ -105,7 +126,7 @@ pub(crate) fn needs(node: &Node, dialect: Dialect) -> String {
         Node::Double => "needs a number".into(),
         Node::String => "needs a string".into(),
         Node::Uuid => UUID_NEEDS.into(),
-        Node::Enum(symbols) => format!("needs one of: {}", listed(symbols.symbols.iter().map(String::as_str))),
+        Node::Enum(symbols) => format!("needs one of: {}", listed(symbols.labels.iter().map(String::as_str))),
         Node::Temporal(date @ Temporal::Date) => format!("{}, written like 2026-01-31", date.needs()),
         Node::Temporal(time @ Temporal::Time(_)) => {
             format!("needs a time written like 14:30:00, without an offset and {}", precision(time))
@@ -151,6 +172,7 @@ fn whole_number(json: &Json<'_>) -> Option<i64> {
 fn number(json: &Json<'_>) -> Option<f64> {
     match json {
         Json::Int(value) => Some(*value as f64),
+        Json::Unsigned(value) => Some(*value as f64),
         Json::Float(value) => Some(*value),
         Json::String(text) if matches!(&**text, "NaN" | "Infinity" | "-Infinity") => text.parse().ok(),
         _ => None,

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::ser::{self, Serialize, Serializer};
 
 use crate::{Code, Limits, Violation};
 
@@ -19,6 +20,8 @@ pub enum Json<'a> {
     Null,
     Bool(bool),
     Int(i64),
+    /// A whole number above `i64::MAX`. Only a JSON value keeps all its digits.
+    Unsigned(u64),
     Float(f64),
     String(Cow<'a, str>),
     Array(Vec<Json<'a>>),
@@ -76,6 +79,22 @@ impl<'a> Json<'a> {
                 first_repeated_key(entries).or_else(|| entries.iter().find_map(|(_, value)| value.repeated_key()))
             }
             _ => None,
+        }
+    }
+}
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(value) => value.serialize(serializer),
+            Self::Int(value) => value.serialize(serializer),
+            Self::Unsigned(value) => value.serialize(serializer),
+            Self::Float(value) if value.is_finite() => value.serialize(serializer),
+            Self::String(text) => text.serialize(serializer),
+            Self::Array(items) => items.serialize(serializer),
+            Self::Object(entries) => serializer.collect_map(entries.iter().map(|(key, value)| (key, value))),
+            Self::Float(_) | Self::Misfit => Err(ser::Error::custom("JSON has no such value")),
         }
     }
 }
@@ -185,7 +204,7 @@ impl<'a> Visitor<'a> for Builder<'_> {
     }
 
     fn visit_u64<E>(self, value: u64) -> Result<Json<'a>, E> {
-        Ok(i64::try_from(value).map_or(Json::Float(value as f64), Json::Int))
+        Ok(i64::try_from(value).map_or(Json::Unsigned(value), Json::Int))
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<Json<'a>, E> {

@@ -3,7 +3,7 @@
 use super::Json;
 use super::scalar::{self, Dialect};
 use crate::Code;
-use crate::avro::plan::{Node, NodeId, Plan, TAG};
+use crate::avro::plan::{Node, NodeId, Plan};
 use crate::avro::shape::describe;
 use crate::path::Step;
 use crate::suggest::listed;
@@ -36,9 +36,9 @@ impl NoBranch {
     }
 
     /// The step from the union's value to the fault, if that lies inside it.
-    pub fn step(self) -> Option<Step<'static>> {
+    pub fn step<'p>(self, plan: &'p Plan, branches: &[NodeId]) -> Option<Step<'p>> {
         match self {
-            Self::TagMissing | Self::TagUnknown => Some(Step::Key(TAG)),
+            Self::TagMissing | Self::TagUnknown => plan.tag_name(branches).map(Step::Key),
             Self::NoneFits | Self::SeveralFit => None,
         }
     }
@@ -48,7 +48,8 @@ impl NoBranch {
         match self {
             Self::TagMissing | Self::TagUnknown => {
                 let tags = branches.iter().flat_map(|branch| plan.tags(*branch));
-                format!("needs `{TAG}` to be one of: {}", listed(tags.map(String::as_str)))
+                let name = plan.tag_name(branches).unwrap_or_default();
+                format!("needs `{name}` to be one of: {}", listed(tags.map(String::as_str)))
             }
             Self::NoneFits => {
                 let types: Vec<String> = nodes().map(describe).collect();
@@ -79,6 +80,7 @@ pub(super) fn is_never_ambiguous(plan: &Plan, branches: &[NodeId]) -> bool {
 fn takes_json_type(node: &Node, json: &Json<'_>) -> bool {
     match (node, json) {
         (Node::Null, _) | (_, Json::Null) => matches!((node, json), (Node::Null, Json::Null)),
+        (Node::Json, _) => true,
         (Node::Array(_), _) | (_, Json::Array(_)) => matches!((node, json), (Node::Array(_), Json::Array(_))),
         (Node::Record(_) | Node::Map(_), _) => matches!(json, Json::Object(_)),
         _ => !matches!(json, Json::Object(_)),
@@ -146,13 +148,12 @@ impl<'a, 'b> UnionValue<'a, 'b> {
         }
         let is_tagged = |index: usize| !self.plan.tags(self.branches[index]).is_empty();
         let needs_tag = self.candidates().next().is_some() && self.candidates().all(is_tagged);
-        if !needs_tag || indexes.any(|index| self.has_tag_of(index)) {
-            Err(NoBranch::NoneFits)
-        } else if self.json.get(TAG).is_none() {
-            Err(NoBranch::TagMissing)
-        } else {
-            Err(NoBranch::TagUnknown)
-        }
+        let has_no_known_tag = needs_tag && !indexes.any(|index| self.has_tag_of(index));
+        Err(match self.plan.tag_name(self.branches).filter(|_| has_no_known_tag) {
+            None => NoBranch::NoneFits,
+            Some(name) if self.json.get(name).is_none() => NoBranch::TagMissing,
+            Some(_) => NoBranch::TagUnknown,
+        })
     }
 
     /// The indexes of the branches that take this type of JSON value.
@@ -161,8 +162,11 @@ impl<'a, 'b> UnionValue<'a, 'b> {
     }
 
     fn has_tag_of(&self, index: usize) -> bool {
-        let Some(Json::String(tag)) = self.json.get(TAG) else { return false };
-        self.plan.tags(self.branches[index]).iter().any(|symbol| symbol == tag)
+        let Some(field) = self.plan.tag(self.branches[index]) else { return false };
+        match (self.plan.node(field.node), self.json.get(&field.name)) {
+            (Node::Enum(symbols), Some(Json::String(tag))) => symbols.index_of(tag).is_some(),
+            _ => false,
+        }
     }
 
     fn node(&self, index: usize) -> &'a Node {
@@ -178,7 +182,9 @@ fn wrapped_branch<'a>(plan: &Plan, branches: &[NodeId], json: &'a Json<'a>) -> O
     let Json::Object(entries) = json else { return None };
     let [(name, value)] = &entries[..] else { return None };
     let index = branches.iter().position(|branch| plan.node(*branch).branch_name() == name)?;
-    Some(Branch { index, value })
+    // Any object is a JSON value, one that looks like a wrapper too.
+    let takes_any_value = branches.iter().any(|branch| matches!(plan.node(*branch), Node::Json));
+    (!takes_any_value).then_some(Branch { index, value })
 }
 
 fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {

@@ -9,7 +9,8 @@ pub(crate) fn needs_wrapper(plan: &Plan, branches: &[NodeId], branch: NodeId) ->
     match plan.node(branch) {
         // One entry whose key is a branch's name would read as a wrapper.
         Node::Map(value) => {
-            let can_fit = |id: &NodeId| matches!(plan.node(*id), Node::Null | Node::Map(_) | Node::Record(_));
+            let can_fit =
+                |id: &NodeId| matches!(plan.node(*id), Node::Null | Node::Json | Node::Map(_) | Node::Record(_));
             others().next().is_some() || plan.branches(value).iter().any(can_fit)
         }
         Node::Record(record) => {

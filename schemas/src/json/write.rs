@@ -11,6 +11,7 @@ use super::Json;
 use super::encode::Encoder;
 use super::scalar::Dialect;
 use super::union::is_never_ambiguous;
+use super::value::is_json_value;
 use crate::Limits;
 use crate::avro::logical::{Temporal, date_time};
 use crate::avro::plan::{Field, Meaning, Node, NodeId};
@@ -51,8 +52,8 @@ impl<'a> Decoded<'a> {
     pub fn spelling(&self, cell: CellId) -> Option<Cow<'a, str>> {
         let word = self.cell(cell).word;
         Some(match self.node(cell) {
-            Node::String | Node::Uuid => self.text(cell).into(),
-            Node::Enum(symbols) => symbols.symbols[word as usize].as_str().into(),
+            Node::String | Node::Uuid | Node::Json => self.text(cell).into(),
+            Node::Enum(symbols) => symbols.labels[word as usize].as_str().into(),
             Node::Int | Node::Long => (word as i64).to_string().into(),
             Node::Temporal(temporal) => {
                 let mut text = date_time(temporal.nanos(word as i64)).to_rfc3339_opts(SecondsFormat::AutoSi, true);
@@ -120,7 +121,11 @@ impl Writer<'_> {
             Node::Int | Node::Long => self.put(word as i64),
             Node::Temporal(temporal) if !temporal.allows(word as i64) => self.put(word as i64),
             node @ (Node::Float | Node::Double) => self.number(f64::from_bits(word), matches!(node, Node::Float)),
-            Node::String | Node::Uuid | Node::Enum(_) | Node::Temporal(_) | Node::Binary(_) => {
+            // A line break in valid JSON is white space, and would end a line of JSON Lines.
+            Node::Json if is_json_value(drop.bytes(cell)) => {
+                self.out.extend(drop.bytes(cell).trim_ascii().iter().filter(|byte| !b"\r\n".contains(byte)));
+            }
+            Node::String | Node::Uuid | Node::Json | Node::Enum(_) | Node::Temporal(_) | Node::Binary(_) => {
                 self.put(drop.spelling(cell));
             }
             Node::Array(item) => self.list(b"[]", drop.items(cell), |writer, cell| writer.value(*item, cell)),

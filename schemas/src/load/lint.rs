@@ -11,7 +11,7 @@ use super::ignored::{self, Ignored};
 use super::outline::{Outline, error_at, fields};
 use super::source::{Folder, Source};
 use super::{LoadError, LoadErrors, compile};
-use crate::avro::plan::{Field, Node, Plan, ROOT, STAMP, TAG};
+use crate::avro::plan::{Field, Node, Plan, ROOT, STAMP};
 use crate::{Contract, Lock, LockError};
 
 /// Every fault of a contracts folder, those that stop it loading included. Fails if there is no such folder.
@@ -63,14 +63,13 @@ fn tags_with_defaults(plan: &Plan, report: &mut impl FnMut(&str, Option<&str>, S
         if plan.not_null(branches).count() <= 1 {
             continue;
         }
-        let tagged = branches.iter().filter(|id| !plan.tags(**id).is_empty()).filter_map(|id| plan.record(*id));
-        for record in tagged {
-            if record.fields.iter().any(|field| field.name == TAG && has_default(field)) {
+        for (record, tag) in branches.iter().filter_map(|id| plan.record(*id).zip(plan.tag(*id))) {
+            if has_default(tag) {
                 let message = format!(
-                    "the tag of {} has a default, so a drop that names no `{TAG}`, or another, could pass as one; remove the `default`",
-                    record.name
+                    "the tag of {} has a default, so a drop that names no `{}`, or another, could pass as one; remove the `default`",
+                    record.name, tag.name
                 );
-                report(&record.name, Some(TAG), message);
+                report(&record.name, Some(&tag.name), message);
             }
         }
     }

@@ -21,6 +21,7 @@ pub(super) static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
         extensions::encoders,
         extensions::bindings,
         extensions::network,
+        extensions::two_var_comprehensions,
     ];
     for library in libraries {
         env.add_extension(library).expect("the extensions do not clash");

@@ -13,6 +13,7 @@ use regex::Regex;
 
 use super::budget::{BYTES_PER_STEP, spend};
 use super::computed_patterns;
+use super::sorted_map::SortedMap;
 
 /// Comparing or copying this many items costs one step.
 const ITEMS_PER_STEP: usize = 16;
@@ -33,6 +34,8 @@ pub(super) const PAIRED: &str = "@paired";
 pub(super) const DISTINCT: &str = "@distinct";
 /// The wrapper for the range of a loop. It sorts a map's keys, so that a verdict never depends on hash order.
 pub(super) const ORDERED: &str = "@ordered";
+/// The same for a loop with two variables, which needs the values too.
+pub(super) const ORDERED_ENTRIES: &str = "@ordered_entries";
 
 pub(super) struct Helper {
     pub name: &'static str,
@@ -40,7 +43,7 @@ pub(super) struct Helper {
     pub function: Function,
 }
 
-pub(super) const HELPERS: [Helper; 8] = [
+pub(super) const HELPERS: [Helper; 9] = [
     Helper { name: HAS, arity: 2, function: has },
     Helper { name: MATCHES, arity: 2, function: matches },
     Helper { name: SEARCHED, arity: 1, function: searched },
@@ -49,6 +52,7 @@ pub(super) const HELPERS: [Helper; 8] = [
     Helper { name: PAIRED, arity: 2, function: paired },
     Helper { name: DISTINCT, arity: 1, function: distinct },
     Helper { name: ORDERED, arity: 1, function: ordered },
+    Helper { name: ORDERED_ENTRIES, arity: 1, function: ordered_entries },
 ];
 
 /// The first of a call's two paired operands, while the second has not been evaluated.
@@ -195,6 +199,16 @@ fn ordered<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
     keys.sort();
     let keys: Vec<_> = keys.into_iter().map(|key| key.inner().clone_as_boxed()).collect();
     Ok(CowVal::owned(CelList::from(keys)))
+}
+
+fn ordered_entries<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Returned<'b, 'v> {
+    let Some(map) = arguments[0].downcast_ref::<CelMap<'_>>() else { return Ok(arguments.swap_remove(0)) };
+    // The map is copied, with the items of its values.
+    if !spend(map.values().map(|value| size(&**value)).map(|size| 1 + size.length / size.per_step).sum()) {
+        return Err(ExecutionError::Interrupted);
+    }
+    let entries = arguments[0].clone().into_owned();
+    Ok(CowVal::owned(SortedMap { keys: ordered(arguments)?.into_owned(), entries }))
 }
 
 /// A literal pattern, compiled once.

@@ -49,19 +49,19 @@ impl Interpreted {
         match result {
             Ok(cel::Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err(Failure::Error("its result is not a boolean")),
-            Err(error) => Err(Failure::Error(cause(&error))),
+            Err(error) => Err(failure(&error)),
         }
     }
 }
 
 /// A description of the error that quotes no value. The interpreter's own messages do, and a value may be sensitive.
-fn cause(error: &ExecutionError) -> &'static str {
-    match error {
+fn failure(error: &ExecutionError) -> Failure {
+    Failure::Error(match error {
         ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero",
         ExecutionError::Overflow(..) => "a result is out of range",
         ExecutionError::NoSuchKey(_) => "a key or field is absent",
         ExecutionError::IndexOutOfBounds(_) => "an index is past the end of a list",
         ExecutionError::FunctionError { .. } | ExecutionError::InternalError(_) => "a function refused its argument",
-        _ => "a value is null or of another type than the rule expects",
-    }
+        _ => return Failure::WrongType,
+    })
 }

@@ -153,15 +153,20 @@ impl<'a> Lowering<'a> {
         let is_all_or_exists =
             step.func_name == operator && is_accumulator(accumulator) && is_accumulator(&comprehension.result);
         let slot = self.variables.len();
-        if !is_all_or_exists || slot == SLOTS {
+        let has_key = comprehension.iter_var2.is_some();
+        if !is_all_or_exists || slot + usize::from(has_key) >= SLOTS {
             return None;
         }
         let range = self.expr(&comprehension.iter_range)?;
         let item = if let Some(Node::Array(item)) = self.declared_type(&range) { Some(*item) } else { None };
-        self.variables.push(Variable { name: &comprehension.iter_var, node: item });
+        if has_key {
+            self.variables.push(Variable { name: &comprehension.iter_var, node: None });
+        }
+        let name = comprehension.iter_var2.as_ref().unwrap_or(&comprehension.iter_var);
+        self.variables.push(Variable { name, node: item });
         let predicate = self.expr(predicate)?;
-        self.variables.pop();
-        Some(Expr::Loop { stops_at, slot, parts: Box::new([range, predicate]) })
+        self.variables.truncate(slot);
+        Some(Expr::Loop { stops_at, has_key, slot, parts: Box::new([range, predicate]) })
     }
 }
 

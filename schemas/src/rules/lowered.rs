@@ -10,7 +10,7 @@ use super::value::Value;
 use crate::avro::logical::CALENDAR;
 use crate::avro::tape::{CellId, Decoded};
 
-/// The number of variables that can be in scope: `this`, `stamp`, and those of nested loop_depth.
+/// The number of variables that can be in scope: `this`, `stamp`, and those of nested loops.
 pub(super) const SLOTS: usize = 5;
 pub(super) const THIS: usize = 0;
 pub(super) const STAMP: usize = 1;
@@ -52,6 +52,8 @@ pub(super) enum Expr {
     /// `exists`, which stops at true, or `all`, which stops at false. Its parts are the range and the predicate.
     Loop {
         stops_at: bool,
+        /// True with two variables: an index or a key in `slot`, and its value in the next.
+        has_key: bool,
         slot: usize,
         parts: Box<[Expr; 2]>,
     },
@@ -98,9 +100,11 @@ enum Halt {
 #[derive(Clone, Copy, Default)]
 struct Slot {
     cell: CellId,
-    /// If `cell` is a key of a map, that map. Otherwise 0.
+    /// If `cell` is a key of a map, that map. [`INDEX`] if it is an index into a list. Otherwise 0.
     key_of: CellId,
 }
+
+const INDEX: CellId = CellId::MAX;
 
 struct Evaluator<'a, 's> {
     drop: &'s Decoded<'a>,
@@ -156,7 +160,7 @@ impl<'a> Evaluator<'a, '_> {
             Expr::Equal(operands) => equal(self.value(&operands[0])?, self.value(&operands[1])?)?,
             Expr::Order(wanted, operands) => order(self.value(&operands[0])?, self.value(&operands[1])?)?
                 .is_some_and(|found| found == wanted[0] || found == wanted[1]),
-            Expr::Loop { stops_at, slot, parts } => self.run_loop(*stops_at, *slot, parts)?,
+            Expr::Loop { stops_at, has_key, slot, parts } => self.run_loop(*stops_at, *has_key, *slot, parts)?,
             _ => match self.value(expr)? {
                 Value::Bool(holds) => holds,
                 _ => return Err(Halt::Defer),
@@ -181,6 +185,7 @@ impl<'a> Evaluator<'a, '_> {
             Expr::StagedAt => Value::staged_at(self.staged_at),
             Expr::Variable(slot) => match self.slots[*slot] {
                 Slot { cell, key_of: 0 } => self.read(cell),
+                Slot { cell, key_of: INDEX } => Value::Int(cell.into()),
                 Slot { cell, .. } => Value::String(self.drop.bytes(cell)),
             },
             Expr::Select(select) => {
@@ -301,7 +306,13 @@ impl<'a> Evaluator<'a, '_> {
         }
     }
 
-    fn run_loop(&mut self, stops_at: bool, slot: usize, [range, predicate]: &'a [Expr; 2]) -> Result<bool, Halt> {
+    fn run_loop(
+        &mut self,
+        stops_at: bool,
+        has_key: bool,
+        slot: usize,
+        [range, predicate]: &'a [Expr; 2],
+    ) -> Result<bool, Halt> {
         let (collection, key_of) = match self.value(range)? {
             Value::List(list) => (list, 0),
             Value::Map(map) => (map, map),
@@ -309,9 +320,15 @@ impl<'a> Evaluator<'a, '_> {
         };
         let mut stopped = false;
         self.loop_depth += 1;
-        for cell in self.drop.items(collection) {
+        for (index, cell) in (0..).zip(self.drop.items(collection)) {
             self.spend(1)?;
             self.slots[slot] = Slot { cell, key_of };
+            if has_key && key_of == 0 {
+                self.slots[slot] = Slot { cell: index, key_of: INDEX };
+                self.slots[slot + 1] = Slot { cell, key_of: 0 };
+            } else if has_key {
+                self.slots[slot + 1] = Slot { cell: cell + 1, key_of: 0 };
+            }
             stopped = self.test(predicate)? == stops_at;
             if stopped {
                 break;

@@ -12,7 +12,9 @@ mod interpreter;
 mod lower;
 mod lowered;
 mod re2;
+mod reads;
 mod rewrite;
+mod sorted_map;
 mod subject;
 mod typecheck;
 mod types;
@@ -26,6 +28,7 @@ use crate::stamp::Stamp;
 use crate::{Code, MAX_VIOLATIONS, Verdict, Violation};
 use interpreter::Interpreted;
 pub(crate) use re2::compile as compile_pattern;
+use reads::FieldsRead;
 use subject::{Failure, Subject};
 pub(crate) use value::{as_written, exactly_equal};
 
@@ -54,6 +57,7 @@ struct Rule {
     stated: Stated,
     lowered: Option<lowered::Expr>,
     interpreted: Interpreted,
+    fields_read: FieldsRead,
     /// Whether it reads the stamp or the record's time, which a body alone does not have.
     needs_staging: bool,
 }
@@ -125,7 +129,7 @@ impl Rules {
                 }
                 match rule.run(&subject, steps) {
                     Ok(true) => {}
-                    outcome => found.push(rule.violation(outcome.err(), drop.path(this), max_steps)),
+                    outcome => found.push(rule.violation(outcome.err(), &subject, max_steps)),
                 }
             }
         }
@@ -147,11 +151,12 @@ impl Rule {
         let ast = environment::parse(&stated.check)?;
         typecheck::check(&ast, plan, this, stamp)?;
         let lowered = lower::lower(&ast, plan, this, stamp);
+        let fields_read = FieldsRead::of(&ast);
         let interpreted = Interpreted::new(ast);
         let reads_variable = ["stamp", "record"].iter().any(|variable| interpreted.reads().contains_key(*variable));
         let reads_stamp_field = this == ROOT && stamp.is_some() && interpreted.selects("this", STAMP);
         let needs_staging = reads_variable || reads_stamp_field;
-        Ok(Self { lowered, interpreted, needs_staging, stated })
+        Ok(Self { lowered, interpreted, fields_read, needs_staging, stated })
     }
 
     #[inline]
@@ -163,17 +168,30 @@ impl Rule {
     }
 
     #[cold]
-    fn violation(&self, failure: Option<Failure>, path: String, max_steps: u64) -> Violation {
+    fn violation(&self, failure: Option<Failure>, subject: &Subject<'_>, max_steps: u64) -> Violation {
+        let error = |cause: &str| {
+            (Code::RuleError, format!("{} (the rule could not be evaluated: {cause})", self.stated.message))
+        };
         let (code, message) = match failure {
             None => (Code::RuleFailed, self.stated.message.clone()),
-            Some(Failure::Error(cause)) => {
-                (Code::RuleError, format!("{} (the rule could not be evaluated: {cause})", self.stated.message))
-            }
             Some(Failure::OutOfSteps) => (
                 Code::LimitExceeded,
                 format!("needs its rules to finish within {max_steps} steps (limits.max_rule_steps)"),
             ),
+            Some(Failure::Error(cause)) => error(cause),
+            Some(Failure::WrongType) => match &self.fields_read.nulls(subject)[..] {
+                [] => error("a value is null or of another type than the rule expects"),
+                [name] => error(&format!("`{name}` is null")),
+                names => error(&format!("`{}` are null", names.join("` and `"))),
+            },
         };
-        Violation { code, path, rule: Some(self.stated.name.clone()), message }
+        let path = subject.drop.path(subject.this);
+        Violation {
+            code,
+            path,
+            rule: Some(self.stated.name.clone()),
+            fields: self.fields_read.pointers(subject),
+            message,
+        }
     }
 }

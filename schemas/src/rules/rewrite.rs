@@ -9,8 +9,11 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use regex::Regex;
 
 use super::environment::{ENV, string_literal};
-use super::helpers::{DISTINCT, HAS, MATCHES, ORDERED, PAIRED, SCANNED, SEARCHED, SIZED};
+use super::helpers::{DISTINCT, HAS, MATCHES, ORDERED, ORDERED_ENTRIES, PAIRED, SCANNED, SEARCHED, SIZED};
 use super::re2;
+
+/// The start of the name of a variable that holds a compiled pattern.
+const PATTERN_VARIABLE: &str = "@pattern";
 
 /// The variables that a rule reads, each with the fields that it selects, or `None` if it uses the whole value.
 pub(super) type Reads = HashMap<String, Option<HashSet<String>>>;
@@ -46,8 +49,7 @@ fn wrap(name: &str, ast: &mut IdedExpr) {
 fn charge_for_operands(invocation: &mut CallExpr) {
     let name = &invocation.func_name;
     let is_function = name == MATCHES || name.starts_with(char::is_alphabetic);
-    let is_addition = name == operators::ADD && !invocation.args.iter().any(is_accumulator);
-    if is_function || is_addition {
+    if (is_function || name == operators::ADD) && !invocation.args.iter().any(is_accumulator) {
         // The size of a list takes constant time.
         let helper = if name == "size" { SIZED } else { SCANNED };
         for operand in operands(invocation) {
@@ -66,7 +68,7 @@ fn operands(invocation: &mut CallExpr) -> impl Iterator<Item = &mut IdedExpr> {
 
 /// Whether `ast` is a loop's accumulator. It must not be wrapped, or the interpreter would not append to it in place.
 fn is_accumulator(ast: &IdedExpr) -> bool {
-    matches!(&ast.expr, Expr::Ident(name) if name.starts_with('@'))
+    matches!(&ast.expr, Expr::Ident(name) if name.starts_with('@') && !name.starts_with(PATTERN_VARIABLE))
 }
 
 impl Rewritten {
@@ -112,7 +114,7 @@ impl Rewritten {
                 ] {
                     self.visit(part);
                 }
-                wrap(ORDERED, &mut parts.iter_range);
+                wrap(if parts.iter_var2.is_some() { ORDERED_ENTRIES } else { ORDERED }, &mut parts.iter_range);
             }
             Expr::List(list) => {
                 for element in &mut list.elements {
@@ -161,7 +163,7 @@ impl Rewritten {
             wrap(SEARCHED, last);
         } else if invocation.func_name == "matches" {
             if let Some(Ok(pattern)) = string_literal(last).map(re2::compile) {
-                let name = format!("@pattern{}", self.patterns.len());
+                let name = format!("{PATTERN_VARIABLE}{}", self.patterns.len());
                 last.expr = Expr::Ident(name.clone());
                 self.patterns.push((name, Arc::new(pattern)));
             } else {

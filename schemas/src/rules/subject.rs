@@ -17,4 +17,6 @@ pub(super) enum Failure {
     OutOfSteps,
     /// The cause, in words that quote no value.
     Error(&'static str),
+    /// An operand of the wrong type, which is usually a null.
+    WrongType,
 }

@@ -165,7 +165,13 @@ impl<'a> Checker<'a> {
         let start = self.type_of(&comprehension.accu_init)?;
         let outer = self.variables.len();
         self.variables.push(Variable { name: &comprehension.accu_var, of_type: start.clone() });
-        self.variables.push(Variable { name: &comprehension.iter_var, of_type: item });
+        if let Some(second) = &comprehension.iter_var2 {
+            let (key, value) = keys_and_values(&range);
+            self.variables.push(Variable { name: &comprehension.iter_var, of_type: key });
+            self.variables.push(Variable { name: second, of_type: value });
+        } else {
+            self.variables.push(Variable { name: &comprehension.iter_var, of_type: item });
+        }
         let step = self.type_of(&comprehension.loop_step)?;
         self.variables.truncate(outer);
         // `map` and `filter` start from an empty list. Merge it with the step's list, or the items' type would be unknown.
@@ -259,7 +265,7 @@ impl<'a> Checker<'a> {
         for one in compared.alternatives() {
             match one {
                 Type::Symbol(node) if let Node::Enum(found) = self.plan.node(*node) => {
-                    symbols.extend(found.symbols.iter().map(String::as_str));
+                    symbols.extend(found.labels.iter().map(String::as_str));
                 }
                 _ if one.may_be(Kind::String) => return Ok(()),
                 _ => {}
@@ -281,6 +287,19 @@ fn items(range: &Type) -> Option<Type> {
         Type::Record(_) | Type::KafkaRecord => Some(STRING),
         _ => None,
     })
+}
+
+/// The types of the two variables of a loop over `range`: an index or a key, and its value.
+fn keys_and_values(range: &Type) -> (Type, Type) {
+    let keys = range.map_alternatives(|one| match one {
+        Type::List(_) => Some(Type::Plain(Kind::Int)),
+        _ => items(one),
+    });
+    let values = range.map_alternatives(|one| match one {
+        Type::List(value) | Type::Map { value, .. } => Some((**value).clone()),
+        _ => items(one).map(|_| Type::Dyn),
+    });
+    (keys.unwrap_or(Type::Dyn), values.unwrap_or(Type::Dyn))
 }
 
 /// The result type of an ordering or arithmetic operator, or `None` if it does not apply.

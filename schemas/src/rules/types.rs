@@ -37,7 +37,7 @@ impl Type {
             Node::Boolean => Kind::Boolean,
             Node::Int | Node::Long => Kind::Int,
             Node::Float | Node::Double => Kind::Double,
-            Node::String | Node::Uuid => Kind::String,
+            Node::String | Node::Uuid | Node::Json => Kind::String,
             Node::Temporal(Temporal::Time(_)) => Kind::Duration,
             Node::Temporal(_) => Kind::Timestamp,
             Node::Binary(binary) if matches!(binary.meaning, Meaning::Decimal(_)) => Kind::Double,

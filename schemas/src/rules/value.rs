@@ -34,8 +34,8 @@ impl<'a> Value<'a> {
             Node::Int | Node::Long => Self::Int(cell.word as i64),
             Node::Float => Self::Double(as_written(f64::from_bits(cell.word) as f32)),
             Node::Double => Self::Double(f64::from_bits(cell.word)),
-            Node::String | Node::Uuid => Self::String(cell.bytes(drop.datum)),
-            Node::Enum(symbols) => Self::String(symbols.symbols[cell.word as usize].as_bytes()),
+            Node::String | Node::Uuid | Node::Json => Self::String(cell.bytes(drop.datum)),
+            Node::Enum(symbols) => Self::String(symbols.labels[cell.word as usize].as_bytes()),
             Node::Temporal(time @ Temporal::Time(_)) => Self::Duration(time.nanos(cell.word as i64)),
             Node::Temporal(instant) => Self::Timestamp(instant.nanos(cell.word as i64)),
             Node::Binary(binary) => match &binary.meaning {

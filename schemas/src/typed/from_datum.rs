@@ -1,10 +1,10 @@
 //! Deserializing a decoded datum into a generated type. Each union takes the branch that the datum names.
 
 use serde::de::value::{Error, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
+use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
 
-use crate::avro::plan::{Node, NodeId, ROOT, TAG};
+use crate::avro::plan::{Node, NodeId, ROOT};
 use crate::avro::tape::{CellId, Decoded};
 
 /// Deserializes the root's field at position `stamp`, and separately the rest of the root.
@@ -67,7 +67,11 @@ impl<'a> Deserializer<'a> for Value<'a> {
             Node::Int | Node::Long => visitor.visit_i64(word as i64),
             Node::Float | Node::Double => visitor.visit_f64(f64::from_bits(word)),
             Node::String | Node::Uuid => visitor.visit_borrowed_str(drop.text(cell)),
-            Node::Enum(symbols) => visitor.visit_borrowed_str(&symbols.symbols[word as usize]),
+            Node::Json => {
+                let mut parser = serde_json::Deserializer::from_slice(drop.bytes(cell));
+                parser.deserialize_any(visitor).map_err(Error::custom)
+            }
+            Node::Enum(symbols) => visitor.visit_borrowed_str(&symbols.labels[word as usize]),
             Node::Temporal(_) | Node::Binary(_) => visitor.visit_string(drop.spelling(cell).unwrap_or_default().into()),
             Node::Array(item) => visitor.visit_seq(SeqDeserializer::new(drop.items(cell).map(|at| self.at(*item, at)))),
             Node::Map(value) => {
@@ -76,7 +80,7 @@ impl<'a> Deserializer<'a> for Value<'a> {
             }
             Node::Record(record) => {
                 // A tag goes first, or the fields before it would pass through JSON, which has no NaN.
-                let tag = record.position(TAG);
+                let tag = record.tag;
                 let others =
                     (0..record.fields.len()).filter(|position| ![tag, self.left_out].contains(&Some(*position)));
                 let entries = tag.into_iter().chain(others).map(|position| {

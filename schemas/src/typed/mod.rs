@@ -11,6 +11,7 @@
 //! | date, time | [`Date`], [`Time`] |
 //! | timestamp, local timestamp | [`Timestamp`], [`LocalTimestamp`] |
 //! | `map` | [`Map`] |
+//! | JSON value | [`JsonValue`] |
 
 #![warn(missing_docs)]
 
@@ -31,7 +32,7 @@ use serde::de::DeserializeOwned;
 pub use tagged::{Tagged, deserialize_tagged};
 pub use to_json::to_json;
 pub use uuid::Uuid;
-pub use values::{Bytes, Decimal, Fixed};
+pub use values::{Bytes, Decimal, Fixed, JsonValue};
 
 use crate::{Code, Contract, Json, Judge, Limits, Refused, Violation};
 

@@ -8,11 +8,14 @@ use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::Value;
 
-use crate::avro::plan::TAG;
+use crate::avro::plan::DEFAULT_TAG;
 
 /// A generated enum whose variants are records with a tag.
 #[doc(hidden)]
 pub trait Tagged: Sized {
+    /// The name of the tag.
+    const TAG: &str = DEFAULT_TAG;
+
     /// The variant for `tag`, from the record's other fields.
     fn from_fields<'de, D: Deserializer<'de>>(tag: &str, fields: D) -> Result<Self, D::Error>;
 }
@@ -28,16 +31,16 @@ impl<'de, T: Tagged> Visitor<'de> for TaggedVisitor<T> {
     type Value = T;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "a record with a `{TAG}`")
+        write!(formatter, "a record with a `{}`", T::TAG)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<T, A::Error> {
         let mut before_tag = Vec::<(String, Value)>::new();
         let tag: String = loop {
             match fields.next_key::<String>()? {
-                Some(name) if name == TAG => break fields.next_value()?,
+                Some(name) if name == T::TAG => break fields.next_value()?,
                 Some(name) => before_tag.push((name, fields.next_value()?)),
-                None => return Err(Error::missing_field(TAG)),
+                None => return Err(Error::missing_field(T::TAG)),
             }
         };
         let after_tag = MapAccessDeserializer::new(fields);

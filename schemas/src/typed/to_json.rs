@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::de::value::Error;
 use serde::ser::{self, Error as _, Impossible, Serialize};
 
+use super::values::JsonValue;
 use crate::{Code, Json, Violation};
 
 /// The value of a generated type as a JSON tree, for [`Judge::encode_typed`](crate::Judge::encode_typed).
@@ -82,7 +83,10 @@ impl ser::Serializer for Builder {
         Ok(Json::String(symbol.into()))
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Built {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: &'static str, value: &T) -> Built {
+        if name == JsonValue::NAME {
+            return Ok(Json::String(serde_json::to_string(value).map_err(Error::custom)?.into()));
+        }
         value.serialize(self)
     }
 

@@ -23,6 +23,31 @@ pub struct Fixed<const N: usize>(pub [u8; N]);
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Decimal(pub String);
 
+/// Any JSON value, for a string with `"json": true`.
+///
+/// ```
+/// use dropgate_schemas::typed::JsonValue;
+///
+/// let details = JsonValue(serde_json::json!({"pages": [1, 2]}));
+/// assert_eq!(details.0["pages"][1], 2);
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename = "dropgate.JsonValue")]
+pub struct JsonValue(pub serde_json::Value);
+
+impl JsonValue {
+    /// The name under which a serializer meets it.
+    pub(super) const NAME: &str = "dropgate.JsonValue";
+}
+
+impl std::str::FromStr for JsonValue {
+    type Err = serde_json::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse().map(Self)
+    }
+}
+
 impl Serialize for Bytes {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&BASE64.encode(&self.0))
