@@ -11,7 +11,7 @@ mod metrics;
 mod simulator;
 
 pub use self::core::StartFrom;
-pub use driver::{Gate, GateOptions, Monitor, Reloads};
+pub use driver::{FileVersions, Gate, GateOptions, Monitor, Reloads, file_versions};
 pub use error::GateError;
 pub use health::{ContractsHealth, Health, KeysHealth, LaneHealth, RouteHealth};
 pub use metrics::{Counts, Exposition, Hit, Kind, Latency, Outcomes, Place};

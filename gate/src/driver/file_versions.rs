@@ -9,7 +9,7 @@ use dropgate_bus::Project;
 use dropgate_schemas::{LOCK_FILE, is_contract_file};
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct FileVersion {
+pub struct FileVersion {
     inode: u64,
     bytes: u64,
     changed_seconds: i64,
@@ -17,9 +17,10 @@ pub(super) struct FileVersion {
 }
 
 /// `None` stands for a file that is not there.
-pub(super) type FileVersions = BTreeMap<PathBuf, Option<FileVersion>>;
+pub type FileVersions = BTreeMap<PathBuf, Option<FileVersion>>;
 
-pub(super) fn file_versions(project: &Project) -> FileVersions {
+/// The state of the project's contract files and its lock. It differs once any of them has changed.
+pub fn file_versions(project: &Project) -> FileVersions {
     let folder = &project.config.contracts;
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let listed =

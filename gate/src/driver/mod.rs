@@ -25,6 +25,7 @@ mod supervisor;
 mod survey;
 mod worker_thread;
 
+pub use file_versions::{FileVersions, file_versions};
 pub use monitor::Monitor;
 pub use service::Gate;
 pub use shared::{GateOptions, Reloads};
