@@ -35,8 +35,9 @@ fn start_logging(cli: &Cli) {
         _ => "warn",
     };
     // The Avro parser warns of things that are legal, and the Kafka client of faults that the gate reports itself.
+    // The MCP SDK logs every request, and what a client has sent.
     let filter = EnvFilter::try_from_env("DROPGATE_LOG")
-        .unwrap_or_else(|_| format!("{level},apache_avro=off,rdkafka=off,librdkafka=off").into());
+        .unwrap_or_else(|_| format!("{level},apache_avro=off,rdkafka=off,librdkafka=off,rmcp=off").into());
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)

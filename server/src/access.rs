@@ -26,7 +26,7 @@ pub(crate) enum Role {
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-enum Denial {
+pub(crate) enum Denial {
     #[error("another site's page may not use this gate")]
     CrossSite,
     #[error("a request that has come through a proxy needs {setting} to be set")]
@@ -64,7 +64,7 @@ async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) ->
 }
 
 /// The access rules for one role's routes.
-struct Guard {
+pub(crate) struct Guard {
     /// The name of the role's own token in the config.
     setting: &'static str,
     tokens: Vec<String>,
@@ -73,7 +73,7 @@ struct Guard {
 }
 
 impl Guard {
-    fn new(role: Role, settings: &HttpSettings, is_on_loopback: bool) -> Self {
+    pub fn new(role: Role, settings: &HttpSettings, is_on_loopback: bool) -> Self {
         let HttpSettings { producer_token, operator_token, .. } = settings;
         let mut tokens = Vec::from_iter(operator_token.clone());
         if role == Role::Producer {
@@ -86,7 +86,12 @@ impl Guard {
         }
     }
 
-    fn check(&self, method: &Method, headers: &HeaderMap) -> Result<(), Denial> {
+    /// Whether a request that passes has shown a token.
+    pub fn needs_token(&self) -> bool {
+        !self.trusts_this_machine
+    }
+
+    pub fn check(&self, method: &Method, headers: &HeaderMap) -> Result<(), Denial> {
         let setting = self.setting;
         if is_cross_site(method, headers) {
             return Err(Denial::CrossSite);

@@ -1,4 +1,4 @@
-//! The ways in which a request to the door or the console fails as a whole, and their HTTP statuses.
+//! The ways in which a request to the door, to MCP or to the console fails as a whole, and their HTTP statuses.
 
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
@@ -10,6 +10,8 @@ use dropgate_producer::OpenError;
 use dropgate_runner::ListError;
 use dropgate_schemas::NoSuchContract;
 use serde_json::json;
+
+use crate::probe::ProbeError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ApiError {
@@ -52,6 +54,17 @@ pub(crate) enum ApiError {
     #[error("the body must hold at most {max} drops; nothing was sent")]
     TooManyDrops { max: usize },
 
+    #[error("apart from a tool's arguments, a message must be at most {max_bytes} bytes")]
+    EnvelopeTooLarge { max_bytes: usize },
+    #[error("there is no tool `{name}` now; its contract may have been retired, so list the tools again")]
+    NoPublishTool { name: String },
+    #[error("there is no parameter `{name}`; there are: {known}")]
+    UnknownParameter { name: String, known: String },
+    #[error("the search was stopped before its end; narrow it with `since`, or use the command line")]
+    SearchStopped,
+    #[error(transparent)]
+    NoHealth(#[from] ProbeError),
+
     #[error(transparent)]
     UnknownRoute(ProjectError),
     #[error(transparent)]
@@ -80,6 +93,7 @@ impl ApiError {
             Self::Json(rejection) => rejection.status(),
             Self::Query(_)
             | Self::InvalidParameter { .. }
+            | Self::UnknownParameter { .. }
             | Self::BodyCutShort
             | Self::InvalidWait
             | Self::InvalidIdempotencyKey
@@ -96,14 +110,17 @@ impl ApiError {
             Self::UnknownDoorPath
             | Self::UnknownContract(_)
             | Self::NoDoor(_)
+            | Self::NoPublishTool { .. }
             | Self::UnknownReceipt
             | Self::LetterPurged => StatusCode::NOT_FOUND,
             Self::BodyTooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::ChangeUnderWay | Self::Admin(AdminError::Fenced) => StatusCode::CONFLICT,
-            Self::BodyTooLarge { .. } | Self::TooManyDrops { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::BodyTooLarge { .. } | Self::TooManyDrops { .. } | Self::EnvelopeTooLarge { .. } => {
+                StatusCode::PAYLOAD_TOO_LARGE
+            }
             Self::UnsupportedContentType => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::ThreadFailed => StatusCode::INTERNAL_SERVER_ERROR,
-            Self::Admin(_) | Self::Runs(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Admin(_) | Self::Runs(_) | Self::SearchStopped | Self::NoHealth(_) => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }

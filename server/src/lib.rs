@@ -1,5 +1,5 @@
-//! All HTTP: metrics, health, the built-in registry, the HTTP door, the console with its API, and the
-//! stage that posts to a handler.
+//! All HTTP: metrics, health, the built-in registry, the HTTP door, MCP, the console with its API, and
+//! the stage that posts to a handler.
 
 mod access;
 mod api;
@@ -7,6 +7,7 @@ mod door;
 mod error;
 mod history;
 mod http;
+mod mcp;
 mod page;
 mod post_stage;
 mod probe;
@@ -18,6 +19,7 @@ mod state;
 mod status;
 mod threads;
 
+pub use mcp::{McpOptions, StdioError, serve_mcp_on_stdio};
 pub use post_stage::{HandlerUrl, run_post_stage};
 pub use probe::{ProbeError, ask_health};
 pub use server::{HttpServer, REGISTRY_PATH};

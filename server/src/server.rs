@@ -11,12 +11,12 @@ use dropgate_bus::Registry;
 use dropgate_gate::Monitor;
 use tokio::sync::watch;
 
-use crate::access::{self, Role};
+use crate::access::{self, Guard, Role};
 use crate::door::{self, HttpDoor};
 use crate::http::{self, with_body_limit};
 use crate::state::AppState;
-use crate::threads::STACK_BYTES;
-use crate::{api, page, registry, reload, status};
+use crate::threads::{self, STACK_BYTES};
+use crate::{api, mcp, page, registry, reload, status};
 
 /// The path under which the built-in registry answers.
 pub const REGISTRY_PATH: &str = "/registry";
@@ -24,7 +24,6 @@ pub const REGISTRY_PATH: &str = "/registry";
 const MAX_SCHEMA_BYTES: usize = 2 << 20;
 /// A change from the console lists the letters that were counted, which may be millions.
 const MAX_CHANGE_BYTES: usize = 64 << 20;
-const MAX_BLOCKING_THREADS: usize = 64;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A gate's HTTP server. It serves until it is dropped, and requests that wait for a verdict then end as cancelled.
@@ -39,16 +38,13 @@ impl HttpServer {
     pub fn serve(listener: TcpListener, monitor: Monitor) -> io::Result<Self> {
         let (stopping, is_stopping) = watch::channel(false);
         let (running, stopped) = mpsc::channel::<()>();
-        let door = HttpDoor::new(monitor.clone(), stopping.subscribe());
+        let for_door = monitor.clone();
+        let door = HttpDoor::new(move || for_door.project(), stopping.subscribe());
         let state = AppState::open(monitor, stopping.subscribe())?;
         let is_on_loopback = listener.local_addr()?.ip().to_canonical().is_loopback();
-        let routes = routes(&state, &door, is_on_loopback);
+        let routes = routes(&state, &door, stopping.subscribe(), is_on_loopback);
 
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .thread_stack_size(STACK_BYTES)
-            .max_blocking_threads(MAX_BLOCKING_THREADS)
-            .enable_all()
-            .build()?;
+        let runtime = threads::runtime()?;
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         std::thread::Builder::new().name("http".into()).stack_size(STACK_BYTES).spawn(move || {
@@ -70,11 +66,19 @@ impl Drop for HttpServer {
     }
 }
 
-fn routes(state: &Arc<AppState>, door: &Arc<HttpDoor>, is_on_loopback: bool) -> Router {
+fn routes(
+    state: &Arc<AppState>,
+    door: &Arc<HttpDoor>,
+    stopping: watch::Receiver<bool>,
+    is_on_loopback: bool,
+) -> Router {
     let project = state.monitor.project();
     let settings = &project.config.http;
 
-    let mut for_producers = with_body_limit(door::routes(door.clone()), settings.max_body_bytes, "http.max_body_bytes");
+    let operators = Guard::new(Role::Operator, settings, is_on_loopback);
+    let mcp = mcp::routes(door.clone(), state.monitor.clone(), operators, stopping);
+    let mut for_producers =
+        with_body_limit(door::routes(door.clone()).merge(mcp), settings.max_body_bytes, "http.max_body_bytes");
     if matches!(project.registry, Registry::BuiltIn(_)) {
         let registry =
             with_body_limit(registry::routes(state.monitor.clone()), MAX_SCHEMA_BYTES, "the registry's limit");

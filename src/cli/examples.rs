@@ -16,6 +16,8 @@ dropgate check --contract summary examples/good.json
 dropgate check --contract summary.v2 --output json drops.jsonl
 dropgate send --contract summary examples/good.json
 dropgate send --contract summary --unchecked examples/bad.json
+dropgate mcp --agent reader --contract summary
+dropgate mcp --config /srv/fleet/dropgate.toml --operator
 dropgate tail --follow
 dropgate tail --route dropgate --output json
 dropgate tail --contract summary --run run-7 --since 2h

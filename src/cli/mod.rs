@@ -5,6 +5,7 @@ mod deploy;
 mod dlq;
 mod drops;
 mod examples;
+mod mcp;
 mod run;
 mod schemas;
 mod stages;
@@ -19,6 +20,7 @@ pub use common::{Common, Format, RouteArgs};
 pub use deploy::{DoctorArgs, GateArgs};
 pub use dlq::{BacktestArgs, Change, Decision, DlqCommand, PurgeArgs, ReplayArgs};
 pub use drops::{Input, SendArgs, TailArgs};
+pub use mcp::McpArgs;
 pub use run::{RunArgs, RunsArgs, RunsCommand};
 pub use schemas::{CompatArgs, CompatMode, GenArgs, SchemasCommand};
 pub use stages::{StageArgs, StageName, StagesArgs, StagesCommand, TraceArgs};
@@ -81,6 +83,8 @@ pub enum Command {
     Check(Input),
     /// Publish through the door, and wait for the verdicts
     Send(SendArgs),
+    /// Serve MCP on standard input and output, with a tool that publishes each contract
+    Mcp(Box<McpArgs>),
     /// Read the sink
     Tail(Box<TailArgs>),
     /// Show all that has come of some drops, and what led to them: drops, refusals, replays, stage failures and runs

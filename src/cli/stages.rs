@@ -105,7 +105,7 @@ pub struct TraceArgs {
     pub reveal: bool,
 }
 
-fn field_and_value(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn field_and_value(text: &str) -> Result<(String, String), &'static str> {
     let (field, value) = text.split_once('=').ok_or("write it as document_id=doc-7")?;
     Ok((field.into(), value.into()))
 }

@@ -11,6 +11,7 @@ mod doctor;
 mod generate;
 mod group_table;
 mod init;
+mod mcp;
 mod pull;
 mod recovery;
 mod runs;
@@ -38,6 +39,7 @@ pub fn run(Cli { command, common }: Cli) -> Result<Status> {
         Command::Ready { listen } => serve::ready(&common, listen, out),
         Command::Check(input) => check::run(&common, &input, out),
         Command::Send(arguments) => send::run(&common, &arguments, out),
+        Command::Mcp(arguments) => mcp::run(&common, *arguments),
         Command::Tail(arguments) => tail::tail(&common, &arguments, out),
         Command::Trace(arguments) => trace::run(&common, arguments, out),
         Command::Stage(arguments) => stages::serve(&common, *arguments, out),

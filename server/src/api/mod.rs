@@ -19,7 +19,7 @@ use crate::error::ApiError;
 use crate::state::AppState;
 use crate::threads::blocking;
 use changes::Change;
-use query::Query;
+pub(crate) use query::Query;
 
 type Pairs = Result<extract::Query<Vec<(String, String)>>, QueryRejection>;
 

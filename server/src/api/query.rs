@@ -12,12 +12,12 @@ use crate::error::ApiError;
 use crate::state::AppState;
 
 /// A name may come several times. An empty value counts as none.
-pub(super) struct Query {
+pub(crate) struct Query {
     pub pairs: Vec<(String, String)>,
 }
 
 impl Query {
-    fn first(&self, name: &str) -> Option<&str> {
+    pub fn first(&self, name: &str) -> Option<&str> {
         self.values(name).next()
     }
 
@@ -44,7 +44,7 @@ impl Query {
     }
 
     /// Positions in the dead-letter topic, each written `PARTITION:OFFSET`.
-    fn positions(&self, name: &'static str) -> Result<Vec<(i32, i64)>, ApiError> {
+    pub fn positions(&self, name: &'static str) -> Result<Vec<(i32, i64)>, ApiError> {
         let parse = |text: &str| {
             let (partition, offset) = text.split_once(':')?;
             let offset = offset.parse().ok().filter(|offset| (0..i64::MAX).contains(offset))?;

@@ -15,18 +15,18 @@ use super::receipts::Receipts;
 pub(super) const JSON_LINES: &str = "application/jsonl";
 
 #[derive(Serialize)]
-pub(super) struct Answer {
+pub(crate) struct Answer {
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<usize>,
     #[serde(flatten)]
-    report: Report,
+    pub report: Report,
     /// The id to wait on again, for an outcome that may still change.
     #[serde(skip_serializing_if = "Option::is_none")]
     receipt: Option<Uuid>,
 }
 
 impl Answer {
-    pub fn of(receipt: &Receipt, receipts: &Receipts) -> Self {
+    pub(super) fn of(receipt: &Receipt, receipts: &Receipts) -> Self {
         let report = receipt.report();
         Self { line: None, receipt: (!report.outcome.is_final()).then(|| receipts.keep(receipt)), report }
     }

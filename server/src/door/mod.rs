@@ -23,9 +23,10 @@ use serde::Deserialize;
 use crate::error::ApiError;
 use crate::http::Caller;
 use crate::threads::blocking;
-use answer::Answer;
-use request::{Format, Parameters, parse_wait};
-pub(crate) use service::HttpDoor;
+pub(crate) use answer::Answer;
+pub(crate) use request::{Format, Parameters, parse_wait};
+pub(crate) use service::{HttpDoor, Sent};
+pub(crate) use versions::resolve as resolve_version;
 
 type Shared = State<Arc<HttpDoor>>;
 
@@ -33,7 +34,7 @@ pub(crate) fn routes(door: Arc<HttpDoor>) -> Router {
     Router::new()
         .route("/v1/drops/{contract}", post(publish))
         .route("/v1/receipts/{receipt}", get(wait_again))
-        .route("/v1/openapi.json", get(async |State(door): Shared| Json(openapi::document(&door.monitor.project()))))
+        .route("/v1/openapi.json", get(async |State(door): Shared| Json(openapi::document(&door.project()))))
         .route("/v1/{*rest}", any(async || ApiError::UnknownDoorPath))
         .with_state(door)
 }
@@ -52,11 +53,8 @@ async fn publish(
     let parameters = parameters.with_headers(&headers)?;
     let sender = door.clone();
     let sent = blocking(move || sender.send(&contract, &parameters, format, &body)).await?;
-    door.await_verdicts(sent.iter().filter_map(|sent| sent.receipt.as_ref().ok()), wait, &caller).await;
-    let mut answers = sent.iter().map(|sent| match &sent.receipt {
-        Ok(receipt) => Answer::of(receipt, &door.receipts).on_line(sent.line),
-        Err(cause) => Answer::unavailable(&cause.to_string()).on_line(sent.line),
-    });
+    door.await_verdicts(&sent, wait, caller.until_displaced()).await;
+    let mut answers = sent.iter().map(|sent| door.answer(sent));
     Ok(match format {
         Format::Json if let Some(answer) = answers.next() => answer.into_single_response(),
         _ => answer::lines_response(answers),
@@ -76,7 +74,7 @@ async fn wait_again(
     Extension(caller): Extension<Arc<Caller>>,
 ) -> Result<Response, ApiError> {
     let wait = parse_wait(parameters?.wait.as_deref())?;
-    let receipt = door.receipts.get(&id).ok_or(ApiError::UnknownReceipt)?;
-    door.await_verdicts(std::iter::once(&receipt), wait, &caller).await;
-    Ok(Answer::of(&receipt, &door.receipts).into_single_response())
+    let sent = door.sent_earlier(&id)?;
+    door.await_verdicts(std::slice::from_ref(&sent), wait, caller.until_displaced()).await;
+    Ok(door.answer(&sent).into_single_response())
 }

@@ -8,6 +8,7 @@ use axum::http::{HeaderMap, HeaderValue};
 use dropgate_producer::{DEFAULT_WAIT, Run};
 use dropgate_schemas::{JsonRecords, Limits};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::answer::JSON_LINES;
@@ -22,16 +23,19 @@ const KEYED_RUN_NAMESPACE: Uuid = uuid::uuid!("b3c7e0a4-52d9-4f16-9e8b-7a41d06c3
 /// The query. An unknown name is an error, since a misspelt `idempotency_key` would silently make retries unsafe.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Parameters {
-    agent: Option<String>,
-    run_id: Option<String>,
-    attempt: Option<i32>,
-    idempotency_key: Option<String>,
+pub(crate) struct Parameters {
+    pub agent: Option<String>,
+    pub run_id: Option<String>,
+    pub attempt: Option<i32>,
+    pub idempotency_key: Option<String>,
     pub key: Option<String>,
     pub route: Option<String>,
     pub wait: Option<String>,
     #[serde(skip)]
     pub traceparent: Option<String>,
+    /// The stamp's other fields.
+    #[serde(skip)]
+    pub stamp: Map<String, Value>,
 }
 
 impl Parameters {
@@ -45,7 +49,11 @@ impl Parameters {
 
     /// Without a `run_id` the request is a run of its own, which its retries share if it has an idempotency key.
     pub fn run(&self) -> Run {
-        let run = Run { attempt: self.attempt, ..Run::fresh(self.agent.as_deref().unwrap_or("http")) };
+        let run = Run {
+            attempt: self.attempt,
+            stamp: self.stamp.clone(),
+            ..Run::fresh(self.agent.as_deref().unwrap_or("http"))
+        };
         match (&self.run_id, &self.idempotency_key) {
             (Some(run_id), _) => run.id(run_id),
             (None, Some(key)) => run.id(&Uuid::new_v5(&KEYED_RUN_NAMESPACE, key.as_bytes()).to_string()),
@@ -56,7 +64,11 @@ impl Parameters {
     /// The idempotency key of each drop.
     ///
     /// A line's key comes from its text rather than its place, so that a retry of only some lines has the same keys.
-    pub fn idempotency_keys(&self, format: Format, drops: &[DropText<'_>]) -> impl Iterator<Item = Option<String>> {
+    pub(super) fn idempotency_keys(
+        &self,
+        format: Format,
+        drops: &[DropText<'_>],
+    ) -> impl Iterator<Item = Option<String>> {
         let mut occurrences = HashMap::<&[u8], usize>::new();
         drops.iter().map(move |drop| {
             let key = self.idempotency_key.as_ref()?;
@@ -70,7 +82,7 @@ impl Parameters {
     }
 }
 
-pub(super) fn parse_wait(text: Option<&str>) -> Result<Duration, ApiError> {
+pub(crate) fn parse_wait(text: Option<&str>) -> Result<Duration, ApiError> {
     let wait = text.map_or(Some(DEFAULT_WAIT), |text| humantime::parse_duration(text).ok());
     wait.filter(|wait| *wait <= MAX_WAIT).ok_or(ApiError::InvalidWait)
 }
@@ -84,7 +96,7 @@ pub(super) struct DropText<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Format {
+pub(crate) enum Format {
     Json,
     Lines,
 }
@@ -100,7 +112,7 @@ impl Format {
         }
     }
 
-    pub fn split<'a>(self, body: &'a [u8], limits: &Limits) -> Result<Vec<DropText<'a>>, ApiError> {
+    pub(super) fn split<'a>(self, body: &'a [u8], limits: &Limits) -> Result<Vec<DropText<'a>>, ApiError> {
         str::from_utf8(body).map_err(|_| ApiError::BodyNotUtf8)?;
         if self == Self::Json {
             return Ok(vec![DropText { line: 1, text: body.into() }]);

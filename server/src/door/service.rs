@@ -1,22 +1,21 @@
-//! Publishes drops for HTTP callers, and waits for their verdicts.
+//! Publishes drops for HTTP and MCP callers, and waits for their verdicts.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::BusError;
-use dropgate_gate::Monitor;
+use dropgate_bus::{BusError, Project};
 use dropgate_producer::{AnyDoor, Client, Draft, OpenError, Receipt, Sending};
 use dropgate_schemas::Json;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout_at;
 
+use super::answer::Answer;
 use super::receipts::Receipts;
 use super::request::{Format, Parameters};
 use super::versions;
 use crate::error::ApiError;
-use crate::http::Caller;
 
 /// The least wait for the broker, so that a caller who wants no verdict is told `pending` rather than `unknown`.
 const BROKER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -28,7 +27,7 @@ struct DoorKey {
 }
 
 /// One drop of a request.
-pub(super) struct Sent {
+pub(crate) struct Sent {
     /// Its line, if the body has lines.
     pub line: Option<usize>,
     /// An error is the fault that kept the door from opening.
@@ -36,27 +35,50 @@ pub(super) struct Sent {
 }
 
 pub(crate) struct HttpDoor {
-    pub(super) monitor: Monitor,
+    current_project: Box<dyn Fn() -> Arc<Project> + Send + Sync>,
     client: Client,
     /// Each opens when it is first used, and again after a reload.
     doors: Mutex<HashMap<DoorKey, AnyDoor>>,
-    pub(super) receipts: Receipts,
+    receipts: Receipts,
     stopping: watch::Receiver<bool>,
 }
 
 impl HttpDoor {
-    pub fn new(monitor: Monitor, stopping: watch::Receiver<bool>) -> Arc<Self> {
+    /// `current_project` gives the project with the contracts that are in use at the time of the call.
+    pub fn new(
+        current_project: impl Fn() -> Arc<Project> + Send + Sync + 'static,
+        stopping: watch::Receiver<bool>,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            client: Client::new(monitor.project()),
+            client: Client::new(current_project()),
             doors: Mutex::default(),
             receipts: Receipts::default(),
-            monitor,
+            current_project: Box::new(current_project),
             stopping,
         })
     }
 
+    pub fn project(&self) -> Arc<Project> {
+        (self.current_project)()
+    }
+
+    /// What is known of a drop now.
+    pub fn answer(&self, sent: &Sent) -> Answer {
+        let answer = match &sent.receipt {
+            Ok(receipt) => Answer::of(receipt, &self.receipts),
+            Err(cause) => Answer::unavailable(&cause.to_string()),
+        };
+        answer.on_line(sent.line)
+    }
+
+    /// The drop of a receipt that an earlier answer gave.
+    pub fn sent_earlier(&self, receipt: &str) -> Result<Sent, ApiError> {
+        let receipt = self.receipts.get(receipt).ok_or(ApiError::UnknownReceipt)?;
+        Ok(Sent { line: None, receipt: Ok(receipt) })
+    }
+
     /// Publishes the drops of a body. It may block.
-    pub(super) fn send(
+    pub fn send(
         &self,
         contract: &str,
         parameters: &Parameters,
@@ -88,7 +110,7 @@ impl HttpDoor {
 
     /// The outer error is the request's fault, and the inner one the system's.
     fn door(&self, contract: &str, route: Option<&str>) -> Result<Result<AnyDoor, BusError>, ApiError> {
-        let client = self.client.with_project(self.monitor.project());
+        let client = self.client.with_project(self.project());
         let contract = &versions::resolve(&client.project, contract, route).map_err(ApiError::UnknownContract)?;
         let key = DoorKey { contract: contract.to_string(), route: route.map(Into::into) };
         if let Some(door) = self.doors.lock().get(&key).filter(|door| Arc::ptr_eq(contract, door.contract())) {
@@ -105,17 +127,12 @@ impl HttpDoor {
         }
     }
 
-    /// Waits for the verdicts, but not past `wait`, and not once the gate stops or needs the connection.
-    pub(super) async fn await_verdicts(
-        &self,
-        receipts: impl Iterator<Item = &Receipt> + Clone,
-        wait: Duration,
-        caller: &Caller,
-    ) {
+    /// Waits for the verdicts, but not past `wait`, and not once the server stops or `interrupt` ends.
+    pub async fn await_verdicts(&self, sent: &[Sent], wait: Duration, interrupt: impl Future<Output = ()>) {
+        let receipts = Vec::from_iter(sent.iter().filter_map(|sent| sent.receipt.as_ref().ok()));
         let began = tokio::time::Instant::now();
-        let awaited = receipts.clone();
-        let all_settled = async move {
-            for receipt in awaited {
+        let all_settled = async {
+            for receipt in &receipts {
                 // After a timeout, the receipt's outcome says how far the drop has got.
                 let _ = timeout_at(began + wait.max(BROKER_TIMEOUT), receipt.answered()).await;
                 let _ = timeout_at(began + wait, receipt.settled()).await;
@@ -125,8 +142,8 @@ impl HttpDoor {
         tokio::select! {
             biased;
             () = all_settled => {}
-            _ = stopping.wait_for(|stopping| *stopping) => receipts.for_each(Receipt::cancel),
-            () = caller.until_displaced() => {}
+            _ = stopping.wait_for(|stopping| *stopping) => receipts.iter().copied().for_each(Receipt::cancel),
+            () = interrupt => {}
         }
     }
 

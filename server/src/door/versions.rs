@@ -9,7 +9,7 @@ use dropgate_schemas::{Contract, Contracts, NoSuchContract};
 /// `NAME.vN`, or for a bare name the newest version that every live gate admits. If there is none, it is the newest.
 ///
 /// So a caller gets the same version from each gate, and it changes only once a rollout is complete.
-pub(super) fn resolve(project: &Project, wanted: &str, route: Option<&str>) -> Result<Arc<Contract>, NoSuchContract> {
+pub(crate) fn resolve(project: &Project, wanted: &str, route: Option<&str>) -> Result<Arc<Contract>, NoSuchContract> {
     let own = || project.contracts.iter().filter(|contract| !contract.is_built_in());
     let versions = Vec::from_iter(own().filter(|contract| contract.name == wanted && !contract.retired));
     if let [only] = versions[..] {
