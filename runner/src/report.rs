@@ -87,7 +87,7 @@ impl ExpectedReport {
         match read {
             Ok(0) => {}
             Ok(_) => {
-                violations.push(Violation::new(Code::SchemaNotAdmitted, "", "needs records of this contract alone"))
+                violations.push(Violation::new(Code::SchemaNotAdmitted, "", "needs records of this contract alone"));
             }
             Err(error) => violations.push(Violation::new(Code::Malformed, "", format!("{error:#}"))),
         }

@@ -4,9 +4,12 @@ use std::collections::HashSet;
 
 use crate::avro::plan::{Node, NodeId, Plan, ROOT, Record, STAMP};
 use crate::avro::tape::{CellId, Decoded, key_bit};
+use crate::fault::{Fault, Part};
 use crate::json::{Sensitive, write_value};
 use crate::rules::exactly_equal;
 use crate::{Code, MAX_VIOLATIONS, Violation};
+
+const SHARED: &str = "shared_with_body";
 
 /// The stamp of a contract, as its schema defines it.
 #[derive(Debug)]
@@ -20,46 +23,39 @@ pub(crate) struct Stamp {
     field_bits: u64,
 }
 
-/// Why a schema has no usable stamp, with the record and the field at fault.
-pub(crate) struct StampError<'p> {
-    pub record: &'p str,
-    pub field: Option<&'p str>,
-    pub message: String,
-}
-
-impl<'p> StampError<'p> {
-    fn new(record: &'p Record, field: Option<&'p str>, message: impl Into<String>) -> Self {
-        Self { record: &record.name, field, message: message.into() }
-    }
-}
-
 impl Stamp {
-    pub fn compile<'p>(plan: &'p Plan, root: &'p Record) -> Result<Self, StampError<'p>> {
+    /// `None` if the schema has no usable stamp. `faults` then says why.
+    pub fn compile(plan: &Plan, root: &Record, faults: &mut Vec<Fault>) -> Option<Self> {
         let Some(position) = root.position(STAMP) else {
             let message = "a contract needs a top-level record field `stamp`, or `\"stamped\": false`";
-            return Err(StampError::new(root, None, message));
+            faults.push(Fault::new(&root.name, Part::Whole, message));
+            return None;
         };
         let node = root.fields[position].node;
         let Some(record) = plan.record(node) else {
             let message = "`stamp` must be a record, and not optional; give it the stamp's type alone";
-            return Err(StampError::new(root, Some(STAMP), message));
+            faults.push(Fault::new(&root.name, Part::Field(STAMP.into()), message));
+            return None;
         };
-        let shared = match record.attributes.get("shared_with_body") {
-            None => Vec::new(),
-            Some(names) => serde_json::from_value(names.clone())
-                .map_err(|_| StampError::new(record, None, "`shared_with_body` must be a list of names"))?,
-        };
+        let shared =
+            record.attributes.get(SHARED).map_or(Ok(Vec::new()), |names| serde_json::from_value(names.clone()));
+        let shared = shared.unwrap_or_else(|_| {
+            faults.push(Fault::new(
+                &record.name,
+                Part::Attribute(SHARED),
+                format!("`{SHARED}` must be a list of names"),
+            ));
+            Vec::new()
+        });
         let field_bits = record.fields.iter().fold(0, |bits, field| bits | field.name_bit);
         let stamp = Self { position, node, shared, field_bits };
-        for (owner, name) in stamp.body_keys(plan) {
-            if record.position(name).is_some() {
-                let message = format!(
-                    "the body's field `{name}` is also a field of the stamp; rename it, or list it in the stamp's `shared_with_body`"
-                );
-                return Err(StampError::new(owner, Some(name), message));
-            }
+        for (owner, name) in stamp.body_keys(plan).into_iter().filter(|(_, name)| record.position(name).is_some()) {
+            let message = format!(
+                "the body's field `{name}` is also a field of the stamp; rename it, or list it in the stamp's `{SHARED}`"
+            );
+            faults.push(Fault::new(&owner.name, Part::Field(name.into()), message));
         }
-        Ok(stamp)
+        Some(stamp)
     }
 
     /// The field names that count as keys of the body and are not shared with the stamp, each with its record.

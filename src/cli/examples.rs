@@ -34,6 +34,8 @@ dropgate schemas gen python --out agents
 dropgate schemas gen rust --out src --check
 dropgate schemas lock --check
 dropgate schemas register
+dropgate schemas import published/avro schemas/order.schema.json
+dropgate schemas import --pydantic models.py:Filing --update
 dropgate schemas pull
 dropgate schemas pull orders-value refunds-value
 dropgate dlq summary --since 2h

@@ -22,7 +22,7 @@ pub use dlq::{BacktestArgs, Change, Decision, DlqCommand, PurgeArgs, ReplayArgs}
 pub use drops::{Input, SendArgs, TailArgs};
 pub use mcp::McpArgs;
 pub use run::{RunArgs, RunsArgs, RunsCommand};
-pub use schemas::{CompatArgs, CompatMode, GenArgs, SchemasCommand};
+pub use schemas::{CompatArgs, CompatMode, GenArgs, ImportArgs, SchemasCommand};
 pub use stages::{StageArgs, StageName, StagesArgs, StagesCommand, TraceArgs};
 
 /// A contract gate for Kafka: what passes reaches the sink, and the rest becomes a dead letter with a typed reason.

@@ -31,6 +31,30 @@ pub enum SchemasCommand {
         #[arg(value_name = "SUBJECT")]
         subjects: Vec<String>,
     },
+    /// Write contracts for Avro schemas, JSON Schemas and pydantic models, and list what they cannot carry
+    Import(ImportArgs),
+}
+
+#[derive(Args)]
+pub struct ImportArgs {
+    /// Files, and folders to search for .avsc, .avpr and .json
+    #[arg(value_name = "PATH", required_unless_present = "pydantic")]
+    pub paths: Vec<PathBuf>,
+    /// A pydantic model. MODULE is a dotted name or a .py file. Without a class: each model that no other holds or extends
+    #[arg(long, value_name = "MODULE[:CLASS]")]
+    pub pydantic: Vec<String>,
+    /// The Python that has the models' dependencies
+    #[arg(long, default_value = "python3", value_name = "FILE")]
+    pub python: PathBuf,
+    /// Give no stamp to the contracts of JSON Schemas and models. Avro schemas never get one
+    #[arg(long)]
+    pub no_stamp: bool,
+    /// Rewrite a contract that has a JSON Schema's or a model's shape, but other constraints, defaults or docs
+    #[arg(long)]
+    pub update: bool,
+    /// Write the other contracts even if some schemas have faults
+    #[arg(long)]
+    pub partial: bool,
 }
 
 #[derive(Args)]

@@ -1,6 +1,7 @@
 //! The commands. Each turns its arguments into calls of the other crates, and prints their results.
 
 mod admin;
+mod adoption;
 mod audit;
 mod backtest;
 mod check;
@@ -10,6 +11,7 @@ mod dlq;
 mod doctor;
 mod generate;
 mod group_table;
+mod import;
 mod init;
 mod mcp;
 mod pull;
@@ -50,6 +52,7 @@ pub fn run(Cli { command, common }: Cli) -> Result<Status> {
         Command::Schemas(SchemasCommand::Lock { check, renumber }) => schemas::lock(&common, check, &renumber, out),
         Command::Schemas(SchemasCommand::Register) => schemas::register(&common, out),
         Command::Schemas(SchemasCommand::Pull { subjects }) => pull::run(&common, subjects, out),
+        Command::Schemas(SchemasCommand::Import(arguments)) => import::run(&common, &arguments, out),
         Command::Doctor(arguments) => doctor::run(&common, arguments, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -7,27 +7,17 @@ use dropgate_records::Lookup;
 use dropgate_schemas::{Adopted, Adopter, Lock};
 use serde::Serialize;
 
+use super::adoption::Adoption;
 use crate::cli::Common;
 use crate::output::Output;
 use crate::status::Status;
 
 #[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Pulled {
-    Written(String),
-    Present(String),
-    #[serde(rename = "error")]
-    LeftOut(String),
-}
-
-#[derive(Serialize)]
 struct Reported<'a> {
     subject: &'a str,
     version: i64,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    without: &'a Vec<String>,
     #[serde(flatten)]
-    pulled: &'a Pulled,
+    adoption: Adoption,
 }
 
 pub fn run(common: &Common, mut subjects: Vec<String>, out: &mut Output) -> Result<Status> {
@@ -39,36 +29,23 @@ pub fn run(common: &Common, mut subjects: Vec<String>, out: &mut Output) -> Resu
             config.routes.iter().filter(|route| !route.is_built_in()).map(|route| Registry::subject(&route.staging)),
         );
     }
-    // All are fetched first, so that a mistyped subject writes nothing.
-    let histories = subjects.iter().map(|subject| client.history(subject)).collect::<Result<Vec<_>, _>>()?;
     let mut adopter = Adopter::open(&config.contracts, Lock::read(&config.contracts)?)?;
-    let mut has_left_out = false;
-    for (subject, history) in subjects.iter().zip(histories) {
-        for (version, lookup) in history {
-            let mut without = Vec::new();
-            let pulled = match lookup {
-                Lookup::Avro(schema) => match adopter.adopt(&schema) {
-                    Ok(Adopted::Written { path, left_out }) => {
-                        without = left_out;
-                        Pulled::Written(path.display().to_string())
-                    }
-                    Ok(Adopted::Present(contract)) => Pulled::Present(contract),
-                    Err(why) => Pulled::LeftOut(why.to_string()),
-                },
-                Lookup::Unusable(why) => Pulled::LeftOut(why),
+    let mut reports = Vec::new();
+    for subject in &subjects {
+        for (version, lookup) in client.history(subject)? {
+            let results: Vec<Result<Adopted, String>> = match lookup {
+                Lookup::Avro(schema) => adopter.adopt(&schema),
+                Lookup::Unusable(why) => vec![Err(why)],
                 Lookup::Unknown => continue,
             };
-            has_left_out |= matches!(pulled, Pulled::LeftOut(_));
-            out.result(&Reported { subject, version, without: &without, pulled: &pulled }, || {
-                let text = match &pulled {
-                    Pulled::Written(path) => format!("written to {path}"),
-                    Pulled::Present(contract) => format!("there already, as {contract}"),
-                    Pulled::LeftOut(why) => format!("left out: {why}"),
-                };
-                let notes = without.iter().map(|attribute| format!("  without {attribute}"));
-                [format!("{subject}, version {version}: {text}")].into_iter().chain(notes)
-            })?;
+            let adoptions =
+                results.into_iter().map(|result| result.map_or_else(|error| Adoption::LeftOut { error }, Into::into));
+            reports.extend(adoptions.map(|adoption| Reported { subject, version, adoption }));
         }
     }
-    Ok(Status::success_if(!has_left_out))
+    adopter.write()?;
+    for report @ Reported { subject, version, adoption } in &reports {
+        out.result(report, || adoption.lines(&format!("{subject}, version {version}")))?;
+    }
+    Ok(Status::success_if(!reports.iter().any(|report| matches!(report.adoption, Adoption::LeftOut { .. }))))
 }

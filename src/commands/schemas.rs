@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use dropgate_bus::Registry;
 use dropgate_config::Scope;
-use dropgate_schemas::{Contracts, LOCK_FILE, Lock, LockError};
+use dropgate_schemas::{Contracts, LOCK_FILE, LoadError, Lock, LockError};
 use serde_json::json;
 
 use crate::cli::Common;
@@ -18,12 +18,15 @@ fn load_or_report(folder: &Path, lock: &Lock, out: &mut Output) -> Result<Option
     if faults.is_empty() {
         return Ok(Some(Contracts::load(folder)?));
     }
-    for fault in faults {
-        out.result(&json!({"file": fault.file.to_string_lossy(), "line": fault.line, "error": fault.message}), || {
-            [fault.to_string()]
-        })?;
+    for fault in &faults {
+        print_fault(fault, out)?;
     }
     Ok(None)
+}
+
+pub(super) fn print_fault(fault: &LoadError, out: &mut Output) -> Result<()> {
+    let json = json!({"file": fault.file.to_string_lossy(), "line": fault.line, "error": fault.message});
+    Ok(out.result(&json, || [fault.to_string()])?)
 }
 
 pub fn lint(common: &Common, out: &mut Output) -> Result<Status> {

@@ -3,6 +3,7 @@
 use dropgate_testkit::{Record, Site, wait_until};
 use serde_json::json;
 
+use crate::mock_registry::MockRegistry;
 use crate::support::*;
 
 #[test]
@@ -103,4 +104,32 @@ fn an_audit_can_leave_out_what_came_before_the_gate() {
     let totals = site.run(&["audit", "--from", &id(&site, 2)]).lines(0).remove(0);
     assert_eq!([&totals["staged"], &totals["in_sink"]], [1, 1]);
     site.run(&["audit", "--from", "other/0/2"]).failed_with("no staging topic");
+}
+
+#[test]
+fn a_topic_whose_schema_is_a_union_is_pulled_judged_by_branch_shown_and_replayed_as_that_union() {
+    const UNION: u32 = 7;
+    let site = site();
+    let registry = MockRegistry::start();
+    let event = |name| json!({"type": "record", "name": name, "namespace": "eu-west", "fields": [{"name": "n", "type": "int"}]});
+    registry.add(UNION, json!({"schema": json!([event("Placed"), event("Paid")]).to_string()}));
+    registry.state.lock().subjects.insert(format!("{}-value", site.topic("staging")), UNION);
+    site.configure(&format!("partitions = 1\n[registry]\nurl = '{}'", registry.url));
+    assert_eq!(site.run(&["schemas", "pull"]).lines(0).len(), 2);
+    site.edit("contracts/paid.v1.avsc", r#""type": "int""#, r#""type": "int", "minimum": 1"#);
+    let _gate = site.gate();
+
+    // Each datum is the branch's index and `n`, both doubled as Avro writes them.
+    site.stage(&[[0, 0], [2, 2], [2, 0], [4, 0]].map(|datum| Record::framed(UNION, &datum)));
+    let (sink, dead) = site.drained();
+    assert_eq!((offsets(&sink), reasons(&dead)), (vec![0, 1], vec!["invalid_value", "malformed"]));
+    assert_eq!(dead[0].refusal()["contract"], "paid");
+
+    site.write("fix.json", r#"[{"op": "replace", "path": "/n", "value": 5}]"#);
+    site.run(&["dlq", "replay", &id(&site, 2), "--patch", "fix.json"]).lines(0);
+    wait_until("it lands", || site.read("sink").len() == 3);
+    assert_eq!(site.read("sink")[2].value, Record::framed(UNION, &[2, 10]).value);
+    let shown = site.run(&["tail", "--from", "earliest", "--until-end", "--contract", "paid"]).lines(0);
+    assert_eq!(Vec::from_iter(shown.iter().map(|line| &line["record"]["n"])), [1, 5]);
+    audit(&site, 0);
 }

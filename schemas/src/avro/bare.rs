@@ -13,7 +13,7 @@ const NAMESPACE_PUNCTUATION: [char; 3] = ['-', '$', '@'];
 const TYPE_KEYS: [&str; 5] = ["type", "size", "precision", "scale", "logicalType"];
 
 /// The types of `schema`, with escaped names. What is not valid stays, for the parser to report.
-pub(super) fn bare(schema: &Value) -> Value {
+pub(crate) fn bare(schema: &Value) -> Value {
     match schema {
         Value::String(name) => escape_full_name(name).into(),
         Value::Array(branches) => branches.iter().map(bare).collect(),

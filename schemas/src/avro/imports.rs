@@ -7,7 +7,9 @@ use serde_json::{Map, Value};
 use super::SchemaError;
 
 /// Named types, by full name, each with an explicit namespace.
-type Definitions = HashMap<String, Map<String, Value>>;
+pub(crate) type Definitions = HashMap<String, Map<String, Value>>;
+
+pub(crate) const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
 
 /// The limit on nesting. Types that name one another can nest far deeper than their text, and every later pass recurses.
 const MAX_DEPTH: usize = 100;
@@ -19,8 +21,25 @@ pub(crate) fn inline(schema: &Value, imports: &[Value]) -> Result<Value, SchemaE
     for document in imports.iter().chain([&schema]) {
         collect(&mut document.clone(), "", &mut definitions)?;
     }
-    expand(&mut schema, "", &definitions, &mut HashSet::new(), 0)?;
+    expand(&mut schema, "", &|name| definitions.get(name), &mut HashSet::new(), 0)?;
     Ok(schema)
+}
+
+/// The definition of a type, by its full name.
+pub(crate) type Find<'d> = dyn Fn(&str) -> Option<&'d Map<String, Value>> + 'd;
+
+/// A copy of `schema` that defines the types which `find` has.
+pub(crate) fn inline_with(schema: &Value, find: &Find<'_>) -> Result<Value, SchemaError> {
+    let mut schema = schema.clone();
+    expand(&mut schema, "", find, &mut HashSet::new(), 0)?;
+    Ok(schema)
+}
+
+/// The named types in `schema`.
+pub(crate) fn definitions(schema: &Value) -> Result<Definitions, SchemaError> {
+    let mut definitions = Definitions::new();
+    collect(&mut schema.clone(), "", &mut definitions)?;
+    Ok(definitions)
 }
 
 /// Adds the named types in `schema` to `definitions`. `enclosing` is the namespace around it.
@@ -43,27 +62,37 @@ fn collect(schema: &mut Value, enclosing: &str, definitions: &mut Definitions) -
 fn expand(
     schema: &mut Value,
     enclosing: &str,
-    definitions: &Definitions,
+    find: &Find<'_>,
     written: &mut HashSet<String>,
     depth: usize,
 ) -> Result<(), SchemaError> {
     if depth > MAX_DEPTH {
         return Err(SchemaError::TooDeep(MAX_DEPTH));
     }
-    if let Some(name) = schema.as_str().map(|name| full_name(name, enclosing))
-        && !written.contains(&name)
-        && let Some(definition) = definitions.get(&name)
-    {
-        *schema = definition.clone().into();
+    if let Some(mention) = schema.as_str().filter(|mention| !PRIMITIVES.contains(mention)) {
+        let mut name = full_name(mention, enclosing);
+        // Java also looks among the types that have no namespace.
+        if find(&name).is_none() && find(mention).is_some() {
+            name = mention.into();
+            *schema = reference(&name, enclosing);
+        }
+        if let Some(definition) = find(&name).filter(|_| !written.contains(&name)) {
+            *schema = definition.clone().into();
+        }
     }
     let name = defined_name(schema, enclosing);
     if let Some(name) = &name
         && !written.insert(name.clone())
     {
-        *schema = name.as_str().into();
+        *schema = reference(name, enclosing);
     }
     let namespace = name.as_deref().map_or(enclosing, namespace_of);
-    children(schema).into_iter().try_for_each(|child| expand(child, namespace, definitions, written, depth + 1))
+    children(schema).into_iter().try_for_each(|child| expand(child, namespace, find, written, depth + 1))
+}
+
+/// The mention of a type inside the namespace `enclosing`. A leading dot says that it has no namespace.
+fn reference(name: &str, enclosing: &str) -> Value {
+    if name.contains('.') || enclosing.is_empty() { name.into() } else { format!(".{name}").into() }
 }
 
 /// The schemas directly inside `schema`.
@@ -101,7 +130,11 @@ pub(crate) fn defined_name(schema: &Value, enclosing: &str) -> Option<String> {
 }
 
 pub(crate) fn full_name(name: &str, namespace: &str) -> String {
-    if name.contains('.') || namespace.is_empty() { name.into() } else { format!("{namespace}.{name}") }
+    if name.contains('.') || namespace.is_empty() {
+        name.strip_prefix('.').unwrap_or(name).into()
+    } else {
+        format!("{namespace}.{name}")
+    }
 }
 
 pub(crate) fn namespace_of(full_name: &str) -> &str {

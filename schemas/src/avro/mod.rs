@@ -1,6 +1,6 @@
 //! Avro: schemas compiled into plans, and the strict decoding of a datum, which is called the walk.
 
-mod bare;
+pub(crate) mod bare;
 mod compile;
 mod container;
 mod error;

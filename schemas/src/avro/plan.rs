@@ -137,6 +137,11 @@ impl Record {
         self.fields.iter().position(|field| field.name == name)
     }
 
+    /// The items of its `rules`, valid or not.
+    pub(crate) fn written_rules(&self) -> &[Value] {
+        self.attributes.get("rules").and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(|field| field.name.as_str())
     }

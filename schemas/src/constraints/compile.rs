@@ -5,17 +5,11 @@ use serde_json::Value;
 use super::keyword::KEYWORDS;
 use super::{Constraint, Constraints, FieldConstraints};
 use crate::avro::plan::{Node, NodeId, Plan, ROOT, Record};
-
-/// A constraint that cannot be checked.
-pub(crate) struct Fault<'p> {
-    pub record: &'p str,
-    pub field: &'p str,
-    pub message: String,
-}
+use crate::fault::{Fault, Part};
 
 impl Constraints {
-    /// `json` is the text of `plan`, with each keyword's value checked already.
-    pub fn compile<'p>(plan: &'p Plan, json: &Value, faults: &mut Vec<Fault<'p>>) -> Self {
+    /// `json` is the text of `plan`. A keyword whose value has the wrong type is left to the check of attributes.
+    pub fn compile(plan: &Plan, json: &Value, faults: &mut Vec<Fault>) -> Self {
         let by_record = plan.nodes.iter().map(|_| Vec::new()).collect();
         let mut compiler = Compiler { plan, by_record, faults };
         compiler.add_type(json, ROOT, 0, &mut Found::default());
@@ -34,7 +28,7 @@ struct Found {
 struct Compiler<'p, 'f> {
     plan: &'p Plan,
     by_record: Vec<Vec<FieldConstraints>>,
-    faults: &'f mut Vec<Fault<'p>>,
+    faults: &'f mut Vec<Fault>,
 }
 
 impl<'p> Compiler<'p, '_> {
@@ -63,7 +57,9 @@ impl<'p> Compiler<'p, '_> {
             self.add_keywords(json, field.node, 0, &mut found);
             self.add_type(&json["type"], field.node, 0, &mut found);
             let Found { constraints, faults } = found;
-            let fault = |message| Fault { record: &record.name, field: &field.name, message };
+            let fault = |message| {
+                Fault::new(&record.name, Part::Field(field.name.clone()), format!("`{}`: {message}", field.name))
+            };
             self.faults.extend(faults.into_iter().map(fault));
             if let Some(max_depth) = constraints.iter().map(|constraint| constraint.depth).max() {
                 self.by_record[id as usize].push(FieldConstraints { position, max_depth, constraints });
@@ -74,7 +70,8 @@ impl<'p> Compiler<'p, '_> {
     /// A keyword on a union applies to each branch of a type that it suits.
     fn add_keywords(&self, json: &Value, id: NodeId, depth: usize, found: &mut Found) {
         for (name, keyword) in KEYWORDS {
-            let Some(stated) = json.get(name).filter(|stated| **stated != false) else { continue };
+            let (_, is_valid) = keyword.values();
+            let Some(stated) = json.get(name).filter(|stated| is_valid(stated) && **stated != false) else { continue };
             let constraint_on = |&node: &NodeId| {
                 let test = keyword.test_for(self.plan.node(node), stated).transpose()?;
                 Some(test.map(|test| Constraint {

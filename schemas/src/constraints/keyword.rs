@@ -122,7 +122,7 @@ impl Keyword {
     }
 
     /// The message for a value that breaks it.
-    pub(super) fn needs(self, stated: &Value) -> String {
+    pub fn needs(self, stated: &Value) -> String {
         let plural = if stated == 1 { "" } else { "s" };
         match self {
             Self::Range(side) => format!("needs to be {} {stated}", side.words()),

@@ -55,10 +55,25 @@ pub(crate) fn default_of(plan: &Plan, field: &Field) -> Option<Result<Vec<u8>, S
 
 /// What `inspect` makes of a field's default, which is its cell 0. `None` without a valid default.
 pub(crate) fn with_decoded_default<T>(plan: &Plan, field: &Field, inspect: impl FnOnce(Decoded<'_>) -> T) -> Option<T> {
-    let datum = default_of(plan, field)?.ok()?;
+    with_decoded(plan, field.node, &default_of(plan, field)?.ok()?, inspect)
+}
+
+/// What `inspect` makes of a value in the JSON form, which is its cell 0. `None` unless it is a value of `node`.
+pub(crate) fn with_decoded_value<T>(
+    plan: &Plan,
+    node: NodeId,
+    value: &Json<'_>,
+    inspect: impl FnOnce(Decoded<'_>) -> T,
+) -> Option<T> {
+    let mut encoder = Encoder::new(plan, Dialect::Form, DEFAULT_DEPTH);
+    encoder.value(node, value);
+    with_decoded(plan, node, &encoder.finish().ok()?, inspect)
+}
+
+fn with_decoded<T>(plan: &Plan, node: NodeId, datum: &[u8], inspect: impl FnOnce(Decoded<'_>) -> T) -> Option<T> {
     let mut tape = Tape::default();
-    plan.walk(field.node, &datum, &Limits::default(), LogicalChecks::None, &mut tape).ok()?;
-    Some(inspect(Decoded { plan, cells: &tape.cells, datum: &datum }))
+    plan.walk(node, datum, &Limits::default(), LogicalChecks::None, &mut tape).ok()?;
+    Some(inspect(Decoded { plan, cells: &tape.cells, datum }))
 }
 
 /// The room that a datum starts with, so that a small one never has to grow.

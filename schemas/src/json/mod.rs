@@ -10,7 +10,7 @@ pub(crate) mod value;
 mod wrapping;
 mod write;
 
-pub(crate) use encode::{default_of, encode, encode_body, with_decoded_default};
+pub(crate) use encode::{default_of, encode, encode_body, with_decoded_default, with_decoded_value};
 pub use records::JsonRecords;
 pub(crate) use scalar::{Dialect, needs};
 pub(crate) use tree::near_miss;

@@ -52,7 +52,7 @@ pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut V
         (Node::String, Json::String(text)) => put_sized(out, text.as_bytes()),
         (Node::Uuid, Json::String(text)) if parse_uuid(text.as_bytes()).is_some() => put_sized(out, text.as_bytes()),
         (Node::Json, _) => {
-            put_sized(out, json_text(json, dialect).filter(|text| is_json_value(text.as_bytes()))?.as_bytes())
+            put_sized(out, json_text(json, dialect).filter(|text| is_json_value(text.as_bytes()))?.as_bytes());
         }
         (Node::Enum(symbols), Json::String(text)) if dialect == Dialect::Default => {
             put_long(out, symbols.symbols.iter().position(|symbol| symbol == text)? as i64);

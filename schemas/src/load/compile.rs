@@ -2,62 +2,59 @@
 
 use std::rc::Rc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::outline::error_at;
+use super::checks::Checks;
+use super::outline::{Outline, error_for};
 use super::source::{Folder, Source};
-use super::{LoadError, attributes};
-use crate::avro::plan::{Field, Node, Plan, ROOT, Record, short_name};
-use crate::constraints::{Checker, Constraints};
-use crate::digest::Digester;
-use crate::rules::Rules;
-use crate::stamp::Stamp;
-use crate::{Contract, Schema, SchemaError, json};
+use super::{LoadError, attributes, syntax};
+use crate::avro::plan::{Node, NodeId, Plan, ROOT, STAMP};
+use crate::fault::{Fault, Part};
+use crate::{Contract, Schema, SchemaError};
+
+/// The most undefined types that one run reports.
+const MAX_UNDEFINED: usize = 50;
 
 pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract, Vec<LoadError>> {
-    let Some((name, version)) = parse_file_name(file_name, ".avsc") else {
-        let message = "a contract's file is named NAME.vN.avsc, such as step_drop.v1.avsc";
-        return Err(vec![folder.error_in(file_name, "", message.into())]);
-    };
-    let sources = folder.with_imports(file_name).map_err(|error| vec![error])?;
-    let file = &sources[0];
-    let mut schema = parse_schema(folder, &sources)?;
-    let plan = &schema.plan;
-    let root = plan.record(ROOT).ok_or_else(|| vec![file.error("type", "a contract must be a record".into())])?;
+    let mut errors = Vec::new();
+    match as_far_as_possible(folder, file_name, &mut errors) {
+        Some(contract) if errors.is_empty() => Ok(contract),
+        _ => Err(errors),
+    }
+}
 
-    let stamp = if file.json["stamped"] == false {
-        None
-    } else {
-        let compiled = Stamp::compile(plan, root);
-        Some(compiled.map_err(|error| vec![error_at(&sources, error.record, error.field, error.message)])?)
+/// The contract without its faulty parts, each of which adds to `errors`. `None` if its schema does not parse.
+pub(super) fn as_far_as_possible(
+    folder: &Folder<'_>,
+    file_name: &str,
+    errors: &mut Vec<LoadError>,
+) -> Option<Contract> {
+    let Some((name, version)) = parse_file_name(file_name, ".avsc") else {
+        let message = "a contract's file is named NAME.vN.avsc, such as step_drop.v1.avsc; `dropgate schemas import` takes any name";
+        errors.push(folder.error_in(file_name, "", message.into()));
+        return None;
     };
-    let mut errors = invalid_defaults(plan, &sources);
-    let mut report = |needles: &[&str], message| errors.push(error_at_first_of(&sources, needles, message));
-    let rules = Rules::compile(plan, stamp.as_ref(), &mut report);
+    let sources = folder.with_imports(file_name).map_err(|error| errors.push(error)).ok()?;
+    for (index, source) in sources.iter().enumerate() {
+        attributes::check(&Outline::of(source), index == 0, errors);
+    }
+    let file = &sources[0];
+    let (mut schema, undefined) = parse_schema(folder, &sources, errors)?;
+    let Some(root) = schema.plan.record(ROOT) else {
+        errors.push(file.error("type", "a contract must be a record".into()));
+        return None;
+    };
     let mut faults = Vec::new();
-    let constraints = Constraints::compile(plan, &schema.json, &mut faults);
-    for fault in faults {
-        errors.push(error_at(
-            &sources,
-            fault.record,
-            Some(fault.field),
-            format!("`{}`: {}", fault.field, fault.message),
-        ));
-    }
-    if !errors.is_empty() {
-        return Err(errors);
-    }
-    let digester = Digester::compile(plan, stamp.as_ref().map(|stamp| stamp.position));
-    let errors = refused_defaults(plan, &constraints, &digester, &sources);
-    if !errors.is_empty() {
-        return Err(errors);
-    }
+    let Checks { stamp, rules, constraints, digester } = Checks::compile(&schema, root, &mut faults);
+    let lacks_stamp = stamp.is_none() && file.json["stamped"] != false;
+    faults.retain(|fault| !is_consequence(fault, &schema.plan, &undefined, lacks_stamp));
+    errors.extend(faults.into_iter().map(|fault| error_for(&sources, fault)));
     for (id, node) in (0..).zip(&mut schema.plan.nodes) {
         if let Node::Record(record) = node {
             record.ruled |= !constraints.of_record(id).is_empty();
         }
     }
-    Ok(Contract {
+    Some(Contract {
         name: name.into(),
         version,
         retired: file.json["retired"] == true,
@@ -72,84 +69,59 @@ pub(super) fn contract(folder: &Folder<'_>, file_name: &str) -> Result<Contract,
 }
 
 /// The schema in the first of `sources`, with the types that it imports from the others.
-fn parse_schema(folder: &Folder<'_>, sources: &[Rc<Source>]) -> Result<Schema, Vec<LoadError>> {
-    let mut errors = Vec::new();
-    for (index, source) in sources.iter().enumerate() {
-        attributes::check(source, index == 0, &mut errors);
-    }
-    let imports: Vec<Value> = sources[1..].iter().map(|source| source.json.clone()).collect();
-    match Schema::from_json(&sources[0].json, &imports) {
-        Ok(schema) if errors.is_empty() => Ok(schema),
-        Ok(_) => Err(errors),
-        Err(error) => {
-            let name = match &error {
-                SchemaError::Undefined(name) | SchemaError::Redefined(name) => name.as_str(),
-                _ => "name",
-            };
-            let mut message = error.to_string();
-            if matches!(error, SchemaError::Undefined(_))
-                && let Some(file) = folder.file_that_defines(name)
-            {
-                message = format!(r#"the type `{name}` is defined in another file; add "{file}" to `imports`"#);
-            }
-            errors.push(error_at_first_of(sources, &[name, short_name(name)], message));
-            Err(errors)
-        }
-    }
-}
-
-fn invalid_defaults(plan: &Plan, sources: &[Rc<Source>]) -> Vec<LoadError> {
-    let mut errors = Vec::new();
-    for (_, record) in plan.records() {
-        for field in &record.fields {
-            if let Some(Err(needs)) = json::default_of(plan, field) {
-                errors.push(default_error(sources, record, field, &needs));
-            }
-        }
-    }
-    errors
-}
-
-/// The defaults that their own fields' constraints refuse.
-fn refused_defaults(
-    plan: &Plan,
-    constraints: &Constraints,
-    digester: &Digester,
+///
+/// An undefined type is an error, and gets a placeholder so that other faults show too. Their names come with the schema.
+fn parse_schema(
+    folder: &Folder<'_>,
     sources: &[Rc<Source>],
-) -> Vec<LoadError> {
-    let mut errors = Vec::new();
-    for (id, record) in plan.records() {
-        for constrained in constraints.of_record(id) {
-            let field = &record.fields[constrained.position];
-            let mut violations = Vec::new();
-            json::with_decoded_default(plan, field, |drop| {
-                Checker { drop, digester, digests: &mut Vec::new(), violations: &mut violations }.check_value(
-                    constrained,
-                    0,
-                    0,
-                );
-            });
-            if let Some(first) = violations.first() {
-                errors.push(default_error(sources, record, field, &first.message));
+    errors: &mut Vec<LoadError>,
+) -> Option<(Schema, Vec<String>)> {
+    let mut imports: Vec<Value> = sources[1..].iter().map(|source| source.json.clone()).collect();
+    let mut undefined = Vec::new();
+    loop {
+        match Schema::from_json(&sources[0].json, &imports) {
+            Ok(schema) => return Some((schema, undefined)),
+            Err(SchemaError::Undefined(name)) if undefined.len() < MAX_UNDEFINED && !undefined.contains(&name) => {
+                let mut found = syntax::explain(sources, &SchemaError::Undefined(name.clone()));
+                if let Some(file) = folder.file_that_defines(&name) {
+                    for error in &mut found {
+                        error.message =
+                            format!(r#"the type `{name}` is defined in another file; add "{file}" to `imports`"#);
+                    }
+                }
+                errors.extend(found);
+                imports.push(json!({"type": "fixed", "name": name, "size": 0}));
+                undefined.push(name);
+            }
+            Err(error) => {
+                errors.extend(syntax::explain(sources, &error));
+                return None;
             }
         }
     }
-    errors
 }
 
-fn default_error(sources: &[Rc<Source>], record: &Record, field: &Field, needs: &str) -> LoadError {
-    let message = format!("the default of `{}` {needs}; change the default, or remove it", field.name);
-    error_at(sources, &record.name, Some(&field.name), message)
-}
-
-/// An error at the first of `needles` that any of the files has, since the fault may lie in an imported type.
-fn error_at_first_of(sources: &[Rc<Source>], needles: &[&str], message: String) -> LoadError {
-    for needle in needles {
-        if let Some(source) = sources.iter().find(|source| source.line_of(needle).is_some()) {
-            return source.error(needle, message);
+/// Whether a fault may only follow from an undefined type or a missing stamp, which has its own error.
+fn is_consequence(fault: &Fault, plan: &Plan, undefined: &[String], lacks_stamp: bool) -> bool {
+    let fields = plan.records().flat_map(|(_, record)| &record.fields);
+    let mut untyped = fields.filter(|field| holds_any(plan, field.node, undefined)).map(|field| field.name.as_str());
+    match &fault.part {
+        Part::Field(name) | Part::Default(name) => untyped.any(|field| field == name),
+        Part::Rule(index) => {
+            let owner = plan.records().find(|(_, record)| record.name == fault.owner);
+            let check = owner.and_then(|(_, record)| record.written_rules()[*index]["check"].as_str()).unwrap_or("");
+            lacks_stamp && check.contains(STAMP) || untyped.any(|field| check.contains(field))
         }
+        Part::Whole | Part::Attribute(_) => false,
     }
-    sources[0].error("name", message)
+}
+
+fn holds_any(plan: &Plan, id: NodeId, names: &[String]) -> bool {
+    match plan.node(id) {
+        Node::Record(_) => false,
+        node @ Node::Binary(_) => names.iter().any(|name| name == node.branch_name()),
+        node => node.children().iter().any(|child| holds_any(plan, child.node, names)),
+    }
 }
 
 /// The contract and the version in `NAME.vN` followed by `suffix`.

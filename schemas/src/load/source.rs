@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
@@ -14,13 +15,26 @@ use crate::avro::plan::short_name;
 use crate::json::near_miss;
 use crate::{Json, Limits};
 
-pub(super) struct Source {
+pub(crate) struct Source {
     pub path: PathBuf,
     pub text: String,
     pub json: Value,
 }
 
 impl Source {
+    /// `written` may have a byte-order mark and comments.
+    pub fn parse(path: PathBuf, written: &str) -> Result<Self, LoadError> {
+        let error =
+            |line, cause: &dyn Display| LoadError { file: path.clone(), line, message: format!("not JSON: {cause}") };
+        let text = without_comments(written.trim_start_matches('\u{feff}'))
+            .map_err(|_| error(None, &"a `/` outside a string starts no comment"))?;
+        let json = serde_json::from_str(&text).map_err(|cause| match near_miss(text.as_bytes(), &cause) {
+            Some(mistake) => error(Some(cause.line()), &mistake),
+            None => error(Some(cause.line()), &cause),
+        })?;
+        Ok(Self { path, text, json })
+    }
+
     /// The first line that has `needle` as a JSON string.
     pub fn line_of(&self, needle: &str) -> Option<usize> {
         let at = self.text.find(&Value::from(needle).to_string())?;
@@ -113,19 +127,8 @@ impl<'a> Folder<'a> {
         if let Some(source) = self.sources.borrow().get(name) {
             return Ok(source.clone());
         }
-        let path = self.path.join(name);
         let written = (self.read)(name).map_err(unreadable)?;
-        let text = without_comments(written.trim_start_matches('\u{feff}'))
-            .map_err(|_| self.error_in(name, "", "not JSON: a `/` outside a string starts no comment".into()))?;
-        let json = serde_json::from_str(&text).map_err(|error| LoadError {
-            file: path.clone(),
-            line: Some(error.line()),
-            message: match near_miss(text.as_bytes(), &error) {
-                Some(cause) => format!("not JSON: {cause}"),
-                None => format!("not JSON: {error}"),
-            },
-        })?;
-        let source = Rc::new(Source { path, text, json });
+        let source = Rc::new(Source::parse(self.path.join(name), &written)?);
         // The later of two `rules` would silently replace the earlier.
         if let Ok(json) = Json::parse(source.text.as_bytes(), &Limits::default())
             && let Some(key) = json.repeated_key()

@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::avro::plan::{NodeId, Plan, ROOT, STAMP};
 use crate::avro::tape::{CellId, Decoded};
+use crate::fault::{Fault, Part};
 use crate::stamp::Stamp;
 use crate::{Code, MAX_VIOLATIONS, Verdict, Violation};
 use interpreter::Interpreted;
@@ -71,20 +72,20 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    /// Compiles all rules. `report` gets each fault: the strings that locate it in its file, and the message.
-    pub fn compile(plan: &Plan, stamp: Option<&Stamp>, report: &mut dyn FnMut(&[&str], String)) -> Self {
+    /// Compiles the rules that are valid, and adds a fault for each other.
+    pub fn compile(plan: &Plan, stamp: Option<&Stamp>, faults: &mut Vec<Fault>) -> Self {
         let mut by_node: Vec<Vec<Rule>> = plan.nodes.iter().map(|_| Vec::new()).collect();
         for (node, record) in plan.records() {
             let rules = &mut by_node[node as usize];
-            for json in record.attributes.get("rules").and_then(|rules| rules.as_array()).into_iter().flatten() {
+            for (index, json) in record.written_rules().iter().enumerate().filter(|(_, json)| json.is_object()) {
                 let name = json["name"].as_str().unwrap_or("rules");
-                let check = json["check"].as_str().unwrap_or("rules");
+                let mut report = |message| faults.push(Fault::new(&record.name, Part::Rule(index), message));
                 match Rule::compile(json, plan, node, stamp.map(|stamp| stamp.node)) {
                     Ok(_) if rules.iter().any(|earlier| earlier.stated.name == name) => {
-                        report(&[check, name], format!("{} has two rules named `{name}`", record.name));
+                        report(format!("{} has two rules named `{name}`", record.name));
                     }
                     Ok(rule) => rules.push(rule),
-                    Err(cause) => report(&[check, name], format!("rule `{name}` of {}: {cause}", record.name)),
+                    Err(cause) => report(format!("rule `{name}` of {}: {cause}", record.name)),
                 }
             }
         }

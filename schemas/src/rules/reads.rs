@@ -169,7 +169,9 @@ impl<'a> Finder<'a> {
             Some(value) => self.variables.extend([(comprehension.iter_var.as_str(), None), (value, item)]),
             None => self.variables.push((&comprehension.iter_var, item)),
         }
-        self.visit_all([&comprehension.loop_step, &comprehension.result]);
+        // A step that is only a variable passes it on, and does not read it.
+        self.chain(&comprehension.loop_step);
+        self.visit(&comprehension.result);
         self.variables.truncate(outer);
     }
 }

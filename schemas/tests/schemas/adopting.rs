@@ -10,7 +10,9 @@ fn adopt(registered: &Value) -> (Contracts, Vec<String>) {
     let folder = tempfile::tempdir().unwrap();
     let lock = Lock::read(folder.path()).unwrap();
     let schema = Schema::parse(&registered.to_string(), &[]).unwrap();
-    let adopted = Adopter::open(folder.path(), lock.clone()).unwrap().adopt(&schema).unwrap();
+    let mut adopter = Adopter::open(folder.path(), lock.clone()).unwrap();
+    let adopted = adopter.adopt(&schema).remove(0).unwrap();
+    adopter.write().unwrap();
     let Adopted::Written { left_out, .. } = adopted else { panic!("the folder was empty") };
     assert_eq!(lint(folder.path(), &lock).unwrap(), []);
     let contracts = Contracts::load(folder.path()).unwrap();
@@ -38,8 +40,6 @@ fn what_a_registry_takes_and_a_contract_may_not_have_is_left_out_and_named() {
     assert_eq!(
         Vec::from_iter(left_out.iter().map(|note| note.split_once(", which").unwrap().0)),
         [
-            "the default of `price`",
-            "the default of `note`",
             "`logicalType` of `at`",
             "`defualt` of `at`",
             "`pattern` of `day`",
@@ -47,6 +47,8 @@ fn what_a_registry_takes_and_a_contract_may_not_have_is_left_out_and_named() {
             "`maxItems` of `tags`",
             "`max_length` of `tags`",
             "`default` of `tags`",
+            "the default of `price`",
+            "the default of `note`",
         ]
     );
     let on_the_topic = json!({"later": {}, "price": "1", "at": 5, "day": "2026-01-31", "tags": ["ab"]});
@@ -72,4 +74,47 @@ fn a_change_event_is_named_for_its_table() {
         let (contracts, _) = adopt(&record(name, json!([])));
         assert_eq!(contracts.iter().next().unwrap().name, contract);
     }
+}
+
+#[test]
+fn whatever_javas_parser_takes_is_adopted() {
+    let shared = json!({"type": "enum", "name": "Größe", "namespace": "", "doc": null, "symbols": ["groß", "klein"], "default": null});
+    let failure = json!({"type": "error", "name": "Failure", "namespace": null, "fields": [{"name": "size", "type": "Größe", "default": "groß"}]});
+    let fields = json!([
+        {"name": "größe", "type": shared, "doc": null, "order": "DESCENDING", "aliases": ["old-name"]},
+        {"name": "__escaped_61", "type": failure},
+        {"name": "at", "type": {"type": "long", "logicalType": 5}},
+        {"name": "next", "type": ["null", "eu-west.1st.Outer$.Order"], "default": null}]);
+    let registered =
+        json!({"type": "record", "name": "Order", "namespace": "eu-west.1st.Outer$", "doc": 5, "fields": fields});
+    let (contracts, _) = adopt(&registered);
+    let contract = contracts.find("order").unwrap();
+    assert_eq!(contract.schema.name(), "eu-west.1st.Outer$.Order");
+    assert!(verdict(contract, &json!({"größe": "klein", "__escaped_61": {}, "at": 1})).passed());
+    assert!(Schema::parse(&json!({"type": "record", "name": "a\"b.C", "fields": []}).to_string(), &[]).is_err());
+}
+
+#[test]
+fn attributes_of_other_tools_and_defaults_that_lint_refuses_are_left_out() {
+    let event = |name: &str| {
+        let tag =
+            json!({"type": "enum", "name": format!("{name}Kind"), "symbols": [name], "default": name, "labels": ["x"]});
+        record(name, json!([{"name": "kind", "type": tag, "default": name}]))
+    };
+    let fields = json!([
+        {"name": "event", "type": [event("Placed"), event("Paid")]},
+        {"name": "note", "type": ["null", "string"], "default": "null", "sensitive": "no", "rules": "required"},
+        {"name": "payload", "type": {"type": "string", "json": true}},
+        {"name": "stamp", "type": "long"}]);
+    let mut registered = record("Order", fields);
+    registered["rules"] = json!([{"name": "theirs", "expr": "a"}, {"kind": "theirs"}]);
+    registered["discriminator"] = "note".into();
+    let (contracts, left_out) = adopt(&registered);
+    assert_eq!(left_out.len(), 13, "{left_out:#?}");
+    let contract = contracts.find("order").unwrap();
+    let datum = encode(contract, r#"{"event": {"kind": "Paid"}, "payload": "{", "stamp": 1}"#).unwrap();
+    assert_eq!(
+        to_json(contract, &datum, dropgate_schemas::Sensitive::Mask),
+        r#"{"event":{"kind":"Paid"},"note":null,"payload":"{","stamp":1}"#
+    );
 }

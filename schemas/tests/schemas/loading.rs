@@ -164,3 +164,69 @@ fn a_name_that_stands_for_no_live_contract_is_explained() {
         assert_eq!(contracts.find(name).unwrap_err().to_string(), message);
     }
 }
+
+fn lint_lines(text: &str) -> Vec<(usize, String)> {
+    let project = Project::new(&[("case.v1.avsc", text)]);
+    let faults = dropgate_schemas::lint(&project.0.path().join("in"), &Lock::default()).unwrap();
+    faults.into_iter().map(|fault| (fault.line.unwrap(), fault.message)).collect()
+}
+
+fn assert_faults(text: &str, expected: &[(usize, &str)]) {
+    let found = lint_lines(text);
+    let agrees = |((line, message), (wanted, cause)): (&(usize, String), &(usize, &str))| {
+        line == wanted && message.contains(cause)
+    };
+    assert!(found.len() == expected.len() && found.iter().zip(expected).all(agrees), "{found:#?}");
+}
+
+#[test]
+fn lint_gives_every_fault_of_a_file_at_its_own_line_and_none_that_only_follows_from_another() {
+    let text = r#"{"type": "record", "name": "Case", "fields": [
+        {"name": "a", "type": "strng", "maxLength": 3, "default": "x"},
+        {"name": "b", "type": ["null", "strng"]},
+        {"name": "c", "type": "Adress"},
+        {"name": "d", "type": "int", "sensitve": true},
+        {"name": "e", "type": "int", "sensitve": true, "default": "one"},
+        {"name": "f", "type": "int", "minimum": 1, "default": 0},
+        {"name": "g", "type": ["null", "string"], "default": "null"},
+        {"name": "h", "type": "long", "logicalType": "timestamp-millis", "pattern": "a"}],
+      "rules": [
+        {"name": "one", "check": "this.nope > 0", "message": "m"},
+        {"name": "two", "check": "this.nope > 0", "message": "m"},
+        {"name": "three", "check": "this.c.street != stamp.agent", "message": "m"}]}"#;
+    assert_faults(
+        text,
+        &[
+            (1, "needs a top-level record field `stamp`"),
+            (2, "`strng` is not defined"),
+            (3, "`strng` is not defined"),
+            (4, "`Adress` is not defined"),
+            (5, "did you mean `sensitive`"),
+            (6, "did you mean `sensitive`"),
+            (6, "the default of `e`"),
+            (7, "the default of `f` needs to be at least 1"),
+            (8, r#"is the text "null""#),
+            (9, "`pattern` would be ignored"),
+            (9, "`logicalType` does nothing on a field"),
+            (11, "rule `one`"),
+            (12, "rule `two`"),
+        ],
+    );
+}
+
+#[test]
+fn each_part_that_is_not_avro_is_reported_at_its_line() {
+    let text = r#"{"type": "record", "name": "Case", "stamped": false, "fields": [
+        {"name": "fine", "type": ["null", "Case", {"type": "array", "items": "Case"}]},
+        {"name": "first name", "type": "string"},
+        {"name": "twice", "type": ["int", "int"]},
+        {"name": "twice", "type": "int"},
+        {"name": "untyped"},
+        {"name": "form", "type":
+            {"type": "enum", "name": "Form", "symbols": ["10-K"]}},
+        {"name": "flag", "type": "bool"}]}"#;
+    assert_faults(
+        text,
+        &[(3, "first name"), (4, "nion"), (5, "two fields named `twice`"), (6, "type"), (8, "10-K"), (9, "boolean")],
+    );
+}

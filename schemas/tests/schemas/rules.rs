@@ -251,3 +251,79 @@ fn a_decimals_padding_is_stripped_before_rules_read_it() {
     let decoded = judge.decode(&contract.schema, &datum).unwrap();
     assert_eq!(decoded.bytes(decoded.field(0, 0)), [0, 0x80]);
 }
+
+fn with_cards(check: &str) -> dropgate_schemas::Contract {
+    let card = json!({"type": "record", "name": "Card", "fields": [{"name": "score", "type": ["null", "double"]}]});
+    let fields = json!([
+        {"name": "low", "type": "int", "default": 2},
+        {"name": "high", "type": ["null", "int"], "default": null},
+        {"name": "best", "type": ["null", card], "default": null},
+        {"name": "cards", "type": {"type": "array", "items": "Card"}, "default": []},
+        {"name": "secret", "type": "Card", "default": {"score": null}, "sensitive": true},
+        {"name": "scores", "type": {"type": "map", "values": "int"}, "default": {}}]);
+    compile(&schema(fields, &[check]))
+}
+
+#[test]
+fn a_broken_rule_points_at_the_fields_that_it_read() {
+    let drop = json!({"high": 1, "best": {"score": 9.0}, "cards": [{"score": 9.0}], "scores": {"a": 1}});
+    for (check, fields) in [
+        ("this.low < this.high && this.low > 0", &["/low", "/high"][..]),
+        ("this.best.score < 1.0", &["/best/score"]),
+        ("this['best']['score'] < 1.0", &["/best/score"]),
+        ("cel.bind(card, this.best, card.score < 1.0)", &["/best/score"]),
+        ("this.cards.all(card, card.score < 1.0)", &["/cards"]),
+        ("this.cards.all(this, this.score < 1.0)", &["/cards"]),
+        ("this.scores.a > this.low", &["/scores", "/low"]),
+        ("has(this.secret.score)", &["/secret"]),
+        ("record.timestamp < timestamp('2000-01-01T00:00:00Z')", &[]),
+    ] {
+        let violation = &verdict(&with_cards(check), &drop).violations[0];
+        assert_eq!((violation.code, &*violation.path), (Code::RuleFailed, ""), "{check}");
+        assert_eq!(violation.fields, fields, "{check}");
+    }
+    let violation = &verdict(&with_cards("this.low < this.high"), &drop).violations[0];
+    assert_eq!(violation.to_string(), "rule_failed (r0) at /low, /high: m");
+}
+
+#[test]
+fn a_rule_that_meets_a_null_names_the_field() {
+    for (check, cause) in [
+        ("this.low < this.high", "`high` is null"),
+        ("this.best.score < 1.0", "`best` is null"),
+        ("has(this.best) || this.high > 0", "`high` is null"),
+        ("this.cards.all(card, card.score < 1.0)", "`score` is null"),
+        ("size(string(this.high + 1)) > 0", "`high` is null"),
+    ] {
+        let violation =
+            &verdict(&with_cards(check), &json!({"cards": [{"score": 0.0}, {"score": null}]})).violations[0];
+        assert_eq!(violation.message, format!("m (the rule could not be evaluated: {cause})"), "{check}");
+    }
+}
+
+#[test]
+fn a_loop_may_have_an_index_or_a_key_beside_its_value() {
+    let drop = json!({"cards": [{"score": 0.0}, {"score": 1.0}], "scores": {"d": 4, "b": 2, "c": 3, "a": 1, "e": 5}});
+    for (check, holds, is_lowered) in [
+        ("this.cards.all(index, card, card.score == index)", true, true),
+        ("this.cards.exists(index, card, index == 1 && card.score == 0.0)", false, true),
+        ("this.scores.all(key, value, size(key) == 1 && value == this.scores[key])", true, true),
+        ("this.scores.exists(key, value, key == 'b' && value == 3)", false, true),
+        ("this.scores.all(key, value, this.cards.exists(card, card.score <= value))", true, true),
+        ("this.scores.all(a, b, this.scores.exists(c, d, a == c && b == d))", true, false),
+        ("this.scores.existsOne(key, value, value > 4)", true, false),
+        ("this.scores.transformList(key, value, value) == [1, 2, 3, 4, 5]", true, false),
+        ("this.scores.transformMap(key, value, value > 4, value * 2) == {'e': 10}", true, false),
+        ("this.scores.transformMapEntry(key, value, {value: key})[2] == 'b'", true, false),
+    ] {
+        let contract = with_cards(check);
+        assert_eq!(contract.interpreted_rules().count() == 0, is_lowered, "{check}");
+        let expected = if holds { &[][..] } else { &[Code::RuleFailed] };
+        assert_eq!(codes_of(&verdict(&contract, &drop).violations), expected, "{check}");
+        assert_eq!(codes_of(&verdict(&contract.interpreted(), &drop).violations), expected, "{check}");
+    }
+    let fields = json!([{"name": "x", "type": {"type": "map", "values": "int"}}]);
+    let mistyped = schema(fields, &["this.x.all(key, value, key > 0)"]).to_string();
+    let error = dropgate_schemas::Contract::from_text("case.v1.avsc", &mistyped).unwrap_err().to_string();
+    assert!(error.contains("does not apply to string and int"), "{error}");
+}

@@ -1,6 +1,11 @@
 //! Builders of contracts and records that the tests share.
 
-use dropgate_schemas::{Code, Contract, Contracts, Json, Judge, Limits, Sensitive, Verdict, Violation};
+use std::fs;
+
+use dropgate_schemas::{
+    Adopted, Code, Contract, Contracts, ImportOptions, ImportOutcome, Importer, Json, Judge, Limits, Lock, Sensitive,
+    Verdict, Violation, lint,
+};
 use serde_json::{Value, json};
 
 pub const NOW: i64 = 1_790_000_000_000;
@@ -72,4 +77,56 @@ pub fn avro_long(value: i64) -> Vec<u8> {
 pub fn avro_bytes(content: impl AsRef<[u8]>) -> Vec<u8> {
     let content = content.as_ref();
     [&avro_long(content.len() as i64), content].concat()
+}
+
+/// A project's folder, with files to import in `in`.
+pub struct Project(pub tempfile::TempDir);
+
+impl Project {
+    pub fn new(files: &[(&str, &str)]) -> Self {
+        let project = Self(tempfile::tempdir().unwrap());
+        for (name, text) in files {
+            project.write(&format!("in/{name}"), text);
+        }
+        project
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    pub fn import(&self) -> Vec<String> {
+        self.import_with(ImportOptions { stamps_models: false, updates: false })
+    }
+
+    /// A line for each outcome and each note, with relative paths. The folder must lint clean afterwards.
+    pub fn import_with(&self, options: ImportOptions) -> Vec<String> {
+        let folder = self.0.path().join("contracts");
+        let mut importer = Importer::open(&folder, Lock::default(), options).unwrap();
+        let mut lines = Vec::new();
+        for imported in importer.import_files(&[self.0.path().join("in")]) {
+            match imported.outcome {
+                ImportOutcome::Adopted(Adopted::Written { path, left_out }) => {
+                    lines.push(format!("{} > {}", imported.source, path.file_name().unwrap().display()));
+                    lines.extend(left_out);
+                }
+                ImportOutcome::Adopted(Adopted::Present(name)) => lines.push(format!("{} = {name}", imported.source)),
+                ImportOutcome::Skipped(_) => lines.push(format!("{} skipped", imported.source)),
+                ImportOutcome::Failed(errors) => lines.extend(errors.iter().map(ToString::to_string)),
+            }
+        }
+        importer.write().unwrap();
+        assert_eq!(lint(&folder, &Lock::default()).unwrap_or_default(), []);
+        lines.iter().map(|line| line.replace(&format!("{}/in/", self.0.path().display()), "")).collect()
+    }
+
+    pub fn contract(&self, name: &str) -> std::sync::Arc<Contract> {
+        Contracts::load(&self.0.path().join("contracts")).unwrap().find(name).unwrap().clone()
+    }
 }
