@@ -129,7 +129,7 @@ fn a_topic_whose_schema_is_a_union_is_pulled_judged_by_branch_shown_and_replayed
     site.run(&["dlq", "replay", &id(&site, 2), "--patch", "fix.json"]).lines(0);
     wait_until("it lands", || site.read("sink").len() == 3);
     assert_eq!(site.read("sink")[2].value, Record::framed(UNION, &[2, 10]).value);
-    let shown = site.run(&["tail", "--from", "earliest", "--until-end", "--contract", "paid"]).lines(0);
+    let shown = site.run(&["tail", "--contract", "paid", "--limit", "2"]).lines(0);
     assert_eq!(Vec::from_iter(shown.iter().map(|line| &line["record"]["n"])), [1, 5]);
     audit(&site, 0);
 }

@@ -209,6 +209,8 @@ mod generated {
     }
 
     impl typed::Tagged for StepDropPayload {
+        const TAG: &str = "kind";
+
         fn from_fields<'de, D: serde::Deserializer<'de>>(tag: &str, fields: D) -> std::result::Result<Self, D::Error> {
             match tag {
                 "carve" => serde::Deserialize::deserialize(fields).map(Self::Carve),

@@ -124,19 +124,16 @@ fn at_index(condition: Condition, index: usize) -> Condition {
 }
 
 pub(super) fn map(converter: &mut Converter<'_>, schema: &Described, place: &Place) -> Branch {
-    let others =
-        converter.describe(schema.with("additionalProperties").map(|part| part.child(&["additionalProperties"])));
+    let others_key = if schema.has("additionalProperties") { "additionalProperties" } else { "unevaluatedProperties" };
+    let others = converter.describe(schema.with(others_key).map(|part| part.child(&[others_key])));
     let patterns = schema.with("patternProperties").flat_map(|part| {
         let keys = part.json()["patternProperties"].as_object().into_iter().flat_map(|patterns| patterns.keys());
         keys.map(|pattern| (pattern.clone(), part.child(&["patternProperties", pattern])))
     });
     let (patterns, pattern_parts): (Vec<_>, Vec<_>) = patterns.unzip();
     // Pydantic describes a `dict` with a pattern for its keys in this way, and refuses other keys.
-    let mut values = if patterns.is_empty() || schema.has("additionalProperties") {
-        converter.branches(&others, place)
-    } else {
-        Vec::new()
-    };
+    let mut values =
+        if patterns.is_empty() || schema.has(others_key) { converter.branches(&others, place) } else { Vec::new() };
     let has_only_patterns = values.is_empty() && !patterns.is_empty();
     if patterns.len() + usize::from(!values.is_empty()) > 1 {
         converter.note(place, "`patternProperties`", "so a key may have the value of any pattern");

@@ -67,7 +67,7 @@ pub(super) struct Converter<'d> {
     pub defaults: Vec<PendingDefault>,
     pub notes: Vec<String>,
     pub errors: Vec<LoadError>,
-    /// The places that are being converted since the innermost record, to find a recursion that has none.
+    /// The schemas that are being converted since the innermost record, to find a recursion that has none.
     pub open: Vec<String>,
     convert: Convert,
     taken_names: HashSet<String>,
@@ -122,7 +122,8 @@ impl<'d> Converter<'d> {
     /// The branches of a schema inside the current one.
     pub fn branches(&mut self, schema: &Described, place: &Place) -> Vec<Branch> {
         let Some(innermost) = schema.0.last() else { return vec![Branch::any()] };
-        if self.open.contains(&innermost.address()) {
+        let identity = Vec::from_iter(schema.0.iter().map(Part::address)).join(" ");
+        if self.open.contains(&identity) {
             self.note(place, "the type", "which holds itself outside any object, so it takes any JSON there");
             return vec![Branch::any()];
         }
@@ -138,7 +139,7 @@ impl<'d> Converter<'d> {
             return vec![Branch::any()];
         }
         self.depth += 1;
-        self.open.push(innermost.address());
+        self.open.push(identity);
         let branches = (self.convert)(self, schema, place);
         self.open.pop();
         self.depth -= 1;

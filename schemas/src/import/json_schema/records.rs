@@ -98,7 +98,8 @@ fn note_open_keys(converter: &mut Converter<'_>, schema: &Described, place: &Pla
             converter.note(place, &format!("`{keyword}`"), "since a record refuses keys that are not its fields");
         }
     }
-    for keyword in ["minProperties", "maxProperties"].into_iter().filter(|keyword| schema.has(keyword)) {
+    for keyword in ["minProperties", "maxProperties", "propertyNames"].into_iter().filter(|keyword| schema.has(keyword))
+    {
         converter.note(place, &format!("`{keyword}`"), "which needs a rule");
     }
 }

@@ -8,10 +8,12 @@ use super::{collections, records, scalars};
 const TYPES: [&str; 7] = ["null", "boolean", "integer", "number", "string", "array", "object"];
 
 /// Keywords that imply a type where the schema states none.
-const IMPLIED_TYPES: [(&str, &str); 5] = [
+const IMPLIED_TYPES: [(&str, &str); 7] = [
     ("properties", "object"),
     ("additionalProperties", "object"),
     ("patternProperties", "object"),
+    ("propertyNames", "object"),
+    ("unevaluatedProperties", "object"),
     ("items", "array"),
     ("prefixItems", "array"),
 ];
