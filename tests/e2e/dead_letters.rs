@@ -69,7 +69,7 @@ fn letters_are_grouped_filtered_and_shown_with_their_offending_field_marked() {
     assert!(as_text(&site, &format!("dlq ls {by_id}")).contains(r#""card": {"k2": »"v"«}"#));
     let shown = as_text(&site, &format!("dlq show {}", id(&site, 3)));
     assert!(
-        shown.contains("  \"payload\": {   ◀── a card needs a summary\n")
+        shown.contains("    \"summary\": \"\",   ◀── a card needs a summary\n")
             && shown.contains("      \"k1\": \"v\"   ◀── needs another name"),
         "{shown}"
     );

@@ -126,7 +126,7 @@ fn a_topic_whose_schema_is_a_union_is_pulled_judged_by_branch_shown_and_replayed
     assert_eq!(dead[0].refusal()["contract"], "paid");
 
     site.write("fix.json", r#"[{"op": "replace", "path": "/n", "value": 5}]"#);
-    site.run(&["dlq", "replay", &id(&site, 2), "--patch", "fix.json"]).lines(0);
+    site.run(&["dlq", "replay", "--id", &id(&site, 2), "--patch", "fix.json"]).lines(0);
     wait_until("it lands", || site.read("sink").len() == 3);
     assert_eq!(site.read("sink")[2].value, Record::framed(UNION, &[2, 10]).value);
     let shown = site.run(&["tail", "--contract", "paid", "--limit", "2"]).lines(0);

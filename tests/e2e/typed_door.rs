@@ -32,7 +32,7 @@ fn the_door_stamps_a_drop_and_tells_who_refused_a_wrong_one() {
     assert!(!good.outcome().retry_safe());
     assert_eq!(
         refused.to_string(),
-        "step_drop.v1 was refused:\n- rule_failed (confidence_is_a_probability) at /payload: confidence lies between 0 and 1"
+        "step_drop.v1 was refused:\n- rule_failed (confidence_is_a_probability) at /payload/confidence: confidence lies between 0 and 1"
     );
     let Outcome::Refused { by: RefusedBy::Gate, origin, violations } = newly_wrong.unwrap().wait(TIMEOUT) else {
         panic!()

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dropgate_bus::{BusError, Detached, ProducerRecord, Scan, ScanRange, Sender, TopicSettings};
 use dropgate_config::{Config, Route};
 use dropgate_records::RecordView;
-use dropgate_records::stage::{Heartbeat, LogProgress, RequeuedProgress};
+use dropgate_records::stage::{Checkpoint, Heartbeat, LogProgress, RequeuedProgress};
 
 #[derive(Clone, Debug)]
 pub struct StoredHeartbeat {
@@ -29,10 +29,17 @@ pub fn read_heartbeats(config: &Config, route: &Route) -> Result<Vec<StoredHeart
     Ok(latest.into_values().filter_map(parse).collect())
 }
 
-/// A stage's progress through the replays for one partition of the sink, as the last of its members reported it.
+/// A stage's progress through the replays for one partition of the sink.
 ///
-/// It stands in for a checkpoint that has expired, or that another tool has replaced with a bare offset.
-pub fn reported_requeued(own: &[StoredHeartbeat], partition: i32) -> Option<RequeuedProgress> {
+/// The last heartbeat stands in for a checkpoint that has expired, or that another tool has replaced with a bare offset.
+pub fn requeued_progress(
+    checkpoint: Option<&Checkpoint>,
+    own: &[StoredHeartbeat],
+    partition: i32,
+) -> Option<RequeuedProgress> {
+    if let Some(committed) = checkpoint.and_then(|checkpoint| checkpoint.requeued.as_ref()) {
+        return Some(committed.clone());
+    }
     let owners = own.iter().filter(|stored| stored.heartbeat.partitions.contains(&partition));
     let offset = owners.max_by_key(|stored| stored.at)?.heartbeat.requeued?;
     Some(RequeuedProgress { topic_id: None, log: LogProgress::at(offset) })
@@ -68,7 +75,8 @@ mod tests {
             StoredHeartbeat { heartbeat, at }
         };
         let own = [stored(1, 0, 2), stored(2, 0, 4), stored(3, 1, 9)];
-        let found = [0, 1, 2].map(|partition| reported_requeued(&own, partition).map(|progress| progress.log.until));
+        let found =
+            [0, 1, 2].map(|partition| requeued_progress(None, &own, partition).map(|progress| progress.log.until));
         assert_eq!(found, [Some(4), Some(9), None]);
     }
 }

@@ -20,7 +20,7 @@ pub(crate) use self::driver::settings_for_writing;
 pub use crate::position::requeued_start;
 pub use any_stage::{AnyStage, Event};
 pub use error::{PublishError, RetryLater, StageError};
-pub use heartbeats::{StoredHeartbeat, erase_heartbeats, read_heartbeats, reported_requeued};
+pub use heartbeats::{StoredHeartbeat, erase_heartbeats, read_heartbeats, requeued_progress};
 pub use options::StageOptions;
 pub use outputs::{AnyTask, OutputOptions, TaskEnding};
 pub use tokio_face::{StopRequests, signals};

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::{Admin, BusError, GroupOffsets, Project, Scan, now_millis};
-use dropgate_consumer::stage::{erase_heartbeats, reported_requeued};
+use dropgate_consumer::stage::{erase_heartbeats, requeued_progress};
 use dropgate_records::stage::Checkpoint;
 use serde::Serialize;
 
@@ -70,8 +70,7 @@ pub fn reset(
         let before = before.map(Checkpoint::from);
         let offset = if target == Target::Latest { stored.end } else { stored.start };
         moves.push(Move { partition, from: before.as_ref().map(|before| before.offset), to: offset });
-        let requeued =
-            before.and_then(|before| before.requeued).or_else(|| reported_requeued(&consumer.heartbeats, partition));
+        let requeued = requeued_progress(before.as_ref(), &consumer.heartbeats, partition);
         checkpoints
             .push((partition, (&Checkpoint { offset, window_start: offset, sink_id, stage: None, requeued }).into()));
     }

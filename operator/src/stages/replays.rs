@@ -6,7 +6,7 @@ use std::ops::Range;
 use chrono::{DateTime, Utc};
 use dropgate_bus::{Admin, BusError, Scan, ScanRange};
 use dropgate_config::{Config, Route};
-use dropgate_consumer::stage::{StoredHeartbeat, read_heartbeats, reported_requeued, requeued_start};
+use dropgate_consumer::stage::{StoredHeartbeat, read_heartbeats, requeued_progress, requeued_start};
 use dropgate_records::stage::{Checkpoint, LogProgress, Requeue};
 use dropgate_records::{RecordView, TopicId};
 
@@ -32,8 +32,7 @@ impl ReplayProgress {
     /// `checkpoints` are by partition. They must be read before `topic`, or they may lie beyond its end.
     pub fn new(checkpoints: &[Option<Checkpoint>], heartbeats: &[StoredHeartbeat], topic: &RequeuedTopic) -> Self {
         let known = (0..).zip(checkpoints).filter_map(|(partition, checkpoint)| {
-            let committed = checkpoint.as_ref().and_then(|checkpoint| checkpoint.requeued.clone());
-            let progress = committed.or_else(|| reported_requeued(heartbeats, partition))?;
+            let progress = requeued_progress(checkpoint.as_ref(), heartbeats, partition)?;
             Some((partition, requeued_start(Some(&progress), topic.id, &topic.stored)))
         });
         Self(known.collect())
@@ -82,9 +81,9 @@ pub(super) fn waiting(
 /// Deletes the replays that were made before a time, up to the first that still waits.
 pub(crate) fn purge(config: &Config, route: &Route, before: DateTime<Utc>) -> Result<(), BusError> {
     let topic = &route.stage_topics.requeued;
-    let progress_of = |group: &str| {
-        let mut heartbeats = read_heartbeats(config, route)?;
-        heartbeats.retain(|stored| stored.heartbeat.group == group);
+    let mut all_heartbeats = read_heartbeats(config, route)?;
+    let mut progress_of = |group: &str| {
+        let heartbeats = Vec::from_iter(all_heartbeats.extract_if(.., |stored| stored.heartbeat.group == group));
         let checkpoints = checkpoints(config, group, &route.sink)?;
         Ok::<_, BusError>(ReplayProgress::new(&checkpoints, &heartbeats, &RequeuedTopic::read(config, route)?))
     };

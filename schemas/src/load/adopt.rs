@@ -15,7 +15,7 @@ use super::pending::PendingFiles;
 use super::source::Folder;
 use super::{LoadError, LoadErrors};
 use crate::avro::imports::defined_name;
-use crate::avro::plan::{ROOT, STAMP, short_name};
+use crate::avro::plan::{Plan, ROOT, Record, STAMP, short_name};
 use crate::{Contract, Contracts, Lock, Schema};
 
 /// Debezium gives the records of every table these names, and ends their namespace with the table's.
@@ -66,11 +66,11 @@ impl Adopter {
         let mut json = without_foreign_attributes(schema, &mut notes);
         let newest = self.newest(&name);
         if let Some(earlier) = newest {
-            inherit(earlier, &mut json);
+            inherit(earlier, &mut json, &[], &mut notes);
         }
         let may_be_stamped = schema.json["stamped"] != false && newest.is_none_or(|earlier| earlier.stamp.is_some());
         let is_stamped =
-            may_be_stamped && root.position(STAMP).is_some() && repair(&mut json.clone(), &[], &mut Vec::new()).is_ok();
+            may_be_stamped && has_stamp(&schema.plan, root) && repair(&mut json.clone(), &[], &mut Vec::new()).is_ok();
         if !is_stamped {
             json["stamped"] = false.into();
         }
@@ -101,10 +101,10 @@ impl Adopter {
         let schema = Schema::from_json(&json, &imports).map_err(|error| vec![error.to_string()])?;
         let present = self.with_shape(&schema).cloned();
         let name = present.as_ref().map_or_else(|| self.name_for(&schema), |present| present.name.clone());
-        if let Some(earlier) = present.as_ref().or(self.newest(&name)) {
-            inherit(earlier, &mut json);
-        }
         let mut notes = Vec::new();
+        if let Some(earlier) = present.as_ref().or(self.newest(&name)) {
+            inherit(earlier, &mut json, &imports, &mut notes);
+        }
         repair(&mut json, &imports, &mut notes)?;
         let version = present.as_ref().map_or_else(|| self.next_version(&name), |present| present.version);
         let (contract, text) = self.compile(&name, version, &json)?;
@@ -209,6 +209,12 @@ impl Adopter {
         let mut names = [short, full.clone()].into_iter().chain(numbered);
         names.find(|name| self.contracts.iter().all(|known| known.name != *name)).expect("the numbers do not run out")
     }
+}
+
+/// Whether the field `stamp` says who made the drop. A stamp's checks could refuse another tool's field of that name.
+fn has_stamp(plan: &Plan, root: &Record) -> bool {
+    let stamp = root.position(STAMP).and_then(|position| plan.record(root.fields[position].node));
+    stamp.is_some_and(|stamp| stamp.field_names().any(|name| matches!(name, "drop_id" | "run_id" | "agent")))
 }
 
 /// A record's name as a contract's, which is ASCII and leaves room for a number.

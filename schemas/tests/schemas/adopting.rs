@@ -118,3 +118,12 @@ fn attributes_of_other_tools_and_defaults_that_lint_refuses_are_left_out() {
         r#"{"event":{"kind":"Paid"},"note":null,"payload":"{","stamp":1}"#
     );
 }
+
+#[test]
+fn a_field_named_stamp_is_the_stamp_only_if_it_says_who_made_the_drop() {
+    for (field, is_stamped) in [("agent", true), ("postage", false)] {
+        let stamp = record("Stamp", json!([{"name": field, "type": "string"}]));
+        let (contracts, _) = adopt(&record("Letter", json!([{"name": "stamp", "type": stamp}])));
+        assert_eq!(contracts.find("letter").unwrap().stamp().is_some(), is_stamped);
+    }
+}

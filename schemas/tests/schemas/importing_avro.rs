@@ -80,6 +80,11 @@ fn a_new_version_keeps_the_rules_and_sensitive_marks_that_were_added_to_the_last
     let contract = project.contract("order");
     assert_eq!(faults(&contract, &json!({"f0": 0, "f1": 1})), ["rule_failed "]);
     assert_eq!(to_json(&contract, &[2, 2], dropgate_schemas::Sensitive::Mask), r#"{"f0":"<masked>","f1":1}"#);
+
+    project.write("in/order.avsc", &record("Order", &["int"]).replace("f0", "renamed"));
+    let lines = project.import();
+    assert_eq!(lines[1], "the `sensitive` mark of `Order.f0` in order.v2, since that field is gone");
+    assert!(lines[2].starts_with("a rule: rule `positive` of Order: there is no field `f0`"), "{lines:?}");
 }
 
 #[test]

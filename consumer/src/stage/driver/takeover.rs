@@ -7,7 +7,7 @@ use dropgate_records::stage::Checkpoint;
 use super::fault::Fault;
 use crate::stage::core::{AssignedPartition, Assignment, Topics};
 use crate::stage::error::StageError;
-use crate::stage::heartbeats::{read_heartbeats, reported_requeued};
+use crate::stage::heartbeats::{read_heartbeats, requeued_progress};
 use crate::stage::shared::Shared;
 
 pub(super) fn read(shared: &Shared, consumer: &GroupConsumer, offered: &[i32]) -> Result<Assignment, Fault> {
@@ -28,7 +28,7 @@ pub(super) fn read(shared: &Shared, consumer: &GroupConsumer, offered: &[i32]) -
     let mut partitions = Vec::new();
     for (&partition, mut committed) in offered.iter().zip(checkpoints) {
         if let Some(checkpoint) = &mut committed {
-            checkpoint.requeued = checkpoint.requeued.take().or_else(|| reported_requeued(&heartbeats, partition));
+            checkpoint.requeued = requeued_progress(Some(checkpoint), &heartbeats, partition);
         } else if heartbeats.iter().any(|stored| stored.heartbeat.partitions.contains(&partition)) {
             return Err(Fault::Fatal(StageError::OffsetsLost { stage: shared.identity.name.clone(), partition }));
         }
