@@ -211,3 +211,12 @@ fn references_that_multiply_a_short_text_are_refused() {
     schema["$defs"] = (0..12).map(|level| (level.to_string(), step(level))).chain([("12".into(), json!({}))]).collect();
     assert!(project_of(&schema).import()[0].contains("with its references written out"));
 }
+
+#[test]
+fn a_union_of_objects_gives_a_contract_for_each() {
+    let event = json!({"properties": {"n": {"type": "integer"}}});
+    let inner = json!({"oneOf": [{"$ref": "#/$defs/Paid"}, {"type": "string"}]});
+    let schema = json!({"anyOf": [{"$ref": "#/$defs/Placed"}, inner], "$defs": {"Placed": event, "Paid": event}});
+    let lost = "some alternatives of `Case`, which are not objects with `properties`";
+    assert_eq!(project_of(&schema).import(), ["case.json > placed.v1.avsc", lost, "case.json > paid.v1.avsc", lost]);
+}

@@ -127,7 +127,7 @@ impl<'d> Converter<'d> {
             self.note(place, "the type", "which holds itself outside any object, so it takes any JSON there");
             return vec![Branch::any()];
         }
-        self.schemas += 1;
+        self.schemas += schema.0.len();
         if self.depth == MAX_DEPTH || self.schemas > MAX_SCHEMAS {
             if self.errors.is_empty() {
                 let message = format!(

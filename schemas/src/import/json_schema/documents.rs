@@ -52,10 +52,11 @@ impl Part {
         Outline::of(&self.source).error_at_pointer(&self.pointer.with_trailing_token(key), message)
     }
 
-    /// The name of a document, or of a definition that is referred to.
+    /// The name of a document, of a definition that is referred to, or of an alternative that has a title.
     fn name(&self) -> Option<String> {
         match self.pointer.last() {
-            Some(key) => self.is_referenced.then(|| key.decoded().into()),
+            Some(key) if self.is_referenced => Some(key.decoded().into()),
+            Some(key) => key.to_index().ok().and_then(|_| self.json()["title"].as_str()).map(Into::into),
             None => self.json()["title"].as_str().map(Into::into).or_else(|| {
                 let file_name = self.source.path.file_name()?.to_str()?;
                 file_name.split('.').next().map(Into::into)

@@ -18,9 +18,13 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use self::converter::{Converter, Place};
+use self::documents::Described;
 pub(super) use self::documents::Documents;
 use crate::LoadError;
 use crate::load::Source;
+
+/// The most alternatives that a document may have at its top.
+const MAX_ALTERNATIVES: usize = 1000;
 
 pub(super) struct Converted {
     /// The contract's record, without a stamp.
@@ -35,16 +39,19 @@ pub(super) fn convert(
     source: &Rc<Source>,
     is_stamped: bool,
 ) -> Result<Vec<Converted>, Vec<LoadError>> {
-    let root = documents.root(source).map_err(|error| vec![error])?;
-    let mut objects = vec![root.clone()];
-    if !root.has("properties") {
-        objects = documents.alternatives(&root).map_err(|error| vec![error])?.unwrap_or_default();
-    }
+    let alternatives = outermost_alternatives(documents, source).map_err(|error| vec![error])?;
+    let (objects, others): (Vec<_>, Vec<_>) = alternatives.into_iter().partition(|one| one.has("properties"));
     let file_name = source.path.file_name().unwrap_or_default().to_string_lossy();
     let place = Place::root(file_name.split('.').next().unwrap_or_default());
-    let records = objects.iter().filter(|object| object.has("properties")).map(|object| {
+    let records = objects.iter().enumerate().map(|(index, object)| {
         let mut converter = Converter::new(documents, types::convert);
-        let name = records::root(&mut converter, object, &place, is_stamped);
+        // Alternatives of one name would be taken for versions of one contract.
+        let unnamed =
+            if objects.len() > 1 { Place::field(&place.type_name, &(index + 1).to_string()) } else { place.clone() };
+        let name = records::root(&mut converter, object, &unnamed, is_stamped);
+        if !others.is_empty() {
+            converter.note(&place, "some alternatives", "which are not objects with `properties`");
+        }
         unions::name_tags(&mut converter);
         if !converter.errors.is_empty() {
             return Err(converter.errors);
@@ -54,4 +61,18 @@ pub(super) fn convert(
         Ok(Converted { record, notes: converter.notes })
     });
     records.collect()
+}
+
+/// The document's schema, or each of its alternatives if it is a union.
+fn outermost_alternatives(documents: &Documents, source: &Rc<Source>) -> Result<Vec<Described>, LoadError> {
+    let mut found = Vec::new();
+    let mut pending = vec![documents.root(source)?];
+    for _ in 0..MAX_ALTERNATIVES {
+        let Some(schema) = pending.pop() else { return Ok(found) };
+        match documents.alternatives(&schema)?.filter(|_| !schema.has("properties")) {
+            Some(alternatives) => pending.extend(alternatives.into_iter().rev()),
+            None => found.push(schema),
+        }
+    }
+    Err(source.error("", format!("it is a union of more than {MAX_ALTERNATIVES} alternatives, or holds itself")))
 }
