@@ -13,8 +13,9 @@ from typing import Any
 
 from . import _native
 from ._closing import log
+from ._errors import violations_of
 from ._tracing import HandlerSpans
-from .outcomes import Drop, RefusedError, RetryLater
+from .outcomes import Drop, RetryLater
 from .outputs import Outputs
 
 type AnyHandler = Callable[[Drop[Any, Any], Outputs], Any]
@@ -48,9 +49,8 @@ class _Handlers:
             log.warning("%s\n%s%s: <masked>", failure, frames, type(error).__name__)
         else:
             log.warning("%s", failure, exc_info=error)
-        violations = error.violations if isinstance(error, RefusedError) else ()
         text = "".join(traceback.format_exception(error)).encode(errors="replace")
-        task.fail(type(error).__name__, text, violations, _is_transient(error))
+        task.fail(type(error).__name__, text, violations_of(error), _is_transient(error))
 
 
 def _is_transient(error: BaseException | None, depth: int = 0) -> bool:

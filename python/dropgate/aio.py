@@ -15,6 +15,8 @@ from .client import Client, Run
 from .model import Generated, Request
 from .outcomes import Accepted, Answered, Cancelled, Drop, DropgateError, Outcome, Refused, TimedOut, Undecodable
 
+__all__ = ["Asker", "Door", "Question", "Reader", "Receipt"]
+
 
 class _Dispatcher:
     """The reader of one loop's wakeup socket. It resumes the tasks whose handles have changed."""

@@ -14,11 +14,13 @@ class Violation:
     """A JSON Pointer into the drop."""
     message: str
     rule: str | None
+    fields: tuple[str, ...] = ()
+    """For a rule, the JSON Pointers of the fields that it read."""
 
     def __str__(self) -> str:
         rule = f" ({self.rule})" if self.rule else ""
-        path = f" at {self.path}" if self.path else ""
-        return f"{self.code}{rule}{path}: {self.message}"
+        places = ", ".join(self.fields) or self.path
+        return f"{self.code}{rule}{f' at {places}' if places else ''}: {self.message}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use dropgate_producer::Overrides;
+use dropgate_schemas::typed::follow_rules;
 use pyo3::prelude::*;
 
 use crate::fork::OwnProcess;
@@ -29,7 +30,12 @@ impl Client {
         Ok(self.0.get()?.project.config.brokers())
     }
 
+    /// The client for a door, a reader or a stage.
+    ///
+    /// Generated classes run its folder's rules from now on, or they would refuse what the door takes.
     fn on_route(&self, route: Option<&str>) -> PyResult<Self> {
-        Ok(Self(OwnProcess::new(self.0.get()?.on_route(route))))
+        let client = self.0.get()?;
+        follow_rules(&Vec::from_iter(client.project.contracts.iter().filter(|contract| !contract.retired)));
+        Ok(Self(OwnProcess::new(client.on_route(route))))
     }
 }

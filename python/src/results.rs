@@ -42,8 +42,9 @@ macro_rules! new {
 pub(crate) use new;
 
 pub fn violations(py: Python<'_>, all: Vec<Violation>) -> PyResult<Bound<'_, PyTuple>> {
-    let violation =
-        |found: Violation| new!(py, "Violation", found.code.to_string(), found.path, found.message, found.rule);
+    let violation = |Violation { code, path, rule, fields, message }| {
+        new!(py, "Violation", code.to_string(), path, message, rule, PyTuple::new(py, fields)?)
+    };
     PyTuple::new(py, all.into_iter().map(violation).collect::<PyResult<Vec<_>>>()?)
 }
 

@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use dropgate_consumer::{Selected, read_return};
-use dropgate_schemas::binding::{NodeId, body_to_json};
-use dropgate_schemas::typed::parse_body;
-use dropgate_schemas::{Code, Contract, Judge, Limits, Refused, Violation};
+use dropgate_consumer::Selected;
+use dropgate_schemas::binding::{Field, NodeId, ROOT, Record};
+use dropgate_schemas::{Contract, Judge, Refused, Violation};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
@@ -25,21 +24,26 @@ pub struct ModelField {
 pub struct Model {
     pub class: Py<PyType>,
     pub fields: Vec<ModelField>,
-    pub validate: Py<PyAny>,
+    /// The index of each field, by its name in the contract and by its name in Python.
+    indexes: HashMap<String, usize>,
 }
 
 impl Model {
-    fn new(class: Bound<'_, PyType>, positions: impl Iterator<Item = usize>) -> PyResult<Self> {
+    fn new<'f>(class: Bound<'_, PyType>, declared: impl Iterator<Item = (usize, &'f Field)>) -> PyResult<Self> {
         class.call_method0("model_rebuild")?;
         let mut fields = Vec::new();
-        for (name, position) in class.getattr("model_fields")?.try_iter()?.zip(positions) {
-            fields.push(ModelField { attribute: name?.cast_into::<PyString>()?.unbind(), position });
+        let mut indexes = HashMap::new();
+        for (attribute, (position, field)) in class.getattr("model_fields")?.try_iter()?.zip(declared) {
+            let attribute = attribute?.cast_into::<PyString>()?;
+            indexes.entry(attribute.to_string()).or_insert(fields.len());
+            indexes.insert(field.name.clone(), fields.len());
+            fields.push(ModelField { attribute: attribute.unbind(), position });
         }
-        Ok(Self {
-            fields,
-            validate: class.getattr("__pydantic_validator__")?.getattr("validate_python")?.unbind(),
-            class: class.unbind(),
-        })
+        Ok(Self { class: class.unbind(), fields, indexes })
+    }
+
+    pub fn field(&self, name: &str) -> Option<&ModelField> {
+        self.indexes.get(name).map(|index| &self.fields[*index])
     }
 }
 
@@ -52,8 +56,31 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// `records` has the classes by their Avro names.
+    pub fn tie(
+        contract: Contract,
+        body: Bound<'_, PyType>,
+        mut records: HashMap<String, Bound<'_, PyType>>,
+    ) -> PyResult<Self> {
+        let contract = Arc::new(contract);
+        let plan = contract.schema.plan();
+        let model = |id| {
+            let record = plan.record(id)?;
+            Some(Model::new(records.remove(&record.name)?, record.fields.iter().enumerate()))
+        };
+        let records = (0..plan.nodes.len() as NodeId).map(model).map(Option::transpose).collect::<PyResult<_>>()?;
+        Ok(Self { body: Model::new(body, contract.body_fields())?, records, contract })
+    }
+
     pub fn model(&self, record: NodeId) -> Option<&Model> {
         self.records[record as usize].as_ref()
+    }
+
+    pub fn class_of(&self, record_id: Option<NodeId>) -> PyResult<(&Model, &Record)> {
+        let model = record_id.map_or(Some(&self.body), |id| self.records.get(id as usize)?.as_ref());
+        let found =
+            model.and_then(|model| Some((model, self.contract.schema.plan().record(record_id.unwrap_or(ROOT))?)));
+        found.ok_or_else(|| error(format_args!("{} has no such record", self.contract)))
     }
 
     pub fn refusal(&self, py: Python<'_>, violations: Vec<Violation>) -> PyErr {
@@ -104,50 +131,5 @@ impl Shape {
             Ok((body, stamp)) => new!(py, "Drop", body, stamp, place::to_python(py, &selected.place)?).map(Ok),
             Err(reason) => Ok(Err(reason)),
         }
-    }
-}
-
-#[pymethods]
-impl Shape {
-    #[new]
-    fn new(
-        body: Bound<'_, PyType>,
-        file_name: &str,
-        mut records: HashMap<String, Bound<'_, PyType>>,
-        text: &str,
-    ) -> PyResult<Self> {
-        let contract = Arc::new(Contract::from_text(file_name, text).map_err(error)?);
-        let plan = contract.schema.plan();
-        let model = |id| {
-            let record = plan.record(id)?;
-            Some(Model::new(records.remove(&record.name)?, 0..record.fields.len()))
-        };
-        let records = (0..plan.nodes.len() as NodeId).map(model).map(Option::transpose).collect::<PyResult<_>>()?;
-        Ok(Self { body: Model::new(body, contract.body_fields().map(|(position, _)| position))?, records, contract })
-    }
-
-    fn parse<'py>(&self, py: Python<'py>, text: &[u8]) -> Object<'py> {
-        let text = str::from_utf8(text)
-            .map_err(|_| self.refusal(py, vec![Violation::new(Code::Malformed, "", "needs to be valid UTF-8")]))?;
-        let mut judge = Judge::new(Limits::default());
-        let datum = parse_body(&self.contract, text, &mut judge).map_err(|violations| self.refusal(py, violations))?;
-        let drop = judge.decode(&self.contract.schema, &datum).map_err(|violations| self.refusal(py, violations))?;
-        self.body_of(py, drop)
-    }
-
-    /// The body and the stamp of a run's result. Only the shape of `door_return` has this use.
-    fn read_return<'py>(&self, py: Python<'py>, text: &[u8], door: &str) -> Object<'py> {
-        // Only the last line counts, and the command may have printed anything before it.
-        let read = read_return(&String::from_utf8_lossy(text), door).map_err(|refused| refusal(py, refused))?;
-        let mut judge = Judge::default();
-        let drop =
-            judge.decode(&self.contract.schema, &read.datum).map_err(|violations| self.refusal(py, violations))?;
-        Ok((self.body_of(py, drop)?, self.stamp_of(py, drop)?).into_pyobject(py)?.into_any())
-    }
-
-    fn to_json(&self, body: &Bound<'_, PyAny>) -> PyResult<String> {
-        let json = self.json_of(body, None)?.map_err(|violation| vec![violation]);
-        json.and_then(|json| body_to_json(&self.contract, &json))
-            .map_err(|violations| self.refusal(body.py(), violations))
     }
 }

@@ -95,6 +95,7 @@ struct PythonViolation {
     path: String,
     message: String,
     rule: Option<String>,
+    fields: Vec<String>,
 }
 
 #[pyclass(frozen, module = "dropgate._native")]
@@ -165,11 +166,11 @@ impl Task {
         is_transient: bool,
     ) -> PyResult<()> {
         let text = String::from_utf8_lossy(text).into();
-        let violation = |PythonViolation { code, path, message, rule }| Violation {
+        let violation = |PythonViolation { code, path, message, rule, fields }| Violation {
             code: code.parse().unwrap_or(Code::InvalidValue),
             path,
             rule,
-            fields: Vec::new(),
+            fields,
             message,
         };
         let failure = if violations.is_empty() {

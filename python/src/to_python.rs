@@ -1,10 +1,12 @@
 //! From a decoded datum to instances of the generated classes.
 
+use std::collections::HashMap;
+
 use dropgate_schemas::binding::{CellId, Decoded, Meaning, Node, Temporal};
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyDict, PyList, PyType};
+use pyo3::types::{PyBytes, PyDict, PyList, PySet, PyType};
+use pyo3::{IntoPyObjectExt, intern};
 
 use crate::results::{Object, error};
 use crate::shape::{Model, ModelField, Shape};
@@ -24,34 +26,70 @@ pub fn standard_class<'py>(py: Python<'py>, node: &Node) -> PyResult<Option<&'py
     CLASSES[index].import(py, module, name).map(Some)
 }
 
+/// Does what pydantic's `model_construct` does, which takes several times as long.
+fn construct<'py>(
+    class: &Bound<'py, PyType>,
+    fields: Bound<'py, PyDict>,
+    set_fields: Bound<'py, PySet>,
+) -> Object<'py> {
+    static SET: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let py = class.py();
+    let set = SET.get_or_try_init(py, || py.get_type::<PyAny>().getattr("__setattr__").map(Bound::unbind))?.bind(py);
+    let instance = class.call_method1(intern!(py, "__new__"), (class,))?;
+    set.call1((&instance, intern!(py, "__dict__"), fields))?;
+    set.call1((&instance, intern!(py, "__pydantic_fields_set__"), set_fields))?;
+    set.call1((&instance, intern!(py, "__pydantic_extra__"), py.None()))?;
+    set.call1((&instance, intern!(py, "__pydantic_private__"), py.None()))?;
+    Ok(instance)
+}
+
 impl Shape {
     pub fn body_of<'py>(&self, py: Python<'py>, drop: Decoded<'_>) -> Object<'py> {
-        self.instance(py, &self.body, drop, 0)
+        self.instance(py, &self.body, drop, 0, None)
     }
 
     pub fn stamp_of<'py>(&self, py: Python<'py>, drop: Decoded<'_>) -> PyResult<Option<Bound<'py, PyAny>>> {
         self.contract.stamp().map(|(position, _)| self.value(py, drop, drop.field(0, position))).transpose()
     }
 
-    fn instance<'py>(&self, py: Python<'py>, model: &Model, drop: Decoded<'_>, cell: CellId) -> Object<'py> {
+    /// An instance that pydantic has not validated, so that a record from the sink is not judged again.
+    ///
+    /// `given` has values by their fields' positions. With it, only those fields count as set.
+    pub fn instance<'py>(
+        &self,
+        py: Python<'py>,
+        model: &Model,
+        drop: Decoded<'_>,
+        cell: CellId,
+        mut given: Option<HashMap<usize, Bound<'py, PyAny>>>,
+    ) -> Object<'py> {
         let fields = PyDict::new(py);
+        let set_fields = PySet::empty(py)?;
         for ModelField { attribute, position } in &model.fields {
-            fields.set_item(attribute, self.value(py, drop, drop.field(cell, *position))?)?;
+            let own = given.as_mut().and_then(|given| given.remove(position));
+            if given.is_none() || own.is_some() {
+                set_fields.add(attribute)?;
+            }
+            fields.set_item(attribute, own.map_or_else(|| self.value(py, drop, drop.field(cell, *position)), Ok)?)?;
         }
-        model.validate.bind(py).call1((fields,))
+        construct(model.class.bind(py), fields, set_fields)
     }
 
-    fn value<'py>(&self, py: Python<'py>, drop: Decoded<'_>, cell: CellId) -> Object<'py> {
+    pub fn value<'py>(&self, py: Python<'py>, drop: Decoded<'_>, cell: CellId) -> Object<'py> {
         let node = drop.node(cell);
         let word = drop.cell(cell).word;
         match (node, standard_class(py, node)?) {
             (Node::Temporal(_), Some(class)) => {
-                class.call_method1(pyo3::intern!(py, "fromisoformat"), (drop.spelling(cell),))
+                class.call_method1(intern!(py, "fromisoformat"), (drop.spelling(cell),))
             }
             (_, Some(class)) => class.call1((drop.spelling(cell),)),
             (Node::Boolean, _) => (word != 0).into_bound_py_any(py),
             (Node::Int | Node::Long, _) => (word as i64).into_bound_py_any(py),
             (Node::Float | Node::Double, _) => f64::from_bits(word).into_bound_py_any(py),
+            (Node::Json, _) => {
+                static LOADS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+                LOADS.import(py, "json", "loads")?.call1((drop.text(cell),))
+            }
             (Node::Binary(_), _) => Ok(PyBytes::new(py, drop.bytes(cell)).into_any()),
             (Node::Array(_), _) => {
                 let items = drop.items(cell).map(|item| self.value(py, drop, item)).collect::<PyResult<Vec<_>>>()?;
@@ -68,7 +106,7 @@ impl Shape {
                 let model = self
                     .model(drop.cell(cell).node)
                     .ok_or_else(|| error(format_args!("no class stands for {}", record.name)))?;
-                self.instance(py, model, drop, cell)
+                self.instance(py, model, drop, cell, None)
             }
             // A string or a symbol, or else null.
             _ => drop.spelling(cell).into_bound_py_any(py),

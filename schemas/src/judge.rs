@@ -1,5 +1,7 @@
 //! The judge, which the gate, the door and `check` all use to validate a record.
 
+mod part;
+
 use jsonptr::Pointer;
 
 use crate::avro::logical::LogicalChecks;
@@ -47,7 +49,7 @@ impl Judge {
             Checker { drop, digester: &contract.digester, digests: &mut self.item_digests, violations }
                 .check_records(&contract.constraints, records);
         }
-        contract.rules.check(drop, records, staged_at, self.limits.max_rule_steps, &mut verdict);
+        contract.rules.check(drop, records, Some(staged_at), self.limits.max_rule_steps, &mut verdict);
         verdict
     }
 
@@ -82,8 +84,23 @@ impl Judge {
     ///
     /// The datum that it gives has a placeholder for a stamp.
     pub fn judge_body(&mut self, contract: &Contract, body: &Json<'_>) -> Result<Vec<u8>, Vec<Violation>> {
-        let datum =
-            json::encode_body(&contract.schema.plan, contract.stamp.is_some(), body, Dialect::Model, &self.limits)?;
+        self.judge_encoded_body(contract, self.encode_body(contract, body, Dialect::Model)?)
+    }
+
+    pub(crate) fn encode_body(
+        &self,
+        contract: &Contract,
+        body: &Json<'_>,
+        dialect: Dialect,
+    ) -> Result<Vec<u8>, Vec<Violation>> {
+        json::encode_body(&contract.schema.plan, contract.stamp.is_some(), body, dialect, &self.limits)
+    }
+
+    pub(crate) fn judge_encoded_body(
+        &mut self,
+        contract: &Contract,
+        datum: Vec<u8>,
+    ) -> Result<Vec<u8>, Vec<Violation>> {
         let mut violations = self.judge(contract, &datum, 0).violations;
         violations.retain(|found| {
             let is_in_stamp = contract.stamp.is_some() && is_within_stamp(&found.path);

@@ -41,6 +41,7 @@ mod portable;
 mod rules;
 mod stamp;
 mod stamp_string;
+pub mod strict;
 mod suggest;
 pub mod typed;
 mod violation;

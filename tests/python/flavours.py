@@ -48,5 +48,12 @@ def classified(label="lease", confidence=0.5):
     return StepDrop(document_id="doc-1", payload=Classify(kind="classify", label=label, confidence=confidence))
 
 
+def unjudged(confidence):
+    """A drop that may break a rule, since an assignment is not judged."""
+    drop = classified()
+    drop.payload.confidence = confidence
+    return drop
+
+
 def request(question):
     return ResearchRequest(question=question, allowed_sources=[], as_of=date(2026, 1, 31))

@@ -1,6 +1,7 @@
 """A project folder with topics of its own, and real gates and brokers for it. `scripts/test` starts the shared broker."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import re
@@ -73,6 +74,18 @@ def get(url):
 def code_blocks(page):
     """The language and the text of each."""
     return re.findall(r"^```(\w*)\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def generate_module(folder, files):
+    """The module that is generated from these contracts, given as schemas by their names."""
+    (contracts := folder / "contracts").mkdir()
+    for name, schema in files.items():
+        (contracts / f"{name}.avsc").write_text(json.dumps({"type": "record", "stamped": False, **schema}))
+    dropgate("schemas", "gen", "python", "--contracts", contracts, "--out", folder)
+    spec = importlib.util.spec_from_file_location(f"generated_{uuid.uuid4().hex}", folder / "contracts.py")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def with_kafka_tools(folder):

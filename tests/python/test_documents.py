@@ -10,6 +10,7 @@ import pytest
 from harness import GOLDEN, REFERENCE, SAMPLES, TRIAL, dropgate
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
+from test_models import written_bodies
 
 from dropgate.testing import Pipeline
 
@@ -47,9 +48,9 @@ def test_a_json_schema_takes_every_branch_and_no_ambiguous_value(tmp_path):
         name: Draft202012Validator(schema) for name, schema in generated("json-schema", TRIAL, tmp_path).items()
     }
     for sample in SAMPLES:
-        # JSON Schema has no way to say that a number may be NaN.
-        if "NaN" not in json.dumps(sample):
-            validators[sample["contract"]].validate(sample["body"])
+        validators[sample["contract"]].validate(sample["body"])
+    for name, body in written_bodies():
+        validators[name].validate(body)
     assert not validators["unions.v1"].is_valid({"twins": {"amount": 1}})
 
 

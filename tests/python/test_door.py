@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from flavours import both, classified
+from flavours import both, classified, unjudged
 from harness import GOLDEN, PATIENCE, Site, eventually
 from reference.contracts import Stamp, StepDrop
 from trial.contracts import Credit, Tree, Unions
@@ -38,7 +38,7 @@ def test_a_drop_is_accepted_or_refused_by_the_door_or_by_the_gate(site, api):
         accepted = door.publish(classified()).wait(PATIENCE)
         by_gate = door.publish(classified(confidence=0.9)).wait(PATIENCE)
         with pytest.raises(RefusedError) as by_door:
-            door.publish(classified(confidence=2.0))
+            door.publish(unjudged(2.0))
         with pytest.raises(RefusedError, match="max.message.bytes, 1048588"):
             door.publish(classified(os.urandom(1_100_000).hex()))
     assert (type(accepted), type(by_gate), by_gate.by, by_door.value.outcome.by) == (Accepted, Refused, "gate", "door")

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from uuid import uuid4
 
 import pytest
-from flavours import classified
+from flavours import classified, unjudged
 from harness import SAMPLES, TRIAL
 from pydantic import ValidationError
 from reference.contracts import Member, ResearchRequest, ResultArtifact, Stamp, StepDrop
@@ -22,26 +22,53 @@ CLASSES = {
     "awkward-names.v2": trial.AwkwardNames,
 }
 
+# The JSON form has no wrapper for these, although other values of their branches need one.
+PLAIN_BRANCHES = {
+    "twins": {"trial.Debit": {"amount": 1}},
+    "mixed": [1, 1.5, "not base64!", {"amount": 1}, {"any": "map"}],
+    "nested": {"a": {"b": 1}},
+}
+
+
+def bodies():
+    """An instance with every value and branch, each with its contract's name."""
+    samples = [*SAMPLES, {"contract": "unions.v1", "body": PLAIN_BRANCHES}]
+    return [(sample["contract"], CLASSES[sample["contract"]].parse(sample["body"])) for sample in samples]
+
+
+def written_bodies():
+    """The same as `tail` writes them."""
+    return [(name, json.loads(body.to_json())) for name, body in bodies()]
+
 
 @pytest.mark.parametrize(
     ("make", "fault"),
     [
-        (lambda: StepDrop(document_id="d", payload=classified().payload, run_id="r"), "extra_forbidden"),
-        (lambda: StepDrop(document_id="d", payload={"label": "l", "confidence": 1.0}), "union_tag_not_found"),
-        (lambda: StepDrop(document_id="d", payload={"kind": "carve", "members": []}), "missing"),
-        (lambda: Stamp(drop_id=uuid4(), run_id="r", agent="a", produced_at=datetime.now()), "timezone_aware"),
-        (lambda: ResearchRequest(question="q", allowed_sources="archive", as_of=date.today()), "list_type"),
-        (lambda: Member(number="1", title="t", first_page=1, last_page=1), "int_type"),
-        (lambda: Member(number=2**31, title="t", first_page=1, last_page=1), "less_than"),
-        (lambda: ResultArtifact(name="n", media_type="m", sha256=b"short"), "bytes_too_short"),
-        (lambda: setattr(classified(), "document_id", 5), "string_type"),
-        (lambda: trial.Unions(twins={"amount": 1}), "is_instance_of"),
+        (lambda: StepDrop(document_id="d", payload=classified().payload, run_id="r"), "unknown_field /run_id"),
+        (lambda: StepDrop(document_id="d", payload={"label": "l", "confidence": 1.0}), "missing_field /payload/kind"),
+        (lambda: StepDrop(document_id="d", payload={"kind": "carve", "members": []}), "missing_field /payload/family"),
+        (
+            lambda: Stamp(drop_id=uuid4(), run_id="r", agent="a", produced_at=datetime.now()),
+            "invalid_value /produced_at",
+        ),
+        (
+            lambda: ResearchRequest(question="q", allowed_sources="archive", as_of=date.today()),
+            "invalid_value /allowed_sources",
+        ),
+        (lambda: Member(number="1", title="t", first_page=1, last_page=1), "invalid_value /number"),
+        (lambda: Member(number=2**31, title="t", first_page=1, last_page=1), "invalid_value /number"),
+        (lambda: ResultArtifact(name="n", media_type="m", sha256=b"short"), "invalid_value /sha256"),
+        (lambda: setattr(classified(), "document_id", 5), "string_type /document_id"),
+        (lambda: trial.Unions(twins={"amount": 1}), "invalid_value /twins"),
+        (lambda: Member(number=1, title=b"t", first_page=1, last_page=1), "invalid_value /title"),
+        (lambda: Member(number=1, title=date.today(), first_page=1, last_page=1), "invalid_value /title"),
     ],
 )
 def test_a_wrong_value_fails_at_construction(make, fault):
     with pytest.raises(ValidationError) as raised:
         make()
-    assert raised.value.errors()[0]["type"] == fault
+    first = raised.value.errors()[0]
+    assert f"{first['type']} /{'/'.join(first['loc'])}" == fault
 
 
 def test_every_value_and_branch_survives_class_door_and_reader():
@@ -82,7 +109,7 @@ def test_parse_gives_the_violations_ready_for_the_model():
         "- unknown_field at /run: fleet.StepDrop has no such field",
     ]
     with pytest.raises(RefusedError) as raised:
-        StepDrop.parse(f"```json\n{classified(confidence=float('nan')).to_json()}\n```".encode())
+        StepDrop.parse(f"```json\n{unjudged(float('nan')).to_json()}\n```".encode())
     assert raised.value.violations[0].rule == "confidence_is_a_probability"
 
 
@@ -97,4 +124,4 @@ def test_whatever_a_model_writes_is_refused_and_raises_nothing_else(written):
 def test_docs_carry_over_and_sensitive_fields_stay_out_of_logs():
     assert "a request needs a question" in ResearchRequest.__doc__
     assert "tenant or a trace id" in Stamp.model_fields["baggage"].description
-    assert "secret" not in repr(ResultArtifact(name="n", media_type="m", sha256=bytes(32), content=b"secret"))
+    assert "secret" not in repr(ResultArtifact(name="n", media_type="text/plain", sha256=bytes(32), content=b"secret"))

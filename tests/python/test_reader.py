@@ -130,7 +130,8 @@ def test_a_question_ends_as_answered_refused_timed_out_or_cancelled(site, api):
     site.edit("research_request.v1.avsc", "this.question != ''", "size(this.question) > 1")
     site.gate()
     with api.Asker(ResearchRequest, Run("planner"), client=lenient) as asker:
-        empty, short, patient, unwanted = (asker.ask(request(text)) for text in ["", "?", "patient", "unwanted"])
+        empty = asker.ask(request("?").model_copy(update={"question": ""}))
+        short, patient, unwanted = (asker.ask(request(text)) for text in ["?", "patient", "unwanted"])
     assert [(type(ending), ending.by) for ending in (empty.wait(), short.wait(PATIENCE))] == [
         (Refused, "door"),
         (Refused, "gate"),

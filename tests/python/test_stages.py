@@ -9,7 +9,7 @@ import time
 from collections import Counter
 
 import pytest
-from flavours import both, classified, request
+from flavours import both, classified, request, unjudged
 from harness import PATIENCE, REFERENCE, dropgate, eventually, json_lines, run
 from reference.contracts import ResearchRequest, StepDrop
 
@@ -44,7 +44,7 @@ def test_handlers_run_together_and_a_failed_attempt_publishes_nothing(site, is_a
     def finish(drop, out):
         out.publish(classified(f"{drop.body.question}/{out.attempt}"))
         if out.attempt == 1:
-            out.publish(classified(confidence=2))
+            out.publish(unjudged(2) if is_async else classified(confidence=2))
         assert [violation.code for violation in out.violations] == ["rule_failed"]
 
     async def awaiting(drop, out):

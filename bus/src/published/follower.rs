@@ -45,7 +45,7 @@ impl View {
     pub fn pass_on_rules(&self) {
         for listing in self.followed_shapes.iter().filter_map(|shape| self.published.listing(shape)) {
             if let Some(contract) = listing.document.contract() {
-                follow_rules(contract);
+                follow_rules(&[contract]);
             }
         }
     }

@@ -10,12 +10,13 @@ mod output;
 mod python;
 mod rust;
 mod rust_values;
+pub(crate) mod schema_parts;
 mod text;
 mod typescript;
 
 use std::path::Path;
 
-use crate::Contracts;
+use crate::{Contracts, strict};
 use catalog::Catalog;
 pub use json_schema::json_schema;
 pub use language::Language;
@@ -49,6 +50,7 @@ pub fn generate(contracts: &Contracts, language: Language) -> Vec<(String, Strin
             ("stage.ts".into(), format!("// {NOTICE}\n\n{}", include_str!("stage.ts"))),
         ],
         Language::JsonSchema => live.map(|contract| file(contract, json_schema(contract, "#", false))).collect(),
+        Language::Strict(provider) => live.map(|contract| file(contract, strict::schema(contract, provider))).collect(),
         Language::Avsc => live.map(|contract| file(contract, contract.schema.plain_avro())).collect(),
     }
 }

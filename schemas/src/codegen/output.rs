@@ -91,7 +91,7 @@ fn orphans(folder: &Path, language: Language, files: &[(String, String)]) -> Vec
 
 fn is_generated(language: Language, text: &str) -> bool {
     match language {
-        Language::JsonSchema => true,
+        Language::JsonSchema | Language::Strict(_) => true,
         // These carry no notice, as it would change the text that registries compare. Only a contract's own file has
         // Dropgate's attributes.
         Language::Avsc => {

@@ -47,10 +47,6 @@ impl Constraints {
     pub fn is_empty(&self) -> bool {
         self.by_record.is_empty()
     }
-
-    pub fn all(&self) -> impl Iterator<Item = &Constraint> {
-        self.by_record.iter().flatten().flat_map(|field| &field.constraints)
-    }
 }
 
 /// The check of one datum.

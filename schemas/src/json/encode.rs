@@ -48,6 +48,18 @@ pub(crate) fn encode_body(
     encoder.finish()
 }
 
+/// The datum for a value of any of the plan's types.
+pub(crate) fn encode_value(
+    plan: &Plan,
+    node: NodeId,
+    value: &Json<'_>,
+    dialect: Dialect,
+) -> Result<Vec<u8>, Vec<Violation>> {
+    let mut encoder = Encoder::new(plan, dialect, Limits::CEILING.max_depth);
+    encoder.value(node, value);
+    encoder.finish()
+}
+
 /// A field's default in Avro, if it has one. An invalid default fails with the violation's message.
 pub(crate) fn default_of(plan: &Plan, field: &Field) -> Option<Result<Vec<u8>, String>> {
     Some(encode_default(plan, field.node, field.default.as_ref()?, DEFAULT_DEPTH))

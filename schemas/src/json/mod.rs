@@ -10,11 +10,12 @@ pub(crate) mod value;
 mod wrapping;
 mod write;
 
-pub(crate) use encode::{default_of, encode, encode_body, with_decoded_default, with_decoded_value};
+pub(crate) use encode::{default_of, encode, encode_body, encode_value, with_decoded_default, with_decoded_value};
 pub use records::JsonRecords;
 pub(crate) use scalar::{Dialect, needs};
 pub(crate) use tree::near_miss;
 pub use tree::{Json, JsonError};
-pub(crate) use wrapping::needs_wrapper;
+pub(crate) use union::has_tag_of;
+pub(crate) use wrapping::{Wrapping, needs_wrapper, wrapping};
 pub use write::Sensitive;
 pub(crate) use write::{write_fields, write_value};

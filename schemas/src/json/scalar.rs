@@ -26,6 +26,8 @@ pub(crate) enum Dialect {
     /// A time usually comes from a clock, so digits finer than its unit are dropped. A JSON value is given as its text,
     /// so that a type that was generated before or after its string became a JSON value writes the same bytes.
     Typed,
+    /// What a program gives a generated class: the JSON form as a model writes it, in which some values may be typed.
+    Mixed,
     /// A default in a schema: bytes are code points, and a union takes the first branch that fits.
     Default,
 }
@@ -40,7 +42,9 @@ pub(super) fn encode(node: &Node, json: &Json<'_>, dialect: Dialect, out: &mut V
         {
             return None;
         }
-        (Node::Temporal(_), Json::Int(_) | Json::Float(_)) if dialect == Dialect::Model => return None,
+        (Node::Temporal(_), Json::Int(_) | Json::Float(_)) if matches!(dialect, Dialect::Model | Dialect::Mixed) => {
+            return None;
+        }
         (Node::Boolean, Json::Bool(value)) => out.push(u8::from(*value)),
         (Node::Int, _) => put_long(out, i32::try_from(whole_number(json)?).ok()?.into()),
         (Node::Long, _) => put_long(out, whole_number(json)?),
@@ -200,7 +204,7 @@ fn parse_temporal(temporal: Temporal, text: &str, dialect: Dialect) -> Option<i6
     };
     let nanos = nanos_of(&time);
     let is_leap_second = i128::from(time.nanosecond()) >= NANOS_PER_SECOND;
-    let is_too_fine = nanos % temporal.tick() != 0 && dialect != Dialect::Typed;
+    let is_too_fine = nanos % temporal.tick() != 0 && !matches!(dialect, Dialect::Typed | Dialect::Mixed);
     if is_leap_second || is_too_fine {
         return None;
     }

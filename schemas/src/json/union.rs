@@ -100,7 +100,7 @@ pub(super) struct UnionValue<'a, 'b> {
 impl<'a, 'b> UnionValue<'a, 'b> {
     pub fn new(plan: &'a Plan, dialect: Dialect, branches: &'b [NodeId], json: &'a Json<'a>) -> Self {
         let wrapped = wrapped_branch(plan, branches, json).filter(|_| match dialect {
-            Dialect::Form | Dialect::Model => true,
+            Dialect::Form | Dialect::Model | Dialect::Mixed => true,
             Dialect::Typed => plan.not_null(branches).count() > 1,
             Dialect::Default => false,
         });
@@ -162,11 +162,7 @@ impl<'a, 'b> UnionValue<'a, 'b> {
     }
 
     fn has_tag_of(&self, index: usize) -> bool {
-        let Some(field) = self.plan.tag(self.branches[index]) else { return false };
-        match (self.plan.node(field.node), self.json.get(&field.name)) {
-            (Node::Enum(symbols), Some(Json::String(tag))) => symbols.index_of(tag).is_some(),
-            _ => false,
-        }
+        has_tag_of(self.plan, self.branches[index], self.json)
     }
 
     fn node(&self, index: usize) -> &'a Node {
@@ -175,6 +171,15 @@ impl<'a, 'b> UnionValue<'a, 'b> {
 
     fn unwrapped(&self, index: usize) -> Branch<'a> {
         Branch { index, value: self.json }
+    }
+}
+
+/// Whether `json` is an object with the tag of this record.
+pub(crate) fn has_tag_of(plan: &Plan, record: NodeId, json: &Json<'_>) -> bool {
+    let Some(field) = plan.tag(record) else { return false };
+    match (plan.node(field.node), json.get(&field.name)) {
+        (Node::Enum(symbols), Some(Json::String(tag))) => symbols.index_of(tag).is_some(),
+        _ => false,
     }
 }
 

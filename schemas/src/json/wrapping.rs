@@ -1,6 +1,55 @@
 //! The branches of a union that need a wrapper in the JSON form.
 
-use crate::avro::plan::{Meaning, Node, NodeId, Plan};
+use std::mem::discriminant;
+
+use crate::avro::plan::{Field, Meaning, Node, NodeId, Plan};
+
+/// How the JSON form writes the values of one branch.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wrapping {
+    Never,
+    /// Only the values that would be read as something else have the wrapper.
+    Sometimes,
+    Always,
+}
+
+pub(crate) fn wrapping(plan: &Plan, branches: &[NodeId], branch: NodeId) -> Wrapping {
+    if !needs_wrapper(plan, branches, branch) {
+        Wrapping::Never
+    } else if branches.iter().any(|&other| other != branch && takes_all_of(plan, other, branch)) {
+        Wrapping::Always
+    } else {
+        Wrapping::Sometimes
+    }
+}
+
+/// Whether every value of `branch` is surely one of `other` too, and as usual a one.
+fn takes_all_of(plan: &Plan, other: NodeId, branch: NodeId) -> bool {
+    match (plan.node(other), plan.node(branch)) {
+        (Node::Long, Node::Int) | (Node::Double, Node::Float) => true,
+        (Node::String, node) => reads_strings(node),
+        (Node::Record(other), Node::Record(record)) => {
+            let has_twin = |field: &Field| {
+                other.position(&field.name).is_some_and(|at| is_same_type(plan, other.fields[at].node, field.node))
+            };
+            let is_satisfied = |field: &Field| field.default.is_some() || record.position(&field.name).is_some();
+            record.fields.iter().all(has_twin) && other.fields.iter().all(is_satisfied)
+        }
+        _ => false,
+    }
+}
+
+/// It may miss two equal logical types.
+fn is_same_type(plan: &Plan, one: NodeId, other: NodeId) -> bool {
+    match (plan.node(one), plan.node(other)) {
+        (Node::Array(one), Node::Array(other)) | (Node::Map(one), Node::Map(other)) => is_same_type(plan, *one, *other),
+        (Node::Union(ones), Node::Union(others)) => {
+            ones.len() == others.len() && ones.iter().zip(others).all(|(one, other)| is_same_type(plan, *one, *other))
+        }
+        (Node::Record(_) | Node::Enum(_) | Node::Binary(_) | Node::Temporal(_), _) => one == other,
+        (one, other) => discriminant(one) == discriminant(other),
+    }
+}
 
 /// Whether some value of `branch` could be read as another branch, unless it is written as `{"BRANCH": value}`.
 pub(crate) fn needs_wrapper(plan: &Plan, branches: &[NodeId], branch: NodeId) -> bool {

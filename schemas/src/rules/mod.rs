@@ -111,16 +111,26 @@ impl Rules {
         self.by_node.iter().flatten().any(|rule| rule.needs_staging && rule.stated.name == name)
     }
 
-    /// Runs the rules of each of `records`.
+    /// Runs the rules of each of `records`. Without `staged_at`, those that need the stamp or the time are skipped.
     #[inline]
-    pub fn check(&self, drop: Decoded<'_>, records: &[CellId], staged_at: i64, max_steps: u64, verdict: &mut Verdict) {
+    pub fn check(
+        &self,
+        drop: Decoded<'_>,
+        records: &[CellId],
+        staged_at: Option<i64>,
+        max_steps: u64,
+        verdict: &mut Verdict,
+    ) {
         let stamp = drop.field(0, self.stamp_position);
         // Warnings have their own budget, or adding one could refuse a drop.
         let mut enforce_steps = max_steps;
         let mut warn_steps = max_steps;
         for &this in records {
-            let subject = Subject { drop, this, stamp, staged_at };
+            let subject = Subject { drop, this, stamp, staged_at: staged_at.unwrap_or(0) };
             for rule in &self.by_node[drop.cell(this).node as usize] {
+                if staged_at.is_none() && rule.needs_staging {
+                    continue;
+                }
                 let (steps, found) = match rule.stated.mode {
                     Mode::Enforce => (&mut enforce_steps, &mut verdict.violations),
                     Mode::Warn => (&mut warn_steps, &mut verdict.warnings),

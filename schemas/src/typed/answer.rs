@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::de::IgnoredAny;
 
-use crate::{Code, Violation};
+use crate::{Code, Json, Limits, Violation};
 
 const REASONING_TAGS: [&str; 3] = ["think", "thinking", "reasoning"];
 
@@ -13,10 +13,17 @@ const REASONING_TAGS: [&str; 3] = ["think", "thinking", "reasoning"];
 static JSON_START: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(\[\s*)?\{\s*(["'“}]|(?-u:\w)+\s*:)"#).expect("the pattern is valid"));
 
+/// The JSON value that `text` is, or else the one that it holds.
+pub(super) fn read_answer(text: &[u8]) -> Result<Json<'_>, Violation> {
+    let text = str::from_utf8(text).map_err(|_| malformed("needs to be valid UTF-8"))?;
+    let parse = |text| Json::parse(str::as_bytes(text), &Limits::default()).map_err(Violation::from);
+    parse(text).or_else(|error| find_answer(text)?.map_or(Err(error), parse))
+}
+
 /// The part of `text` that holds its answer. `None` if nothing in it looks like JSON.
 ///
 /// A value that is broken is given with all that follows it, and never one of the values inside it.
-pub(super) fn find_answer(text: &str) -> Result<Option<&str>, Violation> {
+fn find_answer(text: &str) -> Result<Option<&str>, Violation> {
     let text =
         after_reasoning(text).ok_or_else(|| malformed("needs an answer after its reasoning, which has no end"))?;
     if let Some(block) = fenced(text) {

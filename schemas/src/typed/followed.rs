@@ -1,25 +1,28 @@
-//! The rules that `parse` runs in place of the generated ones, in a program that follows its gates.
+//! The rules that generated types run in place of their own, in a program that follows its gates or its folder.
 
-use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use arc_swap::ArcSwap;
+use foldhash::HashMap;
 
 use crate::Contract;
 
 /// By shape. It has no lock, which a fork could copy while it is held.
 static FOLLOWED: LazyLock<ArcSwap<HashMap<String, Arc<Contract>>>> = LazyLock::new(ArcSwap::default);
 
-/// Makes `parse` run this contract's rules for every generated type of its shape, in the whole process.
+/// Makes every generated type of a contract's shape run that contract's rules, in the whole process.
 #[doc(hidden)]
-pub fn follow_rules(contract: &Arc<Contract>) {
+pub fn follow_rules(contracts: &[&Arc<Contract>]) {
     FOLLOWED.rcu(|followed| {
         let mut followed = HashMap::clone(followed);
-        followed.insert(contract.schema.shape().into(), contract.clone());
+        followed.extend(contracts.iter().map(|contract| (contract.schema.shape().into(), Arc::clone(contract))));
         followed
     });
 }
 
-pub(super) fn followed(generated: &Contract) -> Option<Arc<Contract>> {
-    FOLLOWED.load().get(generated.schema.shape()).cloned()
+/// Calls `judge` with the contract whose rules count for a generated type.
+///
+/// It has the same shape, and so the same node ids. Its spellings may differ, so only the generated one encodes.
+pub(super) fn with_followed<T>(generated: &Contract, judge: impl FnOnce(&Contract) -> T) -> T {
+    judge(FOLLOWED.load().get(generated.schema.shape()).map_or(generated, |followed| followed))
 }

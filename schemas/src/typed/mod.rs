@@ -18,23 +18,29 @@
 mod answer;
 mod followed;
 mod from_datum;
+mod observer;
 mod tagged;
 mod to_json;
+mod validate;
 mod values;
 
 use std::sync::OnceLock;
 
 pub use chrono::{NaiveDate as Date, NaiveDateTime as LocalTimestamp, NaiveTime as Time, Utc};
 pub use followed::follow_rules;
+pub use observer::observe_refusals;
 pub use serde;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use tagged::{Tagged, deserialize_tagged};
 pub use to_json::to_json;
 pub use uuid::Uuid;
+pub use validate::Class;
 pub use values::{Bytes, Decimal, Fixed, JsonValue};
 
-use crate::{Code, Contract, Json, Judge, Limits, Refused, Violation};
+use self::followed::with_followed;
+use crate::json::Dialect;
+use crate::{Code, Contract, Json, Judge, Limits, Refused, Violation, strict};
 
 /// An Avro timestamp, of any unit.
 pub type Timestamp = chrono::DateTime<Utc>;
@@ -81,13 +87,22 @@ pub trait Body: Serialize + DeserializeOwned {
     /// assert_eq!(refused.to_string(), "order.v1 was refused:\n- missing_field at /quantity: needs the field `quantity`");
     /// ```
     fn parse(text: &str) -> Result<Self, Refused> {
-        let contract = Self::contract();
-        let refused = |violations| Refused { contract: contract.to_string(), violations };
-        let mut judge = Judge::default();
-        let datum = parse_body(contract, text, &mut judge).map_err(refused)?;
-        let (_placeholder_stamp, body) = from_datum::<Self>(&mut judge, &datum).map_err(refused)?;
-        Ok(body)
+        parse_as(text, Form::Json)
     }
+
+    /// The same for an answer to the contract's [strict schema](crate::strict).
+    fn parse_strict(text: &str) -> Result<Self, Refused> {
+        parse_as(text, Form::Strict)
+    }
+}
+
+fn parse_as<T: Body>(text: &str, form: Form) -> Result<T, Refused> {
+    let contract = T::contract();
+    let refused = |violations| Refused { contract: contract.to_string(), violations };
+    let mut judge = Judge::default();
+    let datum = parse_body(contract, text.as_bytes(), form, &mut judge).map_err(refused)?;
+    let (_placeholder_stamp, body) = from_datum::<T>(&mut judge, &datum).map_err(refused)?;
+    Ok(body)
 }
 
 /// The body of a contract that names its `reply`.
@@ -117,13 +132,27 @@ impl Default for Embedded {
     }
 }
 
+/// The form in which a model was asked to answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// The JSON form.
+    Json,
+    /// The [strict form](crate::strict).
+    Strict,
+}
+
 /// Judges a body in a model's text: JSON, alone or amid prose and reasoning. See [`Judge::judge_body`].
-pub fn parse_body(contract: &Contract, text: &str, judge: &mut Judge) -> Result<Vec<u8>, Vec<Violation>> {
-    let followed = followed::followed(contract);
-    let contract = followed.as_deref().unwrap_or(contract);
-    let parse = |text| Json::parse(str::as_bytes(text), &Limits::default()).map_err(Violation::from);
-    let body = parse(text).or_else(|error| answer::find_answer(text)?.map_or(Err(error), parse));
-    judge.judge_body(contract, &body.map_err(|violation| vec![violation])?)
+///
+/// An open door or stage counts a refusal as its own.
+pub fn parse_body(generated: &Contract, text: &[u8], form: Form, judge: &mut Judge) -> Result<Vec<u8>, Vec<Violation>> {
+    let body = answer::read_answer(text).and_then(|body| match form {
+        Form::Json => Ok(body),
+        Form::Strict => strict::to_json_form(generated, body),
+    });
+    body.map_err(|violation| vec![violation])
+        .and_then(|body| judge.encode_body(generated, &body, Dialect::Model))
+        .and_then(|datum| with_followed(generated, |contract| judge.judge_encoded_body(contract, datum)))
+        .inspect_err(|violations| observer::report(generated, violations))
 }
 
 /// Judges a whole drop in the JSON form, stamp included, and gives its datum.

@@ -85,6 +85,14 @@ fn parse_takes_a_models_text_and_names_all_that_is_wrong() {
 }
 
 #[test]
+fn an_answer_to_the_strict_schema_has_its_maps_as_arrays() {
+    let answer = json!({"twins": {"trial.Credit": {"amount": 1}}, "nested": [{"key": "map", "value": []}]});
+    let nested = Unions::parse_strict(&answer.to_string()).unwrap().nested.unwrap();
+    assert_eq!(Vec::from_iter(nested.keys()), ["map"]);
+    assert_eq!(Unions::parse(&answer.to_string()).unwrap_err().violations[0].path, "/nested");
+}
+
+#[test]
 fn misuse_fails_to_compile_with_the_diagnostic_that_explains_it() {
     trybuild::TestCases::new().compile_fail("misuse/*.rs");
 }
