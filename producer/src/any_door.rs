@@ -5,6 +5,7 @@ use std::sync::Arc;
 use dropgate_schemas::{Contract, Judge};
 
 use crate::client::Client;
+use crate::counters::{DoorCounter, add_counter};
 use crate::door_state::DoorState;
 use crate::draft::Draft;
 use crate::drop_state::DropState;
@@ -47,6 +48,13 @@ impl AnyDoor {
 
     pub fn contract(&self) -> &Arc<Contract> {
         &self.0.contract
+    }
+
+    /// Reports the refusals of the contract's generated type as this door's, until the result is dropped.
+    pub fn count_refusals(&self, run: &Run) -> Arc<DoorCounter> {
+        let counter = Arc::new(DoorCounter { door: Arc::downgrade(&self.0), run: run.clone() });
+        add_counter(&counter);
+        counter
     }
 
     /// Stamps and judges a drop, without waiting for anything. It is sent when the result is advanced.

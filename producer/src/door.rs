@@ -1,6 +1,7 @@
 //! The typed door that blocks its thread.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::Duration;
 
 use dropgate_schemas::Refused;
@@ -8,6 +9,7 @@ use dropgate_schemas::typed::Body;
 
 use crate::any_door::AnyDoor;
 use crate::client::Client;
+use crate::counters::DoorCounter;
 use crate::error::{OpenError, Unstaged};
 use crate::flush::FlushGuard;
 use crate::publication::Publication;
@@ -38,6 +40,7 @@ use crate::run::Run;
 pub struct Door<T: Body> {
     door: AnyDoor,
     run: Run,
+    _counter: Arc<DoorCounter>,
     _flush_guard: FlushGuard,
     body: PhantomData<fn(T)>,
 }
@@ -48,7 +51,7 @@ impl<T: Body> Door<T> {
     /// A client without a folder needs only a route that a gate has published.
     pub fn open(client: &Client, run: Run) -> Result<Self, OpenError> {
         let door = AnyDoor::open_generated(client, T::contract())?;
-        Ok(Self { _flush_guard: door.flush_guard(), door, run, body: PhantomData })
+        Ok(Self { _counter: door.count_refusals(&run), _flush_guard: door.flush_guard(), door, run, body: PhantomData })
     }
 
     /// Stamps, judges and queues a drop.

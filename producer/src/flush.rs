@@ -12,7 +12,7 @@ use crate::in_flight::{Epoch, InFlight};
 use crate::waiting::{DEFAULT_WAIT, block_until};
 
 /// Reports of refusals are not worth holding up an exit for longer.
-const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
+pub(crate) const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A wait for the drops that a door had queued when the wait began.
 #[doc(hidden)]

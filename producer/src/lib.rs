@@ -32,6 +32,7 @@ pub mod built_in;
 mod cause;
 mod client;
 mod connection;
+mod counters;
 mod datum_writer;
 mod delivery;
 mod door;
@@ -46,6 +47,7 @@ pub mod input;
 mod outcome;
 mod outlet;
 mod output_door;
+mod output_refusals;
 mod pending_send;
 mod publication;
 mod receipt;
@@ -81,6 +83,7 @@ pub use {
     any_door::AnyDoor,
     binding::Binding,
     cause::Cause,
+    counters::{DoorCounter, RefusalCounter, add_counter},
     datum_writer::{Batch, DatumWriter, NotStaged},
     draft::Draft,
     flush::Flush,

@@ -8,12 +8,15 @@ use dropgate_schemas::{Code, Contract, Judge, Refused, Violation};
 use parking_lot::Mutex;
 use rand::prelude::*;
 
+use crate::binding::Binding;
 use crate::client::Client;
 use crate::draft::Draft;
 use crate::error::OpenError;
+use crate::output_refusals::{OutputRefusal, RefusingDoor, ReportQueue};
+use crate::refusals::RefusalReporter;
 use crate::run::Run;
 use crate::sending::Sending;
-use crate::staging::StagingRecord;
+use crate::staging::{StagingRecord, StagingWriter};
 use crate::terms::{Clearance, TermsWatch};
 
 /// A handler calls [`seal`](Self::seal), which never waits. All that needs Kafka is left to the stage's own thread.
@@ -29,6 +32,7 @@ pub struct OutputDoor {
     opened: OnceLock<Opened>,
     /// The staging topic's `max.message.bytes`, once that has been read.
     max_bytes: AtomicUsize,
+    refusals: OnceLock<ReportQueue>,
 }
 
 struct Sealer {
@@ -38,6 +42,7 @@ struct Sealer {
 }
 
 struct Opened {
+    binding: Binding,
     staging: String,
     watch: TermsWatch,
 }
@@ -75,6 +80,7 @@ impl OutputDoor {
             contract,
             opened: OnceLock::new(),
             max_bytes: usize::MAX.into(),
+            refusals: OnceLock::new(),
         })
     }
 
@@ -116,13 +122,7 @@ impl OutputDoor {
 
     /// The first call waits for Kafka.
     pub fn destination(&self) -> Result<Destination<'_>, OpenError> {
-        let opened = match self.opened.get() {
-            Some(opened) => opened,
-            None => {
-                let opened = self.open()?;
-                self.opened.get_or_init(|| opened)
-            }
-        };
+        let opened = self.opened()?;
         match opened.watch.clearance() {
             Clearance::Send(schema_id) => Ok(Destination::Open { staging: &opened.staging, schema_id }),
             Clearance::Wait(cause) => Ok(Destination::Held(cause)),
@@ -130,10 +130,46 @@ impl OutputDoor {
         }
     }
 
+    /// Reports a refusal as any door does, without waiting.
+    ///
+    /// That opens the door. So a stage whose outputs are all refused still learns of a rule that the gates have loosened.
+    pub fn report_refusal(self: &Arc<Self>, run: &Run, violations: &[Violation]) {
+        let refusal = OutputRefusal { door: self.clone(), run: run.clone(), violations: violations.to_vec() };
+        self.refusals.get_or_init(ReportQueue::start).push(refusal);
+    }
+
+    /// Waits a moment for the reports so far, since the process may end next.
+    pub fn flush_reports(&self) {
+        if let Some(queue) = self.refusals.get() {
+            queue.flush();
+        }
+    }
+
+    fn opened(&self) -> Result<&Opened, OpenError> {
+        if let Some(opened) = self.opened.get() {
+            return Ok(opened);
+        }
+        let opened = self.open()?;
+        Ok(self.opened.get_or_init(|| opened))
+    }
+
     fn open(&self) -> Result<Opened, OpenError> {
         let bind = if self.is_route_named { Client::bind } else { Client::bind_reply };
         let binding = bind(&self.client, &self.contract)?;
         let watch = TermsWatch::begin(&binding.client, &binding.contract)?.finish_opening()?;
-        Ok(Opened { staging: binding.client.route_of(&binding.contract)?.staging.clone(), watch })
+        Ok(Opened { staging: binding.client.route_of(&binding.contract)?.staging.clone(), watch, binding })
+    }
+}
+
+impl RefusingDoor for OutputDoor {
+    fn contract(&self) -> &Contract {
+        &self.contract
+    }
+
+    fn open_reporter(&self) -> anyhow::Result<RefusalReporter> {
+        let Opened { binding, staging, .. } = self.opened()?;
+        let project = &binding.client.project;
+        let writer = StagingWriter::open(&project.config, staging, &TopicSettings::default())?;
+        RefusalReporter::open(project, &binding.client.route_of(&binding.contract)?.name, &writer)
     }
 }

@@ -1,10 +1,12 @@
 //! The door, for drops and for requests.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use dropgate_consumer::Replies;
-use dropgate_producer::{AnyDoor, Cause, Draft, KeyScope, Run, Sending};
+use dropgate_producer::{AnyDoor, Cause, DoorCounter, Draft, KeyScope, Run, Sending};
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::client::Client;
@@ -32,6 +34,8 @@ struct Clients {
     door: AnyDoor,
     /// Only for an asker.
     replies: Option<Replies>,
+    /// Until the door is closed.
+    counter: Mutex<Option<Arc<DoorCounter>>>,
 }
 
 #[pyclass(frozen, module = "dropgate._native")]
@@ -61,11 +65,12 @@ impl Door {
         let run = Run { agent, run_id, attempt, stamp: serde_json::from_str(stamp).map_err(error)?, key_scope };
         let contract = shape.get().contract.clone();
         let reply_contract = reply_shape.as_ref().map(|shape| shape.get().contract.clone());
-        let clients = interruptibly(py, move || {
+        let (door, replies) = interruptibly(py, move || {
             let door = AnyDoor::open_generated(&client, &contract)?;
             let replies = reply_contract.map(|reply| Replies::listen(&client, &reply)).transpose()?;
-            Ok(Clients { door, replies })
+            Ok((door, replies))
         })?;
+        let clients = Clients { counter: Some(door.count_refusals(&run)).into(), door, replies };
         Ok(Self { clients: OwnProcess::new(clients), shape, reply_shape, run, is_closed: false.into() })
     }
 
@@ -79,7 +84,7 @@ impl Door {
         traceparent: Option<&str>,
     ) -> PyResult<Handle> {
         let py = body.py();
-        let Clients { door, replies } = self.clients.get()?;
+        let Clients { door, replies, .. } = self.clients.get()?;
         let draft = self.shape.get().json_of(body, stamp)?.map_or_else(Draft::Unreadable, Draft::Typed);
         let cause = cause
             .map(|(shape, stamp, place)| place::from_python(&place).map(|place| (shape, stamp, place)))
@@ -111,6 +116,9 @@ impl Door {
     /// Makes every later publish fail. It does not flush.
     fn mark_closed(&self) {
         self.is_closed.store(true, Ordering::Relaxed);
+        if let Ok(clients) = self.clients.get() {
+            clients.counter.lock().take();
+        }
     }
 
     fn flush(&self) -> PyResult<Flush> {

@@ -78,6 +78,7 @@ impl AnyStage {
             identity,
             options,
         });
+        dropgate_producer::add_counter(&shared);
         driver::spawn(&shared, member);
         Ok(Self(shared))
     }

@@ -115,7 +115,9 @@ impl AnyTask {
         let later_run =
             (self.attempt() > 1).then(|| run.clone().attempt(self.attempt().try_into().unwrap_or(i32::MAX)));
         let door = self.shared.door(generated, options.route)?;
-        let record = door.seal(later_run.as_ref().unwrap_or(run), draft, sending)?;
+        let run = later_run.as_ref().unwrap_or(run);
+        let record =
+            door.seal(run, draft, sending).inspect_err(|refused| door.report_refusal(run, &refused.violations))?;
 
         let mut published = self.published.lock();
         let published = published.as_mut().ok_or(PublishError::Ended)?;

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use dropgate_bus::Project;
 use dropgate_config::{Config, Route};
-use dropgate_producer::{Client, OpenError, OutputDoor, Run, StagingRecord};
+use dropgate_producer::{Client, OpenError, OutputDoor, RefusalCounter, Run, StagingRecord, Violation};
 use dropgate_records::OwnedRecord;
 use dropgate_schemas::Contract;
 use parking_lot::{Condvar, Mutex};
@@ -99,6 +99,19 @@ impl Shared {
         let door = Arc::new(OutputDoor::new(&self.client, generated, route)?);
         doors.push(KnownDoor { contract, route: route.map(Into::into), door: door.clone() });
         Ok(door)
+    }
+
+    pub fn flush_reports(&self) {
+        let doors = Vec::from_iter(self.doors.lock().iter().map(|known| known.door.clone()));
+        for door in doors {
+            door.flush_reports();
+        }
+    }
+}
+
+impl RefusalCounter for Shared {
+    fn count(&self, generated: &Contract, violations: &[Violation]) -> bool {
+        self.door(generated, None).map(|door| door.report_refusal(&self.run, violations)).is_ok()
     }
 }
 

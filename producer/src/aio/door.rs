@@ -1,6 +1,7 @@
 //! The typed door for tokio programs.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use dropgate_schemas::Refused;
 use dropgate_schemas::typed::Body;
@@ -9,6 +10,7 @@ use super::publication::Publication;
 use crate::any_door::AnyDoor;
 use crate::background::{BlockingTask, DropInBackground};
 use crate::client::Client;
+use crate::counters::DoorCounter;
 use crate::error::{OpenError, Unstaged};
 use crate::flush::FlushGuard;
 use crate::publication;
@@ -39,6 +41,7 @@ use crate::waiting::DEFAULT_WAIT;
 pub struct Door<T: Body> {
     door: AnyDoor,
     run: Run,
+    _counter: Arc<DoorCounter>,
     flush_guard: DropInBackground<FlushGuard>,
     body: PhantomData<fn(T)>,
 }
@@ -51,7 +54,13 @@ impl<T: Body> Door<T> {
         let contract = T::contract();
         let client = client.clone();
         let door = BlockingTask::spawn(move || AnyDoor::open_generated(&client, contract)).await?;
-        Ok(Self { flush_guard: DropInBackground::new(door.flush_guard()), door, run, body: PhantomData })
+        Ok(Self {
+            _counter: door.count_refusals(&run),
+            flush_guard: DropInBackground::new(door.flush_guard()),
+            door,
+            run,
+            body: PhantomData,
+        })
     }
 
     /// Stamps, judges and queues a drop. It waits only while the queue is full.

@@ -41,6 +41,7 @@ fn start_driver(shared: &Arc<Shared>, state: &mut State, key_hasher: RandomState
     let drive = move || {
         let result = catch_unwind(AssertUnwindSafe(|| run_sessions(&own, key_hasher)))
             .unwrap_or_else(|_| Err(StageError::Uncommitted { cause: "its thread has panicked".into() }));
+        own.flush_reports();
         if let Ok(mut state) = lock(&own) {
             state.driver_result = Some(result);
             own.driver_ended.notify_all();
