@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use dropgate_bus::now_millis;
 use dropgate_records::{Parent, is_traceparent};
-use dropgate_schemas::{Code, Contract, Json, Judge, Verdict, Violation};
+use dropgate_schemas::{Code, Contract, Json, Judge, Verdict, Violation, strict};
 
 use crate::run::Run;
 use crate::sending::{Checks, Sending};
@@ -45,6 +45,12 @@ impl Admitted<'_> {
 }
 
 impl<'a> Draft<'a> {
+    /// The JSON form of a draft that is an answer to the contract's strict schema.
+    pub fn read_as_strict(self, contract: &Contract) -> Self {
+        let Self::Json(answer) = self else { return self };
+        strict::to_json_form(contract, answer).map_or_else(Self::Unreadable, Self::Json)
+    }
+
     /// The verdict on the draft as it is, with no stamp added.
     pub fn judge(self, contract: &Contract, judge: &mut Judge) -> Verdict {
         match self.encode(contract, judge) {

@@ -7,7 +7,8 @@ import subprocess
 
 from flavours import request
 from harness import BUILT, CACHE, GOLDEN, REFERENCE, ROOT, SAMPLES, TRIAL, dropgate, eventually, json_lines, run
-from reference.contracts import ResearchRequest
+from reference.contracts import ResearchRequest, StepDrop
+from test_models import CLASSES, written_bodies
 
 from dropgate import Door, Run
 from dropgate.testing import Pipeline
@@ -87,8 +88,6 @@ for (const door of [first, first, second, named(), named()]) {
 
 
 def test_every_value_and_branch_survives_the_client(tmp_path):
-    from test_models import CLASSES
-
     def literal(sample):
         text = json.dumps(sample["body"]).replace(str(2**63 - 1), f"{2**63 - 1}n").replace("-0.0", "-0")
         return re.sub(r'"(NaN|-?Infinity)"', r"\1", text)
@@ -108,6 +107,30 @@ def test_every_value_and_branch_survives_the_client(tmp_path):
         for name in ["scalars.v1", "unions.v1", "awkward-names.v1"]:
             wanted = [CLASSES[name].parse(sample["body"]).to_json() for sample in SAMPLES if sample["contract"] == name]
             assert [drop.body.to_json() for drop in pipeline.sink(CLASSES[name])][: len(wanted)] == wanted
+
+
+def test_the_types_take_all_that_tail_writes(tmp_path):
+    lines = [
+        f"export const body{number}: Contracts['{name}']['body'] = {json.dumps(body)};"
+        for number, (name, body) in enumerate(written_bodies())
+    ]
+    text = "\n".join(["import type { Contracts } from './contracts.js';", *lines])
+    assert compile_with(TRIAL, tmp_path, "written.ts", text) == ""
+
+
+def test_the_client_publishes_an_answer_to_a_strict_schema(tmp_path):
+    text = """
+import { Door } from './door.js';
+const door = new Door({url: 'URL', agent: 'a'});
+const answer = (card: object[]) => ({document_id: 'd', payload: {kind: 'card', summary: 's', card}});
+for (const given of [answer([{key: 'k', value: 'v'}]), JSON.stringify(answer([{key: 'k'}]))]) {
+  console.log(JSON.stringify(await door.publishStrict('step_drop', given)));
+}
+"""
+    with Pipeline(contracts=REFERENCE) as pipeline:
+        accepted, refused = run_with(REFERENCE, tmp_path, text, pipeline.url)
+        assert [drop.body.payload.card for drop in pipeline.sink(StepDrop)] == [{"k": "v"}]
+    assert (accepted["outcome"], refused["violations"][0]["path"]) == ("accepted", "/payload/card")
 
 
 def test_a_stage_posts_to_a_typed_handler_which_sees_its_violations(site):

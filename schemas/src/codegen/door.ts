@@ -5,6 +5,8 @@ export interface Violation {
   /** A JSON Pointer into the drop. */
   path: string;
   rule?: string;
+  /** The JSON Pointers of the fields that the rule read. */
+  fields?: string[];
   message: string;
 }
 
@@ -84,15 +86,29 @@ export class Door {
     body: Contracts[Name]["body"],
     options: PublishOptions<Contracts[Name]["stamp"]> = {},
   ): Promise<Outcome> {
+    const { stamp } = options;
+    return this.#post(contract, encode(stamp === undefined ? body : { ...body, stamp }), options);
+  }
+
+  /** Publishes a model's answer to the contract's strict schema: its JSON text, or the arguments of its tool call. */
+  async publishStrict(
+    contract: keyof Contracts,
+    answer: string | object,
+    options: Omit<PublishOptions<never>, "stamp"> = {},
+  ): Promise<Outcome> {
+    return this.#post(contract, typeof answer === "string" ? answer : encode(answer), options, "true");
+  }
+
+  async #post(contract: string, text: string, options: PublishOptions<unknown>, strict?: "true"): Promise<Outcome> {
     const { agent, attempt } = this.#options;
     const { idempotencyKey, key, route, stamp } = options;
     const version = versions.find(([name]) => name === contract)?.[1];
     const path = `drops/${contract}${version === undefined ? "" : `.v${version}`}`;
     // An empty key stays empty, for the gate to refuse.
     const idempotency_key = idempotencyKey && this.#keyPrefix + idempotencyKey;
-    const query = { agent, run_id: this.runId, attempt, idempotency_key, key, route };
+    const query = { agent, run_id: this.runId, attempt, idempotency_key, key, route, strict };
     const isRepeatable = idempotencyKey !== undefined || stamp !== undefined;
-    return this.#call(path, query, encode(stamp === undefined ? body : { ...body, stamp }), options, isRepeatable);
+    return this.#call(path, query, text, options, isRepeatable);
   }
 
   /** Waits again for a drop whose outcome may still change. Any other outcome is given back as it is. */

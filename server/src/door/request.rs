@@ -31,6 +31,9 @@ pub(crate) struct Parameters {
     pub key: Option<String>,
     pub route: Option<String>,
     pub wait: Option<String>,
+    /// Whether the drops are answers to a strict schema.
+    #[serde(default)]
+    pub strict: bool,
     #[serde(skip)]
     pub traceparent: Option<String>,
     /// The stamp's other fields.

@@ -97,8 +97,13 @@ impl HttpDoor {
                 traceparent: parameters.traceparent.as_deref(),
                 ..Sending::default()
             };
-            let draft = Json::parse_from_line(&drop.text, drop.line, limits)
+            let mut draft = Json::parse_from_line(&drop.text, drop.line, limits)
                 .map_or_else(|error| Draft::Unreadable(error.into()), Draft::Json);
+            if parameters.strict
+                && let Ok(door) = &door
+            {
+                draft = draft.read_as_strict(door.contract());
+            }
             let receipt = door.as_ref().map(|door| door.prepare(&run, draft, sending).finish().receipt());
             sent.push(Sent {
                 line: (format == Format::Lines).then_some(drop.line),
