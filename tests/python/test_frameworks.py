@@ -23,7 +23,7 @@ NO_TELEMETRY = {
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """The folder in which the page's commands end. They may make the contract `summary` in any way."""
+    """The folder in which the page's commands end."""
     commands = "".join(text for kind, text in BLOCKS if kind == "sh")
     environment = {**os.environ, "PATH": f"{BUILT}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
     ran = run("bash", "-ec", f"{commands}pwd", cwd=tmp_path_factory.mktemp("recipes"), env=environment)

@@ -123,7 +123,9 @@ def is_in_json_form(value):
         return True
     spelt_as_number = any(type(value.get(name)) in (int, float) for name in ("filed", "seen", "local", "revenue"))
     is_date_alone = value.get("local") == "2026-02-28"
-    is_timestamp_text = any(value.get(name) in ("0.01", "-1.00", "1.234", "9999.99", "10000.00") for name in ("filed", "seen", "local"))
+    is_timestamp_text = any(
+        value.get(name) in ("0.01", "-1.00", "1.234", "9999.99", "10000.00") for name in ("filed", "seen", "local")
+    )
     tags = value.get("tags")
     has_repeats = isinstance(tags, list) and any(tags.count(tag) > 1 for tag in tags)
     is_flag_for_number = value.get("quarter") is True
@@ -154,7 +156,9 @@ def test_the_contract_takes_exactly_what_its_model_takes(tmp_path, monkeypatch):
     checked = dropgate("check", "--contract", "filing", "--output", "json", cwd=tmp_path, input="\n".join(texts))
     results = [json.loads(line) for line in checked.stdout.splitlines()]
 
-    assert [(text, result) for text, result, ok in zip(texts, results, expected, strict=True) if result["ok"] != ok][:3] == []
+    assert [(text, result) for text, result, ok in zip(texts, results, expected, strict=True) if result["ok"] != ok][
+        :3
+    ] == []
     assert min(expected.count(True), expected.count(False)) > 1000
 
 
@@ -183,10 +187,20 @@ def test_what_only_python_can_check_is_listed_and_a_secret_is_masked(tmp_path):
     """
     imported = import_models(tmp_path, source, "--pydantic", "models:Quote", "--output", "json")
     notes = json.loads(imported.stdout)["without"]
-    for part in ["`is_ticker`", "`Quote.is_round`", "`Quote.is_consistent`", "decimal's exact size", "format `uri`", "limits on a date", "`uuid4`"]:
+    for part in [
+        "`is_ticker`",
+        "`Quote.is_round`",
+        "`Quote.is_consistent`",
+        "decimal's exact size",
+        "format `uri`",
+        "limits on a date",
+        "`uuid4`",
+    ]:
         assert sum(part in note for note in notes) == 1, (part, notes)
     assert len(notes) == 7, notes
-    fields = {field["name"]: field for field in json.loads((tmp_path / "contracts/quote.v1.avsc").read_text())["fields"]}
+    fields = {
+        field["name"]: field for field in json.loads((tmp_path / "contracts/quote.v1.avsc").read_text())["fields"]
+    }
     assert fields["key"]["sensitive"] and "default" not in fields["id"] and fields["stamp"]["type"] == "fleet.Stamp"
     assert dropgate("schemas", "lint", cwd=tmp_path).returncode == 0
 

@@ -84,6 +84,7 @@ pub(super) struct Fetcher {
     buffer: VecDeque<Record>,
     pub client: Arc<ConsumerClient>,
     pub topic: String,
+    brokers: String,
     size: FetchSize,
     /// The partition and offset of the last record that was fetched, until the queue is found empty.
     last_fetched: Option<(i32, i64)>,
@@ -105,6 +106,7 @@ impl Fetcher {
             buffer: VecDeque::new(),
             client: Arc::new(client),
             topic: topic.into(),
+            brokers: settings.get("bootstrap.servers").unwrap_or_default().into(),
         })
     }
 
@@ -211,7 +213,9 @@ impl Fetcher {
         self.client.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT / 2).map_err(|error| {
             // This is only to learn why. A client that is finished fails the next call too.
             let _ = self.serve_events();
-            BusError::failed("reach Kafka", self.client.events().last_error.take().unwrap_or(error.to_string()))
+            // The client's last error names the broker, but another call may have taken it.
+            let cause = self.client.events().last_error.take();
+            BusError::failed("reach Kafka", cause.unwrap_or_else(|| format!("{}: {error}", self.brokers)))
         })
     }
 

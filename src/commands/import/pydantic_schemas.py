@@ -100,15 +100,25 @@ class Generator(GenerateJsonSchema):
         if places is None:
             # With a limit on all digits alone, they may all stand on either side of the point.
             digits, places = (DEFAULT_DIGITS, DEFAULT_PLACES) if digits is None else (2 * digits, digits)
-            self.lose(f"a decimal's exact size, which is now {digits} digits, {places} after the point; set `decimal_places`")
-        written = {"type": "string", "format": "decimal", "precision": digits or DEFAULT_DIGITS, "scale": places}
+            self.lose(
+                f"a decimal's exact size, which is now {digits} digits, {places} after the point; set `decimal_places`"
+            )
+        written: Schema = {
+            "type": "string",
+            "format": "decimal",
+            "precision": digits or DEFAULT_DIGITS,
+            "scale": places,
+        }
         for bound, keyword in {**BOUNDS, "multiple_of": "multipleOf"}.items():
             if schema.get(bound) is not None:
                 written[keyword] = int(schema[bound]) if schema[bound] == int(schema[bound]) else float(schema[bound])
         return written
 
     def datetime_schema(self, schema: Any) -> Schema:
-        return {"type": "string", "format": "date-time-local" if schema.get("tz_constraint") == "naive" else "date-time"}
+        return {
+            "type": "string",
+            "format": "date-time-local" if schema.get("tz_constraint") == "naive" else "date-time",
+        }
 
     def time_schema(self, schema: Any) -> Schema:
         return {"type": "string", "format": "time" if schema.get("tz_constraint") == "aware" else "time-local"}

@@ -44,6 +44,18 @@ fn every_value_and_branch_survives_its_generated_type() {
 }
 
 #[test]
+fn labels_json_values_and_a_named_tag_survive_their_generated_type() {
+    let details = json!({"large": u64::MAX, "none": null, "text": "[]"});
+    let event = json!({"note": {"string": [1.5]}, "type": "order.placed"});
+    let written = json!({"form": "a \"b\" \\", "größe": null, "details": details, "event": event});
+    round_trip::<Spellings>(&written);
+    let typed = Spellings::parse(&written.to_string()).unwrap();
+    assert_eq!(serde_json::to_value(&typed).unwrap(), written);
+    assert!(matches!(typed.event, Some(SpellingsEvent::Placed(_))));
+    assert_eq!(Spellings::new(), Spellings::parse(r#"{"form": "10-K", "größe": {"a": [1]}}"#).unwrap());
+}
+
+#[test]
 fn the_defaults_in_code_are_the_contracts() {
     assert_eq!(Scalars::new(), Scalars::parse("{}").unwrap());
     assert_eq!(AwkwardNamesV1::new("t".into()), AwkwardNamesV1::parse(r#"{"type": "t"}"#).unwrap());
