@@ -87,7 +87,7 @@ class Generator(GenerateJsonSchema):
         if factory is None:
             return super().default_schema(schema)
         if gives_constant(factory):
-            return super().default_schema({**schema, "default": factory()})
+            return super().default_schema(schema | {"default": factory()})
         self.lose(f"the default from `{getattr(factory, '__qualname__', factory)}`, so its field is required")
         return super().default_schema(schema)
 
