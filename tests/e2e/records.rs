@@ -28,7 +28,8 @@ fn a_dead_letter_says_who_refused_what_and_why() {
     let mut refusal = dead[0].refusal();
     let staged_at: chrono::DateTime<chrono::Utc> = serde_json::from_value(refusal["staged_at"].take()).unwrap();
     assert_eq!(Some(staged_at.timestamp_millis()), site.read("staging")[0].timestamp);
-    let violation = json!({"code": "rule_failed", "path": "/payload", "rule": "confidence_is_a_probability", "message": "confidence lies between 0 and 1"});
+    let violation = json!({"code": "rule_failed", "path": "/payload", "rule": "confidence_is_a_probability",
+                           "fields": ["/payload/confidence"], "message": "confidence lies between 0 and 1"});
     let expected = json!({"v": 1, "contract": "step_drop", "version": 1, "staged_at": null, "first_origin": format!("{}/1/0", site.topic("staging")),
                           "replays": 0, "gate": "a", "violations": [violation]});
     assert_eq!(refusal, expected);
