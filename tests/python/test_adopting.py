@@ -119,6 +119,9 @@ def test_pull_writes_each_shape_once_and_names_what_it_leaves_out(tmp_path, regi
 
     assert pull("a", "mistyped") == (2, [])
     files = [f"contracts/{name}.avsc" for name in ["order.v1", "order.v2", "depot_order.v1"]]
-    assert pull("a", "b", "c") == (1, [files[0], "order.v1", *files[1:], "a contract must be a record, and `array` is none"])
+    assert pull("a", "b", "c") == (
+        1,
+        [files[0], "order.v1", *files[1:], "a contract must be a record, and `array` is none"],
+    )
     assert pull("a") == (0, ["order.v1", "order.v1", "order.v2"])
     site.run("schemas", "lint")
