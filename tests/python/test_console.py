@@ -81,7 +81,7 @@ def test_a_letter_is_marked_edited_tried_and_replayed(site, page):
     page.goto(f"{gate.url}/letters")
     rows(page).first.click()
     page.reload()
-    expect(page.locator(".marked")).to_have_text('"confidence": 90.0')
+    expect(page.locator(".marked")).to_have_text('"confidence": 90.0,')
     expect(page.locator(".why")).to_contain_text("confidence_is_a_probability")
     page.get_by_role("button", name="Edit and replay").click()
     dialog = page.get_by_role("dialog")
