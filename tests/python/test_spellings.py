@@ -1,16 +1,16 @@
 """JSON values, labels, named tags and hyphens, through each generated form of one contract."""
 
 import json
-import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import pytest
-from harness import CACHE, generate_module, run
+from harness import generate_module
 from jsonschema import Draft202012Validator
 from test_documents import generated
 from test_typescript import compile_with
+from test_typing import mypy
 from test_validation import faults
 
 from dropgate import Door, RefusedError, Run
@@ -111,15 +111,5 @@ def test_the_schemas_and_the_types_take_them(folder: Path, types: ModuleType) ->
         assert all(map(is_valid, BODIES)) and not is_valid({**BODIES[1], "form": "_10_K"})
     text = f"import type {{ Filing }} from './contracts.js';\nexport const all: Filing[] = {json.dumps(BODIES)};"
     assert compile_with(folder / "contracts", folder / "ts", "bodies.ts", text) == ""
-    ran = run(
-        sys.executable,
-        "-m",
-        "mypy",
-        "--strict",
-        "--cache-dir",
-        CACHE / "mypy-users",
-        "contracts.py",
-        cwd=folder,
-        timeout=300,
-    )
+    ran = mypy("contracts.py", cwd=folder)
     assert ran.returncode == 0, ran.stdout
