@@ -23,6 +23,8 @@ impl Cluster {
                 transaction.state.log.min.isr=2
                 broker.session.timeout.ms=4000
                 broker.heartbeat.interval.ms=500
+                num.network.threads=1
+                num.io.threads=3
                 log.segment.bytes=8388608"
             ))
         });
