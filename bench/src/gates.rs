@@ -15,11 +15,11 @@ const LONGEST_RUN: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy)]
 pub struct Case {
-    name: &'static str,
-    workload: fn() -> Workload,
+    pub name: &'static str,
+    pub workload: fn() -> Workload,
     pub records: usize,
     pub partitions: usize,
-    codec: &'static str,
+    pub codec: &'static str,
 }
 
 pub const USUAL: Case =

@@ -2,7 +2,9 @@
 
 mod commands;
 mod contenders;
+mod distance;
 mod doors;
+mod failover;
 mod faults;
 mod floor;
 mod gates;
@@ -10,6 +12,7 @@ mod judge;
 mod keys;
 mod latency;
 mod letters;
+mod routes;
 mod runs;
 mod soak;
 mod stages;
@@ -26,16 +29,19 @@ use dropgate_testkit::{Service, Site};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 11] = [
+const BENCHMARKS: [(&str, fn()); 14] = [
     ("judge", judge::run),
     ("gates", gates::run),
     ("keys", keys::run),
     ("latency", latency::run),
+    ("distance", distance::run),
+    ("routes", routes::run),
     ("doors", doors::run),
     ("stages", stages::run),
     ("letters", letters::run),
     ("commands", commands::run),
     ("runs", runs::run),
+    ("failover", failover::run),
     ("faults", faults::run),
     ("soak", soak::run),
 ];
@@ -56,7 +62,8 @@ fn main() {
 }
 
 fn dropgate() -> PathBuf {
-    std::env::current_exe().unwrap().with_file_name("dropgate")
+    let built = || std::env::current_exe().unwrap().with_file_name("dropgate");
+    std::env::var_os("BENCH_DROPGATE").map_or_else(built, PathBuf::from)
 }
 
 fn cache() -> PathBuf {

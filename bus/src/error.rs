@@ -20,6 +20,9 @@ pub enum BusError {
     WriteDenied { topics: String },
     #[error("cannot {action} {topic}: the cluster does not allow it")]
     TopicDenied { action: &'static str, topic: String },
+    /// The cluster refuses a topic's settings, whoever asks.
+    #[error("cannot {action}: the broker says: {words}")]
+    AgainstPolicy { action: String, words: String },
     #[error("the next records of {topic}/{partition} are gone: {detail}")]
     OffsetOutOfRange { topic: String, partition: i32, detail: String },
     #[error("a transaction stays open on {topic}/{partition}, and hides what follows it")]

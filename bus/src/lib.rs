@@ -3,7 +3,9 @@
 mod clock;
 mod config;
 mod error;
+mod http;
 mod kafka;
+mod login;
 mod project;
 mod published;
 mod registry;

@@ -11,6 +11,8 @@ const VERDICT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 const HEARTBEAT_SEGMENT: Duration = Duration::from_mins(10);
 /// Room beside the datum for a key, headers and the batch's own fields.
 const RECORD_MARGIN: usize = 256 << 10;
+/// Room for the headers that the gate adds to a staged record.
+const HEADER_MARGIN: usize = 64 << 10;
 
 /// Every topic that the gate creates states these, so that the cluster's defaults cannot weaken it.
 const STATED: [&str; 6] = [
@@ -21,6 +23,8 @@ const STATED: [&str; 6] = [
     "unclean.leader.election.enable",
     "message.timestamp.type",
 ];
+/// Managed clusters forbid these, so a topic of the gate's may lack them.
+const OFTEN_FORBIDDEN: [&str; 2] = ["min.insync.replicas", "unclean.leader.election.enable"];
 
 pub struct TopicPlan<'a> {
     pub config: &'a Config,
@@ -69,7 +73,11 @@ impl TopicPlan<'_> {
     /// The request that creates it, to match the route's topics that exist.
     pub fn new_topic(&self, admin: &Admin) -> Result<NewTopic, BusError> {
         let Self { config, route, role, name } = *self;
-        let existing = admin.layout(&route.staging)?.or(admin.layout(&route.sink)?);
+        let visible = |topic| match admin.layout(topic) {
+            Err(BusError::TopicDenied { .. }) => Ok(None),
+            found => found,
+        };
+        let existing = visible(&route.staging)?.or(visible(&route.sink)?);
         let partitions = existing.map_or(route.partitions, |layout| layout.partitions() as i32);
         let replicas = admin.broker_count(&route.staging)?.clamp(1, 3) as i32;
         let values = [
@@ -95,12 +103,13 @@ impl TopicPlan<'_> {
             TopicRole::Verdicts if !route.is_built_in() => (4 * partitions).min(partitions.max(64)),
             _ => role.fixed_partitions().unwrap_or(partitions),
         };
-        Ok(NewTopic { name: name.into(), partitions, replicas, settings })
+        let size_margin = if role == TopicRole::Staging { HEADER_MARGIN } else { 0 };
+        Ok(NewTopic { name: name.into(), partitions, replicas, settings, size_margin })
     }
 
     /// `last_retention` is the route's `retention` as its gates last ran.
     pub fn drifts(&self, actual: &TopicSettings, last_retention: Option<Duration>) -> Vec<Drift> {
-        let is_gates_own = STATED.iter().all(|key| actual.overridden.contains(*key));
+        let is_gates_own = STATED.iter().all(|key| actual.overridden.contains(*key) || OFTEN_FORBIDDEN.contains(key));
         let is_ledger = self.role == TopicRole::Ledger;
         let wanted = self.retention();
         let mut drifts = Vec::new();
@@ -119,7 +128,9 @@ impl TopicPlan<'_> {
         if is_ledger && let Some(bytes) = actual.retention_bytes {
             drifts.push(raise("retention.bytes", bytes.to_string(), "-1".into()));
         }
-        if is_gates_own && let Some(bytes) = self.max_bytes().filter(|bytes| actual.max_bytes < *bytes) {
+        // A cluster may cap the size below what the gate asks for, and still leave room for every record.
+        let needed = self.config.limits.max_bytes + RECORD_MARGIN + HEADER_MARGIN;
+        if is_gates_own && let Some(bytes) = self.max_bytes().filter(|bytes| actual.max_bytes < needed.min(*bytes)) {
             drifts.push(raise("max.message.bytes", actual.max_bytes.to_string(), bytes.to_string()));
         }
         drifts

@@ -104,7 +104,7 @@ impl Config {
             folder: folder.into(),
             contracts,
             kafka: kafka::parse(kafka, folder, check),
-            http: HttpSettings::parse(top.section("http"), scope),
+            http: HttpSettings::parse(top.section("http"), folder, scope),
             registry: RegistrySettings::parse(registry, folder),
             threads: threads(&mut top),
             limits: limits(top.section("limits")),
@@ -151,10 +151,11 @@ impl Config {
         }
     }
 
-    /// Points at the embedded broker. The settings for a real one, such as SASL, do not apply to it.
+    /// Points at the embedded broker. The settings of a real deployment, such as SASL and TLS, do not apply to it.
     pub fn use_embedded(&mut self, brokers: &str) {
         self.kafka = KafkaProperties::from([(BROKERS.into(), brokers.into())]);
         self.backend = &Backend::EMBEDDED;
+        self.http.tls = None;
     }
 }
 

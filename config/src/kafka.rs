@@ -21,7 +21,7 @@ pub trait KafkaCheck {
 pub(crate) fn parse(mut section: Section<'_>, folder: &Path, check: &dyn KafkaCheck) -> KafkaProperties {
     let mut properties = section.take_all_as_text();
     for (key, value) in &mut properties {
-        if key.starts_with("ssl.") && key.ends_with(".location") && value != "probe" {
+        if (key.starts_with("ssl.") || key.starts_with("https.")) && key.ends_with(".location") && value != "probe" {
             let path = folder.join(&value);
             if let Err(error) = path.metadata() {
                 section.problem(key, format!("names {}: {error}", path.display()));

@@ -4,40 +4,46 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use ureq::http::Uri;
-use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, TlsProvider, parse_pem};
+use ureq::tls::{ClientCert, PrivateKey, TlsConfig};
 
+use crate::oauth::{OAuthClient, is_http_url};
 use crate::section::Section;
+use crate::tls::{certificates, client_tls, system_tls};
+
+/// The settings that Confluent Cloud needs beside an OAuth token, each with its header.
+const HEADER_SETTINGS: [(&str, &str); 2] =
+    [("logical_cluster", "target-sr-cluster"), ("identity_pool_id", "confluent-identity-pool-id")];
 
 /// The settings of a registry over HTTP. They hold a secret, which is why this type has no `Debug`.
 #[derive(Clone)]
 pub struct RegistrySettings {
-    pub url: String,
-    pub authorization: Option<String>,
+    /// The addresses of its nodes. There is at least one.
+    pub urls: Vec<String>,
+    pub login: Option<RegistryLogin>,
+    /// The headers that go with each request.
+    pub headers: Vec<(&'static str, String)>,
     pub tls: TlsConfig,
+}
+
+#[derive(Clone)]
+pub enum RegistryLogin {
+    Fixed { authorization: String },
+    OAuth(OAuthClient),
 }
 
 impl RegistrySettings {
     pub fn at(url: &str) -> Self {
-        Self { url: url.into(), authorization: None, tls: tls(RootCerts::PlatformVerifier, None) }
+        Self { urls: vec![url.into()], login: None, headers: Vec::new(), tls: system_tls() }
     }
 
     pub(crate) fn parse(mut section: Section<'_>, folder: &Path) -> Option<Self> {
-        let has_settings = !section.is_empty();
-        let has_url = section.has("url");
-        let url = section.take_parsed(
-            "url",
-            "must be an http:// or https:// address without a user or password, such as \"http://localhost:8081\"",
-            |text| {
-                let uri: Uri = text.parse().ok()?;
-                (matches!(uri.scheme_str()?, "http" | "https") && !uri.authority()?.as_str().contains('@'))
-                    .then(|| text.trim_end_matches('/').to_owned())
-            },
-        );
-        if has_settings && !has_url {
+        if !section.is_empty() && !section.has("url") {
             section.problem("url", "is missing, so the other settings would be ignored");
         }
-        let authorization = authorization(&mut section);
+        let urls = urls(&mut section);
+        let login = login(&mut section, folder);
+        let headers =
+            HEADER_SETTINGS.into_iter().filter_map(|(key, header)| Some((header, section.take(key)?))).collect();
         let [roots, chain] =
             ["ca_file", "cert_file"].map(|key| read(&mut section, key, folder, "certificate", certificates));
         let key = read(&mut section, "key_file", folder, "unencrypted PKCS #8 key", |pem| {
@@ -46,18 +52,32 @@ impl RegistrySettings {
         if chain.is_some() != key.is_some() {
             section.problem("cert_file", "and `key_file` go together");
         }
-        let url = url?;
-        if url.starts_with("http:") && (roots.is_some() || chain.is_some()) {
+        let urls = urls?;
+        if urls.iter().any(|url| url.starts_with("http:")) && (roots.is_some() || chain.is_some()) {
             section.problem("url", "must start with https://, or the certificates would be ignored");
         }
-        let roots = roots.map_or(RootCerts::PlatformVerifier, |roots| RootCerts::new_with_certs(&roots));
         let identity = chain.zip(key).map(|(chain, key)| ClientCert::new_with_certs(&chain, key));
-        Some(Self { url, authorization, tls: tls(roots, identity) })
+        Some(Self { urls, login, headers, tls: client_tls(roots, identity) })
     }
 }
 
-fn tls(roots: RootCerts, identity: Option<ClientCert>) -> TlsConfig {
-    TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots).client_cert(identity).build()
+fn urls(section: &mut Section<'_>) -> Option<Vec<String>> {
+    let urls = section.take_list("url")?;
+    if !urls.iter().all(|url| is_http_url(url)) {
+        let needs = "must be an http:// or https:// address without a user or password, such as \"http://localhost:8081\", or a list of them";
+        section.problem("url", needs);
+        return None;
+    }
+    Some(urls.iter().map(|url| url.trim_end_matches('/').into()).collect())
+}
+
+fn login(section: &mut Section<'_>, folder: &Path) -> Option<RegistryLogin> {
+    let fixed = authorization(section).map(|authorization| RegistryLogin::Fixed { authorization });
+    let oauth = OAuthClient::parse(section.section("oauth"), folder).map(RegistryLogin::OAuth);
+    if fixed.is_some() && oauth.is_some() {
+        section.problem("oauth", "goes with neither `username` nor `token`");
+    }
+    fixed.or(oauth)
 }
 
 fn authorization(section: &mut Section<'_>) -> Option<String> {
@@ -70,12 +90,6 @@ fn authorization(section: &mut Section<'_>) -> Option<String> {
             None
         }
     }
-}
-
-fn certificates(pem: &[u8]) -> Option<Vec<Certificate<'static>>> {
-    let all =
-        parse_pem(pem).flatten().filter_map(|item| if let PemItem::Certificate(one) = item { Some(one) } else { None });
-    Some(Vec::from_iter(all)).filter(|all| !all.is_empty())
 }
 
 fn read<T>(

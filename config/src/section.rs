@@ -51,7 +51,7 @@ impl<'p> Section<'p> {
             other => other,
         };
         // The parser's message quotes the value.
-        let is_secret = key.contains("token") || key == "password";
+        let is_secret = key.contains("token") || key.contains("secret") || key == "password";
         let problem = |error: toml::de::Error| {
             if is_secret { "must be a string, in quotes".into() } else { format!("has an {}", error.message()) }
         };
@@ -71,6 +71,17 @@ impl<'p> Section<'p> {
         parsed
     }
 
+    /// The items of an array of strings, or of one string that has commas between them.
+    pub fn take_list(&mut self, key: &'static str) -> Option<Vec<String>> {
+        let text = if self.table.get(key).is_some_and(Value::is_array) {
+            let joined = self.take::<Vec<String>>(key)?.join(",");
+            self.expand(key, &joined)?
+        } else {
+            self.take(key)?
+        };
+        Some(text.split(',').map(|item| item.trim().into()).collect())
+    }
+
     /// Whether it is the second of the two words. The first is the default.
     pub fn take_choice(&mut self, key: &'static str, [first, second]: [&str; 2]) -> bool {
         let choose = |text: &str| (text == first || text == second).then_some(text == second);
@@ -78,13 +89,13 @@ impl<'p> Section<'p> {
     }
 
     pub fn section(&mut self, key: &'static str) -> Self {
-        Self::new(format!("{key}."), self.take(key).unwrap_or_default(), self.problems)
+        Self::new(format!("{}{key}.", self.prefix), self.take(key).unwrap_or_default(), self.problems)
     }
 
     pub fn sections(&mut self, key: &'static str) -> Vec<Self> {
         if self.table.get(key).is_some_and(Value::is_table) {
             self.table.remove(key);
-            let parent = self.prefix.split_once('[').map(|(name, _)| format!("{name}.")).unwrap_or_default();
+            let parent = self.prefix.split_once('[').map_or(self.prefix.clone(), |(name, _)| format!("{name}."));
             self.problem(key, format!("is a list of tables: write [[{parent}{key}]], with two brackets"));
         }
         let tables: Vec<Table> = self.take(key).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! The simulated fleet against the embedded pipeline, with its outcomes compared to what is read back.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -84,9 +85,17 @@ pub struct Demo {
 }
 
 impl Demo {
-    pub fn start() -> Result<Self> {
-        let config = Config::default();
+    /// The fleet with a pipeline of its own, whose console has the address `listen` or else any.
+    pub fn start(listen: Option<SocketAddr>) -> Result<Self> {
+        let mut config = Config::default();
+        if let Some(address) = listen {
+            anyhow::ensure!(address.ip().is_loopback(), "the demo has no tokens, so it listens only on loopback");
+            config.http.listen = address;
+        }
         let pipeline = Pipeline::start(config, &Contracts::from_files(&Contracts::REFERENCE_FILES)?, Lock::default())?;
+        if let Some(address) = listen.filter(|address| address.port() != 0 && *address != pipeline.http) {
+            anyhow::bail!("cannot listen on {address}");
+        }
         let fleet = Self::on(pipeline.project.clone())?;
         Ok(Self { pipeline: Some(pipeline), ..fleet })
     }

@@ -10,7 +10,7 @@ use dropgate_bus::{Admin, EmbeddedBroker, GroupOffsets, Project, Registry};
 use dropgate_config::{Config, Route};
 use dropgate_gate::{Gate, GateOptions, Reloads};
 use dropgate_schemas::{Contracts, Lock};
-use dropgate_server::{HttpServer, REGISTRY_PATH};
+use dropgate_server::{HttpListener, HttpServer, REGISTRY_PATH};
 
 pub const EMBEDDED_NOTICE: &str = "This is the embedded broker, for trying things: it has no real transactions, keeps 5 MiB a partition, \
     and forgets all when it stops. Exactly-once delivery needs `dropgate gate` on real Kafka.";
@@ -54,7 +54,7 @@ impl Pipeline {
         let http = listener.local_addr()?;
         let project = Arc::new(Project::new(config, contracts, Registry::BuiltIn(lock))?);
         let gate = Gate::start(project.clone(), GateOptions { id: "embedded".into(), start_from: Vec::new(), reloads });
-        let server = HttpServer::serve(listener, gate.monitor.clone())?;
+        let server = HttpServer::serve(HttpListener::new(listener, None)?, gate.monitor.clone())?;
         let deadline = Instant::now() + START_TIMEOUT;
         while let health = gate.monitor.health()
             && !health.ready

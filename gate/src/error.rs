@@ -9,6 +9,9 @@ pub enum GateError {
     /// One line for each setting with which a topic could lose a record.
     #[error("{}", .0.join("\n"))]
     UnsafeTopics(Vec<String>),
+    /// The cluster refuses a topic in every form.
+    #[error("{0}\n`dropgate doctor --topics` prints the topics that the gate needs.")]
+    TopicRefused(BusError),
     /// By staging partition: the reason why its start is in doubt.
     #[error(
         "the gate will not guess where to start:\n  {}\nSay where with --start-from: `resume` (after the last record \

@@ -1,6 +1,7 @@
 //! Joins the starts and endings of runs, and decides each run's state. It does no I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use chrono::{DateTime, Utc};
@@ -17,6 +18,8 @@ pub struct RunFilter {
     pub run_ids: Vec<String>,
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
+    /// Runs that are older than this many listed ones may be left out.
+    pub limit: Option<NonZeroUsize>,
 }
 
 /// One attempt of a run.
@@ -62,7 +65,7 @@ pub struct LocalRun<'a> {
 }
 
 /// A refused second use of an id has another time, so it does not hide the first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct RunKey {
     started_at: DateTime<Utc>,
     run_id: String,
@@ -72,15 +75,17 @@ struct RunKey {
 pub struct RunTable {
     pub filter: RunFilter,
     runs: BTreeMap<RunKey, Listed>,
+    /// With a limit: the newest runs that no later event can take off the list.
+    surely_listed: BTreeSet<RunKey>,
 }
 
 impl RunTable {
     pub fn new(filter: RunFilter) -> Self {
-        Self { filter, runs: BTreeMap::new() }
+        Self { filter, runs: BTreeMap::new(), surely_listed: BTreeSet::new() }
     }
 
     pub fn add_start(&mut self, stamp: RunStamp, start: RunStarted, local: Option<LocalRun<'_>>) {
-        let Some(run) = self.entry(stamp, start.started_at, start.door) else { return };
+        let Some(run) = self.entry(stamp, start.started_at, start.door, None) else { return };
         run.host = Some(start.host);
         run.deadline = start.deadline;
         run.lost_after = run.lost_after.max(start.lost_after);
@@ -89,8 +94,9 @@ impl RunTable {
 
     pub fn add_ending(&mut self, stamp: RunStamp, end: DoorReturn, local: Option<LocalRun<'_>>) {
         let ended_at = stamp.produced_at;
-        let Some(run) = self.entry(stamp, end.started_at.unwrap_or(ended_at), end.door) else { return };
-        run.ending = State::Ended(end.ending);
+        let ending = State::Ended(end.ending);
+        let Some(run) = self.entry(stamp, end.started_at.unwrap_or(ended_at), end.door, Some(ending)) else { return };
+        run.ending = ending;
         run.reason = end.reason;
         run.ended_at = Some(ended_at);
         run.folder = end.folder;
@@ -98,7 +104,13 @@ impl RunTable {
     }
 
     /// `None` if the filter leaves the run out.
-    fn entry(&mut self, stamp: RunStamp, started_at: DateTime<Utc>, door: String) -> Option<&mut Listed> {
+    fn entry(
+        &mut self,
+        stamp: RunStamp,
+        started_at: DateTime<Utc>,
+        door: String,
+        ending: Option<State>,
+    ) -> Option<&mut Listed> {
         let RunStamp { run_id, attempt, agent, .. } = stamp;
         let is_wanted = allows(&self.filter.agents, &agent)
             && allows(&self.filter.run_ids, &run_id)
@@ -107,7 +119,11 @@ impl RunTable {
         if !is_wanted {
             return None;
         }
-        Some(self.runs.entry(RunKey { started_at, run_id: run_id.clone(), attempt }).or_insert(Listed {
+        let key = RunKey { started_at, run_id: run_id.clone(), attempt };
+        if !self.is_within_limit(&key, ending) {
+            return None;
+        }
+        Some(self.runs.entry(key).or_insert(Listed {
             run_id,
             attempt,
             agent,
@@ -122,6 +138,24 @@ impl RunTable {
             lost_after: started_at,
             runner_is_alive: None,
         }))
+    }
+
+    /// Also forgets the runs that this one pushes past the limit.
+    fn is_within_limit(&mut self, key: &RunKey, ending: Option<State>) -> bool {
+        let Some(limit) = self.filter.limit else { return true };
+        if self.filter.states.is_empty() || ending.is_some_and(|ending| self.filter.states.contains(&ending)) {
+            self.surely_listed.insert(key.clone());
+        }
+        if self.surely_listed.len() > limit.get() {
+            self.surely_listed.pop_first();
+        }
+        let Some(oldest) = self.surely_listed.first().filter(|_| self.surely_listed.len() == limit.get()) else {
+            return true;
+        };
+        while self.runs.first_key_value().is_some_and(|(first, _)| first < oldest) {
+            self.runs.pop_first();
+        }
+        key >= oldest
     }
 
     /// The runs as of `now`, oldest first.
@@ -204,6 +238,24 @@ mod tests {
         table.add_ending(stamp(), ending(Ending::Refused, None), None);
         table.add_ending(stamp(), ending(Ending::Complete, Some(at(0))), None);
         assert_eq!(states(table, 1000), [State::Ended(Ending::Complete), State::Ended(Ending::Refused)]);
+    }
+
+    #[test]
+    fn a_limit_bounds_the_table_and_leaves_the_newest_runs_whole() {
+        for states in [vec![], vec![State::Ended(Ending::Complete)]] {
+            let mut table = RunTable::new(RunFilter { states, limit: NonZeroUsize::new(2), ..RunFilter::default() });
+            let start = |seconds| RunStarted::new("run".into(), "host".into(), at(seconds), at(seconds));
+            // Partitions are read side by side, so the runs come in no order.
+            for seconds in (0..100).map(|number| number * 37 % 100) {
+                table.add_start(stamp(), start(seconds), None);
+                table.add_ending(stamp(), ending(Ending::Complete, Some(at(seconds))), None);
+                assert!(table.runs.len() <= 2);
+            }
+            table.add_start(stamp(), start(5), None);
+            let listed =
+                Vec::from_iter(table.list(at(1000)).into_iter().map(|run| (run.started_at, run.host.is_some())));
+            assert_eq!(listed, [(at(98), true), (at(99), true)]);
+        }
     }
 
     #[test]

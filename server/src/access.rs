@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use dropgate_config::HttpSettings;
+use dropgate_config::{Holder, HttpSettings, HttpToken};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
@@ -58,8 +58,10 @@ pub(crate) fn guarded(routes: Router, role: Role, settings: &HttpSettings, is_on
     routes.layer(middleware::from_fn_with_state(Arc::new(Guard::new(role, settings, is_on_loopback)), admit))
 }
 
-async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Result<Response, Denial> {
-    guard.check(request.method(), request.headers())?;
+/// Gives the request its caller's [`Holder`] as an extension.
+async fn admit(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Result<Response, Denial> {
+    let holder = guard.check(request.method(), request.headers())?;
+    request.extensions_mut().insert(holder);
     Ok(next.run(request).await)
 }
 
@@ -67,22 +69,19 @@ async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) ->
 pub(crate) struct Guard {
     /// The name of the role's own token in the config.
     setting: &'static str,
-    tokens: Vec<String>,
+    tokens: Vec<HttpToken>,
     /// Any token suggests a proxy in front, which makes every caller look local. So one token ends this for all roles.
     trusts_this_machine: bool,
 }
 
 impl Guard {
     pub fn new(role: Role, settings: &HttpSettings, is_on_loopback: bool) -> Self {
-        let HttpSettings { producer_token, operator_token, .. } = settings;
-        let mut tokens = Vec::from_iter(operator_token.clone());
-        if role == Role::Producer {
-            tokens.extend(producer_token.clone());
-        }
+        let mut tokens = settings.tokens.clone();
+        tokens.retain(|token| role == Role::Producer || matches!(token.holder, Holder::Operator { .. }));
         Self {
             setting: if role == Role::Producer { "http.producer_token" } else { "http.operator_token" },
             tokens,
-            trusts_this_machine: is_on_loopback && producer_token.is_none() && operator_token.is_none(),
+            trusts_this_machine: is_on_loopback && settings.tokens.is_empty(),
         }
     }
 
@@ -91,7 +90,7 @@ impl Guard {
         !self.trusts_this_machine
     }
 
-    pub fn check(&self, method: &Method, headers: &HeaderMap) -> Result<(), Denial> {
+    pub fn check(&self, method: &Method, headers: &HeaderMap) -> Result<Holder, Denial> {
         let setting = self.setting;
         if is_cross_site(method, headers) {
             return Err(Denial::CrossSite);
@@ -104,14 +103,15 @@ impl Guard {
             if !header(headers, HOST.as_str()).is_some_and(names_loopback) {
                 return Err(Denial::ForeignHost { setting });
             }
-            return Ok(());
+            return Ok(Holder::Operator { name: None });
         }
         if self.tokens.is_empty() {
             return Err(Denial::NoTokenSet { setting });
         }
         let given = header(headers, AUTHORIZATION.as_str()).and_then(parse_token);
-        let is_known = given.is_some_and(|given| self.tokens.iter().any(|token| token.as_bytes().ct_eq(&given).into()));
-        if is_known { Ok(()) } else { Err(Denial::WrongToken { setting }) }
+        let known =
+            given.and_then(|given| self.tokens.iter().find(|token| token.secret.as_bytes().ct_eq(&given).into()));
+        known.map(|token| token.holder.clone()).ok_or(Denial::WrongToken { setting })
     }
 }
 
@@ -161,11 +161,11 @@ mod tests {
     use super::*;
 
     fn settings(producer_token: Option<&str>, operator_token: Option<&str>) -> HttpSettings {
-        HttpSettings {
-            producer_token: producer_token.map(Into::into),
-            operator_token: operator_token.map(Into::into),
-            ..Config::default().http
-        }
+        let given =
+            [(producer_token, Holder::Producer { agent: None }), (operator_token, Holder::Operator { name: None })];
+        let tokens =
+            given.into_iter().filter_map(|(secret, holder)| Some(HttpToken { secret: secret?.into(), holder }));
+        HttpSettings { tokens: tokens.collect(), ..Config::default().http }
     }
 
     fn headers(pairs: &[(&str, &str)]) -> HeaderMap {
@@ -177,7 +177,7 @@ mod tests {
         let guard = Guard::new(Role::Operator, &settings(None, None), true);
         let check = |pairs: &[_]| guard.check(&Method::GET, &headers(pairs));
         for host in ["localhost:9470", "127.0.0.1", "[::1]:9470"] {
-            assert_eq!(check(&[("host", host)]), Ok(()));
+            assert_matches!(check(&[("host", host)]), Ok(_));
         }
         assert_matches!(check(&[]), Err(Denial::ForeignHost { .. }));
         assert_matches!(check(&[("host", "localhost.example")]), Err(Denial::ForeignHost { .. }));

@@ -49,6 +49,8 @@ pub(crate) enum ApiError {
     UnsupportedContentType,
     #[error("the body must be UTF-8, and not compressed")]
     BodyNotUtf8,
+    #[error("this token may publish only as the agent `{bound}`")]
+    OtherAgent { bound: String },
     #[error("the body holds no drop")]
     NoDrops,
     #[error("the body must hold at most {max} drops; nothing was sent")]
@@ -113,6 +115,7 @@ impl ApiError {
             | Self::NoPublishTool { .. }
             | Self::UnknownReceipt
             | Self::LetterPurged => StatusCode::NOT_FOUND,
+            Self::OtherAgent { .. } => StatusCode::FORBIDDEN,
             Self::BodyTooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::ChangeUnderWay | Self::Admin(AdminError::Fenced) => StatusCode::CONFLICT,
             Self::BodyTooLarge { .. } | Self::TooManyDrops { .. } | Self::EnvelopeTooLarge { .. } => {

@@ -7,6 +7,7 @@ mod door;
 mod error;
 mod history;
 mod http;
+mod letter_counts;
 mod mcp;
 mod page;
 mod post_stage;
@@ -19,7 +20,8 @@ mod state;
 mod status;
 mod threads;
 
+pub use http::raise_open_file_limit;
 pub use mcp::{McpOptions, StdioError, serve_mcp_on_stdio};
 pub use post_stage::{HandlerUrl, run_post_stage};
 pub use probe::{ProbeError, ask_health};
-pub use server::{HttpServer, REGISTRY_PATH};
+pub use server::{HttpListener, HttpServer, REGISTRY_PATH};

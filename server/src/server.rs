@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use axum::{Router, middleware};
 use dropgate_bus::Registry;
+use dropgate_config::TlsFiles;
 use dropgate_gate::Monitor;
 use tokio::sync::watch;
 
 use crate::access::{self, Guard, Role};
 use crate::door::{self, HttpDoor};
-use crate::http::{self, with_body_limit};
+use crate::http::{self, Certificate, with_body_limit};
 use crate::state::AppState;
 use crate::threads::{self, STACK_BYTES};
 use crate::{api, mcp, page, registry, reload, status};
@@ -26,6 +27,19 @@ const MAX_SCHEMA_BYTES: usize = 2 << 20;
 const MAX_CHANGE_BYTES: usize = 64 << 20;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A port, with the certificate that it shows.
+pub struct HttpListener {
+    listener: TcpListener,
+    certificate: Option<Certificate>,
+}
+
+impl HttpListener {
+    /// Fails if the certificate cannot be used.
+    pub fn new(listener: TcpListener, tls: Option<&TlsFiles>) -> io::Result<Self> {
+        Ok(Self { listener, certificate: tls.map(Certificate::load).transpose()? })
+    }
+}
+
 /// A gate's HTTP server. It serves until it is dropped, and requests that wait for a verdict then end as cancelled.
 pub struct HttpServer {
     door: Arc<HttpDoor>,
@@ -35,7 +49,8 @@ pub struct HttpServer {
 }
 
 impl HttpServer {
-    pub fn serve(listener: TcpListener, monitor: Monitor) -> io::Result<Self> {
+    pub fn serve(listener: HttpListener, monitor: Monitor) -> io::Result<Self> {
+        let HttpListener { listener, certificate } = listener;
         let (stopping, is_stopping) = watch::channel(false);
         let (running, stopped) = mpsc::channel::<()>();
         let for_door = monitor.clone();
@@ -49,7 +64,7 @@ impl HttpServer {
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         std::thread::Builder::new().name("http".into()).stack_size(STACK_BYTES).spawn(move || {
             runtime.spawn(async move { state.history.record(&state.monitor).await });
-            runtime.block_on(http::serve(listener, routes, is_stopping));
+            runtime.block_on(http::serve(listener, certificate, routes, is_stopping));
             drop(running);
         })?;
         Ok(Self { door, stopping, stopped })

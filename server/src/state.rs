@@ -1,8 +1,7 @@
 //! The state that the console's requests share: the gate, and a cache for each route.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, Weak};
 
 use dropgate_gate::Monitor;
 use dropgate_operator::dlq::{Index, OpenLetterCounts};
@@ -13,11 +12,11 @@ use tokio::sync::watch;
 
 use crate::error::ApiError;
 use crate::history::History;
+use crate::letter_counts::Counter;
 use crate::stage_metrics::StageMetrics;
-use crate::threads::STACK_BYTES;
 
-/// The least time between two counts of one route's letters.
-const RECOUNT_PAUSE: Duration = Duration::from_millis(500);
+/// Counting for the metrics takes at most one part in this many of one thread's time, however many routes there are.
+const SCRAPE_PAUSE_FACTOR: u32 = 4;
 
 pub(crate) struct AppState {
     pub monitor: Monitor,
@@ -26,41 +25,42 @@ pub(crate) struct AppState {
     /// Held during a replay or a discard, since a second one would fence the first.
     pub change_lock: Mutex<()>,
     route_caches: HashMap<String, RouteCache>,
+    /// Counts the letters of all routes, one after another.
+    scrape_counter: Counter,
     stopping: watch::Receiver<bool>,
+    this: Weak<Self>,
 }
 
 struct RouteCache {
     index: Index,
-    /// Wakes the thread that counts the route's letters.
-    recount: mpsc::SyncSender<()>,
+    /// Counts the route's letters while the console shows it.
+    console_counter: Counter,
+    /// Held during a count.
+    counting: Mutex<()>,
     /// The failure of the last count.
     failure: Mutex<Option<Arc<AdminError>>>,
 }
 
 impl AppState {
     pub fn open(monitor: Monitor, stopping: watch::Receiver<bool>) -> std::io::Result<Arc<Self>> {
-        let mut route_caches = HashMap::new();
-        let mut recount_requests = HashMap::new();
-        for route in &monitor.project().config.routes {
-            let (recount, requests) = mpsc::sync_channel(1);
-            route_caches
-                .insert(route.name.clone(), RouteCache { index: Index::default(), recount, failure: Mutex::default() });
-            recount_requests.insert(route.name.clone(), requests);
-        }
-        let state = Arc::new(Self {
-            stage_metrics: StageMetrics::start(monitor.clone())?,
+        let cache = || RouteCache {
+            index: Index::default(),
+            console_counter: Counter::new(0),
+            counting: Mutex::default(),
+            failure: Mutex::default(),
+        };
+        let route_caches = monitor.project().config.routes.iter().map(|route| (route.name.clone(), cache())).collect();
+        let stage_metrics = StageMetrics::start(monitor.clone())?;
+        Ok(Arc::new_cyclic(|this| Self {
+            stage_metrics,
             monitor,
             history: History::default(),
             change_lock: Mutex::default(),
             route_caches,
+            scrape_counter: Counter::new(SCRAPE_PAUSE_FACTOR),
             stopping,
-        });
-        for (route, requests) in recount_requests {
-            let state = Arc::downgrade(&state);
-            let thread = std::thread::Builder::new().name("letter-counter".into()).stack_size(STACK_BYTES);
-            thread.spawn(move || count_on_request(&state, &route, &requests))?;
-        }
-        Ok(state)
+            this: this.clone(),
+        }))
     }
 
     /// A client for the route of this name, or else for the first. Its work ends when the server stops.
@@ -78,35 +78,43 @@ impl AppState {
 
     /// Has the route's index brought up to date in the background.
     pub fn request_recount(&self, route: &str) {
-        // A full channel means that a count has been requested already.
-        let _ = self.route_caches[route].recount.try_send(());
+        let state = self.this.clone();
+        let name = route.to_owned();
+        self.route_caches[route].console_counter.request(move || {
+            if let Some(state) = state.upgrade() {
+                state.recount(&name);
+            }
+        });
     }
 
-    /// The last count of a route's letters. A call starts the next, so a gate that nobody watches spends nothing on it.
+    /// The same for all routes that have dead letters, at a slower pace.
+    pub fn request_recount_of_all(&self) {
+        let state = self.this.clone();
+        self.scrape_counter.request(move || {
+            let Some(state) = state.upgrade() else { return };
+            for route in state.monitor.project().config.routes.iter().filter(|route| !route.observes) {
+                state.recount(&route.name);
+            }
+        });
+    }
+
+    fn recount(&self, route: &str) {
+        let cache = &self.route_caches[route];
+        let _counting = cache.counting.lock();
+        if !*self.stopping.borrow()
+            && let Ok(admin) = self.admin(Some(route), Sensitive::Mask)
+        {
+            let failure = admin.refresh_index(&cache.index).err();
+            *cache.failure.lock() = failure.map(Arc::new);
+        }
+    }
+
+    /// The last count of a route's letters.
     pub fn open_letter_counts(&self, route: &str) -> Result<Option<Arc<OpenLetterCounts>>, Arc<AdminError>> {
-        self.request_recount(route);
         let cache = &self.route_caches[route];
         match cache.failure.lock().clone() {
             Some(failure) => Err(failure),
             None => Ok(cache.index.counts()),
         }
-    }
-}
-
-fn count_on_request(state: &Weak<AppState>, route: &str, requests: &mpsc::Receiver<()>) {
-    // Under a flood of refusals the gate comes first. On Linux this is for this thread, and those that it starts.
-    // If it fails, the counts are the same.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::setpriority_process(None, 10);
-    while requests.recv().is_ok()
-        && let Some(state) = state.upgrade()
-    {
-        if let Ok(admin) = state.admin(Some(route), Sensitive::Mask) {
-            let cache = &state.route_caches[route];
-            let failure = admin.refresh_index(&cache.index).err();
-            *cache.failure.lock() = failure.map(Arc::new);
-        }
-        drop(state);
-        std::thread::sleep(RECOUNT_PAUSE);
     }
 }

@@ -22,6 +22,7 @@ pub(crate) fn routes(state: Arc<AppState>) -> Router {
 
 async fn metrics(State(state): State<Arc<AppState>>) -> impl IntoResponse {
     let mut metrics = state.monitor.metrics();
+    state.request_recount_of_all();
     for route in state.monitor.project().config.routes.iter().filter(|route| !route.observes) {
         if let Ok(Some(counts)) = state.open_letter_counts(&route.name) {
             let help = "Letters that are not replayed, discarded or superseded, as counted after the last scrape.";

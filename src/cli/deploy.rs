@@ -25,6 +25,9 @@ pub struct DoctorArgs {
     /// Check nothing, and print the ACL commands as a script
     #[arg(long)]
     pub acls: bool,
+    /// Check nothing, and print a script that creates the topics which are missing
+    #[arg(long, conflicts_with = "acls")]
+    pub topics: bool,
 }
 
 fn principal(text: &str) -> Result<String, &'static str> {

@@ -60,6 +60,9 @@ pub enum Command {
         /// Run only the fleet, against the configured Kafka and a gate that has the reference contracts
         #[arg(long)]
         kafka: bool,
+        /// The console's address, on loopback [default: 127.0.0.1:9470, or any free port]
+        #[arg(long, value_name = "IP:PORT", conflicts_with = "kafka")]
+        listen: Option<SocketAddr>,
     },
     /// Start a project: a config, a contract and two example drops
     Init {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use dropgate_config::Scope;
 use dropgate_devkit::{Demo, DemoEvent, DemoResult, DemoSummary, EMBEDDED_NOTICE, ReplayDemo, StageDemo};
 use dropgate_operator::stages::StageAudit;
@@ -15,9 +16,20 @@ use crate::cli::Common;
 use crate::output::{Output, note};
 use crate::status::Status;
 
-pub fn run(kafka: Option<&Common>, seconds: Option<u32>, out: &mut Output) -> Result<Status> {
+pub fn run(
+    common: &Common,
+    is_on_kafka: bool,
+    listen: Option<SocketAddr>,
+    seconds: Option<u32>,
+    out: &mut Output,
+) -> Result<Status> {
     let mut signals = catch_signals()?;
-    let demo = kafka.map_or_else(Demo::start, |common| Demo::on(common.project(Scope::Configured)?))?;
+    ensure!(
+        is_on_kafka || common.config.is_none() && common.brokers.is_none() && common.contracts.is_none(),
+        "the demo has its own broker and contracts, so --config, --brokers and --contracts need --kafka; \
+        for your own contracts, run `dropgate dev`"
+    );
+    let demo = if is_on_kafka { Demo::on(common.project(Scope::Configured)?)? } else { Demo::start(listen)? };
     let duration_note =
         seconds.map_or("Ctrl-C ends it with a summary".into(), |seconds| format!("It runs for {seconds} s"));
     if let Some(pipeline) = &demo.pipeline {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use dropgate_config::Scope;
-use dropgate_operator::doctor::{Check, Grade, Principals, SINK_WRITERS, acl_commands, examine};
+use dropgate_operator::doctor::{Check, Grade, Principals, SINK_WRITERS, acl_commands, examine, topic_commands};
 
 use crate::cli::{Common, DoctorArgs};
 use crate::output::{Output, note};
@@ -10,11 +10,20 @@ use crate::status::Status;
 
 pub fn run(
     common: &Common,
-    DoctorArgs { gate, producer, reader, stage, operator, acls }: DoctorArgs,
+    DoctorArgs { gate, producer, reader, stage, operator, acls, topics }: DoctorArgs,
     out: &mut Output,
 ) -> Result<Status> {
     let config = common.config(Scope::Configured)?;
-
+    if topics {
+        let commands = topic_commands(&config)?;
+        for topic in &commands {
+            out.result(topic, || [topic.command.clone()])?;
+        }
+        if commands.is_empty() {
+            note("all topics exist");
+        }
+        return Ok(Status::Success);
+    }
     let principals = Principals { gate, producers: producer, readers: reader, stages: stage, operators: operator };
     let checks = if acls { Vec::new() } else { examine(&*common.project(Scope::Configured)?, &principals) };
     for check in &checks {

@@ -34,7 +34,7 @@ use crate::status::Status;
 pub fn run(Cli { command, common }: Cli) -> Result<Status> {
     let out = &mut Output::new(common.output, &command);
     let status = match command {
-        Command::Demo { seconds, kafka } => demo::run(kafka.then_some(&common), seconds, out),
+        Command::Demo { seconds, kafka, listen } => demo::run(&common, kafka, listen, seconds, out),
         Command::Init { folder, name } => init::run(&folder, name, out),
         Command::Dev => serve::dev(&common, out),
         Command::Gate(arguments) => serve::gate(&common, arguments),

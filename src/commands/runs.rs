@@ -1,5 +1,7 @@
 //! `run` and `runs`.
 
+use std::num::NonZeroUsize;
+
 use anyhow::Result;
 use dropgate_bus::Project;
 use dropgate_config::Scope;
@@ -40,7 +42,8 @@ pub fn list_or_flush(common: &Common, arguments: RunsArgs, out: &mut Output) -> 
     if let Some(RunsCommand::Flush) = command {
         return flush(&runs_dir, &bus()?, out);
     }
-    let mut runs = Runs::new(RunFilter { agents: agent, states: ending, run_ids: run_id, since, until });
+    let kept = limit.and_then(|limit| NonZeroUsize::new(limit.max(1)));
+    let mut runs = Runs::new(RunFilter { agents: agent, states: ending, run_ids: run_id, since, until, limit: kept });
     if !local
         && let bus = bus()?
         && bus.config.is_given

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use dropgate_config::{DevServer, Scope};
 use dropgate_devkit::{EMBEDDED_NOTICE, Pipeline};
 use dropgate_gate::{Gate, GateOptions, Monitor, Reloads};
-use dropgate_server::{HttpServer, ask_health};
+use dropgate_server::{HttpListener, HttpServer, ask_health, raise_open_file_limit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -24,9 +24,11 @@ pub fn gate(common: &Common, arguments: GateArgs) -> Result<Status> {
     let listener = TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address}; a second gate on one host needs its own --listen"))?;
     let http = listener.local_addr()?;
+    let listener = HttpListener::new(listener, project.config.http.tls.as_ref())?;
     let id =
         arguments.id.unwrap_or_else(|| format!("{}-{}", gethostname::gethostname().to_string_lossy(), http.port()));
     tracing::info!(id, %http, brokers = project.config.brokers(), version = env!("CARGO_PKG_VERSION"), "starting");
+    raise_open_file_limit();
     let gate = Gate::start(project, GateOptions { id, start_from: arguments.start_from, reloads: Reloads::Locked });
     let _server = HttpServer::serve(listener, gate.monitor.clone())?;
     handle_signals(signals, gate.monitor.clone());
@@ -36,7 +38,9 @@ pub fn gate(common: &Common, arguments: GateArgs) -> Result<Status> {
 }
 
 pub fn ready(common: &Common, listen: Option<SocketAddr>, out: &mut Output) -> Result<Status> {
-    let health = ask_health(listen.unwrap_or(common.config(Scope::Offline)?.http.listen))?;
+    let mut settings = common.config(Scope::Offline)?.http;
+    settings.listen = listen.unwrap_or(settings.listen);
+    let health = ask_health(&settings)?;
     out.result(&health, || {
         [if health["ready"] == true { "ready".into() } else { format!("not ready: {}", health["routes"]) }]
     })?;
@@ -49,6 +53,7 @@ pub fn dev(common: &Common, out: &mut Output) -> Result<Status> {
     if let Some(running) = DevServer::find(&config.folder) {
         bail!("`dropgate dev` runs in this folder already, on {}", running.brokers);
     }
+    raise_open_file_limit();
     let pipeline = Pipeline::follow_folder(config)?;
     let config = &pipeline.project.config;
     let server = DevServer { brokers: config.brokers().into(), registry_url: pipeline.registry_url() };

@@ -1,6 +1,6 @@
 //! Three Kafka nodes on loopback, each with a relay before a second listener.
 
-use crate::{Relay, Server};
+use crate::{Kafka, Relay, Server, wait_until};
 
 pub struct Cluster {
     /// A node's id is its index.
@@ -31,6 +31,16 @@ impl Cluster {
         // None listens before it has found another.
         std::thread::scope(|scope| nodes.iter().for_each(|node| drop(scope.spawn(|| node.command("up")))));
         Self { nodes, relays }
+    }
+
+    /// Starts a node that is away, and waits until it has caught up.
+    pub fn restart(&self, node: usize, kafka: &Kafka) {
+        self.nodes[node].command("start");
+        wait_until("all replicas are in sync", || {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            let metadata = kafka.metadata();
+            metadata.topics().iter().flat_map(|topic| topic.partitions()).all(|partition| partition.isr().len() == 3)
+        });
     }
 
     pub fn direct(&self) -> String {

@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::{Kafka, Ran, Record, Service, TIMEOUT, repository, wait_until};
+use crate::{Kafka, Ran, Record, Relay, Service, TIMEOUT, repository, wait_until};
 
 pub struct Site {
     pub kafka: Kafka,
     /// The route's name, which no other site has.
     pub name: String,
+    /// The address of Kafka in the config.
+    configured_brokers: String,
     binary: PathBuf,
     folder: TempDir,
 }
@@ -23,6 +25,7 @@ impl Site {
 
     pub fn new(binary: impl Into<PathBuf>, kafka: Kafka) -> Self {
         let site = Self {
+            configured_brokers: kafka.brokers.clone(),
             kafka,
             name: format!("t{}", &uuid::Uuid::new_v4().simple().to_string()[..10]),
             binary: binary.into(),
@@ -55,7 +58,7 @@ impl Site {
     /// Writes the config. `more` follows the route's name, and may go on to other tables.
     pub fn configure(&self, more: &str) {
         let name = &self.name;
-        let brokers = &self.kafka.brokers;
+        let brokers = &self.configured_brokers;
         // Sites that shared the built-in route would share its group, and wait for each other's killed gates.
         let own: String = ["staging", "sink", "dead", "verdicts", "ledger", "keys", "contracts_topic", "group"]
             .map(|key| format!("{key} = '{name}-own.{key}'\n"))
@@ -69,6 +72,12 @@ impl Site {
             config = format!("{before}{table}\n{setting}{after}");
         }
         self.write("dropgate.toml", config);
+    }
+
+    /// Makes `dropgate` go through the relay, while the site's own clients stay direct.
+    pub fn reach_kafka_through(&mut self, relay: &Relay) {
+        self.edit("dropgate.toml", &self.configured_brokers, &relay.address);
+        self.configured_brokers = relay.address.clone();
     }
 
     /// Adds a top-level setting to the config.

@@ -97,8 +97,7 @@ fn what_pasting_leaves_behind_is_named() {
 #[test]
 fn properties_that_could_lose_records_or_stop_a_client_are_refused() {
     for (property, cause) in [
-        ("'max.in.flight.requests.per.connection' = 5", "must stay `1`"),
-        ("'max.in.flight' = 5", "must stay `1`"),
+        ("'max.in.flight' = 6", "`max.in.flight` must be set <= 5"),
         ("retries = 0", "`retries` must be set >= 1"),
         ("'linger.ms' = 15000", "less than its `transaction.timeout.ms`"),
         ("'message.timeout.ms' = 50", "must be greater than `linger.ms`"),
@@ -108,6 +107,25 @@ fn properties_that_could_lose_records_or_stop_a_client_are_refused() {
     ] {
         let found = problems(&format!("[kafka]\n{property}"));
         assert!(found.len() == 1 && found[0].contains(cause), "{property}: {found:?}");
+    }
+}
+
+#[test]
+fn a_login_with_tokens_names_what_it_lacks() {
+    let oauth = "'sasl.mechanisms' = 'OAUTHBEARER'\n'sasl.oauthbearer.client.id' = 'gate'\n\
+        'sasl.oauthbearer.client.secret' = 'hidden'\n'sasl.oauthbearer.token.endpoint.url' = 'https://issuer/token'";
+    let check = |properties: &str| parse(&format!("[kafka]\n'security.protocol' = 'SASL_SSL'\n{properties}")).err();
+    assert_eq!(check(oauth), None);
+    assert_eq!(check("'sasl.mechanism' = 'AWS_MSK_IAM'\n'sasl.aws.region' = 'eu-west-1'"), None);
+    for (properties, cause) in [
+        ("'sasl.mechanism' = 'OAUTHBEARER'".into(), "needs `sasl.oauthbearer.token.endpoint.url`"),
+        (oauth.replace("'hidden'", "''"), "needs `sasl.oauthbearer.client.secret`"),
+        (oauth.replace("https://", ""), "an https:// address"),
+        (oauth.replace("'OAUTHBEARER'", "'PLAIN'"), "needs `sasl.mechanism` to be OAUTHBEARER"),
+        (format!("{oauth}\n'sasl.oauthbearer.extensions' = 'lkc-1'"), "name=value"),
+    ] {
+        let found = check(&properties).unwrap();
+        assert!(found.len() == 1 && found[0].contains(cause) && !found[0].contains("hidden"), "{found:?}");
     }
 }
 

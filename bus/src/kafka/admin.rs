@@ -5,20 +5,21 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
-use rdkafka::admin::{
-    self, AdminClient, AdminOptions, ConfigSource, NewPartitions, ResourceSpecifier, TopicReplication, TopicResult,
-};
+use rdkafka::admin::{AdminClient, AdminOptions, ConfigSource, NewPartitions, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
-use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::metadata::Metadata;
 use rdkafka::{Offset, TopicPartitionList, bindings as c};
 
 use super::acls::{self, Acl};
 use super::alter::alter;
+use super::connected::Connected;
+use super::create::{self, Mode};
 use super::describe::Describing;
 use super::ffi::to_string;
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::topic::{NewTopic, TopicLayout, TopicSettings, layout_of};
+use super::topic_fallback::{Concession, nearest_allowed};
 use crate::BusError;
 use crate::error::Context;
 use dropgate_config::{Backend, Config};
@@ -27,14 +28,14 @@ use dropgate_records::TopicId;
 const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Admin {
-    client: AdminClient<DefaultClientContext>,
+    client: Connected<AdminClient<DefaultClientContext>>,
     brokers: String,
     backend: &'static Backend,
 }
 
 impl Admin {
     pub fn connect(config: &Config) -> Result<Self, BusError> {
-        let client = settings::admin(config).create().context("create a Kafka client")?;
+        let client = Connected::new(&settings::admin(config), DefaultClientContext)?;
         Ok(Self { client, brokers: config.brokers().into(), backend: config.backend })
     }
 
@@ -51,7 +52,7 @@ impl Admin {
         let found = self.client.inner().fetch_metadata(topic, METADATA_TIMEOUT);
         let cause = self.take_error();
         found
-            .map_err(|error| cause.unwrap_or(error.to_string()))
+            .map_err(|error| self.client.explain(cause.unwrap_or(error.to_string())))
             .context(format_args!("reach Kafka at {}", self.brokers))
     }
 
@@ -98,7 +99,13 @@ impl Admin {
         Ok(self.stored_offsets(topic, partition)?.start > 0)
     }
 
-    pub(crate) fn stored_offsets(&self, topic: &str, partition: i32) -> Result<Range<i64>, BusError> {
+    /// By partition: the offset that a group has last committed. It does not wait for a transaction that holds a newer one.
+    pub fn group_offsets(&self, group: &str, topic: &str, partitions: usize) -> Result<Vec<Option<i64>>, BusError> {
+        super::group_offsets::read(self.client.inner(), group, topic, partitions)
+    }
+
+    /// The offsets of a partition that a `read_committed` reader can see.
+    pub fn stored_offsets(&self, topic: &str, partition: i32) -> Result<Range<i64>, BusError> {
         let watermarks = self.client.inner().fetch_watermarks(topic, partition, METADATA_TIMEOUT);
         let (low, high) = watermarks.context(format_args!("read the offsets of {topic}"))?;
         Ok(low..high)
@@ -122,8 +129,8 @@ impl Admin {
             max_bytes.ok_or("the topic is not there, or the DescribeConfigs permission is missing").context(&action)?;
         let is = |key: &str, word: &str| values.get(key).is_some_and(|value| value.contains(word));
         let bound = |key: &str| {
-            values
-                .get(key)
+            // Before Kafka 3.6, one setting had both bounds.
+            (values.get(key).or(values.get("message.timestamp.difference.max.ms")))
                 .filter(|_| is("message.timestamp.type", "CreateTime"))
                 .and_then(|value| value.parse().ok())
                 .unwrap_or(i64::MAX)
@@ -145,7 +152,15 @@ impl Admin {
 
     /// Changes one setting of a topic.
     pub fn alter(&self, topic: &str, key: &str, value: &str) -> Result<(), BusError> {
-        alter(self.client.inner(), topic, key, value)
+        alter(self.client.inner(), topic, key, value, Mode::Apply)
+    }
+
+    /// The broker's words, if the cluster would refuse this change whoever asks.
+    pub fn objection_to(&self, topic: &str, key: &str, value: &str) -> Option<String> {
+        match alter(self.client.inner(), topic, key, value, Mode::Validate) {
+            Err(BusError::AgainstPolicy { words, .. }) => Some(words),
+            _ => None,
+        }
     }
 
     /// The rules for `topic`, by name, prefix or wildcard. `None` if the cluster has no authorizer.
@@ -169,20 +184,38 @@ impl Admin {
         Ok(entries.find(|entry| entry.name == key).map(|entry| entry.value.unwrap_or_default()))
     }
 
-    /// Returns once the brokers show the topics. One that another gate has just created counts as created.
+    /// The topic with the settings nearest to these that the cluster allows. It needs the permission to create it.
+    pub fn allowed_form(&self, wanted: &NewTopic) -> Result<NewTopic, BusError> {
+        self.nearest_allowed(wanted).map(|(topic, _)| topic)
+    }
+
+    fn nearest_allowed(&self, wanted: &NewTopic) -> Result<(NewTopic, Vec<Concession>), BusError> {
+        nearest_allowed(wanted, |topic| self.request_one(topic, Mode::Validate))
+    }
+
+    fn request_one(&self, topic: &NewTopic, mode: Mode) -> Result<(), BusError> {
+        create::request(self.client.inner(), std::slice::from_ref(topic), mode)?.into_iter().collect()
+    }
+
+    fn create_nearest_allowed(&self, wanted: &NewTopic) -> Result<(), BusError> {
+        let (topic, concessions) = self.nearest_allowed(wanted)?;
+        self.request_one(&topic, Mode::Apply)?;
+        for Concession { key, value, cause } in concessions {
+            let instead = value.as_deref().unwrap_or("the cluster's default");
+            tracing::warn!(topic = topic.name, setting = key, instead, cause, "the cluster refuses a setting");
+        }
+        Ok(())
+    }
+
+    /// Creates each in its [allowed form](Self::allowed_form), and returns once the brokers show them. One that another
+    /// gate has just created counts as created.
     pub fn create(&self, topics: &[NewTopic]) -> Result<(), BusError> {
-        let requests: Vec<_> = (topics.iter())
-            .map(|topic| {
-                let request =
-                    admin::NewTopic::new(&topic.name, topic.partitions, TopicReplication::Fixed(topic.replicas));
-                topic.settings.iter().fold(request, |request, (key, value)| request.set(key, value))
-            })
-            .collect();
-        all_done(
-            block_on(self.client.create_topics(&requests, &options())),
-            "create",
-            RDKafkaErrorCode::TopicAlreadyExists,
-        )?;
+        for (topic, outcome) in topics.iter().zip(create::request(self.client.inner(), topics, Mode::Apply)?) {
+            match outcome {
+                Err(BusError::AgainstPolicy { .. }) => self.create_nearest_allowed(topic)?,
+                outcome => outcome?,
+            }
+        }
         let deadline = Instant::now() + METADATA_TIMEOUT;
         while Instant::now() < deadline && topics.iter().any(|topic| self.settings(&topic.name).is_err()) {
             std::thread::sleep(Duration::from_millis(20));
@@ -234,24 +267,20 @@ impl Admin {
     /// A topic that has that many partitions already counts as grown.
     pub fn grow(&self, topic: &str, partitions: usize) -> Result<(), BusError> {
         let grown = block_on(self.client.create_partitions([&NewPartitions::new(topic, partitions)], &options()));
-        all_done(grown, "add partitions to", RDKafkaErrorCode::InvalidPartitions)
+        const ACTION: &str = "add partitions to";
+        match grown.context(format_args!("{ACTION} {topic}"))?.pop() {
+            Some(Err((
+                topic,
+                RDKafkaErrorCode::TopicAuthorizationFailed | RDKafkaErrorCode::ClusterAuthorizationFailed,
+            ))) => Err(BusError::TopicDenied { action: ACTION, topic }),
+            Some(Err((_, code))) if code != RDKafkaErrorCode::InvalidPartitions => {
+                Err(code).context(format_args!("{ACTION} {topic}"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
 fn options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(2 * REQUEST_TIMEOUT)).operation_timeout(Some(REQUEST_TIMEOUT))
-}
-
-fn all_done(
-    results: KafkaResult<Vec<TopicResult>>,
-    action: &'static str,
-    harmless: RDKafkaErrorCode,
-) -> Result<(), BusError> {
-    results.context(format_args!("{action} topics"))?.into_iter().try_for_each(|result| match result {
-        Err((topic, RDKafkaErrorCode::TopicAuthorizationFailed | RDKafkaErrorCode::ClusterAuthorizationFailed)) => {
-            Err(BusError::TopicDenied { action, topic })
-        }
-        Err((topic, code)) if code != harmless => Err(code).context(format_args!("{action} {topic}")),
-        _ => Ok(()),
-    })
 }

@@ -2,6 +2,8 @@
 
 use std::ffi::CStr;
 use std::ptr::{self, NonNull};
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
 
 use parking_lot::{Mutex, MutexGuard};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
@@ -9,6 +11,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, TopicPartitionList, bindings as c};
 
+use super::connected::Connected;
 use super::ffi::without_timing;
 use crate::BusError;
 use crate::error::Context;
@@ -58,7 +61,7 @@ impl ConsumerContext for Callbacks {
 type Queue = NonNull<c::rd_kafka_queue_t>;
 
 pub(super) struct ConsumerClient {
-    pub consumer: BaseConsumer<Callbacks>,
+    pub consumer: Connected<BaseConsumer<Callbacks>>,
     /// The queues of all partitions are forwarded to this one.
     pub records: Queue,
     partition_queues: Mutex<Vec<PartitionQueue>>,
@@ -76,8 +79,7 @@ unsafe impl Sync for ConsumerClient {}
 
 impl ConsumerClient {
     pub fn new(settings: &ClientConfig) -> Result<Self, BusError> {
-        let consumer: BaseConsumer<Callbacks> =
-            settings.create_with_context(Callbacks::default()).context("create a Kafka consumer")?;
+        let consumer = Connected::<BaseConsumer<_>>::new(settings, Callbacks::default())?;
         // SAFETY: the client is live.
         let records = unsafe { c::rd_kafka_queue_new(consumer.client().native_ptr()) };
         let records = NonNull::new(records).ok_or("no memory").context("create a queue")?;
@@ -103,10 +105,9 @@ impl ConsumerClient {
         }
     }
 
-    /// Ends the wait for a record that is under way, or else the next.
-    pub fn interrupt_fetch(&self) {
-        // SAFETY: the queue is ours.
-        unsafe { c::rd_kafka_queue_yield(self.records.as_ptr()) }
+    /// A waker that ends the wait for a record that is under way, or else the next.
+    pub fn fetch_waker(self: &Arc<Self>) -> Waker {
+        Arc::new(FetchWaker(Arc::downgrade(self))).into()
     }
 
     /// Makes the records of these partitions, and of all earlier ones, come on [`records`](Self::records).
@@ -125,6 +126,17 @@ impl ConsumerClient {
             unsafe { c::rd_kafka_queue_forward(known.queue.as_ptr(), self.records.as_ptr()) };
         }
         Ok(())
+    }
+}
+
+struct FetchWaker(Weak<ConsumerClient>);
+
+impl Wake for FetchWaker {
+    fn wake(self: Arc<Self>) {
+        if let Some(client) = self.0.upgrade() {
+            // SAFETY: the queue is the client's, which is live.
+            unsafe { c::rd_kafka_queue_yield(client.records.as_ptr()) }
+        }
     }
 }
 

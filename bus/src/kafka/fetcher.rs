@@ -28,6 +28,11 @@ use dropgate_records::TopicId;
 
 const MAX_BATCH_ITEMS: usize = 256;
 const PROBE_TIMEOUT: Duration = Duration::from_millis(20);
+const WATERMARKS_TIMEOUT: Duration = Duration::from_secs(2);
+/// A consumer that has had no record for this long lets its fetches wait longer. A broker answers as soon as a record
+/// comes, so that spares only idle requests. The usual wait is short because other requests queue behind a fetch.
+const IDLE_AFTER: Duration = Duration::from_secs(2);
+const IDLE_FETCH_WAIT_MILLIS: usize = 1000;
 
 /// One item of a fetch.
 pub enum Fetched<R = Record> {
@@ -75,9 +80,13 @@ fn timed_watermarks(
     let asked = Instant::now();
     let found = client.consumer.fetch_watermarks(topic, partition, timeout);
     let found = found.context(format_args!("read the offsets of {topic}/{partition}"))?;
+    note_round_trip(shortest, asked);
+    Ok(found)
+}
+
+fn note_round_trip(shortest: &Mutex<Option<Duration>>, asked: Instant) {
     let mut shortest = shortest.lock();
     *shortest = Some(asked.elapsed().min(shortest.unwrap_or(Duration::MAX)));
-    Ok(found)
 }
 
 pub(super) struct Fetcher {
@@ -90,6 +99,13 @@ pub(super) struct Fetcher {
     last_fetched: Option<(i32, i64)>,
     /// The shortest time in which a leader has answered.
     round_trip: Mutex<Option<Duration>>,
+    /// `None` if the fetches' wait is not the usual one, and stays as it is.
+    idling: Option<Idling>,
+}
+
+struct Idling {
+    last_activity: Instant,
+    is_idle: bool,
 }
 
 impl Fetcher {
@@ -101,6 +117,8 @@ impl Fetcher {
         set_fetch_size(&client, size.bytes());
         Ok(Self {
             size,
+            idling: (settings.get("fetch.wait.max.ms") == Some(settings::FETCH_WAIT_MILLIS))
+                .then(|| Idling { last_activity: Instant::now(), is_idle: false }),
             last_fetched: None,
             round_trip: Mutex::default(),
             buffer: VecDeque::new(),
@@ -123,6 +141,7 @@ impl Fetcher {
     /// None of them may be assigned already: stopping a partition undoes the forwarding of its queue, a moment later.
     pub fn assign(&mut self, starts: &[(i32, i64)]) -> Result<(), BusError> {
         self.buffer.clear();
+        self.end_idling();
         self.start(starts, BaseConsumer::assign)
     }
 
@@ -183,6 +202,35 @@ impl Fetcher {
         timed_watermarks(&self.client, &self.topic, partition, timeout, &self.round_trip)
     }
 
+    /// The same for several partitions, in their order.
+    pub fn all_watermarks(&self, partitions: &[i32]) -> Result<Vec<(i64, i64)>, BusError> {
+        let one_by_one = || partitions.iter().map(|partition| self.watermarks(*partition, REQUEST_TIMEOUT)).collect();
+        self.watermarks_together(partitions).map_or_else(one_by_one, Ok)
+    }
+
+    /// The same in two round trips. `None` if any partition fails, or if there are too few to gain by it.
+    pub fn watermarks_together(&self, partitions: &[i32]) -> Option<Vec<(i64, i64)>> {
+        if partitions.len() <= 2 {
+            return None;
+        }
+        let offsets_at = |end: Offset| -> Option<Vec<i64>> {
+            let mut asked = TopicPartitionList::new();
+            for partition in partitions {
+                asked.add_partition_offset(&self.topic, *partition, end).ok()?;
+            }
+            let began = Instant::now();
+            let found = self.client.consumer.offsets_for_times(asked, WATERMARKS_TIMEOUT).ok()?;
+            note_round_trip(&self.round_trip, began);
+            let offset_of = |partition: &i32| {
+                let element = found.find_partition(&self.topic, *partition)?;
+                element.error().ok()?;
+                element.offset().to_raw().filter(|offset| *offset >= 0)
+            };
+            partitions.iter().map(offset_of).collect()
+        };
+        Some(offsets_at(Offset::Beginning)?.into_iter().zip(offsets_at(Offset::End)?).collect())
+    }
+
     /// The partition's end as of the last fetch.
     pub fn known_end(&self, partition: i32) -> Option<i64> {
         let topic = CString::new(&*self.topic).ok()?;
@@ -215,7 +263,8 @@ impl Fetcher {
             let _ = self.serve_events();
             // The client's last error names the broker, but another call may have taken it.
             let cause = self.client.events().last_error.take();
-            BusError::failed("reach Kafka", cause.unwrap_or_else(|| format!("{}: {error}", self.brokers)))
+            let cause = cause.unwrap_or_else(|| format!("{}: {error}", self.brokers));
+            BusError::failed("reach Kafka", self.client.consumer.explain(cause))
         })
     }
 
@@ -307,8 +356,28 @@ impl Fetcher {
         self.buffer.extend(messages.map(|message| unsafe { Record::own(message, self.client.clone()) }));
     }
 
+    /// Makes the next fetches wait only briefly, since there is work.
+    pub fn end_idling(&mut self) {
+        self.review_idling(true, Instant::now());
+    }
+
+    fn review_idling(&mut self, is_active: bool, now: Instant) {
+        let Some(idling) = &mut self.idling else { return };
+        if is_active {
+            idling.last_activity = now;
+        }
+        let is_idle = now - idling.last_activity > IDLE_AFTER;
+        if std::mem::replace(&mut idling.is_idle, is_idle) != is_idle {
+            let usual = settings::FETCH_WAIT_MILLIS.parse().expect("it is a number");
+            let millis = if is_idle { IDLE_FETCH_WAIT_MILLIS } else { usual };
+            // SAFETY: the client is live.
+            unsafe { settings::resize(self.client.native_ptr(), c"fetch.wait.max.ms", millis) }
+        }
+    }
+
     fn review_fetch_size(&mut self, may_probe: bool) {
         let now = Instant::now();
+        self.review_idling(!self.buffer.is_empty(), now);
         if let Some(last) = self.buffer.back() {
             let is_record = last.error() == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
             self.last_fetched = is_record.then(|| (last.partition(), last.offset()));

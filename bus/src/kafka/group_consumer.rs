@@ -1,14 +1,13 @@
 //! A member of a consumer group: a gate's on staging, or a reader's or a stage's on the sink.
 
-use std::sync::{Arc, Weak, mpsc};
-use std::task::{Wake, Waker};
+use std::sync::mpsc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{CommitMode, Consumer, ConsumerGroupMetadata};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::consumer_client::ConsumerClient;
 use super::describe::Describing;
 use super::fetcher::{Fetched, Fetcher};
 use super::settings::{self, REQUEST_TIMEOUT};
@@ -45,16 +44,6 @@ impl From<&Checkpoint> for OffsetAndMetadata {
 impl From<OffsetAndMetadata> for Checkpoint {
     fn from(committed: OffsetAndMetadata) -> Self {
         Self::parse(committed.offset, &committed.metadata)
-    }
-}
-
-struct FetchWaker(Weak<ConsumerClient>);
-
-impl Wake for FetchWaker {
-    fn wake(self: Arc<Self>) {
-        if let Some(client) = self.0.upgrade() {
-            client.interrupt_fetch();
-        }
     }
 }
 
@@ -99,7 +88,7 @@ impl GroupConsumer {
 
     /// A waker that ends a wait in [`fetch`](Self::fetch).
     pub fn fetch_waker(&self) -> Waker {
-        Arc::new(FetchWaker(Arc::downgrade(&self.fetcher.client))).into()
+        self.fetcher.client.fetch_waker()
     }
 
     pub fn partition_count(&self) -> Result<usize, BusError> {
@@ -139,6 +128,9 @@ impl GroupConsumer {
         self.fetcher.serve_events()?;
         let client = self.fetcher.client.clone();
         let mut events = client.events();
+        if events.revoked || events.offered.is_some() {
+            self.fetcher.end_idling();
+        }
         if std::mem::take(&mut events.revoked) {
             self.fetcher.discard_buffered(None);
             if !events.holds_revocation {
@@ -188,6 +180,11 @@ impl GroupConsumer {
     /// The lowest offset, and the one after the last that a `read_committed` reader can see.
     pub fn watermarks(&self, partition: i32) -> Result<(i64, i64), BusError> {
         self.fetcher.watermarks(partition, Duration::from_secs(2))
+    }
+
+    /// The same for many partitions in two round trips. `None` unless all of them have a leader that answers.
+    pub fn all_watermarks(&self, partitions: &[i32]) -> Option<Vec<(i64, i64)>> {
+        self.fetcher.watermarks_together(partitions)
     }
 
     /// The partition's end as of the last fetch.

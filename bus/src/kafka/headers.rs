@@ -30,6 +30,9 @@ pub(super) unsafe fn entries<'a>(
 /// The headers of a record that is about to be sent.
 pub struct Headers(NonNull<c::rd_kafka_headers_t>);
 
+// SAFETY: the list is plain memory, which only its owner uses.
+unsafe impl Send for Headers {}
+
 impl Default for Headers {
     fn default() -> Self {
         // SAFETY: takes no pointer.
@@ -40,6 +43,17 @@ impl Default for Headers {
 impl Headers {
     fn own(list: *mut c::rd_kafka_headers_t) -> Self {
         Self(NonNull::new(list).expect("librdkafka aborts rather than fail to allocate"))
+    }
+
+    /// Takes the headers out of a record.
+    ///
+    /// # Safety
+    /// `message` is live.
+    pub(super) unsafe fn detach(message: *mut c::rd_kafka_message_t) -> Self {
+        let mut list = ptr::null_mut();
+        // SAFETY: the caller's promise. A record without headers leaves the pointer null.
+        unsafe { c::rd_kafka_message_detach_headers(message, &mut list) };
+        NonNull::new(list).map_or_else(Self::default, Self)
     }
 
     /// A copy of `list` without the headers whose names start with `prefix`.

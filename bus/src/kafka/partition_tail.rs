@@ -72,6 +72,11 @@ impl PartitionTail {
         Ok(Self { fetcher, stored: low..high })
     }
 
+    /// A waker that ends a wait for records.
+    pub(crate) fn waker(&self) -> std::task::Waker {
+        self.fetcher.client.fetch_waker()
+    }
+
     /// `None` if nothing came within `wait`.
     pub fn next(&mut self, wait: Duration) -> Result<Option<Tailed>, BusError> {
         match self.fetcher.next(wait) {

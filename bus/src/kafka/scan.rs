@@ -30,8 +30,8 @@ pub enum ScanRange {
 pub type Extent = BTreeMap<i32, Range<i64>>;
 
 fn extent_of(fetcher: &Fetcher) -> Result<Extent, BusError> {
-    let stored = |partition| fetcher.watermarks(partition, REQUEST_TIMEOUT).map(|(low, high)| (partition, low..high));
-    (0..fetcher.partition_count()? as i32).map(stored).collect()
+    let partitions = Vec::from_iter(0..fetcher.partition_count()? as i32);
+    Ok((0..).zip(fetcher.all_watermarks(&partitions)?).map(|(partition, (low, high))| (partition, low..high)).collect())
 }
 
 /// One read of a topic, or of some of its partitions.
@@ -133,8 +133,8 @@ impl Scan {
         let mut stored = BTreeMap::new();
         let count = fetcher.partition_count()?;
         let is_whole = choose.is_none();
-        for partition in choose.map_or_else(|| (0..count as i32).collect(), |choose| choose(count)) {
-            let (low, high) = fetcher.watermarks(partition, REQUEST_TIMEOUT)?;
+        let partitions = choose.map_or_else(|| (0..count as i32).collect(), |choose| choose(count));
+        for (&partition, (low, high)) in partitions.iter().zip(fetcher.all_watermarks(&partitions)?) {
             let within = within(&fetcher, partition)?;
             let low = low.max(within.start);
             let high = high.min(within.end);

@@ -1,125 +1,32 @@
 //! The door's producer: idempotent, and with a report for each record.
 
-use parking_lot::RwLock;
-use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
-use std::sync::mpsc;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use rdkafka::bindings::{self as c, rd_kafka_vtype_t::*};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::message::{BorrowedMessage, Header, OwnedHeaders};
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientConfig, ClientContext, Message};
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+use rdkafka::ClientConfig;
+use rdkafka::producer::{Producer, ThreadedProducer};
 
+use super::connected::{Connected, Native};
+use super::headers::Headers;
+use super::placement::Placement;
+use super::produce::{ANY_PARTITION, Outgoing};
+use super::send_queue::{Delivery, QueueLimits, SendQueue};
 use super::settings::{self, REQUEST_TIMEOUT};
 use super::topic::existing_layout;
 use crate::BusError;
 use crate::error::Context;
 use dropgate_config::Config;
-use dropgate_records::{Origin, header};
+use dropgate_records::header;
 
-#[derive(Debug)]
-pub enum Delivery {
-    Stored(Origin),
-    /// The topic will never take a record of this size.
-    TooLarge,
-    /// Surely not stored.
-    Failed(String),
-    /// The broker never answered.
-    Unknown(String),
-}
+/// A refresh keeps its producer from closing.
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(1);
 
-type Report = Box<dyn FnOnce(Delivery) + Send + Sync>;
-
-/// The opaque value that librdkafka keeps with each record.
-struct Attempt {
-    report: Report,
-    /// The size that its batch could grow to.
-    batch_bytes: usize,
-}
-
-/// Passes on delivery reports, and sends again the records of a batch that was too large.
-struct Reports {
-    /// The producer that this is the context of.
-    client: AtomicPtr<c::rd_kafka_t>,
-    batch_bytes: AtomicUsize,
-}
-
-impl ClientContext for Reports {
-    fn error(&self, error: KafkaError, reason: &str) {
-        tracing::debug!(%error, reason, "producer error");
-    }
-}
-
-impl ProducerContext for Reports {
-    type DeliveryOpaque = Box<Attempt>;
-
-    fn delivery(&self, result: &DeliveryResult<'_>, attempt: Box<Attempt>) {
-        let (error, record) = match result {
-            Ok(record) => {
-                let origin =
-                    Origin { topic: record.topic().into(), partition: record.partition(), offset: record.offset() };
-                return (attempt.report)(Delivery::Stored(origin));
-            }
-            Err(failure) => failure,
-        };
-        // SAFETY: the message is live during its report.
-        let status = unsafe { c::rd_kafka_message_status(record.ptr()) };
-        match failed(error, status == c::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED) {
-            // A broker refuses a whole batch. Only a record that fills one was surely alone in it.
-            Delivery::TooLarge if record.key_len() + record.payload_len() < attempt.batch_bytes => {
-                self.resend_in_a_smaller_batch(record, attempt);
-            }
-            delivery => (attempt.report)(delivery),
-        }
-    }
-}
-
-impl Reports {
-    fn resend_in_a_smaller_batch(&self, record: &BorrowedMessage<'_>, mut attempt: Box<Attempt>) {
-        let client = self.client.load(Ordering::SeqCst);
-        attempt.batch_bytes = self.batch_bytes.load(Ordering::SeqCst).min(attempt.batch_bytes / 2);
-        self.batch_bytes.store(attempt.batch_bytes, Ordering::SeqCst);
-        let mut headers = ptr::null_mut();
-        // SAFETY: the client is live while it serves reports, and the message during its own. Each tag is followed by
-        // the types that rdkafka.h gives for it. The headers and the attempt are librdkafka's only if it takes the record.
-        unsafe {
-            settings::resize(client, c"batch.size", attempt.batch_bytes.max(1));
-            c::rd_kafka_message_detach_headers(record.ptr(), &mut headers);
-            let message = &*record.ptr();
-            let attempt = Box::into_raw(attempt);
-            #[rustfmt::skip]
-            let outcome = c::rd_kafka_producev(
-                client,
-                RD_KAFKA_VTYPE_RKT, message.rkt,
-                RD_KAFKA_VTYPE_PARTITION, message.partition,
-                RD_KAFKA_VTYPE_MSGFLAGS, c::RD_KAFKA_MSG_F_COPY,
-                RD_KAFKA_VTYPE_KEY, message.key, message.key_len,
-                RD_KAFKA_VTYPE_VALUE, message.payload, message.len,
-                RD_KAFKA_VTYPE_HEADERS, headers,
-                RD_KAFKA_VTYPE_OPAQUE, attempt,
-                RD_KAFKA_VTYPE_END,
-            );
-            if let code = RDKafkaErrorCode::from(outcome)
-                && code != RDKafkaErrorCode::NoError
-            {
-                if !headers.is_null() {
-                    c::rd_kafka_headers_destroy(headers);
-                }
-                (Box::from_raw(attempt).report)(failed(&KafkaError::MessageProduction(code), true));
-            }
-        }
-    }
-}
-
-fn failed(error: &KafkaError, is_surely_not_stored: bool) -> Delivery {
-    match error.rdkafka_error_code() {
-        Some(RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge) => Delivery::TooLarge,
-        _ if is_surely_not_stored => Delivery::Failed(error.to_string()),
-        _ => Delivery::Unknown(error.to_string()),
-    }
-}
+type Client = Connected<ThreadedProducer<SendQueue>>;
+/// By topic.
+type Placements = Mutex<HashMap<String, Placement>>;
 
 /// A record for a [`Sender`].
 #[derive(Default)]
@@ -137,17 +44,53 @@ pub struct ProducerRecord<'a> {
     pub headers: &'a [(&'a str, Option<&'a [u8]>)],
 }
 
+impl ProducerRecord<'_> {
+    fn all_headers(&self) -> Headers {
+        let mut headers = Headers::default();
+        if let Some(token) = self.token {
+            headers.add(header::WAIT, token.as_bytes());
+        }
+        if self.is_idempotent {
+            headers.add(header::IDEMPOTENT, b"");
+        }
+        for (name, value) in self.headers {
+            headers.add_raw(name.as_bytes(), *value);
+        }
+        headers
+    }
+}
+
 pub struct Sender {
     settings: ClientConfig,
     batch_bytes: usize,
-    producer: RwLock<ThreadedProducer<Reports>>,
+    has_usual_partitioner: bool,
+    producer: RwLock<Arc<Client>>,
+    placements: Arc<Placements>,
 }
 
-fn create(settings: &ClientConfig, batch_bytes: usize) -> KafkaResult<ThreadedProducer<Reports>> {
-    let context = Reports { client: AtomicPtr::default(), batch_bytes: batch_bytes.into() };
-    let producer: ThreadedProducer<Reports> = settings.create_with_context(context)?;
-    producer.context().client.store(producer.client().native_ptr(), Ordering::SeqCst);
-    Ok(producer)
+fn create(settings: &ClientConfig, batch_bytes: usize) -> Result<Arc<Client>, BusError> {
+    // librdkafka reads 0 as no limit.
+    let limit =
+        |key| settings::number(settings, key).filter(|limit| *limit > 0.0).map_or(usize::MAX, |limit| limit as usize);
+    let limits = QueueLimits {
+        records: limit("queue.buffering.max.messages"),
+        bytes: limit("queue.buffering.max.kbytes").saturating_mul(1024),
+    };
+    let mut settings = settings.clone();
+    settings.set("queue.buffering.max.messages", "0").set("queue.buffering.max.kbytes", "2147483647");
+    let producer = Client::new(&settings, SendQueue::new(batch_bytes, limits))?;
+    producer.context().client.store(producer.native_ptr(), Ordering::SeqCst);
+    // SAFETY: the client is live.
+    unsafe { settings::pipeline(producer.native_ptr(), &settings) };
+    Ok(producer.into())
+}
+
+fn look_up(producer: &Client, topic: &str, timeout: Duration, placements: &Placements) -> Result<(), BusError> {
+    let metadata = producer.client().fetch_metadata(Some(topic), timeout).map_err(|error| producer.explain(error));
+    let layout = existing_layout(&metadata.context(format_args!("look up {topic}"))?, topic)?;
+    let now = Instant::now();
+    placements.lock().entry(topic.into()).or_insert_with(|| Placement::new(now)).follow(&layout, now);
+    Ok(())
 }
 
 impl Sender {
@@ -155,16 +98,19 @@ impl Sender {
     pub fn open(config: &Config, batch_bytes: usize) -> Result<Self, BusError> {
         let mut settings = settings::door_producer(config);
         settings.set("batch.size", batch_bytes.to_string());
-        let producer = create(&settings, batch_bytes).context("create a Kafka producer")?;
-        Ok(Self { producer: RwLock::new(producer), settings, batch_bytes })
+        Ok(Self {
+            producer: create(&settings, batch_bytes)?.into(),
+            has_usual_partitioner: settings::has_usual_partitioner(&settings),
+            placements: Arc::default(),
+            settings,
+            batch_bytes,
+        })
     }
 
-    /// Fails if there is no such topic. It also spares the first record the wait for the topic's leaders.
+    /// Fails if there is no such topic. Call it before the first record, unless the topic has only one partition.
     pub fn look_up(&self, topic: &str) -> Result<(), BusError> {
-        let producer = self.producer.read();
-        let metadata =
-            producer.client().fetch_metadata(Some(topic), REQUEST_TIMEOUT).context(format_args!("look up {topic}"))?;
-        existing_layout(&metadata, topic).map(drop)
+        let producer = self.producer.read().clone();
+        look_up(&producer, topic, REQUEST_TIMEOUT, &self.placements)
     }
 
     /// Never blocks. Calls `report` exactly once, unless the queue is full: then it returns false.
@@ -173,31 +119,38 @@ impl Sender {
         outgoing: &ProducerRecord<'_>,
         report: impl FnOnce(Delivery) + Send + Sync + 'static,
     ) -> bool {
-        let producer = self.producer.read();
-        let batch_bytes = producer.context().batch_bytes.load(Ordering::SeqCst);
-        let mut record =
-            BaseRecord::with_opaque_to(outgoing.topic, Box::new(Attempt { report: Box::new(report), batch_bytes }));
-        record.partition = outgoing.partition;
-        record.key = outgoing.key;
-        record.payload = outgoing.value;
-        record.headers =
-            outgoing.token.map(|token| OwnedHeaders::new().insert(Header { key: header::WAIT, value: Some(token) }));
-        if outgoing.is_idempotent {
-            let headers = record.headers.unwrap_or_default();
-            record.headers = Some(headers.insert(Header { key: header::IDEMPOTENT, value: Some("") }));
+        let ProducerRecord { topic, key, value, .. } = *outgoing;
+        let producer = self.producer.read().clone();
+        let queue = producer.context();
+        if !queue.has_room(value.map_or(0, <[u8]>::len)) {
+            return false;
         }
-        for &(key, value) in outgoing.headers {
-            record.headers = Some(record.headers.unwrap_or_default().insert(Header { key, value }));
+        let expected = outgoing.partition.unwrap_or_else(|| self.place(&producer, topic, key));
+        // librdkafka places a key itself, since its metadata is fresh after a pause too.
+        let is_left_open = outgoing.partition.is_none() && (key.is_some() || !self.has_usual_partitioner);
+        let partition = if is_left_open { ANY_PARTITION } else { expected };
+        let record = Outgoing { partition, key, value, timestamp: 0, headers: outgoing.all_headers() };
+        queue.add(topic, expected, record, Box::new(report));
+        // SAFETY: the client is live, and no text is asked for.
+        let fatal_error =
+            unsafe { rdkafka::bindings::rd_kafka_fatal_error(producer.native_ptr(), std::ptr::null_mut(), 0) };
+        if fatal_error != rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
+            drop(producer);
+            self.replace_finished_producer();
         }
-        let Err((error, unsent)) = producer.send(record) else { return true };
-        drop(producer);
-        match error.rdkafka_error_code() {
-            Some(RDKafkaErrorCode::QueueFull) => return false,
-            Some(RDKafkaErrorCode::Fatal) => self.replace_finished_producer(),
-            _ => {}
-        }
-        (unsent.delivery_opaque.report)(failed(&error, true));
         true
+    }
+
+    fn place(&self, producer: &Arc<Client>, topic: &str, key: Option<&[u8]>) -> i32 {
+        let now = Instant::now();
+        let mut placements = self.placements.lock();
+        let Some(placement) = placements.get_mut(topic) else { return 0 };
+        if placement.take_refresh(now) {
+            let (producer, topic, placements) = (producer.clone(), topic.to_owned(), self.placements.clone());
+            // After any failure the last layout stays in use, until the next refresh.
+            let _ = std::thread::Builder::new().spawn(move || look_up(&producer, &topic, REFRESH_TIMEOUT, &placements));
+        }
+        placement.partition(key, now)
     }
 
     /// Writes records of one topic, waits for the broker, and gives their offsets in the order of their delivery.
@@ -241,6 +194,7 @@ impl Sender {
 mod tests {
     use super::*;
     use crate::EmbeddedBroker;
+    use rdkafka::bindings as c;
 
     #[test]
     fn a_fatal_error_costs_one_record_that_is_surely_not_stored() {

@@ -10,6 +10,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::producer::BaseProducer;
 use rdkafka::{ClientConfig, bindings as c};
 
+use crate::login::Login;
 use dropgate_config::{Config, KafkaCheck, KafkaProperties};
 
 /// How long a request may take before it counts as a fault.
@@ -17,6 +18,13 @@ pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// librdkafka wants a group even for a client that never joins one.
 pub(super) const NO_GROUP: &str = "dropgate.reader";
+
+const MAX_IN_FLIGHT: &str = "max.in.flight.requests.per.connection";
+const PARTITIONER: &str = "murmur2_random";
+/// A request holds one partition's batch, so this many partitions are written in one round trip.
+const PIPELINED_REQUESTS: usize = 128;
+/// The usual `fetch.wait.max.ms`.
+pub(super) const FETCH_WAIT_MILLIS: &str = "100";
 
 type Properties = &'static [(&'static str, &'static str)];
 
@@ -33,7 +41,7 @@ const ALL_DEFAULTS: Properties = &[
 const CONSUMER_DEFAULTS: Properties = &[
     // The usual second would idle a gate that works off a backlog.
     ("fetch.queue.backoff.ms", "2"),
-    ("fetch.wait.max.ms", "100"),
+    ("fetch.wait.max.ms", FETCH_WAIT_MILLIS),
     ("queued.max.messages.kbytes", "16384"),
     ("queued.min.messages", "50000"),
     // The most that a fetch may grow to; see `FetchSize`.
@@ -47,8 +55,10 @@ const CONSUMER_DEFAULTS: Properties = &[
 const PRODUCER_DEFAULTS: Properties = &[
     ("compression.type", "lz4"),
     // The partitioner is Java's, so that a key has one partition whoever produces it.
-    ("partitioner", "murmur2_random"),
+    ("partitioner", PARTITIONER),
     ("batch.num.messages", "100000"),
+    // The most that librdkafka takes with idempotence; see `pipeline`.
+    (MAX_IN_FLIGHT, "5"),
     // The broker's limit is on compressed bytes, so only the broker can judge a size.
     ("message.max.bytes", "1000000000"),
 ];
@@ -68,13 +78,7 @@ const CONSUMER_FIXED: Properties = &[
     ("partition.assignment.strategy", "roundrobin"),
 ];
 
-const PRODUCER_FIXED: Properties = &[
-    ("enable.idempotence", "true"),
-    ("acks", "all"),
-    // A broker takes any sequence number from a producer that it does not know. If it turns away the first batch and
-    // takes the second, as when it is just becoming the leader, librdkafka reports both as stored.
-    ("max.in.flight.requests.per.connection", "1"),
-];
+const PRODUCER_FIXED: Properties = &[("enable.idempotence", "true"), ("acks", "all")];
 
 const TRANSACTIONAL_DEFAULTS: Properties = &[
     ("transaction.timeout.ms", "10000"),
@@ -90,6 +94,7 @@ const DOOR_DEFAULTS: Properties = &[
     // Shorter than a caller's usual wait, which then ends with a clear word.
     ("message.timeout.ms", "20000"),
     ("queue.buffering.max.kbytes", "262144"),
+    ("queue.buffering.max.messages", "100000"),
 ];
 
 /// Set for each client, or other names of fixed properties.
@@ -119,6 +124,9 @@ impl KafkaCheck for Librdkafka {
 /// Fails with what is wrong with a property of the user's. The message never holds a secret.
 fn check_property(key: &str, value: &str) -> Result<(), String> {
     let name = main_name(key);
+    if Login::PROPERTIES.contains(&name) {
+        return Ok(());
+    }
     match [ALL_FIXED, CONSUMER_FIXED, PRODUCER_FIXED].concat().iter().find(|(fixed, _)| *fixed == name) {
         Some((_, needed)) if *needed == value => return Ok(()),
         Some((_, needed)) => {
@@ -139,10 +147,14 @@ fn check_property(key: &str, value: &str) -> Result<(), String> {
 
 /// What is wrong with the user's properties when taken together. librdkafka tells only when a client is created.
 fn check_clients(properties: &KafkaProperties) -> Result<(), String> {
-    // These concern the connection alone, and most configs have no others.
-    let is_plain =
-        |key: &String| ["bootstrap.", "security.", "ssl.", "sasl."].iter().any(|start| key.starts_with(start));
     let mut trial = Config { kafka: properties.clone(), ..Config::default() };
+    if properties.keys().any(|key| key.starts_with("sasl.") || key.starts_with("https.")) {
+        Login::take_from(&mut admin(&trial))?;
+    }
+    // These concern the connection alone, and most configs have no others.
+    let is_plain = |key: &String| {
+        ["bootstrap.", "security.", "ssl.", "sasl.", "https."].iter().any(|start| key.starts_with(start))
+    };
     trial.kafka.retain(|key, _| !is_plain(key));
     if trial.kafka.is_empty() {
         return Ok(());
@@ -167,7 +179,7 @@ fn check_clients(properties: &KafkaProperties) -> Result<(), String> {
     Ok(())
 }
 
-fn number(client: &ClientConfig, key: &str) -> Option<f64> {
+pub(super) fn number(client: &ClientConfig, key: &str) -> Option<f64> {
     client.get(key)?.parse().ok()
 }
 
@@ -177,23 +189,44 @@ fn main_name(key: &str) -> &str {
     match key.strip_prefix("topic.").filter(|_| !is_global).unwrap_or(key) {
         "compression.codec" => "compression.type",
         "queue.buffering.max.ms" => "linger.ms",
-        "max.in.flight" => "max.in.flight.requests.per.connection",
+        "max.in.flight" => MAX_IN_FLIGHT,
+        "sasl.mechanisms" => "sasl.mechanism",
+        "sasl.oauthbearer.client.credentials.client.id" => "sasl.oauthbearer.client.id",
+        "sasl.oauthbearer.client.credentials.client.secret" => "sasl.oauthbearer.client.secret",
         "delivery.timeout.ms" => "message.timeout.ms",
         name => name,
     }
 }
 
-/// Changes `fetch.max.bytes` or `batch.size` of a running client. librdkafka has no call for this, but reads both anew
-/// for each request.
+/// Changes a number in the config of a running client. librdkafka has no call for this, but reads `fetch.max.bytes`,
+/// `fetch.wait.max.ms` and `batch.size` anew for each request.
 ///
 /// # Safety
 /// `client` is live.
-pub(super) unsafe fn resize(client: *mut c::rd_kafka_t, key: &CStr, bytes: usize) {
-    let value = CString::new(bytes.to_string()).expect("a number has no NUL");
+pub(super) unsafe fn resize(client: *mut c::rd_kafka_t, key: &CStr, number: usize) {
+    let value = CString::new(number.to_string()).expect("a number has no NUL");
     // SAFETY: the client is live, and owns its config. Setting a number stores one aligned `int`, and frees nothing.
     unsafe {
         let config = c::rd_kafka_conf(client).cast_mut();
         c::rd_kafka_conf_set(config, key.as_ptr(), value.as_ptr(), ptr::null_mut(), 0);
+    }
+}
+
+/// Whether a producer places keys as [`Placement`](super::placement::Placement) does.
+pub(super) fn has_usual_partitioner(producer: &ClientConfig) -> bool {
+    producer.get("partitioner") == Some(PARTITIONER)
+}
+
+/// Lets a new producer's connections carry more requests at once, unless the user has set a lower limit.
+///
+/// Brokers need the limit of 5 for each partition, and librdkafka keeps that by itself.
+///
+/// # Safety
+/// `client` is live.
+pub(super) unsafe fn pipeline(client: *mut c::rd_kafka_t, producer: &ClientConfig) {
+    if producer.get(MAX_IN_FLIGHT) == Some("5") {
+        // SAFETY: the caller's promise.
+        unsafe { resize(client, c"max.in.flight", PIPELINED_REQUESTS) }
     }
 }
 
@@ -212,6 +245,21 @@ fn build(config: &Config, defaults: &[Properties], fixed: Properties) -> ClientC
     {
         client.set(main_name(key), value);
     }
+    // A wheel has an OpenSSL of its own, which would look for the roots where its builder's system has them.
+    let names_roots = ["ssl.ca.location", "ssl.ca.pem"].iter().any(|key| client.get(key).is_some())
+        || ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| std::env::var_os(name).is_some());
+    if !names_roots {
+        client.set("ssl.ca.location", "probe");
+    }
+    client
+}
+
+fn producer(config: &Config, defaults: Properties) -> ClientConfig {
+    let mut client = build(config, &[PRODUCER_DEFAULTS, defaults], PRODUCER_FIXED);
+    // `FirstRecords` can guard a partition only if it is known beforehand.
+    if !has_usual_partitioner(&client) {
+        client.set(MAX_IN_FLIGHT, "1");
+    }
     client
 }
 
@@ -228,11 +276,11 @@ pub(super) fn consumer(config: &Config, group: &str, defaults: Properties) -> Cl
 }
 
 pub(super) fn door_producer(config: &Config) -> ClientConfig {
-    build(config, &[PRODUCER_DEFAULTS, DOOR_DEFAULTS], PRODUCER_FIXED)
+    producer(config, DOOR_DEFAULTS)
 }
 
 pub(super) fn transactional_producer(config: &Config) -> ClientConfig {
-    let mut client = build(config, &[PRODUCER_DEFAULTS, TRANSACTIONAL_DEFAULTS], PRODUCER_FIXED);
+    let mut client = producer(config, TRANSACTIONAL_DEFAULTS);
     // No wait can outlast the transaction. Without these, librdkafka derives them from its timeout.
     let transaction = number(&client, "transaction.timeout.ms").unwrap_or_default();
     for key in ["message.timeout.ms", "socket.timeout.ms"] {

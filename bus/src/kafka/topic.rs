@@ -103,9 +103,12 @@ impl TopicSettings {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NewTopic {
     pub name: String,
     pub partitions: i32,
     pub replicas: i32,
     pub settings: Vec<(&'static str, String)>,
+    /// The bytes by which its `max.message.bytes` stays under a cluster's cap, so that its records fit other topics.
+    pub size_margin: usize,
 }

@@ -1,21 +1,27 @@
 //! A transactional producer: the gate's and a stage's, with their offsets, and an operator's, with the ledger.
 
 use parking_lot::Mutex;
-use std::ffi::{CString, c_void};
+use std::cell::{Cell, RefCell};
+use std::ffi::CString;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::bindings::{self as c, rd_kafka_vtype_t::*};
+use rdkafka::bindings as c;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
 use rdkafka::util::Timeout;
 use rdkafka::{ClientConfig, ClientContext, Message};
 
+use super::connected::{Connected, Native};
 use super::describe::Describing;
+use super::first_records::{FirstRecords, Turn};
+use super::placement::Placement;
+use super::produce::{ANY_PARTITION, Outgoing};
 use super::settings::{self, REQUEST_TIMEOUT};
+use super::topic::layout_of;
 use super::{GroupConsumer, Headers, OffsetAndMetadata};
 use crate::BusError;
 use crate::error::Context;
@@ -75,7 +81,7 @@ pub struct TransactionalRecord<'a> {
 }
 
 impl TransactionalRecord<'_> {
-    pub const BY_KEY: i32 = -1;
+    pub const BY_KEY: i32 = ANY_PARTITION;
 }
 
 #[derive(Clone)]
@@ -108,15 +114,20 @@ impl ProducerContext for Reports {
 struct OpenTopic {
     name: String,
     handle: NonNull<c::rd_kafka_topic_t>,
+    placement: RefCell<Placement>,
+    first_records: RefCell<FirstRecords<Outgoing<Vec<u8>>>>,
 }
 
 /// A producer whose records and offsets commit together.
 ///
 /// After any error, drop it and open another: that aborts what it left open, and is the one recovery that always works.
 pub struct TransactionalProducer {
-    producer: ManuallyDrop<Arc<BaseProducer<Reports>>>,
+    producer: ManuallyDrop<Arc<Connected<BaseProducer<Reports>>>>,
     topics: Vec<OpenTopic>,
     transactional: bool,
+    has_usual_partitioner: bool,
+    /// The start of the open transaction.
+    began: Cell<Instant>,
 }
 
 // SAFETY: librdkafka's topic handles are thread-safe.
@@ -142,14 +153,19 @@ impl TransactionalProducer {
         if config.backend.has_transactions {
             settings.set("transactional.id", id);
         }
-        let producer = Arc::new(settings.create_with_context(Reports::default()).context("create a Kafka producer")?);
+        let producer = Connected::<BaseProducer<_>>::new(&settings, Reports::default())?;
+        // SAFETY: the client is live.
+        unsafe { settings::pipeline(producer.native_ptr(), &settings) };
         let opened = Self {
-            producer: ManuallyDrop::new(producer),
+            producer: ManuallyDrop::new(producer.into()),
+            has_usual_partitioner: settings::has_usual_partitioner(&settings),
+            began: Instant::now().into(),
             topics: Vec::new(),
             transactional: config.backend.has_transactions,
         };
         if opened.transactional {
-            opened.producer.init_transactions(REQUEST_TIMEOUT).context("start transactions")?;
+            let started = opened.producer.init_transactions(REQUEST_TIMEOUT);
+            started.map_err(|error| opened.producer.explain(error)).context("start transactions")?;
         }
         Ok(opened)
     }
@@ -161,10 +177,22 @@ impl TransactionalProducer {
             unsafe { c::rd_kafka_topic_new(self.producer.client().native_ptr(), c_name.as_ptr(), ptr::null_mut()) };
         let handle =
             NonNull::new(handle).ok_or("librdkafka refuses its settings").context(format_args!("open {name}"))?;
-        self.topics.push(OpenTopic { name: name.into(), handle });
+        let placement = Placement::new(Instant::now()).into();
+        self.topics.push(OpenTopic { name: name.into(), handle, placement, first_records: RefCell::default() });
+        let index = self.topics.len() - 1;
         // Otherwise the first record waits up to a second for the topic's leaders to be looked up.
-        self.producer.client().fetch_metadata(Some(name), REQUEST_TIMEOUT).context(format_args!("look up {name}"))?;
-        Ok(TopicHandle(self.topics.len() - 1))
+        self.look_up(&self.topics[index])?;
+        Ok(TopicHandle(index))
+    }
+
+    fn look_up(&self, OpenTopic { name, placement, .. }: &OpenTopic) -> Result<(), BusError> {
+        let metadata = self.producer.client().fetch_metadata(Some(name), REQUEST_TIMEOUT);
+        let metadata = metadata.context(format_args!("look up {name}"))?;
+        // A topic that is missing or denied fails its first write, which says more.
+        if let Ok(Some(layout)) = layout_of(&metadata, name) {
+            placement.borrow_mut().follow(&layout, Instant::now());
+        }
+        Ok(())
     }
 
     /// Whether another producer has taken this one's id.
@@ -175,43 +203,51 @@ impl TransactionalProducer {
     }
 
     pub fn begin(&self) -> Result<(), BusError> {
+        self.began.set(Instant::now());
+        for (topic, partition) in self.first_records_in_flight() {
+            // They are of a transaction that was aborted.
+            topic.first_records.borrow_mut().on_failed(partition);
+        }
         if self.transactional { self.producer.begin_transaction().context("begin a transaction") } else { Ok(()) }
     }
 
     #[inline]
     pub fn send(&self, record: TransactionalRecord<'_>) -> Result<(), SendError> {
-        let raw = |bytes: Option<&[u8]>| {
-            bytes.map_or((ptr::null::<c_void>(), 0), |bytes| (bytes.as_ptr().cast(), bytes.len()))
-        };
-        let (key, key_length) = raw(record.key);
-        let (value, value_length) = raw(record.value);
-        let OpenTopic { name, handle } = &self.topics[record.topic.0];
-        let timestamp: i64 = match record.timestamp {
+        let TransactionalRecord { topic: TopicHandle(index), mut partition, key, value, timestamp, headers } = record;
+        let topic = &self.topics[index];
+        let timestamp = match timestamp {
             None => 0,
             Some(0) => 1,
             Some(millis) => millis,
         };
-        // SAFETY: each tag is followed by the types that rdkafka.h gives for it. Key and value are copied.
-        #[rustfmt::skip]
-        let outcome = unsafe {
-            c::rd_kafka_producev(
-                self.producer.client().native_ptr(),
-                RD_KAFKA_VTYPE_RKT, handle.as_ptr(),
-                RD_KAFKA_VTYPE_PARTITION, record.partition,
-                RD_KAFKA_VTYPE_MSGFLAGS, c::RD_KAFKA_MSG_F_COPY,
-                RD_KAFKA_VTYPE_KEY, key, key_length,
-                RD_KAFKA_VTYPE_VALUE, value, value_length,
-                RD_KAFKA_VTYPE_TIMESTAMP, timestamp,
-                RD_KAFKA_VTYPE_HEADERS, record.headers.as_ptr(),
-                RD_KAFKA_VTYPE_END,
-            )
-        };
-        if outcome != OK {
-            // A transaction that has failed refuses further records. The cause is in a delivery report.
-            return Err(self.failed_delivery().unwrap_or_else(|| self.explain(name, outcome.into())));
+        if partition == TransactionalRecord::BY_KEY && self.has_usual_partitioner {
+            partition = self.place(topic, key)?;
         }
-        std::mem::forget(record.headers);
-        Ok(())
+        let record = Outgoing { partition, key, value, timestamp, headers };
+        // With the user's own partitioner, only one request is in flight.
+        if partition != TransactionalRecord::BY_KEY {
+            let mut first_records = topic.first_records.borrow_mut();
+            if first_records.turn(partition, self.began.get()) == Turn::Later {
+                first_records.hold(partition, record.into_owned());
+                return Ok(());
+            }
+        }
+        self.produce(topic, record)
+    }
+
+    fn place(&self, topic: &OpenTopic, key: Option<&[u8]>) -> Result<i32, BusError> {
+        if topic.placement.borrow_mut().take_refresh(self.began.get()) {
+            self.look_up(topic)?;
+        }
+        Ok(topic.placement.borrow().partition(key, self.began.get()))
+    }
+
+    #[inline]
+    fn produce(&self, topic: &OpenTopic, record: Outgoing<impl AsRef<[u8]>>) -> Result<(), SendError> {
+        // SAFETY: the client is live, and the topic is its own.
+        let outcome = unsafe { record.produce(self.producer.native_ptr(), topic.handle.as_ptr(), ptr::null_mut()) };
+        // A transaction that has failed refuses further records. The cause is in a delivery report.
+        outcome.map_err(|code| self.failed_delivery().unwrap_or_else(|| self.explain(&topic.name, code)))
     }
 
     fn failed_delivery(&self) -> Option<SendError> {
@@ -258,9 +294,28 @@ impl TransactionalProducer {
     }
 
     /// Waits until the broker has taken all but `max_outstanding` of the records that were sent, or has refused one.
-    ///
-    /// The wrapper's own flush takes 100 ms whenever a record is outstanding.
     pub fn drain_to(&self, max_outstanding: usize) -> Result<(), SendError> {
+        let first_records = self.first_records_in_flight();
+        if !first_records.is_empty() {
+            self.await_broker(0)?;
+        }
+        for (topic, partition) in first_records {
+            let held = topic.first_records.borrow_mut().on_stored(partition, Instant::now());
+            held.into_iter().try_for_each(|record| self.produce(topic, record))?;
+        }
+        self.await_broker(max_outstanding)
+    }
+
+    fn first_records_in_flight(&self) -> Vec<(&OpenTopic, i32)> {
+        let mut found = Vec::new();
+        for topic in &self.topics {
+            found.extend(topic.first_records.borrow().in_flight().map(|partition| (topic, partition)));
+        }
+        found
+    }
+
+    /// The wrapper's own flush takes 100 ms whenever a record is outstanding.
+    fn await_broker(&self, max_outstanding: usize) -> Result<(), SendError> {
         // librdkafka spins during a flush, while a partition has one batch in flight and more records behind it.
         let mut before = usize::MAX;
         while let outstanding = self.producer.in_flight_count() as usize
@@ -286,16 +341,47 @@ impl TransactionalProducer {
         }
     }
 
-    /// Adds the next offset of each partition to the transaction.
-    pub fn send_offsets(&self, consumer: &GroupConsumer, offsets: &[(i32, OffsetAndMetadata)]) -> Result<(), BusError> {
+    /// Waits until the broker has taken all records, and meanwhile adds each partition's next offset to the transaction.
+    pub fn drain_with_offsets(
+        &self,
+        consumer: &GroupConsumer,
+        offsets: &[(i32, OffsetAndMetadata)],
+    ) -> Result<(), SendError> {
         if !self.transactional {
-            return consumer.commit(offsets);
+            self.drain_to(0)?;
+            return Ok(consumer.commit(offsets)?);
         }
+        let send_offsets = self.offset_sender(consumer, offsets)?;
+        let (drained, sent) = std::thread::scope(|scope| {
+            let sending = std::thread::Builder::new().name("offsets".into()).spawn_scoped(scope, send_offsets);
+            let sending = sending.context("start a thread")?;
+            let drained = self.drain_to(0);
+            Ok::<_, BusError>((drained, sending.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+        })?;
+        match (drained, sent) {
+            (Ok(()), sent) => Ok(sent?),
+            // Either failure purges the records that wait, so the first cause may be that of the offsets.
+            (Err(SendError::Broken(_)), Err(cause @ (BusError::Rebalanced | BusError::Fenced { .. }))) => {
+                Err(cause.into())
+            }
+            // librdkafka tells the transaction's error only while no other call is under way.
+            (Err(error), _) => Err(self.failed_delivery().unwrap_or(error)),
+        }
+    }
+
+    /// The call that adds the offsets to the transaction.
+    fn offset_sender<'a>(
+        &'a self,
+        consumer: &'a GroupConsumer,
+        offsets: &[(i32, OffsetAndMetadata)],
+    ) -> Result<impl FnOnce() -> Result<(), BusError> + Send + use<'a>, BusError> {
+        let producer: &BaseProducer<Reports> = &self.producer;
         let offsets = consumer.list(offsets)?;
-        let generation = consumer.generation.as_ref();
-        let generation = generation.ok_or(BusError::Rebalanced)?;
-        retrying(|| self.producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
-            .map_err(|error| BusError::of_commit("commit the offsets", &error))
+        let generation = consumer.generation.as_ref().ok_or(BusError::Rebalanced)?;
+        Ok(move || {
+            retrying(|| producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
+                .map_err(|error| BusError::of_commit("commit the offsets", &error))
+        })
     }
 
     /// Writes an abort marker of `id`, and no record, to this many partitions of each topic and where the group keeps
@@ -328,18 +414,19 @@ impl TransactionalProducer {
         }
         // librdkafka registers partitions in the background.
         std::thread::sleep(Duration::from_millis(200));
-        let sent = producer.send_offsets(consumer, offsets);
+        let sent = producer.offset_sender(consumer, offsets).and_then(|send| send());
         producer.abort(REQUEST_TIMEOUT);
         sent
     }
 
-    /// Commits what was sent and drained.
+    /// Commits what was sent and [drained](Self::drain_to).
     ///
     /// An error does not prove that nothing was committed. Start again from what Kafka holds, never from memory.
     pub fn commit(&self) -> Result<(), BusError> {
         if !self.transactional {
             return Ok(());
         }
+        assert!(self.first_records_in_flight().is_empty(), "records that are held back would miss the commit");
         // "Never" stands for the rest of the transaction's time. Any other value can leave the client out of step.
         retrying(|| self.producer.commit_transaction(Timeout::Never))
             .map_err(|error| BusError::of_commit("commit a transaction", &error))

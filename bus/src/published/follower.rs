@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use dropgate_config::Config;
@@ -13,7 +14,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::{BusError, PartitionTail, Tailed};
 
-const POLL_TIMEOUT: Duration = Duration::from_millis(200);
+const POLL_TIMEOUT: Duration = Duration::from_secs(2);
 /// The time without a record after which the first read has failed.
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client misses a topic that is created again. Without heartbeats for this long, it is replaced.
@@ -37,6 +38,8 @@ pub(super) struct View {
     pub status: Status,
     pub wants_reread: bool,
     pub is_closed: bool,
+    /// It ends the thread's wait for records.
+    pub waker: Waker,
     /// The shapes whose rules `parse` follows.
     pub followed_shapes: BTreeSet<Fingerprint>,
 }
@@ -66,6 +69,7 @@ impl Follower {
             status: Status::Reading,
             wants_reread: false,
             is_closed: false,
+            waker: Waker::noop().clone(),
             followed_shapes: BTreeSet::new(),
         };
         Self {
@@ -101,6 +105,7 @@ impl Follower {
     /// Returns when the topic is to be read again from its beginning.
     fn read_and_follow(&self) -> Result<(), BusError> {
         let mut reader = PartitionTail::open_whole(&self.config, &self.topic)?;
+        self.view.lock().waker = reader.waker();
         let (published, read) = self.read_stored(&mut reader)?;
         let status = Status::Following { read };
         self.change(|view| {
@@ -108,10 +113,17 @@ impl Follower {
             view.status = status;
         });
         let mut heard_at = Instant::now();
+        let mut has_records = false;
         loop {
+            let view = self.view.lock();
+            let is_in_doubt = heard_at.elapsed() > MAX_SILENCE || has_records && view.published.has_missed_records();
+            if is_in_doubt || view.wants_reread || view.is_closed {
+                return Ok(());
+            }
+            drop(view);
             // The next read shows whether the fault lasts.
             let Ok(batch) = reader.next_batch(POLL_TIMEOUT) else { return Ok(()) };
-            let has_records = batch.iter().any(|item| matches!(item, Tailed::Record(_)));
+            has_records = batch.iter().any(|item| matches!(item, Tailed::Record(_)));
             if !batch.is_empty() {
                 heard_at = Instant::now();
                 self.change(|view| {
@@ -119,11 +131,6 @@ impl Follower {
                         apply(&batch, &mut view.published, read);
                     }
                 });
-            }
-            let view = self.view.lock();
-            let is_in_doubt = heard_at.elapsed() > MAX_SILENCE || has_records && view.published.has_missed_records();
-            if is_in_doubt || view.wants_reread || view.is_closed {
-                return Ok(());
             }
         }
     }
@@ -142,6 +149,12 @@ impl Follower {
             apply(&batch, &mut published, &mut read);
         }
         Ok((published, read))
+    }
+
+    /// Makes the thread look at `view`, which the caller has changed.
+    pub fn wake(&self, view: &View) {
+        view.waker.wake_by_ref();
+        self.changed.notify_all();
     }
 
     fn change(&self, change: impl FnOnce(&mut View)) {

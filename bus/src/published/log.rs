@@ -20,9 +20,11 @@ const STACK_BYTES: usize = 16 << 20;
 /// A copy of a contracts topic, which a thread keeps up to date until this is dropped.
 pub struct ContractsLog {
     follower: Arc<Follower>,
-    /// It asks for the topic's end. On the follower's connection, that would wait behind a fetch.
-    admin: Mutex<Option<Detached<Admin>>>,
+    admin: SharedAdmin,
 }
+
+/// The client that asks for the topics' ends. On a follower's connection, that would wait behind a fetch.
+pub(super) type SharedAdmin = Arc<Mutex<Option<Arc<Detached<Admin>>>>>;
 
 /// The outcome of a read, for a program that also works without the topic.
 pub fn allow_unreadable(outcome: Result<(), BusError>) -> Result<(), BusError> {
@@ -35,13 +37,17 @@ pub fn allow_unreadable(outcome: Result<(), BusError>) -> Result<(), BusError> {
 impl ContractsLog {
     /// Returns at once.
     pub fn follow(config: &Config, topic: &str) -> Self {
+        Self::follow_with(config, topic, SharedAdmin::default())
+    }
+
+    pub(super) fn follow_with(config: &Config, topic: &str, admin: SharedAdmin) -> Self {
         let follower = Arc::new(Follower::new(config, topic));
         let running = follower.clone();
         let thread = thread::Builder::new().name("contracts log".into()).stack_size(STACK_BYTES);
         if let Err(cause) = thread.spawn(move || running.run()) {
             follower.view.lock().status = Status::Failed(BusError::failed("start a thread", cause));
         }
-        Self { follower, admin: Mutex::default() }
+        Self { follower, admin }
     }
 
     pub fn topic(&self) -> &str {
@@ -81,8 +87,9 @@ impl ContractsLog {
 
     /// Has the topic read again from its beginning. The next [`catch_up`](Self::catch_up) waits for that.
     pub fn reread(&self) {
-        self.follower.view.lock().wants_reread = true;
-        self.follower.changed.notify_all();
+        let mut view = self.follower.view.lock();
+        view.wants_reread = true;
+        self.follower.wake(&view);
     }
 
     /// Waits until the topic has been read, after which the copy is behind it by no more than a round trip.
@@ -128,14 +135,11 @@ impl ContractsLog {
     }
 
     fn stored_offsets(&self) -> Result<Range<i64>, BusError> {
-        let mut idle = self.admin.lock();
-        let admin = match idle.take() {
-            Some(admin) => admin,
-            None => Detached::new(Admin::connect(&self.follower.config)?),
+        let admin = match &mut *self.admin.lock() {
+            Some(admin) => admin.clone(),
+            none => none.insert(Detached::new(Admin::connect(&self.follower.config)?).into()).clone(),
         };
-        let stored = admin.stored_offsets(self.topic(), 0)?;
-        *idle = Some(admin);
-        Ok(stored)
+        admin.stored_offsets(self.topic(), 0).inspect_err(|_| *self.admin.lock() = None)
     }
 
     fn wait(
@@ -153,7 +157,8 @@ impl ContractsLog {
 
 impl Drop for ContractsLog {
     fn drop(&mut self) {
-        self.follower.view.lock().is_closed = true;
-        self.follower.changed.notify_all();
+        let mut view = self.follower.view.lock();
+        view.is_closed = true;
+        self.follower.wake(&view);
     }
 }

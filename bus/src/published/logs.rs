@@ -6,15 +6,19 @@ use std::sync::Arc;
 use dropgate_config::Config;
 use parking_lot::Mutex;
 
-use super::ContractsLog;
+use super::log::{ContractsLog, SharedAdmin};
 
 /// Each topic is followed once, from its first use on. Clones share the topics.
 #[derive(Clone, Default)]
-pub struct ContractsLogs(Arc<Mutex<HashMap<String, Arc<ContractsLog>>>>);
+pub struct ContractsLogs {
+    by_topic: Arc<Mutex<HashMap<String, Arc<ContractsLog>>>>,
+    admin: SharedAdmin,
+}
 
 impl ContractsLogs {
     /// Returns at once.
     pub fn of(&self, config: &Config, topic: &str) -> Arc<ContractsLog> {
-        self.0.lock().entry(topic.into()).or_insert_with(|| ContractsLog::follow(config, topic).into()).clone()
+        let follow = || ContractsLog::follow_with(config, topic, self.admin.clone()).into();
+        self.by_topic.lock().entry(topic.into()).or_insert_with(follow).clone()
     }
 }

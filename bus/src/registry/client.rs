@@ -2,24 +2,21 @@
 
 use parking_lot::Mutex;
 use std::collections::{HashMap, HashSet};
-use std::io::ErrorKind;
 use std::sync::Arc;
-use std::time::Duration;
 
 use dropgate_schemas::{Schema, SchemaId};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use ureq::http::{Method, Request, Uri};
+use ureq::http::Method;
 
-use super::{RegistryError, RequestFailure, retry};
+use super::RegistryError;
+use super::transport::{Failed, Transport};
 use dropgate_config::RegistrySettings;
 use dropgate_records::Lookup;
 
-const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REFERENCES: usize = 256;
-const CONTENT_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 
 const SUBJECT_NOT_FOUND: i64 = 40401;
 const SCHEMA_NOT_FOUND: i64 = 40403;
@@ -27,6 +24,7 @@ const SCHEMA_NOT_FOUND: i64 = 40403;
 #[derive(Deserialize)]
 struct Registered {
     id: Option<u32>,
+    subject: Option<String>,
     schema: String,
     #[serde(rename = "schemaType")]
     kind: Option<String>,
@@ -45,30 +43,22 @@ struct Version {
     schema: Lookup,
 }
 
-/// A request that failed. `status` is 0 where no answer came.
-struct Failed {
-    status: u16,
-    code: i64,
-    /// Whether the same request may well succeed in a moment.
-    is_transient: bool,
-    retry_after: Option<Duration>,
-    error: RegistryError,
-}
-
-impl From<Failed> for RegistryError {
-    fn from(failed: Failed) -> Self {
-        failed.error
-    }
-}
-
 pub struct RegistryClient {
-    url: String,
-    authorization: Option<String>,
-    agent: ureq::Agent,
+    transport: Transport,
     /// The paths of the first schema that the registry was seen to have, and of the last. Either may be deleted.
     known: Mutex<Vec<String>>,
     /// By subject: the path of the last schema that resolved for it.
     last_resolved: Mutex<HashMap<String, String>>,
+}
+
+impl Registered {
+    fn references_under(&self, asked_under: &str) -> Vec<Reference> {
+        // An id that was asked for without a context may be found in any.
+        let referrer = self.subject.as_deref().filter(|own| own.starts_with(":.")).unwrap_or(asked_under);
+        let qualify =
+            |reference: &Reference| Reference { subject: in_context_of(referrer, &reference.subject), ..*reference };
+        self.references.iter().flatten().map(qualify).collect()
+    }
 }
 
 impl Version {
@@ -83,76 +73,12 @@ fn escape(text: &str) -> String {
 }
 
 impl RegistryClient {
-    pub fn new(RegistrySettings { url, authorization, tls }: &RegistrySettings) -> Self {
-        // A proxy from the environment cannot reach this machine's loopback, where `dev` serves its registry.
-        let is_local =
-            url.parse::<Uri>().is_ok_and(|uri| matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]")));
-        let settings = ureq::Agent::config_builder().proxy(ureq::Proxy::try_from_env().filter(|_| !is_local));
-        let agent =
-            settings.tls_config(tls.clone()).timeout_global(Some(TIMEOUT)).http_status_as_error(false).build().into();
-        Self {
-            url: url.into(),
-            authorization: authorization.clone(),
-            agent,
-            known: Mutex::default(),
-            last_resolved: Mutex::default(),
-        }
-    }
-
-    /// Every request here may be repeated: registering a schema twice gives the same id.
-    fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<Value>) -> Result<T, Failed> {
-        let mut retries = 0;
-        loop {
-            let failed = match self.call_once(&method, path, body.as_ref()) {
-                Err(failed) if failed.is_transient => failed,
-                outcome => return outcome,
-            };
-            std::thread::sleep(retry::pause(retries, failed.retry_after).ok_or(failed)?);
-            retries += 1;
-        }
-    }
-
-    fn call_once<T: DeserializeOwned>(&self, method: &Method, path: &str, body: Option<&Value>) -> Result<T, Failed> {
-        let fail = |status, code, failure| Failed {
-            status,
-            code,
-            is_transient: retry::is_transient(status),
-            retry_after: None,
-            error: RegistryError::Request { url: self.url.clone(), request: format!("{method} {path}"), failure },
-        };
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{}{path}", self.url))
-            .header("accept", format!("{CONTENT_TYPE}, application/json"));
-        let request =
-            self.authorization.iter().fold(request, |request, secret| request.header("authorization", secret));
-        let exchange = || -> Result<_, ureq::Error> {
-            let mut response = match body {
-                Some(body) => self.agent.run(request.header("content-type", CONTENT_TYPE).body(body.to_string())?)?,
-                None => self.agent.run(request.body(())?)?,
-            };
-            let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-            Ok((response.status().as_u16(), retry_after.map(Duration::from_secs), response.body_mut().read_to_vec()?))
-        };
-        let (status, retry_after, answer) = exchange().map_err(|error| Failed {
-            is_transient: was_cut_off(&error),
-            ..fail(0, 0, RequestFailure::NoAnswer(error.to_string()))
-        })?;
-        if (200..300).contains(&status) {
-            return serde_json::from_slice(&answer)
-                .map_err(|error| fail(status, 0, RequestFailure::Malformed(error.to_string())));
-        }
-        if status == 401 {
-            return Err(fail(status, 0, RequestFailure::Unauthorized));
-        }
-        let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
-        let message: String = answer["message"].as_str().unwrap_or("no message").chars().take(300).collect();
-        let code = answer["error_code"].as_i64().unwrap_or(0);
-        Err(Failed { retry_after, ..fail(status, code, RequestFailure::Status { status, message }) })
+    pub fn new(settings: &RegistrySettings) -> Self {
+        Self { transport: Transport::new(settings), known: Mutex::default(), last_resolved: Mutex::default() }
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failed> {
-        self.call(Method::GET, path, None)
+        self.transport.call(Method::GET, path, None)
     }
 
     pub(super) fn look_up(&self, id: SchemaId, subject: &str) -> Result<Lookup, RegistryError> {
@@ -177,7 +103,7 @@ impl RegistryClient {
             Ok(registered) => {
                 self.last_resolved.lock().insert(subject.into(), path.clone());
                 self.remember(path);
-                self.parse(registered)
+                self.parse(registered, subject)
             }
             Err(Failed { status: 403, .. }) => Ok(Lookup::Unknown),
             // Apicurio 3 says "subject not found" for an id whose versions are deleted.
@@ -211,7 +137,7 @@ impl RegistryClient {
         if paths.is_empty() {
             let subjects: Vec<String> = self.get("/subjects")?;
             let subject = subjects.iter().find(|found| *found == subject).or(subjects.first());
-            let subject = subject.ok_or_else(|| RegistryError::Empty { url: self.url.clone() })?;
+            let subject = subject.ok_or_else(|| RegistryError::Empty { url: self.transport.url().into() })?;
             paths.push(self.path_of_latest(subject)?);
         }
         let resolve = |path: &String| self.get::<Registered>(path).map(|_| self.remember(path.clone()));
@@ -230,11 +156,12 @@ impl RegistryClient {
         }
     }
 
-    fn parse(&self, registered: Registered) -> Result<Lookup, RegistryError> {
-        if let Some(kind) = registered.kind.filter(|kind| kind != "AVRO") {
+    /// `asked_under` is the subject of the request, which the answer may leave out.
+    fn parse(&self, registered: Registered, asked_under: &str) -> Result<Lookup, RegistryError> {
+        if let Some(kind) = registered.kind.as_ref().filter(|kind| *kind != "AVRO") {
             return Ok(Lookup::Unusable(format!("the schema is {kind}, and contracts are Avro")));
         }
-        let mut pending = registered.references.unwrap_or_default();
+        let mut pending = registered.references_under(asked_under);
         let mut seen = HashSet::new();
         let mut references = Vec::new();
         while let Some(reference) = pending.pop() {
@@ -247,7 +174,7 @@ impl RegistryClient {
                     escape(&reference.subject),
                     reference.version
                 ))?;
-                pending.extend(found.references.unwrap_or_default());
+                pending.extend(found.references_under(&reference.subject));
                 references.push(found.schema);
             }
         }
@@ -266,7 +193,7 @@ impl RegistryClient {
         };
         Ok(versions.into_iter().rev().map(move |version| {
             let registered: Registered = self.get(&format!("{path}/{version}"))?;
-            Ok(Version { number: version, id: registered.id, schema: self.parse(registered)? })
+            Ok(Version { number: version, id: registered.id, schema: self.parse(registered, subject)? })
         }))
     }
 
@@ -278,7 +205,7 @@ impl RegistryClient {
             .collect::<Result<Vec<_>, RegistryError>>()?;
         all.reverse();
         if all.is_empty() {
-            Err(RegistryError::NoSubject { url: self.url.clone(), subject: subject.into() })
+            Err(RegistryError::NoSubject { url: self.transport.url().into(), subject: subject.into() })
         } else {
             Ok(all)
         }
@@ -312,13 +239,14 @@ impl RegistryClient {
             }
             let body = json!({"schema": schema.plain_avro().to_string()});
             let added: Added = self
+                .transport
                 .call(Method::POST, &format!("/subjects/{}/versions", escape(subject)), Some(body))
                 .map_err(|failed| match failed.status {
                     409 => RegistryError::Incompatible { cause: failed.error.into(), config_path: config.clone() },
                     _ => failed.error,
                 })?;
             if present.is_empty() && ids.is_empty() {
-                match self.call::<Value>(Method::PUT, &config, Some(json!({"compatibility": "NONE"}))) {
+                match self.transport.call::<Value>(Method::PUT, &config, Some(json!({"compatibility": "NONE"}))) {
                     // Apicurio's answer where there is no check to switch off.
                     Ok(_) | Err(Failed { status: 404, .. }) => {}
                     Err(failed) => return Err(failed.into()),
@@ -340,8 +268,22 @@ fn id_path(id: u32, subject: &str) -> String {
     format!("/schemas/ids/{id}?subject={}", escape(subject))
 }
 
-/// Whether the other side closed the connection, as a load balancer does to one that has been idle.
-fn was_cut_off(error: &ureq::Error) -> bool {
-    let kinds = [ErrorKind::ConnectionReset, ErrorKind::BrokenPipe, ErrorKind::UnexpectedEof];
-    matches!(error, ureq::Error::Io(cause) if kinds.contains(&cause.kind()))
+/// A reference's subject. One that names no context is in that of the schema which refers to it.
+fn in_context_of(referrer: &str, subject: &str) -> String {
+    match referrer.strip_prefix(":.").and_then(|rest| rest.split_once(':')) {
+        Some((context, _)) if !context.is_empty() && !subject.starts_with(":.") => format!(":.{context}:{subject}"),
+        _ => subject.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reference_stays_in_its_referrers_context_unless_it_names_one() {
+        assert_eq!(in_context_of(":.eu:orders-value", "stamp"), ":.eu:stamp");
+        assert_eq!(in_context_of(":.eu:orders-value", ":.:stamp"), ":.:stamp");
+        assert_eq!(in_context_of("orders-value", "stamp"), "stamp");
+    }
 }

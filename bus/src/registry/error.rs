@@ -35,10 +35,14 @@ pub enum RegistryError {
 pub enum RequestFailure {
     #[error("does not answer: {0}")]
     NoAnswer(String),
+    #[error("was not asked: {0}")]
+    NoToken(String),
     #[error("gave an answer that is not a registry's: {0}")]
     Malformed(String),
     /// The registry's own message is left out, because it could repeat the secret.
-    #[error("answered 401: it needs registry.username and registry.password, or registry.token, that it knows")]
+    #[error(
+        "answered 401: it needs registry.username and registry.password, or registry.token, or registry.oauth, that it knows"
+    )]
     Unauthorized,
     #[error("answered {status}: {message}")]
     Status { status: u16, message: String },

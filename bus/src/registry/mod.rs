@@ -5,6 +5,7 @@ mod client;
 mod error;
 mod retry;
 mod source;
+mod transport;
 
 pub use cache::{ASK_AGAIN_AFTER, CachedSchema, SchemaCache};
 pub use client::RegistryClient;

@@ -24,8 +24,6 @@ use super::transaction::{Transaction, may_be_refused};
 /// A transaction is committed as soon as staging is drained. Under a backlog it grows to this age, because each commit
 /// stalls the producer for some 20 ms. A run of small transactions does not put the upkeep off for longer either.
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
-/// The time for which an idle session waits for records before it looks for other news.
-const IDLE_WAIT: Duration = Duration::from_millis(50);
 /// The time for which an open transaction waits for records that staging is known to hold.
 const BACKLOG_WAIT: Duration = Duration::from_millis(20);
 /// The time for which a keyed drop waits for the log of keys before its partition is held.
@@ -143,7 +141,7 @@ impl<R: RecordView> Session<R> {
             Some(other) => self.on_fetch_notice(other, state),
             None => {
                 self.transaction.send(state);
-                state.push(KafkaCall::Fetch { wait: self.fetch_wait() });
+                state.push(KafkaCall::Fetch { wait: self.fetch_wait(state.settings.idle_wait) });
             }
         }
         Ok(())
@@ -192,11 +190,11 @@ impl<R: RecordView> Session<R> {
         Ok(())
     }
 
-    fn fetch_wait(&self) -> Duration {
+    fn fetch_wait(&self, idle_wait: Duration) -> Duration {
         if self.inbox.has_waiting() {
             Duration::ZERO
         } else if self.partitions.is_committed() {
-            IDLE_WAIT
+            idle_wait
         } else if self.transaction.is_large() && self.partitions.has_backlog() {
             BACKLOG_WAIT
         } else {

@@ -1,6 +1,7 @@
 //! What a worker is told once, at its start.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use dropgate_config::Route;
 use dropgate_records::Origin;
@@ -18,7 +19,14 @@ pub(crate) struct WorkerSettings {
     pub is_new_route: bool,
     /// Whether a topic keeps its records for less time than the config says.
     pub is_retention_behind: bool,
+    /// The time for which an idle session waits for records before it looks for other news.
+    pub idle_wait: Duration,
     pub budgets: SharedBudgets,
+}
+
+impl WorkerSettings {
+    pub const MIN_IDLE_WAIT: Duration = Duration::from_millis(50);
+    pub const MAX_IDLE_WAIT: Duration = Duration::from_millis(500);
 }
 
 /// An operator's answer for the partitions where the gate cannot know where to start. It never moves any other.

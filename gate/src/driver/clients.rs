@@ -167,10 +167,12 @@ impl<'a> Clients<'a> {
             Err(cause) => return Ok(TakeoverEvent::OffsetsUnreadable(cause)),
         };
         let mut positions = Vec::new();
+        let mut watermarks = consumer.all_watermarks(partitions).into_iter().flatten();
         for (&partition, committed) in partitions.iter().zip(offsets) {
             self.heartbeat.beat()?;
             let committed = committed.map(|committed| with_note(partition, &committed));
-            let stored = consumer.watermarks(partition).map(|(low, high)| low..high);
+            let stored = watermarks.next().map_or_else(|| consumer.watermarks(partition), Ok);
+            let stored = stored.map(|(low, high)| low..high);
             positions.push(Position { partition, committed, stored });
         }
         Ok(TakeoverEvent::Positions {
@@ -194,8 +196,7 @@ impl<'a> Clients<'a> {
         // The answer comes while the records are on their way.
         let request =
             with_topic_ids.then(|| producer.describe(&[&route.staging, &route.sink, &route.dead])).transpose()?;
-        producer.drain_to(0)?;
-        producer.send_offsets(self.consumer(), &with_metadata(offsets))?;
+        producer.drain_with_offsets(self.consumer(), &with_metadata(offsets))?;
         let Some(request) = request else { return Ok(None) };
         let ids = request.ids()?;
         Ok(Some(TopicIds { staging: ids[0], sink: ids[1], dead: ids[2], ledger: None }))

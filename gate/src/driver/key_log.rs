@@ -13,6 +13,7 @@ use crate::core::KeysTopic;
 
 /// The time after which a waiting thread looks whether it should stop.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const UNNEEDED_POLL_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 /// Returns once the gate's workers have stopped.
@@ -20,7 +21,7 @@ pub(super) fn follow(lane: &Lane) {
     let stop = &lane.keys.stop;
     // A route that has no keyed drops needs no readers. Kafka may be away, and the first keyed drop then starts them.
     let has_keys = keys_topic(lane).is_some() && key_snapshot::has_any_key(lane).unwrap_or(false);
-    while !has_keys && !lane.keys.await_need(POLL_INTERVAL) {
+    while !has_keys && !lane.keys.await_need(UNNEEDED_POLL_INTERVAL) {
         if stop.is_requested() {
             return;
         }

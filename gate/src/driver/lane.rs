@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
+use std::time::Instant;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use dropgate_bus::now_millis;
@@ -28,6 +29,7 @@ pub(super) struct Lane {
     pub lag: ArcSwap<GroupLag>,
     /// The route's lanes share it.
     pub keys: Arc<KeyStore>,
+    last_commit: Mutex<Instant>,
     open_questions: Mutex<OpenQuestions>,
     topics_problem: Mutex<Option<String>>,
 }
@@ -61,9 +63,20 @@ impl Lane {
             topology: ArcSwapOption::empty(),
             lag: ArcSwap::default(),
             keys,
+            last_commit: Instant::now().into(),
             open_questions: Mutex::default(),
             topics_problem: Mutex::default(),
         }
+    }
+
+    pub fn note_commit(&self) {
+        *self.last_commit.lock() = Instant::now();
+    }
+
+    /// Whether nothing has been committed since then, and nothing is wrong.
+    pub fn is_idle_since(&self, then: Instant) -> bool {
+        let health = self.health();
+        *self.last_commit.lock() < then && health.problem.is_none() && health.held.is_empty()
     }
 
     pub fn open_questions(&self) -> OpenQuestions {

@@ -12,6 +12,7 @@ mod lag_monitor;
 mod lane;
 mod monitor;
 mod offsets;
+mod pace;
 mod provision;
 mod publisher;
 mod publishing;

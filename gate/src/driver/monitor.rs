@@ -58,15 +58,10 @@ impl Monitor {
     pub fn metrics(&self) -> Exposition {
         let project = self.project();
         let mut counts = self.counts();
-        // A series that begins at 0 shows its first increase.
         for route in &project.config.routes {
-            let Counts { records, duplicates, busiest, .. } = counts.entry(route.name.clone()).or_default();
-            busiest.hide_sensitive(&project.contracts_of(route));
-            records.entry((String::new(), None)).or_default();
-            for contract in project.contracts_of(route).iter() {
-                records.entry((contract.name.clone(), Some(contract.version))).or_default();
-                duplicates.entry(contract.name.clone()).or_default();
-            }
+            let counts = counts.entry(route.name.clone()).or_default();
+            counts.busiest.hide_sensitive(&project.contracts_of(route));
+            counts.add_zeros(&project.judged_on(route));
         }
         let name = project.config.project.as_ref().map_or("", ProjectName::as_str);
         Exposition::of(name, &self.health(), &counts, now_millis())

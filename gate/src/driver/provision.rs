@@ -30,7 +30,14 @@ pub(super) struct Prepared {
 
 /// Refuses topics that could lose a record. On a route that has been used it does not create one that held records,
 /// since that would hide their loss.
-pub(super) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<Prepared, ProvisionError> {
+///
+/// `is_new` is set once the sink is about to be created, so that the next attempt knows it if this one fails.
+pub(super) fn prepare(
+    admin: &Admin,
+    config: &Config,
+    route: &Route,
+    is_new: &mut bool,
+) -> Result<Prepared, ProvisionError> {
     let mut prepared = Prepared::default();
     if route.observes || !config.backend.has_admin_api {
         return Ok(prepared);
@@ -71,8 +78,14 @@ pub(super) fn prepare(admin: &Admin, config: &Config, route: &Route) -> Result<P
         tracing::error!(route = route.name, cause = %missing_topic(route, &route.ledger), "dead letters cannot be worked on");
         absent.retain(|plan| !holds_records(plan));
     }
-    create_all(admin, &absent)?;
-    prepared.is_new = absent.iter().any(|plan| plan.role == TopicRole::Sink);
+    *is_new |= absent.iter().any(|plan| plan.role == TopicRole::Sink);
+    create_all(admin, &absent).map_err(|cause| match cause {
+        BusError::AgainstPolicy { .. } => ProvisionError::Fatal(GateError::TopicRefused(cause)),
+        BusError::TopicDenied { .. } => cause.advise("; `dropgate doctor --topics` prints what to create").into(),
+        _ => cause.into(),
+    })?;
+    check_created(admin, &absent)?;
+    prepared.is_new = *is_new;
     let may_follow_old_config = route.retention.is_none()
         && existing.iter().any(|(plan, settings)| {
             !matches!(plan.role, TopicRole::Verdicts | TopicRole::Keys) && settings.retention.is_some()
@@ -110,6 +123,20 @@ fn create_all(admin: &Admin, plans: &[TopicPlan<'_>]) -> Result<(), BusError> {
     Ok(())
 }
 
+/// A cluster may have left settings to its defaults, or replaced them without a word.
+fn check_created(admin: &Admin, plans: &[TopicPlan<'_>]) -> Result<(), ProvisionError> {
+    let mut problems = Vec::new();
+    for &TopicPlan { role, name, .. } in plans {
+        match admin.layout(name) {
+            Ok(Some(layout)) => problems.extend(unsafe_settings(role, name, &layout, &admin.settings(name)?)),
+            Ok(None) | Err(BusError::TopicDenied { .. }) if role.is_optional() => {}
+            Ok(None) => return Err(BusError::MissingTopic { topic: name.into() }.into()),
+            Err(cause) => return Err(cause.into()),
+        }
+    }
+    if problems.is_empty() { Ok(()) } else { Err(ProvisionError::Fatal(GateError::UnsafeTopics(problems))) }
+}
+
 fn report_denied(plan: &TopicPlan<'_>, cause: &BusError) {
     let advice = "run the script of `dropgate doctor --acls`";
     tracing::error!(route = plan.route.name, %cause, advice, "going on without the {} topic", plan.role);
@@ -144,6 +171,9 @@ fn follow_config(admin: &Admin, plan: &TopicPlan<'_>, settings: &TopicSettings, 
         let command = plan.command(&drift);
         match drift.is_corrected.then(|| admin.alter(topic, setting, &drift.wanted)) {
             Some(Ok(())) => tracing::info!(topic, setting, from = drift.actual, to = drift.wanted, "changed a topic"),
+            Some(Err(cause @ BusError::AgainstPolicy { .. })) => {
+                tracing::warn!(topic, setting, is = drift.actual, %cause, "the cluster keeps a topic from following the config");
+            }
             Some(Err(cause)) => {
                 tracing::error!(topic, setting, is = drift.actual, %cause, command, "a topic is not as the config says");
                 has_followed = false;

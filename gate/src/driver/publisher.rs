@@ -18,7 +18,8 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(LIVE_FOR.as_secs() / 4)
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const DENIED_PAUSE: Duration = Duration::from_secs(30);
 /// The longest time until the thread notices a reload, or that the gate stops.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// The age at which the heartbeat of a gate that is gone is deleted.
 const FORGET_AFTER: Duration = Duration::from_hours(24);
 
@@ -48,7 +49,7 @@ impl Publisher {
     /// It gives `None` for a route that publishes nothing.
     pub fn join(shared: &Arc<Shared>, admin: &Admin, route: &Route) -> Result<Option<Self>, ProvisionError> {
         let Some(log) = shared.project.load().log_of(route) else { return Ok(None) };
-        let topic = Arc::new(ContractsTopic::new(&shared.config, route, log));
+        let topic = Arc::new(ContractsTopic::new(&shared.config, route, log, shared.publishing.sender.clone()));
         match shared.publishing.join(&topic, || Self::start(shared, &topic, admin)) {
             Ok(publisher) => Ok(Some(publisher)),
             Err(PublishError::Conflict(conflict)) => Err(ProvisionError::Fatal(GateError::IdConflict(conflict))),
@@ -82,8 +83,9 @@ impl Publisher {
         let mut problem = None;
         // The start has taken up no more than the first read.
         let mut revision = 0;
+        let poll_interval = self.shared.pace.between(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL);
         while !self.shared.stop.is_requested() {
-            self.topic.log.await_change(revision, POLL_INTERVAL);
+            self.topic.log.await_change(revision, poll_interval);
             let has_changed = std::mem::replace(&mut revision, self.topic.log.revision()) != revision;
             let is_renewed = self.renew_offer();
             let has_news = (has_changed || is_renewed) && self.has_announced && self.take_up();

@@ -1,6 +1,6 @@
 //! Starting a gate's threads, and waiting for their end.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -62,20 +62,14 @@ fn run(Monitor { shared, routes, .. }: &Monitor) {
     let mut publishers = Vec::new();
     thread::scope(|scope| {
         let mut waiting = Vec::from_iter(shared.config.routes.iter().zip(routes));
-        let mut created = BTreeSet::new();
+        let mut is_new = BTreeMap::new();
         loop {
             // One attempt tells that Kafka is away, however many routes there are.
             let reached = admin.broker_count(&shared.config.routes[0].staging).map_err(ProvisionError::from);
             for (route, lanes) in std::mem::take(&mut waiting) {
-                let prepared = reached.clone().and_then(|_| prepare(admin, &shared.config, route));
-                let joined = prepared.and_then(|mut prepared| {
-                    // The topics may be those that an earlier attempt has created.
-                    if prepared.is_new {
-                        created.insert(&route.name);
-                    }
-                    prepared.is_new = created.contains(&route.name);
-                    Ok((prepared, Publisher::join(shared, admin, route)?))
-                });
+                let is_new = is_new.entry(&route.name).or_default();
+                let prepared = reached.clone().and_then(|_| prepare(admin, &shared.config, route, is_new));
+                let joined = prepared.and_then(|prepared| Ok((prepared, Publisher::join(shared, admin, route)?)));
                 match joined {
                     Ok((prepared, publisher)) => {
                         if let Some(publisher) = publisher {

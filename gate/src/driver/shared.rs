@@ -10,6 +10,7 @@ use dropgate_config::{Config, Route};
 use parking_lot::Mutex;
 
 use super::file_versions::FileVersions;
+use super::pace::Pace;
 use super::publishing::Publishing;
 use super::stop::Stop;
 use crate::{ContractsHealth, Counts, GateError, StartFrom};
@@ -37,6 +38,7 @@ pub enum Reloads {
 pub(super) struct Shared {
     pub config: Config,
     pub options: GateOptions,
+    pub pace: Pace,
     pub stop: Stop,
     /// Replaced whenever the contracts are reloaded, or another gate publishes some that this one lacks.
     pub project: ArcSwap<Project>,
@@ -58,8 +60,12 @@ pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<
 impl Shared {
     pub fn new(project: Arc<Project>, options: GateOptions) -> Self {
         let publishing = Publishing::new(project.clone());
+        let mut config = project.config.clone();
+        let pace = Pace::of(&config);
+        pace.apply_to(&mut config);
         Self {
-            config: project.config.clone(),
+            config,
+            pace,
             options,
             stop: Stop::default(),
             contracts_health: ArcSwap::from_pointee(ContractsHealth { hash: project.contracts.hash(), problem: None }),

@@ -17,11 +17,13 @@ use crate::core::{Generation, OpenQuestions, SharedBudgets, Topology, WorkerSett
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
 /// The same while a partition waits for its destination.
 const URGENT_SURVEY_INTERVAL: Duration = Duration::from_millis(250);
+/// The most that it grows to for an idle lane.
+const MAX_SURVEY_INTERVAL: Duration = Duration::from_secs(30);
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 const HANGS: &str = "a call to Kafka hangs; starting again with new clients";
 
-pub(super) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
+pub(super) fn supervise(lane: &Arc<Lane>, admin: &Arc<Admin>, prepared: Prepared) {
     let shared = &lane.shared;
     let settings = WorkerSettings {
         route: lane.route.clone(),
@@ -29,6 +31,7 @@ pub(super) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
         start_from: shared.options.start_from.clone(),
         is_new_route: prepared.is_new,
         is_retention_behind: prepared.is_retention_behind,
+        idle_wait: shared.pace.between(WorkerSettings::MIN_IDLE_WAIT, WorkerSettings::MAX_IDLE_WAIT),
         budgets: SharedBudgets::default(),
     };
     while let Err(cause) = update_topology(lane, admin).and_then(|found| find_open_questions(lane, &settings, &found)) {
@@ -39,7 +42,8 @@ pub(super) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
     }
     lane.report_topics(None);
     let watched = lane.clone();
-    shared.spawn_or_stop("lag monitor", move || lag_monitor::watch_lag(&watched));
+    let shared_admin = admin.clone();
+    shared.spawn_or_stop("lag monitor", move || lag_monitor::watch_lag(&watched, &shared_admin));
     if !lane.route.observes && !lane.route.is_replay_lane() {
         let followed = lane.clone();
         shared.spawn_or_stop("key log", move || key_log::follow(&followed));
@@ -52,6 +56,8 @@ pub(super) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
         shared.spawn_or_stop(&name, move || worker_thread::run(&lane, slot, generation, settings))
     };
     let mut workers = Vec::from_iter((0..lane.slots.len()).map(|slot| start_worker(slot, Generation::default())));
+    let idle_interval = shared.pace.between(SURVEY_INTERVAL, MAX_SURVEY_INTERVAL);
+    let mut surveyed_at = Instant::now();
     while !shared.stop.wait(survey_interval(lane)) {
         for (slot, worker) in workers.iter_mut().enumerate() {
             if worker.as_ref().is_none_or(JoinHandle::is_finished) {
@@ -61,7 +67,13 @@ pub(super) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
                 *worker = start_worker(slot, generation);
             }
         }
-        lane.report_topics(update_topology(lane, admin).err().map(|cause| cause.to_string()));
+        if surveyed_at.elapsed() >= idle_interval
+            || survey_interval(lane) < SURVEY_INTERVAL
+            || !lane.is_idle_since(surveyed_at)
+        {
+            surveyed_at = Instant::now();
+            lane.report_topics(update_topology(lane, admin).err().map(|cause| cause.to_string()));
+        }
     }
     let deadline = Instant::now() + STOP_TIMEOUT;
     while workers.iter().flatten().any(|worker| !worker.is_finished()) && Instant::now() < deadline {

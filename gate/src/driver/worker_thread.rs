@@ -90,7 +90,10 @@ impl Driver<'_> {
                 self.lane.keys.wait(wait, timeout);
                 return Some(Event::KeysAwaited);
             }
-            Action::Count(tally) => shared.update_counts(|counts| tally.add_to(counts)),
+            Action::Count(tally) => {
+                self.lane.note_commit();
+                shared.update_counts(|counts| tally.add_to(counts));
+            }
             Action::Report(status) => self.heartbeat.report(status),
             Action::CloseQuestions(partitions) => self.lane.update_open_questions(|open| open.close(&partitions)),
             Action::StopRoute(question) => {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
+use dropgate_schemas::{Code, Contracts, Mode};
 use serde::Serialize;
 
 use super::Latency;
@@ -56,6 +57,27 @@ impl AddAssign for Outcomes {
 }
 
 impl Counts {
+    /// Adds the counters that these contracts can raise. `rate()` misses the first increase of one that does not begin at 0.
+    pub(crate) fn add_zeros(&mut self, contracts: &Contracts) {
+        self.records.entry((String::new(), None)).or_default();
+        for contract in contracts.iter() {
+            let name = &contract.name;
+            self.records.entry((name.clone(), Some(contract.version))).or_default();
+            self.duplicates.entry(name.clone()).or_default();
+            self.door_refusals.entry(name.clone()).or_default();
+            for (_, rule) in contract.stated_rules() {
+                let places: &[Place] =
+                    if rule.mode == Mode::Warn { &[Place::Warning] } else { &[Place::Gate, Place::Door] };
+                for (&place, code) in
+                    places.iter().flat_map(|place| [(place, Code::RuleFailed), (place, Code::RuleError)])
+                {
+                    let hit = Hit { place, contract: name.clone(), code: code.to_string(), rule: rule.name.clone() };
+                    self.hits.entry(hit).or_default();
+                }
+            }
+        }
+    }
+
     pub fn total(&self) -> Outcomes {
         let mut total = Outcomes::default();
         for outcomes in self.records.values() {

@@ -84,6 +84,7 @@ impl Process {
             start_from,
             is_new_route: false,
             is_retention_behind: false,
+            idle_wait: WorkerSettings::MIN_IDLE_WAIT,
             budgets: Default::default(),
         };
         let keys = KeyReaders::new(cluster);

@@ -3,6 +3,7 @@
 mod check;
 mod contracts;
 mod grants;
+mod topic_commands;
 mod topics;
 mod writers;
 
@@ -12,6 +13,7 @@ use dropgate_config::{Config, Route, TopicRole};
 use check::Findings;
 pub use check::{Check, Grade};
 pub use grants::{Principals, RoleCommands, acl_commands};
+pub use topic_commands::{TopicCommand, topic_commands};
 use topics::Topic;
 pub use writers::SINK_WRITERS;
 
@@ -98,7 +100,9 @@ fn check_route(cluster: &Cluster, project: &Project, route: &Route, principals: 
     let is_found = |role: TopicRole| found.iter().any(|topic| topic.role == role);
     if route.topics().iter().all(|(role, _)| role.is_optional() || is_found(*role)) {
         checks.extend(topics::check_retention(route, &found));
-        checks.extend(topics::check_drift(config, route, &found));
+        checks.extend(topics::check_drift(config, route, &found, |topic, key, value| {
+            cluster.admin.objection_to(topic, key, value)
+        }));
         checks.extend(topics::check_sizes(route, &found));
     }
     if let Some(topic) = found.iter().find(|topic| topic.role == TopicRole::Contracts) {

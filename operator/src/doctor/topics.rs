@@ -59,17 +59,36 @@ pub(super) fn check_retention(route: &Route, topics: &[Topic<'_>]) -> Vec<Check>
 }
 
 /// Finds the settings that are not as the config says. [`check_retention`] reports the ledger's.
-pub(super) fn check_drift(config: &Config, route: &Route, topics: &[Topic<'_>]) -> Vec<Check> {
+///
+/// `objection` gives the broker's words if the cluster would refuse to give a topic's setting a value.
+pub(super) fn check_drift(
+    config: &Config,
+    route: &Route,
+    topics: &[Topic<'_>],
+    objection: impl Fn(&str, &str, &str) -> Option<String>,
+) -> Vec<Check> {
     let mut checks = Vec::new();
     for Topic { role, name, settings, .. } in topics.iter().filter(|topic| topic.role != TopicRole::Ledger) {
         let plan = TopicPlan { config, route, role: *role, name };
-        checks.extend(plan.drifts(settings, None).into_iter().map(|drift| Check {
-            check: if drift.key == "retention.ms" { "retention" } else { "sizes" },
-            route: Some(route.name.clone()),
-            grade: if drift.is_corrected { Grade::Failed } else { Grade::Warning },
-            message: format!("{name} has {}={}, and the config asks for {}", drift.key, drift.actual, drift.wanted),
-            commands: vec![plan.command(&drift)],
-        }));
+        for drift in plan.drifts(settings, None) {
+            let (check, setting) = if drift.key == "retention.ms" {
+                ("retention", "the route's `retention`")
+            } else {
+                ("sizes", "`limits.max_bytes`")
+            };
+            let mut findings = Findings::new(check, Some(route));
+            let difference =
+                format!("{name} has {}={}, and the config asks for {}", drift.key, drift.actual, drift.wanted);
+            match objection(name, drift.key, &drift.wanted) {
+                Some(words) => findings
+                    .add(Grade::Warning, format_args!("{difference}; lower {setting}, since the broker says: {words}")),
+                None => {
+                    let grade = if drift.is_corrected { Grade::Failed } else { Grade::Warning };
+                    findings.add_with_commands(grade, difference, vec![plan.command(&drift)]);
+                }
+            }
+            checks.extend(findings.found);
+        }
     }
     checks
 }

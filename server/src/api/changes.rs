@@ -1,5 +1,6 @@
 //! Replay and discard. No shell command is ever run for a page.
 
+use dropgate_config::Holder;
 use dropgate_operator::dlq::{Counted, Filter, Fix, Replay, ReplayEvent};
 use parking_lot::MutexGuard;
 use serde::Deserialize;
@@ -64,18 +65,19 @@ fn lock_changes(state: &AppState) -> Result<MutexGuard<'_, ()>, ApiError> {
     state.change_lock.try_lock().ok_or(ApiError::ChangeUnderWay)
 }
 
-/// The console's name in the ledger.
-fn who(state: &AppState) -> String {
-    format!("console@{}", state.monitor.health().gate)
+/// The operator's name in the ledger.
+fn who(state: &AppState, holder: Holder) -> String {
+    let name = if let Holder::Operator { name: Some(name) } = holder { name } else { "console".into() };
+    format!("{name}@{}", state.monitor.health().gate)
 }
 
-pub(super) fn replay(state: &AppState, query: &Query, mut change: Change) -> Result<Value, ApiError> {
+pub(super) fn replay(state: &AppState, query: &Query, mut change: Change, holder: Holder) -> Result<Value, ApiError> {
     let admin = query.admin(state)?;
     let filter = filter_for(query, &mut change)?;
     admin.check_names(&filter)?;
     let _lock = lock_changes(state)?;
     let options = Replay {
-        who: who(state),
+        who: who(state, holder),
         fix: change.fix(&filter)?,
         as_contract: change.as_contract,
         new_id: change.new_id,
@@ -111,7 +113,7 @@ fn with_values_as_text(event: &ReplayEvent<'_>) -> Value {
     event
 }
 
-pub(super) fn discard(state: &AppState, query: &Query, mut change: Change) -> Result<Value, ApiError> {
+pub(super) fn discard(state: &AppState, query: &Query, mut change: Change, holder: Holder) -> Result<Value, ApiError> {
     let admin = query.admin(state)?;
     let filter = filter_for(query, &mut change)?;
     admin.check_names(&filter)?;
@@ -124,7 +126,7 @@ pub(super) fn discard(state: &AppState, query: &Query, mut change: Change) -> Re
         return Ok(json!({"discarded": total, "counted": counted}));
     }
     let _lock = lock_changes(state)?;
-    Ok(json!({"discarded": admin.discard(&filter, &who(state), &change.why)?}))
+    Ok(json!({"discarded": admin.discard(&filter, &who(state, holder), &change.why)?}))
 }
 
 #[cfg(test)]

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::routing::{MethodRouter, get, post};
-use axum::{Json, Router, extract};
+use axum::{Extension, Json, Router, extract};
+use dropgate_config::Holder;
 use serde_json::Value;
 
 use crate::error::ApiError;
@@ -42,10 +43,17 @@ fn blocking_get(handler: fn(&AppState, &Query) -> Result<Value, ApiError>) -> Me
     })
 }
 
-fn blocking_post(handler: fn(&AppState, &Query, Change) -> Result<Value, ApiError>) -> MethodRouter<Arc<AppState>> {
-    post(async move |State(state): State<Arc<AppState>>, pairs: Pairs, change: Result<Json<Change>, JsonRejection>| {
-        let extract::Query(pairs) = pairs?;
-        let Json(change) = change?;
-        blocking(move || handler(&state, &Query { pairs }, change).map(Json)).await
-    })
+fn blocking_post(
+    handler: fn(&AppState, &Query, Change, Holder) -> Result<Value, ApiError>,
+) -> MethodRouter<Arc<AppState>> {
+    post(
+        async move |State(state): State<Arc<AppState>>,
+                    pairs: Pairs,
+                    Extension(holder): Extension<Holder>,
+                    change: Result<Json<Change>, JsonRejection>| {
+            let extract::Query(pairs) = pairs?;
+            let Json(change) = change?;
+            blocking(move || handler(&state, &Query { pairs }, change, holder).map(Json)).await
+        },
+    )
 }

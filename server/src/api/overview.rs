@@ -13,7 +13,10 @@ pub(super) fn get(state: &AppState, query: &Query) -> Result<Value, ApiError> {
     let admin = query.admin(state)?;
     let route = admin.route();
     let after = query.all("after")?.pop().unwrap_or(0);
-    let counts = if route.observes { Ok(None) } else { state.open_letter_counts(&route.name) };
+    if !route.observes {
+        state.request_recount(&route.name);
+    }
+    let counts = state.open_letter_counts(&route.name);
     Ok(json!({
         "route": route.name,
         "embedded": !admin.project().config.backend.is_durable,

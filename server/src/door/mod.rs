@@ -18,6 +18,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use axum::routing::{any, get, post};
 use axum::{Extension, Json, Router};
+use dropgate_config::Holder;
 use serde::Deserialize;
 
 use crate::error::ApiError;
@@ -44,13 +45,14 @@ async fn publish(
     Path(contract): Path<String>,
     parameters: Result<Query<Parameters>, QueryRejection>,
     Extension(caller): Extension<Arc<Caller>>,
+    Extension(holder): Extension<Holder>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, ApiError> {
     let Query(parameters) = parameters?;
     let wait = parse_wait(parameters.wait.as_deref())?;
     let format = Format::of(headers.get(CONTENT_TYPE))?;
-    let parameters = parameters.with_headers(&headers)?;
+    let parameters = parameters.with_headers(&headers)?.bound_to(holder.bound_agent())?;
     let sender = door.clone();
     let sent = blocking(move || sender.send(&contract, &parameters, format, &body)).await?;
     door.await_verdicts(&sent, wait, caller.until_displaced()).await;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderValue};
-use dropgate_producer::{DEFAULT_WAIT, Run};
-use dropgate_schemas::{JsonRecords, Limits};
+use dropgate_producer::{DEFAULT_WAIT, Draft, Run};
+use dropgate_schemas::{Code, Contract, Json, JsonRecords, Limits, Violation};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
@@ -39,6 +39,9 @@ pub(crate) struct Parameters {
     /// The stamp's other fields.
     #[serde(skip)]
     pub stamp: Map<String, Value>,
+    /// The agent that the caller's token is bound to.
+    #[serde(skip)]
+    pub bound_agent: Option<String>,
 }
 
 impl Parameters {
@@ -48,6 +51,31 @@ impl Parameters {
         self.idempotency_key = self.idempotency_key.or(in_header);
         self.traceparent = headers.get("traceparent").and_then(|value| Some(value.to_str().ok()?.into()));
         Ok(self)
+    }
+
+    /// Makes the agent that of the caller's token, if that has one. Fails if the request names another.
+    pub fn bound_to(self, agent: Option<String>) -> Result<Self, ApiError> {
+        let Some(bound) = agent else { return Ok(self) };
+        let is_other = self.agent.as_ref().is_some_and(|named| *named != bound)
+            || self.stamp.get("agent").is_some_and(|named| *named != *bound);
+        if is_other {
+            return Err(ApiError::OtherAgent { bound });
+        }
+        Ok(Self { agent: Some(bound.clone()), bound_agent: Some(bound), ..self })
+    }
+
+    /// Refuses a drop whose own stamp is of another agent than the caller's token.
+    pub(super) fn check_agent<'d>(&self, contract: &Contract, draft: Draft<'d>) -> Draft<'d> {
+        let has_agent = contract.stamp().is_some_and(|(_, stamp)| stamp.position("agent").is_some());
+        if let (Some(bound), Draft::Json(drop)) = (&self.bound_agent, &draft)
+            && has_agent
+            && let Some(stamp) = drop.get("stamp")
+            && !matches!(stamp.get("agent"), Some(Json::String(agent)) if agent == bound)
+        {
+            let message = format!("needs to be `{bound}`, the agent of the request's token");
+            return Draft::Unreadable(Violation::new(Code::InvalidValue, "/stamp/agent", message));
+        }
+        draft
     }
 
     /// Without a `run_id` the request is a run of its own, which its retries share if it has an idempotency key.

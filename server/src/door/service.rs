@@ -99,10 +99,11 @@ impl HttpDoor {
             };
             let mut draft = Json::parse_from_line(&drop.text, drop.line, limits)
                 .map_or_else(|error| Draft::Unreadable(error.into()), Draft::Json);
-            if parameters.strict
-                && let Ok(door) = &door
-            {
-                draft = draft.read_as_strict(door.contract());
+            if let Ok(door) = &door {
+                if parameters.strict {
+                    draft = draft.read_as_strict(door.contract());
+                }
+                draft = parameters.check_agent(door.contract(), draft);
             }
             let receipt = door.as_ref().map(|door| door.prepare(&run, draft, sending).finish().receipt());
             sent.push(Sent {

@@ -15,11 +15,14 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use openssl::ssl::SslAcceptor;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 
 use super::caller::Caller;
+use super::tls;
 
 /// The size of a connection's buffer, and the limit for a request's line and headers.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -46,15 +49,28 @@ impl Connections {
         Self { routes, stopping, tasks: JoinSet::new(), open: HashMap::new(), needs_room: Arc::default() }
     }
 
-    pub fn add(&mut self, stream: TcpStream) {
+    /// A TLS handshake counts towards the time for the first request.
+    pub fn add(&mut self, stream: TcpStream, acceptor: Option<SslAcceptor>) {
+        if let Err(error) = stream.set_nodelay(true) {
+            tracing::debug!(%error, "cannot set TCP_NODELAY");
+        }
         let caller = Arc::new(Caller::new());
-        let task = self.tasks.spawn(serve_connection(
-            stream,
-            self.routes.clone(),
-            caller.clone(),
-            self.needs_room.clone(),
-            self.stopping.clone(),
-        ));
+        let routes = self.routes.clone();
+        let served = caller.clone();
+        let needs_room = self.needs_room.clone();
+        let mut stopping = self.stopping.clone();
+        let task = self.tasks.spawn(async move {
+            let Some(acceptor) = acceptor else {
+                return serve_connection(stream, routes, served, needs_room, stopping).await;
+            };
+            let secured = tokio::select! {
+                secured = tls::handshake(&acceptor, stream) => secured,
+                _ = stopping.wait_for(|stopping| *stopping) => None,
+            };
+            if let Some(stream) = secured {
+                serve_connection(stream, routes, served, needs_room, stopping).await;
+            }
+        });
         self.open.insert(task.id(), Connection { caller, task });
     }
 
@@ -106,15 +122,12 @@ impl Connections {
 }
 
 async fn serve_connection(
-    stream: TcpStream,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
     routes: Router,
     caller: Arc<Caller>,
     needs_room: Arc<AtomicBool>,
     mut stopping: watch::Receiver<bool>,
 ) {
-    if let Err(error) = stream.set_nodelay(true) {
-        tracing::debug!(%error, "cannot set TCP_NODELAY");
-    }
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(|mut request: Request<Incoming>| {
         let caller = caller.clone();

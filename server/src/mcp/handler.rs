@@ -43,6 +43,8 @@ pub(super) struct Handler {
     pub operator: Option<Arc<OperatorTools>>,
     /// The HTTP connection, which may be needed for another caller.
     pub caller: Option<Arc<Caller>>,
+    /// The agent that the caller's token is bound to.
+    pub bound_agent: Option<String>,
     /// Changes whenever the tools do. `None` if the transport keeps no stream open to say so.
     pub tool_changes: Option<watch::Receiver<()>>,
 }
@@ -67,7 +69,7 @@ impl Handler {
     }
 
     async fn publish(&self, tool: &str, drop: Bytes, meta: &JsonObject) -> Result<CallToolResult, ApiError> {
-        let mut parameters = publish::parameters(&self.options, meta)?;
+        let mut parameters = publish::parameters(&self.options, meta)?.bound_to(self.bound_agent.clone())?;
         let Self { door, options, .. } = self.clone();
         let name = tool.to_owned();
         let mut sent = blocking(move || {

@@ -10,6 +10,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Extension, Router};
+use dropgate_config::Holder;
 use dropgate_gate::Monitor;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
@@ -21,7 +22,7 @@ use super::operator::OperatorTools;
 use super::options::McpOptions;
 use crate::access::Guard;
 use crate::api::Query;
-use crate::door::HttpDoor;
+use crate::door::{HttpDoor, Parameters};
 use crate::error::ApiError;
 use crate::http::Caller;
 use crate::threads::blocking;
@@ -48,15 +49,18 @@ async fn serve(
     State(endpoint): State<Arc<Endpoint>>,
     pairs: Result<extract::Query<Vec<(String, String)>>, QueryRejection>,
     Extension(caller): Extension<Arc<Caller>>,
+    Extension(holder): Extension<Holder>,
     mut head: Parts,
     body: Bytes,
 ) -> Result<Response, ApiError> {
     let extract::Query(pairs) = pairs?;
-    let options = McpOptions::from_query(&Query { pairs })?;
+    let mut options = McpOptions::from_query(&Query { pairs })?;
+    let bound_agent = holder.bound_agent();
+    options.agent = Parameters { agent: options.agent, ..Parameters::default() }.bound_to(bound_agent.clone())?.agent;
     options.check_names(&endpoint.door.project())?;
     let is_operator = match endpoint.operators.check(&head.method, &head.headers) {
         // Where no token is set, an agent that only publishes should see the tools that it will have in production.
-        Ok(()) => endpoint.operators.needs_token() || options.has_operator_tools,
+        Ok(_) => endpoint.operators.needs_token() || options.has_operator_tools,
         Err(denial) if options.has_operator_tools => return Ok(denial.into_response()),
         Err(_) => false,
     };
@@ -69,6 +73,7 @@ async fn serve(
         options: options.into(),
         operator: is_operator.then(|| endpoint.operator.clone()),
         caller: Some(caller),
+        bound_agent,
         tool_changes: None,
     };
     // The guard has checked Host and Origin, by rules that also allow a gate with a token its public name.

@@ -57,6 +57,7 @@ pub fn serve_mcp_on_stdio(
         operator: options.has_operator_tools.then(|| OperatorTools::new(door.clone(), None, stopping.clone()).into()),
         options: options.into(),
         caller: None,
+        bound_agent: None,
         tool_changes: Some(tool_changes),
     };
 

@@ -8,6 +8,7 @@ use dropgate_schemas::{Contract, Contracts, Lock, Locked, Schema, SchemaId};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::keys::KEY_SCHEMAS;
 use super::response::RestError;
 
 pub(super) struct Catalogue {
@@ -59,13 +60,27 @@ impl Catalogue {
     /// The schema with this numeric id or GUID.
     pub fn by_id(&self, text: &str) -> Result<&Locked, RestError> {
         let id = text.parse().map(SchemaId::Id).or_else(|_| text.parse().map(SchemaId::Guid));
-        id.ok().and_then(|id| self.lock.get(id)).ok_or(RestError::UnknownSchema(None))
+        let id = id.map_err(|_| RestError::UnknownSchema(None))?;
+        let of_key = || KEY_SCHEMAS.iter().find(|key| [SchemaId::Id(key.id), SchemaId::Guid(key.guid)].contains(&id));
+        self.lock.get(id).or_else(of_key).ok_or(RestError::UnknownSchema(None))
     }
 
     /// A subject's versions, oldest first.
     pub fn versions(&self, subject: &str) -> Result<Vec<Version<'_>>, RestError> {
         let schemas = self.subjects.get(subject).ok_or(RestError::UnknownSubject)?;
         Ok(schemas.iter().zip(1..).map(|(locked, number)| Version { number, locked }).collect())
+    }
+
+    /// Each subject that has the schema with this id, and its version there.
+    pub fn versions_of(&self, id: &str) -> Result<Vec<(&str, Version<'_>)>, RestError> {
+        let id = self.by_id(id)?.id;
+        Ok(self.all_versions().filter(|(_, version)| version.locked.id == id).collect())
+    }
+
+    /// By subject, and then oldest first.
+    pub fn all_versions(&self) -> impl Iterator<Item = (&str, Version<'_>)> {
+        self.subjects()
+            .flat_map(|subject| self.versions(subject).into_iter().flatten().map(move |version| (subject, version)))
     }
 
     /// One of a subject's versions. `latest` is always that of a live contract.
@@ -105,6 +120,10 @@ impl Catalogue {
             if let Some(version) = versions.rfind(|version| version.locked.schema.shape() == schema.shape()) {
                 return Ok(version);
             }
+        }
+        if subject.ends_with("-key") {
+            let locked = KEY_SCHEMAS.iter().find(|key| key.schema.shape() == schema.shape());
+            return locked.map(|locked| Version { number: 1, locked }).ok_or(RestError::UnknownKey);
         }
         let candidates: Contracts = match self.subjects.get(subject) {
             Some(schemas) => schemas.iter().filter_map(|locked| self.contract_of(locked)).cloned().collect(),
@@ -162,6 +181,21 @@ mod tests {
             assert_eq!(catalogue.version("drops.sink-value", "latest").unwrap().locked.id, id);
             assert_eq!(catalogue.version("dropgate.sink-value", "1").unwrap().locked.contract, "run_started");
         }
+    }
+
+    #[test]
+    fn a_primitive_key_has_a_fixed_id_and_a_record_needs_a_contract() {
+        let catalogue = catalogue();
+        let id = |subject, schema: Value| {
+            let body = json!({"schema": schema.to_string()}).to_string();
+            catalogue.identify(subject, body.as_bytes()).map(|version| version.locked.id)
+        };
+        assert_eq!(id("drops.staging-key", json!({"type": "string"})).unwrap(), 999_001);
+        assert_eq!(id("drops.sink-key", json!("long")).unwrap(), 999_002);
+        assert_eq!(catalogue.by_id("999002").unwrap().schema.plain_avro(), "long");
+        assert_matches!(id("drops.staging-key", note("int")), Ok(1_000_000..));
+        assert_matches!(id("drops.staging-key", note("long")), Err(RestError::UnknownKey));
+        assert_matches!(id("drops.staging-value", json!("string")), Err(RestError::UnknownSchema(_)));
     }
 
     #[test]

@@ -30,6 +30,13 @@ pub(super) enum RestError {
     /// The same, for an attempt to register it.
     #[error("{}", describe(.0.as_deref()))]
     CannotRegister(Option<Box<Violation>>),
+    #[error(
+        "this key's schema is neither a primitive type nor a contract; add it to the contracts with \"stamped\": false, \
+        and run `dropgate schemas lock`"
+    )]
+    UnknownKey,
+    #[error("the subject has no compatibility level of its own")]
+    NoSubjectConfig,
     #[error("the request is not valid: {0}")]
     InvalidRequest(serde_json::Error),
     #[error("this registry takes only self-contained Avro schemas")]
@@ -53,7 +60,8 @@ impl RestError {
             Self::UnknownPath => 404,
             Self::UnknownSubject => 40401,
             Self::UnknownVersion => 40402,
-            Self::UnknownSchema(_) => 40403,
+            Self::UnknownSchema(_) | Self::UnknownKey => 40403,
+            Self::NoSubjectConfig => 40408,
             Self::CannotRegister(_)
             | Self::InvalidRequest(_)
             | Self::UnsupportedSchema

@@ -149,24 +149,24 @@ impl Saboteur<'_, '_> {
         let staging = self.site.topic("staging");
         let ends = kafka.ends(&staging);
         let committed = kafka.progress(&self.site.group(), &staging);
-        wait_until("all partitions flow", || committed().iter().zip(&ends).all(|(next, end)| next > end));
+        wait_until("all partitions flow", || {
+            // The brokers share their cores with all else.
+            std::thread::sleep(Duration::from_millis(80));
+            committed().iter().zip(&ends).all(|(next, end)| next > end)
+        });
         began.elapsed()
     }
 
     /// The broker stays away until all flows without it. Half of the time, a gate and a stage are killed too.
     fn lose_leader_of(&mut self, topic: &str, victim: usize) -> Duration {
-        let node = &self.cluster.nodes[self.site.kafka.leader(topic)];
-        node.command(if self.rng.random_bool(0.75) { "kill" } else { "stop" });
+        let node = self.site.kafka.leader(topic);
+        self.cluster.nodes[node].command(if self.rng.random_bool(0.75) { "kill" } else { "stop" });
         if self.rng.random_bool(0.5) {
             self.gates.kill_and_restart(victim);
             self.pipeline.kill(self.rng.random_range(0..MEMBERS.len()));
         }
         let recovery = self.until_flowing();
-        node.command("start");
-        wait_until("all replicas are in sync", || {
-            let metadata = self.site.kafka.metadata();
-            metadata.topics().iter().flat_map(|topic| topic.partitions()).all(|partition| partition.isr().len() == 3)
-        });
+        self.cluster.restart(node, &self.site.kafka);
         self.until_flowing();
         recovery
     }

@@ -133,6 +133,7 @@ impl<'a> Traffic<'a> {
                 if !kafka.in_open_transaction(&self.site.topic("ledger")).is_empty() {
                     return true;
                 }
+                std::thread::sleep(Duration::from_millis(2));
             }
             false
         });

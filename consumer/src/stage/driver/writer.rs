@@ -155,10 +155,9 @@ impl<'a> Writer<'a> {
                 })?;
             }
         }
-        self.producer.drain_to(0)?;
         let offsets =
             Vec::from_iter(commit.checkpoints.iter().map(|(partition, checkpoint)| (*partition, checkpoint.into())));
-        self.producer.send_offsets(consumer, &offsets)?;
+        self.producer.drain_with_offsets(consumer, &offsets)?;
         self.producer.commit()?;
         Ok(oversized)
     }

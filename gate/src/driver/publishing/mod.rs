@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 pub(super) use lenders::Lenders;
 pub(super) use offer::Offer;
+use topic::SharedSender;
 pub(super) use topic::{ContractsTopic, PublishError};
 
 /// What a route's other gates have that this gate's folder lacks.
@@ -32,6 +33,7 @@ impl Learned {
 
 pub(super) struct Publishing {
     logs: ContractsLogs,
+    pub sender: SharedSender,
     /// The project as the contracts folder has it. The workers' also has what was learned.
     folder: ArcSwap<Project>,
     /// The topics of the routes that have started.
@@ -46,6 +48,7 @@ impl Publishing {
     pub fn new(folder: Arc<Project>) -> Self {
         Self {
             logs: ContractsLogs::default(),
+            sender: SharedSender::default(),
             folder: folder.into(),
             joined: ArcSwap::default(),
             claiming: Mutex::default(),

@@ -36,12 +36,16 @@ struct Write {
     value: Option<Vec<u8>>,
 }
 
+/// The producer that all routes' topics take when they need one.
+pub(in crate::driver) type SharedSender = Arc<Mutex<Weak<Detached<Sender>>>>;
+
 pub(in crate::driver) struct ContractsTopic {
     config: Config,
     pub route: Route,
     pub log: Arc<ContractsLog>,
     /// `None` before the first write, and after a failed one.
     sender: Mutex<Option<Arc<Detached<Sender>>>>,
+    shared_sender: SharedSender,
     last_id: Mutex<Option<TopicId>>,
     progress: Mutex<Progress>,
     progressed: Condvar,
@@ -57,12 +61,13 @@ pub(in crate::driver) struct Progress {
 }
 
 impl ContractsTopic {
-    pub fn new(config: &Config, route: &Route, log: Arc<ContractsLog>) -> Self {
+    pub fn new(config: &Config, route: &Route, log: Arc<ContractsLog>, shared_sender: SharedSender) -> Self {
         Self {
             config: config.clone(),
             route: route.clone(),
             log,
             sender: Mutex::default(),
+            shared_sender,
             last_id: Mutex::default(),
             progress: Mutex::default(),
             progressed: Condvar::new(),
@@ -103,7 +108,7 @@ impl ContractsTopic {
         }
         let id = admin.ids(&[name])?[0];
         if TopicId::differ(std::mem::replace(&mut self.last_id.lock(), id), id) {
-            self.sender.lock().take();
+            self.discard_sender();
             self.log.reread();
         }
         Ok(())
@@ -146,16 +151,31 @@ impl ContractsTopic {
             value: write.value.as_deref(),
             ..Default::default()
         }));
-        self.sender()?.write_all(&records).map(drop).inspect_err(|_| *self.sender.lock() = None)
+        self.sender()?.write_all(&records).map(drop).inspect_err(|_| self.discard_sender())
+    }
+
+    /// The next write gets a new producer. The other topics keep theirs until it fails them too.
+    fn discard_sender(&self) {
+        let Some(discarded) = self.sender.lock().take() else { return };
+        let mut shared = self.shared_sender.lock();
+        if shared.as_ptr() == Arc::as_ptr(&discarded) {
+            *shared = Weak::new();
+        }
     }
 
     fn sender(&self) -> Result<Arc<Detached<Sender>>, BusError> {
         if let Some(open) = &*self.sender.lock() {
             return Ok(open.clone());
         }
-        let sender = Arc::new(Detached::new(Sender::open(&self.config, BATCH_BYTES)?));
-        sender.look_up(self.log.topic())?;
+        let mut shared = self.shared_sender.lock();
+        let sender = match shared.upgrade() {
+            Some(sender) => sender,
+            None => Arc::new(Detached::new(Sender::open(&self.config, BATCH_BYTES)?)),
+        };
+        *shared = Arc::downgrade(&sender);
+        drop(shared);
         *self.sender.lock() = Some(sender.clone());
+        sender.look_up(self.log.topic()).inspect_err(|_| self.discard_sender())?;
         Ok(sender)
     }
 }

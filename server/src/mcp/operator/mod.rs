@@ -89,8 +89,9 @@ impl OperatorTools {
         }
         let door = self.door.clone();
         blocking(move || {
-            let address = door.project().config.http.listen;
-            let health = ask_health(address)?;
+            let settings = &door.project().config.http;
+            let address = settings.listen;
+            let health = ask_health(settings)?;
             if health.is_object() { Ok(health) } else { Err(ProbeError::NotAGate { address }.into()) }
         })
         .await
