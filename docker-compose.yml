@@ -1,7 +1,8 @@
 # The whole stack with a simulated fleet, for one machine. See docs/deploying.md.
 x-dropgate: &dropgate
+  # With no `image`, each service gets a tag of its own, and the builds share their cache.
   build: .
-  image: dropgate:0.1.0
+  restart: unless-stopped
   read_only: true
   environment: &addresses
     KAFKA_BROKERS: kafka:19092
@@ -18,6 +19,7 @@ x-often: &often
 services:
   kafka:
     image: apache/kafka:4.3.1
+    restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
     environment:
@@ -42,6 +44,7 @@ services:
   # It keeps its schemas in Kafka, so it needs no volume.
   registry:
     image: confluentinc/cp-schema-registry:7.9.1
+    restart: unless-stopped
     ports: ["127.0.0.1:8081:8081"]
     depends_on:
       kafka: { condition: service_healthy }
@@ -56,6 +59,7 @@ services:
   register:
     <<: *dropgate
     command: ["schemas", "register"]
+    restart: on-failure
     depends_on:
       registry: { condition: service_healthy }
 
@@ -63,7 +67,6 @@ services:
     <<: *dropgate
     command: ["gate", "--id", "gate-0"]
     ports: ["127.0.0.1:9470:9470"]
-    restart: unless-stopped
     environment:
       <<: *addresses
       OPERATOR_TOKEN: ${OPERATOR_TOKEN:?set it to 16 or more characters; it is the password of the console and of Grafana}
@@ -76,12 +79,12 @@ services:
   fleet:
     <<: *dropgate
     command: ["demo", "--kafka"]
-    restart: unless-stopped
     depends_on:
       gate: { condition: service_healthy }
 
   prometheus:
     image: prom/prometheus:v3.5.0
+    restart: unless-stopped
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./ops/prometheus:/etc/prometheus:ro
@@ -92,6 +95,7 @@ services:
 
   grafana:
     image: grafana/grafana:12.1.1
+    restart: unless-stopped
     ports: ["127.0.0.1:3000:3000"]
     depends_on:
       prometheus: { condition: service_healthy }

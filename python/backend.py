@@ -26,7 +26,7 @@ def build_wheel(
     # Maturin packs the folder of this name, and pip puts its scripts on the PATH.
     (DATA / "scripts").mkdir(parents=True, exist_ok=True)
     try:
-        shutil.copy(command, DATA / "scripts")
+        subprocess.run(["strip", "-S", "-o", DATA / "scripts" / "dropgate", command], check=True)
         return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
     finally:
         shutil.rmtree(DATA)

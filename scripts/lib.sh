@@ -23,7 +23,8 @@ require_free() {
 system_packages() {
   local missing=() need
   for need in cc:gcc c++:g++ make:make ps:procps javac:default-jdk-headless mvn:maven jq:jq node:nodejs npm:npm \
-    pkg-config:pkg-config openssl:openssl git:git chromium:chromium promtool:prometheus docker-compose:docker-compose; do
+    pkg-config:pkg-config openssl:openssl git:git chromium:chromium promtool:prometheus docker-compose:docker-compose \
+    kcat:kcat; do
     command -v "${need%:*}" >/dev/null || missing+=("${need#*:}")
   done
   pkg-config --exists openssl 2>/dev/null || missing+=(libssl-dev)
@@ -36,12 +37,20 @@ system_packages() {
   apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
-# maven_libs POM FOLDER: fetches the POM's dependencies, unless the folder holds them already.
+# maven_libs POM FOLDER [OPTION...]: fetches the POM's dependencies, unless the folder holds them already.
 maven_libs() {
   cmp -s "$1" "$2/pom.xml" && return
   rm -rf "$2"
-  mvn -q -B -f "$1" dependency:copy-dependencies "-DoutputDirectory=$2" >&2
+  mvn -q -B -f "$1" dependency:copy-dependencies "-DoutputDirectory=$2" "${@:3}" >&2
   cp "$1" "$2/pom.xml"
+}
+
+# conda_packages FOLDER PACKAGE...: makes the folder hold these packages of conda-forge. It needs micromamba.
+conda_packages() {
+  [ "$(cat "$1/packages.txt" 2>/dev/null)" = "${*:2}" ] && return
+  rm -rf "$1"
+  micromamba create -q -y -p "$1" -c conda-forge "${@:2}" >&2
+  echo "${*:2}" >"$1/packages.txt"
 }
 
 # python_env: makes $cache/venv hold scripts/requirements.txt.

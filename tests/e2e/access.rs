@@ -59,6 +59,60 @@ fn a_producers_token_opens_the_door_and_the_registry_and_the_rest_needs_the_oper
 }
 
 #[test]
+fn a_named_token_binds_a_producer_to_its_agent_and_puts_an_operators_name_in_the_ledger() {
+    let site = site();
+    site.configure(&format!(
+        "partitions = 1\n[http]\n[[http.producer]]\nagent = 'indexer'\ntoken = '{PRODUCER}'\n\
+        [[http.operator]]\nname = 'on-call'\ntoken = '{OPERATOR}'"
+    ));
+    let gate = site.gate();
+    let post = |token: &str, path: &str, body: serde_json::Value| {
+        let authorization = format!("Bearer {token}");
+        let headers = [
+            ("authorization", authorization.as_str()),
+            ("content-type", "application/json"),
+            ("accept", "application/json, text/event-stream"),
+        ];
+        http_with("POST", &gate.url(path), &headers, &body.to_string()).unwrap()
+    };
+    let unstamped = || json!(classified("a", 0.5));
+    let stamped_by = |agent: &str| {
+        let mut drop = classify("a", 0.5);
+        drop["stamp"]["agent"] = agent.into();
+        drop
+    };
+    assert_eq!(post(PRODUCER, "/v1/drops/step_drop", unstamped()).0, 200);
+    assert_eq!(post(PRODUCER, "/v1/drops/step_drop", stamped_by("indexer")).0, 200);
+    assert_eq!(post(PRODUCER, "/v1/drops/step_drop?agent=other", unstamped()).0, 403);
+    let (status, refusal) = post(PRODUCER, "/v1/drops/step_drop", stamped_by("other"));
+    assert!(status == 422 && refusal.contains("/stamp/agent"), "{refusal}");
+    let call = |arguments, meta| {
+        let parameters = json!({"name": "publish_step_drop", "arguments": arguments, "_meta": meta});
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": parameters})
+    };
+    assert_eq!(post(PRODUCER, "/mcp?agent=other", call(unstamped(), json!({}))).0, 403);
+    for (drop, meta, answer) in [
+        (unstamped(), json!({}), r#""outcome":"accepted""#),
+        (unstamped(), json!({"dropgate/stamp": {"agent": "other"}}), "only as the agent `indexer`"),
+        (stamped_by("other"), json!({}), "/stamp/agent"),
+    ] {
+        let (_, result) = post(PRODUCER, "/mcp", call(drop, meta));
+        assert!(result.contains(answer), "{result}");
+    }
+    site.stage([&bad()]);
+    site.until_drained();
+    let agents = site.run(&["tail"]).lines(0).into_iter().map(|line| line["record"]["stamp"]["agent"].clone());
+    assert_eq!(Vec::from_iter(agents), ["indexer"; 3]);
+
+    let discard = format!("/api/discard?id={}", id(&site, 3));
+    assert_eq!(post(PRODUCER, &discard, json!({"why": "old"})).0, 401);
+    assert_eq!(post(OPERATOR, &discard, json!({"why": "old"})).0, 200);
+    assert_eq!(site.run(&["dlq", "ls", "--state", "all"]).lines(0).len(), 1);
+    let entry = site.read("ledger").pop().unwrap().value.unwrap();
+    assert!(String::from_utf8(entry).unwrap().contains(r#""who":"on-call@a""#));
+}
+
+#[test]
 fn without_its_token_a_part_is_open_only_on_loopback_and_only_while_no_token_is_set() {
     let site = site();
     assert_eq!(statuses(&site.start_gate("a", &["--listen", "0.0.0.0:0"]).ready(), &[]), FORBIDDEN);

@@ -97,3 +97,19 @@ fn a_new_project_works_as_its_next_steps_say() {
     dev.stop();
     assert!(!folder.path().join("contracts/registry.lock").exists(), "trying a shape does not freeze it");
 }
+
+#[test]
+fn the_demo_listens_where_it_is_told_and_refuses_a_config_that_it_would_not_use() {
+    let demo =
+        |options: &[&str]| Ran::of(dropgate(std::env::temp_dir(), &["demo", "--seconds", "1"]).args(options), b"");
+    for option in ["--config", "--brokers", "--contracts"] {
+        demo(&[option, "other"]).failed_with("need --kafka");
+    }
+    demo(&["--listen", "0.0.0.0:0"]).failed_with("only on loopback");
+    let taken = std::net::TcpListener::bind(("127.0.0.1", dropgate_testkit::free_port())).unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    demo(&["--listen", &address]).failed_with(&format!("cannot listen on {address}"));
+    drop(taken);
+    let ran = demo(&["--listen", &address]);
+    assert!(ran.code == 0 && ran.stderr.contains(&format!("http://{address}")), "{ran:?}");
+}

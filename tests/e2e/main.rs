@@ -15,6 +15,7 @@ mod doctor;
 mod embedded;
 mod existing_topics;
 mod faults;
+mod first_batches;
 mod golden;
 mod help;
 mod http_door;

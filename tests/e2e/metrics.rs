@@ -30,6 +30,12 @@ fn traffic_latency_and_open_letters_are_counted_once_committed() {
 fn refusals_at_doors_are_counted_by_code_and_rule_under_names_that_the_gate_knows() {
     let site = site();
     let gate = site.gate();
+    let at_start = gate.get("/metrics").1;
+    for name in ["dropgate_violations_total{", "dropgate_door_violations_total{"] {
+        let is_rules =
+            |line: &&str| line.starts_with(name) && line.contains(r#"contract="step_drop",code="rule_failed""#);
+        assert!(at_start.lines().find(is_rules).is_some_and(|line| line.ends_with(" 0")), "{at_start}");
+    }
     http("POST", &gate.url("/v1/drops/step_drop"), &json!(classified("a", 2.0)).to_string()).unwrap();
     let invented = |number| {
         let violations =
@@ -47,7 +53,12 @@ fn refusals_at_doors_are_counted_by_code_and_rule_under_names_that_the_gate_know
     wait_until("all are counted", || gate.metric(&["dropgate_door_refusals_total"]) == 101.0);
     let metrics = gate.get("/metrics").1;
     assert_eq!(
-        Vec::from_iter(metrics.lines().filter_map(|line| line.strip_prefix("dropgate_door_violations_total"))),
+        Vec::from_iter(
+            metrics
+                .lines()
+                .filter(|line| !line.ends_with(" 0"))
+                .filter_map(|line| line.strip_prefix("dropgate_door_violations_total"))
+        ),
         [
             r#"{route="(unknown)",contract="(unknown)",code="(unknown)",rule="(unknown)"} 100"#,
             &format!(

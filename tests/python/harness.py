@@ -65,9 +65,10 @@ def free_port():
     return next(port for port in PORTS if is_free(port) and is_free(port + 1))
 
 
-def get(url):
-    """None while nothing answers."""
-    with contextlib.suppress(OSError), DIRECT.open(url, timeout=PATIENCE) as answer:
+def get(url, body=None):
+    """None while nothing answers. A body makes it a POST of JSON."""
+    request = urllib.request.Request(url, body and body.encode(), {"content-type": "application/json"})
+    with contextlib.suppress(OSError), DIRECT.open(request, timeout=PATIENCE) as answer:
         return answer.read().decode()
 
 
@@ -91,7 +92,11 @@ def generate_module(folder, files):
 def with_kafka_tools(folder):
     """An environment that has `dropgate`, and Kafka's tools under their usual names."""
     (tools := folder / "bin").mkdir()
-    for name, tool in [("acls", "AclCommand"), ("consumer-groups", "consumer.group.ConsumerGroupCommand")]:
+    for name, tool in [
+        ("acls", "AclCommand"),
+        ("consumer-groups", "consumer.group.ConsumerGroupCommand"),
+        ("topics", "TopicCommand"),
+    ]:
         script = tools / f"kafka-{name}.sh"
         script.write_text(f'#!/bin/sh\nexec "{ROOT}/scripts/kafka" tool org.apache.kafka.tools.{tool} "$@"\n')
         script.chmod(0o755)

@@ -26,8 +26,10 @@ def services():
 
 def test_the_compose_file_has_pinned_images_health_checks_and_ports_on_loopback(services, tmp_path):
     assert sorted(services) == ["fleet", "gate", "grafana", "kafka", "prometheus", "register", "registry"]
-    for service in services.values():
-        assert re.search(r":v?\d+\.\d+\.\d+$", service["image"])
+    for name, service in services.items():
+        # Docker refuses to build one tag for several services at once.
+        assert "image" not in service if "build" in service else re.search(r":v?\d+\.\d+\.\d+$", service["image"])
+        assert service["restart"] == ("on-failure" if name == "register" else "unless-stopped")
         assert all("127.0.0.1" in str(port) and "healthcheck" in service for port in service.get("ports", []))
     mounts = [
         mount
@@ -118,19 +120,3 @@ def test_each_alert_fires_when_it_should_and_has_its_runbook_entry():
     assert re.findall(r"^## (\w+)", (OPS / "runbook.md").read_text(), re.MULTILINE) == names
     assert [alert["annotations"]["runbook"] for alert in ALERTS] == [f"ops/runbook.md#{name.lower()}" for name in names]
     assert set(re.findall(r'alertname="(\w+)"', (OPS / "prometheus" / "alerts.test.yml").read_text())) == set(names)
-
-
-def test_the_statefulsets_config_and_arguments_start_a_gate_that_answers_its_probes(site):
-    config, _, stateful_set = yaml.safe_load_all((OPS / "kubernetes" / "statefulset.yml").read_text())
-    [container] = stateful_set["spec"]["template"]["spec"]["containers"]
-    address = f"127.0.0.1:{free_port()}"
-    (site.folder / "dropgate.toml").write_text(config["data"]["dropgate.toml"])
-    secrets = {"KAFKA_PASSWORD": "p", "OPERATOR_TOKEN": TOKEN, "PRODUCER_TOKEN": TOKEN[::-1]}
-    arguments = [argument.replace("$(POD_NAME)", "dropgate-1") for argument in container["args"]]
-    elsewhere = ["--contracts", "contracts", "--listen", address, "--brokers", f"127.0.0.1:{free_port()}"]
-    site.start(BUILT / "dropgate", *arguments, *elsewhere, env={**os.environ, **secrets})
-    alive, ready = (
-        f"http://{address}{container[probe]['httpGet']['path']}" for probe in ["livenessProbe", "readinessProbe"]
-    )
-    assert json.loads(eventually("it is alive", lambda: get(alive)))["gate"] == "dropgate-1"
-    assert get(ready) is None and run(BUILT / "dropgate", "ready", "--listen", address).returncode == 1

@@ -83,20 +83,13 @@ def test_from_the_packaged_crates(tmp_path):
 
 
 def test_from_the_wheel_in_a_clean_venv(tmp_path):
-    building = {**os.environ, "MATURIN_PEP517_ARGS": "--profile dev", "PATH": f"{CACHE}/venv/bin:{os.environ['PATH']}"}
-    succeed(
-        sys.executable,
-        "-m",
-        "pip",
-        "wheel",
-        "--no-deps",
-        "--no-build-isolation",
-        "-w",
-        tmp_path,
-        ROOT / "python",
-        env=building,
-    )
+    succeed(ROOT / "scripts" / "wheel", tmp_path, "dev")
+    [wheel] = tmp_path.glob("dropgate-*-manylinux_*.whl")
     succeed(sys.executable, "-m", "venv", tmp_path / "venv")
-    succeed(tmp_path / "venv" / "bin" / "pip", "install", *tmp_path.glob("*.whl"))
+    succeed(tmp_path / "venv" / "bin" / "pip", "install", wheel)
     assert_runs_the_demo(tmp_path / "venv" / "bin" / "dropgate", tmp_path)
     succeed(tmp_path / "venv" / "bin" / "python", "-c", "from dropgate.built_in import read_return", cwd=tmp_path)
+    [packages] = (tmp_path / "venv" / "lib").glob("python*/site-packages")
+    for binary in [packages / "dropgate.scripts" / "dropgate", *packages.glob("dropgate/_native*.so")]:
+        openssl = [line for line in succeed("ldd", binary).splitlines() if "libssl" in line or "libcrypto" in line]
+        assert len(openssl) == 2 and all("dropgate.libs" in line for line in openssl), openssl

@@ -1,6 +1,7 @@
 """TLS, mutual TLS, SASL and ACLs on real Kafka; credentials and TLS to a registry."""
 
 import contextlib
+import http.client
 import http.server
 import json
 import shutil
@@ -25,6 +26,7 @@ from confluent_kafka.admin import UserScramCredentialUpsertion as Upsertion
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from flavours import request
 from harness import BUILT, DIRECT, PATIENCE, Server, Site, eventually, free_port, get, json_lines, run, with_kafka_tools
+from issuer import CLIENT_ID, CLIENT_SECRET, Issuer
 from reference.contracts import ResearchRequest
 
 from dropgate import Accepted, Client, Door, DropgateError, Reader, Run, Stage
@@ -330,3 +332,71 @@ def test_a_registry_is_reached_over_tls_with_a_password_or_a_token(site, pki, tm
             client.configure("\n".join([f"[registry]\nurl = '{url}'", *settings]))
             sent = run(BUILT / "dropgate", "send", "--contract", "step_drop", cwd=client.folder, input=GOOD)
             assert (sent.returncode == 0) == (not cause) and cause in sent.stderr and "secret" not in sent.stderr, sent
+
+
+@contextlib.contextmanager
+def asking_for_tokens_in_front_of(url, issuer):
+    """A proxy that takes only the issuer's last token, and only with Confluent Cloud's headers."""
+
+    class Forward(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            shown = [self.headers[name] for name in ["authorization", "target-sr-cluster"]]
+            body = get(url + self.path).encode() if shown == [f"Bearer {issuer.issued[-1]}", "lsrc-1"] else b""
+            self.send_response(200 if body else 401)
+            self.send_header("content-length", len(body))
+            self.end_headers()
+            self.wfile.write(body)
+            # The next request has a token that was revoked.
+            issuer.issued.append("newer")
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Forward) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_registry_is_reached_with_oauth_at_any_of_its_addresses(site, tmp_path_factory):
+    client = Site(tmp_path_factory.mktemp("client"), site.brokers)
+    client.name = site.name
+    with Issuer(300) as issuer, asking_for_tokens_in_front_of(f"{site.gate().url}/registry", issuer) as url:
+        away = f"http://127.0.0.1:{free_port()}"
+        for urls, secret, cause in [
+            (f"['{away}', '{url}']", CLIENT_SECRET, ""),
+            (f"'{away},{url}'", "wrong-secret", "it answers 401: invalid_client"),
+        ]:
+            client.configure(
+                f"[registry]\nurl = {urls}\nlogical_cluster = 'lsrc-1'\n[registry.oauth]\nscope = 'registry'\n"
+                f"token_url = '{issuer.url}/token'\nclient_id = '{CLIENT_ID}'\nclient_secret = '{secret}'"
+            )
+            sent = run(BUILT / "dropgate", "send", "--contract", "step_drop", cwd=client.folder, input=GOOD)
+            assert (sent.returncode == 0) == (not cause) and cause in sent.stderr and "secret" not in sent.stderr, sent
+
+
+def test_the_gate_serves_tls_and_takes_up_a_renewed_certificate(site, pki):
+    port, config = free_port(), site.folder / "dropgate.toml"
+    files = f"listen = '127.0.0.1:{port}'\ncert_file = 'gate.pem'\nkey_file = 'gate.key'"
+    config.write_text(config.read_text().replace("listen = '127.0.0.1:0'", files))
+    shutil.copy(pki / "server.pem", site.folder / "gate.pem")
+    shutil.copy(pki / "other.key", site.folder / "gate.key")
+    assert "is not the key of the first certificate" in run(BUILT / "dropgate", "gate").stderr
+    # cert-manager writes keys in this older form.
+    run("openssl", "rsa", "-traditional", "-in", pki / "server.key", "-out", "gate.key", check=True)
+    with (log := site.folder / "gate.log").open("w") as stderr:
+        site.start(BUILT / "dropgate", "gate", stderr=stderr)
+    eventually("the gate is ready", lambda: run(BUILT / "dropgate", "ready").returncode == 0)
+    trusting = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=pki / "ca.pem"))
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting)
+    url = f"https://127.0.0.1:{port}/v1/drops/step_drop"
+    posted = opener.open(urllib.request.Request(url, GOOD.encode(), {"content-type": "application/json"}))
+    assert json.load(posted)["outcome"] == "accepted"
+    with pytest.raises((OSError, http.client.HTTPException)):
+        DIRECT.open(f"http://127.0.0.1:{port}/healthz")
+
+    def shown():
+        return ssl.get_server_certificate(("127.0.0.1", port))
+
+    shutil.copy(pki / "other.pem", site.folder / "gate.pem")
+    eventually("half of a renewal is refused", lambda: "the old one stays" in log.read_text())
+    assert shown() == (pki / "server.pem").read_text()
+    shutil.copy(pki / "other.key", site.folder / "gate.key")
+    eventually("the new certificate shows", lambda: shown() == (pki / "other.pem").read_text())

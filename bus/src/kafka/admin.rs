@@ -99,13 +99,8 @@ impl Admin {
         Ok(self.stored_offsets(topic, partition)?.start > 0)
     }
 
-    /// By partition: the offset that a group has last committed. It does not wait for a transaction that holds a newer one.
-    pub fn group_offsets(&self, group: &str, topic: &str, partitions: usize) -> Result<Vec<Option<i64>>, BusError> {
-        super::group_offsets::read(self.client.inner(), group, topic, partitions)
-    }
-
     /// The offsets of a partition that a `read_committed` reader can see.
-    pub fn stored_offsets(&self, topic: &str, partition: i32) -> Result<Range<i64>, BusError> {
+    pub(crate) fn stored_offsets(&self, topic: &str, partition: i32) -> Result<Range<i64>, BusError> {
         let watermarks = self.client.inner().fetch_watermarks(topic, partition, METADATA_TIMEOUT);
         let (low, high) = watermarks.context(format_args!("read the offsets of {topic}"))?;
         Ok(low..high)

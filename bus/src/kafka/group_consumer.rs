@@ -1,6 +1,6 @@
 //! A member of a consumer group: a gate's on staging, or a reader's or a stage's on the sink.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -54,7 +54,7 @@ pub struct GroupConsumer {
     pub(super) fetcher: Fetcher,
     /// Taken with the assignment, and never refreshed: a commit under a later generation would pass for partitions
     /// that another gate has had in between.
-    pub(super) generation: Option<ConsumerGroupMetadata>,
+    pub(super) generation: Option<Arc<ConsumerGroupMetadata>>,
     subscribed: bool,
 }
 
@@ -140,7 +140,7 @@ impl GroupConsumer {
         }
         let offered = events.offered.take();
         if offered.is_some() {
-            self.generation = client.consumer.group_metadata();
+            self.generation = client.consumer.group_metadata().map(Arc::new);
         }
         Ok(offered.map(GroupEvent::Offered))
     }

@@ -66,21 +66,15 @@ impl GroupOffsets {
 
     /// The same, given the committed offsets by partition.
     pub fn backlog_past(&self, judged_until: &[Option<i64>]) -> Backlog {
-        let stored = |partition| self.0.watermarks(partition, Duration::from_secs(1)).ok().map(|(low, high)| low..high);
-        Backlog::past(judged_until, stored)
+        let waiting = (0..).zip(judged_until).filter_map(|(partition, judged)| {
+            let (low, high) = self.0.watermarks(partition, Duration::from_secs(1)).ok()?;
+            Some((partition, judged.unwrap_or(low).max(low).min(high)..high))
+        });
+        Backlog(waiting.collect())
     }
 }
 
 impl Backlog {
-    /// What follows the committed offsets, which are by partition. `stored` gives a partition's offsets, if it can.
-    pub fn past(committed: &[Option<i64>], stored: impl Fn(i32) -> Option<Range<i64>>) -> Self {
-        let waiting = (0..).zip(committed).filter_map(|(partition, next)| {
-            let Range { start, end } = stored(partition)?;
-            Some((partition, next.unwrap_or(start).max(start).min(end)..end))
-        });
-        Self(waiting.collect())
-    }
-
     /// The time of the oldest record that waits. Each partition's first is fetched.
     pub fn oldest(&self, config: &Config, topic: &str) -> Result<Option<i64>, BusError> {
         Ok(self.first_records(config, topic, |_| true)?.into_values().map(|first| first.timestamp).min())

@@ -33,6 +33,8 @@ const ALL_DEFAULTS: Properties = &[
     ("reconnect.backoff.max.ms", "1000"),
     // A transaction that follows a commit at once is told to retry, and the usual 100 ms would be most of the latency.
     ("retry.backoff.ms", "2"),
+    // This is also how soon a client finds a new leader.
+    ("retry.backoff.max.ms", "250"),
     ("socket.nagle.disable", "true"),
     ("topic.metadata.refresh.interval.ms", "5000"),
     ("enable.metrics.push", "false"),

@@ -2,6 +2,7 @@
 
 use parking_lot::Mutex;
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::bindings as c;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::metadata::{Metadata, MetadataBroker};
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
 use rdkafka::util::Timeout;
@@ -18,6 +20,7 @@ use rdkafka::{ClientConfig, ClientContext, Message};
 use super::connected::{Connected, Native};
 use super::describe::Describing;
 use super::first_records::{FirstRecords, Turn};
+use super::offset_commit::OffsetCommit;
 use super::placement::Placement;
 use super::produce::{ANY_PARTITION, Outgoing};
 use super::settings::{self, REQUEST_TIMEOUT};
@@ -128,6 +131,7 @@ pub struct TransactionalProducer {
     has_usual_partitioner: bool,
     /// The start of the open transaction.
     began: Cell<Instant>,
+    brokers_seen: RefCell<BTreeSet<i32>>,
 }
 
 // SAFETY: librdkafka's topic handles are thread-safe.
@@ -160,6 +164,7 @@ impl TransactionalProducer {
             producer: ManuallyDrop::new(producer.into()),
             has_usual_partitioner: settings::has_usual_partitioner(&settings),
             began: Instant::now().into(),
+            brokers_seen: RefCell::default(),
             topics: Vec::new(),
             transactional: config.backend.has_transactions,
         };
@@ -188,6 +193,7 @@ impl TransactionalProducer {
     fn look_up(&self, OpenTopic { name, placement, .. }: &OpenTopic) -> Result<(), BusError> {
         let metadata = self.producer.client().fetch_metadata(Some(name), REQUEST_TIMEOUT);
         let metadata = metadata.context(format_args!("look up {name}"))?;
+        self.note_brokers(&metadata);
         // A topic that is missing or denied fails its first write, which says more.
         if let Ok(Some(layout)) = layout_of(&metadata, name) {
             placement.borrow_mut().follow(&layout, Instant::now());
@@ -351,13 +357,9 @@ impl TransactionalProducer {
             self.drain_to(0)?;
             return Ok(consumer.commit(offsets)?);
         }
-        let send_offsets = self.offset_sender(consumer, offsets)?;
-        let (drained, sent) = std::thread::scope(|scope| {
-            let sending = std::thread::Builder::new().name("offsets".into()).spawn_scoped(scope, send_offsets);
-            let sending = sending.context("start a thread")?;
-            let drained = self.drain_to(0);
-            Ok::<_, BusError>((drained, sending.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
-        })?;
+        let commit = self.send_offsets(consumer, offsets)?;
+        let drained = self.drain_to(0);
+        let sent = commit.wait(|| self.has_lost_broker());
         match (drained, sent) {
             (Ok(()), sent) => Ok(sent?),
             // Either failure purges the records that wait, so the first cause may be that of the offsets.
@@ -369,19 +371,31 @@ impl TransactionalProducer {
         }
     }
 
-    /// The call that adds the offsets to the transaction.
-    fn offset_sender<'a>(
-        &'a self,
-        consumer: &'a GroupConsumer,
+    fn send_offsets(
+        &self,
+        consumer: &GroupConsumer,
         offsets: &[(i32, OffsetAndMetadata)],
-    ) -> Result<impl FnOnce() -> Result<(), BusError> + Send + use<'a>, BusError> {
-        let producer: &BaseProducer<Reports> = &self.producer;
+    ) -> Result<OffsetCommit, BusError> {
+        let producer = Arc::clone(&self.producer);
         let offsets = consumer.list(offsets)?;
-        let generation = consumer.generation.as_ref().ok_or(BusError::Rebalanced)?;
-        Ok(move || {
-            retrying(|| producer.send_offsets_to_transaction(&offsets, generation, REQUEST_TIMEOUT))
+        let generation = consumer.generation.clone().ok_or(BusError::Rebalanced)?;
+        OffsetCommit::start(move || {
+            retrying(|| producer.send_offsets_to_transaction(&offsets, &generation, REQUEST_TIMEOUT))
                 .map_err(|error| BusError::of_commit("commit the offsets", &error))
         })
+    }
+
+    fn has_lost_broker(&self) -> bool {
+        let topic = self.topics.first().map(|topic| topic.name.as_str());
+        let metadata = self.producer.client().fetch_metadata(topic, Duration::from_secs(1));
+        metadata.is_ok_and(|metadata| self.note_brokers(&metadata) > metadata.brokers().len())
+    }
+
+    /// Gives the number of brokers that this producer has ever seen.
+    fn note_brokers(&self, metadata: &Metadata) -> usize {
+        let mut seen = self.brokers_seen.borrow_mut();
+        seen.extend(metadata.brokers().iter().map(MetadataBroker::id));
+        seen.len()
     }
 
     /// Writes an abort marker of `id`, and no record, to this many partitions of each topic and where the group keeps
@@ -414,7 +428,7 @@ impl TransactionalProducer {
         }
         // librdkafka registers partitions in the background.
         std::thread::sleep(Duration::from_millis(200));
-        let sent = producer.offset_sender(consumer, offsets).and_then(|send| send());
+        let sent = producer.send_offsets(consumer, offsets).and_then(|commit| commit.wait(|| false));
         producer.abort(REQUEST_TIMEOUT);
         sent
     }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::{Admin, Backlog, BusError};
-use dropgate_config::Route;
+use dropgate_bus::{Backlog, BusError, GroupOffsets};
 
 use super::lane::{GroupLag, Lane};
 use super::shared::Shared;
@@ -14,28 +13,30 @@ const LAG_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_LAG_INTERVAL: Duration = Duration::from_secs(60);
 const REGISTRY_INTERVAL: Duration = Duration::from_secs(10);
 
-pub(super) fn watch_lag(lane: &Lane, admin: &Admin) {
+pub(super) fn watch_lag(lane: &Lane) {
     let idle_interval = lane.shared.pace.between(LAG_INTERVAL, MAX_LAG_INTERVAL);
     let mut measured_at = Instant::now();
+    let mut client = None;
     while !lane.shared.stop.wait(LAG_INTERVAL) {
         let had_backlog = lane.lag.load().waiting.values().any(|waiting| !waiting.is_empty());
-        if had_backlog || measured_at.elapsed() >= idle_interval || !lane.is_idle_since(measured_at) {
-            measured_at = Instant::now();
-            // The workers report a broker that is away. What was last seen keeps ageing meanwhile.
-            let _ = measure_lag(lane, admin);
+        let is_idle = !had_backlog && lane.is_idle_since(measured_at);
+        if is_idle && measured_at.elapsed() < idle_interval {
+            // Its threads would cost more than a new client does.
+            client = None;
+            continue;
         }
+        measured_at = Instant::now();
+        // Not the shared admin client: librdkafka aborts the process if a coordinator is lost during its request for offsets.
+        let opened = client.map_or_else(|| GroupOffsets::open(&lane.shared.config, &lane.route), Ok);
+        // The workers report a broker that is away. What was last seen keeps ageing meanwhile.
+        client = opened.ok().filter(|offsets| measure_lag(lane, offsets).is_ok());
     }
 }
 
-fn measure_lag(lane: &Lane, admin: &Admin) -> Result<(), BusError> {
-    let Route { group, staging, .. } = &lane.route;
-    let Some(layout) = admin.layout(staging)? else { return Ok(()) };
-    let committed = admin.group_offsets(group, staging, layout.partitions())?;
+fn measure_lag(lane: &Lane, offsets: &GroupOffsets) -> Result<(), BusError> {
+    let committed = offsets.judged_until()?;
     lane.update_open_questions(|questions| questions.close_moved(&committed));
-    let stored = |partition: i32| {
-        layout.has_leader[partition as usize].then(|| admin.stored_offsets(staging, partition).ok())?
-    };
-    let Backlog(waiting) = Backlog::past(&committed, stored);
+    let Backlog(waiting) = offsets.backlog_past(&committed);
     // Only a record that was there at the last look is worth fetching for its timestamp.
     let before = lane.lag.load_full();
     let mut still_waiting = waiting.clone();

@@ -23,7 +23,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 const HANGS: &str = "a call to Kafka hangs; starting again with new clients";
 
-pub(super) fn supervise(lane: &Arc<Lane>, admin: &Arc<Admin>, prepared: Prepared) {
+pub(super) fn supervise(lane: &Arc<Lane>, admin: &Admin, prepared: Prepared) {
     let shared = &lane.shared;
     let settings = WorkerSettings {
         route: lane.route.clone(),
@@ -42,8 +42,7 @@ pub(super) fn supervise(lane: &Arc<Lane>, admin: &Arc<Admin>, prepared: Prepared
     }
     lane.report_topics(None);
     let watched = lane.clone();
-    let shared_admin = admin.clone();
-    shared.spawn_or_stop("lag monitor", move || lag_monitor::watch_lag(&watched, &shared_admin));
+    shared.spawn_or_stop("lag monitor", move || lag_monitor::watch_lag(&watched));
     if !lane.route.observes && !lane.route.is_replay_lane() {
         let followed = lane.clone();
         shared.spawn_or_stop("key log", move || key_log::follow(&followed));
