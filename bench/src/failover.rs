@@ -13,7 +13,9 @@ const RECORD_INTERVAL: Duration = Duration::from_millis(5);
 const CALM: Duration = Duration::from_secs(3);
 
 pub fn run() {
-    let cluster = Cluster::start();
+    // A lost controller must first be replaced, so the cluster then notices later.
+    let is_combined = std::env::var_os("BENCH_COMBINED").is_some();
+    let cluster = if is_combined { Cluster::start() } else { Cluster::with_own_controller() };
     let site = Site::new(crate::dropgate(), Kafka::at(&cluster.direct()));
     site.configure(&format!("partitions = {PARTITIONS}"));
     wait_until("the brokers know of each other", || site.kafka.metadata().brokers().len() == 3);

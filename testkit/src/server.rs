@@ -34,7 +34,7 @@ impl Server {
     /// Clients that start from the relay's address reach it only through that.
     pub fn kafka_with_relay() -> (Self, Relay) {
         let server = Self::prepare("kafka");
-        let relay = server.add_relay("");
+        let relay = server.add_relay(true, "");
         server.command("up");
         (server, relay)
     }
@@ -50,13 +50,18 @@ impl Server {
         server
     }
 
-    pub(crate) fn add_relay(&self, more_properties: &str) -> Relay {
+    pub(crate) fn add_relay(&self, is_controller: bool, more_properties: &str) -> Relay {
         let direct = self.address();
-        let controller = self.port + 1;
+        let (roles, controller) = if is_controller {
+            ("broker,controller", format!(",CONTROLLER://127.0.0.1:{}", self.port + 1))
+        } else {
+            ("broker", String::new())
+        };
         let relayed = free_port();
         let relay = Relay::to(relayed);
         self.set_properties(&format!(
-            "listeners=PLAINTEXT://{direct},RELAYED://127.0.0.1:{relayed},CONTROLLER://127.0.0.1:{controller}
+            "process.roles={roles}
+            listeners=PLAINTEXT://{direct},RELAYED://127.0.0.1:{relayed}{controller}
             advertised.listeners=PLAINTEXT://{direct},RELAYED://{}
             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT
             {more_properties}",
@@ -65,7 +70,7 @@ impl Server {
         relay
     }
 
-    fn set_properties(&self, properties: &str) {
+    pub(crate) fn set_properties(&self, properties: &str) {
         std::fs::write(self.folder.path().join("properties"), properties).unwrap();
     }
 

@@ -24,7 +24,9 @@ public class ManagedPolicy implements CreateTopicPolicy, AlterConfigPolicy {
 
     @Override
     public void validate(AlterConfigPolicy.RequestMetadata request) {
-        check(request.configs());
+        if (!request.resource().name().startsWith("__")) {
+            check(request.configs());
+        }
     }
 
     private static void check(Map<String, String> settings) {

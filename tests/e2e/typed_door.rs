@@ -282,40 +282,41 @@ fn a_door_still_hears_its_verdicts_after_their_topic_is_created_anew() {
 }
 
 #[test]
-fn no_batch_leaves_before_the_one_ahead_of_it_is_answered() {
+fn no_batch_leaves_before_a_partitions_first_is_answered() {
     let (broker, relay) = Server::kafka_with_relay();
     let site = Site::new(BINARY, Kafka::at(&broker.address()));
-    site.configure("partitions = 1");
+    site.configure("partitions = 2");
     site.gate().stop();
     let open_through_relay = |timeout_millis: u32| {
-        // An unanswered request for metadata would hold back the first batch too.
-        let no_refresh = "'topic.metadata.refresh.interval.ms' = 600000";
-        site.configure(&format!("partitions = 1\n[kafka]\n{no_refresh}\n'message.timeout.ms' = {timeout_millis}"));
+        site.configure(&format!("partitions = 2\n[kafka]\n'message.timeout.ms' = {timeout_millis}"));
         site.edit("dropgate.toml", &broker.address(), &relay.address);
         open(&site, Run::new("reader"))
     };
     let patient = open_through_relay(120_000);
     let impatient = open_through_relay(5000);
-    let publish = |door: &Door<StepDrop>| door.publish(&classified("lease", 0.5)).unwrap();
+    let publish_under =
+        |key: &str, door: &Door<StepDrop>| door.prepare(&classified("lease", 0.5)).key(key).publish().unwrap();
+    let publish = |door: &Door<StepDrop>| publish_under("a", door);
     let staged = || site.kafka.ends(&site.topic("staging"))[0];
+    // These go to the other partition, and get each producer its id.
     for door in [&patient, &impatient] {
-        drop(publish(door));
+        drop(publish_under("d", door));
         door.flush(TIMEOUT).unwrap();
     }
 
     relay.lose_answers();
     let unanswered = [publish(&patient), publish(&impatient)];
-    wait_until("each door has a batch that is stored, but not answered", || staged() == 4);
+    wait_until("each door has a batch that is stored, but not answered", || staged() == 2);
     let held_back = [publish(&patient), publish(&impatient)];
     // A drop that had been sent would end as unknown. This one timed out in the queue, and the other waited as long.
     let outcome = held_back[1].wait(TIMEOUT);
     assert!(matches!(outcome, Outcome::Unavailable { .. }), "{outcome:?}");
     assert!(matches!(unanswered[1].outcome(), Outcome::Unknown { .. }));
-    assert_eq!(staged(), 4);
+    assert_eq!(staged(), 2);
 
     relay.cut();
     relay.mend();
     patient.flush(TIMEOUT).unwrap();
     assert!(matches!(unanswered[0].outcome(), Outcome::Pending { .. }));
-    assert_eq!(staged(), 5, "the held drop follows, and the unanswered one is not stored twice");
+    assert_eq!(staged(), 3, "the held drop follows, and the unanswered one is not stored twice");
 }

@@ -70,7 +70,7 @@ class Issuer(http.server.ThreadingHTTPServer):
     def issue(self, form):
         now = int(time.time())
         claims = {"sub": CLIENT_ID, "aud": form["scope"], "iss": self.url, "iat": now, "exp": now + self.seconds + 1}
-        self.issued.append(jwt.encode(claims, self.key, "RS256", headers={"kid": "only"}))
+        self.issued.append(jwt.encode(claims, jwt.Key.load(self.key, "RS256"), "RS256", headers={"kid": "only"}))
         return self.issued[-1]
 
     def __exit__(self, *_):

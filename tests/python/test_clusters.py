@@ -32,8 +32,8 @@ class NewProject(Site):
 
     def take_first_steps(self):
         """From an accepted drop, through a refusal and its replay, to a balanced audit."""
-        assert self.run("send", "examples/good.json")[0]["outcome"] == "accepted"
-        [refused] = json_lines(self.attempt("send", "--unchecked", "examples/bad.json").stdout)
+        assert self.run("send", "--contract", "summary", "examples/good.json")[0]["outcome"] == "accepted"
+        [refused] = json_lines(self.attempt("send", "--contract", "summary", "--unchecked", "examples/bad.json").stdout)
         assert refused["outcome"] == "refused"
         fix = {"/confidence": 0.9, "/sources": ["lease.pdf"]}
         patch = [{"op": "replace", "path": path, "value": value} for path, value in fix.items()]
@@ -87,10 +87,11 @@ def test_on_a_broker_that_caps_sizes_and_forbids_settings(tmp_path, broker_class
             [found] = admin.describe_configs([ConfigResource("topic", f"managed.{topic}")]).values()
             values = [found.result()[key].value for key in ["max.message.bytes", "retention.ms"]]
             assert values == [str(max_bytes), "-1"]
+        del admin
 
         def sizes():
             checks = json_lines(project.attempt("doctor").stdout)
-            return [check for check in checks if (check["check"], check["route"]) == ("sizes", "managed")]
+            return [check for check in checks if (check.get("check"), check.get("route")) == ("sizes", "managed")]
 
         assert {check["grade"] for check in sizes()} == {"ok", "warning"}
         assert "lower `limits.max_bytes`, since the broker says: max.message.bytes is at most" in sizes()[0]["message"]
@@ -183,7 +184,7 @@ def test_with_the_iam_login_of_msk(tmp_path, listeners, monkeypatch):
         keys = {"access_key_id": AWS.access_key, "secret_access_key": AWS.secret_key, "session_token": AWS.token}
         profiles.write_text("[default]\n" + "".join(f"aws_{key} = {value}\n" for key, value in keys.items()))
         project.gate()
-        assert project.run("send", "examples/good.json")[0]["outcome"] == "accepted"
+        assert project.run("send", "--contract", "summary", "examples/good.json")[0]["outcome"] == "accepted"
         monkeypatch.setenv("AWS_ACCESS_KEY_ID", AWS.access_key)
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
         monkeypatch.setenv("AWS_SESSION_TOKEN", AWS.token)

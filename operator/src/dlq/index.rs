@@ -20,6 +20,8 @@ use crate::context::RouteContext;
 
 /// A search that takes longer ends with what it has, and says where to go on.
 const SEARCH_TIMEOUT: Duration = Duration::from_millis(150);
+/// The first windows are small, and far from the brokers one alone takes that long. Each page would then get only that far.
+const MIN_WINDOWS: usize = 3;
 /// The time for which the sink is searched for the drops of the letters that are about to be shown.
 const SINK_TIMEOUT: Duration = Duration::from_millis(150);
 
@@ -128,6 +130,7 @@ impl Index {
         let skip_back = |partition, end| counts.skip_back(partition, end, filter, &ledger);
         let mut search = PageSearch::new(stored, from.as_ref(), limit);
         search.skip(skip_back);
+        let mut windows = 0;
         while let Some(window) = search.next_window() {
             let filter = Filter { within: Some(window), ..filter.clone() };
             let mut letters = LetterReader::with_ledger(context, &filter, ledger.clone())?
@@ -137,7 +140,8 @@ impl Index {
                 search.add_match(letter.record.partition(), letter.record.offset(), letter.staged_at());
             }
             search.skip(skip_back);
-            if began.elapsed() > SEARCH_TIMEOUT {
+            windows += 1;
+            if began.elapsed() > SEARCH_TIMEOUT && windows >= MIN_WINDOWS {
                 break;
             }
         }
