@@ -44,6 +44,17 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// Waits until `remaining` gives 0. A backlog may take long, so the time limit is on each step forward.
+#[track_caller]
+pub fn wait_for_progress(what: &str, mut remaining: impl FnMut() -> i64) {
+    let mut least = remaining();
+    while least > 0 {
+        // The brokers share their cores with all else.
+        std::thread::sleep(Duration::from_millis(50));
+        least = eventually(what, || Some(remaining()).filter(|now| *now < least));
+    }
+}
+
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));

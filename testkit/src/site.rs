@@ -162,11 +162,16 @@ impl Site {
     pub fn until_drained(&self) {
         let staging = self.topic("staging");
         let committed = self.kafka.progress(&self.group(), &staging);
-        let deadline = Instant::now() + TIMEOUT;
+        let mut deadline = Instant::now() + TIMEOUT;
+        let mut last_committed = Vec::new();
         // The ends are read each time, because a replay's markers can be written after it has exited.
         while let (committed, ends) = (committed(), self.kafka.ends(&staging))
             && committed != ends
         {
+            // A backlog may take long, so the time limit is on each step forward.
+            if std::mem::replace(&mut last_committed, committed.clone()) != committed {
+                deadline = Instant::now() + TIMEOUT;
+            }
             assert!(
                 Instant::now() < deadline,
                 "staging is not drained: it ends at {ends:?}, the group is at {committed:?}"

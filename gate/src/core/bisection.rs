@@ -16,6 +16,12 @@ impl Bisection {
         Self { suspect_until: reached.into_iter().collect(), max_records: (records / 8).max(1) }
     }
 
+    /// The same after a transaction has lost one of its keys to another. That key is known from then on, so halving
+    /// only makes a further loss less likely. Many small transactions would let the backlog grow.
+    pub fn after_lost_key(records: usize, reached: impl IntoIterator<Item = (i32, i64)>) -> Self {
+        Self { suspect_until: reached.into_iter().collect(), max_records: records.div_ceil(2).max(1) }
+    }
+
     /// The size of the largest transaction that this record may be added to, itself included.
     #[inline]
     pub fn max_records(&self, partition: i32, offset: i64) -> usize {

@@ -23,7 +23,10 @@ use super::transaction::{Transaction, may_be_refused};
 
 /// A transaction is committed as soon as staging is drained. Under a backlog it grows to this age, because each commit
 /// stalls the producer for some 20 ms. A run of small transactions does not put the upkeep off for longer either.
-const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
+const MIN_UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
+/// Where commits are slow, as far from the brokers, it grows to this many times the last commit's duration.
+const UPKEEP_INTERVAL_IN_COMMITS: u32 = 3;
+const MAX_UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
 /// The time for which an open transaction waits for records that staging is known to hold.
 const BACKLOG_WAIT: Duration = Duration::from_millis(20);
 /// The time for which a keyed drop waits for the log of keys before its partition is held.
@@ -61,6 +64,7 @@ pub(super) struct Session<R> {
     owner_check: OwnerCheck,
     /// The time of the next upkeep. `None` means at once.
     upkeep_at: Option<Instant>,
+    upkeep_interval: Duration,
     refetch_at: Option<Instant>,
     /// A fault that ends the session once what came before it is committed.
     failure: Option<BusError>,
@@ -82,6 +86,7 @@ impl<R: RecordView> Session<R> {
             replaced_topics: ReplacedTopics::default(),
             owner_check: OwnerCheck::new(state.now.instant),
             upkeep_at: None,
+            upkeep_interval: MIN_UPKEEP_INTERVAL,
             refetch_at: None,
             failure: None,
         }
@@ -94,10 +99,12 @@ impl<R: RecordView> Session<R> {
         if !matches!(end, SessionEnd::Refused(_) | SessionEnd::KeyContested) {
             return end;
         }
-        // After a contested key too, smaller transactions commit what is not in question.
         let reached = self.partitions.uncommitted().into_iter().map(|next| (next.partition, next.offset));
+        let SessionEnd::Refused(refused) = end else {
+            state.bisection = Bisection::after_lost_key(self.transaction.records(), reached);
+            return end;
+        };
         state.bisection = Bisection::after_refusal(self.transaction.records(), reached);
-        let SessionEnd::Refused(refused) = end else { return end };
         // With one record there is nothing to narrow down. If that repeats, it is not the record that is refused.
         if self.transaction.records() > 1 { SessionEnd::Refused(refused) } else { SessionEnd::Failed(refused.into()) }
     }
@@ -304,6 +311,8 @@ impl<R: RecordView> Session<R> {
 
     fn on_committed(&mut self, state: &mut WorkerState) {
         let had_records = self.transaction.records() > 0;
+        let interval = UPKEEP_INTERVAL_IN_COMMITS * self.transaction.commit_duration(state.now.instant);
+        self.upkeep_interval = interval.clamp(MIN_UPKEEP_INTERVAL, MAX_UPKEEP_INTERVAL);
         self.transaction.on_committed(state);
         self.partitions.mark_committed();
         state.rebalances = 0;
@@ -358,7 +367,7 @@ impl<R: RecordView> Session<R> {
             tracing::warn!(route = state.settings.route.name, cause, "waiting to join the group");
             state.set_problem(cause);
         }
-        self.upkeep_at = Some(now + UPKEEP_INTERVAL);
+        self.upkeep_at = Some(now + self.upkeep_interval);
         Ok(())
     }
 

@@ -52,6 +52,7 @@ pub(super) struct Transaction<R> {
     key_batches: Vec<Vec<u8>>,
     tally: Tally,
     topic_ids_checked_at: Option<Instant>,
+    commit_began_at: Option<Instant>,
 }
 
 /// Whether the destination's settings give reason to doubt that it takes the record. Only the broker can tell.
@@ -82,6 +83,7 @@ impl<R: RecordView> Transaction<R> {
             key_batches: Vec::new(),
             tally: Tally::default(),
             topic_ids_checked_at: None,
+            commit_began_at: None,
         }
     }
 
@@ -233,6 +235,7 @@ impl<R: RecordView> Transaction<R> {
 
     /// Starts the commit of the records and these offsets.
     pub fn commit(&mut self, offsets: Vec<NotedOffset>, state: &mut WorkerState) {
+        self.commit_began_at = Some(state.now.instant);
         if state.topology.destinations.is_none() {
             return state.push(KafkaCall::CommitOffsets(offsets));
         }
@@ -287,6 +290,11 @@ impl<R: RecordView> Transaction<R> {
                 Err(BusError::failed(format!("check the keys in {}", state.settings.route.keys), cause).into())
             }
         }
+    }
+
+    /// The time since the last commit began.
+    pub fn commit_duration(&self, now: Instant) -> Duration {
+        self.commit_began_at.map_or(Duration::ZERO, |began| now - began)
     }
 
     pub fn on_committed(&mut self, state: &mut WorkerState) {

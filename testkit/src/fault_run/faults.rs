@@ -7,7 +7,7 @@ use rand::prelude::*;
 use super::gates::Gates;
 use super::pipeline::{MEMBERS, Pipeline};
 use super::traffic::Traffic;
-use crate::{Cluster, Relay, Site, drops, wait_until};
+use crate::{Cluster, Relay, Site, drops, wait_for_progress};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -149,11 +149,8 @@ impl Saboteur<'_, '_> {
         let staging = self.site.topic("staging");
         let ends = kafka.ends(&staging);
         let committed = kafka.progress(&self.site.group(), &staging);
-        wait_until("all partitions flow", || {
-            // The brokers share their cores with all else.
-            std::thread::sleep(Duration::from_millis(80));
-            committed().iter().zip(&ends).all(|(next, end)| next > end)
-        });
+        let remaining = || committed().iter().zip(&ends).map(|(next, end)| (end + 1 - next).max(0)).sum();
+        wait_for_progress("all partitions flow", remaining);
         began.elapsed()
     }
 

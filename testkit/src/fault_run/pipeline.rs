@@ -113,10 +113,7 @@ impl<'a> Pipeline<'a> {
         let ends = self.site.kafka.ends(&self.topic("sink"));
         let committed = self.site.kafka.progress(&format!("{stage}.{contract}"), &self.topic("sink"));
         let lag = || committed().iter().zip(&ends).map(|(next, end)| (end - next).max(0)).sum::<i64>();
-        // A backlog may take long, so the time limit is on each step forward.
-        while let before @ 1.. = lag() {
-            wait_until("the stage moves on", || lag() < before);
-        }
+        crate::wait_for_progress("the stage moves on", lag);
         began.elapsed()
     }
 

@@ -53,7 +53,8 @@ impl<'a> Traffic<'a> {
             pipeline,
             plan,
             registry: format!("http://{}/apis/ccompat/v6", apicurio.address()),
-            writer: site.kafka.writer(&site.topic("staging"), &[("max.in.flight", "1")]),
+            // A request for every record or two would keep three brokers on two cores busy by itself.
+            writer: site.kafka.writer(&site.topic("staging"), &[("max.in.flight", "1"), ("linger.ms", "400")]),
             schema_id: 0.into(),
             version: Mutex::new(Version { number: 1, schema_id: 0 }),
             partitions: site.kafka.partitions(&site.topic("staging")).into(),
@@ -206,22 +207,34 @@ impl<'a> Traffic<'a> {
             };
             let mut send =
                 self.site.command(&["send", "--contract", "step_drop.v1", "--unchecked", "--timeout", "30s"]);
+            let began = Instant::now();
             let ran = Ran::of(&mut send, String::from_iter(batch.iter().map(line)).as_bytes());
             assert!((0..=2).contains(&ran.code), "{ran:?}");
             told.extend(batch.into_iter().zip(ran.lines(ran.code)));
-            std::thread::sleep(Duration::from_millis(500));
+            self.rest(Duration::from_millis(500).max(began.elapsed()));
         }
         told
     }
 
+    /// Sleeps, unless the faults are over. Commands rest for longer the longer they ran, so that a slow machine gets fewer.
+    fn rest(&self, time: Duration) {
+        let until = Instant::now() + time;
+        while Instant::now() < until && !self.is_over.load(SeqCst) {
+            std::thread::sleep(5 * TICK);
+        }
+    }
+
     /// A replay that a fault ends is finished by the next.
     fn replay_again_and_again(&self) {
+        let mut took = Duration::ZERO;
         while !self.is_over.load(SeqCst) {
-            std::thread::sleep(Duration::from_secs(4));
-            let mut running = self.replaying.lock();
-            if running.as_mut().is_none_or(Service::has_ended) {
-                *running = Some(self.replay());
+            self.rest(Duration::from_secs(4).max(2 * took));
+            *self.replaying.lock() = Some(self.replay());
+            let began = Instant::now();
+            while !self.is_over.load(SeqCst) && !self.replaying.lock().as_mut().is_none_or(Service::has_ended) {
+                std::thread::sleep(5 * TICK);
             }
+            took = began.elapsed();
         }
         self.replaying.lock().take().map(Service::wait);
     }
