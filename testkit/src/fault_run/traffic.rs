@@ -18,6 +18,10 @@ use crate::{Ran, Server, Service, Site, TIMEOUT, Writer, http, wait_until};
 const TICK: Duration = Duration::from_millis(20);
 /// Until the faults have shown their own pace.
 const GUESSED_SECONDS_A_FAULT: f64 = 20.0;
+/// While more than this part of all records waits in staging, they come at a trickle. Otherwise a slow machine would spend
+/// each fault on its backlog.
+const MAX_BACKLOG_SHARE: f64 = 0.005;
+const TRICKLE_PER_SECOND: f64 = 20.0;
 const RECORDS_A_KEYED_DROP: usize = 10;
 const WAITING_DROPS_A_COMMAND: usize = 300;
 
@@ -41,6 +45,7 @@ pub(super) struct Traffic<'a> {
     partitions: AtomicI32,
     faults_done: AtomicUsize,
     is_over: AtomicBool,
+    has_backlog: AtomicBool,
     replaying: Mutex<Option<Service>>,
 }
 
@@ -60,6 +65,7 @@ impl<'a> Traffic<'a> {
             partitions: site.kafka.partitions(&site.topic("staging")).into(),
             faults_done: 0.into(),
             is_over: false.into(),
+            has_backlog: false.into(),
             replaying: Mutex::default(),
         };
         traffic.use_new_schema_id();
@@ -143,6 +149,7 @@ impl<'a> Traffic<'a> {
     pub fn flow_during(&self, faults: impl FnOnce()) -> Told {
         std::thread::scope(|scope| {
             scope.spawn(|| self.produce());
+            scope.spawn(|| self.watch_backlog());
             scope.spawn(|| self.replay_again_and_again());
             scope.spawn(|| self.supervise_stages());
             let waiting = scope.spawn(|| self.send_and_wait());
@@ -169,7 +176,11 @@ impl<'a> Traffic<'a> {
                 let a_fault = (began.elapsed().as_secs_f64() + 3.0 * GUESSED_SECONDS_A_FAULT) / (done + 3) as f64;
                 let seconds_left = (self.plan.faults - done + 2) as f64 * a_fault;
                 let tick = std::mem::replace(&mut last_tick, Instant::now()).elapsed();
-                due += numbers.len() as f64 * tick.as_secs_f64() / seconds_left;
+                let mut per_second = numbers.len() as f64 / seconds_left;
+                if self.has_backlog.load(SeqCst) {
+                    per_second = per_second.min(TRICKLE_PER_SECOND);
+                }
+                due += per_second * tick.as_secs_f64();
             }
             for number in numbers.by_ref().take(due as usize) {
                 let record = drops::numbered(self.schema_id.load(SeqCst), number, "stock", confidence(number));
@@ -184,6 +195,17 @@ impl<'a> Traffic<'a> {
             due = due.fract();
         }
         self.writer.write([]);
+    }
+
+    fn watch_backlog(&self) {
+        let staging = self.site.topic("staging");
+        let committed = self.site.kafka.progress(&self.site.group(), &staging);
+        while !self.is_over.load(SeqCst) {
+            let waiting: i64 =
+                self.site.kafka.ends(&staging).iter().zip(committed()).map(|(end, next)| end - next).sum();
+            self.has_backlog.store(waiting as f64 > MAX_BACKLOG_SHARE * self.plan.records as f64, SeqCst);
+            self.rest(Duration::from_secs(1));
+        }
     }
 
     fn supervise_stages(&self) {
