@@ -35,7 +35,9 @@ def cluster(site):
         --service-account-issuer=test --service-cluster-ip-range=10.96.0.0/24"""
     site.start(TOOLS / "kube-apiserver", *options.split(), **quiet)
     kubeconfig = {
-        "clusters": [{"name": "c", "cluster": {"server": f"https://127.0.0.1:{port}", "insecure-skip-tls-verify": True}}],
+        "clusters": [
+            {"name": "c", "cluster": {"server": f"https://127.0.0.1:{port}", "insecure-skip-tls-verify": True}}
+        ],
         "users": [{"name": "u", "user": {"token": "made-up"}}],
         "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u", "namespace": "fleet"}}],
         "current-context": "x",
@@ -48,7 +50,9 @@ def cluster(site):
         assert not check or (ran.returncode == 0 and "Warning" not in ran.stderr), ran
         return ran
 
-    eventually("the API server is ready", lambda: command("kubectl", "get", "--raw=/readyz", check=False).stdout == "ok")
+    eventually(
+        "the API server is ready", lambda: command("kubectl", "get", "--raw=/readyz", check=False).stdout == "ok"
+    )
     command("kubectl", "create", "namespace", "fleet")
     command("kubectl", "label", "namespace", "fleet", "pod-security.kubernetes.io/warn=restricted")
     return command
@@ -86,7 +90,9 @@ def test_the_chart_installs_and_its_pod_is_a_gate_that_reloads_an_upgrade(site, 
     here = {"$(POD_NAME)": "gates-1", "/contracts": f"{root}/contracts", "0.0.0.0:9470": address}
     arguments = [here.get(argument, argument) for argument in container["args"]]
     site.start(BUILT / "dropgate", *arguments, "--config", root / "etc/dropgate/dropgate.toml", env=os.environ)
-    alive, ready = (f"http://{address}{container[f'{kind}Probe']['httpGet']['path']}" for kind in ["liveness", "readiness"])
+    alive, ready = (
+        f"http://{address}{container[f'{kind}Probe']['httpGet']['path']}" for kind in ["liveness", "readiness"]
+    )
     health = json.loads(eventually("it is ready", lambda: get(ready)))
     assert health["gate"] == "gates-1"
 

@@ -26,7 +26,11 @@ def site(tmp_path_factory):
         (site.folder / "contracts" / summary.name).write_text(summary.read_text())
         site.run("schemas", "lock")
         site.run("schemas", "gen", "avsc")
-        site.registry, site.staging, site.sink = f"{site.gate().url}/registry", f"{site.name}.staging", f"{site.name}.sink"
+        site.registry, site.staging, site.sink = (
+            f"{site.gate().url}/registry",
+            f"{site.name}.staging",
+            f"{site.name}.sink",
+        )
         producer = Producer({"bootstrap.servers": BROKERS, "transactional.id": site.name})
         producer.init_transactions()
         producer.begin_transaction()
@@ -81,7 +85,9 @@ def with_kcat(site, key, _settings):
         pytest.param(program(CACHE / "go-clients", "sarama"), True, id="Sarama"),
         pytest.param(with_aiokafka, True, id="aiokafka"),
         pytest.param(with_kcat, False, id="kcat"),
-        pytest.param(program("node", CACHE / "js-clients/with-confluent.js", takes_registry=True), False, id="Confluent JS"),
+        pytest.param(
+            program("node", CACHE / "js-clients/with-confluent.js", takes_registry=True), False, id="Confluent JS"
+        ),
     ],
 )
 def test_a_client_skips_aborted_records_with_the_advised_settings(site, client, needs_setting):
@@ -103,7 +109,9 @@ def test_kafka_go_reads_aborted_records_whatever_is_set(site):
 
 
 def test_a_connect_sink_needs_the_isolation_level(site):
-    converters = "".join(f"{part}.converter=org.apache.kafka.connect.storage.StringConverter\n" for part in ["key", "value"])
+    converters = "".join(
+        f"{part}.converter=org.apache.kafka.connect.storage.StringConverter\n" for part in ["key", "value"]
+    )
     (site.folder / "worker.properties").write_text(
         f"bootstrap.servers={BROKERS}\nlisteners=http://127.0.0.1:{free_port()}\nplugin.discovery=service_load\n"
         f"offset.storage.file.filename=offsets\noffset.flush.interval.ms=200\n{converters}"
