@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::{Seek, Write};
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -59,7 +58,7 @@ pub fn http_with(method: &str, url: &str, headers: &[(&str, &str)], body: &str) 
     let settings = ureq::Agent::config_builder()
         .http_status_as_error(false)
         .proxy(None)
-        .timeout_global(Some(Duration::from_secs(20)));
+        .timeout_global(Some(crate::TIMEOUT));
     let request = ureq::http::Request::builder().method(method).uri(url);
     let request =
         headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).body(body).unwrap();

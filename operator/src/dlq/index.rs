@@ -20,8 +20,8 @@ use crate::context::RouteContext;
 
 /// A search that takes longer ends with what it has, and says where to go on.
 const SEARCH_TIMEOUT: Duration = Duration::from_millis(150);
-/// The first windows are small, and far from the brokers one alone takes that long. Each page would then get only that far.
-const MIN_WINDOWS: usize = 3;
+/// Far from the brokers the first window alone takes that long, and it is too small to be all that a page searches.
+const MIN_WINDOWS: usize = 2;
 /// The time for which the sink is searched for the drops of the letters that are about to be shown.
 const SINK_TIMEOUT: Duration = Duration::from_millis(150);
 
