@@ -55,10 +55,8 @@ pub fn http(method: &str, url: &str, body: &str) -> Option<(u16, String)> {
 }
 
 pub fn http_with(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Option<(u16, String)> {
-    let settings = ureq::Agent::config_builder()
-        .http_status_as_error(false)
-        .proxy(None)
-        .timeout_global(Some(crate::TIMEOUT));
+    let settings =
+        ureq::Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(crate::TIMEOUT));
     let request = ureq::http::Request::builder().method(method).uri(url);
     let request =
         headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).body(body).unwrap();
