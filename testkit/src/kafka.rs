@@ -149,14 +149,12 @@ impl Kafka {
     }
 
     fn ends_for(&self, reader: &BaseConsumer, topic: &str) -> Vec<i64> {
-        let end = |partition| {
-            // It may have gained partitions since this client last looked.
-            reader
-                .fetch_metadata(Some(topic), REQUEST)
-                .and_then(|_| reader.fetch_watermarks(topic, partition, REQUEST))
-                .ok()
-        };
-        (0..self.partitions(topic)).map(|partition| eventually("the offsets show", || end(partition)).1).collect()
+        // It may have gained partitions since this client last looked.
+        eventually("the offsets show", || {
+            let metadata = reader.fetch_metadata(Some(topic), REQUEST).ok()?;
+            let end = |partition| reader.fetch_watermarks(topic, partition, REQUEST).ok().map(|(_, end)| end);
+            (0..metadata.topics()[0].partitions().len() as i32).map(end).collect()
+        })
     }
 
     fn consumer(&self, group: &str, isolation: &str) -> BaseConsumer {

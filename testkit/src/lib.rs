@@ -34,14 +34,20 @@ pub fn repository() -> PathBuf {
 /// Waits until `probe` gives a value.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + TIMEOUT;
+    let began = Instant::now();
     loop {
+        let asked = Instant::now();
         if let Some(value) = probe() {
             return value;
         }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting until {what}");
+        pause_after_probe(asked);
     }
+}
+
+/// Slow probes are made less often, or they would take the cores from what they wait for.
+fn pause_after_probe(asked: Instant) {
+    std::thread::sleep((3 * asked.elapsed()).clamp(Duration::from_millis(20), Duration::from_millis(250)));
 }
 
 /// Waits until `remaining` gives 0. A backlog may take long, so the time limit is on each step forward.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::{Kafka, Ran, Record, Relay, Service, TIMEOUT, repository, wait_until};
+use crate::{Kafka, Ran, Record, Relay, Service, TIMEOUT, pause_after_probe, repository, wait_until};
 
 pub struct Site {
     pub kafka: Kafka,
@@ -165,7 +165,7 @@ impl Site {
         let mut deadline = Instant::now() + TIMEOUT;
         let mut last_committed = Vec::new();
         // The ends are read each time, because a replay's markers can be written after it has exited.
-        while let (committed, ends) = (committed(), self.kafka.ends(&staging))
+        while let (asked, committed, ends) = (Instant::now(), committed(), self.kafka.ends(&staging))
             && committed != ends
         {
             // A backlog may take long, so the time limit is on each step forward.
@@ -176,7 +176,7 @@ impl Site {
                 Instant::now() < deadline,
                 "staging is not drained: it ends at {ends:?}, the group is at {committed:?}"
             );
-            std::thread::sleep(Duration::from_millis(20));
+            pause_after_probe(asked);
         }
         // The markers that make the records visible can follow the offsets by a moment.
         for topic in ["sink", "dead", "verdicts"].map(|role| self.topic(role)) {

@@ -1,11 +1,12 @@
 import sys
 
 import pytest
-from harness import BROKERS, GENERATED, REFERENCE, TRIAL, Server, Site, dropgate
+from harness import BROKERS, GENERATED, REFERENCE, TRIAL, WORKER, Server, Site, dropgate
 
-# The tests import what the generator writes today.
-for name, contracts in [("reference", REFERENCE), ("trial", TRIAL)]:
-    dropgate("schemas", "gen", "python", "--contracts", contracts, "--out", GENERATED / name)
+# The tests import what the generator writes today. Workers start after the process that writes it.
+if not WORKER:
+    for name, contracts in [("reference", REFERENCE), ("trial", TRIAL)]:
+        dropgate("schemas", "gen", "python", "--contracts", contracts, "--out", GENERATED / name)
 sys.path.insert(0, str(GENERATED))
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import itertools
 import json
 import os
 import re
@@ -25,7 +26,10 @@ REFERENCE = ROOT / "schemas" / "contracts"
 TRIAL = ROOT / "tests" / "types" / "contracts"
 BROKERS = os.environ.get("DROPGATE_TEST_KAFKA", "127.0.0.1:19092")
 PATIENCE = 90
-PORTS = iter(range(19200, 19900, 2))
+# Each of pytest-xdist's workers has a hundred ports of its own.
+WORKER = os.environ.get("PYTEST_XDIST_WORKER")
+FIRST_PORT = 19200 + 100 * int((WORKER or "gw0").removeprefix("gw"))
+PORTS = itertools.cycle(range(FIRST_PORT, FIRST_PORT + 100, 2))
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -48,11 +52,15 @@ def dropgate(*arguments, **more):
 
 
 def eventually(what, probe):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := probe()):
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.02)
-    return found
+    began = time.monotonic()
+    while True:
+        asked = time.monotonic()
+        if found := probe():
+            return found
+        now = time.monotonic()
+        assert now - began < PATIENCE, f"gave up waiting until {what}"
+        # Slow probes are made less often, or they would take the cores from what they wait for.
+        time.sleep(min(max(3 * (now - asked), 0.02), 0.25))
 
 
 def free_port():
@@ -118,7 +126,7 @@ class Server:
         }
 
     def command(self, *words):
-        ran = run(ROOT / "scripts" / self.script, *words, env=self.environment)
+        ran = run(ROOT / "scripts" / self.script, *words, env=self.environment, timeout=3 * PATIENCE)
         assert ran.returncode == 0, ran.stderr
 
     def __enter__(self):

@@ -141,17 +141,20 @@ def open_letters(site):
 def test_a_relative_time_stays_where_it_was_when_the_list_was_loaded(site, page, bound):
     gate = site.gate()
     send(site, 2, 2)
+    earlier_sent = time.monotonic()
     page.goto(gate.url)
     time.sleep(8)
     send(site, 3, 3, 3)
+    # The bound falls between the two sends, however long they took.
+    seconds = int(time.monotonic() - earlier_sent) - 1
     shown, others = (2, [3, 3, 3]) if bound == "until" else (3, [2, 2])
-    page.goto(f"{gate.url}/letters?{bound}=8s")
+    page.goto(f"{gate.url}/letters?{bound}={seconds}s")
     expect(rows(page)).to_have_count(shown)
     page.get_by_role("button", name="Replay all").click()
     page.get_by_label("JSON Patch").fill('[{"op": "replace", "path": "/payload/confidence", "value": 1}]')
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("dialog")).to_contain_text(f"{shown} letters would pass")
-    time.sleep(8)
+    time.sleep(seconds)
     page.get_by_role("button", name="Replay", exact=True).click()
     expect(page.get_by_role("dialog")).to_be_hidden()
     assert open_letters(site) == others

@@ -12,9 +12,10 @@ use rdkafka::metadata::Metadata;
 use rdkafka::{Offset, TopicPartitionList, bindings as c};
 
 use super::acls::{self, Acl};
+use super::admin_queue::Mode;
 use super::alter::alter;
 use super::connected::Connected;
-use super::create::{self, Mode};
+use super::create;
 use super::describe::Describing;
 use super::ffi::to_string;
 use super::settings::{self, REQUEST_TIMEOUT};

@@ -1,6 +1,7 @@
 //! The queue on which librdkafka answers an admin request that the Rust wrapper has no call for.
 
 use std::marker::PhantomData;
+use std::ptr;
 use std::time::Duration;
 
 use rdkafka::client::Client;
@@ -13,6 +14,13 @@ pub(super) enum RequestError {
     NoAnswer,
     #[error(transparent)]
     Failed(RDKafkaErrorCode),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    Apply,
+    /// The broker says whether it would, and changes nothing.
+    Validate,
 }
 
 pub(super) struct AdminQueue<'client> {
@@ -64,5 +72,38 @@ impl Drop for AdminQueue<'_> {
     fn drop(&mut self) {
         // SAFETY: the queue is ours, and the client is still there.
         unsafe { c::rd_kafka_queue_destroy(self.queue) }
+    }
+}
+
+/// The options of one request, which copies them.
+pub(super) struct RequestOptions(*mut c::rd_kafka_AdminOptions_t);
+
+impl RequestOptions {
+    pub fn new(client: &Client<impl ClientContext>, operation: c::rd_kafka_admin_op_t, timeout: Duration) -> Self {
+        // SAFETY: the client is live, and the options are ours.
+        unsafe {
+            let options = c::rd_kafka_AdminOptions_new(client.native_ptr(), operation);
+            c::rd_kafka_AdminOptions_set_request_timeout(options, timeout.as_millis() as i32, ptr::null_mut(), 0);
+            Self(options)
+        }
+    }
+
+    pub fn in_mode(self, mode: Mode) -> Self {
+        // SAFETY: the options are ours.
+        unsafe {
+            c::rd_kafka_AdminOptions_set_validate_only(self.0, (mode == Mode::Validate).into(), ptr::null_mut(), 0)
+        };
+        self
+    }
+
+    pub fn as_ptr(&self) -> *mut c::rd_kafka_AdminOptions_t {
+        self.0
+    }
+}
+
+impl Drop for RequestOptions {
+    fn drop(&mut self) {
+        // SAFETY: the options are ours.
+        unsafe { c::rd_kafka_AdminOptions_destroy(self.0) }
     }
 }

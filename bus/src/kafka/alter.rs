@@ -1,14 +1,12 @@
 //! Changing one setting of a topic. The Rust wrapper's call would reset all the others.
 
 use std::ffi::CString;
-use std::ptr;
 
 use rdkafka::bindings::{self as c, rd_kafka_AlterConfigOpType_t::*, rd_kafka_ResourceType_t::*};
 use rdkafka::client::{Client, DefaultClientContext};
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::admin_queue::AdminQueue;
-use super::create::Mode;
+use super::admin_queue::{AdminQueue, Mode, RequestOptions};
 use super::ffi::to_string;
 use super::settings::REQUEST_TIMEOUT;
 use crate::BusError;
@@ -26,17 +24,14 @@ pub(super) fn alter(
     let key = CString::new(key).context(&action)?;
     let value = CString::new(value).context(&action)?;
     let queue = AdminQueue::new(client);
-    // SAFETY: the client is live. The request copies the resource and the options, which are destroyed once.
+    let request = c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_INCREMENTALALTERCONFIGS;
+    let options = RequestOptions::new(client, request, 2 * REQUEST_TIMEOUT).in_mode(mode);
+    // SAFETY: the client is live. The request copies the resource, which is destroyed once.
     unsafe {
         let mut resource = c::rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.as_ptr());
         let operation = RD_KAFKA_ALTER_CONFIG_OP_TYPE_SET;
         c::rd_kafka_ConfigResource_add_incremental_config(resource, key.as_ptr(), operation, value.as_ptr());
-        let client = client.native_ptr();
-        let options =
-            c::rd_kafka_AdminOptions_new(client, c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_INCREMENTALALTERCONFIGS);
-        c::rd_kafka_AdminOptions_set_validate_only(options, (mode == Mode::Validate).into(), ptr::null_mut(), 0);
-        c::rd_kafka_IncrementalAlterConfigs(client, &mut resource, 1, options, queue.as_ptr());
-        c::rd_kafka_AdminOptions_destroy(options);
+        c::rd_kafka_IncrementalAlterConfigs(client.native_ptr(), &mut resource, 1, options.as_ptr(), queue.as_ptr());
         c::rd_kafka_ConfigResource_destroy(resource);
     }
     // SAFETY: the event is live, and holds `count` resources.

@@ -3,23 +3,16 @@
 use std::ffi::CString;
 use std::ptr;
 
-use rdkafka::bindings as c;
+use rdkafka::bindings::{self as c, rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_CREATETOPICS};
 use rdkafka::client::{Client, DefaultClientContext};
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::admin_queue::AdminQueue;
+use super::admin_queue::{AdminQueue, Mode, RequestOptions};
 use super::ffi::to_string;
 use super::settings::REQUEST_TIMEOUT;
 use super::topic::NewTopic;
 use crate::BusError;
 use crate::error::Context;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mode {
-    Apply,
-    /// The broker says whether it would, and changes nothing.
-    Validate,
-}
 
 /// Gives each topic's outcome, in their order. One that exists counts as created.
 pub(super) fn request(
@@ -36,16 +29,18 @@ pub(super) fn request(
         .context(ACTION)?;
     let mut pointers = Vec::from_iter(requests.iter_mut().map(|Request(pointer)| *pointer));
     let queue = AdminQueue::new(client);
-    let millis = REQUEST_TIMEOUT.as_millis() as i32;
-    // SAFETY: the client is live. The call copies the requests and the options, which are destroyed once.
+    let options = RequestOptions::new(client, RD_KAFKA_ADMIN_OP_CREATETOPICS, 2 * REQUEST_TIMEOUT).in_mode(mode);
+    // SAFETY: the client is live, and the call copies the requests.
     unsafe {
-        let client = client.native_ptr();
-        let options = c::rd_kafka_AdminOptions_new(client, c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_CREATETOPICS);
-        c::rd_kafka_AdminOptions_set_request_timeout(options, 2 * millis, ptr::null_mut(), 0);
-        c::rd_kafka_AdminOptions_set_operation_timeout(options, millis, ptr::null_mut(), 0);
-        c::rd_kafka_AdminOptions_set_validate_only(options, (mode == Mode::Validate).into(), ptr::null_mut(), 0);
-        c::rd_kafka_CreateTopics(client, pointers.as_mut_ptr(), pointers.len(), options, queue.as_ptr());
-        c::rd_kafka_AdminOptions_destroy(options);
+        let millis = REQUEST_TIMEOUT.as_millis() as i32;
+        c::rd_kafka_AdminOptions_set_operation_timeout(options.as_ptr(), millis, ptr::null_mut(), 0);
+        c::rd_kafka_CreateTopics(
+            client.native_ptr(),
+            pointers.as_mut_ptr(),
+            pointers.len(),
+            options.as_ptr(),
+            queue.as_ptr(),
+        );
     }
     // SAFETY: the event is live, and holds `count` results, in the order of the request.
     let read_all = |event| unsafe {

@@ -1,7 +1,6 @@
-//! TopicHandle ids and permissions, for which the Rust wrapper has no call.
+//! Topic ids and permissions, for which the Rust wrapper has no call.
 
 use std::ffi::CString;
-use std::ptr;
 use std::time::Duration;
 
 use rdkafka::ClientContext;
@@ -9,7 +8,7 @@ use rdkafka::bindings::{self as c, rd_kafka_AclOperation_t::RD_KAFKA_ACL_OPERATI
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::admin_queue::AdminQueue;
+use super::admin_queue::{AdminQueue, RequestOptions};
 use super::ffi::to_string;
 use crate::BusError;
 use crate::error::Context;
@@ -41,17 +40,13 @@ impl<'client> Describing<'client> {
             topics.iter().copied().map(CString::new).collect::<Result<_, _>>().context("name a topic")?;
         let mut pointers = Vec::from_iter(names.iter().map(|name| name.as_ptr()));
         let queue = AdminQueue::new(client);
-        let client = client.native_ptr();
-        // SAFETY: the client is live. The request copies the names and the options, and each is destroyed once.
+        let options = RequestOptions::new(client, c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, TIMEOUT);
+        // SAFETY: the client is live. The request copies the collection, which is destroyed once.
         unsafe {
-            let options =
-                c::rd_kafka_AdminOptions_new(client, c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
-            c::rd_kafka_AdminOptions_set_request_timeout(options, TIMEOUT.as_millis() as i32, ptr::null_mut(), 0);
-            c::rd_kafka_AdminOptions_set_include_authorized_operations(options, with_permissions.into());
+            c::rd_kafka_AdminOptions_set_include_authorized_operations(options.as_ptr(), with_permissions.into());
             let collection = c::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
-            c::rd_kafka_DescribeTopics(client, collection, options, queue.as_ptr());
+            c::rd_kafka_DescribeTopics(client.native_ptr(), collection, options.as_ptr(), queue.as_ptr());
             c::rd_kafka_TopicCollection_destroy(collection);
-            c::rd_kafka_AdminOptions_destroy(options);
         }
         Ok(Self { queue, topics: topics.iter().copied().map(Into::into).collect() })
     }

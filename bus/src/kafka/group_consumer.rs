@@ -183,7 +183,7 @@ impl GroupConsumer {
     }
 
     /// The same for many partitions in two round trips. `None` unless all of them have a leader that answers.
-    pub fn all_watermarks(&self, partitions: &[i32]) -> Option<Vec<(i64, i64)>> {
+    pub fn watermarks_together(&self, partitions: &[i32]) -> Option<Vec<(i64, i64)>> {
         self.fetcher.watermarks_together(partitions)
     }
 

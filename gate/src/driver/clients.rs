@@ -167,7 +167,7 @@ impl<'a> Clients<'a> {
             Err(cause) => return Ok(TakeoverEvent::OffsetsUnreadable(cause)),
         };
         let mut positions = Vec::new();
-        let mut watermarks = consumer.all_watermarks(partitions).into_iter().flatten();
+        let mut watermarks = consumer.watermarks_together(partitions).into_iter().flatten();
         for (&partition, committed) in partitions.iter().zip(offsets) {
             self.heartbeat.beat()?;
             let committed = committed.map(|committed| with_note(partition, &committed));
