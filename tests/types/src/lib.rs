@@ -1,6 +1,8 @@
 //! Generated Rust, held to contracts that have every type and the most awkward names.
 #![cfg(test)]
 
+mod misuse;
+
 use dropgate_schemas::binding::body_to_json;
 use dropgate_schemas::typed::{self, Body, to_json};
 use dropgate_schemas::{Code, Json, Judge};
@@ -102,9 +104,4 @@ fn an_answer_to_the_strict_schema_has_its_maps_as_arrays() {
     let nested = Unions::parse_strict(&answer.to_string()).unwrap().nested.unwrap();
     assert_eq!(Vec::from_iter(nested.keys()), ["map"]);
     assert_eq!(Unions::parse(&answer.to_string()).unwrap_err().violations[0].path, "/nested");
-}
-
-#[test]
-fn misuse_fails_to_compile_with_the_diagnostic_that_explains_it() {
-    trybuild::TestCases::new().compile_fail("misuse/*.rs");
 }
