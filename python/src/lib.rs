@@ -20,6 +20,9 @@ mod stage;
 mod to_python;
 mod wakeup_socket;
 
+// The command in the wheel needs this. With it here too, the two share their builds.
+use tracing_subscriber as _;
+
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]

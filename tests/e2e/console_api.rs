@@ -40,11 +40,17 @@ fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
     site.until_drained();
     assert_eq!(gate.json("/api/letters")["letters"][0]["origin"], format!("{}/1/10000", site.topic("staging")));
 
-    let agree = |filters: &[(&str, usize)]| {
-        for (filter, count) in filters {
+    let listed_by_command = |filters: &[(&'static str, usize)]| {
+        Vec::from_iter(filters.iter().map(|&(filter, count)| {
+            let ids = BTreeSet::from_iter(listed(&site, &format!("--{}", filter.replace('&', " --"))));
+            assert_eq!(ids.len(), count, "{filter}");
+            (filter, ids)
+        }))
+    };
+    let agree = |listings: &[(&str, BTreeSet<String>)]| {
+        for (filter, ids) in listings {
             let found = paged(&gate, filter);
-            let wanted = listed(&site, &format!("--{}", filter.replace('&', " --")));
-            assert_eq!((found.len(), BTreeSet::from_iter(found)), (*count, BTreeSet::from_iter(wanted)), "{filter}");
+            assert_eq!((found.len(), &BTreeSet::from_iter(found)), (ids.len(), ids), "{filter}");
         }
     };
     let counted = |open: u64, agents| {
@@ -54,7 +60,8 @@ fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
         });
     };
     // Before any count, and then with one that lets it skip.
-    let rare_ones = [("agent=rare", 124), ("reason=bad_frame", 2), ("state=discarded", 0), ("agent=nobody", 0)];
+    let rare_ones =
+        listed_by_command(&[("agent=rare", 124), ("reason=bad_frame", 2), ("state=discarded", 0), ("agent=nobody", 0)]);
     agree(&rare_ones);
     counted(20_001, json!([["reader", 19_875], ["rare", 124]]));
     agree(&rare_ones);
@@ -69,14 +76,14 @@ fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
     let uncounted = ["", "agent=reader"].map(|query| post(query, json!({"why": "old"})).0);
     assert_eq!((uncounted, post("contract=step_drip", json!({"dry_run": true})).0), ([400, 400], 400));
     assert_eq!(discard("agent=reader"), (200, r#"{"discarded":19875}"#.into()));
-    agree(&[("state=open", 126)]);
+    agree(&listed_by_command(&[("state=open", 126)]));
     counted(126, json!([["rare", 124]]));
     discard("agent=rare");
     site.run(&["dlq", "purge", "--before", "0s"]).lines(1);
     counted(2, json!([]));
     let kept = listed(&site, "--state all --agent rare").len();
     assert!((1..124).contains(&kept));
-    agree(&[("state=open", 2), ("state=discarded&agent=rare", kept)]);
+    agree(&listed_by_command(&[("state=open", 2), ("state=discarded&agent=rare", kept)]));
 }
 
 #[test]
