@@ -83,13 +83,11 @@ def _guard_process() -> None:
 
 
 def _after_fork() -> None:
-    _native.after_fork(True)
+    _native.after_fork()
     for closer in list(_open):
         closer.dismiss()
 
 
-os.register_at_fork(
-    before=_native.before_fork, after_in_parent=lambda: _native.after_fork(False), after_in_child=_after_fork
-)
+os.register_at_fork(before=_native.before_fork, after_in_parent=_native.after_fork, after_in_child=_after_fork)
 # Only the main thread may do this, and the first door may open on another.
 _catch_sigterm()

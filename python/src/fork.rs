@@ -34,11 +34,17 @@ pub fn before_fork(py: Python<'_>) {
 }
 
 #[pyfunction]
-pub fn after_fork(in_child: bool) {
-    if in_child {
+pub fn after_fork() {
+    HELD_FOR_FORK.take();
+}
+
+/// Python's own hooks would be too late: an earlier one may collect the parent's objects.
+pub fn count_forks() {
+    extern "C" fn in_child() {
         FORKS.fetch_add(1, Ordering::Relaxed);
     }
-    HELD_FOR_FORK.take();
+    // SAFETY: the handler is async-signal-safe, and the module is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
 }
 
 pub fn is_forked() -> bool {
@@ -55,6 +61,16 @@ unsafe extern "C" fn look_up(host: *const u8, service: *const u8, hints: *const 
     let _no_fork = LOOKING_UP.read();
     // SAFETY: the arguments are the caller's, for this very function.
     unsafe { __real_getaddrinfo(host, service, hints, found) }
+}
+
+/// The linker sends librdkafka's requests for random bytes here. Each of its threads makes one, and OpenSSL would then
+/// take a process-wide lock at that thread's start and end.
+#[cfg(target_os = "linux")]
+#[unsafe(export_name = "__wrap_RAND_priv_bytes")]
+unsafe extern "C" fn fill_randomly(buffer: *mut u8, length: i32) -> i32 {
+    // SAFETY: the caller's buffer has that length.
+    let buffer = unsafe { std::slice::from_raw_parts_mut(buffer.cast(), length as usize) };
+    getrandom::fill_uninit(buffer).is_ok().into()
 }
 
 /// A value that only the process that made it may use or drop.

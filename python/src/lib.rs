@@ -37,4 +37,10 @@ mod _native {
         stage::{Stage, Task},
         wakeup_socket::WakeupSocket,
     };
+
+    #[pymodule_init]
+    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::fork::count_forks();
+        Ok(())
+    }
 }

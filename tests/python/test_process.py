@@ -1,14 +1,16 @@
 """Exits, signals and forks, on real Kafka."""
 
+import os
 import signal
+import sys
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 from flavours import request
-from harness import PATIENCE, eventually
+from harness import GENERATED, PATIENCE, eventually, run
 from reference.contracts import ResearchRequest
 
-from dropgate import Door, Run
+from dropgate import Door, Run, _native
 
 # Drops stay in the producer's queue for two seconds, so only a flush gets them out.
 SLOW = "'linger.ms' = 2000"
@@ -112,6 +114,31 @@ for _ in range(60):
 os._exit(0)
 """)
     assert program.wait(2 * PATIENCE) == 0, program.stderr.read()
+
+
+def test_a_door_that_is_collected_in_an_earlier_hook_of_the_child_is_not_closed_there(site):
+    site.topics_without_gate()
+    code = """
+import gc, os, time
+os.register_at_fork(after_in_child=gc.collect)
+from dropgate import Door, Run
+from reference.contracts import ResearchRequest
+gc.disable()
+cycle = [Door(ResearchRequest, Run("parent"))]
+cycle.append(cycle)
+del cycle
+if os.fork() == 0:
+    time.sleep(1)
+    os._exit(len(os.listdir("/proc/self/task")))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    ran = run(sys.executable, "-c", code, env={**os.environ, "PYTHONPATH": str(GENERATED)})
+    assert ran.stdout == "1\n" and "panicked" not in ran.stderr, ran
+
+
+def test_the_kafka_clients_threads_get_their_random_seeds_without_openssl_and_its_locks():
+    imported = run("nm", "--dynamic", "--undefined-only", _native.__file__, check=True).stdout
+    assert "SSL_CTX_new" in imported and "RAND_priv_bytes" not in imported
 
 
 def test_after_sigkill_only_the_unfinished_item_comes_again(site):
