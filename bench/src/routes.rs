@@ -7,7 +7,8 @@ use dropgate_testkit::{Kafka, Server, Service, Site};
 use crate::{cpu_seconds, megabytes, number_from, target};
 
 const START_TIMEOUT: Duration = Duration::from_secs(600);
-const SETTLING: Duration = Duration::from_secs(15);
+/// A route closes its producer after 30 idle seconds.
+const SETTLING: Duration = Duration::from_secs(45);
 const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
 
 pub fn run() {

@@ -60,8 +60,12 @@ impl ConsumerContext for Callbacks {
 
 type Queue = NonNull<c::rd_kafka_queue_t>;
 
+pub(super) type NativeConsumer = Connected<BaseConsumer<Callbacks>>;
+
 pub(super) struct ConsumerClient {
-    pub consumer: Connected<BaseConsumer<Callbacks>>,
+    pub consumer: Arc<NativeConsumer>,
+    /// The one topic that is this client's, if others use the consumer too.
+    shared_for: Option<String>,
     /// The queues of all partitions are forwarded to this one.
     pub records: Queue,
     partition_queues: Mutex<Vec<PartitionQueue>>,
@@ -79,11 +83,14 @@ unsafe impl Sync for ConsumerClient {}
 
 impl ConsumerClient {
     pub fn new(settings: &ClientConfig) -> Result<Self, BusError> {
-        let consumer = Connected::<BaseConsumer<_>>::new(settings, Callbacks::default())?;
+        Self::with_consumer(NativeConsumer::new(settings, Callbacks::default())?.into(), None)
+    }
+
+    pub fn with_consumer(consumer: Arc<NativeConsumer>, shared_for: Option<String>) -> Result<Self, BusError> {
         // SAFETY: the client is live.
         let records = unsafe { c::rd_kafka_queue_new(consumer.client().native_ptr()) };
         let records = NonNull::new(records).ok_or("no memory").context("create a queue")?;
-        Ok(Self { consumer, records, partition_queues: Mutex::default() })
+        Ok(Self { consumer, shared_for, records, partition_queues: Mutex::default() })
     }
 
     pub fn native_ptr(&self) -> *mut c::rd_kafka_t {
@@ -143,10 +150,18 @@ impl Wake for FetchWaker {
 /// The queues have to go before the consumer does.
 impl Drop for ConsumerClient {
     fn drop(&mut self) {
-        self.events().is_closing = true;
-        // This also answers an offer that is still open, without which closing would wait for ever. A client that is
-        // finished refuses it, and closes anyway.
-        let _ = self.consumer.unassign();
+        // A client that is finished refuses either call, and closes anyway.
+        if let Some(topic) = &self.shared_for {
+            let mut own = TopicPartitionList::new();
+            for known in self.partition_queues.get_mut() {
+                own.add_partition(topic, known.partition);
+            }
+            let _ = self.consumer.incremental_unassign(&own);
+        } else {
+            self.events().is_closing = true;
+            // This also answers an offer that is still open, without which closing would wait for ever.
+            let _ = self.consumer.unassign();
+        }
         // SAFETY: the handles are ours, and the consumer is still there.
         unsafe {
             for PartitionQueue { queue, .. } in self.partition_queues.get_mut().drain(..) {

@@ -110,12 +110,15 @@ struct Idling {
 
 impl Fetcher {
     pub fn new(settings: &ClientConfig, topic: &str) -> Result<Self, BusError> {
-        let client = ConsumerClient::new(settings)?;
+        Ok(Self::with_client(ConsumerClient::new(settings)?, settings, topic))
+    }
+
+    pub fn with_client(client: ConsumerClient, settings: &ClientConfig, topic: &str) -> Self {
         let max_size = settings.get("fetch.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(usize::MAX);
         let is_member = settings.get("group.id") != Some(settings::NO_GROUP);
         let size = FetchSize::new(max_size, is_member, Instant::now());
         set_fetch_size(&client, size.bytes());
-        Ok(Self {
+        Self {
             size,
             idling: (settings.get("fetch.wait.max.ms") == Some(settings::FETCH_WAIT_MILLIS))
                 .then(|| Idling { last_activity: Instant::now(), is_idle: false }),
@@ -125,7 +128,7 @@ impl Fetcher {
             client: Arc::new(client),
             topic: topic.into(),
             brokers: settings.get("bootstrap.servers").unwrap_or_default().into(),
-        })
+        }
     }
 
     pub fn list(&self, offsets: impl IntoIterator<Item = (i32, i64)>) -> Result<TopicPartitionList, BusError> {

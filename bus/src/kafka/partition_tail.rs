@@ -8,7 +8,7 @@ use rdkafka::ClientConfig;
 
 use super::fetcher::{Fetched, Fetcher};
 use super::topic::layout_of;
-use super::{Detached, Record, settings};
+use super::{Detached, Record, SharedConsumer, settings};
 use crate::BusError;
 use crate::error::is_denial;
 
@@ -34,6 +34,11 @@ pub struct PartitionTail {
     pub stored: Range<i64>,
 }
 
+/// A broker answers as soon as a record comes, so a long wait only spares idle requests.
+fn quiet_settings(config: &Config) -> ClientConfig {
+    settings::consumer(config, settings::NO_GROUP, &[("fetch.wait.max.ms", "1000")])
+}
+
 impl PartitionTail {
     /// Follows a busy partition from this offset.
     pub fn open_at(
@@ -52,8 +57,20 @@ impl PartitionTail {
 
     /// Reads a topic of one partition from its beginning, and then follows it at little cost.
     pub(crate) fn open_whole(config: &Config, topic: &str) -> Result<Self, BusError> {
-        // A broker answers as soon as a record comes, so a long wait only spares idle requests.
-        Self::open(&settings::consumer(config, settings::NO_GROUP, &[("fetch.wait.max.ms", "1000")]), topic, 0, None)
+        Self::open(&quiet_settings(config), topic, 0, None)
+    }
+
+    /// Goes on after the offsets that have been read in a topic of one partition, with the consumer that other topics use too.
+    pub(crate) fn open_shared(
+        config: &Config,
+        shared: &SharedConsumer,
+        topic: &str,
+        read: Range<i64>,
+    ) -> Result<Self, BusError> {
+        let settings = quiet_settings(config);
+        let mut fetcher = Detached::new(Fetcher::with_client(shared.client_for(&settings, topic)?, &settings, topic));
+        fetcher.assign_more(&[(0, read.end)])?;
+        Ok(Self { fetcher, stored: read })
     }
 
     fn open(settings: &ClientConfig, topic: &str, partition: i32, offset: Option<i64>) -> Result<Self, BusError> {

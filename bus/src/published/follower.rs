@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
 use std::time::{Duration, Instant};
@@ -12,6 +13,7 @@ use dropgate_records::published::{Fingerprint, Published};
 use dropgate_schemas::typed::follow_rules;
 use parking_lot::{Condvar, Mutex};
 
+use crate::kafka::SharedConsumer;
 use crate::{BusError, PartitionTail, Tailed};
 
 const POLL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -22,6 +24,10 @@ const MAX_SILENCE: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// Each refusal is a line in the brokers' logs.
 const DENIED_PAUSE: Duration = Duration::from_secs(300);
+/// A program that follows this many topics does so with one consumer.
+const MANY_TOPICS: usize = 16;
+/// That consumer takes a second to add a topic, so a gate's first heartbeats are read back without it.
+const SHARE_AFTER: Duration = Duration::from_secs(3);
 
 pub(super) enum Status {
     Reading,
@@ -60,10 +66,12 @@ pub(super) struct Follower {
     pub view: Mutex<View>,
     pub changed: Condvar,
     pub revision: AtomicU64,
+    /// Each of the program's followers holds it.
+    shared: Arc<SharedConsumer>,
 }
 
 impl Follower {
-    pub fn new(config: &Config, topic: &str) -> Self {
+    pub fn new(config: &Config, topic: &str, shared: Arc<SharedConsumer>) -> Self {
         let view = View {
             published: Published::default(),
             status: Status::Reading,
@@ -73,11 +81,13 @@ impl Follower {
             followed_shapes: BTreeSet::new(),
         };
         Self {
-            config: config.clone(),
+            // A copy of all routes for each of them would grow with their square.
+            config: Config { routes: Vec::new(), ..config.clone() },
             topic: topic.into(),
             view: view.into(),
             changed: Condvar::new(),
             revision: 0.into(),
+            shared,
         }
     }
 
@@ -114,7 +124,14 @@ impl Follower {
         });
         let mut heard_at = Instant::now();
         let mut has_records = false;
+        let mut shares_at = Some(heard_at + SHARE_AFTER);
         loop {
+            if shares_at
+                .take_if(|time| *time <= Instant::now() && Arc::strong_count(&self.shared) > MANY_TOPICS)
+                .is_some()
+            {
+                reader = self.open_shared()?;
+            }
             let view = self.view.lock();
             let is_in_doubt = heard_at.elapsed() > MAX_SILENCE || has_records && view.published.has_missed_records();
             if is_in_doubt || view.wants_reread || view.is_closed {
@@ -133,6 +150,16 @@ impl Follower {
                 });
             }
         }
+    }
+
+    fn open_shared(&self) -> Result<PartitionTail, BusError> {
+        let read = match &self.view.lock().status {
+            Status::Following { read } => read.clone(),
+            Status::Reading | Status::Failed(_) => unreachable!("only this thread ends the following"),
+        };
+        let reader = PartitionTail::open_shared(&self.config, &self.shared, &self.topic, read)?;
+        self.view.lock().waker = reader.waker();
+        Ok(reader)
     }
 
     fn read_stored(&self, reader: &mut PartitionTail) -> Result<(Published, Range<i64>), BusError> {

@@ -11,6 +11,7 @@ use dropgate_records::published::{Fingerprint, Published};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::follower::{Follower, Status, View};
+use crate::kafka::SharedConsumer;
 use crate::{Admin, BusError, Detached};
 
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(15);
@@ -37,11 +38,11 @@ pub fn allow_unreadable(outcome: Result<(), BusError>) -> Result<(), BusError> {
 impl ContractsLog {
     /// Returns at once.
     pub fn follow(config: &Config, topic: &str) -> Self {
-        Self::follow_with(config, topic, SharedAdmin::default())
+        Self::follow_with(config, topic, SharedAdmin::default(), Arc::default())
     }
 
-    pub(super) fn follow_with(config: &Config, topic: &str, admin: SharedAdmin) -> Self {
-        let follower = Arc::new(Follower::new(config, topic));
+    pub(super) fn follow_with(config: &Config, topic: &str, admin: SharedAdmin, consumer: Arc<SharedConsumer>) -> Self {
+        let follower = Arc::new(Follower::new(config, topic, consumer));
         let running = follower.clone();
         let thread = thread::Builder::new().name("contracts log".into()).stack_size(STACK_BYTES);
         if let Err(cause) = thread.spawn(move || running.run()) {

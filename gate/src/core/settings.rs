@@ -26,7 +26,7 @@ pub(crate) struct WorkerSettings {
 
 impl WorkerSettings {
     pub const MIN_IDLE_WAIT: Duration = Duration::from_millis(50);
-    pub const MAX_IDLE_WAIT: Duration = Duration::from_millis(500);
+    pub const MAX_IDLE_WAIT: Duration = Duration::from_secs(1);
 }
 
 /// An operator's answer for the partitions where the gate cannot know where to start. It never moves any other.

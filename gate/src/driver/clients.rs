@@ -1,6 +1,6 @@
 //! A session's consumer and producer, and the calls that its worker makes on them.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dropgate_bus::{
     BusError, GroupConsumer, GroupEvent, Headers, Record, SendError, TopicHandle, TransactionalProducer,
@@ -16,12 +16,24 @@ use super::{history, repair};
 use crate::core::{Event, KafkaCall, NotedOffset, OutputRecord, Position, TakeoverEvent, Topology, Worker};
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+/// A gate with many routes closes a producer, with its threads, that has had no transaction for this long.
+const IDLE_PRODUCER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Clients<'a> {
     lane: &'a Lane,
     heartbeat: Heartbeat<'a>,
     consumer: Option<GroupConsumer>,
+    /// `None` too while the session is idle. Its next transaction then opens another.
     producer: Option<Producer>,
+    producer_settings: ProducerSettings,
+    /// `None` during a transaction.
+    idle_since: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct ProducerSettings {
+    batch_bytes: usize,
+    with_keys_topic: bool,
 }
 
 struct Producer {
@@ -34,7 +46,14 @@ struct Producer {
 
 impl<'a> Clients<'a> {
     pub fn new(lane: &'a Lane, heartbeat: Heartbeat<'a>) -> Self {
-        Self { lane, heartbeat, consumer: None, producer: None }
+        Self {
+            lane,
+            heartbeat,
+            consumer: None,
+            producer: None,
+            producer_settings: ProducerSettings::default(),
+            idle_since: None,
+        }
     }
 
     /// Makes the call, and gives its answer if it has one.
@@ -49,7 +68,8 @@ impl<'a> Clients<'a> {
         let mut answer = None;
         match call {
             KafkaCall::OpenProducer { batch_bytes, with_keys_topic } => {
-                self.open_producer(batch_bytes, with_keys_topic)?;
+                self.producer_settings = ProducerSettings { batch_bytes, with_keys_topic };
+                self.open_producer()?;
             }
             KafkaCall::JoinGroup => {
                 self.consumer = Some(GroupConsumer::join(&shared.config, route, &heartbeat.slot.member_id)?);
@@ -88,9 +108,22 @@ impl<'a> Clients<'a> {
             KafkaCall::Assign(offsets) => self.consumer_mut().start(&offsets)?,
             KafkaCall::Pause(partition) => self.consumer_mut().pause(partition)?,
             KafkaCall::Resume { partition, offset } => self.consumer_mut().resume(partition, offset)?,
-            KafkaCall::Fetch { wait } => answer = Some(self.fetch(wait)),
+            KafkaCall::Fetch { wait } => {
+                if shared.pace.has_many_routes()
+                    && self.idle_since.is_some_and(|since| since.elapsed() > IDLE_PRODUCER_TIMEOUT)
+                {
+                    self.producer = None;
+                }
+                answer = Some(self.fetch(wait));
+            }
 
-            KafkaCall::BeginTransaction => self.producer().client.begin()?,
+            KafkaCall::BeginTransaction => {
+                if self.producer.is_none() {
+                    self.open_producer()?;
+                }
+                self.idle_since = None;
+                self.producer().client.begin()?;
+            }
             KafkaCall::Send => {
                 let producer = self.producer();
                 worker.for_each_output(|record| producer.send(&record))?;
@@ -105,6 +138,7 @@ impl<'a> Clients<'a> {
             }
             KafkaCall::CommitTransaction => {
                 self.producer().client.commit()?;
+                self.idle_since = Some(Instant::now());
                 answer = Some(Event::Committed);
             }
             KafkaCall::AbortTransaction => {
@@ -137,7 +171,8 @@ impl<'a> Clients<'a> {
         format!("{}.{}", self.lane.route.group, self.heartbeat.slot.member_id)
     }
 
-    fn open_producer(&mut self, batch_bytes: usize, with_keys_topic: bool) -> Result<(), BusError> {
+    fn open_producer(&mut self) -> Result<(), BusError> {
+        let ProducerSettings { batch_bytes, with_keys_topic } = self.producer_settings;
         let route = &self.lane.route;
         self.producer = None;
         let mut client = TransactionalProducer::open(&self.lane.shared.config, &self.transactional_id(), batch_bytes)?;
@@ -148,6 +183,7 @@ impl<'a> Clients<'a> {
             keys: with_keys_topic.then(|| client.topic(&route.keys)).transpose()?,
             client,
         });
+        self.idle_since = Some(Instant::now());
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use dropgate_config::Config;
 /// Up to twice this many routes, each has the shortest intervals.
 const ROUTES_A_STEP: usize = 8;
 const HEARTBEAT: &str = "heartbeat.interval.ms";
+const METADATA_REFRESH: &str = "topic.metadata.refresh.interval.ms";
 
 #[derive(Clone, Copy)]
 pub(super) struct Pace {
@@ -18,17 +19,25 @@ impl Pace {
         Self { factor: (config.routes.len() / ROUTES_A_STEP).max(1) as u32 }
     }
 
+    pub fn has_many_routes(self) -> bool {
+        self.factor > 1
+    }
+
     /// The interval between `shortest` and `longest` that suits this gate.
     pub fn between(self, shortest: Duration, longest: Duration) -> Duration {
         (shortest * self.factor).min(longest)
     }
 
-    /// Slows the consumers' heartbeats, unless the user has set them or the session's timeout.
+    /// Slows the clients' heartbeats and metadata requests, unless the user has set them or the session's timeout.
     pub fn apply_to(self, config: &mut Config) {
-        if self.factor > 1 && ![HEARTBEAT, "session.timeout.ms"].iter().any(|key| config.kafka.contains_key(*key)) {
-            let interval = self.between(Duration::from_millis(500), Duration::from_secs(3));
-            config.kafka.insert(HEARTBEAT.into(), interval.as_millis().to_string());
+        if !self.has_many_routes() {
+            return;
         }
+        let millis = |shortest, longest| self.between(shortest, longest).as_millis().to_string();
+        if !config.kafka.contains_key("session.timeout.ms") {
+            config.kafka.entry(HEARTBEAT.into()).or_insert(millis(Duration::from_millis(500), Duration::from_secs(3)));
+        }
+        config.kafka.entry(METADATA_REFRESH.into()).or_insert(millis(Duration::from_secs(5), Duration::from_secs(30)));
     }
 }
 

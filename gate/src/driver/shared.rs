@@ -36,7 +36,7 @@ pub enum Reloads {
 }
 
 pub(super) struct Shared {
-    pub config: Config,
+    pub config: Arc<Config>,
     pub options: GateOptions,
     pub pace: Pace,
     pub stop: Stop,
@@ -64,7 +64,7 @@ impl Shared {
         let pace = Pace::of(&config);
         pace.apply_to(&mut config);
         Self {
-            config,
+            config: config.into(),
             pace,
             options,
             stop: Stop::default(),

@@ -40,7 +40,7 @@ struct Write {
 pub(in crate::driver) type SharedSender = Arc<Mutex<Weak<Detached<Sender>>>>;
 
 pub(in crate::driver) struct ContractsTopic {
-    config: Config,
+    config: Arc<Config>,
     pub route: Route,
     pub log: Arc<ContractsLog>,
     /// `None` before the first write, and after a failed one.
@@ -61,7 +61,7 @@ pub(in crate::driver) struct Progress {
 }
 
 impl ContractsTopic {
-    pub fn new(config: &Config, route: &Route, log: Arc<ContractsLog>, shared_sender: SharedSender) -> Self {
+    pub fn new(config: &Arc<Config>, route: &Route, log: Arc<ContractsLog>, shared_sender: SharedSender) -> Self {
         Self {
             config: config.clone(),
             route: route.clone(),
