@@ -26,6 +26,7 @@ mod lineage;
 mod load;
 mod lost_markers;
 mod lost_topics;
+mod many_routes;
 mod mending;
 mod metrics;
 mod mock_registry;

@@ -9,12 +9,12 @@ use super::lane::{GroupLag, Lane};
 use super::shared::Shared;
 
 const LAG_INTERVAL: Duration = Duration::from_secs(5);
-/// The most that it grows to for an idle lane.
-const MAX_LAG_INTERVAL: Duration = Duration::from_secs(60);
+/// The same for an idle lane among many, since each look needs a new client.
+const IDLE_LAG_INTERVAL: Duration = Duration::from_mins(5);
 const REGISTRY_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) fn watch_lag(lane: &Lane) {
-    let idle_interval = lane.shared.pace.between(LAG_INTERVAL, MAX_LAG_INTERVAL);
+    let idle_interval = if lane.shared.pace.has_many_routes() { IDLE_LAG_INTERVAL } else { LAG_INTERVAL };
     let mut measured_at = Instant::now();
     let mut client = None;
     while !lane.shared.stop.wait(LAG_INTERVAL) {

@@ -15,6 +15,8 @@ use super::shared::Shared;
 use crate::GateError;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(LIVE_FOR.as_secs() / 4);
+/// The most that the time between two checks of the topic grows to. With few routes each heartbeat has one.
+const MAX_CHECK_INTERVAL: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const DENIED_PAUSE: Duration = Duration::from_secs(30);
 /// The longest time until the thread notices a reload, or that the gate stops.
@@ -71,7 +73,8 @@ impl Publisher {
             borrows: Vec::new(),
             has_announced: false,
         };
-        match caught_up.map_err(PublishError::from).and_then(|()| publisher.announce()) {
+        let claimed = caught_up.map_err(PublishError::from).and_then(|()| topic.claim(&publisher.offer));
+        match claimed.and_then(|()| publisher.announce()) {
             Err(error) if !error.is_denial() => Err(error),
             _ => Ok(publisher),
         }
@@ -80,6 +83,7 @@ impl Publisher {
     /// Returns when the gate stops.
     pub fn run(mut self, admin: &Admin) {
         let mut due = Instant::now();
+        let mut check_due = due;
         let mut problem = None;
         // The start has taken up no more than the first read.
         let mut revision = 0;
@@ -93,7 +97,14 @@ impl Publisher {
             if !has_news && !is_renewed && Instant::now() < due {
                 continue;
             }
-            let outcome = self.beat(admin);
+            let has_all_ids = self.topic.log.read(|published| self.offer.missing_ids(published).is_empty());
+            let is_routine = !has_news && !is_renewed && problem.is_none() && has_all_ids;
+            let outcome = if is_routine && Instant::now() < check_due {
+                self.announce()
+            } else {
+                check_due = Instant::now() + self.shared.pace.between(HEARTBEAT_INTERVAL, MAX_CHECK_INTERVAL);
+                self.check_and_announce(admin)
+            };
             self.topic.note_progress(|progress| progress.folder = Arc::downgrade(&self.offer.project));
             due = Instant::now()
                 + match &outcome {
@@ -134,8 +145,9 @@ impl Publisher {
         true
     }
 
-    fn beat(&mut self, admin: &Admin) -> Result<(), PublishError> {
+    fn check_and_announce(&mut self, admin: &Admin) -> Result<(), PublishError> {
         self.topic.restore(admin)?;
+        self.topic.claim(&self.offer)?;
         self.announce()?;
         let forgotten = self.topic.log.read(long_gone);
         if !forgotten.is_empty() {
@@ -144,9 +156,8 @@ impl Publisher {
         Ok(())
     }
 
-    /// Writes whatever the topic lacks, and a heartbeat.
+    /// Writes the contracts that the topic lacks, and a heartbeat.
     fn announce(&mut self) -> Result<(), PublishError> {
-        self.topic.claim(&self.offer)?;
         let mut entries = self.topic.log.read(|published| self.offer.missing_contracts(published));
         entries.push(self.heartbeat(false));
         self.topic.write(&entries)?;
