@@ -28,12 +28,13 @@ impl Pace {
         (shortest * self.factor).min(longest)
     }
 
-    /// Slows the clients' heartbeats and metadata requests, unless the user has set them or the session's timeout.
+    /// Slows the clients' heartbeats and metadata requests, unless the user has set them.
     pub fn apply_to(self, config: &mut Config) {
         if !self.has_many_routes() {
             return;
         }
         let millis = |shortest, longest| self.between(shortest, longest).as_millis().to_string();
+        // A user's session may be too short for slower heartbeats.
         if !config.kafka.contains_key("session.timeout.ms") {
             config.kafka.entry(HEARTBEAT.into()).or_insert(millis(Duration::from_millis(500), Duration::from_secs(3)));
         }
