@@ -37,8 +37,10 @@ fn a_record_too_large_for_the_sink_is_unforwardable_and_its_neighbours_pass_once
 #[test]
 fn a_missing_key_or_a_wild_timestamp_is_unforwardable_where_the_sink_says_so() {
     let site = site();
-    site.kafka.create(&site.topic("staging"), 1, &[("message.timestamp.after.max.ms", &i64::MAX.to_string())]);
-    site.kafka.create(&site.topic("sink"), 1, &[("cleanup.policy", "compact")]);
+    let is_before_3_6 = std::env::var("KAFKA_VERSION").is_ok_and(|version| version.starts_with("3.5"));
+    let bound = if is_before_3_6 { "message.timestamp.difference.max.ms" } else { "message.timestamp.after.max.ms" };
+    site.kafka.create(&site.topic("staging"), 1, &[(bound, &i64::MAX.to_string())]);
+    site.kafka.create(&site.topic("sink"), 1, &[("cleanup.policy", "compact"), (bound, "3600000")]);
     let _gate = site.gate();
     site.stage(&[
         good().keyed("a"),

@@ -142,7 +142,7 @@ impl<'a> Clients<'a> {
                 answer = Some(Event::Committed);
             }
             KafkaCall::AbortTransaction => {
-                shared.update_counts(|counts| counts.entry(route.name.clone()).or_default().aborted += 1);
+                self.count_abort();
                 if let Some(producer) = &self.producer {
                     producer.client.abort(CLOSE_TIMEOUT);
                 }
@@ -153,6 +153,12 @@ impl<'a> Clients<'a> {
             }
         }
         Ok(answer)
+    }
+
+    fn count_abort(&mut self) {
+        let Lane { shared, route, .. } = self.lane;
+        shared.update_counts(|counts| counts.entry(route.name.clone()).or_default().aborted += 1);
+        self.idle_since = Some(Instant::now());
     }
 
     fn consumer(&self) -> &GroupConsumer {
@@ -236,6 +242,15 @@ impl<'a> Clients<'a> {
         let Some(request) = request else { return Ok(None) };
         let ids = request.ids()?;
         Ok(Some(TopicIds { staging: ids[0], sink: ids[1], dead: ids[2], ledger: None }))
+    }
+}
+
+/// A worker that the watchdog has replaced leaves its transaction open, and the next producer aborts it.
+impl Drop for Clients<'_> {
+    fn drop(&mut self) {
+        if self.producer.is_some() && self.idle_since.is_none() {
+            self.count_abort();
+        }
     }
 }
 
