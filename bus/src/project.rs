@@ -177,6 +177,11 @@ impl Project {
         own.iter().chain(borrowed).cloned().collect()
     }
 
+    /// One version of the project's own, or of those that are borrowed for the route.
+    pub fn version_on(&self, route: &str, name: &str, version: u32) -> Option<&Arc<Contract>> {
+        self.contracts.version(name, version).or_else(|| self.borrowed.get(route)?.version(name, version))
+    }
+
     fn borrowed_on(&self, route: &Route) -> impl Iterator<Item = &Arc<Contract>> {
         self.borrowed.get(&route.name).into_iter().flat_map(Contracts::iter)
     }

@@ -12,7 +12,7 @@ pub struct LedgerEntry {
     pub v: u32,
     #[serde(flatten)]
     pub action: LedgerAction,
-    /// The letters that it closed: their offsets, by `TOPIC/PARTITION` of their ids.
+    /// The letters that it closed or reopened: their offsets, by `TOPIC/PARTITION` of their ids.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub letters: BTreeMap<String, Vec<i64>>,
     /// When the last of them was staged. A topic that is created anew uses its offsets again, but later.
@@ -74,6 +74,8 @@ pub struct LedgerAction {
 pub enum Action {
     Replayed,
     Discarded,
+    /// A discard was taken back.
+    Reopened,
     Purged,
     SetAside,
     AcceptedTopic,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jsonptr::{Pointer, PointerBuf, Token};
 use sha2::{Digest, Sha256};
@@ -188,23 +188,31 @@ pub enum NoSuchContract {
 
 /// A set of contracts, ordered by name and version.
 #[derive(Clone, Debug, Default)]
-pub struct Contracts(Vec<Arc<Contract>>);
+pub struct Contracts {
+    sorted: Vec<Arc<Contract>>,
+    /// It takes long for many contracts, so it is computed once.
+    hash: OnceLock<String>,
+}
 
 impl FromIterator<Arc<Contract>> for Contracts {
     fn from_iter<I: IntoIterator<Item = Arc<Contract>>>(contracts: I) -> Self {
         let mut contracts: Vec<_> = contracts.into_iter().collect();
         contracts.sort_by(|a, b| (&a.name, a.version).cmp(&(&b.name, b.version)));
-        Self(contracts)
+        Self { sorted: contracts, hash: OnceLock::new() }
     }
 }
 
 impl Contracts {
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Arc<Contract>> {
-        self.0.iter()
+        self.sorted.iter()
     }
 
     /// A short hash that is equal on two hosts exactly when their contracts are, rules included.
     pub fn hash(&self) -> String {
+        self.hash.get_or_init(|| self.compute_hash()).clone()
+    }
+
+    fn compute_hash(&self) -> String {
         let mut hash = Sha256::new();
         for contract in self.iter() {
             hash.update(format!(
@@ -215,6 +223,12 @@ impl Contracts {
             ));
         }
         hex::encode(&hash.finalize()[..6])
+    }
+
+    /// This version, live or retired.
+    pub fn version(&self, name: &str, version: u32) -> Option<&Arc<Contract>> {
+        let found = self.sorted.binary_search_by_key(&(name, version), |contract| (&contract.name, contract.version));
+        Some(&self.sorted[found.ok()?])
     }
 
     /// The contract `NAME.vN`, or for a bare name its newest live version.

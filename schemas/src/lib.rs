@@ -22,6 +22,7 @@
 
 mod avro;
 pub mod binding;
+mod broken_rule;
 pub mod codegen;
 mod conflict;
 mod constraints;
@@ -36,6 +37,7 @@ mod judge;
 mod limits;
 mod load;
 mod lock;
+mod outline;
 mod path;
 mod portable;
 mod rules;
@@ -47,6 +49,7 @@ pub mod typed;
 mod violation;
 
 pub use avro::{Container, ContainerError, Schema, SchemaError};
+pub use broken_rule::RuleOnRecord;
 pub use contract::{Contract, Contracts, NoSuchContract};
 pub use evolution::{Break, Direction, convert};
 pub use frame::{SCHEMA_ID_HEADER, SchemaId, frame, no_such_branch, split_branch, unframe};
@@ -56,6 +59,7 @@ pub use judge::Judge;
 pub use limits::Limits;
 pub use load::{Adopted, Adopter, Incompatibility, LoadError, LoadErrors, compat, is_contract_file, lint};
 pub use lock::{LOCK_FILE, Lock, LockError, Locked};
+pub use outline::{FieldOutline, RecordOutline, VersionChange};
 pub use rules::{Mode, Stated};
 pub use stamp_string::StampString;
 pub use suggest::did_you_mean;

@@ -66,15 +66,25 @@ impl GroupOffsets {
 
     /// The same, given the committed offsets by partition.
     pub fn backlog_past(&self, judged_until: &[Option<i64>]) -> Backlog {
-        let waiting = (0..).zip(judged_until).filter_map(|(partition, judged)| {
+        let stored = (0..judged_until.len() as i32).filter_map(|partition| {
             let (low, high) = self.0.watermarks(partition, Duration::from_secs(1)).ok()?;
-            Some((partition, judged.unwrap_or(low).max(low).min(high)..high))
+            Some((partition, low..high))
         });
-        Backlog(waiting.collect())
+        Backlog::within(stored.collect(), judged_until)
     }
 }
 
 impl Backlog {
+    /// The stored offsets that lie past the committed ones, which are by partition.
+    pub fn within(mut stored: BTreeMap<i32, Range<i64>>, committed: &[Option<i64>]) -> Self {
+        for (partition, offsets) in &mut stored {
+            if let Some(Some(next)) = committed.get(*partition as usize) {
+                offsets.start = offsets.start.max(*next).min(offsets.end);
+            }
+        }
+        Self(stored)
+    }
+
     /// The time of the oldest record that waits. Each partition's first is fetched.
     pub fn oldest(&self, config: &Config, topic: &str) -> Result<Option<i64>, BusError> {
         Ok(self.first_records(config, topic, |_| true)?.into_values().map(|first| first.timestamp).min())

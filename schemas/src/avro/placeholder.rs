@@ -1,4 +1,4 @@
-//! Placeholder values, for encoding a body that has no stamp yet.
+//! Placeholder values, for a body that has no stamp yet, and for a blank record.
 
 use super::plan::{Meaning, Node, NodeId, Plan};
 use super::wire::{put_long, put_sized};
@@ -7,9 +7,11 @@ use super::wire::{put_long, put_sized};
 pub(crate) fn placeholder(plan: &Plan, id: NodeId, depth: usize, out: &mut Vec<u8>) {
     match plan.node(id) {
         Node::Null => {}
+        Node::Int | Node::Long => put_long(out, 1),
         Node::Float => out.extend([0; 4]),
         Node::Double => out.extend([0; 8]),
-        Node::String | Node::Uuid => put_sized(out, uuid::Uuid::nil().to_string().as_bytes()),
+        Node::String => put_sized(out, b"text"),
+        Node::Uuid => put_sized(out, uuid::Uuid::nil().to_string().as_bytes()),
         Node::Json => put_sized(out, b"{}"),
         Node::Binary(binary) => match &binary.fixed {
             Some(fixed) => out.resize(out.len() + fixed.size, 0),
