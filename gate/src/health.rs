@@ -50,7 +50,10 @@ pub struct LaneHealth {
     pub problem: Option<String>,
     /// The partitions that this gate reads, each with the number of offsets that are not yet judged.
     pub lag: BTreeMap<i32, i64>,
-    /// Those of them that a fault of the system holds, each with the cause.
+    /// The same for all gates together. `None` while that is not known.
+    #[serde(skip)]
+    pub total_lag: Option<i64>,
+    /// Those of its partitions that a fault of the system holds, each with the cause.
     pub held: BTreeMap<i32, String>,
     /// The age of the oldest record that waits for any gate.
     pub lag_seconds: f64,

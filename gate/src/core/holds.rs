@@ -74,7 +74,9 @@ pub(super) fn review_all<R: RecordView>(
         }
         lag.insert(number, partition.lag());
     }
-    let status = WorkerStatus { problem: state.status().problem.clone(), lag, held };
+    let unfetched = partitions.iter().filter(|partition| partition.end.is_none() && !partition.has_reached_end);
+    let unfetched = unfetched.map(|partition| partition.number).collect();
+    let status = WorkerStatus { problem: state.status().problem.clone(), lag, unfetched, held };
     log_changes(&state.settings.route.name, state.status(), &status);
     state.set_status(status);
 }

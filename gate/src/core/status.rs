@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A worker's part of the gate's health.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -7,6 +7,8 @@ pub(crate) struct WorkerStatus {
     pub problem: Option<String>,
     /// By assigned partition: the number of offsets that are not yet judged.
     pub lag: BTreeMap<i32, i64>,
+    /// The partitions whose end no fetch has shown yet, so that their lag is not known.
+    pub unfetched: BTreeSet<i32>,
     /// By partition: the fault that holds it.
     pub held: BTreeMap<i32, String>,
 }

@@ -1,5 +1,6 @@
 //! The checks that run beside the workers, so that the gate still knows its state when they are stuck.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,9 +18,12 @@ pub(super) fn watch_lag(lane: &Lane) {
     let idle_interval = if lane.shared.pace.has_many_routes() { IDLE_LAG_INTERVAL } else { LAG_INTERVAL };
     let mut measured_at = Instant::now();
     let mut client = None;
-    while !lane.shared.stop.wait(LAG_INTERVAL) {
-        let had_backlog = lane.lag.load().waiting.values().any(|waiting| !waiting.is_empty());
-        let is_idle = !had_backlog && lane.is_idle_since(measured_at);
+    // The first look comes at once, since a backlog is most likely at the start.
+    let mut pause = Duration::ZERO;
+    while !lane.shared.stop.wait(std::mem::replace(&mut pause, LAG_INTERVAL)) {
+        let last = lane.lag.load_full();
+        let was_drained = last.is_current && last.waiting.values().all(Range::is_empty);
+        let is_idle = was_drained && lane.is_idle_since(measured_at);
         if is_idle && measured_at.elapsed() < idle_interval {
             // Its threads would cost more than a new client does.
             client = None;
@@ -30,6 +34,9 @@ pub(super) fn watch_lag(lane: &Lane) {
         let opened = client.map_or_else(|| GroupOffsets::open(&lane.shared.config, &lane.route), Ok);
         // The workers report a broker that is away. What was last seen keeps ageing meanwhile.
         client = opened.ok().filter(|offsets| measure_lag(lane, offsets).is_ok());
+        if client.is_none() {
+            lane.lag.store(GroupLag { is_current: false, ..GroupLag::clone(&last) }.into());
+        }
     }
 }
 
@@ -42,7 +49,7 @@ fn measure_lag(lane: &Lane, offsets: &GroupOffsets) -> Result<(), BusError> {
     let mut still_waiting = waiting.clone();
     still_waiting.retain(|partition, now| before.waiting.get(partition).is_some_and(|then| now.start < then.end));
     let oldest_millis = Backlog(still_waiting).oldest(&lane.shared.config, &lane.route.staging)?;
-    lane.lag.store(Arc::new(GroupLag { waiting, oldest_millis }));
+    lane.lag.store(Arc::new(GroupLag { is_current: true, waiting, oldest_millis }));
     Ok(())
 }
 

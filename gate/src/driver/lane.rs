@@ -1,6 +1,6 @@
 //! What the threads that serve one staging topic share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
@@ -35,8 +35,10 @@ pub(super) struct Lane {
 }
 
 /// The lag of the whole group, as seen from outside it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct GroupLag {
+    /// False before the first look, and after one that has failed.
+    pub is_current: bool,
     /// By partition: the offsets that wait to be judged.
     pub waiting: BTreeMap<i32, Range<i64>>,
     /// The timestamp of the oldest record that was waiting at the look before, too.
@@ -101,7 +103,8 @@ impl Lane {
     pub fn health(&self) -> LaneHealth {
         let group_lag = self.lag.load();
         let oldest_age = group_lag.oldest_millis.map_or(0, |time| now_millis().saturating_sub(time).max(0));
-        let retention = self.topology.load_full().and_then(|topology| topology.staging_retention);
+        let topology = self.topology.load_full();
+        let retention = topology.as_ref().and_then(|topology| topology.staging_retention);
         let mut health = LaneHealth {
             topic: self.route.staging.clone(),
             problem: self.topics_problem.lock().clone(),
@@ -109,17 +112,25 @@ impl Lane {
             retention_seconds: retention.map(|retention| retention.as_secs()),
             ..LaneHealth::default()
         };
+        let mut unfetched = BTreeSet::new();
         for status in self.slots.iter().map(WorkerSlot::status) {
             health.problem = health.problem.or(status.problem);
             health.lag.extend(status.lag);
             health.held.extend(status.held);
+            unfetched.extend(status.unfetched);
         }
         // A worker knows a partition's end only from its fetches.
-        for (partition, lag) in &mut health.lag {
-            let is_fetched = health.problem.is_none() && !health.held.contains_key(partition);
-            if !is_fetched && let Some(waiting) = group_lag.waiting.get(partition) {
-                *lag = (waiting.end - waiting.start).max(*lag);
-            }
+        let is_fetched = |partition| {
+            health.problem.is_none() && !health.held.contains_key(&partition) && !unfetched.contains(&partition)
+        };
+        let from_outside = |partition| group_lag.waiting.get(&partition).map(|waiting| waiting.end - waiting.start);
+        let known_lag = |partition| {
+            let own = health.lag.get(&partition).copied().filter(|_| is_fetched(partition));
+            own.or_else(|| from_outside(partition).filter(|_| group_lag.is_current))
+        };
+        health.total_lag = topology.and_then(|topology| (0..topology.staging_partitions as i32).map(known_lag).sum());
+        for (&partition, lag) in health.lag.iter_mut().filter(|(partition, _)| !is_fetched(**partition)) {
+            *lag = from_outside(partition).unwrap_or(0).max(*lag);
         }
         health
     }
