@@ -13,9 +13,11 @@ use dropgate_schemas::{Contracts, Sensitive};
 use crate::context::RouteContext;
 use crate::dlq::letter_reader::LetterReader;
 use crate::dlq::{
-    Acceptance, Counted, Cursor, DeadLetter, DeadLetters, Filter, Index, OnReplayEvent, Page, Purge, Replay, Replayed,
-    SkippedLetter, Summary, acceptance, discard, filter_check, purge, replay, set_aside, summary,
+    Acceptance, ByTopic, Counted, Cursor, DeadLetter, DeadLetters, Difference, Filter, Index, MergedPage,
+    OnReplayEvent, Page, Purge, Replay, Replayed, SkippedLetter, Summary, acceptance, applied_fix, discard,
+    filter_check, merged_page, purge, reopen, replay, set_aside, summary,
 };
+use crate::parallel::in_parallel;
 use crate::stages::{Consumer, StageAudit, audit as stage_audit, replays};
 use crate::trace::{self, Trace, TraceQuery};
 use crate::{AdminError, Audit, Backtest, audit, backtest};
@@ -24,7 +26,7 @@ use crate::{AdminError, Audit, Backtest, audit, backtest};
 ///
 /// Every method blocks. Those that write to the ledger fence any other operator who is writing to it.
 pub struct RouteAdmin {
-    context: RouteContext,
+    pub(crate) context: RouteContext,
 }
 
 impl RouteAdmin {
@@ -52,6 +54,10 @@ impl RouteAdmin {
     /// The topic whose letters its methods work on.
     pub fn letters_topic(&self) -> &str {
         self.context.letters_topic()
+    }
+
+    pub fn is_for_stages(&self) -> bool {
+        self.context.is_for_stages
     }
 
     /// A client for the letters of the route's stages and readers, in place of its gates'.
@@ -108,7 +114,39 @@ impl RouteAdmin {
     ///
     /// Following the cursors gives each letter once. Only a rare one may be out of order.
     pub fn page(&self, index: &Index, filter: &Filter, from: Option<Cursor>, limit: usize) -> Result<Page, AdminError> {
+        if from.is_none() {
+            index.check_names(&self.context, filter)?;
+        }
         index.page(&self.context, filter, from, limit)
+    }
+
+    /// The same for the letters of gates and of stages together.
+    pub fn merged_page(
+        &self,
+        index: &Index,
+        filter: &Filter,
+        mut from: Option<ByTopic<Cursor>>,
+        limit: usize,
+    ) -> Result<MergedPage, AdminError> {
+        if from.is_none() {
+            index.check_names(&self.context, filter)?;
+        }
+        let searches = Vec::from_iter(self.for_reading(filter)?.into_iter().map(|(admin, filter)| {
+            let from = from.as_mut().map(|from| std::mem::take(from.get_mut(admin.is_for_stages())));
+            (admin, filter, from)
+        }));
+        let found =
+            in_parallel(&searches, |(admin, filter, from)| index.page(&admin.context, filter, from.clone(), limit));
+        let mut pages = ByTopic::default();
+        for ((admin, ..), page) in searches.iter().zip(found) {
+            *pages.get_mut(admin.is_for_stages()) = page?;
+        }
+        Ok(merged_page::merge(pages, limit))
+    }
+
+    /// What the replay of the filter's first letter has changed. `None` if that can no longer be found.
+    pub fn applied_fix(&self, filter: &Filter) -> Result<Option<Vec<Difference>>, AdminError> {
+        applied_fix::find(&self.context, filter)
     }
 
     /// The letters that a filter names by their ids, with no long search of the sink.
@@ -155,6 +193,11 @@ impl RouteAdmin {
         on_letter: impl FnMut(&Origin) -> io::Result<()>,
     ) -> Result<Counted, AdminError> {
         discard::dry_run(&self.context, filter, on_letter)
+    }
+
+    /// Makes the matching discarded letters open again, and returns their number.
+    pub fn reopen(&self, filter: &Filter, who: &str) -> Result<u64, AdminError> {
+        reopen::reopen(&self.context, filter, who)
     }
 
     /// Deletes each partition's letters up to the first that is open, or that was not staged `before`.

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use dropgate_bus::{Admin, BusError, Extent, Project, Record, Scan, ScanRange};
 use dropgate_config::{Config, Route};
-use dropgate_schemas::Sensitive;
+use dropgate_records::RecordView;
+use dropgate_schemas::{Contract, Sensitive};
 
 use crate::AdminError;
 use crate::decoder::Decoder;
+use crate::dlq::letter::Letter;
 
 const RECORDS_PER_PROGRESS_REPORT: usize = 256;
 
@@ -50,6 +52,12 @@ impl RouteContext {
             }
             layout => Ok(layout?.is_some()),
         }
+    }
+
+    /// The contract that a letter's refusal names, as it is now.
+    pub fn contract_that_refused(&self, letter: &Letter<impl RecordView>) -> Option<&Contract> {
+        let (name, version) = letter.refused_as()?;
+        Some(self.project.version_on(&self.route.name, name, version)?)
     }
 
     /// A decoder for staging and the letters. A stage's letter is a copy of a sink record.

@@ -12,6 +12,8 @@ pub mod dlq;
 pub mod doctor;
 mod envelope;
 mod error;
+pub mod fleet;
+mod parallel;
 mod pointer;
 mod predictor;
 mod sink;

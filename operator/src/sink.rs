@@ -39,6 +39,9 @@ pub struct SinkRecord {
     pub warnings: Vec<String>,
     /// The operators who have changed it since its agent sent it.
     pub mended_by: Vec<String>,
+    /// The number of replays that led to it.
+    #[serde(skip)]
+    pub replays: u32,
     /// The origin of the drop that it was made from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
@@ -127,6 +130,7 @@ impl SinkReader {
                 contract: contract.map(|contract| contract.name.clone()),
                 warnings: record.warnings(),
                 mended_by: record.mended_by(),
+                replays: record.lineage().map_or(0, |lineage| lineage.replays),
                 parent: record.parent().map(|parent| parent.origin.into()),
                 traceparent: record.traceparent().map(Into::into),
                 content,

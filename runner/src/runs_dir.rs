@@ -27,7 +27,18 @@ pub struct RunsDir {
 impl RunsDir {
     /// The `named` folder, or else `.dropgate/runs` beside the config file.
     pub fn new(named: Option<PathBuf>, config_file: Option<&Path>) -> Self {
-        let path = named.unwrap_or(config_file.and_then(Path::parent).unwrap_or("".as_ref()).join(".dropgate/runs"));
+        match named {
+            Some(path) => Self::at(path),
+            None => Self::of_project(config_file.and_then(Path::parent).unwrap_or("".as_ref())),
+        }
+    }
+
+    /// The default one of the project in this folder.
+    pub fn of_project(folder: &Path) -> Self {
+        Self::at(folder.join(".dropgate/runs"))
+    }
+
+    fn at(path: PathBuf) -> Self {
         Self { path: std::path::absolute(&path).unwrap_or(path) }
     }
 

@@ -44,6 +44,8 @@ pub enum DlqCommand {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Take a discard back: make discarded letters open again
+    Reopen(Change),
     /// Write letters as JSON Lines, to be mended by hand for `replay --from`
     Export(Selection),
     /// Delete each partition's letters up to its first open one

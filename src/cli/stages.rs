@@ -94,6 +94,9 @@ pub struct TraceArgs {
     /// The drops with this value in a field of the stamp, or in its baggage. All that are given must match
     #[arg(long, value_name = "FIELD=VALUE", value_parser = field_and_value, group = "drops")]
     pub stamp: Vec<(String, String)>,
+    /// The drop with this origin, or the letter with this id
+    #[arg(long, value_name = "TOPIC/PARTITION/OFFSET", group = "drops")]
+    pub id: Option<dropgate_records::Origin>,
     /// Read only what was staged since: 2026-01-31T14:30:00Z, 2026-01-31 (in UTC), or 2h for two hours ago
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub since: Option<DateTime<Utc>>,

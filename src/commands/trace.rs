@@ -15,7 +15,7 @@ use crate::status::Status;
 const TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%S%.3fZ";
 
 pub fn run(common: &Common, arguments: TraceArgs, out: &mut Output) -> Result<Status> {
-    let TraceArgs { run, drop, mut stamp, since, limit, reveal } = arguments;
+    let TraceArgs { run, drop, mut stamp, id, since, limit, reveal } = arguments;
     for (field, value) in [("run_id", run), ("drop_id", drop)] {
         if let Some(value) = value {
             stamp.push((field.into(), value));
@@ -24,7 +24,7 @@ pub fn run(common: &Common, arguments: TraceArgs, out: &mut Output) -> Result<St
     // A trace covers every route, so any one will do here.
     let reading = RouteArgs { route: Some(BUILT_IN_ROUTE.into()), reveal };
     let admin = open_in(common.project(Scope::DevOrConfigured)?, &reading, Arc::default())?;
-    let Trace { nodes, is_cut } = admin.trace(&TraceQuery { stamp, since, limit: limit.get() })?;
+    let Trace { nodes, is_cut } = admin.trace(&TraceQuery { stamp, id, since, limit: limit.get() })?;
     for node in &nodes {
         out.result(node, || [line(node)])?;
     }

@@ -33,6 +33,8 @@ pub(super) struct BackgroundSearch {
     dead_read: Extent,
     /// If letters have been left out: the number of entries that the ledger had then.
     full_at_entries: Option<usize>,
+    /// As in the ledger. A letter that is reopened has to be looked for too.
+    last_reopening: Option<usize>,
     updated_at: Option<Instant>,
 }
 
@@ -54,8 +56,12 @@ impl BackgroundSearch {
         let entries = ledger.len();
         let may_have_room = self.full_at_entries.is_some_and(|earlier| earlier != entries);
         let contracts_hash = context.project.contracts.hash();
-        if dead_topic != self.dead_topic || contracts_hash != self.contracts_hash || may_have_room {
-            *self = Self { dead_topic, contracts_hash, ..Self::default() };
+        let last_reopening = ledger.last_reopening;
+        let is_outdated = dead_topic != self.dead_topic
+            || contracts_hash != self.contracts_hash
+            || last_reopening != self.last_reopening;
+        if is_outdated || may_have_room {
+            *self = Self { dead_topic, contracts_hash, last_reopening, ..Self::default() };
         }
         if stored == self.dead_read || self.full_at_entries.is_some() {
             return Ok(());

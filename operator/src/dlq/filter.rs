@@ -9,7 +9,8 @@ use dropgate_schemas::binding::Decoded;
 use dropgate_schemas::{Code, Contract, Sensitive};
 
 use super::letter::Letter;
-use super::{Counted, State};
+use super::{Agent, Counted, Facet, FailedCheck, State};
+use crate::context::RouteContext;
 use crate::decoder::RecordSource;
 
 /// A selection of letters.
@@ -21,12 +22,16 @@ pub struct Filter {
     pub reasons: Vec<Code>,
     /// The rules of any of a letter's violations.
     pub rules: Vec<String>,
+    /// The full names of the record types that carry one of `rules`, for rules that share a name.
+    pub rule_records: Vec<String>,
     /// `NAME` or `NAME.vN`.
     pub contracts: Vec<String>,
     pub agents: Vec<String>,
     pub runs: Vec<String>,
     /// The names of stages or readers. No letter of a gate matches any.
     pub stages: Vec<String>,
+    /// The facets for which a letter must have no value.
+    pub without: Vec<Facet>,
     /// The bounds of the time at which a letter was staged.
     pub since: Option<DateTime<Utc>>,
     pub until: Option<DateTime<Utc>>,
@@ -38,8 +43,18 @@ pub struct Filter {
     pub counted: Option<Counted>,
 }
 
-fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
+pub(super) fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(matches)
+}
+
+/// The least offsets that hold these positions, each a partition and an offset.
+pub fn extent_around(positions: impl IntoIterator<Item = (i32, i64)>) -> Extent {
+    let mut extent = Extent::new();
+    for (partition, offset) in positions {
+        let span = extent.entry(partition).or_insert(offset..offset);
+        *span = span.start.min(offset)..span.end.max(offset.saturating_add(1));
+    }
+    extent
 }
 
 impl Filter {
@@ -53,10 +68,12 @@ impl Filter {
         let Self {
             reasons,
             rules,
+            rule_records,
             contracts,
             agents,
             runs,
             stages,
+            without,
             since,
             until,
             ids,
@@ -68,7 +85,8 @@ impl Filter {
             || until.is_some()
             || !reasons.is_empty()
             || !ids.is_empty()
-            || [rules, contracts, agents, runs, stages].iter().any(|names| !names.is_empty())
+            || !without.is_empty()
+            || [rules, rule_records, contracts, agents, runs, stages].iter().any(|names| !names.is_empty())
     }
 
     /// Whether it names a stage, a stage's reason, or a letter in the stages' topic `failed`.
@@ -86,7 +104,11 @@ impl Filter {
             let may_match = (self.ids.is_empty() || !ids.is_empty())
                 && (is_for_stages || self.stages.is_empty())
                 && allows(&self.reasons, |code| code.is_from_stage() == is_for_stages);
-            may_match.then(|| Self { ids, ..self.clone() })
+            // The id of a stage's letter is its position, which spares a search.
+            let positions = ids.iter().map(|id| (id.partition, id.offset));
+            let within =
+                if is_for_stages && !ids.is_empty() { Some(extent_around(positions)) } else { self.within.clone() };
+            may_match.then(|| Self { ids, within, ..self.clone() })
         };
         match [part(false), part(true)] {
             // Its names and ids are still checked.
@@ -107,7 +129,15 @@ impl Filter {
     /// Checks all that needs no decoding of the record, except the ids.
     pub(super) fn allows_letter(&self, letter: &Letter<impl RecordView>) -> bool {
         let violations = letter.violations();
-        let contract = letter.refusal.as_ref().and_then(|refusal| refusal.contract.as_ref().zip(refusal.version));
+        let contract = letter.refused_as();
+        // The source has the last word on the contract and the agent.
+        let may_lack = |facet: &Facet| match facet {
+            Facet::Reason => violations.is_empty(),
+            Facet::Rule => violations.iter().all(|violation| violation.rule.is_none()),
+            Facet::Contract => contract.is_none(),
+            Facet::Agent => true,
+            Facet::Stage => letter.failed_in().is_none(),
+        };
         let is_counted =
             |counted: &Counted| counted.contains(letter.record.partition(), letter.record.offset(), letter.staged_at());
         self.allows_state(letter.state())
@@ -117,6 +147,15 @@ impl Filter {
             && allows(&self.reasons, |code| violations.iter().any(|violation| violation.code == *code))
             && allows(&self.rules, |rule| violations.iter().any(|violation| violation.rule.as_ref() == Some(rule)))
             && contract.is_none_or(|(name, version)| self.allows_contract(name, version))
+            && self.without.iter().all(may_lack)
+    }
+
+    pub(super) fn allows_rule_record(&self, letter: &Letter<impl RecordView>, context: &RouteContext) -> bool {
+        allows(&self.rule_records, |record| {
+            FailedCheck::all(letter.violations(), context.contract_that_refused(letter)).iter().any(|check| {
+                check.record.as_ref() == Some(record) && allows(&self.rules, |rule| check.rule.as_ref() == Some(rule))
+            })
+        })
     }
 
     fn allows_contract(&self, name: &str, version: u32) -> bool {
@@ -125,7 +164,7 @@ impl Filter {
 
     /// Whether the letter must pass [`allows_source`](Self::allows_source) too.
     pub(super) fn needs_source(&self, letter: &Letter<impl RecordView>) -> bool {
-        !self.agents.is_empty() || !self.runs.is_empty() || self.needs_contract(letter)
+        !self.agents.is_empty() || !self.runs.is_empty() || !self.without.is_empty() || self.needs_contract(letter)
     }
 
     /// A refusal names only a contract of its route, but the record may be of another.
@@ -157,6 +196,8 @@ impl Filter {
         (!self.needs_contract(letter) || allows_contract())
             && allows(&self.agents, |agent| source.agent.as_ref() == Some(agent))
             && allows(&self.runs, |run| source.run_id.as_ref() == Some(run))
+            && (!self.without.contains(&Facet::Contract) || source.contract.is_none())
+            && (!self.without.contains(&Facet::Agent) || Agent::new(source.agent.clone()) == Agent::Missing)
     }
 }
 

@@ -22,10 +22,18 @@ pub struct SkippedLetter {
 
 pub(crate) fn check_names(context: &RouteContext, filter: &Filter) -> Result<(), AdminError> {
     let contracts = &context.project.contracts;
-    contracts.require_known(&filter.contracts).map_err(RequestError::UnknownContract)?;
+    for name in &filter.contracts {
+        let by_name = Filter { contracts: vec![name.clone()], ..Filter::default() };
+        if let Err(unknown) = contracts.require_known(&by_name.contracts)
+            && !has_letter_of_either_kind(context, &by_name)?
+        {
+            return Err(RequestError::UnknownContract(unknown).into());
+        }
+    }
     let rules = || contracts.iter().flat_map(|contract| contract.stated_rules()).map(|(_, rule)| rule.name.as_str());
     for name in &filter.rules {
-        if !rules().any(|rule| rule == name) && !has_letter_of_rule(context, name)? {
+        let by_name = Filter { rules: vec![name.clone()], ..Filter::default() };
+        if !rules().any(|rule| rule == name) && !has_letter_of_either_kind(context, &by_name)? {
             return Err(
                 RequestError::UnknownRule { name: name.clone(), suggestion: did_you_mean(name, rules()) }.into()
             );
@@ -40,13 +48,12 @@ pub(crate) fn check_names(context: &RouteContext, filter: &Filter) -> Result<(),
 }
 
 /// A gate's letter or a stage's, whichever kind `context` is for.
-fn has_letter_of_rule(context: &RouteContext, rule: &str) -> Result<bool, AdminError> {
-    let filter = Filter { rules: vec![rule.into()], ..Filter::default() };
-    Ok(has_letter(&RouteContext { is_for_stages: false, ..context.clone() }, &filter)?
-        || context.has_stage_letters()? && has_letter(&context.for_stages(), &filter)?)
+fn has_letter_of_either_kind(context: &RouteContext, filter: &Filter) -> Result<bool, AdminError> {
+    Ok(has_letter(&RouteContext { is_for_stages: false, ..context.clone() }, filter)?
+        || context.has_stage_letters()? && has_letter(&context.for_stages(), filter)?)
 }
 
-/// Letters outlive a rule or a stage that is renamed or removed.
+/// Letters outlive a contract, a rule or a stage that is renamed or removed.
 fn has_letter(context: &RouteContext, filter: &Filter) -> Result<bool, AdminError> {
     let mut letters = LetterReader::with_ledger(context, filter, Arc::default())?.without_originals();
     Ok(letters.next()?.is_some())

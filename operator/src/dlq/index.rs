@@ -4,17 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dropgate_bus::Scan;
+use dropgate_bus::{Extent, Scan};
 use dropgate_records::RecordView;
 use parking_lot::Mutex;
 
 use super::background_search::BackgroundSearch;
 use super::ledger::Ledger;
 use super::letter_reader::LetterReader;
+use super::open_counts::OpenLetterCounts;
 use super::paging::{self, Cursor, PageSearch};
 use super::sink_search::{SinkSearch, find_superseded};
 use super::superseded::Superseded;
-use super::{DeadLetter, Filter, OpenLetterCounts, State, filter_check, ledger_topic, view};
+use super::{DeadLetter, Facet, Filter, KindCounts, State, filter_check, ledger_topic, view};
 use crate::AdminError;
 use crate::context::RouteContext;
 
@@ -25,6 +26,7 @@ const MIN_WINDOWS: usize = 2;
 /// The time for which the sink is searched for the drops of the letters that are about to be shown.
 const SINK_TIMEOUT: Duration = Duration::from_millis(150);
 
+#[derive(Default)]
 pub struct Page {
     pub letters: Vec<DeadLetter>,
     /// `None` at the end.
@@ -37,24 +39,51 @@ pub struct Page {
 #[derive(Default)]
 pub struct Index {
     ledger: Mutex<Arc<Ledger>>,
-    counts: Mutex<Option<Arc<OpenLetterCounts>>>,
+    gate_counts: Mutex<Option<Arc<OpenLetterCounts>>>,
+    stage_counts: Mutex<Option<Arc<OpenLetterCounts>>>,
     /// It is locked while it reads, so its last result is kept apart.
     sink_search: Mutex<BackgroundSearch>,
     superseded: Mutex<Arc<Superseded>>,
 }
 
 impl Index {
-    /// The counts as of the last [`RouteAdmin::refresh_index`](crate::RouteAdmin::refresh_index).
-    pub fn counts(&self) -> Option<Arc<OpenLetterCounts>> {
-        self.counts.lock().clone()
+    /// The open letters of gates and stages, as of the last [`RouteAdmin::refresh_index`](crate::RouteAdmin::refresh_index).
+    pub fn counts(&self) -> Option<KindCounts> {
+        let of_gates = self.gate_counts.lock().clone()?;
+        let of_stages = self.stage_counts.lock().clone()?;
+        Some(of_gates.open.and(&of_stages.open))
+    }
+
+    fn counts_for(&self, context: &RouteContext) -> &Mutex<Option<Arc<OpenLetterCounts>>> {
+        if context.is_for_stages { &self.stage_counts } else { &self.gate_counts }
     }
 
     /// The last counts, or empty ones if the contracts have changed since.
     fn valid_counts(&self, context: &RouteContext) -> Arc<OpenLetterCounts> {
         let hash = context.project.contracts.hash();
-        self.counts()
-            .filter(|counts| counts.contracts_hash == hash)
-            .unwrap_or_else(|| OpenLetterCounts::new(hash).into())
+        let last = self.counts_for(context).lock().clone();
+        last.filter(|counts| counts.contracts_hash == hash).unwrap_or_else(|| OpenLetterCounts::new(hash).into())
+    }
+
+    /// The letters that are known to be superseded. A stage's never are.
+    fn superseded_for(&self, context: &RouteContext) -> Arc<Superseded> {
+        if context.is_for_stages { Arc::default() } else { self.superseded.lock().clone() }
+    }
+
+    /// Fails if the filter has a name that does not exist. The counts spare the search for a name that only letters have.
+    pub(crate) fn check_names(&self, context: &RouteContext, filter: &Filter) -> Result<(), AdminError> {
+        let Some(counts) = self.counts() else { return filter_check::check_names(context, filter) };
+        let not_counted = |facet, names: &[String]| {
+            let has_name = |name: &String| counts.iter().any(|(kind, _)| kind.has_name(facet, name));
+            Vec::from_iter(names.iter().filter(|name| !has_name(name)).cloned())
+        };
+        let unsure = Filter {
+            contracts: not_counted(Facet::Contract, &filter.contracts),
+            rules: not_counted(Facet::Rule, &filter.rules),
+            stages: not_counted(Facet::Stage, &filter.stages),
+            ..Filter::default()
+        };
+        filter_check::check_names(context, &unsure)
     }
 
     fn current_ledger(&self, context: &RouteContext) -> Result<Arc<Ledger>, AdminError> {
@@ -77,6 +106,11 @@ impl Index {
     }
 
     pub(crate) fn refresh(&self, context: &RouteContext) -> Result<(), AdminError> {
+        if context.has_stage_letters()? {
+            self.recount(&context.for_stages())?;
+        } else {
+            *self.stage_counts.lock() = Some(Arc::default());
+        }
         self.recount(context)?;
         if self.update_superseded(context)? {
             self.recount(context)?;
@@ -86,7 +120,7 @@ impl Index {
 
     fn recount(&self, context: &RouteContext) -> Result<(), AdminError> {
         let ledger = self.current_ledger(context)?;
-        let superseded = self.superseded.lock().clone();
+        let superseded = self.superseded_for(context);
         let stored = Scan::extent(context.config(), context.letters_topic())?;
         let mut recount = self.valid_counts(context).recount(&stored, &ledger, &superseded);
         for offsets in recount.scans() {
@@ -95,14 +129,14 @@ impl Index {
                 .with_superseded(superseded.clone())
                 .without_originals();
             while let Some(letter) = letters.next()? {
-                let source = match letter.state() {
-                    State::Open => Some(letters.decoder.identify(&letter.record, context.sensitive)?),
+                let kind = match letter.state() {
+                    State::Open => Some(letters.kind_of(&letter)?),
                     State::Superseded | State::Replayed | State::Discarded => None,
                 };
-                recount.add(&letter, source.as_ref());
+                recount.add(&letter, kind);
             }
         }
-        *self.counts.lock() = Some(recount.finish().into());
+        *self.counts_for(context).lock() = Some(recount.finish().into());
         Ok(())
     }
 
@@ -113,21 +147,19 @@ impl Index {
         from: Option<Cursor>,
         limit: usize,
     ) -> Result<Page, AdminError> {
-        if from.is_none() {
-            filter_check::check_names(context, filter)?;
-        }
         let counts = self.valid_counts(context);
         let ledger = self.current_ledger(context)?;
         let superseded = if filter.states.contains(&State::Superseded) {
             find_superseded(context, filter, ledger.clone())?.into()
         } else {
-            self.superseded.lock().clone()
+            self.superseded_for(context)
         };
         let began = Instant::now();
         let stored = Scan::extent(context.config(), context.letters_topic())?;
         let ends = paging::ends(&stored);
 
-        let skip_back = |partition, end| counts.skip_back(partition, end, filter, &ledger);
+        let skipping = counts.skipping(filter, &ledger);
+        let skip_back = |partition, end| skipping.skip_back(partition, end);
         let mut search = PageSearch::new(stored, from.as_ref(), limit);
         search.skip(skip_back);
         let mut windows = 0;
@@ -149,7 +181,7 @@ impl Index {
 
         // They are fetched again, since a letter that is kept holds the whole fetch that it came in.
         let filter = Filter { within: Some(selection.within), ..filter.clone() };
-        let mut letters = LetterReader::with_ledger(context, &filter, ledger)?.with_superseded(superseded);
+        let mut letters = LetterReader::with_ledger(context, &filter, ledger.clone())?.with_superseded(superseded);
         let mut by_position = HashMap::new();
         for letter in show_all(context, &mut letters)? {
             if filter.allows_state(letter.state) {
@@ -162,11 +194,20 @@ impl Index {
 
     /// The letters that a filter names by their ids.
     pub(crate) fn named(&self, context: &RouteContext, filter: &Filter) -> Result<Vec<DeadLetter>, AdminError> {
-        let superseded = self.superseded.lock().clone();
-        let mut letters = LetterReader::open_by_ledger(context, filter)?.with_superseded(superseded);
+        let filter =
+            &Filter { within: filter.within.clone().or_else(|| self.offsets_of(context, filter)), ..filter.clone() };
+        let mut letters =
+            LetterReader::with_ledger(context, filter, Arc::default())?.with_superseded(self.superseded_for(context));
+        letters.ledger = self.current_ledger(context)?;
         let shown = show_all(context, &mut letters)?;
         letters.require_ids_known()?;
         Ok(shown)
+    }
+
+    /// The offsets that hold the filter's one id, if the counts can tell.
+    fn offsets_of(&self, context: &RouteContext, filter: &Filter) -> Option<Extent> {
+        let [id] = Vec::from_iter(&filter.ids)[..] else { return None };
+        self.valid_counts(context).offsets_of(id)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::{Extent, OffsetAndMetadata};
-use dropgate_records::{AcceptedTopic, LedgerAction, LedgerEntry, OffsetNote, Origin, TopicId};
+use dropgate_records::{AcceptedTopic, Action, LedgerAction, LedgerEntry, OffsetNote, Origin, TopicId};
 use foldhash::HashMap;
 
 use crate::LedgerLoss;
@@ -62,6 +62,8 @@ pub(crate) struct Ledger {
     /// By partition of the dead-letter topic: the first offset that purges have kept.
     pub cuts: BTreeMap<i32, i64>,
     accepted_topics: Vec<AcceptedTopic>,
+    /// The index of the last entry that has reopened letters.
+    pub last_reopening: Option<usize>,
 }
 
 impl Ledger {
@@ -83,6 +85,9 @@ impl Ledger {
             self.cuts.insert(partition.parse().map_err(|_| InvalidPartition)?, offset);
         }
         self.accepted_topics.extend(entry.topic);
+        if entry.action.action == Action::Reopened {
+            self.last_reopening = Some(index);
+        }
         let staged = entry.staged_from.unwrap_or(DateTime::<Utc>::MIN_UTC)..=entry.staged_until;
         self.entries.push(Entry { action: Arc::new(entry.action), staged });
         Ok(())
@@ -113,11 +118,12 @@ impl Ledger {
         self.entries.len()
     }
 
-    /// The last action on a letter. Its time tells it from the letters of other topics of the same name.
-    pub fn last_action(&self, id: &Origin, staged_at: DateTime<Utc>) -> Option<&Arc<LedgerAction>> {
+    /// The action that has closed a letter. Its time tells it from the letters of other topics of the same name.
+    pub fn closed_by(&self, id: &Origin, staged_at: DateTime<Utc>) -> Option<&Arc<LedgerAction>> {
         let closed = self.closed_within(&id.topic, id.partition, &(id.offset..=id.offset));
         let mut entries = closed.iter().map(|closed| &self.entries[closed.entry]);
-        entries.rfind(|entry| entry.staged.contains(&staged_at)).map(|entry| &entry.action)
+        let last = entries.rfind(|entry| entry.staged.contains(&staged_at))?;
+        Some(&last.action).filter(|last| last.action != Action::Reopened)
     }
 
     pub fn mentions(&self, id: &Origin) -> bool {
@@ -189,7 +195,7 @@ mod tests {
     #[test]
     fn the_last_entry_for_a_letter_decides_its_state() {
         let ledger = ledger([entry(Action::Discarded, &[7, 3], 100), entry(Action::Replayed, &[3], 100)]);
-        let action = |offset| ledger.last_action(&origin(offset), time(50)).map(|found| found.action);
+        let action = |offset| ledger.closed_by(&origin(offset), time(50)).map(|found| found.action);
         assert_eq!([3, 5, 7].map(action), [Some(Action::Replayed), None, Some(Action::Discarded)]);
         assert!(ledger.closes_any(STAGING, 0, &(4..=7), 0));
         assert!(!ledger.closes_any(STAGING, 0, &(4..=7), 1));
@@ -198,7 +204,7 @@ mod tests {
     #[test]
     fn an_entry_does_not_close_the_same_offset_of_an_earlier_or_later_topic() {
         let ledger = ledger([LedgerEntry { staged_from: Some(time(50)), ..entry(Action::Replayed, &[3], 100) }]);
-        let is_closed = |millis| ledger.last_action(&origin(3), time(millis)).is_some();
+        let is_closed = |millis| ledger.closed_by(&origin(3), time(millis)).is_some();
         assert_eq!([49, 50, 100, 101].map(is_closed), [false, true, true, false]);
         assert!(ledger.mentions(&origin(3)));
     }
@@ -243,5 +249,13 @@ mod tests {
         assert!(!extends(2, 0..12));
         assert!(!extends(1, 1..12));
         assert!(!extends(1, 0..9));
+    }
+
+    #[test]
+    fn a_reopened_letter_is_open_until_it_is_closed_again() {
+        let actions = [(Action::Discarded, &[3, 4]), (Action::Reopened, &[3, 4]), (Action::Replayed, &[4, 5])];
+        let ledger = ledger(actions.map(|(action, offsets)| entry(action, offsets, 100)));
+        let action = |offset| ledger.closed_by(&origin(offset), time(100)).map(|closed| closed.action);
+        assert_eq!([3, 4].map(action), [None, Some(Action::Replayed)]);
     }
 }

@@ -39,7 +39,7 @@ pub(crate) struct Letter<R = Record> {
     pub id: Origin,
     /// `None` for a record that no gate wrote.
     pub refusal: Option<Refusal>,
-    /// The last action on it in the ledger.
+    /// The action in the ledger that has closed it.
     pub closed_by: Option<Arc<LedgerAction>>,
     /// The origin of the same drop in the sink, if it was accepted later and the sink was searched.
     pub superseded_by: Option<Origin>,
@@ -55,12 +55,18 @@ impl<R: RecordView> Letter<R> {
             Some(Action::Replayed) => State::Replayed,
             Some(Action::Discarded) => State::Discarded,
             _ if self.superseded_by.is_some() => State::Superseded,
-            Some(Action::Purged | Action::SetAside | Action::AcceptedTopic) | None => State::Open,
+            Some(Action::Reopened | Action::Purged | Action::SetAside | Action::AcceptedTopic) | None => State::Open,
         }
     }
 
     pub fn violations(&self) -> &[Violation] {
         self.refusal.as_ref().map_or(&[], |refusal| &refusal.violations)
+    }
+
+    /// The contract and the version that its refusal names.
+    pub fn refused_as(&self) -> Option<(&str, u32)> {
+        let refusal = self.refusal.as_ref()?;
+        refusal.contract.as_deref().zip(refusal.version)
     }
 
     /// `None` for a gate's letter.

@@ -9,7 +9,7 @@ use dropgate_records::{Origin, RecordView};
 use super::ledger::Ledger;
 use super::letter::Letter;
 use super::superseded::Superseded;
-use super::{Filter, ledger_topic};
+use super::{Agent, FailedCheck, Filter, RefusalKind, ledger_topic};
 use crate::context::{RouteContext, TopicReader};
 use crate::decoder::Decoder;
 use crate::{AdminError, RequestError};
@@ -93,8 +93,8 @@ impl<'a> LetterReader<'a> {
                 record.refusal().filter(|refusal| if is_for_stages { refusal.stage.is_some() } else { is_from_gate });
             let superseded_by = self.superseded.by(record.partition(), record.offset()).cloned();
             let mut letter = Letter { id, refusal, closed_by: None, superseded_by, record, original: None };
-            letter.closed_by = self.ledger.last_action(&letter.id, letter.staged_at()).cloned();
-            if !self.filter.allows_letter(&letter) {
+            letter.closed_by = self.ledger.closed_by(&letter.id, letter.staged_at()).cloned();
+            if !self.filter.allows_letter(&letter) || !self.filter.allows_rule_record(&letter, self.context) {
                 continue;
             }
             let needs_source = self.filter.needs_source(&letter);
@@ -110,6 +110,22 @@ impl<'a> LetterReader<'a> {
             return Ok(Some(letter));
         }
         Ok(None)
+    }
+
+    /// What a letter is counted under.
+    pub fn kind_of(&mut self, letter: &Letter) -> Result<RefusalKind, AdminError> {
+        let source = self.decoder.identify(&letter.record, self.context.sensitive)?;
+        let refused_as = letter.refused_as();
+        let written_as = source.contract.as_deref().map(|contract| (contract.name.as_str(), contract.version));
+        let (contract, version) = refused_as.or(written_as).map(|(name, version)| (name.into(), version)).unzip();
+        Ok(RefusalKind {
+            contract,
+            version,
+            // The stamp of a truncated letter is in staging, where only a filter goes to look.
+            agent: if letter.is_truncated() { Agent::Uncounted } else { Agent::new(source.agent) },
+            stage: letter.failed_in().map(Into::into),
+            checks: FailedCheck::all(letter.violations(), self.context.contract_that_refused(letter)),
+        })
     }
 
     /// The next letters that are wanted. It is empty at the end.

@@ -2,53 +2,27 @@
 //!
 //! It does no I/O.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use dropgate_bus::Extent;
 use dropgate_records::{Origin, RecordView};
-use dropgate_schemas::Code;
 use foldhash::HashMap;
-use serde::Serialize;
+use indexmap::IndexSet;
 
 use super::ledger::Ledger;
 use super::letter::Letter;
 use super::superseded::Superseded;
-use super::{Filter, State};
-use crate::decoder::RecordSource;
+use super::{Agent, Filter, KindCounts, RefusalKind, State};
 
 const OFFSETS_PER_BLOCK: i64 = 4096;
-/// Agent names are untrusted, so their number and length are capped. A name past a cap is not counted.
-const MAX_NAMES_PER_BLOCK: usize = 1024;
-const MAX_NAMES_PER_FACET: usize = 20_000;
-const MAX_NAME_BYTES: usize = 200;
+/// Agent names are untrusted. Past this number of kinds, a new one is counted without its agent.
+const MAX_KINDS: usize = 50_000;
 
-/// A property by which letters are counted and filtered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Facet {
-    Reason,
-    Rule,
-    Contract,
-    Agent,
-}
-
-impl Facet {
-    pub const ALL: [Self; 4] = [Self::Reason, Self::Rule, Self::Contract, Self::Agent];
-}
-
-impl fmt::Display for Facet {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-/// The number of an interned name. No two facets share one.
-type NameId = u32;
+/// An index into [`OpenLetterCounts::kinds`].
+type KindId = u32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct BlockId {
@@ -79,13 +53,10 @@ impl IdSpan {
 struct Block {
     /// The offsets that were read.
     covered: Range<i64>,
-    open: u64,
     /// The number of its letters that were known to be superseded.
     superseded: usize,
-    /// The number of open letters with each name.
-    counts: HashMap<NameId, u32>,
-    /// The facets of which a name went uncounted.
-    incomplete: BTreeSet<Facet>,
+    /// The number of open letters of each kind.
+    open: HashMap<KindId, u32>,
     /// These two cover closed letters too.
     ids: Vec<IdSpan>,
     staged: Option<RangeInclusive<DateTime<Utc>>>,
@@ -107,8 +78,8 @@ impl Block {
         }
     }
 
-    /// Whether an entry of the ledger, from `first_entry` on, may have closed one of its letters.
-    fn may_have_closed(&self, ledger: &Ledger, first_entry: usize) -> bool {
+    /// Whether an entry of the ledger, from `first_entry` on, may have closed or reopened one of its letters.
+    fn may_be_named_in(&self, ledger: &Ledger, first_entry: usize) -> bool {
         self.ids.iter().any(|span| ledger.closes_any(&span.topic, span.partition, &span.offsets, first_entry))
     }
 
@@ -118,10 +89,11 @@ impl Block {
 }
 
 #[derive(Clone, Default)]
-pub struct OpenLetterCounts {
+pub(super) struct OpenLetterCounts {
     blocks: BTreeMap<BlockId, Arc<Block>>,
-    /// By facet.
-    names: [HashMap<Arc<str>, NameId>; Facet::ALL.len()],
+    kinds: IndexSet<Arc<RefusalKind>, foldhash::fast::RandomState>,
+    /// The sum of all blocks.
+    pub open: KindCounts,
     /// The number of ledger entries that the counts reflect.
     ledger_entries: usize,
     /// The contracts decide a letter's contract and agent, so the counts hold only for those with this hash.
@@ -133,29 +105,13 @@ impl OpenLetterCounts {
         Self { contracts_hash, ..Self::default() }
     }
 
-    pub fn open_letters(&self) -> u64 {
-        self.blocks.values().map(|block| block.open).sum()
-    }
-
-    /// Each name with the number of open letters that a filter for it would find, the most first.
-    pub fn counts(&self, facet: Facet) -> Vec<(&str, u64)> {
-        let mut totals = HashMap::<NameId, u64>::default();
-        for (name, count) in self.blocks.values().flat_map(|block| &block.counts) {
-            *totals.entry(*name).or_default() += u64::from(*count);
-        }
-        let names = self.names[facet as usize].iter();
-        let mut counts: Vec<_> = names.filter_map(|(name, id)| Some((&**name, *totals.get(id)?))).collect();
-        counts.sort_by_key(|(name, count)| (Reverse(*count), *name));
-        counts
-    }
-
     /// Starts an update to a topic that holds `stored`. It keeps the blocks that are still right.
     pub(super) fn recount(&self, stored: &Extent, ledger: &Ledger, superseded: &Superseded) -> Recount {
         let counts = Self { blocks: BTreeMap::new(), ledger_entries: ledger.len(), ..self.clone() };
         let mut recount = Recount { counts, stale: BTreeMap::new() };
         let is_unaffected = |block: &Block| {
             ledger.len() == self.ledger_entries
-                || ledger.len() > self.ledger_entries && !block.may_have_closed(ledger, self.ledger_entries)
+                || ledger.len() > self.ledger_entries && !block.may_be_named_in(ledger, self.ledger_entries)
         };
         for (&partition, stored) in stored {
             let mut start = stored.start;
@@ -178,68 +134,51 @@ impl OpenLetterCounts {
         recount
     }
 
-    fn add_open(&mut self, block: &mut Block, letter: &Letter<impl RecordView>, source: &RecordSource) {
-        block.open += 1;
-        let violations = letter.violations();
-        // Its stamp is in staging, where only a filter goes to look, or its schema may yet be registered.
-        if letter.is_truncated() || violations.iter().any(|violation| violation.code == Code::UnknownSchema) {
-            block.incomplete.extend([Facet::Agent, Facet::Contract]);
+    /// The offsets to search for a letter: all from the first block that may have it. `None` if no block may.
+    pub(super) fn offsets_of(&self, id: &Origin) -> Option<Extent> {
+        let mut offsets = Extent::new();
+        for (block_id, block) in self.blocks.iter().filter(|(_, block)| block.may_have_id(id)) {
+            offsets.entry(block_id.partition).or_insert(block.covered.start..i64::MAX);
         }
-        for (index, violation) in violations.iter().enumerate() {
-            let earlier = &violations[..index];
-            if earlier.iter().all(|other| other.code != violation.code) {
-                self.count(block, Facet::Reason, &violation.code.to_string());
-            }
-            if let Some(rule) = &violation.rule
-                && earlier.iter().all(|other| other.rule != violation.rule)
-            {
-                self.count(block, Facet::Rule, rule);
-            }
-        }
-        let refused_contract = letter.refusal.as_ref().and_then(|refusal| refusal.contract.as_ref());
-        if let Some(name) = refused_contract.or(source.contract.as_ref().map(|contract| &contract.name)) {
-            self.count(block, Facet::Contract, name);
-        }
-        if let Some(agent) = &source.agent {
-            self.count(block, Facet::Agent, agent);
-        }
+        Some(offsets).filter(|offsets| !offsets.is_empty())
     }
 
-    fn count(&mut self, block: &mut Block, facet: Facet, name: &str) {
-        let has_room = |id: &NameId| {
-            facet != Facet::Agent || block.counts.len() < MAX_NAMES_PER_BLOCK || block.counts.contains_key(id)
-        };
-        if let Some(id) = self.intern(facet, name).filter(has_room) {
-            *block.counts.entry(id).or_default() += 1;
-        } else {
-            block.incomplete.insert(facet);
+    fn intern(&mut self, mut kind: RefusalKind) -> KindId {
+        if self.kinds.len() >= MAX_KINDS && kind.agent != Agent::Missing && !self.kinds.contains(&kind) {
+            kind.agent = Agent::Uncounted;
         }
+        self.kinds.get_index_of(&kind).unwrap_or_else(|| self.kinds.insert_full(kind.into()).0) as KindId
     }
 
-    fn intern(&mut self, facet: Facet, name: &str) -> Option<NameId> {
-        let next_id = self.names.iter().map(HashMap::len).sum::<usize>() as NameId;
-        let names = &mut self.names[facet as usize];
-        match names.get(name) {
-            Some(known) => Some(*known),
-            None if names.len() >= MAX_NAMES_PER_FACET || name.len() > MAX_NAME_BYTES => None,
-            None => Some(*names.entry(name.into()).or_insert(next_id)),
-        }
+    /// The test of whether a search for `filter` can skip a block. Outdated counts are still right in that.
+    pub(super) fn skipping<'a>(&'a self, filter: &'a Filter, ledger: &'a Ledger) -> Skipping<'a> {
+        let may_match = self.kinds.iter().map(|kind| kind.may_match(filter)).collect();
+        Skipping { counts: self, filter, ledger, may_match }
     }
+}
 
-    /// Lowers `end` past the blocks that surely hold nothing for `filter`.
-    ///
-    /// Outdated counts are still right in that, since no letter opens again.
-    pub(super) fn skip_back(&self, partition: i32, mut end: i64, filter: &Filter, ledger: &Ledger) -> i64 {
-        while let Some(block) = self.blocks.get(&BlockId::containing(partition, end - 1))
+pub(super) struct Skipping<'a> {
+    counts: &'a OpenLetterCounts,
+    filter: &'a Filter,
+    ledger: &'a Ledger,
+    /// By kind.
+    may_match: Vec<bool>,
+}
+
+impl Skipping<'_> {
+    /// Lowers `end` past the blocks that surely hold nothing for the filter.
+    pub fn skip_back(&self, partition: i32, mut end: i64) -> i64 {
+        while let Some(block) = self.counts.blocks.get(&BlockId::containing(partition, end - 1))
             && block.covered.contains(&(end - 1))
-            && !self.may_match(block, filter, ledger)
+            && !self.may_match(block)
         {
             end = block.covered.start;
         }
         end
     }
 
-    fn may_match(&self, block: &Block, filter: &Filter, ledger: &Ledger) -> bool {
+    fn may_match(&self, block: &Block) -> bool {
+        let Self { counts, filter, ledger, .. } = self;
         let overlaps_period = block.staged.as_ref().is_some_and(|staged| {
             filter.since.is_none_or(|since| since <= *staged.end())
                 && filter.until.is_none_or(|until| *staged.start() < until)
@@ -247,30 +186,19 @@ impl OpenLetterCounts {
         if !overlaps_period || !filter.ids.is_empty() && !filter.ids.iter().any(|id| block.may_have_id(id)) {
             return false;
         }
-        let reasons: Vec<String> = filter.reasons.iter().map(ToString::to_string).collect();
+        if ledger.last_reopening >= Some(counts.ledger_entries) && block.may_be_named_in(ledger, counts.ledger_entries)
+        {
+            return true;
+        }
         let wants_superseded = filter.allows_state(State::Superseded);
         if wants_superseded && block.superseded > 0 {
             return true;
         }
         // A letter that was counted as open may have been superseded since.
         let may_match_open = (filter.allows_state(State::Open) || wants_superseded)
-            && block.open > 0
-            && self.may_have_name(block, Facet::Reason, &reasons)
-            && self.may_have_name(block, Facet::Rule, &filter.rules)
-            && self.may_have_name(block, Facet::Contract, &filter.contracts)
-            && self.may_have_name(block, Facet::Agent, &filter.agents);
+            && block.open.keys().any(|kind| self.may_match[*kind as usize]);
         let wants_closed = filter.allows_state(State::Replayed) || filter.allows_state(State::Discarded);
-        may_match_open || wants_closed && block.may_have_closed(ledger, 0)
-    }
-
-    fn may_have_name(&self, block: &Block, facet: Facet, wanted: &[String]) -> bool {
-        let is_counted =
-            |name: &str| self.names[facet as usize].get(name).is_some_and(|id| block.counts.contains_key(id));
-        // Versions are not counted apart.
-        let has_version = |name: &str| facet == Facet::Contract && name.contains(".v");
-        wanted.is_empty()
-            || block.incomplete.contains(&facet)
-            || wanted.iter().any(|name| is_counted(name) || has_version(name))
+        may_match_open || wants_closed && block.may_be_named_in(ledger, 0)
     }
 }
 
@@ -301,19 +229,25 @@ impl Recount {
         scans
     }
 
-    /// Adds a letter from one of the scans. An open one, and no other, comes with its source.
-    pub fn add(&mut self, letter: &Letter<impl RecordView>, source: Option<&RecordSource>) {
+    /// Adds a letter from one of the scans. An open one, and no other, comes with its kind.
+    pub fn add(&mut self, letter: &Letter<impl RecordView>, kind: Option<RefusalKind>) {
         let id = BlockId::containing(letter.record.partition(), letter.record.offset());
         let Some(block) = self.stale.get_mut(&id) else { return };
         block.widen_spans(&letter.id, letter.staged_at());
-        if let Some(source) = source {
-            self.counts.add_open(block, letter, source);
+        if let Some(kind) = kind {
+            *block.open.entry(self.counts.intern(kind)).or_default() += 1;
         }
     }
 
-    pub fn finish(mut self) -> OpenLetterCounts {
-        self.counts.blocks.extend(self.stale.into_iter().map(|(id, block)| (id, block.into())));
-        self.counts
+    pub fn finish(self) -> OpenLetterCounts {
+        let Self { mut counts, stale } = self;
+        counts.blocks.extend(stale.into_iter().map(|(id, block)| (id, block.into())));
+        let mut totals = vec![0; counts.kinds.len()];
+        for (kind, count) in counts.blocks.values().flat_map(|block| &block.open) {
+            totals[*kind as usize] += u64::from(*count);
+        }
+        counts.open = counts.kinds.iter().cloned().zip(totals).collect();
+        counts
     }
 }
 
@@ -322,6 +256,8 @@ mod tests {
     use dropgate_records::Action;
 
     use super::*;
+    use crate::dlq::Facet;
+    use crate::dlq::kinds::MAX_NAME_BYTES;
     use crate::testing::{entry, letter};
 
     const BLOCK: i64 = OFFSETS_PER_BLOCK;
@@ -336,22 +272,43 @@ mod tests {
             OpenLetterCounts::default().recount(&extent(0..3 * BLOCK), &Ledger::default(), &Superseded::default());
         assert_eq!(recount.scans(), [extent(0..3 * BLOCK)]);
         for (block, agent) in (0..).zip(agents) {
-            let source = RecordSource { agent: Some(agent.into()), ..RecordSource::default() };
-            recount.add(&letter(block * BLOCK), Some(&source));
+            let kind = RefusalKind { agent: Agent::new(Some(agent.into())), ..RefusalKind::default() };
+            recount.add(&letter(block * BLOCK), Some(kind));
         }
         recount.finish()
     }
 
     fn end_for_agent(counts: &OpenLetterCounts, agent: &str) -> i64 {
-        counts.skip_back(0, 3 * BLOCK, &Filter { agents: vec![agent.into()], ..Filter::open() }, &Ledger::default())
+        let filter = Filter { agents: vec![agent.into()], ..Filter::open() };
+        counts.skipping(&filter, &Ledger::default()).skip_back(0, 3 * BLOCK)
     }
 
     #[test]
     fn names_are_counted_over_all_blocks_with_the_most_first() {
         let counts = counts(["a", "b", "b"]);
-        assert_eq!(counts.open_letters(), 3);
-        assert_eq!(counts.counts(Facet::Agent), [("b", 2), ("a", 1)]);
-        assert_eq!(counts.counts(Facet::Rule), [("short", 3)]);
+        assert_eq!(counts.open.total(), 3);
+        assert_eq!(counts.open.by(Facet::Agent).named, [("b".into(), 2), ("a".into(), 1)]);
+    }
+
+    #[test]
+    fn a_search_finds_a_letter_that_was_reopened_after_the_count() {
+        let counts = counts(["a"; 3]);
+        let mut ledger = Ledger::default();
+        ledger.add(entry(Action::Reopened, &[BLOCK], BLOCK)).unwrap();
+        let filter = Filter { agents: vec!["b".into()], ..Filter::open() };
+        assert_eq!(counts.skipping(&filter, &ledger).skip_back(0, 3 * BLOCK), 2 * BLOCK);
+    }
+
+    #[test]
+    fn past_the_limit_on_kinds_every_letter_is_still_counted() {
+        let mut recount =
+            OpenLetterCounts::default().recount(&extent(0..1), &Ledger::default(), &Superseded::default());
+        let letter = letter(0);
+        for number in 0..MAX_KINDS + 10 {
+            recount.add(&letter, Some(RefusalKind { agent: Agent::Named(number.to_string()), ..Default::default() }));
+        }
+        let agents = recount.finish().open.by(Facet::Agent);
+        assert_eq!((agents.named.len(), agents.uncounted), (MAX_KINDS, 10));
     }
 
     #[test]

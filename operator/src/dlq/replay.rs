@@ -213,7 +213,7 @@ impl Replayer<'_, '_> {
             match attempt {
                 Err(why) => {
                     let violations = if let Unsendable::Unencodable(violations) = &why { &violations[..] } else { &[] };
-                    self.leave(letter, &why.to_string(), &[], violations)?;
+                    self.leave(letter, &why.with_advice(self.options.option_names), &[], violations)?;
                 }
                 // No gate stands between a replay and a stage.
                 Ok(mended) if !mended.violations.is_empty() && letter.failed_in().is_some() => {
@@ -326,6 +326,7 @@ struct Pacer {
 impl Pacer {
     /// Waits until a batch of `size` letters may be sent. `topic` can interrupt the wait.
     fn wait(&mut self, topic: &TopicReader<'_>, size: usize) -> Result<(), AdminError> {
+        topic.report_progress()?;
         while self.rate.is_some_and(|rate| self.last_sent_at.elapsed().as_secs_f64() * rate < self.last_size as f64) {
             std::thread::sleep(Duration::from_millis(2));
             topic.report_progress()?;

@@ -17,6 +17,21 @@ pub struct Replay {
     pub dry_run: bool,
     /// The most letters to send in a second.
     pub rate: Option<f64>,
+    pub option_names: OptionNames,
+}
+
+/// What the operator's interface calls the options that a message may advise. By default they are the command line's.
+#[derive(Clone, Copy)]
+pub struct OptionNames {
+    pub new_id: &'static str,
+    pub as_contract: &'static str,
+    pub reveal: &'static str,
+}
+
+impl Default for OptionNames {
+    fn default() -> Self {
+        Self { new_id: "--new-id", as_contract: "--as", reveal: "--reveal" }
+    }
 }
 
 impl Replay {

@@ -4,6 +4,7 @@ use dropgate_records::Origin;
 use dropgate_schemas::Violation;
 use jsonptr::PointerBuf;
 
+use super::OptionNames;
 use super::letter::RecordGone;
 
 /// The text follows "left, as". It never quotes the record, which may be sensitive.
@@ -19,9 +20,9 @@ pub(super) enum Unsendable {
     TooManyHeaders,
     #[error("it is superseded: its drop has since been accepted as {by}")]
     Superseded { by: Origin },
-    #[error("another drop has its drop_id (key_reused); to send it as a new drop, use --new-id")]
+    #[error("another drop has its drop_id (key_reused)")]
     KeyReused,
-    #[error("it asks to be remembered by a drop_id, and has none; to send it as a new drop, use --new-id")]
+    #[error("it asks to be remembered by a drop_id, and has none")]
     NoDropId,
     #[error("it has no JSON form to mend: {cause}")]
     Undecoded { cause: String },
@@ -30,7 +31,7 @@ pub(super) enum Unsendable {
 
     #[error("operation {operation} of the patch does not apply at `{path}`")]
     PatchDoesNotApply { operation: usize, path: PointerBuf },
-    #[error("operation {operation} of the patch tests a sensitive field; to allow that, use --reveal")]
+    #[error("operation {operation} of the patch tests a sensitive field")]
     PatchTestsSensitiveField { operation: usize },
     #[error("the command left it")]
     LeftByCommand,
@@ -46,22 +47,34 @@ pub(super) enum Unsendable {
     InvalidBase64Key,
     #[error("the mask in `key` was altered, and a mask is never staged")]
     MaskInKey,
-    #[error(
-        "the mask at `{path}` hides nothing there, and a mask is never staged; to move or change a masked field, use \
-         --reveal"
-    )]
+    #[error("the mask at `{path}` hides nothing there, and a mask is never staged")]
     MisplacedMask { path: PointerBuf },
     #[error("the number at `{path}` has been rounded to a double; use a tool that keeps 64 bits")]
     RoundedNumber { path: PointerBuf },
 
-    #[error("it was not written under a live contract of this route; name one with --as")]
+    #[error("it was not written under a live contract of this route")]
     NoLiveContract,
     #[error("it does not fit the contract")]
     Unencodable(Vec<Violation>),
-    #[error("a sensitive value would end up in a field that is not; to allow that, use --reveal")]
+    #[error("a sensitive value would end up in a field that is not")]
     ExposesValue,
-    #[error("its masked key would be shown under {contract}; to allow that, use --reveal")]
+    #[error("its masked key would be shown under {contract}")]
     ExposesKey { contract: String },
+}
+
+impl Unsendable {
+    /// Its text, and the option that would let the letter be sent.
+    pub fn with_advice(&self, options: OptionNames) -> String {
+        match self {
+            Self::KeyReused | Self::NoDropId => format!("{self}; to send it as a new drop, use {}", options.new_id),
+            Self::NoLiveContract => format!("{self}; name one with {}", options.as_contract),
+            Self::MisplacedMask { .. } => format!("{self}; to move or change a masked field, use {}", options.reveal),
+            Self::PatchTestsSensitiveField { .. } | Self::ExposesValue | Self::ExposesKey { .. } => {
+                format!("{self}; to allow that, use {}", options.reveal)
+            }
+            _ => self.to_string(),
+        }
+    }
 }
 
 /// The result for one letter. An error leaves that letter open, and the replay goes on.

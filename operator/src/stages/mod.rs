@@ -3,7 +3,7 @@
 pub(crate) mod audit;
 mod moving;
 pub(crate) mod replays;
-mod status;
+pub(crate) mod status;
 mod tally;
 
 use std::collections::BTreeMap;

@@ -51,18 +51,19 @@ pub(super) struct Waiting {
     pub oldest: Option<i64>,
 }
 
+/// False for a group that has never had a letter. Its route may lack the topic.
+pub(super) fn may_have_had_any(consumer: &Consumer, checkpoints: &[Option<Checkpoint>]) -> bool {
+    !consumer.heartbeats.is_empty() || checkpoints.iter().flatten().any(|checkpoint| checkpoint.requeued.is_some())
+}
+
 pub(super) fn waiting(
     config: &Config,
     consumer: &Consumer,
     checkpoints: &[Option<Checkpoint>],
+    topic: &RequeuedTopic,
 ) -> Result<Waiting, BusError> {
     let mut waiting = Waiting::default();
-    // Such a group has never had a letter, and its route may lack the topic.
-    if consumer.heartbeats.is_empty() && checkpoints.iter().flatten().all(|checkpoint| checkpoint.requeued.is_none()) {
-        return Ok(waiting);
-    }
-    let topic = RequeuedTopic::read(config, &consumer.route)?;
-    let progress = ReplayProgress::new(checkpoints, &consumer.heartbeats, &topic);
+    let progress = ReplayProgress::new(checkpoints, &consumer.heartbeats, topic);
     let first = progress.0.values().map(LogProgress::first_unfinished).min();
     let Some(first) = first.filter(|first| *first < topic.stored.end) else { return Ok(waiting) };
     let unfinished = BTreeMap::from([(0, first..topic.stored.end)]);

@@ -1,19 +1,22 @@
 //! The state of each stage and reader, for `stages` and for the gate's metrics.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use dropgate_bus::{Backlog, Project, Scan, now_millis};
+use dropgate_bus::{Backlog, Extent, Project, Scan, now_millis};
 use dropgate_consumer::Versions;
 use dropgate_consumer::stage::StoredHeartbeat;
-use dropgate_records::RecordView;
-use dropgate_records::stage::{Heartbeat, LogProgress};
+use dropgate_records::stage::{Checkpoint, Heartbeat, LogProgress};
+use dropgate_records::{RecordView, TopicId};
 use dropgate_schemas::Sensitive;
 use serde::Serialize;
 
-use super::{Consumer, replays};
+use super::Consumer;
+use super::replays::{self, RequeuedTopic};
+use crate::parallel::in_parallel;
 use crate::{AdminError, RouteAdmin};
 
 /// Three heartbeats.
@@ -73,9 +76,19 @@ pub struct ConsumerStatus {
     pub heartbeats: Vec<Heartbeat>,
 }
 
+/// How far a consumer has got in its sink.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Progress {
+    /// These two are as in [`ConsumerStatus`].
+    pub lag: i64,
+    pub oldest_waiting: Option<DateTime<Utc>>,
+    /// The sum of the sink's end offsets.
+    pub sink_offsets: i64,
+}
+
 impl Consumer {
     /// The heartbeats of its running members.
-    pub(super) fn live_heartbeats(&self, now: i64) -> impl Iterator<Item = &StoredHeartbeat> {
+    pub(crate) fn live_heartbeats(&self, now: i64) -> impl Iterator<Item = &StoredHeartbeat> {
         // The group knows whether there is a member, and then no clock of this host is needed.
         let now = match self.group_members {
             Some(0) => i64::MAX,
@@ -102,47 +115,91 @@ impl Consumer {
             ConsumerState::Running
         }
     }
+
+    pub(crate) fn status(&self, progress: Progress, open_letters: u64) -> ConsumerStatus {
+        let now = now_millis();
+        ConsumerStatus {
+            name: self.name.clone(),
+            kind: if self.heartbeats.is_empty() { Kind::Reader } else { Kind::Stage },
+            route: self.route.name.clone(),
+            contract: self.contract.name.clone(),
+            group: self.group.clone(),
+            state: self.state(now),
+            members: self.members(now),
+            lag: progress.lag,
+            oldest_waiting: progress.oldest_waiting,
+            open_letters,
+            heartbeats: self.live_heartbeats(now).map(|stored| stored.heartbeat.clone()).collect(),
+        }
+    }
 }
 
 pub fn statuses(project: &Arc<Project>, consumers: &[Consumer]) -> Result<Vec<ConsumerStatus>, AdminError> {
     let mut letters_by_route = HashMap::new();
     let mut all = Vec::new();
-    for consumer in consumers {
-        let Consumer { name, route, contract, group, .. } = consumer;
+    for (consumer, progress) in consumers.iter().zip(measure(project, consumers)?) {
+        let Consumer { route, group, .. } = consumer;
         if !letters_by_route.contains_key(&route.name) {
             let admin = RouteAdmin::new(project.clone(), route, Sensitive::Mask);
             letters_by_route.insert(&route.name, admin.open_letters_by_group()?);
         }
-        let (lag, oldest_waiting) = lag_of(project, consumer)?;
-        let now = now_millis();
-        all.push(ConsumerStatus {
-            name: name.clone(),
-            kind: if consumer.heartbeats.is_empty() { Kind::Reader } else { Kind::Stage },
-            route: route.name.clone(),
-            contract: contract.name.clone(),
-            group: group.clone(),
-            state: consumer.state(now),
-            members: consumer.members(now),
-            lag,
-            oldest_waiting,
-            open_letters: letters_by_route[&route.name].get(group).copied().unwrap_or(0),
-            heartbeats: consumer.live_heartbeats(now).map(|stored| stored.heartbeat.clone()).collect(),
-        });
+        all.push(consumer.status(progress, letters_by_route[&route.name].get(group).copied().unwrap_or(0)));
     }
     Ok(all)
 }
 
-fn lag_of(project: &Arc<Project>, consumer: &Consumer) -> Result<(i64, Option<DateTime<Utc>>), AdminError> {
+/// The ends of a route's topics.
+struct RouteTopics {
+    sink_id: Option<TopicId>,
+    sink: Extent,
+    /// `None` if no consumer of the route can have had a replay.
+    requeued: Option<RequeuedTopic>,
+}
+
+/// The progress of each consumer.
+pub(crate) fn measure(project: &Arc<Project>, consumers: &[Consumer]) -> Result<Vec<Progress>, AdminError> {
+    // Checkpoints are read first, or they might lie beyond the topics' ends.
+    let checkpoints = in_parallel(consumers, |consumer| consumer.checkpoints(project));
+    let all = Vec::from_iter(consumers.iter().zip(checkpoints.into_iter().collect::<Result<Vec<_>, _>>()?));
+    let mut by_route = HashMap::new();
+    for (consumer, checkpoints) in &all {
+        let route = &consumer.route;
+        let topics = match by_route.entry(&route.name) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let (sink_id, sink) = Scan::identified_extent(&project.config, &route.sink)?;
+                place.insert(RouteTopics { sink_id, sink, requeued: None })
+            }
+        };
+        if topics.requeued.is_none() && replays::may_have_had_any(consumer, checkpoints) {
+            topics.requeued = Some(RequeuedTopic::read(&project.config, route)?);
+        }
+    }
+    in_parallel(&all, |(consumer, checkpoints)| {
+        progress_of(project, consumer, checkpoints, &by_route[&consumer.route.name])
+    })
+    .into_iter()
+    .collect()
+}
+
+fn progress_of(
+    project: &Arc<Project>,
+    consumer: &Consumer,
+    checkpoints: &[Option<Checkpoint>],
+    topics: &RouteTopics,
+) -> Result<Progress, AdminError> {
     let sink = &consumer.route.sink;
-    let checkpoints = consumer.checkpoints(project)?;
-    let replays = replays::waiting(&project.config, consumer, &checkpoints)?;
-    let (sink_id, extent) = Scan::identified_extent(&project.config, sink)?;
+    let RouteTopics { sink_id, sink: extent, requeued } = topics;
+    let replays = match requeued {
+        Some(topic) => replays::waiting(&project.config, consumer, checkpoints, topic)?,
+        None => replays::Waiting::default(),
+    };
     let mut progress = BTreeMap::new();
     let mut unfinished = extent.clone();
     for ((partition, stored), checkpoint) in
-        unfinished.iter_mut().zip(checkpoints.into_iter().chain(std::iter::repeat(None)))
+        unfinished.iter_mut().zip(checkpoints.iter().map(Option::as_ref).chain(std::iter::repeat(None)))
     {
-        let checkpoint = checkpoint.filter(|checkpoint| checkpoint.is_of_sink(sink_id, stored.end));
+        let checkpoint = checkpoint.filter(|checkpoint| checkpoint.is_of_sink(*sink_id, stored.end));
         let mut log = checkpoint.map_or_else(LogProgress::default, |checkpoint| checkpoint.sink_progress());
         log.skip_to(stored.start);
         stored.start = log.first_unfinished();
@@ -161,7 +218,11 @@ fn lag_of(project: &Arc<Project>, consumer: &Consumer) -> Result<(i64, Option<Da
         log.pending.0.len() as i64 + (extent[partition].end - log.until.max(first.offset)).max(0)
     });
     let oldest = firsts.values().map(|first| first.timestamp).chain(replays.oldest).min();
-    Ok((lag.sum::<i64>() + replays.count, oldest.and_then(DateTime::from_timestamp_millis)))
+    Ok(Progress {
+        lag: lag.sum::<i64>() + replays.count,
+        oldest_waiting: oldest.and_then(DateTime::from_timestamp_millis),
+        sink_offsets: extent.values().map(|stored| stored.end).sum(),
+    })
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 use dropgate_bus::{Record, Scan};
 use dropgate_config::Route;
-use dropgate_records::{RecordView, header};
+use dropgate_records::{Origin, RecordView, header};
 use dropgate_schemas::binding::Decoded;
 use dropgate_schemas::{Contract, Sensitive};
 use foldhash::HashSet;
@@ -28,6 +28,8 @@ use crate::dlq::letter_reader::LetterReader;
 pub struct TraceQuery {
     /// A field of the stamp or a key of its maps, and the value as text.
     pub stamp: Vec<(String, String)>,
+    /// The id of one drop or letter. It finds a record whose stamp cannot be read, too.
+    pub id: Option<Origin>,
     /// Records that were staged before this are not read.
     pub since: Option<DateTime<Utc>>,
     /// The most records to keep.
@@ -42,8 +44,14 @@ pub struct Trace {
 }
 
 impl TraceQuery {
-    fn matches(&self, contract: &Contract, drop: Decoded<'_>, sensitive: Sensitive) -> bool {
-        self.stamp.iter().all(|(name, text)| contract.stamp_has(drop, name, text, sensitive))
+    fn matches(&self, found: Found<'_>, decoder: &mut Decoder, sensitive: Sensitive) -> Result<bool, AdminError> {
+        if self.id.as_ref().is_some_and(|id| !found.has_id(id)) {
+            return Ok(false);
+        }
+        let has_values = |contract: &Contract, drop: Decoded<'_>| {
+            self.stamp.iter().all(|(name, text)| contract.stamp_has(drop, name, text, sensitive))
+        };
+        Ok(self.stamp.is_empty() || decoder.inspect(found.record(), has_values)? == Some(true))
     }
 }
 
@@ -58,6 +66,13 @@ impl<'a> Found<'a> {
         match self {
             Self::InSink(record) => record,
             Self::Letter(letter) => &letter.record,
+        }
+    }
+
+    fn has_id(self, id: &Origin) -> bool {
+        match self {
+            Self::InSink(record) => record.origin().as_ref() == Some(id),
+            Self::Letter(letter) => letter.id == *id,
         }
     }
 
@@ -97,7 +112,7 @@ pub(crate) fn run(context: &RouteContext, query: &TraceQuery) -> Result<Trace, A
         !is_cut
     };
     let sources = visit_all(Source::all(context)?, query.since, |route, found, decoder| {
-        if decoder.inspect(found.record(), |contract, drop| query.matches(contract, drop, sensitive))? != Some(true) {
+        if !query.matches(found, decoder, sensitive)? {
             return Ok(true);
         }
         Ok(keep(Node::new(route, found, decoder, sensitive, true)?, &mut nodes))

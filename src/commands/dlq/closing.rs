@@ -1,7 +1,7 @@
-//! `discard` and `purge`.
+//! `discard`, `reopen` and `purge`.
 
 use anyhow::Result;
-use dropgate_operator::dlq::{Filter, Purge};
+use dropgate_operator::dlq::{Filter, Purge, State};
 use serde::Serialize;
 use serde_json::json;
 
@@ -39,6 +39,19 @@ pub fn discard_dry_run(common: &Common, change: &Change, out: &mut Output) -> Re
         note(&format!("(the first {MAX_NAMED}; --output json shows all)"));
     }
     out.result(&json!({"would_discard": total}), || [format!("{} would be discarded", count(total, "letter"))])?;
+    Ok(Status::Success)
+}
+
+pub fn reopen(common: &Common, change: &Change, out: &mut Output) -> Result<Status> {
+    let filter = Filter { states: vec![State::Discarded], ..change.selection.filter.for_change([]) };
+    require_filter_or_all(&filter, change)?;
+    let admin = open_stoppable(common, &change.selection.route)?;
+    let mut reopened = 0;
+    for (admin, filter) in admin.for_change(&filter)? {
+        admin.check_names(&filter)?;
+        reopened += admin.reopen(&filter, &change.who.name())?;
+    }
+    out.result(&json!({"reopened": reopened}), || [format!("{} reopened", count(reopened, "letter"))])?;
     Ok(Status::Success)
 }
 

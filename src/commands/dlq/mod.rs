@@ -31,6 +31,7 @@ pub fn run(common: &Common, command: DlqCommand, out: &mut Output) -> Result<Sta
         DlqCommand::Replay(arguments) => replay::run(common, &arguments, out),
         DlqCommand::Discard { change, why: Some(why), dry_run: false } => closing::discard(common, &change, &why, out),
         DlqCommand::Discard { change, .. } => closing::discard_dry_run(common, &change, out),
+        DlqCommand::Reopen(change) => closing::reopen(common, &change, out),
         DlqCommand::Purge(arguments) => closing::purge(common, &arguments, out),
         DlqCommand::SetAside { records, decision } => super::recovery::set_aside(common, &records, &decision, out),
     }

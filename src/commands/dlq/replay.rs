@@ -44,6 +44,7 @@ pub fn run(common: &Common, arguments: &ReplayArgs, out: &mut Output) -> Result<
         force: arguments.force,
         dry_run: *dry_run,
         rate: arguments.rate,
+        ..Replay::default()
     };
     let mut replayed = 0;
     let mut left = 0;
