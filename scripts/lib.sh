@@ -61,11 +61,12 @@ python_env() {
   cp "$root/scripts/requirements.txt" "$cache/venv/requirements.txt"
 }
 
-# typescript_env: makes $cache/node hold the TypeScript compiler.
+# typescript_env: makes $cache/node hold the TypeScript compiler, and axe-core for the tests of the console.
 typescript_env() {
-  local version=7.1.2
-  [ "$("$cache/node/node_modules/.bin/tsc" --version 2>/dev/null)" = "Version $version" ] && return
-  npm install --silent --no-audit --no-fund --prefix "$cache/node" "typescript@$version" >&2
+  local packages=(typescript@7.1.2 axe-core@4.14.2)
+  [ "$(cat "$cache/node/packages.txt" 2>/dev/null)" = "${packages[*]}" ] && return
+  npm install --silent --no-audit --no-fund --prefix "$cache/node" "${packages[@]}" >&2
+  echo "${packages[*]}" >"$cache/node/packages.txt"
 }
 
 # python_package PROFILE: builds the Python package with that Cargo profile, and installs it in $cache/venv.

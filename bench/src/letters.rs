@@ -61,7 +61,7 @@ fn round(broker: &Server, workload: &Workload, mends: bool) -> Vec<(&'static str
         let replay = timed("`dlq replay`", "dlq replay --all");
         site.until_drained();
         let began = Instant::now();
-        wait_until("the letters are counted", || gate.json("/api/overview")["letters"]["open"] == 0);
+        wait_until("the letters are counted", || gate.json("/api/overview")["letters"]["total"] == 0);
         let count =
             ("the console's first count", began.elapsed().as_secs_f64(), crate::peak_megabytes(gate.id()).unwrap());
         vec![

@@ -11,6 +11,7 @@ use dropgate_config::Config;
 use dropgate_operator::dlq::Filter;
 use dropgate_operator::{Retries, RouteAdmin, SinkReader};
 use dropgate_producer::{AnyDoor, Client, Draft, Outcome, Receipt, RefusedBy, Run, Sending};
+use dropgate_records::RecordView;
 use dropgate_schemas::{Code, Contracts, Judge, Lock, Sensitive, Violation, frame};
 use serde::Serialize;
 
@@ -36,6 +37,9 @@ pub struct DemoSummary {
     pub due_from_stages: usize,
     /// The stages' dead letters.
     pub set_aside: usize,
+    /// The drops in the sink and the dead letters that come from an operator's replays.
+    pub replayed: usize,
+    pub refused_again: usize,
 }
 
 impl DemoSummary {
@@ -48,8 +52,8 @@ impl DemoSummary {
         let at_door: usize = self.refused_at_door.values().sum();
         let at_gate: usize = self.refused_at_gate.values().sum();
         self.sent == self.accepted + at_door + at_gate
-            && self.accepted + self.from_stages == self.in_sink()
-            && at_gate == self.dead_letters
+            && self.accepted + self.from_stages + self.replayed == self.in_sink()
+            && at_gate + self.refused_again == self.dead_letters
             // On real Kafka the stages also finish what earlier runs have left.
             && self.from_stages >= self.due_from_stages
             && self.set_aside > 0
@@ -249,10 +253,15 @@ impl Demo {
             }
         }
         while let Some(record) = self.sink.next(Duration::ZERO)? {
-            self.summary.from_stages += usize::from(record.parent.is_some());
+            if record.replays > 0 {
+                self.summary.replayed += 1;
+            } else if record.parent.is_some() {
+                self.summary.from_stages += 1;
+            }
             *self.summary.sink.entry(record.contract.unwrap_or_default()).or_default() += 1;
         }
-        while self.dead.next(Duration::ZERO)?.is_some() {
+        while let Some(letter) = self.dead.next(Duration::ZERO)? {
+            self.summary.refused_again += usize::from(letter.refusal().is_some_and(|refusal| refusal.replays > 0));
             self.summary.dead_letters += 1;
         }
         while self.failed.next(Duration::ZERO)?.is_some() {

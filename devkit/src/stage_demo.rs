@@ -101,7 +101,12 @@ impl StageDemo {
         for name in NAMES {
             audits.insert(name, admin.audit_stage(&stages::find(admin.project(), name, None, None)?)?);
         }
-        let query = TraceQuery { stamp: vec![("document_id".into(), POISON_DOCUMENT.into())], since: None, limit: 100 };
+        let query = TraceQuery {
+            stamp: vec![("document_id".into(), POISON_DOCUMENT.into())],
+            id: None,
+            since: None,
+            limit: 100,
+        };
         Ok(Self { audits, poison_trace: admin.trace(&query)?.nodes })
     }
 

@@ -1,8 +1,11 @@
-//! The threads that keep the counts of the routes' dead letters up to date. A gate that nobody watches spends nothing on them.
+//! Work that keeps the console's and the metrics' figures up to date. A gate that nobody watches spends nothing on it.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::{Duration, Instant};
 
+use dropgate_bus::now_millis;
+use dropgate_operator::AdminError;
 use parking_lot::Mutex;
 
 use crate::threads::STACK_BYTES;
@@ -10,45 +13,83 @@ use crate::threads::STACK_BYTES;
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 
-/// A thread that counts whenever it is asked to, and rests in between. It starts at the first request.
-pub(crate) struct Counter {
-    /// The pause after a count is this many times as long as the count took.
+/// A thread that does its job whenever it is asked to, and rests in between. It starts at the first request.
+pub(crate) struct Worker {
+    name: &'static str,
+    /// The pause after a job is this many times as long as the job took.
     pause_factor: u32,
     requests: Mutex<Option<SyncSender<()>>>,
 }
 
-impl Counter {
-    pub fn new(pause_factor: u32) -> Self {
-        Self { pause_factor, requests: Mutex::default() }
+impl Worker {
+    pub fn new(name: &'static str, pause_factor: u32) -> Self {
+        Self { name, pause_factor, requests: Mutex::default() }
     }
 
-    /// Only the first request's `count` is used.
-    pub fn request(&self, count: impl Fn() + Send + 'static) {
+    /// Only the first request's `job` is used. It returns false if it has failed.
+    pub fn request(&self, job: impl FnMut() -> bool + Send + 'static) {
         let mut requests = self.requests.lock();
         if requests.is_none() {
             let (sender, receiver) = mpsc::sync_channel(1);
             let pause_factor = self.pause_factor;
-            let thread = std::thread::Builder::new().name("letter-counter".into()).stack_size(STACK_BYTES);
-            match thread.spawn(move || count_on_request(&receiver, pause_factor, count)) {
+            let thread = std::thread::Builder::new().name(self.name.into()).stack_size(STACK_BYTES);
+            match thread.spawn(move || work_on_request(&receiver, pause_factor, job)) {
                 Ok(_) => *requests = Some(sender),
-                Err(error) => tracing::warn!(%error, "cannot count the dead letters"),
+                Err(error) => tracing::warn!(%error, thread = self.name, "cannot start a thread"),
             }
         }
         if let Some(requests) = &*requests {
-            // A full channel means that a count has been requested already.
+            // A full channel means that the job has been requested already.
             let _ = requests.try_send(());
         }
     }
 }
 
-fn count_on_request(requests: &mpsc::Receiver<()>, pause_factor: u32, count: impl Fn()) {
-    // Under a flood of refusals the gate comes first. On Linux this is for this thread, and those that it starts.
-    // If it fails, the counts are the same.
+fn work_on_request(requests: &mpsc::Receiver<()>, pause_factor: u32, mut job: impl FnMut() -> bool) {
+    // Under a flood the gate comes first. On Linux this is for this thread, and those that it starts.
+    // If it fails, the figures are the same.
     #[cfg(target_os = "linux")]
     let _ = rustix::process::setpriority_process(None, 10);
+    let mut last_took = Duration::ZERO;
     while requests.recv().is_ok() {
         let began = Instant::now();
-        count();
-        std::thread::sleep((pause_factor * began.elapsed()).clamp(MIN_PAUSE, MAX_PAUSE));
+        // A job that has failed has mostly waited for Kafka.
+        let took = if job() { began.elapsed() } else { Duration::ZERO };
+        // One slow job, such as the first, is no reason for a long pause.
+        std::thread::sleep((pause_factor * took.min(last_took)).clamp(MIN_PAUSE, MAX_PAUSE));
+        last_took = took;
+    }
+}
+
+/// The last result of a job.
+pub(crate) struct Latest<T> {
+    /// It stays when a later attempt fails.
+    pub value: Option<Arc<T>>,
+    /// The time of the value, in milliseconds since 1970.
+    pub at: i64,
+    /// The cause, if the last attempt has failed.
+    pub failure: Option<Arc<str>>,
+}
+
+impl<T> Latest<T> {
+    /// Returns whether it is a success.
+    pub fn set(&mut self, result: Result<T, AdminError>) -> bool {
+        match result {
+            Ok(value) => *self = Self { value: Some(value.into()), at: now_millis(), failure: None },
+            Err(cause) => self.failure = Some(cause.to_string().into()),
+        }
+        self.failure.is_none()
+    }
+}
+
+impl<T> Default for Latest<T> {
+    fn default() -> Self {
+        Self { value: None, at: 0, failure: None }
+    }
+}
+
+impl<T> Clone for Latest<T> {
+    fn clone(&self) -> Self {
+        Self { value: self.value.clone(), at: self.at, failure: self.failure.clone() }
     }
 }

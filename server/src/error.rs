@@ -7,6 +7,7 @@ use axum::response::{IntoResponse, Response};
 use dropgate_bus::ProjectError;
 use dropgate_operator::{AdminError, FixError};
 use dropgate_producer::OpenError;
+use dropgate_records::Origin;
 use dropgate_runner::ListError;
 use dropgate_schemas::NoSuchContract;
 use serde_json::json;
@@ -79,8 +80,20 @@ pub(crate) enum ApiError {
     LetterPurged,
     #[error("a change needs the ids of its letters, or `counted` from its dry run")]
     ChangeWithoutLetters,
-    #[error("another replay or discard is under way on this gate")]
+    #[error(
+        "another operator's replay or discard is under way on this gate. Nothing was changed; try again when it has ended"
+    )]
     ChangeUnderWay,
+    #[error(
+        "another operator began to change this route's letters, so this has stopped. Nothing is doubled, and it is safe to try again"
+    )]
+    Fenced,
+    #[error(
+        "the fix gives {letter} the same drop_id as another letter; choose “Send as a new drop”. Nothing of this batch was sent"
+    )]
+    DuplicateDropId { letter: Origin },
+    #[error("give a run, a drop, a field of the stamp or an id")]
+    EmptyTrace,
     #[error("the patch {0}")]
     InvalidPatch(FixError),
     #[error("the record {0}")]
@@ -105,6 +118,8 @@ impl ApiError {
             | Self::UnknownRoute(_)
             | Self::Admin(AdminError::Request(_))
             | Self::NeedsOneId
+            | Self::DuplicateDropId { .. }
+            | Self::EmptyTrace
             | Self::ChangeWithoutLetters
             | Self::InvalidPatch(_)
             | Self::InvalidRecord(_)
@@ -117,7 +132,7 @@ impl ApiError {
             | Self::LetterPurged => StatusCode::NOT_FOUND,
             Self::OtherAgent { .. } => StatusCode::FORBIDDEN,
             Self::BodyTooSlow => StatusCode::REQUEST_TIMEOUT,
-            Self::ChangeUnderWay | Self::Admin(AdminError::Fenced) => StatusCode::CONFLICT,
+            Self::ChangeUnderWay | Self::Fenced | Self::Admin(AdminError::Fenced) => StatusCode::CONFLICT,
             Self::BodyTooLarge { .. } | Self::TooManyDrops { .. } | Self::EnvelopeTooLarge { .. } => {
                 StatusCode::PAYLOAD_TOO_LARGE
             }

@@ -19,20 +19,24 @@ pub(crate) struct Sample {
     refused: f64,
     /// The rate of refusals at doors.
     door: f64,
-    lag: i64,
+    /// That of all gates. `None` while it is not known.
+    lag: Option<i64>,
+    /// Whether a fault holds any of the gate's partitions.
+    is_held: bool,
     median: Option<f64>,
     p99: Option<f64>,
 }
 
 impl Sample {
-    fn between(old: &Counts, new: &Counts, elapsed: Duration, at: i64, lag: i64) -> Self {
+    fn between(old: &Counts, new: &Counts, elapsed: Duration, at: i64) -> Self {
         let rate = |count: fn(&Counts) -> u64| (count(new) - count(old)) as f64 / elapsed.as_secs_f64();
         Self {
             at,
             accepted: rate(|counts| counts.total().accepted),
             refused: rate(|counts| counts.total().refused),
             door: rate(|counts| counts.door_refusals.values().sum()),
-            lag,
+            lag: None,
+            is_held: false,
             median: new.latency.quantile_since(&old.latency, 0.5),
             p99: new.latency.quantile_since(&old.latency, 0.99),
         }
@@ -71,8 +75,9 @@ impl History {
             for health in monitor.health().routes {
                 let old = previous.get(&health.route).unwrap_or(&zero);
                 let new = current.get(&health.route).unwrap_or(&zero);
-                let lag = health.lanes().flat_map(|lane| lane.lag.values()).sum();
-                self.push(health.route, Sample::between(old, new, elapsed, dropgate_bus::now_millis(), lag));
+                let lag = health.lanes().map(|lane| lane.total_lag).sum();
+                let rates = Sample::between(old, new, elapsed, dropgate_bus::now_millis());
+                self.push(health.route, Sample { lag, is_held: !health.ready, ..rates });
             }
             previous = current;
             previous_at = Instant::now();
@@ -92,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_rate_is_of_the_interval_alone_and_an_idle_one_has_no_latency() {
-        let sample = Sample::between(&door_refusals(100), &door_refusals(110), Duration::from_secs(2), 0, 0);
+        let sample = Sample::between(&door_refusals(100), &door_refusals(110), Duration::from_secs(2), 0);
         assert_eq!(sample.door, 5.0);
         assert_eq!(sample.median, None);
     }
@@ -102,7 +107,7 @@ mod tests {
         let history = History::default();
         let zero = Counts::default();
         for at in 1..=1000 {
-            history.push("drops".into(), Sample::between(&zero, &zero, SAMPLE_INTERVAL, at, 0));
+            history.push("drops".into(), Sample::between(&zero, &zero, SAMPLE_INTERVAL, at));
         }
         let times = |route, after| Vec::from_iter(history.samples_after(route, after).iter().map(|sample| sample.at));
         assert_eq!(times("drops", 0), Vec::from_iter(101..=1000));

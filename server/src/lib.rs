@@ -3,11 +3,11 @@
 
 mod access;
 mod api;
+mod background;
 mod door;
 mod error;
 mod history;
 mod http;
-mod letter_counts;
 mod mcp;
 mod page;
 mod post_stage;
@@ -18,6 +18,7 @@ mod server;
 mod stage_metrics;
 mod state;
 mod status;
+mod surveys;
 mod threads;
 
 pub use http::raise_open_file_limit;

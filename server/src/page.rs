@@ -19,13 +19,14 @@ macro_rules! files {
 }
 
 pub(crate) fn routes() -> Router {
-    let pages = ["/", "/letters", "/contracts", "/runs"]
+    let pages = ["/", "/fleet", "/letters", "/trace", "/contracts", "/runs"]
         .map(|path| (path, "text/html; charset=utf-8", include_str!("../web/index.html")));
     let files = files! {
         "text/css": "style.css";
         "image/svg+xml": "icon.svg";
-        "text/javascript": "actions.js" "api.js" "app.js" "chart.js" "contracts.js" "dom.js" "format.js" "letter.js" "letters.js"
-            "overview.js" "place.js" "runs.js";
+        "text/javascript": "api.js" "app.js" "chart.js" "contract.js" "contracts.js" "curves.js" "discard.js" "dom.js"
+            "filters.js" "fleet.js" "fleet_layout.js" "format.js" "health.js" "letter.js" "letters.js" "overview.js"
+            "place.js" "record.js" "replay.js" "runs.js" "selection.js" "times.js" "trace.js";
     };
     let mut router = Router::new();
     for (path, content_type, text) in pages.into_iter().chain(files) {

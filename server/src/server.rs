@@ -55,7 +55,7 @@ impl HttpServer {
         let (running, stopped) = mpsc::channel::<()>();
         let for_door = monitor.clone();
         let door = HttpDoor::new(move || for_door.project(), stopping.subscribe());
-        let state = AppState::open(monitor, stopping.subscribe())?;
+        let state = AppState::new(monitor, stopping.subscribe());
         let is_on_loopback = listener.local_addr()?.ip().to_canonical().is_loopback();
         let routes = routes(&state, &door, stopping.subscribe(), is_on_loopback);
 

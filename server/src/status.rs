@@ -10,6 +10,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use dropgate_gate::Kind;
 
+use crate::stage_metrics;
 use crate::state::AppState;
 
 pub(crate) fn routes(state: Arc<AppState>) -> Router {
@@ -22,19 +23,15 @@ pub(crate) fn routes(state: Arc<AppState>) -> Router {
 
 async fn metrics(State(state): State<Arc<AppState>>) -> impl IntoResponse {
     let mut metrics = state.monitor.metrics();
-    state.request_recount_of_all();
-    for route in state.monitor.project().config.routes.iter().filter(|route| !route.observes) {
-        if let Ok(Some(counts)) = state.open_letter_counts(&route.name) {
+    let letters = state.surveys.letters_of_all();
+    for route in &state.monitor.project().config.routes {
+        if let Some(counts) = &letters[&*route.name].value {
             let help = "Letters that are not replayed, discarded or superseded, as counted after the last scrape.";
-            metrics.add(
-                "open_dead_letters",
-                help,
-                &[("route", &route.name)],
-                Kind::Gauge(counts.open_letters() as f64),
-            );
+            let of_gates = counts.count(|kind| kind.stage.is_none());
+            metrics.add("open_dead_letters", help, &[("route", &route.name)], Kind::Gauge(of_gates as f64));
         }
     }
-    state.stage_metrics.add_to(&mut metrics);
+    stage_metrics::add(&mut metrics, &state.surveys.consumers(), &letters);
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.text())
 }
 

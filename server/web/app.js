@@ -1,59 +1,68 @@
 // The frame around the pages: the navigation, the gate's health, the theme and the keys.
 
-import { ask } from "./api.js";
+import { ask, sleep } from "./api.js";
 import { contracts } from "./contracts.js";
-import { button, causeOf, facts, failed, fill, h, notice, openDialog, refresh } from "./dom.js";
+import { button, causeOf, empty, facts, fill, h, notice, openDialog, refresh } from "./dom.js";
+import { fleet } from "./fleet.js";
+import { noticesOf, statusOf } from "./health.js";
 import { letters } from "./letters.js";
 import { overview } from "./overview.js";
-import { currentPage, go, here, link, queryOf } from "./place.js";
+import { currentPage, go, here, link, linkTo, queryOf } from "./place.js";
 import { runs } from "./runs.js";
+import { trace } from "./trace.js";
 
-/** @type {{ page: string, title: string, build: (signal: AbortSignal) => View }[]} */
+/** @type {Page[]} */
 const PAGES = [
   { page: "", title: "Overview", build: overview },
+  { page: "fleet", title: "Fleet", build: fleet, coversAllRoutes: true },
   { page: "letters", title: "Dead letters", build: letters },
+  { page: "trace", title: "Trace", build: trace, coversAllRoutes: true },
   { page: "contracts", title: "Contracts", build: contracts },
-  { page: "runs", title: "Runs", build: runs },
+  { page: "runs", title: "Runs", build: runs, coversAllRoutes: true },
 ];
 const KEYS = {
-  "1 2 3 4": "go to a page",
+  "1 2 3 4 5 6": "go to a page",
   "/": "filter",
   "j k": "next and previous letter",
   Enter: "open the letter",
   x: "select the letter",
   "r d": "replay or discard what is selected, or open",
-  "Ctrl+Enter": "dry run",
+  "Ctrl+Enter": "dry run, or check a drop",
   Esc: "close",
   t: "light or dark",
 };
 const KEPT_SAMPLES = 900;
 
 const part = (/** @type {string} */ selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
-const main = part("main");
+const content = part("#page");
 const status = part("#status");
 const notices = part("#notices");
 const routes = /** @type {HTMLSelectElement} */ (part("#route"));
 
-/** @type {{ page: string, route: string | null, view: View, leave: AbortController } | null} */
+/** @type {{ page: Page, route: string | null, view: View, leave: AbortController } | null} */
 let shown = null;
 /** @type {Overview | null} */
 let latest = null;
 
 function show() {
-  const { page, title, build } = PAGES.find((one) => one.page === currentPage()) ?? PAGES[0];
+  const page = PAGES.find((one) => one.page === currentPage()) ?? PAGES[0];
   const route = here().get("route");
   if (shown?.page === page && shown.route === route && shown.view.follow?.()) return;
-  const isNewRoute = shown?.route !== route;
-  const focused = document.activeElement?.getAttribute("name");
+  if (shown?.route !== route) latest = null;
+  const focused = document.activeElement;
+  const isOtherPage = shown !== null && shown.page !== page;
   const leave = new AbortController();
   shown?.leave.abort();
-  shown = { page, route, view: build(leave.signal), leave };
-  fill(main, shown.view.element);
-  if (focused) part(`main [name="${focused}"]`)?.focus();
-  document.title = `${title} · Dropgate`;
-  refresh(part("nav"), ...PAGES.map((one) => h("a", { href: link(one.page), ariaCurrent: one.page === page ? "page" : null }, one.title)));
-  if (isNewRoute) latest = null;
-  latest ? shown.view.update?.(latest) : poll();
+  shown = { page, route, view: page.build(leave.signal), leave };
+  fill(content, shown.view.element);
+  part("h1").textContent = page.title;
+  document.title = `${page.title} · Dropgate`;
+  part("#route-choice").hidden = Boolean(page.coversAllRoutes);
+  refresh(part("nav"), ...PAGES.map((one) => h("a", { href: link(one.page), ariaCurrent: one === page ? "page" : null }, one.title)));
+  if (isOtherPage) scrollTo(0, 0);
+  // The focus goes to the same field of the new form, or else to the start of the page.
+  if (!focused?.isConnected) (part(`main [name="${focused?.getAttribute("name")}"]`) ?? part("h1")).focus();
+  latest ? showOverview(latest) : poll();
 }
 
 async function poll() {
@@ -63,12 +72,11 @@ async function poll() {
     if (route !== shown?.route) return;
     const earlier = latest?.samples.filter((sample) => sample.at < (now.samples[0]?.at ?? Infinity)) ?? [];
     latest = { ...now, samples: [...earlier, ...now.samples].slice(-KEPT_SAMPLES) };
-    showHealth(latest);
-    shown?.view.update?.(latest);
+    showOverview(latest);
   } catch (error) {
     setStatus("No answer", "bad");
-    if (!latest && shown?.page === "") fill(shown.view.element, failed(error, poll));
-    else refresh(notices, notice(`${causeOf(error)} What is shown may be out of date.`, "bad"));
+    refresh(notices, notice(`${causeOf(error)} What is shown may be out of date.`, "bad"));
+    shown?.view.disconnect?.();
   }
 }
 
@@ -78,28 +86,17 @@ function setStatus(text, tone) {
 }
 
 /** @param {Overview} now */
-function showHealth({ route: name, health, embedded }) {
-  const route = health.routes.find((one) => one.route === name);
-  if (!route) return;
-  refresh(routes, ...health.routes.map((one) => h("option", { value: one.route }, one.ready ? one.route : `${one.route} (held)`)));
-  routes.value = name;
-  if (!route.ready) setStatus("Held", "bad");
-  else if (route.observes) setStatus("Observing", "accent");
-  else setStatus(embedded ? "Flowing, on the embedded broker" : "Flowing", "good");
-  const faults = [route, ...(route.replays ? [route.replays] : [])].flatMap(({ topic, problem, held }) => {
-    const causes = [...new Set(Object.values(held))].map((cause) => {
-      const partitions = Object.keys(held).filter((partition) => held[partition] === cause);
-      return `${topic}/${partitions.join(", ")}: ${cause}`;
-    });
-    return problem ? [`${topic}: ${problem}`] : causes;
-  });
-  refresh(
-    notices,
-    ...faults.map((fault) => notice(fault, "bad")),
-    health.contracts.problem && notice(`The contracts on disk are refused, and the old ones stay:\n${health.contracts.problem}`, "warn"),
-    health.registry_problem && notice(`Known schemas keep flowing, but ${health.registry_problem}`, "warn"),
-    route.observes && notice("This route only observes: it judges and counts, and writes nothing.", "accent"),
-  );
+function showOverview(now) {
+  const all = now.health.routes;
+  refresh(routes, ...all.map((one) => h("option", { value: one.route }, one.ready ? one.route : `${one.route} (held)`)));
+  routes.value = now.route ?? "";
+  const covered = all.filter((one) => shown?.page.coversAllRoutes || now.route === null || one.route === now.route);
+  setStatus(...statusOf(now, covered));
+  refresh(notices, ...noticesOf(now, covered));
+  if (now.route !== null) return shown?.view.update?.(now);
+  shown?.leave.abort();
+  const choices = all.map(({ route }) => linkTo(currentPage(), { route }, route));
+  refresh(content, h("div", "card", empty(`There is no route “${here().get("route")}”`, "This gate has:", h("div", "row", ...choices))));
 }
 
 function switchTheme() {
@@ -116,7 +113,7 @@ function showKeys() {
 
 addEventListener("keydown", (event) => {
   const typing = document.querySelector("dialog[open], :is(input:not([type=checkbox]), textarea, select):focus");
-  if (event.key === "Escape" && typing instanceof HTMLInputElement) typing.blur();
+  if (event.key === "Escape" && typing instanceof HTMLElement && !typing.matches("dialog")) typing.blur();
   /** @type {Record<string, () => void>} */
   const actions = {
     ...Object.fromEntries(PAGES.map(({ page }, at) => [at + 1, () => go(link(page))])),
@@ -142,6 +139,6 @@ document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
 
 show();
 for (;;) {
-  await new Promise((wake) => setTimeout(wake, 1000));
+  await sleep(1000);
   if (!document.hidden) await poll();
 }

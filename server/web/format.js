@@ -1,4 +1,5 @@
 import { h } from "./dom.js";
+import { dayOf } from "./times.js";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -10,6 +11,9 @@ export const compact = (number) => COMPACT.format(number < 100 ? Math.round(numb
 
 /** @type {(number: number, noun: string) => string} */
 export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** @type {(perSecond: number) => string} */
+export const rate = (perSecond) => (perSecond > 0 && perSecond < 0.1 ? "<0.1/s" : `${compact(perSecond)}/s`);
 
 /** @param {number} seconds */
 export function span(seconds) {
@@ -28,9 +32,20 @@ export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
  */
 export function moment(time) {
   const date = new Date(time);
-  const day = date.toDateString() === new Date().toDateString() ? "" : `${date.toLocaleDateString("sv")} `;
+  const day = date.toDateString() === new Date().toDateString() ? "" : `${dayOf(date)} `;
   return h("time", { dateTime: time, title: time }, day + clock(time));
 }
 
+/** The fields that its rule read, or else its path. @param {Violation} found */
+export const placesOf = (found) => (found.fields?.length ? found.fields.join(", ") : found.path);
+
 /** @type {(found: Violation) => string} */
-export const describe = (found) => `${found.rule ?? found.code}${found.path && ` at ${found.path}`}: ${found.message}`;
+export const describe = (found) => `${found.rule ?? found.code}${placesOf(found) && ` at ${placesOf(found)}`}: ${found.message}`;
+
+/** @type {(fullName: string) => string} */
+export const shortName = (fullName) => fullName.slice(fullName.lastIndexOf(".") + 1);
+
+/** The lines of a change: the old value, and the new. @param {string} place @param {{ before?: string | null, after?: string | null }} values */
+export function changeLines(place, { before = null, after = null }) {
+  return [before !== null && h("div", "diff mono bad", `− ${place} ${before}`), after !== null && h("div", "diff mono good", `+ ${place} ${after}`)];
+}

@@ -1,117 +1,149 @@
 // One dead letter, with its offending fields marked.
 
-import { discard, replay } from "./actions.js";
-import { ask } from "./api.js";
+import { ask, BadRequest } from "./api.js";
+import { discard, reopen } from "./discard.js";
 import { button, facts, failed, fill, h, loading, notice, pill } from "./dom.js";
-import { count, describe, moment } from "./format.js";
-import { here, link, queryOf } from "./place.js";
+import { changeLines, count, moment } from "./format.js";
+import { here, linkTo, queryOf } from "./place.js";
+import { causesOf, cut, recordBox, scrollToMark } from "./record.js";
+import { replay } from "./replay.js";
+import { named } from "./selection.js";
 
 /** @type {Record<Letter["state"], Tone>} */
 export const STATE_TONES = { open: "warn", superseded: "good", replayed: "good", discarded: "" };
 
-/** A page cannot lay out megabytes. Marked lines are always shown. */
-const MAX_LINES = 2000;
-const MAX_LINE_LENGTH = 5000;
-
-/**
- * The query for these letters, with where each lies, which spares the gate a search.
- * @param {Letter[]} letters
- */
-export function named(letters) {
-  return new URLSearchParams([...queryOf([]), ...letters.flatMap(({ origin, partition, offset }) => [["id", origin], ["at", `${partition}:${offset}`]])]);
-}
+/** The open letter is asked for again this often, since another operator may close it. */
+const RELOAD_MILLIS = 4000;
+const MASK = "<masked";
 
 /**
  * Shows the letter that the address names.
  * @param {AbortSignal} signal
  * @param {() => void} close
- * @param {(outcome: string) => void} afterChange
+ * @param {(outcome: Outcome) => void} report
  */
-export function letterPanel(signal, close, afterChange) {
-  const element = h("aside", { className: "card stack", ariaLabel: "The letter" });
+export function letterPanel(signal, close, report) {
+  const heading = h("h2", { className: "mono wrap", tabIndex: -1 });
+  const state = h("span", "");
+  const body = h("div", "stack");
+  const title = h("div", "row", heading, state, h("span", "spacer"), button("Close", close, "quiet"));
+  const element = h("section", { className: "card stack letter", ariaLabel: "The letter" }, title, body);
   /** @type {Letter | null} */
   let letter = null;
   let round = 0;
+  // Revealing is never in the address, so no link can do it.
   let isRevealed = false;
+  let timer = 0;
+
+  /** @type {(letter: Letter) => URLSearchParams} */
+  const queryFor = (letter) => new URLSearchParams([...named([letter]), ...(isRevealed ? [["reveal", "1"]] : [])]);
 
   /** @param {typeof replay} action */
   const act = (action) => () => {
-    if (letter?.state !== "open") return;
-    const query = named([letter]);
-    if (isRevealed) query.set("reveal", "1");
-    action({ query, name: letter.origin, record: letter.lines?.map((line) => line.text).join("\n") ?? "" }, afterChange);
+    if (letter?.state === "open") action({ query: queryFor(letter), name: letter.origin, size: 1, letter }, report);
   };
 
-  // Revealing is never in the address, so no link can do it.
-  async function reload(reveal = false) {
-    const mine = ++round;
-    const id = here().get("id");
-    [letter, isRevealed, element.hidden] = [null, reveal, !id];
-    if (!id) return;
-    const title = h("div", "row", h("h2", "mono", id), h("span", "spacer"), button("Close", close, "quiet"));
-    fill(element, title, loading("Loading the letter…"));
-    try {
-      const found = await ask("letter", queryOf(["id", "at"], { reveal: reveal ? "1" : "" }), { signal });
-      if (mine !== round) return;
-      letter = found;
-      title.firstChild?.after(pill(found.state, STATE_TONES[found.state]));
-      const isOpen = found.state === "open";
-      const texts = [found.key, ...found.headers.map((header) => header.value), ...(found.lines ?? []).map((line) => line.text)];
-      const hasSecrets = reveal || found.undecoded !== undefined || texts.some((text) => text?.includes("<masked"));
-      const actions = [
-        isOpen && button("Edit and replay…", act(replay), "primary"),
-        isOpen && button("Discard…", act(discard), "danger"),
-        hasSecrets && button(reveal ? "Mask" : "Reveal", () => reload(!reveal)),
-      ];
-      fill(element, title, actions.some(Boolean) && h("div", "row", ...actions), ...recordOf(found), factsOf(found));
-    } catch (error) {
-      if (mine === round) fill(element, title, failed(error, () => reload(reveal)));
-    }
+  function toggleReveal() {
+    isRevealed = !isRevealed;
+    letter = null;
+    reload();
   }
 
-  reload();
-  return { element, reload, replay: act(replay), discard: act(discard) };
+  /** @param {Letter} shown */
+  function draw(shown) {
+    const isOpen = shown.state === "open";
+    const texts = [shown.key, shown.error, ...shown.headers.map((header) => header.value), ...(shown.lines ?? []).map((line) => line.text)];
+    const hasSecrets = isRevealed || shown.undecoded || texts.some((text) => text?.includes(MASK));
+    const actions = [
+      isOpen && button("Edit and replay…", act(replay), "primary"),
+      isOpen && button("Discard…", act(discard), "danger"),
+      shown.state === "discarded" && button("Reopen", () => reopen(named([shown]), report)),
+      hasSecrets && button(isRevealed ? "Mask" : "Reveal", toggleReveal),
+      linkTo("trace", { id: shown.origin }, "Trace"),
+    ];
+    const causes = shown.violations?.length ? causesOf(shown) : [notice(shown.undecoded ?? "No gate wrote this record.", "bad")];
+    const record = recordBox(shown);
+    const hadFocus = body.contains(document.activeElement);
+    fill(state, pill(shown.state, STATE_TONES[shown.state]));
+    fill(body, closingOf(shown, queryFor(shown), signal), h("div", "row", ...actions), ...causes, errorOf(shown), record, factsOf(shown));
+    scrollToMark(record);
+    if (hadFocus) heading.focus({ preventScroll: true });
+  }
+
+  /** Draws the letter again only if it has changed. */
+  async function reload() {
+    const mine = ++round;
+    clearTimeout(timer);
+    if (!here().has("id") || signal.aborted) return;
+    try {
+      const found = await ask("letter", queryOf(["id", "at"], { reveal: isRevealed ? "1" : "" }), { signal });
+      if (mine !== round) return;
+      const hasChanged = JSON.stringify(found) !== JSON.stringify(letter);
+      letter = found;
+      if (hasChanged) draw(found);
+    } catch (error) {
+      if (mine !== round) return;
+      if (error instanceof BadRequest) letter = null;
+      if (!letter) fill(body, failed(error, reload));
+      if (error instanceof BadRequest) return;
+    }
+    timer = setTimeout(reload, RELOAD_MILLIS);
+  }
+
+  /** Shows the letter that the address names now. */
+  function follow() {
+    const id = here().get("id");
+    letter = null;
+    isRevealed = false;
+    element.hidden = !id;
+    heading.textContent = id;
+    fill(state);
+    fill(body, loading("Loading the letter…"));
+    reload();
+  }
+
+  follow();
+  return { element, heading, follow, reload, replay: act(replay), discard: act(discard) };
 }
 
-/** @type {(text: string) => string} */
-const cut = (text) => (text.length > MAX_LINE_LENGTH ? `${text.slice(0, MAX_LINE_LENGTH)}… (${count(text.length, "character")})` : text);
-
-/** @type {(letter: Letter) => Child[]} */
-function recordOf({ lines, violations = [], undecoded, hex }) {
-  if (!lines) {
-    const causes = violations.length ? violations.map(describe) : [undecoded ?? ""];
-    const bytes = hex === undefined ? "The value has no JSON form. Reveal shows its bytes." : cut(hex.replace(/../g, "$& ")) || "The value is empty.";
-    return [...causes.map((cause) => notice(cause, "bad")), h("pre", "record", h("div", hex ? "" : "muted", bytes))];
+/** Who closed it, when and why, and what a replay changed. @type {(letter: Letter, query: URLSearchParams, signal: AbortSignal) => Child} */
+function closingOf({ state, closed, superseded_by }, query, signal) {
+  if (superseded_by) return h("div", "notice good", "Its drop has since been accepted as ", linkTo("trace", { id: superseded_by }, superseded_by), ".");
+  if (!closed) return null;
+  const fix = h("div", "");
+  const verb = state === "discarded" ? "Discarded" : `Replayed ${closed.fix ? "with a fix" : "unchanged"}`;
+  if (closed.fix) {
+    const unknown = () => fill(fix, h("span", "small muted", "The record that was sent was not found, so the fix cannot be shown. The ledger has its hash: "), h("code", "wrap", closed.fix));
+    const showFix = (/** @type {Answers["fix"]} */ { diff }) => (diff ? fill(fix, ...diff.flatMap((change) => changeLines(change.path, change)), !diff.length && "The fix left this record as it was.") : unknown());
+    fill(fix, h("span", "small muted", "Looking for the record that was sent…"));
+    ask("fix", query, { signal }).then(showFix, unknown);
   }
-  const parts = lines.flatMap(({ text, violations: own }, at) => {
-    if (at >= MAX_LINES && !own.length) return [];
-    const [, indent = "", name = "", rest = ""] = /^( *)("(?:[^"\\]|\\.)*"(?=: ))?(.*)$/s.exec(cut(text)) ?? [];
-    const reasons = own.map((found) => h("div", "why", `${indent}▲ ${found.rule ?? found.code}: ${found.message}`));
-    return [h("div", own.length ? "marked" : "", indent, h("span", "name", name), rest), ...reasons];
-  });
-  // A marked line may be far down.
-  const isFarDown = lines.slice(20).some((line) => line.violations.length);
-  const causes = isFarDown ? violations.map((found) => notice(describe(found), "bad")) : [];
-  return [...causes, h("pre", "record", ...parts, lines.length > MAX_LINES && h("div", "muted", `… of ${count(lines.length, "line")}`))];
+  const sentence = [`${verb}${closed.as ? ` as ${closed.as}` : ""} by ${closed.who} at `, moment(closed.at), closed.why ? `: ${closed.why}` : "."];
+  return h("div", `notice ${STATE_TONES[state]}`, ...sentence, fix);
+}
+
+/** @param {Letter} letter */
+function errorOf({ error }) {
+  if (!error) return null;
+  return error.startsWith(MASK) ? h("p", "small muted", "The handler's error may quote the record. Reveal shows it.") : h("pre", "wrap", cut(error));
 }
 
 /** @param {Letter} letter */
 function factsOf(letter) {
   /** @type {(name: string, value?: string | null) => Child} */
-  const filtering = (name, value) => value && h("a", { href: link("letters", queryOf([], { [name]: value })) }, value);
+  const filtering = (name, value) => value && linkTo("letters", { [name]: value }, value);
   /** @type {(text?: string | null, base64?: string) => string} */
   const bytes = (text, base64) => cut(base64 === undefined ? JSON.stringify(text) : `base64 ${base64}`);
   const headers = letter.headers.slice(0, 100).map((one) => h("div", "mono", `${bytes(one.name, one.name_base64)}: ${bytes(one.value, one.value_base64)}`));
-  const { closed } = letter;
+  const contract = letter.contract && `${letter.contract}.v${letter.version}`;
   return facts({
-    Contract: letter.contract && h("span", "", filtering("contract", letter.contract), `.v${letter.version}`),
+    Stage: letter.stage && h("span", "", filtering("stage", letter.stage.name), `, after ${count(letter.stage.attempts, "attempt")}`),
+    Contract: contract && linkTo("contracts", { name: contract }, contract),
     Agent: filtering("agent", letter.agent),
-    Run: filtering("run", letter.run_id),
+    Run: letter.run_id && linkTo("trace", { run: letter.run_id }, letter.run_id),
     Staged: letter.staged_at && moment(letter.staged_at),
     Replays: letter.replays ? `${letter.replays}, first as ${letter.first_origin}` : null,
     "Mended by": letter.mended_by?.join(", then ") ?? null,
-    "Superseded by": letter.superseded_by ?? null,
-    Closed: closed && h("span", "", moment(closed.at), ` by ${closed.who}`, closed.why && `: ${closed.why}`),
     Key: h("span", "mono", bytes(letter.key, letter.key_base64)),
     Headers: headers.length > 0 && h("div", "", ...headers),
   });

@@ -19,7 +19,7 @@ fn statuses(gate: &Service, headers: &[(&str, &str)]) -> [u16; 8] {
         ("GET", "/registry/subjects", ""),
         ("GET", "/", ""),
         ("GET", "/api/letters", ""),
-        ("POST", "/api/discard?agent=nobody", r#"{"why": "none", "counted": {"ranges": {}}}"#),
+        ("POST", "/api/discard?agent=nobody", r#"{"why": "none", "counted": {}}"#),
         ("GET", "/elsewhere", ""),
     ]
     .map(|(method, path, body)| http_with(method, &gate.url(path), &headers, body).unwrap().0)

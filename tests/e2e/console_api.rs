@@ -16,8 +16,10 @@ fn paged(gate: &Service, filter: &str) -> Vec<String> {
         ids.extend(
             page["letters"].as_array().unwrap().iter().map(|letter| letter["origin"].as_str().unwrap().to_owned()),
         );
-        let Some(next) = page["next"].as_array() else { return ids };
-        cursor = next.iter().map(|place| format!("&before={}", place.as_str().unwrap())).collect();
+        if page["next"].is_null() {
+            return ids;
+        }
+        cursor = format!("&before={}", page["next"].to_string().replace('"', "%22"));
     }
 }
 
@@ -56,7 +58,7 @@ fn pages_and_counts_follow_the_letters_through_discards_and_purges() {
     let counted = |open: u64, agents| {
         wait_until("the count is current", || {
             let letters = gate.json("/api/overview")["letters"].take();
-            letters["open"] == open && letters["facets"]["agent"] == agents
+            letters["total"] == open && letters["facets"]["agent"]["named"] == agents
         });
     };
     // Before any count, and then with one that lets it skip.
@@ -94,7 +96,7 @@ fn a_letter_is_found_by_its_agent_once_its_contract_has_come() {
     site.write("contracts/later.v1.avsc", file.replace("StepDrop", "Later"));
     let later = Lock::default().extend(&Contracts::load(&site.path("contracts")).unwrap()).unwrap().remove(0);
     site.stage([&drop_under(later.id, "early", 0.5)]);
-    wait_until("the letter is counted", || gate.json("/api/overview")["letters"]["open"] == 1);
+    wait_until("the letter is counted", || gate.json("/api/overview")["letters"]["total"] == 1);
     assert_eq!(site.lock_new(), later.id);
     wait_until("it is found", || paged(&gate, "agent=reader") == [id(&site, 0)]);
 }

@@ -36,7 +36,7 @@ fn a_letter_whose_agent_has_resent_its_drop_is_superseded_and_never_replayed() {
     assert_eq!(gate.json("/api/letters")["letters"].as_array().unwrap().len(), open.len());
     assert_eq!(state(&gate.json("/api/letters?state=superseded")["letters"][0]), superseded);
     assert_eq!(state(&gate.json(&format!("/api/letter?id={}", id(&site, 0)))), superseded);
-    wait_until("the count leaves it out", || gate.json("/api/overview")["letters"]["open"] == open.len());
+    wait_until("the count leaves it out", || gate.json("/api/overview")["letters"]["total"] == open.len());
 
     site.write("fix.json", json!([{"op": "replace", "path": "/payload/confidence", "value": 0.9}]).to_string());
     let replay = |more: &[&str]| site.run(&[&["dlq", "replay", "--patch", "fix.json"], more].concat()).lines(1);

@@ -1,19 +1,31 @@
-//! Replay and discard. No shell command is ever run for a page.
+//! Replay, discard and reopen. No shell command is ever run for a page.
+
+use std::time::Duration;
 
 use dropgate_config::Holder;
-use dropgate_operator::dlq::{Counted, Filter, Fix, Replay, ReplayEvent};
+use dropgate_operator::dlq::{ByTopic, Counted, Filter, Fix, OptionNames, Replay, ReplayEvent};
+use dropgate_operator::{AdminError, RequestError, RouteAdmin};
 use parking_lot::MutexGuard;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::query::Query;
+use super::Request;
+use super::letters::with_values_as_text;
 use crate::error::ApiError;
 use crate::state::AppState;
 
+/// The time for which a change waits for another operator's to end.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+/// The labels in the replay's dialog.
+const OPTION_NAMES: OptionNames = OptionNames {
+    new_id: "“Send as a new drop”",
+    as_contract: "“Write anew as contract”",
+    reveal: "“Reveal sensitive fields”",
+};
 /// The most events in an answer for letters that are sent, and again for those that are left.
 const MAX_EVENTS: u64 = 20;
 
-/// The body of a replay or a discard.
+/// The body of a change.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Change {
@@ -26,16 +38,17 @@ pub(super) struct Change {
     dry_run: bool,
     why: String,
     /// The result of the dry run.
-    counted: Option<Counted>,
+    counted: Option<ByTopic<Counted>>,
 }
 
 impl Change {
     /// Narrows the query's filter. A change takes only the letters that it names, or that its dry run counted.
-    fn select(&mut self, filter: Filter) -> Result<Filter, ApiError> {
+    fn select(&mut self, filter: Filter, is_for_stages: bool) -> Result<Filter, ApiError> {
         if !self.dry_run && self.counted.is_none() && filter.ids.is_empty() {
             return Err(ApiError::ChangeWithoutLetters);
         }
-        Ok(Filter { counted: self.counted.take(), ..filter })
+        let counted = self.counted.as_mut().map(|counted| std::mem::take(counted.get_mut(is_for_stages)));
+        Ok(Filter { counted, ..filter })
     }
 
     fn fix(&self, filter: &Filter) -> Result<Option<Fix>, ApiError> {
@@ -53,16 +66,36 @@ impl Change {
     }
 }
 
-fn filter_for(query: &Query, change: &mut Change) -> Result<Filter, ApiError> {
-    let mut filter = change.select(query.filter()?)?;
-    if let Some(ends) = query.cursor()? {
-        filter.within = Some(ends.into_iter().map(|(partition, end)| (partition, 0..end)).collect());
+/// A client and a filter for the gates' letters, and for the stages'.
+fn parts(request: &Request, change: &mut Change) -> Result<Vec<(RouteAdmin, Filter)>, ApiError> {
+    let whole = request.query.filter()?;
+    let admin = request.admin()?;
+    admin.check_names(&whole)?;
+    let mut ends = request.query.cursor()?;
+    let mut parts = Vec::new();
+    for (admin, filter) in admin.for_reading(&whole)? {
+        let mut filter = change.select(filter, admin.is_for_stages())?;
+        if let Some(ends) = &mut ends {
+            filter.within = Some(
+                ends.get_mut(admin.is_for_stages()).iter().map(|(partition, end)| (*partition, 0..*end)).collect(),
+            );
+        }
+        parts.push((admin, filter));
     }
-    Ok(filter)
+    Ok(parts)
 }
 
 fn lock_changes(state: &AppState) -> Result<MutexGuard<'_, ()>, ApiError> {
-    state.change_lock.try_lock().ok_or(ApiError::ChangeUnderWay)
+    state.change_lock.try_lock_for(LOCK_TIMEOUT).ok_or(ApiError::ChangeUnderWay)
+}
+
+/// The error in the console's words, where the usual ones are those of the command line.
+fn for_console(error: AdminError) -> ApiError {
+    match error {
+        AdminError::Fenced => ApiError::Fenced,
+        AdminError::Request(RequestError::DuplicateDropId { letter }) => ApiError::DuplicateDropId { letter },
+        other => other.into(),
+    }
 }
 
 /// The operator's name in the ledger.
@@ -71,69 +104,89 @@ fn who(state: &AppState, holder: Holder) -> String {
     format!("{name}@{}", state.monitor.health().gate)
 }
 
-pub(super) fn replay(state: &AppState, query: &Query, mut change: Change, holder: Holder) -> Result<Value, ApiError> {
-    let admin = query.admin(state)?;
-    let filter = filter_for(query, &mut change)?;
-    admin.check_names(&filter)?;
-    let _lock = lock_changes(state)?;
+pub(super) fn replay(request: &Request, mut change: Change, holder: Holder) -> Result<Value, ApiError> {
+    let parts = parts(request, &mut change)?;
+    let _lock = if change.dry_run { None } else { Some(lock_changes(&request.state)?) };
     let options = Replay {
-        who: who(state, holder),
-        fix: change.fix(&filter)?,
+        who: who(&request.state, holder),
+        fix: change.fix(&request.query.filter()?)?,
         as_contract: change.as_contract,
         new_id: change.new_id,
         dry_run: change.dry_run,
+        option_names: OPTION_NAMES,
         ..Replay::default()
     };
     let mut events = Vec::new();
     let mut sent = 0;
     let mut left = 0;
-    let totals = admin.replay(&filter, &options, &mut |event| {
-        let count = if matches!(event, ReplayEvent::Left { .. }) { &mut left } else { &mut sent };
-        *count += 1;
-        if *count <= MAX_EVENTS {
-            events.push(with_values_as_text(&event));
-        }
-        Ok(())
-    })?;
-    Ok(json!({"replayed": totals.replayed, "left": totals.left, "events": events, "counted": totals.counted}))
-}
-
-/// The values of a difference go to the page as text, since JavaScript would round long numbers.
-fn with_values_as_text(event: &ReplayEvent<'_>) -> Value {
-    let mut event = json!(event);
-    if let Some(Value::Array(differences)) = event.get_mut("diff") {
-        for difference in differences {
-            for side in ["before", "after"] {
-                if let Some(value) = difference.get_mut(side) {
-                    *value = value.to_string().into();
-                }
+    let mut counted = ByTopic::default();
+    let mut is_stopped = false;
+    for (admin, filter) in parts {
+        let result = admin.replay(&filter, &options, &mut |event| {
+            let count = if matches!(event, ReplayEvent::Left { .. }) { &mut left } else { &mut sent };
+            *count += 1;
+            if *count <= MAX_EVENTS {
+                events.push(describe(&event));
             }
+            Ok(())
+        });
+        match result {
+            Ok(totals) => *counted.get_mut(admin.is_for_stages()) = totals.counted,
+            Err(AdminError::Interrupted) => {
+                is_stopped = true;
+                break;
+            }
+            Err(error) => return Err(for_console(error)),
         }
     }
-    event
+    Ok(json!({"replayed": sent, "left": left, "events": events, "counted": counted, "is_stopped": is_stopped}))
 }
 
-pub(super) fn discard(state: &AppState, query: &Query, mut change: Change, holder: Holder) -> Result<Value, ApiError> {
-    let admin = query.admin(state)?;
-    let filter = filter_for(query, &mut change)?;
-    admin.check_names(&filter)?;
+fn describe(event: &ReplayEvent<'_>) -> Value {
+    let mut described = json!(event);
+    if let ReplayEvent::WouldReplay { diff, .. } | ReplayEvent::Left { diff, .. } = event {
+        described["diff"] = with_values_as_text(diff);
+    }
+    described
+}
+
+pub(super) fn discard(request: &Request, mut change: Change, holder: Holder) -> Result<Value, ApiError> {
+    let parts = parts(request, &mut change)?;
+    let mut total = 0;
     if change.dry_run {
-        let mut total = 0;
-        let counted = admin.would_discard(&filter, |_| {
-            total += 1;
-            Ok(())
-        })?;
+        let mut counted = ByTopic::default();
+        for (admin, filter) in parts {
+            *counted.get_mut(admin.is_for_stages()) = admin.would_discard(&filter, |_| {
+                total += 1;
+                Ok(())
+            })?;
+        }
         return Ok(json!({"discarded": total, "counted": counted}));
     }
-    let _lock = lock_changes(state)?;
-    Ok(json!({"discarded": admin.discard(&filter, &who(state, holder), &change.why)?}))
+    let _lock = lock_changes(&request.state)?;
+    let who = who(&request.state, holder);
+    for (admin, filter) in parts {
+        total += admin.discard(&filter, &who, &change.why).map_err(for_console)?;
+    }
+    Ok(json!({"discarded": total}))
+}
+
+pub(super) fn reopen(request: &Request, mut change: Change, holder: Holder) -> Result<Value, ApiError> {
+    // It has no dry run, so it always needs ids or counted letters.
+    change.dry_run = false;
+    let parts = parts(request, &mut change)?;
+    let _lock = lock_changes(&request.state)?;
+    let who = who(&request.state, holder);
+    let mut total = 0;
+    for (admin, filter) in parts {
+        total += admin.reopen(&filter, &who).map_err(for_console)?;
+    }
+    Ok(json!({"reopened": total}))
 }
 
 #[cfg(test)]
 mod tests {
     use std::assert_matches;
-
-    use dropgate_operator::dlq::Difference;
 
     use super::*;
 
@@ -147,11 +200,11 @@ mod tests {
 
     #[test]
     fn only_a_dry_run_may_go_by_a_filter_alone() {
-        assert_matches!(change(json!({})).select(Filter::open()), Err(ApiError::ChangeWithoutLetters));
-        assert_matches!(change(json!({"dry_run": true})).select(Filter::open()), Ok(_));
-        assert_matches!(change(json!({})).select(with_ids(&["a/0/1"])), Ok(_));
-        let mut counted = change(json!({"counted": Counted::default()}));
-        assert_matches!(counted.select(Filter::open()), Ok(Filter { counted: Some(_), .. }));
+        assert_matches!(change(json!({})).select(Filter::open(), false), Err(ApiError::ChangeWithoutLetters));
+        assert_matches!(change(json!({"dry_run": true})).select(Filter::open(), false), Ok(_));
+        assert_matches!(change(json!({})).select(with_ids(&["a/0/1"]), false), Ok(_));
+        let mut counted = change(json!({"counted": {}}));
+        assert_matches!(counted.select(Filter::open(), false), Ok(Filter { counted: Some(_), .. }));
     }
 
     #[test]
@@ -161,12 +214,5 @@ mod tests {
         assert_matches!(error(json!({"record": "{}"}), &["a/0/1", "a/0/2"]), Some(ApiError::MisusedRecord));
         assert_matches!(error(json!({"record": "{}", "patch": "[]"}), &["a/0/1"]), Some(ApiError::MisusedRecord));
         assert_matches!(error(json!({"patch": "{}"}), &[]), Some(ApiError::InvalidPatch(_)));
-    }
-
-    #[test]
-    fn a_long_number_reaches_the_page_as_text() {
-        let diff = [Difference { path: "/id".into(), before: None, after: Some(i64::MAX.into()) }];
-        let event = ReplayEvent::WouldReplay { origin: &"a/0/1".parse().unwrap(), diff: &diff, violations: &[] };
-        assert_eq!(with_values_as_text(&event)["diff"], json!([{"path": "/id", "after": "9223372036854775807"}]));
     }
 }

@@ -2,58 +2,112 @@
 
 mod changes;
 mod contracts;
+mod fleet;
 mod letters;
 mod overview;
 mod query;
 mod runs;
+mod tasks;
+mod trace;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::extract::State;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Extension, Json, Router, extract};
 use dropgate_config::Holder;
+use dropgate_operator::RouteAdmin;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::ApiError;
 use crate::state::AppState;
 use crate::threads::blocking;
-use changes::Change;
 pub(crate) use query::Query;
+pub(crate) use tasks::Tasks;
+use tasks::{StopOnDrop, Task};
+
+/// A page that opens waits this long for figures that are being read. After that it shows what there is.
+const FIRST_FIGURES_TIMEOUT: Duration = Duration::from_millis(400);
 
 type Pairs = Result<extract::Query<Vec<(String, String)>>, QueryRejection>;
 
 pub(crate) fn routes(state: Arc<AppState>) -> Router {
     Router::new()
         .route("/api/overview", blocking_get(overview::get))
+        .route("/api/fleet", blocking_get(fleet::get))
         .route("/api/letters", blocking_get(letters::page))
         .route("/api/letter", blocking_get(letters::one))
-        .route("/api/contracts", blocking_get(contracts::get))
+        .route("/api/fix", blocking_get(letters::fix))
+        .route("/api/trace", blocking_get(trace::get))
+        .route("/api/contracts", blocking_get(contracts::list))
+        .route("/api/contract", blocking_get(contracts::one))
         .route("/api/runs", blocking_get(runs::get))
+        .route("/api/progress", blocking_get(tasks::progress))
+        .route("/api/stop", blocking_post(tasks::stop))
+        .route("/api/check", blocking_post(contracts::check))
         .route("/api/replay", blocking_post(changes::replay))
         .route("/api/discard", blocking_post(changes::discard))
+        .route("/api/reopen", blocking_post(changes::reopen))
         .with_state(state)
 }
 
-fn blocking_get(handler: fn(&AppState, &Query) -> Result<Value, ApiError>) -> MethodRouter<Arc<AppState>> {
+struct Request {
+    state: Arc<AppState>,
+    query: Query,
+    task: Arc<Task>,
+}
+
+impl Request {
+    fn new(state: Arc<AppState>, pairs: Pairs) -> Result<Self, ApiError> {
+        let query = Query { pairs: pairs?.0 };
+        let task = query.first("task").map(|id| state.tasks.named(id)).unwrap_or_default();
+        Ok(Self { state, query, task })
+    }
+
+    /// A client for the route that the query names. Its work ends when the task or the server is stopped.
+    fn admin(&self) -> Result<RouteAdmin, ApiError> {
+        let admin = self.state.admin(self.query.first("route"), self.query.sensitive())?;
+        let task = self.task.clone();
+        let stopping = self.state.stopping.clone();
+        Ok(admin.on_progress(move |topic, share| task.report(topic, share) && !*stopping.borrow()))
+    }
+}
+
+/// Asks for figures until they are ready, or for a moment.
+fn await_figures<T>(get: impl Fn() -> T, is_ready: impl Fn(&T) -> bool) -> T {
+    let began = Instant::now();
+    loop {
+        let figures = get();
+        if is_ready(&figures) || began.elapsed() > FIRST_FIGURES_TIMEOUT {
+            return figures;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A read, which stops if its caller goes away.
+fn blocking_get(handler: fn(&Request) -> Result<Value, ApiError>) -> MethodRouter<Arc<AppState>> {
     get(async move |State(state): State<Arc<AppState>>, pairs: Pairs| {
-        let extract::Query(pairs) = pairs?;
-        blocking(move || handler(&state, &Query { pairs }).map(Json)).await
+        let request = Request::new(state, pairs)?;
+        let _stop = StopOnDrop(request.task.clone());
+        blocking(move || handler(&request).map(Json)).await
     })
 }
 
-fn blocking_post(
-    handler: fn(&AppState, &Query, Change, Holder) -> Result<Value, ApiError>,
+fn blocking_post<Body: DeserializeOwned + Send + 'static>(
+    handler: fn(&Request, Body, Holder) -> Result<Value, ApiError>,
 ) -> MethodRouter<Arc<AppState>> {
     post(
         async move |State(state): State<Arc<AppState>>,
                     pairs: Pairs,
                     Extension(holder): Extension<Holder>,
-                    change: Result<Json<Change>, JsonRejection>| {
-            let extract::Query(pairs) = pairs?;
-            let Json(change) = change?;
-            blocking(move || handler(&state, &Query { pairs }, change, holder).map(Json)).await
+                    body: Result<Json<Body>, JsonRejection>| {
+            let request = Request::new(state, pairs)?;
+            let Json(body) = body?;
+            blocking(move || handler(&request, body, holder).map(Json)).await
         },
     )
 }

@@ -1,38 +1,44 @@
-//! A route's health, charts and counts of open letters.
+//! The gate's health, and a route's charts and counts of refusals.
 
-use dropgate_operator::dlq::{Facet, OpenLetterCounts};
+use dropgate_operator::dlq::{Facet, KindCounts};
 use serde_json::{Map, Value, json};
 
-use super::query::Query;
+use super::Request;
+use crate::background::Latest;
 use crate::error::ApiError;
-use crate::state::AppState;
 
-const MAX_NAMES_PER_FACET: usize = 50;
+const MAX_NAMES_PER_FACET: usize = 100;
 
-pub(super) fn get(state: &AppState, query: &Query) -> Result<Value, ApiError> {
-    let admin = query.admin(state)?;
-    let route = admin.route();
-    let after = query.all("after")?.pop().unwrap_or(0);
-    if !route.observes {
-        state.request_recount(&route.name);
-    }
-    let counts = state.open_letter_counts(&route.name);
-    Ok(json!({
-        "route": route.name,
-        "embedded": !admin.project().config.backend.is_durable,
+pub(super) fn get(request: &Request) -> Result<Value, ApiError> {
+    let Request { state, query, .. } = request;
+    let mut answer = json!({
+        "route": null,
+        "embedded": !state.monitor.project().config.backend.is_durable,
         "health": state.monitor.health(),
-        "samples": state.history.samples_after(&route.name, after),
-        "letters": counts.as_ref().ok().and_then(Option::as_deref).map(describe),
-        "letters_problem": counts.err().map(|failure| failure.to_string()),
-    }))
+        "samples": [],
+    });
+    // The page then offers the routes that there are.
+    let Ok(admin) = request.admin() else { return Ok(answer) };
+    let route = admin.route();
+    answer["route"] = json!(route.name);
+    answer["samples"] = json!(state.history.samples_after(&route.name, query.all("after")?.pop().unwrap_or(0)));
+    answer["letters"] = describe(&state.surveys.letters(route));
+    answer["doors"] = describe(&state.surveys.door_refusals_on(&route.name));
+    Ok(answer)
 }
 
-fn describe(counts: &OpenLetterCounts) -> Value {
+fn describe(Latest { value, failure, .. }: &Latest<KindCounts>) -> Value {
+    let Some(counts) = value.as_ref().filter(|_| failure.is_none()) else {
+        return json!({"problem": failure.as_deref()});
+    };
     let mut facets = Map::new();
     for facet in Facet::ALL {
-        let mut names = counts.counts(facet);
-        names.truncate(MAX_NAMES_PER_FACET);
-        facets.insert(facet.to_string(), json!(names));
+        let mut by_name = counts.by(facet);
+        let more_names = by_name.named.len().saturating_sub(MAX_NAMES_PER_FACET);
+        by_name.named.truncate(MAX_NAMES_PER_FACET);
+        let mut described = json!(by_name);
+        described["more_names"] = more_names.into();
+        facets.insert(facet.to_string(), described);
     }
-    json!({"open": counts.open_letters(), "facets": facets})
+    json!({"total": counts.total(), "facets": facets})
 }

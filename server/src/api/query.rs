@@ -4,12 +4,11 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
-use dropgate_operator::dlq::{Cursor, Filter, State};
-use dropgate_operator::{RouteAdmin, parse_time};
+use dropgate_operator::dlq::{ByTopic, Cursor, Filter, State, extent_around};
+use dropgate_operator::parse_time;
 use dropgate_schemas::Sensitive;
 
 use crate::error::ApiError;
-use crate::state::AppState;
 
 /// A name may come several times. An empty value counts as none.
 pub(crate) struct Query {
@@ -25,7 +24,7 @@ impl Query {
         self.pairs.iter().filter(move |(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.as_str())
     }
 
-    fn parse_all<T, E: Display>(
+    pub fn parse_all<T, E: Display>(
         &self,
         name: &'static str,
         parse: impl Fn(&str) -> Result<T, E>,
@@ -53,28 +52,33 @@ impl Query {
         self.parse_all(name, |text| parse(text).ok_or("write PARTITION:OFFSET"))
     }
 
-    pub fn cursor(&self) -> Result<Option<Cursor>, ApiError> {
-        let cursor = Cursor::from_iter(self.positions("before")?);
-        Ok(Some(cursor).filter(|cursor| !cursor.is_empty()))
+    pub fn cursor(&self) -> Result<Option<ByTopic<Cursor>>, ApiError> {
+        let parse = |text: &str| serde_json::from_str::<ByTopic<Cursor>>(text);
+        Ok(self.parse_all("before", parse)?.pop())
     }
 
-    fn sensitive(&self) -> Sensitive {
+    pub fn sensitive(&self) -> Sensitive {
         if self.first("reveal") == Some("1") { Sensitive::Reveal } else { Sensitive::Mask }
     }
 
-    /// A client for the route that the query names.
-    pub fn admin(&self, state: &AppState) -> Result<RouteAdmin, ApiError> {
-        state.admin(self.first("route"), self.sensitive())
+    /// The fields of the stamp that `run` and `drop` stand for, each with its value.
+    pub fn stamp_ids(&self) -> Vec<(String, String)> {
+        let given = |(field, name): (&str, _)| Some((field.into(), self.first(name)?.into()));
+        [("run_id", "run"), ("drop_id", "drop")].into_iter().filter_map(given).collect()
     }
 
     pub fn filter(&self) -> Result<Filter, ApiError> {
-        let mut filter = Filter {
+        // The page knows where its letters are, which spares a search.
+        let positions = self.positions("at")?;
+        Ok(Filter {
             reasons: self.all("reason")?,
             rules: self.all("rule")?,
+            rule_records: self.all("on")?,
             contracts: self.all("contract")?,
             agents: self.all("agent")?,
             runs: self.all("run")?,
-            stages: Vec::new(),
+            stages: self.all("stage")?,
+            without: self.parse_all("without", |name| serde_json::from_value(name.into()))?,
             since: self.time("since")?,
             until: self.time("until")?,
             ids: self.all("id")?.into_iter().collect(),
@@ -83,15 +87,9 @@ impl Query {
                 Some("all") => Vec::new(),
                 Some(_) => self.parse_all("state", |name| serde_json::from_value(name.into()))?,
             },
-            within: None,
+            within: (!positions.is_empty()).then(|| extent_around(positions)),
             counted: None,
-        };
-        // The page knows where its letters are, which spares a search.
-        for (partition, offset) in self.positions("at")? {
-            let span = filter.within.get_or_insert_default().entry(partition).or_insert(offset..offset + 1);
-            *span = span.start.min(offset)..span.end.max(offset + 1);
-        }
-        Ok(filter)
+        })
     }
 }
 

@@ -14,13 +14,9 @@ const LETTERS_PER_PAGE: usize = 20;
 const MAX_TRACE_NODES: usize = 100;
 const MAX_RECORD_BYTES: usize = 32 << 10;
 
-fn filter(query: &Query) -> Result<Filter, ApiError> {
-    Ok(Filter { stages: query.all("stage")?, ..query.filter()? })
-}
-
 pub(super) fn summary(admin: &RouteAdmin, query: &Query) -> Result<Value, ApiError> {
     let mut summary = Summary::default();
-    for (admin, filter) in admin.for_reading(&filter(query)?)? {
+    for (admin, filter) in admin.for_reading(&query.filter()?)? {
         admin.check_names(&filter)?;
         summary.add(admin.summary(&filter)?);
     }
@@ -32,7 +28,7 @@ pub(super) fn summary(admin: &RouteAdmin, query: &Query) -> Result<Value, ApiErr
 
 pub(super) fn list(admin: &RouteAdmin, query: &Query) -> Result<Value, ApiError> {
     // Each filter has one value, so it asks either for the gates' letters or for the stages'.
-    let (admin, filter) = admin.for_change(&filter(query)?)?.swap_remove(0);
+    let (admin, filter) = admin.for_change(&query.filter()?)?.swap_remove(0);
     let index = Index::default();
     let mut page =
         admin.page(&index, &filter, query.first("cursor").map(parse_cursor).transpose()?, LETTERS_PER_PAGE)?;
@@ -95,7 +91,7 @@ pub(super) fn show(admin: &RouteAdmin, query: &Query) -> Result<Value, ApiError>
 pub(super) fn trace(admin: &RouteAdmin, query: &Query) -> Result<Value, ApiError> {
     let stamp = stamp_values(query)?;
     let Trace { nodes, is_cut } =
-        admin.trace(&TraceQuery { stamp, since: query.time("since")?, limit: MAX_TRACE_NODES })?;
+        admin.trace(&TraceQuery { stamp, id: None, since: query.time("since")?, limit: MAX_TRACE_NODES })?;
     let mut trace = json!({"nodes": nodes});
     if is_cut {
         trace["shortened"] = true.into();
@@ -105,12 +101,7 @@ pub(super) fn trace(admin: &RouteAdmin, query: &Query) -> Result<Value, ApiError
 
 fn stamp_values(query: &Query) -> Result<Vec<(String, String)>, ApiError> {
     let invalid = |name, cause: &str| ApiError::InvalidParameter { name, cause: cause.into() };
-    let mut stamp = Vec::new();
-    for (field, argument) in [("run_id", "run"), ("drop_id", "drop")] {
-        if let Some(value) = query.first(argument) {
-            stamp.push((field.into(), value.into()));
-        }
-    }
+    let mut stamp = query.stamp_ids();
     match (query.first("stamp_field"), query.first("stamp_value")) {
         (Some(field), Some(value)) => stamp.push((field.into(), value.into())),
         (None, None) => {}
