@@ -1,6 +1,7 @@
 //! The benchmarks behind docs/performance.md. `bench/run` prepares what they need.
 
 mod commands;
+mod console;
 mod contenders;
 mod distance;
 mod doors;
@@ -29,7 +30,7 @@ use dropgate_testkit::{Service, Site};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 14] = [
+const BENCHMARKS: [(&str, fn()); 15] = [
     ("judge", judge::run),
     ("gates", gates::run),
     ("keys", keys::run),
@@ -39,6 +40,7 @@ const BENCHMARKS: [(&str, fn()); 14] = [
     ("doors", doors::run),
     ("stages", stages::run),
     ("letters", letters::run),
+    ("console", console::run),
     ("commands", commands::run),
     ("runs", runs::run),
     ("failover", failover::run),

@@ -1,6 +1,6 @@
 //! What every operation on a route needs.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use dropgate_bus::{Admin, BusError, Extent, Project, Record, Scan, ScanRange};
 use dropgate_config::{Config, Route};
@@ -47,7 +47,9 @@ impl RouteContext {
     pub fn has_stage_letters(&self) -> Result<bool, AdminError> {
         match Admin::connect(self.config())?.layout(&self.route.stage_topics.failed) {
             Err(cause @ BusError::TopicDenied { .. }) => {
-                tracing::warn!(%cause, "the letters of stages are left out; run the script of `dropgate doctor --acls`");
+                // A gate asks every second while its console is open.
+                static WARNED: Once = Once::new();
+                WARNED.call_once(|| tracing::warn!(%cause, "the letters of stages are left out; run the script of `dropgate doctor --acls`"));
                 Ok(false)
             }
             layout => Ok(layout?.is_some()),

@@ -13,6 +13,9 @@ use crate::threads::STACK_BYTES;
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 
+/// A page that opens waits this long for figures that are being read. After that it shows what there is.
+const FIRST_FIGURES_TIMEOUT: Duration = Duration::from_millis(400);
+
 /// A thread that does its job whenever it is asked to, and rests in between. It starts at the first request.
 pub(crate) struct Worker {
     name: &'static str,
@@ -58,6 +61,18 @@ fn work_on_request(requests: &mpsc::Receiver<()>, pause_factor: u32, mut job: im
         // One slow job, such as the first, is no reason for a long pause.
         std::thread::sleep((pause_factor * took.min(last_took)).clamp(MIN_PAUSE, MAX_PAUSE));
         last_took = took;
+    }
+}
+
+/// Asks for figures until they are ready, or for a moment.
+pub(crate) fn await_figures<T>(get: impl Fn() -> T, is_ready: impl Fn(&T) -> bool) -> T {
+    let began = Instant::now();
+    loop {
+        let figures = get();
+        if is_ready(&figures) || began.elapsed() > FIRST_FIGURES_TIMEOUT {
+            return figures;
+        }
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

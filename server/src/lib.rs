@@ -19,6 +19,7 @@ mod stage_metrics;
 mod state;
 mod status;
 mod surveys;
+mod tasks;
 mod threads;
 
 pub use http::raise_open_file_limit;

@@ -3,21 +3,24 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use dropgate_config::{BUILT_IN_ROUTE, Route};
+use dropgate_config::Route;
+use dropgate_gate::Monitor;
 use dropgate_operator::dlq::{Index, KindCounts};
 use dropgate_operator::fleet::{ConsumerSurvey, DoorRefusals, RouteTraffic, SurveyedConsumer, TrafficSurvey};
-use dropgate_operator::stages;
+use dropgate_operator::{RouteAdmin, stages};
 use dropgate_schemas::Sensitive;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use crate::background::{Latest, Worker};
-use crate::state::AppState;
 
 /// A survey of all routes takes at most one part in five of a thread's time, however many there are.
 const PAUSE_FACTOR: u32 = 4;
 
 pub(crate) struct Surveys {
-    state: Weak<AppState>,
+    this: Weak<Self>,
+    monitor: Monitor,
+    stopping: watch::Receiver<bool>,
     routes: HashMap<String, RouteCache>,
     /// These two go through all routes, one after another.
     letters_worker: Worker,
@@ -40,7 +43,7 @@ struct RouteCache {
 }
 
 impl Surveys {
-    pub fn new(state: Weak<AppState>, routes: &[Route]) -> Self {
+    pub fn new(monitor: Monitor, stopping: watch::Receiver<bool>) -> Arc<Self> {
         let cache = || RouteCache {
             index: Index::default(),
             letters_worker: Worker::new("letter-counter", 0),
@@ -48,32 +51,47 @@ impl Surveys {
             last_count: Mutex::default(),
             traffic: Mutex::default(),
         };
-        Self {
-            state,
-            routes: routes.iter().map(|route| (route.name.clone(), cache())).collect(),
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            routes: monitor.project().config.routes.iter().map(|route| (route.name.clone(), cache())).collect(),
+            monitor,
+            stopping,
             letters_worker: Worker::new("letter-counter", PAUSE_FACTOR),
             traffic_worker: Worker::new("traffic-survey", PAUSE_FACTOR),
             consumers_worker: Worker::new("stage-survey", PAUSE_FACTOR),
             consumers: Mutex::default(),
             doors_worker: Worker::new("door-survey", PAUSE_FACTOR),
             door_refusals: Mutex::default(),
-        }
+        })
     }
 
     pub fn index(&self, route: &str) -> &Index {
         &self.routes[route].index
     }
 
-    fn request(&self, worker: &Worker, mut job: impl FnMut(&AppState) -> bool + Send + 'static) {
-        let state = self.state.clone();
-        worker.request(move || state.upgrade().is_some_and(|state| !state.is_stopping() && job(&state)));
+    fn request(&self, worker: &Worker, mut job: impl FnMut(&Self) -> bool + Send + 'static) {
+        let this = self.this.clone();
+        worker.request(move || this.upgrade().is_some_and(|this| !*this.stopping.borrow() && job(&this)));
+    }
+
+    /// A client whose work ends when the server stops.
+    fn admin(&self, route: &Route) -> RouteAdmin {
+        let stopping = self.stopping.clone();
+        RouteAdmin::new(self.monitor.project(), route, Sensitive::Mask).on_progress(move |_, _| !*stopping.borrow())
+    }
+
+    fn recount(&self, route: &Route) -> bool {
+        let cache = &self.routes[&route.name];
+        let _counting = cache.counting.lock();
+        let result = self.admin(route).refresh_index(&cache.index);
+        cache.last_count.lock().set(result)
     }
 
     /// Has a route's index brought up to date.
     pub fn request_count(&self, route: &Route) {
         if !route.observes {
             let own = route.clone();
-            self.request(&self.routes[&route.name].letters_worker, move |state| recount(state, &own));
+            self.request(&self.routes[&route.name].letters_worker, move |this| this.recount(&own));
         }
     }
 
@@ -85,11 +103,11 @@ impl Surveys {
 
     /// The same for every route that has letters, at a slower pace.
     pub fn letters_of_all(&self) -> HashMap<&str, Latest<KindCounts>> {
-        self.request(&self.letters_worker, |state| {
-            let project = state.monitor.project();
+        self.request(&self.letters_worker, |this| {
+            let project = this.monitor.project();
             let mut has_any = false;
             for route in project.config.routes.iter().filter(|route| !route.observes) {
-                has_any |= recount(state, route);
+                has_any |= this.recount(route);
             }
             has_any
         });
@@ -105,13 +123,12 @@ impl Surveys {
     /// By route. That of the route `dropgate` is never looked at.
     pub fn traffic(&self) -> HashMap<&str, Latest<RouteTraffic>> {
         let mut surveys = HashMap::<String, TrafficSurvey>::new();
-        self.request(&self.traffic_worker, move |state| {
-            let project = state.monitor.project();
+        self.request(&self.traffic_worker, move |this| {
+            let project = this.monitor.project();
             let mut has_any = false;
             for route in project.config.routes.iter().filter(|route| !route.is_built_in()) {
-                let traffic =
-                    surveys.entry(route.name.clone()).or_default().look(&state.admin_of(route, Sensitive::Mask));
-                has_any |= state.surveys.routes[&route.name].traffic.lock().set(traffic);
+                let traffic = surveys.entry(route.name.clone()).or_default().look(&this.admin(route));
+                has_any |= this.routes[&route.name].traffic.lock().set(traffic);
             }
             has_any
         });
@@ -120,9 +137,9 @@ impl Surveys {
 
     pub fn consumers(&self) -> Latest<Vec<SurveyedConsumer>> {
         let mut survey = ConsumerSurvey::default();
-        self.request(&self.consumers_worker, move |state| {
-            let latest = &state.surveys.consumers;
-            let project = state.monitor.project();
+        self.request(&self.consumers_worker, move |this| {
+            let latest = &this.consumers;
+            let project = this.monitor.project();
             let surveyed = stages::list(&project, None).and_then(|consumers| {
                 latest
                     .lock()
@@ -144,10 +161,11 @@ impl Surveys {
     /// By route: the refusals at doors in the last hour.
     pub fn door_refusals(&self) -> Latest<HashMap<String, KindCounts>> {
         let mut refusals = DoorRefusals::default();
-        self.request(&self.doors_worker, move |state| {
-            let Ok(admin) = state.admin(Some(BUILT_IN_ROUTE), Sensitive::Mask) else { return false };
-            let counts = refusals.catch_up(&admin).map(HashMap::from_iter);
-            state.surveys.door_refusals.lock().set(counts)
+        self.request(&self.doors_worker, move |this| {
+            let project = this.monitor.project();
+            let Some(route) = project.config.routes.iter().find(|route| route.is_built_in()) else { return false };
+            let counts = refusals.catch_up(&this.admin(route)).map(HashMap::from_iter);
+            this.door_refusals.lock().set(counts)
         });
         self.door_refusals.lock().clone()
     }
@@ -157,11 +175,4 @@ impl Surveys {
         let Latest { value, at, failure } = self.door_refusals();
         Latest { value: value.map(|by_route| by_route.get(route).cloned().unwrap_or_default().into()), at, failure }
     }
-}
-
-fn recount(state: &AppState, route: &Route) -> bool {
-    let cache = &state.surveys.routes[&route.name];
-    let _counting = cache.counting.lock();
-    let result = state.admin_of(route, Sensitive::Mask).refresh_index(&cache.index);
-    cache.last_count.lock().set(result)
 }

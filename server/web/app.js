@@ -94,9 +94,10 @@ function showOverview(now) {
   setStatus(...statusOf(now, covered));
   refresh(notices, ...noticesOf(now, covered));
   if (now.route !== null) return shown?.view.update?.(now);
+  if (shown?.leave.signal.aborted) return;
   shown?.leave.abort();
   const choices = all.map(({ route }) => linkTo(currentPage(), { route }, route));
-  refresh(content, h("div", "card", empty(`There is no route “${here().get("route")}”`, "This gate has:", h("div", "row", ...choices))));
+  fill(content, h("div", "card", empty(`There is no route “${here().get("route")}”`, "This gate has:", h("div", "row", ...choices))));
 }
 
 function switchTheme() {

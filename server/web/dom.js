@@ -25,7 +25,7 @@ export function fill(element, ...children) {
 let isPointerDown = false;
 /** @type {Map<HTMLElement, Child[]>} */
 const postponed = new Map();
-addEventListener("pointerdown", () => (isPointerDown = true), true);
+addEventListener("pointerdown", ({ target }) => (isPointerDown = target instanceof Element && target.closest("a, button, summary") !== null));
 for (const name of ["pointerup", "pointercancel", "contextmenu", "blur"]) addEventListener(name, () => setTimeout(releasePointer));
 
 function releasePointer() {

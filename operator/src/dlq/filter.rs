@@ -9,7 +9,7 @@ use dropgate_schemas::binding::Decoded;
 use dropgate_schemas::{Code, Contract, Sensitive};
 
 use super::letter::Letter;
-use super::{Agent, Counted, Facet, FailedCheck, State};
+use super::{Agent, Counted, Facet, FailedCheck, RefusalKind, State};
 use crate::context::RouteContext;
 use crate::decoder::RecordSource;
 
@@ -43,7 +43,7 @@ pub struct Filter {
     pub counted: Option<Counted>,
 }
 
-pub(super) fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
+fn allows<T>(wanted: &[T], matches: impl Fn(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(matches)
 }
 
@@ -156,6 +156,24 @@ impl Filter {
                 check.record.as_ref() == Some(record) && allows(&self.rules, |rule| check.rule.as_ref() == Some(rule))
             })
         })
+    }
+
+    /// False if it surely matches no letter of this kind.
+    pub(super) fn may_match(&self, kind: &RefusalKind) -> bool {
+        // Its schema may have been registered since it was counted.
+        let may_have_gained_contract = kind.has_code(Code::UnknownSchema);
+        let may_be_any_agent = may_have_gained_contract || kind.agent == Agent::Uncounted;
+        let contract = kind.contract.as_deref().zip(kind.version);
+        let is_contract = |wanted: &String| match contract {
+            Some((name, version)) => Contract::is_meant_by(wanted, name, version),
+            None => may_be_any_agent,
+        };
+        allows(&self.reasons, |code| kind.has_code(*code))
+            && allows(&self.rules, |rule| kind.checks.iter().any(|check| check.rule.as_ref() == Some(rule)))
+            && allows(&self.stages, |name| kind.stage.as_ref().is_some_and(|stage| stage.name == *name))
+            && allows(&self.contracts, is_contract)
+            && allows(&self.agents, |agent| may_be_any_agent || kind.agent.name() == Some(agent))
+            && self.without.iter().all(|facet| kind.names(*facet).is_empty())
     }
 
     fn allows_contract(&self, name: &str, version: u32) -> bool {

@@ -9,9 +9,6 @@ use dropgate_schemas::{Code, Contract, Violation};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Filter;
-use super::filter::allows;
-
 /// Agent names are untrusted, so a longer one is not counted by name.
 pub(crate) const MAX_NAME_BYTES: usize = 200;
 
@@ -109,7 +106,7 @@ pub struct RefusalKind {
 
 impl RefusalKind {
     /// Its values of a facet, each once.
-    fn names(&self, facet: Facet) -> Vec<String> {
+    pub(super) fn names(&self, facet: Facet) -> Vec<String> {
         let mut names = match facet {
             Facet::Reason => Vec::from_iter(self.checks.iter().map(|check| check.code.to_string())),
             Facet::Rule => Vec::from_iter(self.checks.iter().filter_map(|check| check.rule.clone())),
@@ -132,24 +129,6 @@ impl RefusalKind {
 
     pub fn has_code(&self, code: Code) -> bool {
         self.checks.iter().any(|check| check.code == code)
-    }
-
-    /// False if the filter surely matches no letter of this kind.
-    pub(super) fn may_match(&self, filter: &Filter) -> bool {
-        // Its schema may have been registered since it was counted.
-        let may_have_gained_contract = self.has_code(Code::UnknownSchema);
-        let may_be_any_agent = may_have_gained_contract || self.agent == Agent::Uncounted;
-        let contract = self.contract.as_deref().zip(self.version);
-        let is_contract = |wanted: &String| match contract {
-            Some((name, version)) => Contract::is_meant_by(wanted, name, version),
-            None => may_be_any_agent,
-        };
-        allows(&filter.reasons, |code| self.has_code(*code))
-            && allows(&filter.rules, |rule| self.checks.iter().any(|check| check.rule.as_ref() == Some(rule)))
-            && allows(&filter.stages, |name| self.stage.as_ref().is_some_and(|stage| stage.name == *name))
-            && allows(&filter.contracts, is_contract)
-            && allows(&filter.agents, |agent| may_be_any_agent || self.agent.name() == Some(agent))
-            && filter.without.iter().all(|facet| self.names(*facet).is_empty())
     }
 }
 

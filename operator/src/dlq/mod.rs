@@ -56,6 +56,7 @@ pub use merged_page::{ByTopic, MergedPage};
 pub use paging::Cursor;
 pub use purge::Purge;
 pub use replay::{OnReplayEvent, ReplayEvent, Replayed};
-pub use replay_options::{OptionNames, Replay};
+pub use replay_options::Replay;
 pub use summary::{Cause, Group, Summary};
+pub use unsendable::OptionNames;
 pub use view::{DeadLetter, DeadLetters};

@@ -152,7 +152,7 @@ impl OpenLetterCounts {
 
     /// The test of whether a search for `filter` can skip a block. Outdated counts are still right in that.
     pub(super) fn skipping<'a>(&'a self, filter: &'a Filter, ledger: &'a Ledger) -> Skipping<'a> {
-        let may_match = self.kinds.iter().map(|kind| kind.may_match(filter)).collect();
+        let may_match = self.kinds.iter().map(|kind| filter.may_match(kind)).collect();
         Skipping { counts: self, filter, ledger, may_match }
     }
 }

@@ -1,6 +1,7 @@
 //! The options of a replay.
 
 use super::fix::{Fix, FixKind};
+use super::unsendable::OptionNames;
 
 /// The options of a replay. Those of `dlq replay` have the same names.
 #[derive(Default)]
@@ -18,20 +19,6 @@ pub struct Replay {
     /// The most letters to send in a second.
     pub rate: Option<f64>,
     pub option_names: OptionNames,
-}
-
-/// What the operator's interface calls the options that a message may advise. By default they are the command line's.
-#[derive(Clone, Copy)]
-pub struct OptionNames {
-    pub new_id: &'static str,
-    pub as_contract: &'static str,
-    pub reveal: &'static str,
-}
-
-impl Default for OptionNames {
-    fn default() -> Self {
-        Self { new_id: "--new-id", as_contract: "--as", reveal: "--reveal" }
-    }
 }
 
 impl Replay {

@@ -4,7 +4,6 @@ use dropgate_records::Origin;
 use dropgate_schemas::Violation;
 use jsonptr::PointerBuf;
 
-use super::OptionNames;
 use super::letter::RecordGone;
 
 /// The text follows "left, as". It never quotes the record, which may be sensitive.
@@ -60,6 +59,20 @@ pub(super) enum Unsendable {
     ExposesValue,
     #[error("its masked key would be shown under {contract}")]
     ExposesKey { contract: String },
+}
+
+/// What the operator's interface calls the options that a message may advise. By default they are the command line's.
+#[derive(Clone, Copy)]
+pub struct OptionNames {
+    pub new_id: &'static str,
+    pub as_contract: &'static str,
+    pub reveal: &'static str,
+}
+
+impl Default for OptionNames {
+    fn default() -> Self {
+        Self { new_id: "--new-id", as_contract: "--as", reveal: "--reveal" }
+    }
 }
 
 impl Unsendable {

@@ -11,7 +11,7 @@ use dropgate_schemas::{Contract, Sensitive, Violation};
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use super::offsets_after;
+use super::offsets::offsets_after;
 use crate::dlq::kinds::MAX_NAME_BYTES;
 use crate::dlq::{Agent, FailedCheck, KindCounts, RefusalKind};
 use crate::{AdminError, RouteAdmin};
@@ -99,11 +99,15 @@ fn kind_of(project: &Project, contract: &Contract, drop: Decoded<'_>) -> Option<
         name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
     }
     let refused_as = project.version_on(&report.route, &report.contract, report.version);
+    // A report's own stamp marks nothing, and has the agent that the drop would have had.
+    let is_agent_sensitive =
+        refused_as.and_then(|contract| contract.stamp_string("agent")).is_some_and(|agent| agent.is_sensitive);
+    let agent = contract.stamp_text(drop, "agent", Sensitive::Mask).filter(|_| !is_agent_sensitive);
     let kind = RefusalKind {
         checks: FailedCheck::all(&report.violations, refused_as.map(|contract| &**contract)),
         contract: Some(report.contract),
         version: Some(report.version),
-        agent: Agent::new(contract.stamp_text(drop, "agent", Sensitive::Mask).map(Into::into)),
+        agent: Agent::new(agent.map(Into::into)),
         stage: None,
     };
     Some(KindOnRoute { route: report.route, kind: kind.into() })

@@ -6,7 +6,8 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::consumers::Pace;
-use super::{Flow, RouteTraffic, SurveyedConsumer};
+use super::flow::Flow;
+use super::{RouteTraffic, SurveyedConsumer};
 use crate::dlq::{Agent, KindCounts, RefusalKind};
 use crate::stages::{ConsumerState, Kind};
 

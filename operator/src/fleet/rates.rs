@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::Flow;
+use super::flow::Flow;
 
 pub(super) const WINDOW_MILLIS: i64 = 30_000;
 

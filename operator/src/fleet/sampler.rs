@@ -7,7 +7,7 @@ use dropgate_config::Config;
 use dropgate_records::{RecordView, header};
 use dropgate_schemas::{Code, SchemaId, Sensitive};
 
-use super::Flow;
+use super::flow::Flow;
 use crate::AdminError;
 use crate::context::RouteContext;
 use crate::decoder::{Decoder, RecordSource};

@@ -6,9 +6,10 @@ use dropgate_bus::{Backlog, Extent, GroupOffsets, Scan, now_millis};
 use dropgate_config::Route;
 use foldhash::HashMap;
 
+use super::flow::Flow;
+use super::offsets::offsets_after;
 use super::rates::{FlowRates, WINDOW_MILLIS};
 use super::sampler::{End, Sampled, Sampler};
-use super::{Flow, offsets_after};
 use crate::context::RouteContext;
 use crate::{AdminError, RouteAdmin};
 

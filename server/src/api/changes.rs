@@ -9,8 +9,8 @@ use parking_lot::MutexGuard;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Request;
 use super::letters::with_values_as_text;
+use super::request::Request;
 use crate::error::ApiError;
 use crate::state::AppState;
 

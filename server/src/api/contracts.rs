@@ -12,8 +12,8 @@ use dropgate_schemas::{Code, Contract, Contracts, Json, Judge, Mode, NoSuchContr
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Request, await_figures};
-use crate::background::Latest;
+use super::request::Request;
+use crate::background::{Latest, await_figures};
 use crate::error::ApiError;
 
 const DEFAULT_LIMIT: usize = 100;

@@ -6,8 +6,8 @@ use dropgate_bus::now_millis;
 use dropgate_operator::fleet::{Alert, RouteCounts, edges};
 use serde_json::{Value, json};
 
-use super::{Request, await_figures};
-use crate::background::Latest;
+use super::request::Request;
+use crate::background::{Latest, await_figures};
 use crate::error::ApiError;
 
 /// The most edges of each kind that the page draws.

@@ -5,7 +5,7 @@ use dropgate_operator::{Content, RouteAdmin};
 use dropgate_schemas::Violation;
 use serde_json::{Value, json};
 
-use super::Request;
+use super::request::Request;
 use crate::error::ApiError;
 
 const LETTERS_PER_PAGE: usize = 50;

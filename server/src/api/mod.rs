@@ -6,31 +6,27 @@ mod fleet;
 mod letters;
 mod overview;
 mod query;
+mod request;
 mod runs;
 mod tasks;
 mod trace;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use axum::extract::State;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::routing::{MethodRouter, get, post};
 use axum::{Extension, Json, Router, extract};
 use dropgate_config::Holder;
-use dropgate_operator::RouteAdmin;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::ApiError;
 use crate::state::AppState;
+use crate::tasks::StopOnDrop;
 use crate::threads::blocking;
 pub(crate) use query::Query;
-pub(crate) use tasks::Tasks;
-use tasks::{StopOnDrop, Task};
-
-/// A page that opens waits this long for figures that are being read. After that it shows what there is.
-const FIRST_FIGURES_TIMEOUT: Duration = Duration::from_millis(400);
+use request::Request;
 
 type Pairs = Result<extract::Query<Vec<(String, String)>>, QueryRejection>;
 
@@ -54,44 +50,10 @@ pub(crate) fn routes(state: Arc<AppState>) -> Router {
         .with_state(state)
 }
 
-struct Request {
-    state: Arc<AppState>,
-    query: Query,
-    task: Arc<Task>,
-}
-
-impl Request {
-    fn new(state: Arc<AppState>, pairs: Pairs) -> Result<Self, ApiError> {
-        let query = Query { pairs: pairs?.0 };
-        let task = query.first("task").map(|id| state.tasks.named(id)).unwrap_or_default();
-        Ok(Self { state, query, task })
-    }
-
-    /// A client for the route that the query names. Its work ends when the task or the server is stopped.
-    fn admin(&self) -> Result<RouteAdmin, ApiError> {
-        let admin = self.state.admin(self.query.first("route"), self.query.sensitive())?;
-        let task = self.task.clone();
-        let stopping = self.state.stopping.clone();
-        Ok(admin.on_progress(move |topic, share| task.report(topic, share) && !*stopping.borrow()))
-    }
-}
-
-/// Asks for figures until they are ready, or for a moment.
-fn await_figures<T>(get: impl Fn() -> T, is_ready: impl Fn(&T) -> bool) -> T {
-    let began = Instant::now();
-    loop {
-        let figures = get();
-        if is_ready(&figures) || began.elapsed() > FIRST_FIGURES_TIMEOUT {
-            return figures;
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 /// A read, which stops if its caller goes away.
 fn blocking_get(handler: fn(&Request) -> Result<Value, ApiError>) -> MethodRouter<Arc<AppState>> {
     get(async move |State(state): State<Arc<AppState>>, pairs: Pairs| {
-        let request = Request::new(state, pairs)?;
+        let request = Request::new(state, pairs?.0);
         let _stop = StopOnDrop(request.task.clone());
         blocking(move || handler(&request).map(Json)).await
     })
@@ -105,7 +67,7 @@ fn blocking_post<Body: DeserializeOwned + Send + 'static>(
                     pairs: Pairs,
                     Extension(holder): Extension<Holder>,
                     body: Result<Json<Body>, JsonRejection>| {
-            let request = Request::new(state, pairs)?;
+            let request = Request::new(state, pairs?.0);
             let Json(body) = body?;
             blocking(move || handler(&request, body, holder).map(Json)).await
         },

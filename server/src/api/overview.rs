@@ -3,7 +3,7 @@
 use dropgate_operator::dlq::{Facet, KindCounts};
 use serde_json::{Map, Value, json};
 
-use super::Request;
+use super::request::Request;
 use crate::background::Latest;
 use crate::error::ApiError;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dropgate_runner::{RunFilter, Runs, RunsDir, State};
 use serde_json::{Value, json};
 
-use super::Request;
+use super::request::Request;
 use crate::error::ApiError;
 
 const DEFAULT_LIMIT: usize = 200;

@@ -3,7 +3,7 @@
 use dropgate_operator::trace::{Trace, TraceQuery};
 use serde_json::{Value, json};
 
-use super::Request;
+use super::request::Request;
 use crate::error::ApiError;
 
 /// A page cannot lay out many more.
