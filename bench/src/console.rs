@@ -19,8 +19,8 @@ const CONTRACTS: usize = 1000;
 const AGENTS: usize = 20;
 const STAGES: usize = 50;
 const PARTITIONS: usize = 8;
-/// The pause between the drops that flow meanwhile. Every stage handles each.
-const DROP_INTERVAL: Duration = Duration::from_millis(500);
+/// The pause between the drops that flow meanwhile. Every stage commits each, on the cores that the browser has too.
+const DROP_INTERVAL: Duration = Duration::from_secs(10);
 
 struct Page {
     name: &'static str,
@@ -130,6 +130,7 @@ fn time_pages(site: &Site) {
         gate.stop();
         gate = site.gate();
         first_visits.push(open(&gate, page));
+        eprintln!("{}: {:?}", page.name, first_visits.last());
     }
     // Every figure has been read once.
     open(&gate, &PAGES[1]);

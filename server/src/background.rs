@@ -14,7 +14,7 @@ const MIN_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 /// A page that opens waits this long for figures that are being read. After that it shows what there is.
-const FIRST_FIGURES_TIMEOUT: Duration = Duration::from_millis(400);
+const FIRST_FIGURES_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// A thread that does its job whenever it is asked to, and rests in between. It starts at the first request.
 pub(crate) struct Worker {

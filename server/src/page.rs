@@ -5,7 +5,7 @@ use axum::http::HeaderValue;
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
-use axum::response::Response;
+use axum::response::{Html, Response};
 use axum::routing::get;
 
 /// With trusted types, not even a bug in the page can turn a record's text into markup.
@@ -19,8 +19,6 @@ macro_rules! files {
 }
 
 pub(crate) fn routes() -> Router {
-    let pages = ["/", "/fleet", "/letters", "/trace", "/contracts", "/runs"]
-        .map(|path| (path, "text/html; charset=utf-8", include_str!("../web/index.html")));
     let files = files! {
         "text/css": "style.css";
         "image/svg+xml": "icon.svg";
@@ -28,8 +26,16 @@ pub(crate) fn routes() -> Router {
             "filters.js" "fleet.js" "fleet_layout.js" "format.js" "health.js" "letter.js" "letters.js" "overview.js"
             "place.js" "record.js" "replay.js" "runs.js" "selection.js" "times.js" "trace.js";
     };
+    // The browser then asks for all modules at once, and not for one level of imports after another.
+    let scripts = files.iter().filter(|(path, ..)| path.ends_with(".js"));
+    let preloads =
+        String::from_iter(scripts.map(|(path, ..)| format!(r#"<link rel="modulepreload" href=".{path}" />"#)));
+    let html = include_str!("../web/index.html").replace("</head>", &format!("{preloads}</head>"));
     let mut router = Router::new();
-    for (path, content_type, text) in pages.into_iter().chain(files) {
+    for path in ["/", "/fleet", "/letters", "/trace", "/contracts", "/runs"] {
+        router = router.route(path, get(Html(html.clone())));
+    }
+    for (path, content_type, text) in files {
         router = router.route(path, get(([(CONTENT_TYPE, content_type)], text)));
     }
     router

@@ -28,7 +28,7 @@ pub(crate) struct Surveys {
     consumers_worker: Worker,
     consumers: Mutex<Latest<Vec<SurveyedConsumer>>>,
     doors_worker: Worker,
-    door_refusals: Mutex<Latest<HashMap<String, KindCounts>>>,
+    door_refusals: Mutex<Latest<HashMap<String, Arc<KindCounts>>>>,
 }
 
 struct RouteCache {
@@ -117,7 +117,7 @@ impl Surveys {
     fn last_letters(&self, route: &str) -> Latest<KindCounts> {
         let cache = &self.routes[route];
         let Latest { at, failure, .. } = cache.last_count.lock().clone();
-        Latest { value: cache.index.counts().filter(|_| failure.is_none()).map(Arc::new), at, failure }
+        Latest { value: cache.index.counts().filter(|_| failure.is_none()), at, failure }
     }
 
     /// By route. That of the route `dropgate` is never looked at.
@@ -159,7 +159,7 @@ impl Surveys {
     }
 
     /// By route: the refusals at doors in the last hour.
-    pub fn door_refusals(&self) -> Latest<HashMap<String, KindCounts>> {
+    pub fn door_refusals(&self) -> Latest<HashMap<String, Arc<KindCounts>>> {
         let mut refusals = DoorRefusals::default();
         self.request(&self.doors_worker, move |this| {
             let project = this.monitor.project();
@@ -173,6 +173,6 @@ impl Surveys {
     /// The same for one route.
     pub fn door_refusals_on(&self, route: &str) -> Latest<KindCounts> {
         let Latest { value, at, failure } = self.door_refusals();
-        Latest { value: value.map(|by_route| by_route.get(route).cloned().unwrap_or_default().into()), at, failure }
+        Latest { value: value.map(|by_route| by_route.get(route).cloned().unwrap_or_default()), at, failure }
     }
 }

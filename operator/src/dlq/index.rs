@@ -41,6 +41,8 @@ pub struct Index {
     ledger: Mutex<Arc<Ledger>>,
     gate_counts: Mutex<Option<Arc<OpenLetterCounts>>>,
     stage_counts: Mutex<Option<Arc<OpenLetterCounts>>>,
+    /// The sum of those two.
+    merged_counts: Mutex<Option<Arc<KindCounts>>>,
     /// It is locked while it reads, so its last result is kept apart.
     sink_search: Mutex<BackgroundSearch>,
     superseded: Mutex<Arc<Superseded>>,
@@ -48,10 +50,20 @@ pub struct Index {
 
 impl Index {
     /// The open letters of gates and stages, as of the last [`RouteAdmin::refresh_index`](crate::RouteAdmin::refresh_index).
-    pub fn counts(&self) -> Option<KindCounts> {
-        let of_gates = self.gate_counts.lock().clone()?;
-        let of_stages = self.stage_counts.lock().clone()?;
-        Some(of_gates.open.and(&of_stages.open))
+    pub fn counts(&self) -> Option<Arc<KindCounts>> {
+        self.merged_counts.lock().clone()
+    }
+
+    fn store_counts(&self, context: &RouteContext, counts: OpenLetterCounts) {
+        let open = counts.open.clone();
+        let earlier = self.counts_for(context).lock().replace(counts.into());
+        if earlier.is_some_and(|earlier| Arc::ptr_eq(&earlier.open, &open)) {
+            return;
+        }
+        if let [Some(of_gates), Some(of_stages)] = [&self.gate_counts, &self.stage_counts].map(|own| own.lock().clone())
+        {
+            *self.merged_counts.lock() = Some(of_gates.open.and(&of_stages.open).into());
+        }
     }
 
     fn counts_for(&self, context: &RouteContext) -> &Mutex<Option<Arc<OpenLetterCounts>>> {
@@ -109,7 +121,7 @@ impl Index {
         if context.has_stage_letters()? {
             self.recount(&context.for_stages())?;
         } else {
-            *self.stage_counts.lock() = Some(Arc::default());
+            self.store_counts(&context.for_stages(), OpenLetterCounts::default());
         }
         self.recount(context)?;
         if self.update_superseded(context)? {
@@ -136,7 +148,7 @@ impl Index {
                 recount.add(&letter, kind);
             }
         }
-        *self.counts_for(context).lock() = Some(recount.finish().into());
+        self.store_counts(context, recount.finish());
         Ok(())
     }
 

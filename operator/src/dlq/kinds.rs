@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use dropgate_records::stage::FailedIn;
 use dropgate_schemas::{Code, Contract, Violation};
@@ -133,7 +133,7 @@ impl RefusalKind {
 }
 
 /// The refusals of one facet.
-#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct FacetCounts {
     /// Each name with the number that a filter for it would find, the most first.
     pub named: Vec<(String, u64)>,
@@ -143,18 +143,22 @@ pub struct FacetCounts {
     pub uncounted: u64,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct KindCounts(Vec<(Arc<RefusalKind>, u64)>);
+#[derive(Debug, Default)]
+pub struct KindCounts {
+    counts: Vec<(Arc<RefusalKind>, u64)>,
+    /// For each of [`Facet::ALL`]. A page asks for them every second.
+    by_facet: [OnceLock<FacetCounts>; Facet::ALL.len()],
+}
 
 impl FromIterator<(Arc<RefusalKind>, u64)> for KindCounts {
     fn from_iter<I: IntoIterator<Item = (Arc<RefusalKind>, u64)>>(counts: I) -> Self {
-        Self(counts.into_iter().filter(|(_, count)| *count > 0).collect())
+        Self { counts: counts.into_iter().filter(|(_, count)| *count > 0).collect(), ..Self::default() }
     }
 }
 
 impl KindCounts {
     pub fn iter(&self) -> impl Iterator<Item = (&RefusalKind, u64)> {
-        self.0.iter().map(|(kind, count)| (&**kind, *count))
+        self.counts.iter().map(|(kind, count)| (&**kind, *count))
     }
 
     pub fn total(&self) -> u64 {
@@ -167,15 +171,19 @@ impl KindCounts {
 
     #[must_use]
     pub fn only(&self, is_wanted: impl Fn(&RefusalKind) -> bool) -> Self {
-        self.0.iter().filter(|(kind, _)| is_wanted(kind)).cloned().collect()
+        self.counts.iter().filter(|(kind, _)| is_wanted(kind)).cloned().collect()
     }
 
     #[must_use]
     pub fn and(&self, more: &Self) -> Self {
-        self.0.iter().chain(&more.0).cloned().collect()
+        self.counts.iter().chain(&more.counts).cloned().collect()
     }
 
-    pub fn by(&self, facet: Facet) -> FacetCounts {
+    pub fn by(&self, facet: Facet) -> &FacetCounts {
+        self.by_facet[facet as usize].get_or_init(|| self.add_up(facet))
+    }
+
+    fn add_up(&self, facet: Facet) -> FacetCounts {
         let mut counts = FacetCounts::default();
         let mut by_name = HashMap::<String, u64>::default();
         for (kind, count) in self.iter() {
@@ -216,6 +224,6 @@ mod tests {
         ]);
         assert_eq!(counts.by(Facet::Reason).named, [("rule_failed".into(), 5)]);
         assert_eq!(counts.by(Facet::Rule).named, [("short".into(), 5), ("cited".into(), 2)]);
-        assert_eq!(counts.by(Facet::Agent), FacetCounts { named: vec![("a".into(), 2)], without: 7, uncounted: 5 });
+        assert_eq!(*counts.by(Facet::Agent), FacetCounts { named: vec![("a".into(), 2)], without: 7, uncounted: 5 });
     }
 }

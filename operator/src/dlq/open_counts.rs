@@ -91,9 +91,9 @@ impl Block {
 #[derive(Clone, Default)]
 pub(super) struct OpenLetterCounts {
     blocks: BTreeMap<BlockId, Arc<Block>>,
-    kinds: IndexSet<Arc<RefusalKind>, foldhash::fast::RandomState>,
+    kinds: Arc<IndexSet<Arc<RefusalKind>, foldhash::fast::RandomState>>,
     /// The sum of all blocks.
-    pub open: KindCounts,
+    pub open: Arc<KindCounts>,
     /// The number of ledger entries that the counts reflect.
     ledger_entries: usize,
     /// The contracts decide a letter's contract and agent, so the counts hold only for those with this hash.
@@ -108,7 +108,7 @@ impl OpenLetterCounts {
     /// Starts an update to a topic that holds `stored`. It keeps the blocks that are still right.
     pub(super) fn recount(&self, stored: &Extent, ledger: &Ledger, superseded: &Superseded) -> Recount {
         let counts = Self { blocks: BTreeMap::new(), ledger_entries: ledger.len(), ..self.clone() };
-        let mut recount = Recount { counts, stale: BTreeMap::new() };
+        let mut recount = Recount { counts, stale: BTreeMap::new(), earlier_blocks: self.blocks.len() };
         let is_unaffected = |block: &Block| {
             ledger.len() == self.ledger_entries
                 || ledger.len() > self.ledger_entries && !block.may_be_named_in(ledger, self.ledger_entries)
@@ -147,7 +147,8 @@ impl OpenLetterCounts {
         if self.kinds.len() >= MAX_KINDS && kind.agent != Agent::Missing && !self.kinds.contains(&kind) {
             kind.agent = Agent::Uncounted;
         }
-        self.kinds.get_index_of(&kind).unwrap_or_else(|| self.kinds.insert_full(kind.into()).0) as KindId
+        self.kinds.get_index_of(&kind).unwrap_or_else(|| Arc::make_mut(&mut self.kinds).insert_full(kind.into()).0)
+            as KindId
     }
 
     /// The test of whether a search for `filter` can skip a block. Outdated counts are still right in that.
@@ -207,6 +208,8 @@ pub(super) struct Recount {
     counts: OpenLetterCounts,
     /// The blocks that are being counted again.
     stale: BTreeMap<BlockId, Block>,
+    /// The number of blocks before the update.
+    earlier_blocks: usize,
 }
 
 impl Recount {
@@ -240,13 +243,16 @@ impl Recount {
     }
 
     pub fn finish(self) -> OpenLetterCounts {
-        let Self { mut counts, stale } = self;
+        let Self { mut counts, stale, earlier_blocks } = self;
+        if stale.is_empty() && counts.blocks.len() == earlier_blocks {
+            return counts;
+        }
         counts.blocks.extend(stale.into_iter().map(|(id, block)| (id, block.into())));
         let mut totals = vec![0; counts.kinds.len()];
         for (kind, count) in counts.blocks.values().flat_map(|block| &block.open) {
             totals[*kind as usize] += u64::from(*count);
         }
-        counts.open = counts.kinds.iter().cloned().zip(totals).collect();
+        counts.open = Arc::new(counts.kinds.iter().cloned().zip(totals).collect());
         counts
     }
 }
@@ -307,7 +313,8 @@ mod tests {
         for number in 0..MAX_KINDS + 10 {
             recount.add(&letter, Some(RefusalKind { agent: Agent::Named(number.to_string()), ..Default::default() }));
         }
-        let agents = recount.finish().open.by(Facet::Agent);
+        let counts = recount.finish();
+        let agents = counts.open.by(Facet::Agent);
         assert_eq!((agents.named.len(), agents.uncounted), (MAX_KINDS, 10));
     }
 

@@ -45,7 +45,7 @@ pub struct DoorRefusals {
 
 impl DoorRefusals {
     /// Reads the new reports, and gives the counts by route. `admin` is for the route `dropgate`.
-    pub fn catch_up(&mut self, admin: &RouteAdmin) -> Result<HashMap<String, KindCounts>, AdminError> {
+    pub fn catch_up(&mut self, admin: &RouteAdmin) -> Result<HashMap<String, Arc<KindCounts>>, AdminError> {
         let context = &admin.context;
         let sink = &context.route.sink;
         let since = Utc::now() - PERIOD;
@@ -77,12 +77,12 @@ impl DoorRefusals {
         *counts.entry(refusal).or_default() += 1;
     }
 
-    fn by_route(&self) -> HashMap<String, KindCounts> {
+    fn by_route(&self) -> HashMap<String, Arc<KindCounts>> {
         let mut totals = HashMap::<&str, HashMap<Arc<RefusalKind>, u64>>::default();
         for (KindOnRoute { route, kind }, count) in self.minutes.values().flatten() {
             *totals.entry(route).or_default().entry(kind.clone()).or_default() += count;
         }
-        totals.into_iter().map(|(route, kinds)| (route.into(), kinds.into_iter().collect())).collect()
+        totals.into_iter().map(|(route, kinds)| (route.into(), Arc::new(kinds.into_iter().collect()))).collect()
     }
 }
 

@@ -1,12 +1,9 @@
 //! The edges of the fleet's graph, and which of them need attention. It does no I/O.
 
-use std::collections::BTreeMap;
-
 use foldhash::HashMap;
 use serde::Serialize;
 
 use super::consumers::Pace;
-use super::flow::Flow;
 use super::{RouteTraffic, SurveyedConsumer};
 use crate::dlq::{Agent, KindCounts, RefusalKind};
 use crate::stages::{ConsumerState, Kind};
@@ -48,10 +45,10 @@ pub struct RouteCounts<'a> {
 
 /// From an agent or a stage to a contract. Rates are drops a second.
 #[derive(Debug, Default, Serialize)]
-pub struct ProducerEdge {
-    pub route: String,
-    pub agent: Option<String>,
-    pub contract: Option<String>,
+pub struct ProducerEdge<'a> {
+    pub route: &'a str,
+    pub agent: Option<&'a str>,
+    pub contract: Option<&'a str>,
     pub rate: f64,
     pub refused_rate: f64,
     /// The open letters of gates.
@@ -83,12 +80,15 @@ pub struct ConsumerEdge {
     pub alert: Option<Alert>,
 }
 
-pub fn edges(routes: &[RouteCounts<'_>], consumers: &[SurveyedConsumer]) -> (Vec<ProducerEdge>, Vec<ConsumerEdge>) {
+pub fn edges<'a>(
+    routes: &[RouteCounts<'a>],
+    consumers: &[SurveyedConsumer],
+) -> (Vec<ProducerEdge<'a>>, Vec<ConsumerEdge>) {
     let mut producers = Vec::from_iter(routes.iter().flat_map(producer_edges));
     mark_floods(&mut producers);
     let mut accepted_rates = HashMap::<_, f64>::default();
     for edge in &producers {
-        *accepted_rates.entry((&*edge.route, edge.contract.as_deref())).or_default() += edge.rate - edge.refused_rate;
+        *accepted_rates.entry((edge.route, edge.contract)).or_default() += edge.rate - edge.refused_rate;
     }
     let mut letters = HashMap::<_, u64>::default();
     for route in routes {
@@ -110,14 +110,17 @@ fn age_in_seconds(staged_at: i64, looked_at: i64) -> f64 {
     looked_at.saturating_sub(staged_at).max(0) as f64 / 1000.0
 }
 
-/// `None` for refusals whose agent is not known, since no filter would find just those.
-fn flow_of(kind: &RefusalKind) -> Option<Flow> {
-    let agent = kind.agent.name().map(Into::into);
-    (kind.stage.is_none() && kind.agent != Agent::Uncounted).then(|| Flow { agent, contract: kind.contract.clone() })
+/// The refusals of gates or doors. Those whose agent is not known are left out, since no filter would find just those.
+fn on_edges(counts: Option<&KindCounts>) -> impl Iterator<Item = (&RefusalKind, u64)> {
+    counts
+        .into_iter()
+        .flat_map(KindCounts::iter)
+        .filter(|(kind, _)| kind.stage.is_none() && kind.agent != Agent::Uncounted)
 }
 
-fn producer_edges(counts: &RouteCounts<'_>) -> impl Iterator<Item = ProducerEdge> {
-    let mut edges = BTreeMap::<Flow, ProducerEdge>::new();
+fn producer_edges<'a>(counts: &RouteCounts<'a>) -> Vec<ProducerEdge<'a>> {
+    // By agent and contract.
+    let mut edges = HashMap::<_, ProducerEdge<'a>>::default();
     let looked_at = counts.traffic.map_or(0, |traffic| traffic.at);
     for (flow, traffic) in counts.traffic.into_iter().flat_map(|traffic| &traffic.flows) {
         let oldest_seconds = traffic.oldest_waiting.map(|millis| age_in_seconds(millis, looked_at));
@@ -136,28 +139,21 @@ fn producer_edges(counts: &RouteCounts<'_>) -> impl Iterator<Item = ProducerEdge
             alert,
             ..ProducerEdge::default()
         };
-        edges.insert(flow.clone(), edge);
+        edges.insert((flow.agent.as_deref(), flow.contract.as_deref()), edge);
     }
-    let by_flow = |counts: Option<&KindCounts>| {
-        Vec::from_iter(
-            counts.into_iter().flat_map(KindCounts::iter).filter_map(|(kind, count)| Some((flow_of(kind)?, count))),
-        )
-    };
-    for (flow, count) in by_flow(counts.letters) {
-        edges.entry(flow).or_default().letters += count;
+    for (kind, count) in on_edges(counts.letters) {
+        edges.entry((kind.agent.name(), kind.contract.as_deref())).or_default().letters += count;
     }
-    for (flow, count) in by_flow(counts.door_refusals) {
-        edges.entry(flow).or_default().door_refusals += count;
+    for (kind, count) in on_edges(counts.door_refusals) {
+        edges.entry((kind.agent.name(), kind.contract.as_deref())).or_default().door_refusals += count;
     }
-    edges.into_iter().map(|(Flow { agent, contract }, edge)| ProducerEdge {
-        route: counts.route.into(),
-        agent,
-        contract,
-        ..edge
-    })
+    edges
+        .into_iter()
+        .map(|((agent, contract), edge)| ProducerEdge { route: counts.route, agent, contract, ..edge })
+        .collect()
 }
 
-fn mark_floods(edges: &mut [ProducerEdge]) {
+fn mark_floods(edges: &mut [ProducerEdge<'_>]) {
     let mut rates = Vec::from_iter(edges.iter().map(|edge| edge.rate).filter(|rate| *rate > 0.0));
     rates.sort_by(f64::total_cmp);
     // The highest rate is left out, as it is the one in question.
@@ -208,6 +204,7 @@ fn consumer_edge(consumer: &SurveyedConsumer, accepted_rate: f64, letters: u64) 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fleet::flow::Flow;
     use crate::fleet::traffic::FlowTraffic;
     use crate::stages::ConsumerStatus;
     use crate::testing::time;
@@ -218,7 +215,9 @@ mod tests {
         let flow = |number: i32| Flow { agent: Some(number.to_string()), contract: None };
         let traffic = RouteTraffic { flows: (0..).map(flow).zip(flows).collect(), at: NOW, is_estimated: false };
         let route = RouteCounts { route: "drops", traffic: Some(&traffic), letters: None, door_refusals: None };
-        edges(&[route], &[]).0.into_iter().map(|edge| edge.alert).collect()
+        let (mut producers, _) = edges(&[route], &[]);
+        producers.sort_by_key(|edge| edge.agent);
+        producers.into_iter().map(|edge| edge.alert).collect()
     }
 
     fn at_rate(rate: f64) -> FlowTraffic {

@@ -77,9 +77,9 @@ pub(super) fn list(request: &Request) -> Result<Value, ApiError> {
         row.doc = contract.doc();
     }
     let by_contract = |latest: &Latest<KindCounts>| {
-        let counts = latest.value.as_ref().map(|counts| counts.by(Facet::Contract)).unwrap_or_default();
-        let named = counts.named.into_iter().map(|(name, count)| (Some(name), count));
-        named.chain([(None, counts.without)]).filter(|(_, count)| *count > 0)
+        let Some(counts) = latest.value.as_ref().map(|counts| counts.by(Facet::Contract)) else { return Vec::new() };
+        let named = counts.named.iter().map(|(name, count)| (Some(name.clone()), *count));
+        Vec::from_iter(named.chain([(None, counts.without)]).filter(|(_, count)| *count > 0))
     };
     for (name, count) in by_contract(&hits.letters) {
         rows.entry(name).or_default().letters = count;

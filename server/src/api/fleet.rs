@@ -1,5 +1,6 @@
 //! The edges of the fleet's graph, on all routes.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use dropgate_bus::now_millis;
@@ -15,8 +16,10 @@ const MAX_EDGES: usize = 100;
 /// Figures of this age are worth a short wait for new ones.
 const OUTDATED_MILLIS: i64 = 30_000;
 
+/// True for a first, partial value too, since the rest may take long.
 fn is_recent<T>(latest: &Latest<T>) -> bool {
-    latest.failure.is_some() || now_millis() - latest.at < OUTDATED_MILLIS
+    let is_partial = latest.at == 0 && latest.value.is_some();
+    is_partial || latest.failure.is_some() || now_millis() - latest.at < OUTDATED_MILLIS
 }
 
 pub(super) fn get(Request { state, query, .. }: &Request) -> Result<Value, ApiError> {
@@ -42,19 +45,25 @@ pub(super) fn get(Request { state, query, .. }: &Request) -> Result<Value, ApiEr
             route: &route.name,
             traffic: traffic.value.as_deref(),
             letters: letters.value.as_deref(),
-            door_refusals: doors.value.as_ref().and_then(|by_route| by_route.get(&route.name)),
+            door_refusals: doors.value.as_ref().and_then(|by_route| by_route.get(&route.name)).map(|counts| &**counts),
         });
     }
     let (mut producers, mut consumers) = edges(&counts, consumers.value.as_deref().map_or(&[], Vec::as_slice));
 
     if let Some(wanted) = query.first("find").map(str::to_lowercase) {
         let has_any =
-            |names: [Option<&String>; 3]| names.into_iter().flatten().any(|name| name.to_lowercase().contains(&wanted));
-        producers.retain(|edge| has_any([Some(&edge.route), edge.agent.as_ref(), edge.contract.as_ref()]));
+            |names: [Option<&str>; 3]| names.into_iter().flatten().any(|name| name.to_lowercase().contains(&wanted));
+        producers.retain(|edge| has_any([Some(edge.route), edge.agent, edge.contract]));
         consumers.retain(|edge| has_any([Some(&edge.route), Some(&edge.name), Some(&edge.contract)]));
     }
-    let left_out = keep_most_important(&mut producers, |edge| (edge.alert, edge.rate, edge.letters))
-        + keep_most_important(&mut consumers, |edge| (edge.alert, edge.rate.unwrap_or(0.0), edge.letters));
+    let left_out = producers.len().saturating_sub(MAX_EDGES) + consumers.len().saturating_sub(MAX_EDGES);
+    // Names break ties, so that the same edges are kept from one request to the next.
+    producers.sort_unstable_by_key(|edge| {
+        (rank(edge.alert, edge.rate, edge.letters), edge.contract, edge.agent, edge.route)
+    });
+    producers.truncate(MAX_EDGES);
+    consumers.sort_by_key(|edge| rank(edge.alert, edge.rate.unwrap_or(0.0), edge.letters));
+    consumers.truncate(MAX_EDGES);
     Ok(json!({
         "producers": producers,
         "consumers": consumers,
@@ -66,12 +75,8 @@ pub(super) fn get(Request { state, query, .. }: &Request) -> Result<Value, ApiEr
     }))
 }
 
-/// Keeps the edges with alerts, then the busiest, then those with the most letters. Returns the number left out.
-fn keep_most_important<Edge>(edges: &mut Vec<Edge>, figures: impl Fn(&Edge) -> (Option<Alert>, f64, u64)) -> usize {
-    edges.sort_by_key(|edge| {
-        let (alert, rate, letters) = figures(edge);
-        // Rates are not negative, so their bits are in their order.
-        (alert.is_none(), alert, std::cmp::Reverse((rate.to_bits(), letters)))
-    });
-    edges.drain(MAX_EDGES.min(edges.len())..).count()
+/// Edges with alerts come first, then the busiest, then those with the most letters.
+fn rank(alert: Option<Alert>, rate: f64, letters: u64) -> impl Ord {
+    // Rates are not negative, so their bits are in their order.
+    (alert.is_none(), alert, Reverse((rate.to_bits(), letters)))
 }

@@ -1,6 +1,6 @@
 //! The gate's health, and a route's charts and counts of refusals.
 
-use dropgate_operator::dlq::{Facet, KindCounts};
+use dropgate_operator::dlq::{Facet, FacetCounts, KindCounts};
 use serde_json::{Map, Value, json};
 
 use super::request::Request;
@@ -33,11 +33,9 @@ fn describe(Latest { value, failure, .. }: &Latest<KindCounts>) -> Value {
     };
     let mut facets = Map::new();
     for facet in Facet::ALL {
-        let mut by_name = counts.by(facet);
-        let more_names = by_name.named.len().saturating_sub(MAX_NAMES_PER_FACET);
-        by_name.named.truncate(MAX_NAMES_PER_FACET);
-        let mut described = json!(by_name);
-        described["more_names"] = more_names.into();
+        let FacetCounts { named, without, uncounted } = counts.by(facet);
+        let (named, more) = named.split_at(named.len().min(MAX_NAMES_PER_FACET));
+        let described = json!({"named": named, "without": without, "uncounted": uncounted, "more_names": more.len()});
         facets.insert(facet.to_string(), described);
     }
     json!({"total": counts.total(), "facets": facets})
