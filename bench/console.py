@@ -1,9 +1,8 @@
-"""Prints the seconds that a page of the console takes in a new tab of Chromium, until each selector matches.
+"""Prints the seconds that a page of the console takes in a new tab of Chromium, until a selector matches.
 
-console.py URL SELECTOR...
+console.py URL SELECTOR
 """
 
-import json
 import shutil
 import sys
 import time
@@ -20,5 +19,4 @@ with sync_playwright() as playwright:
     # The browser's own start is not the page's time.
     time.sleep(START_SECONDS)
     page.goto(sys.argv[1], wait_until="commit")
-    waits = (page.wait_for_function(WAIT_FOR, arg=selector, timeout=120_000) for selector in sys.argv[2:])
-    print(json.dumps([waited.json_value() for waited in waits]))
+    print(page.wait_for_function(WAIT_FOR, arg=sys.argv[2], timeout=120_000).json_value())

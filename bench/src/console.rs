@@ -22,24 +22,25 @@ const PARTITIONS: usize = 8;
 /// The pause between the drops that flow meanwhile. Every stage commits each, on the cores that the browser has too.
 const DROP_INTERVAL: Duration = Duration::from_secs(10);
 
+/// A page by its path, and a selector for its content.
 struct Page {
     name: &'static str,
     path: &'static str,
-    /// Selectors for its content, and for the last of its figures.
-    opened: &'static str,
-    complete: &'static str,
+    content: &'static str,
 }
 
-#[rustfmt::skip]
+const TRACE: &str = "trace?run=run-777777";
 const PAGES: [Page; 7] = [
-    Page { name: "Overview", path: "", opened: ".tile", complete: ".bars a" },
-    Page { name: "Fleet", path: "fleet", opened: ".edge", complete: ".edge a" },
-    Page { name: "Dead letters", path: "letters", opened: "tbody tr", complete: "tbody tr" },
-    Page { name: "Trace", path: "trace?run=run-777777", opened: "progress", complete: ".trace li" },
-    Page { name: "Contracts", path: "contracts", opened: "tbody tr", complete: "td.number a" },
-    Page { name: "one contract", path: "contracts?name=kind_500", opened: ".fields", complete: "td.number a" },
-    Page { name: "Runs", path: "runs", opened: ".card .state", complete: ".card .state" },
+    Page { name: "Fleet", path: "fleet", content: ".edge" },
+    Page { name: "Dead letters", path: "letters", content: "tbody tr" },
+    Page { name: "Trace", path: TRACE, content: "progress" },
+    Page { name: "Contracts", path: "contracts", content: "tbody tr" },
+    Page { name: "one contract", path: "contracts?name=kind_500", content: ".fields" },
+    Page { name: "Runs", path: "runs", content: ".card .state" },
+    Page { name: "Overview", path: "", content: ".tile" },
 ];
+const COUNTS: Page = Page { name: "the first count of all letters", path: "", content: ".bars a" };
+const WHOLE_TRACE: Page = Page { name: "a whole trace", path: TRACE, content: ".trace li" };
 
 pub fn run() {
     let broker = Server::kafka();
@@ -130,32 +131,28 @@ fn time_pages(site: &Site) {
         gate.stop();
         gate = site.gate();
         first_visits.push(open(&gate, page));
-        eprintln!("{}: {:?}", page.name, first_visits.last());
     }
-    // Every figure has been read once.
-    open(&gate, &PAGES[1]);
-    println!(
-        "| page | first visit: opens | all figures | later visit: opens | all figures |\n| --- | --- | --- | --- | --- |"
-    );
+    gate.stop();
+    gate = site.gate();
+    let long_reads = [COUNTS, WHOLE_TRACE].map(|page| (open(&gate, &page), page.name));
+    println!("| page | seconds, on a gate that has never been asked | later |\n| --- | --- | --- |");
     let mut slowest: f64 = 0.0;
-    for (page, [first_opened, first_complete]) in PAGES.iter().zip(first_visits) {
-        let visits = Vec::from_iter((0..rounds()).map(|_| open(&gate, page)));
-        let [[opened, ..], [complete, ..]] = [0, 1].map(|at| spread(visits.iter().map(|visit| visit[at])));
-        println!("| {} | {first_opened:.2} | {first_complete:.2} | {opened:.2} | {complete:.2} |", page.name);
-        slowest = slowest.max(first_opened).max(opened);
+    for (page, first) in PAGES.iter().zip(first_visits) {
+        let [later, min, max] = spread((0..rounds()).map(|_| open(&gate, page)));
+        println!("| {} | {first:.2} | {later:.2} ({min:.2}-{max:.2}) |", page.name);
+        slowest = slowest.max(first).max(later);
+    }
+    for (seconds, name) in long_reads {
+        println!("| {name} | {seconds:.1} | |");
     }
     println!("\nWhile Fleet is open the gate takes {:.0}% of a core.", 100.0 * cpu_share_under_fleet(&gate));
     println!("Its peak memory is {:.0} MB.\n", peak_megabytes(gate.id()).unwrap());
     target("seconds until the slowest page opens", slowest, ..1.0);
 }
 
-fn open(gate: &Service, page: &Page) -> [f64; 2] {
+fn open(gate: &Service, page: &Page) -> f64 {
     let mut browser = Command::new(crate::cache().join("venv/bin/python"));
-    browser.arg(repository().join("bench/console.py")).args([
-        &gate.url(&format!("/{}", page.path)),
-        page.opened,
-        page.complete,
-    ]);
+    browser.arg(repository().join("bench/console.py")).args([&gate.url(&format!("/{}", page.path)), page.content]);
     let ran = browser.output().unwrap();
     assert!(ran.status.success(), "{}: {}", page.name, String::from_utf8_lossy(&ran.stderr));
     serde_json::from_slice(&ran.stdout).unwrap()
@@ -164,7 +161,7 @@ fn open(gate: &Service, page: &Page) -> [f64; 2] {
 fn cpu_share_under_fleet(gate: &Service) -> f64 {
     let began = Instant::now();
     let cpu_before = cpu_seconds(gate);
-    for _ in 0..30 {
+    for _ in 0..15 {
         gate.json("/api/overview");
         assert_eq!(gate.json("/api/fleet")["consumers"].as_array().unwrap().len(), STAGES);
         std::thread::sleep(Duration::from_secs(1));

@@ -38,7 +38,7 @@ fn encode(contract: &Contract, record: &Value) -> Vec<u8> {
     Judge::default().encode(contract, &Json::from(record)).unwrap()
 }
 
-fn in_repository(path: &str) -> PathBuf {
+pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 

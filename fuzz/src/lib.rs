@@ -1,13 +1,15 @@
 //! The fuzz targets: properties that each parser must have for any input.
 
 mod cases;
+mod formats;
+mod import;
 
 use std::io::BufReader;
 
 use apache_avro::reader::datum::GenericDatumReader;
 use cases::{CASES, Case, RULE_DATUMS, RULES, with_rule};
 use dropgate_schemas::{
-    Code, Contract, Json, JsonRecords, Judge, Limits, SchemaId, Sensitive, Verdict, frame, unframe,
+    Code, Contract, Json, JsonRecords, Judge, Limits, SchemaId, Sensitive, Verdict, frame, strict, unframe,
 };
 
 pub struct Target {
@@ -18,7 +20,7 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub static TARGETS: [Target; 4] = [
+pub static TARGETS: [Target; 6] = [
     Target { name: "walker", check: walker, seeds: || seeds(|case, text| case.encode(text)) },
     Target { name: "json", check: json, seeds: || seeds(|_, text| text.into()) },
     Target {
@@ -27,6 +29,8 @@ pub static TARGETS: [Target; 4] = [
         seeds: || vec![b"\x00\x00\x00\x00\x00\x05a".into(), b"\x01\x05\x00abcde".into()],
     },
     Target { name: "rules", check: rules, seeds: || RULES.map(Into::into).into() },
+    Target { name: "formats", check: formats::check, seeds: formats::seeds },
+    Target { name: "import", check: import::check, seeds: import::seeds },
 ];
 
 /// Limits that are low enough for short inputs to reach.
@@ -108,6 +112,7 @@ fn json(input: &[u8]) {
     for json in records.iter().filter_map(|(_, record)| Json::parse(record, &LIMITS).ok()) {
         // Any verdict will do, as long as it does not panic.
         let _ = judge.judge_body(&case.contract, &json);
+        let _ = strict::to_json_form(&case.contract, json.clone());
         let Ok(datum) = judge.encode(&case.contract, &json) else { continue };
         if let Err(violations) = judge.decode(&case.contract.schema, &datum) {
             assert!(violations.iter().all(|violation| violation.code == Code::LimitExceeded), "{violations:?}");

@@ -74,9 +74,9 @@ export function startTask(name, query, options) {
  * @param {URLSearchParams} query it may be changed, before a call of `reload`
  * @param {AbortSignal} signal
  * @param {(answer: Answers[Name]) => Child[]} show
- * @param {number} pauseMillis
+ * @param {(answer: Answers[Name]) => number} pauseAfter in milliseconds
  */
-export function keepLoaded(name, query, signal, show, pauseMillis = 2000) {
+export function keepLoaded(name, query, signal, show, pauseAfter = () => 2000) {
   const warning = h("div", "gone-if-empty");
   const body = h("div", "stack", loading(`Loading ${name}…`));
   /** @type {number | null} */
@@ -94,11 +94,12 @@ export function keepLoaded(name, query, signal, show, pauseMillis = 2000) {
     const began = performance.now();
     const slow = setTimeout(() => warn("The gate is slow to answer.", "warn"), SLOW_MILLIS);
     try {
-      refresh(body, ...show(await ask(name, query, { signal })));
+      const answer = await ask(name, query, { signal });
+      refresh(body, ...show(answer));
       refresh(warning);
       answeredAt = Date.now();
       // An answer that costs the gate much is asked for less often.
-      return Math.min(pauseMillis + 2 * (performance.now() - began), MAX_PAUSE_MILLIS);
+      return Math.min(Math.max(pauseAfter(answer), performance.now() - began), MAX_PAUSE_MILLIS);
     } catch (error) {
       if (answeredAt) warn(causeOf(error).replace(/\.?$/, "."), "bad");
       else refresh(body, failed(error, reload));

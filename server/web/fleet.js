@@ -29,9 +29,12 @@ const ALERTS = {
 /** @type {(signal: AbortSignal) => View} */
 export function fleet(signal) {
   const form = filterForm({ find: { hint: "agent, contract or stage" } });
-  const { element } = keepLoaded("fleet", queryOf(["find"]), signal, show, 1000);
+  const { element } = keepLoaded("fleet", queryOf(["find"]), signal, show, pauseAfter);
   return { element: h("div", "stack", form, element) };
 }
+
+/** The gate's first look is shown as soon as it is there. @type {(answer: Answers["fleet"]) => number} */
+const pauseAfter = ({ age_seconds, problems }) => (age_seconds === null && !problems.length ? 100 : 1500);
 
 /** @param {Answers["fleet"]} answer */
 function show({ producers, consumers, left_out, problems, is_counting, is_estimated, age_seconds }) {
