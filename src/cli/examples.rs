@@ -45,6 +45,7 @@ dropgate dlq replay --rule cites_a_source --dry-run
 dropgate dlq replay --all --exec 'jq -c ".confidence /= 100"'
 dropgate dlq replay --stage classifier
 dropgate dlq discard --agent old-reader --why "its documents were read again"
+dropgate dlq reopen --agent old-reader
 dropgate dlq export --contract summary
 dropgate dlq purge --before 30d --dry-run
 dropgate dlq set-aside drops.staging/3/17 --why "no registry has its id"

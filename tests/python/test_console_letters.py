@@ -230,6 +230,10 @@ def test_the_keyboard_alone_finds_and_discards_letters(site, page):
     expect(said(page)).to_contain_text("2 letters reopened.")
     expect(rows(page)).to_have_count(3)
     assert open_letters(site) == [2, 3, 4]
+    site.run("dlq", "discard", "--all", "--why", "all read")
+    assert site.run("dlq", "reopen", "--id", f"{site.name}.staging/0/0") == [{"reopened": 1}]
+    assert [node["kind"] for node in site.run("trace", "--id", f"{site.name}.staging/0/0")] == ["refused"]
+    assert open_letters(site) == [2]
     page.keyboard.press("Escape")
     expect(panel(page)).to_be_hidden()
     page.keyboard.press("?")
