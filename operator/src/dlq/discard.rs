@@ -5,6 +5,7 @@ use std::io;
 use dropgate_records::{Action, LedgerAction, Origin, RecordView};
 
 use super::ledger_writer::{LedgerWriter, action_with_reason};
+use super::letter::Letter;
 use super::letter_reader::{BatchLimit, LetterReader};
 use super::sink_search::open_letters;
 use super::{Counted, Filter, State};
@@ -39,16 +40,25 @@ pub(super) fn close_open_letters(
     action: &LedgerAction,
     letters: LetterReader<'_>,
 ) -> Result<u64, AdminError> {
+    enter_in_ledger(writer, action, letters, |letter| matches!(letter.state(), State::Open | State::Superseded))
+}
+
+/// Writes `action` for the letters that are wanted, a batch in each transaction, and returns their number.
+pub(super) fn enter_in_ledger(
+    writer: &LedgerWriter,
+    action: &LedgerAction,
+    letters: LetterReader<'_>,
+    is_wanted: impl Fn(&Letter) -> bool,
+) -> Result<u64, AdminError> {
     let mut letters = letters.without_originals();
-    let mut closed = 0;
+    let mut entered = 0;
     loop {
-        let batch = letters
-            .next_batch(BatchLimit::LARGEST, |letter| matches!(letter.state(), State::Open | State::Superseded))?;
+        let batch = letters.next_batch(BatchLimit::LARGEST, &is_wanted)?;
         if batch.is_empty() {
             letters.require_ids_known()?;
-            return Ok(closed);
+            return Ok(entered);
         }
         writer.write(&writer.entries(action, &Vec::from_iter(&batch)))?;
-        closed += batch.len() as u64;
+        entered += batch.len() as u64;
     }
 }

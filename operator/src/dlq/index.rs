@@ -193,7 +193,7 @@ impl Index {
 
         // They are fetched again, since a letter that is kept holds the whole fetch that it came in.
         let filter = Filter { within: Some(selection.within), ..filter.clone() };
-        let mut letters = LetterReader::with_ledger(context, &filter, ledger.clone())?.with_superseded(superseded);
+        let mut letters = LetterReader::with_ledger(context, &filter, ledger)?.with_superseded(superseded);
         let mut by_position = HashMap::new();
         for letter in show_all(context, &mut letters)? {
             if filter.allows_state(letter.state) {
